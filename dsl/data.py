@@ -1,0 +1,35 @@
+"""Data as the compiler takes them, whatever file or object they came from."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Datum:
+    """One named array of data. NaN is NA.
+
+    `labels` are the texts that the codes 1..K stand for, if the values were text. `lines` gives
+    the line of `origin` that holds each index of the first axis, where that is known.
+    `order_unknown` marks an array that was filled column by column from a file that may have
+    meant row by row: the dialect decides.
+    """
+
+    values: NDArray[np.float64]
+    origin: str = ""
+    labels: tuple[str, ...] = ()
+    lines: NDArray[np.int64] | None = None
+    order_unknown: bool = False
+
+    def filled_by_rows(self) -> "Datum":
+        values = self.values.ravel(order="F").reshape(self.values.shape)
+        return replace(self, values=values, order_unknown=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Named arrays, and what their files say of the dialect: {"openbugs": "d.txt ends in END"}."""
+
+    variables: dict[str, Datum] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)

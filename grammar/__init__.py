@@ -1,0 +1,1 @@
+"""Text to syntax trees: models, R and BUGS data files, and scripts."""

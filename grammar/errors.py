@@ -1,0 +1,77 @@
+"""The one kind of error that a user's model or data can cause."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from bmodel.grammar.source import Span
+
+EXCERPT_WIDTH = 160
+
+
+class ModelError(Exception):
+    """A mistake in a model or its files.
+
+    `label` goes beside the caret, `hint` below it. `others` holds further mistakes that were found
+    in the same pass.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        span: Span | None = None,
+        label: str = "",
+        hint: str = "",
+        others: Sequence["ModelError"] = (),
+    ) -> None:
+        super().__init__(message, span, label, hint)
+        self.message = message
+        self.span = span
+        self.label = label
+        self.hint = hint
+        self.others = list(others)
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
+
+    @property
+    def column(self) -> int | None:
+        return self.span.column if self.span else None
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        if self.span:
+            lines += excerpt(self.span, self.label)
+        if self.hint:
+            lines += [f"  {line}" for line in self.hint.splitlines()]
+        return "\n\nerror: ".join(["\n".join(lines), *map(str, self.others)])
+
+
+def excerpt(span: Span, label: str) -> list[str]:
+    """Show the span's first line with carets under it, cut to a readable width."""
+    offset = span.column - 1
+    line = span.source.text[span.start - offset :].partition("\n")[0].replace("\t", " ")
+    skipped = max(0, offset - EXCERPT_WIDTH // 2) if len(line) > EXCERPT_WIDTH else 0
+    line, offset = line[skipped : skipped + EXCERPT_WIDTH].rstrip(), offset - skipped
+    carets = "^" * max(1, min(span.end - span.start, len(line) - offset))
+    gutter = " " * len(str(span.line))
+    return [
+        f"  {span.source.name}:{span.line}:{span.column}",
+        f"  {span.line} | {line}",
+        f"  {gutter} | {' ' * offset}{carets} {label}".rstrip(),
+    ]
+
+
+def raise_all(errors: Sequence[ModelError]) -> None:
+    """Raise the first of the errors, if any, carrying the others."""
+    if errors:
+        first, *rest = errors
+        first.others += rest
+        raise first
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, with a leading space, that suggests the closest known name, or ""."""
+    spellings = {other.lower(): other for other in sorted(known) if other != name}
+    close = get_close_matches(name.lower(), spellings, n=1, cutoff=0.7)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""

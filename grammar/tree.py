@@ -1,0 +1,190 @@
+"""The syntax tree of a model. Every node knows where in the text it came from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bmodel.grammar.source import Source, Span
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    value: float
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    name: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """`base[slots]`, where None is an empty slot."""
+
+    base: "Expression"
+    slots: tuple["Expression | None", ...]
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function, a distribution or an operator with its arguments.
+
+    An operator goes by its symbol: + - * / ^ : %*% %% < <= > >= == != && || and !. Unary minus
+    is "neg". A long chain of + and - or of * and / is nested as a balanced tree.
+    """
+
+    name: str
+    args: tuple["Expression", ...]
+    span: Span
+    named: tuple[tuple[str, "Expression"], ...] = ()
+    bracketed: bool = False
+
+
+Expression = Number | Name | Index | Call
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The left side of a relation. `slots` is None where there are no brackets."""
+
+    name: str
+    slots: tuple[Expression | None, ...] | None
+    span: Span
+    link: Name | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    kind: Literal["T", "I", "C"]
+    lower: Expression | None
+    upper: Expression | None
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Stochastic:
+    target: Target
+    distribution: Call
+    bounds: Bounds | None
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Deterministic:
+    target: Target
+    value: Expression
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    counter: Name
+    over: Expression
+    body: tuple["Statement", ...]
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """`if (condition) {then} else {otherwise}`, decided by the data."""
+
+    condition: Expression
+    then: tuple["Statement", ...]
+    otherwise: tuple["Statement", ...]
+    span: Span
+
+
+Relation = Stochastic | Deterministic
+Statement = Relation | Loop | Branch
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """One entry of the `var` list. A scalar has no sizes."""
+
+    name: str
+    sizes: tuple[Expression, ...]
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Import:
+    path: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionDefinition:
+    """`function name(parameters) { local <- ...  return result }`"""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: tuple[Deterministic, ...]
+    result: Expression
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class DistributionDefinition:
+    """`distribution outcome ~ name(parameters) { relations }`"""
+
+    name: str
+    outcome: str
+    parameters: tuple[str, ...]
+    body: tuple[Relation, ...]
+    span: Span
+
+
+Definition = FunctionDefinition | DistributionDefinition
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A whole file. `marks` names the dialect-specific syntax that the tree does not show."""
+
+    source: Source
+    imports: tuple[Import, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+    declarations: tuple[Declaration, ...] = ()
+    data: tuple[Statement, ...] = ()
+    model: tuple[Statement, ...] = ()
+    marks: frozenset[str] = frozenset()
+
+
+Syntax = Expression | Statement | Target | Bounds
+
+
+def children(node: Syntax) -> list[Syntax]:
+    parts: tuple[Syntax | None, ...]
+    match node:
+        case Number() | Name():
+            parts = ()
+        case Index():
+            parts = (node.base, *node.slots)
+        case Call():
+            parts = (*node.args, *(value for _, value in node.named))
+        case Target():
+            parts = node.slots or ()
+        case Bounds():
+            parts = (node.lower, node.upper)
+        case Stochastic():
+            parts = (node.target, node.distribution, node.bounds)
+        case Deterministic():
+            parts = (node.target, node.value)
+        case Loop():
+            parts = (node.over, *node.body)
+        case Branch():
+            parts = (node.condition, *node.then, *node.otherwise)
+    return [part for part in parts if part is not None]
+
+
+def walk(*roots: Syntax) -> Iterator[Syntax]:
+    """Yield the nodes and all below them, in the order of the text."""
+    stack = list(reversed(roots))
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += reversed(children(node))

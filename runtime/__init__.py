@@ -1,0 +1,1 @@
+"""Planning, code generation, sampling and diagnostics."""

@@ -1,0 +1,1 @@
+"""Distributions and functions, each declared once."""
