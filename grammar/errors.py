@@ -47,6 +47,10 @@ class ModelError(Exception):
         return "\n\nerror: ".join(["\n".join(lines), *map(str, self.others)])
 
 
+class IncompleteInput(ModelError):
+    """The text ends too early, so another line may complete it."""
+
+
 def excerpt(span: Span, label: str) -> list[str]:
     """Show the span's first line with carets under it, cut to a readable width."""
     offset = span.column - 1

@@ -1,0 +1,92 @@
+"""Build expressions as the parser recognises them. Each method is a rule of model.lark."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lark import Transformer, v_args
+
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.lexing import Lexeme, joined
+from bmodel.grammar.operators import nest
+from bmodel.grammar.source import Span
+from bmodel.grammar.tree import Call, Expression, Index, Name, Number
+
+SYNONYMS = {"**": "^", "&": "&&", "|": "||"}
+
+
+class Arguments(NamedTuple):
+    """What stands between round or square brackets. None is an empty slot."""
+
+    slots: tuple[Expression | None, ...]
+    named: tuple[tuple[str, Expression], ...]
+    span: Span
+
+
+def indices(subscript: Arguments) -> tuple[Expression | None, ...]:
+    if subscript.named:
+        raise ModelError("an index cannot have a name", subscript.span, hint="To compare, use ==.")
+    return subscript.slots
+
+
+@v_args(inline=True)
+class ExpressionBuilder(Transformer[Lexeme, Any]):
+    def number(self, token: Lexeme) -> Number:
+        if math.isinf(value := float(token)):
+            raise ModelError("this number is too large: the limit is about 1.8e308", token.span)
+        return Number(value, token.span)
+
+    def name(self, token: Lexeme) -> Name:
+        return Name(token.value, token.span)
+
+    def group(self, opener: Lexeme, inner: Expression, closer: Lexeme) -> Expression:
+        span = joined(opener.span, closer.span)
+        if isinstance(inner, Call):
+            return replace(inner, span=span, bracketed=True)
+        return replace(inner, span=span)
+
+    def index(self, base: Expression, subscript: Arguments) -> Index:
+        return Index(base, indices(subscript), joined(base.span, subscript.span))
+
+    def prefix(self, operator: Lexeme, operand: Expression) -> Expression:
+        span = joined(operator.span, operand.span)
+        if operator == "+":
+            return replace(operand, span=span)
+        return Call("neg" if operator == "-" else "!", (operand,), span)
+
+    def chain(self, *parts: Any) -> Expression:
+        operators = [
+            "|" if token.type == "GIVEN" else SYNONYMS.get(token.value, token.value)
+            for token in parts[1::2]
+        ]
+        return nest(parts[::2], operators)
+
+    def comparison(self, *parts: Any) -> Expression:
+        if len(parts) > 3:
+            hint = "Write a < b && b < c for a < b < c."
+            raise ModelError("comparisons cannot be chained", parts[3].span, hint=hint)
+        return self.chain(*parts)
+
+    def empty(self) -> None:
+        return None
+
+    def named(self, name: Lexeme, _: Lexeme, value: Expression) -> tuple[Lexeme, Expression]:
+        return name, value
+
+    def arguments(self, *parts: Any) -> Arguments:
+        slots = []
+        named: dict[str, Expression] = {}
+        for slot in parts[1::2]:
+            if not isinstance(slot, tuple):
+                slots.append(slot)
+            elif named.setdefault(slot[0].value, slot[1]) is not slot[1]:
+                raise ModelError(f"the argument {slot[0]} is given twice", slot[0].span)
+        return Arguments(tuple(slots), tuple(named.items()), joined(parts[0].span, parts[-1].span))
+
+    def call(self, name: Lexeme, arguments: Arguments) -> Call:
+        slots, named, _ = arguments
+        span = joined(name.span, arguments.span)
+        given = tuple(slot for slot in slots if slot is not None)
+        if len(given) < len(slots) and len(slots) + len(named) > 1:
+            raise ModelError(f"an argument of {name} is empty: is there a , too many?", span)
+        return Call(name.value, given, span, named)

@@ -1,0 +1,86 @@
+"""Model text to a syntax tree. Any text gives a tree or a ModelError."""
+
+from collections.abc import Iterable
+from itertools import chain, pairwise
+from typing import Any
+
+from lark import UnexpectedToken
+
+from bmodel.grammar.errors import IncompleteInput, ModelError
+from bmodel.grammar.keywords import is_inside_summary, type_of_word
+from bmodel.grammar.layout import assemble
+from bmodel.grammar.lexing import Reading, load_grammar, source_of, too_deep
+from bmodel.grammar.limits import MAX_NESTING, MAX_PROGRAM_CHARACTERS
+from bmodel.grammar.source import Source
+from bmodel.grammar.statement_builder import StatementBuilder
+from bmodel.grammar.syntax_errors import explain
+from bmodel.grammar.tree import Expression, FunctionDefinition, Program, Syntax, children
+
+__all__ = ["IncompleteInput", "parse", "parse_expression", "parse_query", "parse_statements"]
+
+
+def parse(text: str, name: str = "<model>") -> Program:
+    """Parse a model file, or a library of definitions."""
+    source = source_of(text, name)
+    if not (parts := read(source, "program")):
+        raise IncompleteInput(f"{name} is empty: expected model {{ ... }}")
+    return program_of(source, parts)
+
+
+def parse_statements(text: str, name: str = "<input>") -> Program:
+    """Parse any number of relations, loops, imports and definitions, as typed at a prompt."""
+    source = source_of(text, name)
+    return program_of(source, read(source, "program"))
+
+
+def parse_expression(text: str, name: str = "<expression>") -> Expression:
+    return expression_of(source_of(text, name), is_query=False)
+
+
+def parse_query(text: str, name: str = "<query>") -> Expression:
+    """Parse an expression in which `Pr(a | b)`, and the like, hold Call("|", (a, b))."""
+    return expression_of(source_of(text, name), is_query=True)
+
+
+def expression_of(source: Source, is_query: bool) -> Expression:
+    expression: Expression = read(source, "expression", is_query)
+    check_depth([expression])
+    return expression
+
+
+def program_of(source: Source, parts: list[object]) -> Program:
+    program = assemble(source, parts)
+    roots: list[Syntax] = [*program.data, *program.model]
+    roots += (size for declaration in program.declarations for size in declaration.sizes)
+    for definition in program.definitions:
+        roots += definition.body
+        if isinstance(definition, FunctionDefinition):
+            roots.append(definition.result)
+    check_depth(roots)
+    return program
+
+
+def check_depth(level: Iterable[Syntax]) -> None:
+    for _ in range(MAX_NESTING):
+        if not (level := [child for node in level for child in children(node)]):
+            return
+    raise too_deep(next(iter(level)).span)
+
+
+def read(source: Source, start: str, is_query: bool = False) -> Any:
+    if len(source.text) > MAX_PROGRAM_CHARACTERS:
+        limit = f"{MAX_PROGRAM_CHARACTERS:,} characters"
+        raise ModelError(f"{source.name} is longer than {limit}, the limit for a model")
+    grammar = load_grammar("model.lark", StatementBuilder, "program", "expression")
+    reading = Reading(grammar, start, source)
+    for token, following in pairwise(chain(reading.tokens(), [None])):
+        assert token is not None
+        if token.type == "NAME" and following is not None:
+            token.type = type_of_word(token, following, reading)
+        elif is_query and token == "|" and is_inside_summary(reading):
+            token.type = "GIVEN"
+        try:
+            result = reading.feed(token)
+        except UnexpectedToken:
+            raise explain(token, reading) from None
+    return result

@@ -1,0 +1,178 @@
+"""Build statements and the parts of a file. Each method is a rule of model.lark."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lark import v_args
+
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.expression_builder import Arguments, ExpressionBuilder, indices
+from bmodel.grammar.lexing import Lexeme, joined
+from bmodel.grammar.source import Span
+from bmodel.grammar.tree import (
+    Bounds,
+    Branch,
+    Call,
+    Declaration,
+    Deterministic,
+    DistributionDefinition,
+    Expression,
+    FunctionDefinition,
+    Import,
+    Index,
+    Loop,
+    Name,
+    Relation,
+    Statement,
+    Stochastic,
+    Target,
+)
+
+
+class Block(NamedTuple):
+    statements: tuple[Statement, ...]
+    span: Span
+
+
+class Section(NamedTuple):
+    """A block with its heading: "model", "data" or "nimbleCode"."""
+
+    heading: str
+    statements: tuple[Statement, ...]
+    span: Span
+
+
+def statements_of(*parts: object) -> tuple[Statement, ...]:
+    """Keep the statements, those of inner blocks too, and drop the punctuation."""
+    groups = (part.statements if isinstance(part, Block) else (part,) for part in parts)
+    return tuple(item for group in groups for item in group if isinstance(item, Statement))
+
+
+def linked_target(link: Lexeme, arguments: Arguments) -> Target:
+    span, link_name = joined(link.span, arguments.span), Name(link.value, link.span)
+    match arguments:
+        case Arguments([Name(name)], []):
+            return Target(name, None, span, link_name)
+        case Arguments([Index(Name(name), slots)], []):
+            return Target(name, slots, span, link_name)
+    if link == "list":
+        hint = "Move it to a file of its own, and give that as data or initial values."
+        raise ModelError("a list(...) of values cannot be part of a model", link.span, hint=hint)
+    hint = f"A link function takes one variable, as in logit(p[i]). An index is written {link}[i]."
+    raise ModelError(f"{link}(...) cannot be the left side of a relation", span, hint=hint)
+
+
+def as_distribution(value: Expression | None, target: Target, span: Span) -> Call:
+    if isinstance(value, Call) and value.name[0].isalpha() and value.name != "neg":
+        return value
+    raise ModelError(
+        f"{target.name} needs a distribution after ~, or <- in place of ~ if it is computed",
+        value.span if value else span,
+        hint="A distribution is one name with its parameters, as in dnorm(0, 1).",
+    )
+
+
+def parameters_of(signature: Call) -> tuple[str, ...]:
+    names = tuple(argument.name for argument in signature.args if isinstance(argument, Name))
+    if signature.named or len(set(names)) < len(signature.args):
+        message = f"the parameters of {signature.name} must be plain names, all different"
+        raise ModelError(message, signature.span)
+    return names
+
+
+def body_of(statements: tuple[Statement, ...], allowed: Any, rule: str) -> tuple[Any, ...]:
+    for statement in statements:
+        if not isinstance(statement, allowed):
+            raise ModelError(rule, statement.span)
+    return statements
+
+
+@v_args(inline=True)
+class StatementBuilder(ExpressionBuilder):
+    def target(self, name: Lexeme, brackets: Arguments | None = None) -> Target:
+        if brackets is None:
+            return Target(name.value, None, name.span)
+        if name.type == "CALLED":
+            return linked_target(name, brackets)
+        return Target(name.value, indices(brackets), joined(name.span, brackets.span))
+
+    def bounds(self, kind: Lexeme, arguments: Arguments) -> Bounds:
+        span = joined(kind.span, arguments.span)
+        if len(arguments.slots) != 2 or arguments.named:
+            hint = f"Leave an open end empty: {kind}(0,) is above 0, and {kind}(,0) is below 0."
+            message = f"{kind}(lower, upper) takes two bounds with a , between them"
+            raise ModelError(message, span, hint=hint)
+        lower, upper = arguments.slots
+        return Bounds(kind.value, lower, upper, span)
+
+    def stochastic(
+        self, target: Target, _: Lexeme, value: Expression, bounds: Bounds | None = None
+    ) -> Stochastic:
+        span = joined(target.span, (bounds or value).span)
+        return Stochastic(target, as_distribution(value, target, span), bounds, span)
+
+    def truncated(self, target: Target, _: Lexeme, kind: Lexeme, inner: Arguments) -> Stochastic:
+        """NIMBLE's T(distribution, lower, upper), whose bounds may be named or left off."""
+        span = joined(kind.span, inner.span)
+        distribution, *unnamed = inner.slots or (None,)
+        ends = dict(inner.named)
+        free = [end for end in ("lower", "upper") if end not in ends]
+        if len(unnamed) > len(free) or len(ends) + len(free) > 2:
+            raise ModelError(f"expected {kind}(distribution, lower, upper)", span)
+        given = dict(zip(free, unnamed, strict=False)) | ends
+        bounds = Bounds(kind.value, given.get("lower"), given.get("upper"), span)
+        distribution = as_distribution(distribution, target, span)
+        return Stochastic(target, distribution, bounds, joined(target.span, span))
+
+    def deterministic(self, target: Target, *rest: Any) -> Deterministic:
+        return Deterministic(target, rest[-1], joined(target.span, rest[-1].span))
+
+    def block(self, *parts: Any) -> Block:
+        return Block(statements_of(*parts), joined(parts[0].span, parts[-1].span))
+
+    def loop(self, *parts: Any) -> Loop:
+        keyword, _, counter, _, over, _, body = parts
+        return Loop(self.name(counter), over, statements_of(body), joined(keyword.span, body.span))
+
+    def branch(self, *parts: Any) -> Branch:
+        keyword, _, condition, _, then, *otherwise = parts
+        span = joined(keyword.span, parts[-1].span)
+        return Branch(condition, statements_of(then), statements_of(*otherwise), span)
+
+    def import_file(self, keyword: Lexeme, path: Lexeme) -> Import:
+        as_typed = path.span.source.text[path.span.start + 1 : path.span.end - 1]
+        return Import(as_typed, joined(keyword.span, path.span))
+
+    def function(self, keyword: Lexeme, signature: Call, *parts: Any) -> FunctionDefinition:
+        rule = "a function holds only <- relations, and then return"
+        body = body_of(statements_of(*parts), Deterministic, rule)
+        result = next(part for part in parts if isinstance(part, Expression))
+        span = joined(keyword.span, parts[-1].span)
+        return FunctionDefinition(signature.name, parameters_of(signature), body, result, span)
+
+    def distribution(
+        self, keyword: Lexeme, outcome: Lexeme, _: Lexeme, signature: Call, block: Block
+    ) -> DistributionDefinition:
+        body = body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
+        parameters = parameters_of(replace(signature, args=(self.name(outcome), *signature.args)))
+        span = joined(keyword.span, block.span)
+        return DistributionDefinition(signature.name, outcome.value, parameters[1:], body, span)
+
+    def declarations(self, *parts: Any) -> list[Declaration]:
+        for target in parts[1::2]:
+            if target.link or None in (target.slots or ()):
+                raise ModelError("var takes names with all their sizes, as in y[N, 2]", target.span)
+        return [Declaration(each.name, each.slots or (), each.span) for each in parts[1::2]]
+
+    def section(self, heading: Lexeme, *parts: Any) -> Section:
+        return Section(heading.value, statements_of(*parts), heading.span)
+
+    def r_code(self, keyword: Lexeme, *parts: Any) -> Section:
+        heading = "model" if keyword == "function" else keyword.value
+        return Section(heading, statements_of(*parts), keyword.span)
+
+    def wrapper(self, *parts: Any) -> Any:
+        return parts[-1]
+
+    def program(self, *parts: Any) -> list[Any]:
+        return [item for part in parts for item in (part if isinstance(part, list) else [part])]

@@ -1,0 +1,175 @@
+"""Say why the model parser refused a token, and what to write instead."""
+
+import re
+
+from bmodel.grammar.errors import IncompleteInput, ModelError, did_you_mean
+from bmodel.grammar.lexing import CLOSERS, END, STRAY, Lexeme, Reading, joined, never_closed, shown
+from bmodel.grammar.source import Span
+
+ENDS_OPERAND = {"NAME", "NUMBER", "RPAR", "RSQB"}
+STARTS_OPERAND = {"NAME", "CALLED", "NUMBER", "LPAR"}
+LOOP_FORM = "A loop is written for (i in 1:N) { ... }."
+STAN_HINT = "Variables need no types, and all relations go in model { }, in any order."
+
+# Habits from other languages: a pattern on the refused line, a message and a hint.
+HABITS = [
+    (r"//", "// does not start a comment", "Use # or /* ... */."),
+    (
+        r"\b(parameters|transformed \w+|generated quantities|functions)\s*\{",
+        "this is a block of Stan, not of the BUGS language",
+        STAN_HINT,
+    ),
+    (
+        r"\b(int|real|vector|row_vector|matrix|array|simplex)(\s*<\s*\w+\s*=|(\[.*?\])? +\w+.*;)",
+        "this is a declaration of Stan, not of the BUGS language",
+        STAN_HINT,
+    ),
+    (r"[-+*/]=|<<-|->", "a variable is defined once, with name <- value", "For a total, use sum."),
+    (r"(?<![\w.])[0-9]+L\b", "a number takes no L", "Drop it: all numbers are of one kind."),
+    (r"(?<![\w.])[0-9.]+[dD][-+]?[0-9]", "an exponent is written with E, not D", ""),
+    (r"\b(while|repeat)\s*[({]", "the only kind of loop is for", LOOP_FORM),
+    (r"\bfor +\w", "the head of a loop needs ( )", LOOP_FORM),
+    (r"(<-|=)\s*if\s*\(|\?", "a choice of values is written ifelse(condition, a, b)", ""),
+    (
+        r"\bfunction\s*\(\s*\w",
+        "a function is defined as function name(x) { return ... }",
+        "It goes before the model block.",
+    ),
+    (r"\[\[", "an element is written x[i], with single brackets", ""),
+    (r"\w\$\w", "$ cannot pick a column", "Each column of the data is a variable of its own."),
+    (r"=<|=>|<>", "the comparisons are < <= > >= == and !=", ""),
+    (r"%(?![*%])(?<![*%]%)", "the only operators with % are %*% and %%", "Comments start with #."),
+    (r"(?<![\w.])(_|\.[A-Za-z])", "a name must start with a letter", ""),
+]
+
+
+def explain(token: Lexeme, reading: Reading) -> ModelError:
+    lone = lone_variable(reading)
+    return (
+        foreign_habit(lone[0] if lone else token, token)
+        or loop_mistake(token, reading)
+        or (unfinished_relation(lone, token, reading) if lone and token.type != STRAY else None)
+        or reading.lexical_error(token)
+        or argument_mistake(token, reading)
+        or misplaced(token, reading)
+    )
+
+
+def foreign_habit(first: Lexeme, refused: Lexeme) -> ModelError | None:
+    """Look for a habit that touches the tokens from `first` to `refused`."""
+    source, start = first.span.source, first.span.start
+    window = max(source.text.rfind("\n", 0, start) + 1, start - 80), refused.span.end + 80
+    for pattern, message, hint in HABITS:
+        for found in re.compile(pattern).finditer(source.text, *window):
+            in_comment = "#" in source.text[start : found.start()]
+            if found.start() < refused.span.end and found.end() >= start and not in_comment:
+                return ModelError(message, Span(source, *found.span()), hint=hint)
+    return None
+
+
+def lone_variable(reading: Reading) -> list[Lexeme]:
+    """Return the tokens of the left side that the parser has just read, if it has."""
+    taken = reading.taken
+    if taken and taken[-1].type == "LESS" and not reading.expects("NUMBER"):
+        taken = taken[:-1]
+    elif not (reading.expects("TILDE") and reading.expects("ARROW")):
+        return []
+    depth = 0
+    for place in reversed(range(len(taken))):
+        depth += (taken[place].value in CLOSERS.values()) - (taken[place].value in CLOSERS)
+        if depth == 0 and taken[place].type in ("NAME", "CALLED"):
+            return taken[place:]
+    return []
+
+
+def same_line(first: Lexeme, second: Lexeme) -> bool:
+    return "\n" not in first.span.source.text[first.span.end : second.span.start]
+
+
+def missing_operator(before: Lexeme, after: Lexeme) -> ModelError:
+    message = f"an operator is missing between {shown(before)} and {shown(after)}"
+    return ModelError(message, after.span, hint="A product needs its *, as in 2 * x.")
+
+
+def unfinished_relation(lone: list[Lexeme], token: Lexeme, reading: Reading) -> ModelError:
+    name, span = lone[0], joined(lone[0].span, lone[-1].span)
+    before = next((t for t in reversed(reading.taken) if t.span.start < span.start), None)
+    if name == "model" and token.type == "NAME":
+        return ModelError("expected { after model", span)
+    if token == "{":
+        guess = did_you_mean(name.value, ["model", "data"]).strip()
+        return ModelError(f"there is no kind of block called {name}", span, hint=guess)
+    if token == "[":
+        return ModelError(f"write the indices of {name} together, as in {name}[i, j]", token.span)
+    if (
+        before
+        and before.type in ENDS_OPERAND
+        and same_line(before, name)
+        and token.type != "COMPARE"
+    ):
+        return missing_operator(before, name)
+    kind = IncompleteInput if token.type == END else ModelError
+    found = "" if token.type == END else f", but found {shown(token)}"
+    hint = "The left side of a relation is one variable, perhaps inside a link function."
+    return kind(f"expected ~ or <- after {name}{found}", span, hint=hint)
+
+
+def loop_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+    word = reading.word_before_bracket()
+    if word is None or word.type != "FOR" or token.type == END:
+        return None
+    if reading.expects("IN"):
+        message = f"expected the word in after the loop's counter, but found {shown(token)}"
+        return ModelError(message, token.span, hint=LOOP_FORM)
+    if token == "{":
+        return never_closed(reading.taken[reading.open_brackets[-1]], token)
+    return reading.lexical_error(token) or reading.unexpected(token, LOOP_FORM)
+
+
+def argument_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+    opener = reading.open_bracket()
+    if opener is None or opener == "{":
+        return None
+    before = reading.taken[-1]
+    if token.type == "ARROW" and same_line(opener, token):
+        hint = "To compare with a negative number, leave a space: x < -1."
+        message = f"<- cannot stand inside {opener} {CLOSERS[opener.value]}: is one left open?"
+        return ModelError(message, token.span, hint=hint)
+    if token.type == "GIVEN":
+        return ModelError("one | means given", token.span, hint="Write || for or, == for equals.")
+    if token.type == "EQUALS" and same_line(opener, token):
+        return ModelError("a comparison is written ==, not =", token.span)
+    if before.type in ENDS_OPERAND and token.type in STARTS_OPERAND and same_line(before, token):
+        message = f"a , or an operator is missing between {shown(before)} and {shown(token)}"
+        return ModelError(message, token.span)
+    if before.type in ENDS_OPERAND and token.type != "COMMA":
+        error = never_closed(opener, token)
+        error.hint = f"Or a , or an operator is missing before {shown(token)}"
+        error.hint += f" on line {token.span.line}."
+        return error
+    return None
+
+
+def misplaced(token: Lexeme, reading: Reading) -> ModelError:
+    before = reading.taken[-1] if reading.taken else None
+    if token.type == "BOUND":
+        return ModelError(f"{token}(,) can follow only a distribution, and only once", token.span)
+    if token.type in ("SECTION", "VAR", "IMPORT", "FUNCTION", "DISTRIBUTION"):
+        hint = "It belongs outside all blocks. Is a } missing before it?"
+        return ModelError(f"{token} cannot stand here", token.span, hint=hint)
+    if token == "}" and reading.expects("RETURN"):
+        return ModelError("a function must end with return and its result", token.span)
+    if token.type in ("IN", "ELSE"):
+        return reading.unexpected(token, f"The word {token} is reserved.")
+    if before is None or before.type not in ENDS_OPERAND:
+        wants_value = reading.expects("NUMBER")
+        return reading.unexpected(token, "A number or a variable is missing." * wants_value)
+    if before.type == "NAME" and token == "(":
+        return ModelError(f"the ( of {before} must be on the same line as the name", token.span)
+    if token.type in STARTS_OPERAND and same_line(before, token):
+        return missing_operator(before, token)
+    if token == ",":
+        return reading.unexpected(token, "Decimals take a point, and relations need no separator.")
+    if token.type in ("TILDE", "ARROW", "EQUALS"):
+        return reading.unexpected(token, "Is the relation before this one unfinished?")
+    return reading.unexpected(token)
