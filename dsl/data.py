@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bmodel.grammar.errors import ModelError
+
 
 @dataclass(frozen=True, eq=False)
 class Datum:
@@ -13,7 +15,8 @@ class Datum:
     `labels` are the texts that the codes 1..K stand for, if the values were text. `lines` gives
     the line of `origin` that holds each index of the first axis, where that is known.
     `order_unknown` marks an array that was filled column by column from a file that may have
-    meant row by row: the dialect decides.
+    meant row by row: the dialect decides. `problem` says why the values could not be read: it is
+    raised only if the model uses the variable.
     """
 
     values: NDArray[np.float64]
@@ -21,6 +24,7 @@ class Datum:
     labels: tuple[str, ...] = ()
     lines: NDArray[np.int64] | None = None
     order_unknown: bool = False
+    problem: ModelError | None = None
 
     def filled_by_rows(self) -> "Datum":
         values = self.values.ravel(order="F").reshape(self.values.shape)

@@ -1,11 +1,9 @@
 """What the model, data and script grammars share: tokens that know their place, and brackets."""
 
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from bmodel.grammar.errors import IncompleteInput, ModelError
 from bmodel.grammar.limits import MAX_NESTING
@@ -40,25 +38,17 @@ def joined(first: Span, last: Span) -> Span:
     return Span(first.source, first.start, last.end)
 
 
+def unquoted(string: Lexeme) -> str:
+    """Return what stands between a string's quotes, as it was typed."""
+    return string.span.source.text[string.span.start + 1 : string.span.end - 1]
+
+
 def source_of(text: str, name: str) -> Source:
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def too_deep(span: Span) -> ModelError:
     return ModelError(f"this is nested more than {MAX_NESTING} levels deep, the limit", span)
-
-
-@cache
-def load_grammar(file: str, builder: type[Transformer[Any, Any]], *starts: str) -> Lark:
-    return Lark(
-        Path(__file__).with_name(file).read_text(encoding="utf-8"),
-        parser="lalr",
-        lexer="basic",
-        start=list(starts),
-        transformer=builder(),
-        keep_all_tokens=True,
-        maybe_placeholders=False,
-    )
 
 
 class Reading:
@@ -96,6 +86,17 @@ class Reading:
         elif token.value in CLOSERS.values():
             self.open_brackets.pop()
         self.taken.append(token)
+        return result
+
+    def run(self, hint: str) -> Any:
+        """Feed all the tokens. A syntax error with no plainer cause gets the hint."""
+        for token in self.tokens():
+            try:
+                result = self.feed(token)
+            except UnexpectedToken:
+                error = self.lexical_error(token) or self.unexpected(token)
+                error.hint = error.hint or hint
+                raise error from None
         return result
 
     def open_bracket(self) -> Lexeme | None:

@@ -9,8 +9,9 @@ from lark import UnexpectedToken
 from bmodel.grammar.errors import IncompleteInput, ModelError
 from bmodel.grammar.keywords import is_inside_summary, type_of_word
 from bmodel.grammar.layout import assemble
-from bmodel.grammar.lexing import Reading, load_grammar, source_of, too_deep
+from bmodel.grammar.lexing import Reading, source_of, too_deep
 from bmodel.grammar.limits import MAX_NESTING, MAX_PROGRAM_CHARACTERS
+from bmodel.grammar.loading import load_grammar
 from bmodel.grammar.source import Source
 from bmodel.grammar.statement_builder import StatementBuilder
 from bmodel.grammar.syntax_errors import explain

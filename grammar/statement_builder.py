@@ -7,7 +7,7 @@ from lark import v_args
 
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.expression_builder import Arguments, ExpressionBuilder, indices
-from bmodel.grammar.lexing import Lexeme, joined
+from bmodel.grammar.lexing import Lexeme, joined, unquoted
 from bmodel.grammar.source import Span
 from bmodel.grammar.tree import (
     Bounds,
@@ -140,8 +140,7 @@ class StatementBuilder(ExpressionBuilder):
         return Branch(condition, statements_of(then), statements_of(*otherwise), span)
 
     def import_file(self, keyword: Lexeme, path: Lexeme) -> Import:
-        as_typed = path.span.source.text[path.span.start + 1 : path.span.end - 1]
-        return Import(as_typed, joined(keyword.span, path.span))
+        return Import(unquoted(path), joined(keyword.span, path.span))
 
     def function(self, keyword: Lexeme, signature: Call, *parts: Any) -> FunctionDefinition:
         rule = "a function holds only <- relations, and then return"

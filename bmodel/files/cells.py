@@ -1,0 +1,132 @@
+"""Cells of text to numbers, or to codes for labels."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bmodel.dsl.data import Datum
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.lexing import PLAIN_CHARACTERS
+
+MISSING = {"", ".", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null"}
+# Among labels these may be labels too.
+MISSING_AMONG_NUMBERS = {"na", "Na", "n.a.", "N.A.", "None", "Null", "?", "\\N", "missing"}
+TRUTH_VALUES = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
+GROUPING = {".": ",", ",": "."}
+
+CURRENCY = "[$€£¥]"
+DECORATED_NUMBER = (
+    rf"[-+(']?{CURRENCY}? ?-?[.,]?\d[\d.,' ]*(\s?(%|{CURRENCY})|\s[^\W\d]{{1,4}}|[-)*])?"
+)
+DATE_OR_TIME = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d+:\d\d(:\d\d.*)?( [AP]M)?"
+# By decimal mark: a number, perhaps with its thousands set apart.
+NUMBER = {
+    mark: rf"[-+]?(?:(?:[1-9]\d?\d?(?:[{other}' \u00a0\u202f\u2019]\d\d\d)+|\d+)(?:[{mark}]\d*)?"
+    rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    for mark, other in GROUPING.items()
+}
+
+
+def decimal_marks(cells: str) -> set[str]:
+    """Return the marks that some line proves. 1,5 proves a decimal comma, and 1,500 nothing."""
+    return {
+        mark
+        for mark, other in GROUPING.items()
+        if (mark in cells or re.search(rf"[{other}]\d\d\d[{other}]", cells))
+        and re.search(rf"(?m)^ *(?!{NUMBER[other]} *$){NUMBER[mark]} *$", cells)
+    }
+
+
+def plain_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64] | None:
+    """The quick way, for cells that Python's float reads or that are plainly missing."""
+    text = "".join(cells)
+    if "_" in text or (mark != "." and "." in text):  # float reads 1_2 as twelve
+        return None
+    if mark == ",":
+        cells = [cell.replace(",", ".") for cell in cells]
+    with suppress(ValueError):
+        return np.array([np.nan if cell in MISSING else float(cell) for cell in cells])
+    return None
+
+
+def number_in(cell: str, mark: str | None) -> float | None:
+    cell = cell.translate(PLAIN_CHARACTERS)
+    if re.fullmatch(r"(?i)[-+]?inf(inity)?|nan", cell, re.ASCII):
+        return float(cell)
+    if not all(re.fullmatch(NUMBER[each], cell) for each in mark or GROUPING):
+        return None
+    if mark is None and re.search("[.,]", cell):
+        return None
+    return float(re.sub(rf"[^-+\deE{mark or ''}]", "", cell).replace(",", "."))
+
+
+def read_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None = ".") -> Datum:
+    """Fill `place`, which gives the shape and the origin, from cells in row-major order.
+
+    `mark` is the decimal mark, or None where the file leaves that open.
+    """
+    if (values := plain_numbers(cells, mark)) is not None:
+        return replace(place, values=values.reshape(place.values.shape))
+    cells = [cell.strip() for cell in cells]
+    distinct = [cell for cell in dict.fromkeys(cells) if cell not in MISSING]
+    meanings = {cell: number for cell in distinct if (number := number_in(cell, mark)) is not None}
+    texts = [cell for cell in distinct if cell not in meanings]
+    if {text.lower() for text in texts} <= TRUTH_VALUES.keys() and texts not in (["F"], ["f"]):
+        meanings |= {text: TRUTH_VALUES[text.lower()] for text in texts}
+    elif strays := [text for text in texts if text not in MISSING_AMONG_NUMBERS]:
+        if not is_mostly_numeric(len(meanings), strays):
+            return coded(cells, sorted_labels(distinct), place)
+        return replace(place, problem=not_a_number(name, strays[0], cells, place, mark))
+    values = np.array([meanings.get(cell, np.nan) for cell in cells])
+    return replace(place, values=values.reshape(place.values.shape))
+
+
+def is_mostly_numeric(numbers: int, texts: Sequence[str]) -> bool:
+    nearly = sum(bool(re.fullmatch(f"{DATE_OR_TIME}|{DECORATED_NUMBER}", text)) for text in texts)
+    return numbers + nearly >= len(texts) - nearly
+
+
+def not_a_number(
+    name: str, text: str, cells: Sequence[str], place: Datum, mark: str | None
+) -> ModelError:
+    index = np.unravel_index(cells.index(text), place.values.shape)
+    element = f"{name}[{','.join(str(i + 1) for i in index)}]" if index else name
+    line = "" if place.lines is None else f", line {place.lines[index[0]]}"
+    if re.fullmatch(DATE_OR_TIME, text):
+        cause, hint = "a date or a time", "Give it as a number, such as days since the start."
+    elif any(number_in(text, other) is not None for other in GROUPING if other != mark):
+        cause = "ambiguous: its . or , may mark decimals or thousands"
+        hint = "Save the file with commas between cells, decimal points and no thousands marks."
+    else:
+        cause, hint = "not a number", "Write a plain number, or NA where the value is missing."
+    return ModelError(f"{element} is {text!r} ({place.origin}{line}), which is {cause}", hint=hint)
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """Sort as R does in most locales: by the letters first, then by accents and case."""
+
+    def key(label: str) -> tuple[str, str]:
+        parts = unicodedata.normalize("NFD", label)
+        return "".join(c for c in parts if not unicodedata.combining(c)).lower(), parts.swapcase()
+
+    return sorted(labels, key=key)
+
+
+def coded(cells: Sequence[object], levels: Sequence[object], place: Datum) -> Datum:
+    """Number the cells by their levels, from 1. Any other cell is NA."""
+    codes = {level: float(code) for code, level in enumerate(levels, 1)}
+    values = np.array([codes.get(cell, np.nan) for cell in cells]).reshape(place.values.shape)
+    return replace(place, values=values, labels=tuple(map(str, levels)))
+
+
+def unfilled(shape: Sequence[int], origin: str, lines: NDArray[np.int64] | None = None) -> Datum:
+    return Datum(np.full(shape, np.nan), origin, lines=lines)
+
+
+def unusable(name: str, origin: str, reason: str) -> Datum:
+    return Datum(np.array(np.nan), origin, problem=ModelError(f"{name} in {origin} {reason}"))

@@ -1,0 +1,109 @@
+"""Python values to data: numbers, nested lists, arrays, and series and frames of any library."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import chain
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.data import Datum
+from bmodel.files.cells import coded, read_cells, unfilled, unusable
+from bmodel.files.columns import side_by_side, variable_name
+from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
+
+NUMBERS = (Real, Decimal, np.bool_, type(None))
+TEXTS = (str, date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "to_numpy")
+
+
+def frame_columns(frame: Any, origin: str) -> Iterator[tuple[str, Datum]]:
+    columns = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
+    for heading, series in columns:
+        name = variable_name(str(heading))
+        yield name, datum_of(name, series, origin)
+
+
+def read_pairs(pairs: Iterable[tuple[Any, Any]], origin: str) -> list[tuple[str, Datum]]:
+    return [(str(name), datum_of(str(name), value, origin)) for name, value in pairs]
+
+
+def datum_of(name: str, value: Any, origin: str) -> Datum:
+    if isinstance(value, Datum):
+        return value
+    if is_frame(value):
+        columns = [datum for _, datum in frame_columns(value, origin)]
+        return side_by_side(name, columns) if columns else unfilled((0, 0), origin)
+    levels: Any = getattr(getattr(value, "dtype", None), "categories", None)
+    # Not a polars Categorical, whose categories are shared between series and have no order.
+    if hasattr(levels, "to_list"):
+        return coded(list(value), levels.to_list(), unfilled((len(value),), origin))
+    if hasattr(value, "__array__"):
+        array = np.asanyarray(value)
+        if array.dtype.kind in "biuf":
+            values = np.array(array, dtype=float, order="C")
+            if (mask := getattr(array, "mask", None)) is not None:
+                values[np.broadcast_to(mask, values.shape)] = np.nan
+            return Datum(values, origin)
+        value = array
+    return nested_datum(name, value, origin)
+
+
+def is_nested(kind: type) -> bool:
+    return hasattr(kind, "__len__") and not issubclass(
+        kind, str | bytes | Mapping | Set | np.generic
+    )
+
+
+def plain(item: Any) -> Any:
+    """An array as lists, or as a number if it has no axes. What is masked becomes None."""
+    if isinstance(item, np.ndarray):
+        return (item.astype(str) if item.dtype.kind in "mMS" else item).tolist()
+    return item
+
+
+def nested_datum(name: str, value: Any, origin: str) -> Datum:
+    """Flatten one level at a time, and pad short rows with NA."""
+    items: Sequence[Any] = [value]
+    shape: list[int] = []
+    while any(map(is_nested, kinds := set(map(type, items)))):
+        if any(issubclass(kind, np.ndarray) for kind in kinds):
+            items = list(map(plain, items))
+            continue
+        rows = items
+        if kinds != {list}:  # a lone number among rows is a row of one
+            rows = [list(item) if is_nested(type(item)) else [item] for item in items]
+        lengths = set(map(len, rows))
+        shape.append(width := max(lengths))
+        if len(shape) > MAX_DIMENSIONS or prod(shape) > MAX_GENERATED_VALUES:
+            return unusable(name, origin, "is nested too deeply, or is too large for lists")
+        if len(lengths) > 1:
+            rows = [[*row, *[None] * (width - len(row))] for row in rows]
+        items = rows[0] if len(rows) == 1 else list(chain.from_iterable(rows))
+    return read_items(name, items, kinds, unfilled(shape, origin))
+
+
+def read_items(name: str, items: Sequence[Any], kinds: set[type], place: Datum) -> Datum:
+    """Read single values of the given types: numbers, texts, or both."""
+    for kind in kinds:
+        if not issubclass(kind, NUMBERS + TEXTS) and kind.__name__ != "NAType":
+            return unusable(name, place.origin, f"holds a {kind.__name__}, not numbers or labels")
+    try:
+        if all(issubclass(kind, NUMBERS) for kind in kinds):
+            return replace(place, values=np.array(items, dtype=float).reshape(place.values.shape))
+    except OverflowError:
+        return unusable(name, place.origin, "holds a number that is too large")
+    return read_cells(name, list(map(text_of, items)), place)
+
+
+def text_of(item: object) -> str:
+    if isinstance(item, float) and item.is_integer():
+        return f"{item:.0f}"
+    return "" if item is None else str(item)

@@ -1,0 +1,59 @@
+"""R's .RData and .rds files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bmodel.files.merging import Contents
+from bmodel.files.r_objects import RObject, r_datum, r_variables
+from bmodel.files.text import read_bytes, refusing_damaged
+
+LATIN_1_FLAG = 1 << 2
+
+
+def read_r_binary(path: str) -> Contents:
+    from rdata.parser import parse_data
+
+    with refusing_damaged(path, "R data"):
+        # The library's own conversion warns about every class that it does not know.
+        root = parse_data(read_bytes(path), extension=Path(path).suffix.lower()).object
+        if root.info.type.name in ("LIST", "NILVALUE"):
+            return Contents(r_variables(list(pairs_of(root).items()), path))
+        value = converted(root)
+        members = value.members() or [(Path(path).stem, value)]
+        return Contents([(name, r_datum(name, member, path)) for name, member in members])
+
+
+def pairs_of(pair: Any) -> dict[str, RObject]:
+    """Read a tagged pair list: a workspace, or an object's attributes."""
+    pairs = {}
+    while pair is not None and pair.info.type.name == "LIST":
+        symbol = pair.tag.referenced_object or pair.tag
+        value, pair = pair.value
+        pairs[str(string_of(symbol.value))] = converted(value)
+    return pairs
+
+
+def string_of(characters: Any) -> str | None:
+    if characters.value is None:
+        return None
+    return str(
+        characters.value, "cp1252" if characters.info.gp & LATIN_1_FLAG else "utf-8", "replace"
+    )
+
+
+def converted(node: Any) -> RObject:
+    content: Any
+    match node.info.type.name:
+        case "LGL" | "INT" | "REAL":
+            content = np.ma.filled(node.value.astype(float), np.nan)
+        case "STR":
+            content = np.array(list(map(string_of, node.value)), dtype=object)
+        case "VEC":
+            content = list(map(converted, node.value))
+        case "NILVALUE":
+            content = np.empty(0)
+        case _:
+            return RObject(None)
+    return RObject(content, pairs_of(node.attributes))

@@ -1,0 +1,100 @@
+"""Data from any mixture of files, inline text and Python objects."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
+
+from bmodel.dsl.data import Dataset
+from bmodel.files.columns import gather_arrays
+from bmodel.files.delimited import read_delimited
+from bmodel.files.json_text import read_json
+from bmodel.files.merging import Contents, merged
+from bmodel.files.npz import read_npz
+from bmodel.files.objects import frame_columns, is_frame, read_pairs
+from bmodel.files.r_binary import read_r_binary
+from bmodel.files.r_text import read_r_text
+from bmodel.files.rectangular import read_rectangular
+from bmodel.files.text import read_text
+from bmodel.files.workbook import read_workbook
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.lexing import source_of
+from bmodel.grammar.source import Source
+
+TextReader = Callable[[Source], Contents]
+
+BINARY_READERS: dict[str, Callable[[str], Contents]] = {
+    ".npz": read_npz,
+    **dict.fromkeys([".rdata", ".rda", ".rds"], read_r_binary),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
+}
+TEXT_READERS: dict[str, TextReader] = {
+    ".json": read_json,
+    ".r": read_r_text,
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+}
+COMMENTS = r"(?:\s++|#.*+)*+"
+R_OPENING = r"""(?!sep=\W\n)(?:[\w.]+|["'`].+?["'`])\s*(?:<-|=)|(?:list|structure)\s*\("""
+INLINE_NAME_LENGTH = 30
+
+
+def read_data(sources: object) -> Dataset:
+    """Read a mapping, a frame, a path, text such as "N=20", a Dataset, or a list of these."""
+    contents = list(contents_of(sources))
+    marks: dict[str, str] = {}
+    variables = []
+    for content in contents:
+        marks = dict(content.marks) | marks
+        for name, datum in content.variables:
+            if name.startswith(".RNG."):
+                marks.setdefault("jags", f"{datum.origin} sets {name}")
+            else:
+                variables.append((name, datum))
+    return Dataset(merged(gather_arrays(merged(variables))), marks)
+
+
+def contents_of(source: object, position: str = "") -> Iterator[Contents]:
+    if isinstance(source, list | tuple):
+        for number, each in enumerate(source, 1):
+            yield from contents_of(each, f" (source {number})" if len(source) > 1 else position)
+    elif isinstance(source, Dataset):
+        yield Contents(list(source.variables.items()), tuple(source.marks.items()))
+    elif isinstance(source, Mapping):
+        yield Contents(read_pairs(source.items(), f"the Python mapping{position}"))
+    elif is_frame(source):
+        yield Contents(list(frame_columns(source, f"the data frame{position}")))
+    elif isinstance(source, str) and is_inline(source):
+        name = source if len(source) <= INLINE_NAME_LENGTH else f"{source[:INLINE_NAME_LENGTH]}..."
+        yield read_r_text(source_of(source, repr(name)))
+    elif isinstance(source, str | os.PathLike):
+        yield read_file(os.fsdecode(source))
+    elif source is not None:
+        hint = 'Give a file\'s name, a data frame or a mapping, such as {"y": [1, 2]}.'
+        raise ModelError(f"cannot take data from a {type(source).__name__}", hint=hint)
+
+
+def is_inline(text: str) -> bool:
+    is_file = PurePath(text).suffix.lower() in BINARY_READERS | TEXT_READERS or os.path.exists(text)
+    return not is_file and bool(re.match(f"{COMMENTS}(?:{R_OPENING})", text))
+
+
+def read_file(path: str) -> Contents:
+    suffix = PurePath(path).suffix.lower()
+    if suffix in BINARY_READERS:
+        return BINARY_READERS[suffix](path)
+    source = Source(path, read_text(path))
+    if not source.text.strip():
+        raise ModelError(f"{path} is empty")
+    return (TEXT_READERS.get(suffix) or reader_for(source.text))(source)
+
+
+def reader_for(text: str) -> TextReader:
+    """Tell the formats apart by their content."""
+    if re.match(r"\s*[{\[]", text):
+        return read_json
+    if re.match(rf"{COMMENTS}(?:{R_OPENING}|$)", text) or re.search(r"\n[ \t]*list *\(", text):
+        return read_r_text
+    if re.match(rf"{COMMENTS}[\w.]+ *\[", text) and re.search(r"END\b", text):
+        return read_rectangular
+    return read_delimited
