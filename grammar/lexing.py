@@ -12,6 +12,8 @@ from bmodel.grammar.source import Source, Span
 END = "$END"
 STRAY = "STRAY"
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
+OPENING_TYPES = {"LPAR", "LSQB", "LBRACE"}
+CLOSING_TYPES = {"RPAR", "RSQB", "RBRACE"}
 
 # What books, slides and word processors put for plain characters. One for one, so places hold.
 PLAIN_CHARACTERS = str.maketrans(
@@ -79,11 +81,11 @@ class Reading:
     def feed(self, token: Lexeme) -> Any:
         """Advance the parser, which gives the result at END or raises UnexpectedToken."""
         result = self.parser.feed_token(token)
-        if token.value in CLOSERS:
+        if token.type in OPENING_TYPES:
             self.open_brackets.append(len(self.taken))
             if len(self.open_brackets) > MAX_NESTING:
                 raise too_deep(token.span)
-        elif token.value in CLOSERS.values():
+        elif token.type in CLOSING_TYPES:
             self.open_brackets.pop()
         self.taken.append(token)
         return result
@@ -110,7 +112,7 @@ class Reading:
         """Explain a refused token, if a stray character or an unmatched bracket is the cause."""
         if token.type == STRAY:
             return stray_character(token)
-        is_closer = token.value in CLOSERS.values()
+        is_closer = token.type in CLOSING_TYPES
         if (opener := self.open_bracket()) is None:
             return ModelError(f"this {token} closes nothing", token.span) if is_closer else None
         closer = CLOSERS[opener.value]

@@ -20,8 +20,10 @@ class Constants(NamedTuple):
     span: Span
 
 
-class String(NamedTuple):
-    text: str
+class Strings(NamedTuple):
+    """One string or several. None is NA."""
+
+    texts: list[str | None]
     span: Span
 
 
@@ -39,7 +41,7 @@ class Application(NamedTuple):
     span: Span
 
 
-Node = Constants | String | Code | Application
+Node = Constants | Strings | Code | Application
 
 
 class Entry(NamedTuple):
@@ -50,13 +52,16 @@ class Entry(NamedTuple):
     value: Node
 
 
+def unescaped(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        code, letter = escape.groups()
+        return chr(int(code, 16)) if code else {"n": "\n", "t": "\t"}.get(letter, letter)
+
+    return re.sub(ESCAPE, character, text) if "\\" in text else text
+
+
 def text_of(token: Lexeme) -> str:
-    if token.type != "STRING":
-        return "".join(token.split())
-    controls = {"n": "\n", "t": "\t"}
-    return re.sub(
-        ESCAPE, lambda m: chr(int(m[1], 16)) if m[1] else controls.get(m[2], m[2]), unquoted(token)
-    )
+    return unescaped(unquoted(token)) if token.type == "STRING" else "".join(token.split())
 
 
 @v_args(inline=True)
@@ -70,8 +75,11 @@ class DataBuilder(Transformer[Lexeme, Any]):
         text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), token.value[start:-1])
         return Constants(text, Span(token.span.source, token.span.start + start, token.span.end))
 
-    def string(self, token: Lexeme) -> String:
-        return String(text_of(token), token.span)
+    def strings(self, token: Lexeme) -> Strings:
+        if token.type == "STRING":
+            return Strings([text_of(token)], token.span)
+        items = re.findall(r'"(?:[^"\\]|\\.)*+"|NA', unquoted(token))
+        return Strings([None if i == "NA" else unescaped(i[1:-1]) for i in items], token.span)
 
     def code(self, token: Lexeme) -> Code:
         return Code(token.span)

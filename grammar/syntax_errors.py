@@ -35,6 +35,7 @@ HABITS = [
         "a function is defined as function name(x) { return ... }",
         "It goes before the model block.",
     ),
+    (r"\) *T\[.*?\](?!\s*[~<=])", "bounds take round brackets, as in T(0,)", ""),
     (r"\[\[", "an element is written x[i], with single brackets", ""),
     (r"\w\$\w", "$ cannot pick a column", "Each column of the data is a variable of its own."),
     (r"=<|=>|<>", "the comparisons are < <= > >= == and !=", ""),
@@ -116,8 +117,10 @@ def unfinished_relation(lone: list[Lexeme], token: Lexeme, reading: Reading) -> 
 
 def loop_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
     word = reading.word_before_bracket()
-    if word is None or word.type != "FOR" or token.type == END:
+    if word is None or word != "for" or token.type == END:
         return None
+    if word.type != "FOR":
+        return ModelError("the relation before this loop is unfinished", word.span)
     if reading.expects("IN"):
         message = f"expected the word in after the loop's counter, but found {shown(token)}"
         return ModelError(message, token.span, hint=LOOP_FORM)

@@ -1,8 +1,7 @@
 """Cells of text to numbers, or to codes for labels."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,20 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.data import Datum
+from bmodel.files.labels import read_labels
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.lexing import PLAIN_CHARACTERS
 
 MISSING = {"", ".", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null"}
+AS_NAN = dict.fromkeys(MISSING, "nan")
 # Among labels these may be labels too.
 MISSING_AMONG_NUMBERS = {"na", "Na", "n.a.", "N.A.", "None", "Null", "?", "\\N", "missing"}
-TRUTH_VALUES = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
+# Spreadsheets write these in the user's language.
+TRUTH_VALUES = dict.fromkeys(["true", "t", "wahr", "vrai", "verdadero", "vero", "waar"], 1.0)
+TRUTH_VALUES |= dict.fromkeys(["false", "f", "falsch", "faux", "falso", "onwaar"], 0.0)
+BLANKS = " \t\n\r\u00a0\u200b\u202f\u3000\ufeff"
 GROUPING = {".": ",", ",": "."}
 
 CURRENCY = "[$€£¥]"
 DECORATED_NUMBER = (
     rf"[-+(']?{CURRENCY}? ?-?[.,]?\d[\d.,' ]*(\s?(%|{CURRENCY})|\s[^\W\d]{{1,4}}|[-)*])?"
 )
-DATE_OR_TIME = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d+:\d\d(:\d\d.*)?( [AP]M)?"
+DATE_OR_TIME = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d+:\d\d(:\d\d.*)?( [AP]M)?|\d+ (day,|days,|\w*seco).*"
 # By decimal mark: a number, perhaps with its thousands set apart.
 NUMBER = {
     mark: rf"[-+]?(?:(?:[1-9]\d?\d?(?:[{other}' \u00a0\u202f\u2019]\d\d\d)+|\d+)(?:[{mark}]\d*)?"
@@ -50,7 +54,7 @@ def plain_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]
     if mark == ",":
         cells = [cell.replace(",", ".") for cell in cells]
     with suppress(ValueError):
-        return np.array([np.nan if cell in MISSING else float(cell) for cell in cells])
+        return np.fromiter(map(float, map(AS_NAN.get, cells, cells)), np.float64, len(cells))
     return None
 
 
@@ -72,7 +76,7 @@ def read_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None =
     """
     if (values := plain_numbers(cells, mark)) is not None:
         return replace(place, values=values.reshape(place.values.shape))
-    cells = [cell.strip() for cell in cells]
+    cells = [cell.strip(BLANKS) for cell in cells]
     distinct = [cell for cell in dict.fromkeys(cells) if cell not in MISSING]
     meanings = {cell: number for cell in distinct if (number := number_in(cell, mark)) is not None}
     texts = [cell for cell in distinct if cell not in meanings]
@@ -80,7 +84,7 @@ def read_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None =
         meanings |= {text: TRUTH_VALUES[text.lower()] for text in texts}
     elif strays := [text for text in texts if text not in MISSING_AMONG_NUMBERS]:
         if not is_mostly_numeric(len(meanings), strays):
-            return coded(cells, sorted_labels(distinct), place)
+            return read_labels(name, cells, distinct, place)
         return replace(place, problem=not_a_number(name, strays[0], cells, place, mark))
     values = np.array([meanings.get(cell, np.nan) for cell in cells])
     return replace(place, values=values.reshape(place.values.shape))
@@ -105,23 +109,6 @@ def not_a_number(
     else:
         cause, hint = "not a number", "Write a plain number, or NA where the value is missing."
     return ModelError(f"{element} is {text!r} ({place.origin}{line}), which is {cause}", hint=hint)
-
-
-def sorted_labels(labels: Iterable[str]) -> list[str]:
-    """Sort as R does in most locales: by the letters first, then by accents and case."""
-
-    def key(label: str) -> tuple[str, str]:
-        parts = unicodedata.normalize("NFD", label)
-        return "".join(c for c in parts if not unicodedata.combining(c)).lower(), parts.swapcase()
-
-    return sorted(labels, key=key)
-
-
-def coded(cells: Sequence[object], levels: Sequence[object], place: Datum) -> Datum:
-    """Number the cells by their levels, from 1. Any other cell is NA."""
-    codes = {level: float(code) for code, level in enumerate(levels, 1)}
-    values = np.array([codes.get(cell, np.nan) for cell in cells]).reshape(place.values.shape)
-    return replace(place, values=values, labels=tuple(map(str, levels)))
 
 
 def unfilled(shape: Sequence[int], origin: str, lines: NDArray[np.int64] | None = None) -> Datum:

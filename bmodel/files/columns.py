@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 
 from bmodel.dsl.data import Datum
-from bmodel.files.cells import sorted_labels, unusable
+from bmodel.files.cells import BLANKS, unusable
+from bmodel.files.labels import sorted_labels
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 
@@ -20,7 +21,7 @@ def variable_name(heading: str) -> str:
     tight = "".join(heading.split())
     if "[" in tight and re.fullmatch(rf"{ARRAY_COLUMN}|[\w.]+\[\]", tight):
         return tight.removesuffix("[]")
-    return re.sub(r"[^\w.]", ".", heading.strip(" \t\n\u00a0\u200b\ufeff"))
+    return re.sub(r"[^\w.]", ".", heading.strip(BLANKS))
 
 
 def side_by_side(name: str, columns: Sequence[Datum]) -> Datum:

@@ -8,6 +8,7 @@ from io import StringIO
 from pathlib import Path
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from bmodel.files.output import atomic_write
@@ -19,8 +20,6 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def formatted_rows(values: NDArray[np.float64]) -> Iterator[bytes]:
     """Yield a matrix's rows, with commas, in the shortest digits that read back exactly."""
-    import orjson  # over ten times as fast as repr
-
     step = max(1, BLOCK_VALUES // max(1, values.shape[1]))
     for start in range(0, len(values), step):
         block = np.ascontiguousarray(values[start : start + step], dtype=np.float64)

@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from bmodel.files.columns import variable_name
 from bmodel.files.merging import Contents
@@ -19,9 +22,17 @@ class Object(dict[str, Any]):
         super().__init__(self.pairs)
 
 
+def parse_json(text: str) -> Any:
+    # orjson is several times as fast, but knows no NaN and hides a name given twice.
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(document := orjson.loads(text), dict) and text.count(":") == len(document):
+            return Object(document.items())
+    return json.loads(text, object_pairs_hook=Object)
+
+
 def read_json(source: Source) -> Contents:
     try:
-        document = json.loads(source.text, object_pairs_hook=Object)
+        document = parse_json(source.text)
     except json.JSONDecodeError as error:
         hint = 'JSON has "double quotes", null for NA, no comments, and no comma before ] or }.'
         span = Span(source, error.pos, error.pos + 1)

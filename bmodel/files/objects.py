@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.data import Datum
-from bmodel.files.cells import coded, read_cells, unfilled, unusable
+from bmodel.files.cells import read_cells, unfilled, unusable
 from bmodel.files.columns import side_by_side, variable_name
+from bmodel.files.labels import coded
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 
 NUMBERS = (Real, Decimal, np.bool_, type(None))

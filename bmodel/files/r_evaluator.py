@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bmodel.files.r_objects import RObject, named_list
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
-from bmodel.grammar.r_data import HINT, Application, Code, Constants, Node, String
+from bmodel.grammar.r_data import HINT, Application, Code, Constants, Node, Strings
 from bmodel.grammar.source import Span
 
 Arguments = list[tuple[str, RObject]]
@@ -34,8 +34,8 @@ def evaluate(node: Node, in_bugs_list: bool = False) -> RObject:
         return RObject(read_constants(node))
     if isinstance(node, Code):
         return RObject(None)
-    if isinstance(node, String):
-        return RObject(np.array([node.text], dtype=object))
+    if isinstance(node, Strings):
+        return RObject(np.array(node.texts, dtype=object))
     arguments = [(name, evaluate(value, in_bugs_list)) for name, value in node.arguments]
     try:
         if node.function == "structure":
@@ -46,7 +46,8 @@ def evaluate(node: Node, in_bugs_list: bool = False) -> RObject:
             return RObject(concatenated([vector(value) for _, value in arguments]))
         return RObject(apply(node, arguments))
     except Refusal as refusal:
-        raise ModelError(f"{node.function}(...) {refusal}", node.span) from None
+        call = "this range" if node.function == ":" else f"{node.function}(...)"
+        raise ModelError(f"{call} {refusal}", node.span) from None
 
 
 def read_constants(node: Constants) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePath
 
 from bmodel.dsl.data import Dataset
@@ -41,7 +41,10 @@ INLINE_NAME_LENGTH = 30
 
 def read_data(sources: object) -> Dataset:
     """Read a mapping, a frame, a path, text such as "N=20", a Dataset, or a list of these."""
-    contents = list(contents_of(sources))
+    return dataset_of(contents_of(sources))
+
+
+def dataset_of(contents: Iterable[Contents]) -> Dataset:
     marks: dict[str, str] = {}
     variables = []
     for content in contents:

@@ -21,22 +21,40 @@ def filled(row: Row) -> list[str]:
     return [text for cell in row if (text := cell.strip())]
 
 
-def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith("#") and (len(filled(row)) == 1 or row[0][:2] == "# ")
+def numbers_in(row: Row) -> list[bool]:
+    return [bool(re.fullmatch(r"[-+]?[.,]?\d[\d.,eE+-]*", text)) for text in filled(row)]
 
 
-def likeness_to_header(row: Row) -> tuple[int, bool]:
-    """Count the cells that could be names. In a table of one column, a title has spaces."""
-    names = [text for text in filled(row) if text[0].isalpha() and text not in MISSING]
-    if not names or (is_comment(row) and len(filled(row)) == 1):
-        return 0, False
-    corner = not row[0].strip()  # above the row names
-    return len(names) + corner, len(names) > 1 or " " not in names[0]
+def has_number(row: Row) -> bool:
+    return any(numbers_in(row))
+
+
+def is_plainly_data(row: Row) -> bool:
+    """A line above the header may hold a number too, as in `Year, 2020`."""
+    numbers = numbers_in(row)
+    return len(numbers) > 1 and (numbers[0] or sum(numbers) > 1)
+
+
+def count_names(row: Row) -> int:
+    if row and row[0].startswith("# "):
+        return 0
+    names = sum(text[0].isalpha() and text not in MISSING for text in filled(row))
+    return names + (names > 0 and not row[0].strip())  # the cell above row names is empty
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
-    likeness = [likeness_to_header(row) for row in rows[:TOP_ROWS]]
-    return likeness.index(max(likeness)) if any(count for count, _ in likeness) else None
+    """Take the row with most names. Of equals, take one that numbers follow, or else the first."""
+    places = [place for place, row in enumerate(rows[:TOP_ROWS]) if filled(row)]
+
+    def likeness(place: int) -> tuple[int, bool]:
+        names = count_names(rows[place])
+        below = next((rows[other] for other in places if other > place), ())
+        # A row of units has numbers below it too, but no gap above.
+        return names, has_number(below) and (names == 1 or place - 1 not in places)
+
+    last = next((place for place in places[1:] if is_plainly_data(rows[place])), TOP_ROWS)
+    best = max((place for place in places if place <= last), key=likeness, default=None)
+    return best if best is not None and count_names(rows[best]) else None
 
 
 def read_table(
@@ -61,21 +79,28 @@ def read_table(
 
 def data_rows(rows: Sequence[Row], top: int) -> list[int]:
     """List the rows below the header, but for empty ones, comments and notes under the table."""
+    width = len(rows[top])
+    texts = map(str.strip, map("".join, rows[top + 1 :]))
     kept = [
         place
-        for place in range(top + 1, len(rows))
-        if (text := "".join(rows[place]).strip())
-        and not (text[0] == "#" and is_comment(rows[place]))
+        for place, text in enumerate(texts, top + 1)
+        if text and not (text[0] == "#" and is_comment(rows[place], width))
     ]
     end = len(kept)
-    if len(filled(rows[top])) > 1:
-        for place in reversed(range(1, len(kept))):
-            texts = filled(rows[kept[place]])
-            if len(texts) > 1 or not texts[0].lstrip("*(")[:1].isalpha() or texts[0] in MISSING:
-                break
-            if kept[place] > kept[place - 1] + 1:
-                end = place
+    for last in reversed(range(1, len(kept)) if width > 1 else ()):
+        note, *others = filled(rows[kept[last]])
+        if others or not note.lstrip("*(")[:1].isalpha() or note in MISSING:
+            break
+        if kept[last] > kept[last - 1] + 1 or re.match(r"(?i)(source|note)s?:", note):
+            end = last
     return kept[:end]
+
+
+def is_comment(row: Row, width: int) -> bool:
+    """Tell a comment from a row of data that starts with #N/A, or with a label such as #2."""
+    if row[0].startswith("# "):
+        return len(row) != width or len(filled(row)) == 1
+    return len(row) == 1 < width
 
 
 def read_columns(
@@ -100,7 +125,8 @@ def read_columns(
 
 def wrong_width(origin: str, line: int, found: int, expected: int) -> ModelError:
     hint = "Write NA for a missing value, and put quotes around a cell that holds the separator."
-    return ModelError(f"{origin}, line {line}, has {found} cells under {expected} names", hint=hint)
+    cells = "1 cell" if found == 1 else f"{found} cells"
+    return ModelError(f"{origin}, line {line}, has {cells}, not {expected}", hint=hint)
 
 
 def marks_of(columns: Sequence[Row], semicolons: bool) -> list[str | None]:
