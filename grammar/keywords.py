@@ -2,22 +2,21 @@
 
 from bmodel.grammar.lexing import Lexeme, Reading
 
-# A word has its keyword's type if the parser can take that, and one of these tokens follows.
-OPENS_ARGUMENTS = {"LPAR"}
+# A word has its keyword's type if this kind of token follows, and the parser can take that type.
 KEYWORDS = {
-    "for": ("FOR", OPENS_ARGUMENTS),
-    "if": ("IF", OPENS_ARGUMENTS),
-    "T": ("BOUND", OPENS_ARGUMENTS),
-    "I": ("BOUND", OPENS_ARGUMENTS),
-    "C": ("BOUND", OPENS_ARGUMENTS),
-    "nimbleCode": ("NIMBLE", OPENS_ARGUMENTS),
-    "model": ("SECTION", {"LBRACE", "SEMICOLON"}),
-    "data": ("SECTION", {"LBRACE"}),
-    "var": ("VAR", {"NAME"}),
-    "import": ("IMPORT", {"STRING"}),
-    "function": ("FUNCTION", {"NAME", "LPAR"}),
-    "distribution": ("DISTRIBUTION", {"NAME"}),
-    "return": ("RETURN", {"NAME", "NUMBER", "LPAR", "PLUS", "MINUS", "NOT"}),
+    ("for", "LPAR"): "FOR",
+    ("if", "LPAR"): "IF",
+    **{(kind, "LPAR"): "BOUND" for kind in "TIC"},
+    ("nimbleCode", "LPAR"): "NIMBLE",
+    ("function", "LPAR"): "R_FUNCTION",
+    ("model", "LBRACE"): "SECTION",
+    ("model", "SEMICOLON"): "SECTION",
+    ("data", "LBRACE"): "SECTION",
+    ("var", "NAME"): "VAR",
+    ("import", "STRING"): "IMPORT",
+    ("function", "NAME"): "FUNCTION",
+    ("distribution", "NAME"): "DISTRIBUTION",
+    **{("return", kind): "RETURN" for kind in ("NAME", "NUMBER", "LPAR", "PLUS", "MINUS", "NOT")},
 }
 
 CONDITIONAL_SUMMARIES = frozenset(
@@ -26,8 +25,8 @@ CONDITIONAL_SUMMARIES = frozenset(
 
 
 def type_of_word(word: Lexeme, following: Lexeme, reading: Reading) -> str:
-    keyword, followers = KEYWORDS.get(word.value, ("", ()))
-    if following.type in followers and reading.expects(keyword):
+    keyword = KEYWORDS.get((word.value, following.type))
+    if keyword and reading.expects(keyword):
         return keyword
     gap = reading.source.text[word.span.end : following.span.start]
     return "CALLED" if following.type == "LPAR" and "\n" not in gap else "NAME"

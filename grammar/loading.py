@@ -13,6 +13,13 @@ import lark
 from platformdirs import user_cache_path
 
 
+class TablesFile(str):
+    """Lark checks a cache against str() of its options, this path too, which a rename changes."""
+
+    def __str__(self) -> str:
+        return "tables"
+
+
 @cache
 def load_grammar(file: str, builder: type[lark.Transformer[Any, Any]], *starts: str) -> lark.Lark:
     text = Path(__file__).with_name(file).read_text(encoding="utf-8")
@@ -34,10 +41,10 @@ def load_grammar(file: str, builder: type[lark.Transformer[Any, Any]], *starts: 
         return build()
     tables = folder / f"{file}-{version:08x}"
     if os.path.exists(tables):
-        return build(cache=str(tables))  # Lark rebuilds a damaged file
+        return build(cache=TablesFile(tables))  # Lark rebuilds a damaged file
     # Lark writes in place, and first runs may be concurrent.
     draft = folder / f"draft-{os.getpid()}-{threading.get_ident()}"
-    parser = build(cache=str(draft))
+    parser = build(cache=TablesFile(draft))
     with suppress(OSError):
         draft.replace(tables)
     return parser

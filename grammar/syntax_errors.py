@@ -92,11 +92,18 @@ def missing_operator(before: Lexeme, after: Lexeme) -> ModelError:
     return ModelError(message, after.span, hint="A product needs its *, as in 2 * x.")
 
 
+def inside_a_block(keyword: Lexeme) -> ModelError:
+    hint = "It belongs outside all blocks. Is a } missing before it?"
+    return ModelError(f"{keyword} cannot stand here", keyword.span, hint=hint)
+
+
 def unfinished_relation(lone: list[Lexeme], token: Lexeme, reading: Reading) -> ModelError:
     name, span = lone[0], joined(lone[0].span, lone[-1].span)
     before = next((t for t in reversed(reading.taken) if t.span.start < span.start), None)
     if name == "model" and token.type == "NAME":
         return ModelError("expected { after model", span)
+    if token == "{" and name in ("model", "data"):
+        return inside_a_block(name)
     if token == "{":
         guess = did_you_mean(name.value, ["model", "data"]).strip()
         return ModelError(f"there is no kind of block called {name}", span, hint=guess)
@@ -158,8 +165,7 @@ def misplaced(token: Lexeme, reading: Reading) -> ModelError:
     if token.type == "BOUND":
         return ModelError(f"{token}(,) can follow only a distribution, and only once", token.span)
     if token.type in ("SECTION", "VAR", "IMPORT", "FUNCTION", "DISTRIBUTION"):
-        hint = "It belongs outside all blocks. Is a } missing before it?"
-        return ModelError(f"{token} cannot stand here", token.span, hint=hint)
+        return inside_a_block(token)
     if token == "}" and reading.expects("RETURN"):
         return ModelError("a function must end with return and its result", token.span)
     if token.type in ("IN", "ELSE"):

@@ -24,10 +24,10 @@ BLANKS = " \t\n\r\u00a0\u200b\u202f\u3000\ufeff"
 GROUPING = {".": ",", ",": "."}
 
 CURRENCY = "[$€£¥]"
-DECORATED_NUMBER = (
-    rf"[-+(']?{CURRENCY}? ?-?[.,]?\d[\d.,' ]*(\s?(%|{CURRENCY})|\s[^\W\d]{{1,4}}|[-)*])?"
-)
-DATE_OR_TIME = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d+:\d\d(:\d\d.*)?( [AP]M)?|\d+ (day,|days,|\w*seco).*"
+UNIT = rf"\s?(%|{CURRENCY})|\s[^\W\d]{{1,4}}"
+DECORATED_NUMBER = rf"[-+(']?{CURRENCY}? ?-?[.,]?\d[\d.,' ]*({UNIT}|[-)*])?"
+DATE = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?"
+DATE_OR_TIME = rf"{DATE}|\d+:\d\d(:\d\d.*)?( [AP]M)?|\d+ (days?,|\w*seco).*"
 # By decimal mark: a number, perhaps with its thousands set apart.
 NUMBER = {
     mark: rf"[-+]?(?:(?:[1-9]\d?\d?(?:[{other}' \u00a0\u202f\u2019]\d\d\d)+|\d+)(?:[{mark}]\d*)?"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -63,18 +64,27 @@ def read_table(
     if (top := find_header(rows)) is None:
         hint = "The first row must name the columns, with names that start with a letter."
         raise ModelError(f"{origin} has no header", hint=hint)
-    header = rows[top]
     kept = data_rows(rows, top)
-    if len(header) == 1 and kept and kept[-1] - kept[0] >= len(kept):
-        gap = min(set(range(kept[0], kept[-1])).difference(kept))
-        message = f"{origin}, line {lines[gap]}, is empty: is that a missing value?"
-        raise ModelError(message, hint="Write NA there, or delete the line.")
-    label = filled(rows[kept[-1]])[0] if kept else ""
-    if re.fullmatch(SUMMARY_ROW, label) and sum(label in rows[place] for place in kept) <= 1:
-        message = f"{origin}, line {lines[kept[-1]]}, looks like a summary ({label}), not data"
-        raise ModelError(message, hint="Delete that row, or give it another label.")
     body, numbers = [rows[place] for place in kept], [lines[place] for place in kept]
-    return read_columns(header, body, numbers, origin, semicolons)
+    variables = read_columns(rows[top], body, numbers, origin, semicolons)
+    if doubt := doubtful_row(rows, top, kept):
+        place, what, hint = doubt
+        problem = ModelError(f"{origin}, line {lines[place]}, {what}", hint=hint)
+        return [(name, replace(datum, problem=problem)) for name, datum in variables]
+    return variables
+
+
+def doubtful_row(rows: Sequence[Row], top: int, kept: list[int]) -> tuple[int, str, str] | None:
+    """Find a row that may or may not be data. Return it with a description and a hint."""
+    if not kept:
+        return None
+    if len(filled(rows[top])) == 1 and kept[-1] - kept[0] >= len(kept):
+        gap = min(set(range(kept[0], kept[-1])).difference(kept))
+        return gap, "is empty: is that a missing value?", "Write NA there, or delete the line."
+    label = filled(rows[kept[-1]])[0]
+    if re.fullmatch(SUMMARY_ROW, label) and sum(label in rows[place] for place in kept) <= 1:
+        return kept[-1], f"looks like a summary ({label})", "Delete it, or give it another label."
+    return None
 
 
 def data_rows(rows: Sequence[Row], top: int) -> list[int]:
@@ -87,7 +97,7 @@ def data_rows(rows: Sequence[Row], top: int) -> list[int]:
         if text and not (text[0] == "#" and is_comment(rows[place], width))
     ]
     end = len(kept)
-    for last in reversed(range(1, len(kept)) if width > 1 else ()):
+    for last in reversed(range(1, len(kept)) if len(filled(rows[top])) > 1 else ()):
         note, *others = filled(rows[kept[last]])
         if others or not note.lstrip("*(")[:1].isalpha() or note in MISSING:
             break

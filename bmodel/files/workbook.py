@@ -1,6 +1,7 @@
 """Spreadsheets: Excel's formats and OpenDocument."""
 
 from io import BytesIO
+from typing import Any
 
 from bmodel.files.merging import Contents, merged
 from bmodel.files.objects import text_of
@@ -11,18 +12,15 @@ from bmodel.grammar.errors import ModelError
 
 def read_workbook(path: str) -> Contents:
     """Read the table on each visible sheet."""
-    from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    sheets = {}
     with refusing_damaged(path, "a spreadsheet"):
         book = CalamineWorkbook.from_filelike(BytesIO(read_bytes(path)))
-        for sheet in book.sheets_metadata:
-            if sheet.visible == SheetVisibleEnum.Visible:
-                cells = book.get_sheet_by_name(sheet.name).to_python(False, preserve_errors=True)
-                sheets[sheet.name] = [
-                    [cell.value if isinstance(cell, CellError) else text_of(cell) for cell in row]
-                    for row in cells
-                ]
+        sheets = {
+            sheet.name: rows_of(book, sheet.name, knows_merges=not path.lower().endswith(".ods"))
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        }
     tables = {name: rows for name, rows in sheets.items() if find_header(rows) is not None}
     if not tables:
         raise ModelError(f"no sheet of {path} has a header that names its columns")
@@ -31,3 +29,15 @@ def read_workbook(path: str) -> Contents:
         origin = path if len(tables) == 1 else f"{path} (sheet {name})"
         variables += read_table(rows, range(1, len(rows) + 1), origin)
     return Contents(list(merged(variables, deferring=True).items()))
+
+
+def rows_of(book: Any, name: str, knows_merges: bool) -> list[list[str]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    # An error such as #DIV/0! has its text as its value.
+    rows = [[text_of(getattr(cell, "value", cell)) for cell in row] for row in cells]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if knows_merges else ():
+        # Cells merged down a column give their value to each of their rows.
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
