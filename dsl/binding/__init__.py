@@ -1,0 +1,1 @@
+"""A syntax tree and data to a checked graph."""

@@ -1,0 +1,354 @@
+"""Expressions of the syntax tree to values over a statement's rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bmodel.dsl.binding.library import R_PARAMETERS, Library, match_arguments, plural
+from bmodel.dsl.data import Datum
+from bmodel.dsl.ir.expr import ONE, Expr, data, load
+from bmodel.dsl.ir.graph import Frame
+from bmodel.dsl.ir.memory import Variable
+from bmodel.dsl.ir.rows import Ints, Mask, ints, wide
+from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
+from bmodel.dsl.lowering import formulas, indexing, shapes
+from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
+from bmodel.dsl.lowering.law_functions import law_function
+from bmodel.dsl.lowering.laws import Law
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.source import Span
+from bmodel.stdlib.distribution import Distribution
+from bmodel.stdlib.symbolic import Formula, names_of, written_out
+
+WHOLE_TOLERANCE = 16 * np.finfo(float).eps
+
+
+class Unsized(Exception):
+    """A variable was read before its shape is known."""
+
+
+@dataclass(frozen=True)
+class NodeRequest:
+    """A call such as `replicate.post(y[i])`, whose cells are written once the nodes exist."""
+
+    call: tree.Call
+    nodes: Ints
+    argument: Expr
+    cells: Ints
+
+
+@dataclass
+class Scope:
+    """What a model's expressions can see."""
+
+    builder: Builder
+    library: Library
+    data: dict[str, Datum]
+    undefined: dict[str, Mask] = field(default_factory=dict)
+    labels: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)
+    requests: list[NodeRequest] = field(default_factory=list)
+    outer_products: bool = False
+
+    def lowering(self, frame: Frame) -> "Lowering":
+        return Lowering(self, frame, self.builder.over(frame.count))
+
+
+def elements(value: Value) -> Expr:
+    return value if isinstance(value, Expr) else value.expr
+
+
+def row_of_element(value: Value, element: int) -> int:
+    if isinstance(value, Expr):
+        return element
+    stored = np.searchsorted(value.starts, element, side="right") - 1
+    return int(np.argmax(value.rows == stored))
+
+
+def number_text(value: float) -> str:
+    return "NA" if np.isnan(value) else f"{value:.10g}"
+
+
+@dataclass(frozen=True)
+class Lowering:
+    scope: Scope
+    frame: Frame
+    builder: Builder
+
+    def error(self, message: str, span: Span, row: int = 0, hint: str = "") -> ModelError:
+        return ModelError(message, span, self.frame.when(row), hint)
+
+    @contextmanager
+    def blaming(self, call: tree.Call) -> Iterator[None]:
+        try:
+            yield
+        except Misuse as misuse:
+            subject = "this" if call.name == ":" else call.name.replace("neg", "-")
+            message = misuse.message if misuse.message.startswith("this") else f"{subject} {misuse.message}"
+            raise self.error(message, call.span, misuse.row) from None
+
+    def value(self, node: tree.Expression, unread: bool = False) -> Value:
+        """Lower an expression. An `unread` reference may have elements that are NA."""
+        match node:
+            case tree.Number():
+                return data(node.value)
+            case tree.Name(name) if name in self.frame.counters:
+                return data(self.frame.counters[name])
+            case tree.Name() | tree.Index():
+                return self.reference(node, unread)
+        with self.blaming(node):
+            return self.builder.simplest(self.call(node))
+
+    def known(self, node: tree.Expression, role: str) -> Value:
+        value = self.value(node)
+        if not is_known(value):
+            message = f"{role} must be known from the data, but {node.span.text} is random"
+            raise self.error(message, node.span)
+        return value
+
+    def number(self, node: tree.Expression, role: str) -> Expr:
+        value = self.value(node)
+        if isinstance(value, Array):
+            row = row_of_element(value, int(value.starts[np.argmax(value.sizes != 1)]))
+            shape = shape_text(shape_in(value, row))
+            hint = "Is an index missing?" if self.frame.counters else ""
+            message = f"{role} must be a single number, but {node.span.text} is {shape}"
+            raise self.error(message, node.span, row, hint)
+        return value
+
+    def variable(self, name: str) -> Variable:
+        if name not in self.builder.memory.variables:
+            raise Unsized(name)
+        return self.builder.memory.variables[name]
+
+    def locate(self, node: tree.Name | tree.Index) -> tuple[Variable | Array, Value]:
+        """The array that a reference reads, and the positions in it."""
+        root = node if isinstance(node, tree.Name) else node.base
+        base: Variable | Array
+        if isinstance(root, tree.Name) and root.name not in self.frame.counters:
+            base = self.variable(root.name)
+        else:
+            rank = len(node.slots) if isinstance(node, tree.Index) else 0
+            base = self.builder.array(self.builder.with_rank(self.value(root), rank))
+        if isinstance(node, tree.Name):
+            slots: Sequence[Value | None] = [None] * len(self.variable(node.name).shape)
+        else:
+            base = self.ranked(base, len(node.slots), root.span.text, node.span)
+            slots = [self.slot(base, axis, slot, root.span.text) for axis, slot in enumerate(node.slots)]
+        return base, indexing.positions(self.builder, base, slots)
+
+    def ranked(self, base: Variable | Array, rank: int, name: str, span: Span) -> Variable | Array:
+        """The base as this many indices see it. Only axes of length 1 may come or go."""
+        dims = indexing.extents(base)
+        if dims.shape[1] == rank:
+            return base
+        if isinstance(base, Variable):
+            long = [size for size in base.shape if size != 1]
+            if len(long) == rank or not long:
+                return replace(base, shape=tuple(long) or (1,) * rank)
+        indices = "1 index" if rank == 1 else f"{rank} indices"
+        raise self.error(f"{name} is {shape_text(dims[0])}, but has {indices} here", span)
+
+    def slot(self, base: Variable | Array, axis: int, node: tree.Expression | None, name: str) -> Value | None:
+        if node is None:
+            return None
+        self.note_labels(name, axis, node)
+        value = self.subscript(node, name)
+        if is_known(value):
+            extent = indexing.extents(base)[:, axis]
+            outside = self.builder.apply("lt", data(extent), value)
+            if (wrong := elements(outside).array > 0).any():
+                row = row_of_element(outside, int(np.argmax(wrong)))
+                largest = wide(self.builder.reduce("max", value).array, self.frame.count)[row]
+                size = wide(extent, self.frame.count)[row]
+                along = f" along axis {axis + 1}" if indexing.extents(base).shape[1] > 1 else ""
+                message = f"{name} has only {plural(size, 'element')}{along}, but the index"
+                message += f" {self.index_text(node, row, largest)}"
+                raise self.error(message, node.span, row, self.origin(name))
+        return value
+
+    def subscript(self, node: tree.Expression, name: str) -> Value:
+        """Lower an index. If it is known, it must be whole numbers from 1."""
+        value = self.value(node)
+        if isinstance(value, Array) and not value.sizes.all():
+            row = int(np.argmax(value.sizes[value.rows] == 0))
+            message = f"the range {node.span.text} in an index of {name} is empty"
+            raise self.error(message, node.span, row)
+        if not is_known(value):
+            return value
+        given = elements(value).array
+        whole = np.rint(given)
+        if (wrong := ~(np.abs(given - whole) <= WHOLE_TOLERANCE * np.abs(whole)) | (whole < 1)).any():
+            row, bad = row_of_element(value, int(np.argmax(wrong))), given[np.argmax(wrong)]
+            message = f"an index of {name} must be a whole number from 1, but"
+            hint = "Indices start at 1. Are the groups numbered from 0?" if bad == 0 else ""
+            raise self.error(f"{message} {self.index_text(node, row, bad)}", node.span, row, hint)
+        return data(whole) if isinstance(value, Expr) else replace(value, expr=data(whole))
+
+    def index_text(self, node: tree.Expression, row: int, value: float) -> str:
+        if isinstance(node, tree.Number):
+            return f"is {number_text(value)}"
+        verb = "reaches" if isinstance(node, tree.Call) and node.name == ":" else "is"
+        return f"{self.name_in(node, row)} {verb} {number_text(value)}"
+
+    def note_labels(self, name: str, axis: int, node: tree.Expression) -> None:
+        root = node.base if isinstance(node, tree.Index) else node
+        if isinstance(root, tree.Name) and root.name in self.scope.data:
+            if labels := self.scope.data[root.name].labels:
+                self.scope.labels[name, axis] = labels
+
+    def reference(self, node: tree.Name | tree.Index, unread: bool) -> Value:
+        base, where = self.locate(node)
+        at, chosen = elements(where), isinstance(where, Array) and where.choice
+        if isinstance(base, Variable) and at.op == "load" and not chosen and not unread:
+            undefined = self.scope.undefined.get(base.name)
+            if undefined is not None and (gaps := undefined[at.array - base.start]).any():
+                first = int(np.argmax(gaps))
+                raise self.undefined(base, int(at.array[first]), node, row_of_element(where, first))
+        return self.builder.simplest(indexing.read(self.builder, base, where))
+
+    def undefined(self, base: Variable, address: int, node: tree.Expression, row: int) -> ModelError:
+        element = self.builder.memory.name(address)
+        if base.name in self.scope.data:
+            hint = f"{self.origin(base.name, address)} Give it a value, or a distribution with ~."
+            return self.error(f"{element} is NA, and the model needs it", node.span, row, hint.strip())
+        hint = f"Do the loops that define {base.name} cover it?"
+        return self.error(f"{element} is used but never defined", node.span, row, hint)
+
+    def origin(self, name: str, address: int | None = None) -> str:
+        """Say which file a variable came from, and for an element, which line."""
+        datum = self.scope.data.get(name)
+        if datum is None or not datum.origin:
+            return ""
+        line = ""
+        if address is not None and datum.lines is not None and len(datum.lines):
+            line = f", line {datum.lines[(address - self.variable(name).start) % len(datum.lines)]}"
+        return f"{name} comes from {datum.origin}{line}."
+
+    def at_row(self, row: int) -> "Lowering":
+        frame = self.frame.take(ints([row]))
+        return Lowering(self.scope, frame, Builder(self.builder.memory))
+
+    def address_in(self, node: tree.Expression, row: int) -> int | None:
+        """The one cell that a reference reads in a row, if it is one."""
+        if isinstance(node, tree.Index) or (isinstance(node, tree.Name) and node.name not in self.frame.counters):
+            one = self.at_row(row)
+            base, where = one.locate(node)
+            where = one.builder.simplest(where)
+            if isinstance(base, Variable) and isinstance(where, Expr) and where.op == "load":
+                return int(where.array[0])
+        return None
+
+    def name_in(self, node: tree.Expression, row: int) -> str:
+        address = self.address_in(node, row)
+        return node.span.text if address is None else self.builder.memory.name(address)
+
+    def inputs(self, node: tree.Expression, row: int) -> dict[str, int]:
+        """The known single cells that an expression reads in a row."""
+        if (address := self.address_in(node, row)) is not None:
+            memory = self.builder.memory
+            return {memory.name(address): address} if memory.known[address] else {}
+        parts = node.args if isinstance(node, tree.Call) else ()
+        return {name: at for part in parts for name, at in self.inputs(part, row).items()}
+
+    def call(self, node: tree.Call) -> Value:
+        if node.name == ":":
+            return self.range(node)
+        function = self.scope.library.function_for(node)
+        if function.kind == "law":
+            return self.law_call(node)
+        if function.kind == "node":
+            return self.request(node)
+        unread = function.name in ("length", "dim")
+        args = [self.value(arg, unread) for arg in node.args]
+        if function.formula:
+            named = dict(node.named)
+            args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
+            result = formulas.call(self.builder, function.formula, *args)
+        elif function.name == "matmul":
+            outer = self.scope.outer_products or self.scope.library.dialect == "nimble"
+            result = shapes.matmul(self.builder, args[0], args[1], outer)
+        else:
+            result = formulas.operate(self.builder, function.name, *args)
+        if is_known(result) and (undefined := np.isnan(elements(result).array)).any():
+            if not any(is_known(arg) and np.isnan(elements(arg).array).any() for arg in args):
+                raise self.invalid(node, row_of_element(result, int(np.argmax(undefined))))
+        return result
+
+    def invalid(self, node: tree.Call, row: int) -> ModelError:
+        memory, inputs = self.builder.memory, self.inputs(node, row)
+        facts = " and ".join(f"{n} is {number_text(memory.values[a])}" for n, a in inputs.items())
+        needs = {"logdet": "positive definite", "chol": "positive definite", "inverse": "invertible"}
+        reason = f"the matrix is not {needs[node.name]}" if node.name in needs else facts
+        hint = " ".join(self.origin(name.partition("[")[0], at) for name, at in inputs.items())
+        message = f"{node.span.text} is undefined{': ' * bool(reason)}{reason}"
+        return self.error(message, node.span, row, hint.strip())
+
+    def range(self, node: tree.Call) -> Array:
+        ends = []
+        for end in node.args:
+            self.known(end, "the end of a range")
+            value = self.number(end, "the end of a range").array
+            if (wrong := ~(np.abs(value - np.rint(value)) <= WHOLE_TOLERANCE * np.abs(value))).any():
+                row = int(np.argmax(wrong))
+                message = f"a range needs whole numbers, but its end {self.index_text(end, row, value[row])}"
+                raise self.error(message, end.span, row)
+            ends.append(data(np.rint(value)))
+        return self.builder.sequence(*ends)
+
+    def request(self, node: tree.Call) -> Expr:
+        subject = node.args[0]
+        where = self.locate(subject)[1] if isinstance(subject, tree.Name | tree.Index) else None
+        where = None if where is None else self.builder.simplest(where)
+        if not isinstance(where, Expr) or where.op != "load":
+            raise self.error(f"{node.name} needs a single stochastic node here", subject.span)
+        argument = self.number(node.args[-1], f"the argument of {node.name}")
+        cells = self.builder.memory.allocate(self.frame.count)
+        self.scope.requests.append(NodeRequest(node, wide(where.array, len(cells)), argument, cells))
+        return load(cells)
+
+    def law_call(self, node: tree.Call) -> Value:
+        library = self.scope.library
+        assert (found := library.law_function(node.name)) is not None
+        prefix, base = found
+        assert (distribution := library.distribution(base, len(node.args) - 1)) is not None
+        skip = int(prefix != "random." and not (prefix == "d" and distribution.value))
+        in_r_order = library.dialect == "nimble" and len(prefix) == 1 and not node.named
+        order = R_PARAMETERS.get(distribution.name) if in_r_order else None
+        given, form = match_arguments(distribution, node, skip, order)
+        values = {name: self.value(arg) for name, arg in given.items()}
+        point = self.value(node.args[0]) if skip else ONE
+
+        def evaluate(builder: Builder, x: Value, *parts: Value) -> Value:
+            arguments = canonical(builder, distribution, form, dict(zip(values, parts, strict=True)))
+            return law_function(Law(builder, distribution, arguments), prefix, x)
+
+        if distribution.scalar and not any(p.shape for p in distribution.parameters.values()):
+            each: Callable[[Builder, list[Expr]], Expr] = lambda b, args: elements(evaluate(b, *args))  # noqa: E731
+            result = self.builder.elementwise([point, *values.values()], each, prefix == "random.")
+        else:
+            result = evaluate(self.builder, point, *values.values())
+        if is_known(result) and (undefined := np.isnan(elements(result).array)).any():
+            raise self.invalid(node, row_of_element(result, int(np.argmax(undefined))))
+        return result
+
+
+def canonical(
+    builder: Builder, distribution: Distribution, form: Formula | None, given: dict[str, Value]
+) -> dict[str, Value]:
+    """A distribution's own parameters, each of its declared rank, from the arguments as given."""
+    values = dict(given)
+    derived = written_out(form) if form else {}
+    derived = {name: written_out(f) for name, f in distribution.defaults.items() if name not in given} | derived
+    for name, formula in derived.items():
+        values[name] = formulas.lower(builder, formula, given)
+    arguments = {}
+    for name, domain in distribution.parameters.items():
+        value = values[name] if domain.shape == "*" else builder.with_rank(values[name], len(domain.shape))
+        if domain.shape != "*" and isinstance(value, Array) and value.rank != len(domain.shape):
+            wanted = ("a single number", "a vector", "a matrix")[len(domain.shape)]
+            raise Misuse(f"needs {wanted} for its {name}, not {shape_text(value.dims[0])}")
+        arguments[name] = value
+    return arguments

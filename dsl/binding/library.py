@@ -1,0 +1,202 @@
+"""The functions and distributions that a model may name, in its dialect."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from bmodel.dsl.lowering import shapes
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.stdlib import functions
+from bmodel.stdlib.distribution import Distribution
+from bmodel.stdlib.distributions import DISTRIBUTIONS
+from bmodel.stdlib.distributions.continuous_extra import SHIFTED_SNEDECOR
+from bmodel.stdlib.distributions.discrete import OPENBUGS_HYPERGEOMETRIC
+from bmodel.stdlib.symbolic import F, Formula, names_of
+
+Dialect = Literal["jags", "openbugs", "nimble"]
+
+ROUTINE_FUNCTIONS = ("inverse", "logdet", "chol", "mexp", "eigenvalues", "sort", "order", "rank")
+# Functions whose first argument is a stochastic node, and their number of arguments.
+NODE_FUNCTIONS = {
+    **dict.fromkeys(("replicate.post", "replicate.prior", "post.p.value", "prior.p.value"), 1),
+    **dict.fromkeys(("cumulative", "density", "deviance"), 2),
+}
+INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues")
+PREFIXES = ("logdensity.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
+# In NIMBLE the d, p and q functions take R's parameters.
+R_PARAMETERS = {
+    "dnorm": ("mean", "sd"),
+    "dlnorm": ("meanlog", "sdlog"),
+    "dlogis": ("location", "scale"),
+    "ddexp": ("location", "scale"),
+    "dweib": ("shape", "scale"),
+    "dbin": ("size", "prob"),
+    "dnegbin": ("size", "prob"),
+}
+
+
+@dataclass(frozen=True)
+class Function:
+    """A name's meaning in an expression: a formula, or a built-in of `kind`."""
+
+    least: int
+    most: int
+    formula: Formula | None = None
+    kind: Literal["formula", "array", "node", "law"] = "formula"
+    name: str = ""
+
+
+def formula_function(formula: Formula) -> Function:
+    arity = len(names_of(formula))
+    return Function(arity, arity, formula)
+
+
+@dataclass(frozen=True)
+class Library:
+    """`certain` is false where the dialect is only one of several that fit the files."""
+
+    dialect: Dialect = "jags"
+    certain: bool = True
+    allows_rings: bool = False
+    own_functions: dict[str, Formula] = field(default_factory=dict)
+    own_distributions: dict[str, Distribution] = field(default_factory=dict)
+    fallback: Callable[[], "Library"] | None = None  # the standard library's .bmodel files
+
+    def function(self, name: str, arity: int = 0) -> Function | None:
+        if name in self.own_functions:
+            return formula_function(self.own_functions[name])
+        name = functions.ALIASES.get(name, name)
+        if formula := self._variant(name, arity) or functions.ELEMENTWISE.get(name):
+            return formula_function(formula)
+        if name in functions.COMPOSITE:
+            arity = len(names_of(functions.COMPOSITE[name]))
+            return Function(arity, arity, kind="array", name=name)
+        if name in shapes.PUBLIC:
+            return Function(*shapes.PUBLIC[name][1:], kind="array", name=name)
+        if name in ROUTINE_FUNCTIONS:
+            return Function(1, 1, kind="array", name=name)
+        if name in NODE_FUNCTIONS:
+            return Function(NODE_FUNCTIONS[name], NODE_FUNCTIONS[name], kind="node", name=name)
+        if self.law_function(name):
+            return Function(0, 10**6, kind="law", name=name)
+        return None
+
+    def _variant(self, name: str, arity: int) -> Formula | None:
+        if name == "interp.lin":
+            return EXTRAPOLATING if self.dialect == "openbugs" else LEVELLING
+        if name == "round" and self.dialect == "nimble":
+            return functions.NIMBLE_ROUND
+        return functions.RANK_OF_ELEMENT if (name, arity) == ("rank", 2) else None
+
+    def law_function(self, name: str) -> tuple[str, str] | None:
+        """Split a name such as pnorm or logdensity.norm into its prefix and its distribution."""
+        for prefix in PREFIXES:
+            rest = name.removeprefix(prefix)
+            for base in (f"d{rest}", rest) if len(prefix) > 1 else (f"d{rest}",):
+                if rest != name and self.distribution(base):
+                    return prefix, base
+        return None
+
+    def distribution(self, name: str, arity: int = 0) -> Distribution | None:
+        if name in self.own_distributions:
+            return self.own_distributions[name]
+        if (name, arity) == ("df", 4):
+            return SHIFTED_SNEDECOR
+        if (name, self.dialect) == ("dhyper", "openbugs"):
+            return OPENBUGS_HYPERGEOMETRIC
+        if (name, self.dialect) == ("car.normal", "nimble"):
+            name = "dcar_normal"
+        if name in DISTRIBUTIONS or not self.fallback:
+            return DISTRIBUTIONS.get(name)
+        return self.fallback().own_distributions.get(name)
+
+    def function_names(self) -> Iterator[str]:
+        named = (*functions.ELEMENTWISE, *functions.COMPOSITE, *functions.ALIASES, *shapes.PUBLIC)
+        yield from (name for name in named if name[0].isalpha() and name not in INNER_NAMES)
+        yield from (*ROUTINE_FUNCTIONS, *NODE_FUNCTIONS, "interp.lin", *self.own_functions)
+
+    def distribution_names(self) -> list[str]:
+        shipped = self.fallback().own_distributions if self.fallback else {}
+        return [*DISTRIBUTIONS, *shipped, *self.own_distributions]
+
+    def with_dialect(self, dialect: Dialect, certain: bool, allows_rings: bool) -> "Library":
+        return replace(self, dialect=dialect, certain=certain, allows_rings=allows_rings)
+
+    def function_for(self, call: tree.Call) -> Function:
+        found = self.function(call.name, len(call.args))
+        if found is None:
+            raise unknown("function", call, list(self.function_names()))
+        count = len(call.args) + len(call.named)
+        if call.named and found.kind != "law" and not (found.formula and fits(found.formula, call)):
+            raise ModelError(f"{call.name} has no argument named {call.named[0][0]}", call.span)
+        if not found.least <= count <= found.most:
+            wanted = f"{'at least ' * (found.most > found.least)}{plural(found.least, 'argument')}"
+            raise ModelError(f"{call.name} takes {wanted}, but has {count} here", call.span)
+        return found
+
+    def distribution_for(self, call: tree.Call) -> Distribution:
+        if found := self.distribution(call.name, len(call.args)):
+            return found
+        if self.function(call.name):
+            message = f"{call.name} is a function, not a distribution. Use <- in place of ~"
+            raise ModelError(message, call.span)
+        raise unknown("distribution", call, self.distribution_names())
+
+
+EXTRAPOLATING: Formula = lambda x, xs, ys: F.interpolate(x, 1, xs, ys)  # noqa: E731
+LEVELLING: Formula = lambda x, xs, ys: F.interpolate(x, 0, xs, ys)  # noqa: E731
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def fits(formula: Formula, call: tree.Call) -> bool:
+    return sorted(name for name, _ in call.named) == sorted(names_of(formula)[len(call.args) :])
+
+
+def unknown(kind: str, call: tree.Call, known: list[str]) -> ModelError:
+    if call.name in functions.UNSUPPORTED:
+        return ModelError(f"{call.name} is not supported by bmodel", call.span)
+    suggestion = did_you_mean(call.name, known) or did_you_mean(f"d{call.name}", [*known, ""])
+    return ModelError(f"there is no {kind} {call.name}.{suggestion}", call.span)
+
+
+def signature(distribution: Distribution) -> str:
+    return f"{distribution.name}({', '.join(distribution.parameters)})"
+
+
+def match_arguments(
+    distribution: Distribution,
+    call: tree.Call,
+    skip: int = 0,
+    order: tuple[str, ...] | None = None,
+) -> tuple[dict[str, tree.Expression], Formula | None]:
+    """Name the call's arguments after the first `skip`. Also return the form that they fit."""
+    args, named = call.args[skip:], dict(call.named)
+    if distribution.variadic and args:
+        whole = args[0]
+        for more in args[1:]:
+            whole = tree.Call(distribution.variadic, (whole, more), call.span)
+        args = (whole,)
+    own = tuple(distribution.parameters)
+    for form in (None, *distribution.forms):
+        names = own if form is None else names_of(form)
+        if order and set(order) != set(names):
+            continue
+        free = [name for name in order or names if name not in named]
+        given = dict(zip(free, args, strict=False)) | named
+        missing = set(names) - set(given) - set(distribution.defaults)
+        if len(given) == len(args) + len(call.named) and set(given) <= set(names) and not missing:
+            return given, form
+    forms = [f"{distribution.name}({', '.join(names_of(form))})" for form in distribution.forms]
+    hint = f"Named arguments also allow {', '.join(forms)}." if forms else ""
+    if named:
+        message = f"{signature(distribution)} cannot take these arguments"
+        options = {*own, *(name for form in distribution.forms for name in names_of(form))}
+        if strangers := [name for name in named if name not in options]:
+            message = f"{call.name} has no parameter {strangers[0]}.{did_you_mean(strangers[0], options)}"
+        raise ModelError(message, call.span, hint=hint)
+    wanted = plural(len(own), "parameter")
+    raise ModelError(f"{signature(distribution)} takes {wanted}, but has {len(args)} here", call.span)

@@ -1,0 +1,1 @@
+"""The plate-level graph: expressions over rows, steps, terms, and their plain evaluation."""

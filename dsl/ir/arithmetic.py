@@ -1,0 +1,58 @@
+"""What each operation of an expression means, in NumPy."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.stdlib.primitives import PRIMITIVES
+
+LONGEST_SERIES = 10**6
+MAGNITUDE = np.int64(2**63 - 1)
+
+
+def multiply(*factors: Floats) -> Floats:
+    result: Floats = reduce(np.multiply, factors)
+    if np.isnan(result).any():
+        result = np.where(reduce(np.logical_or, (factor == 0 for factor in factors)), 0, result)
+    return result
+
+
+def ordinal(bits: Ints) -> Ints:
+    """Map a double's bits to an integer in the doubles' order, and back."""
+    return bits ^ ((bits >> 63) & MAGNITUDE)
+
+
+def solve(holds: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+    """The least double in low..high at which a monotone condition holds, or else `high`."""
+    below, above = ordinal(low.view(np.int64)) - 1, ordinal(high.view(np.int64))
+    for _ in range(64):
+        middle = (below | above) - ((below ^ above) >> 1)  # the mean, rounded up
+        found = holds(ordinal(middle).view(np.float64)) != 0
+        below, above = np.where(found | (middle == above), below, middle), np.where(found, middle, above)
+    return ordinal(above).view(np.float64)
+
+
+def log_series(term: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+    """The log of the sum of exp(term(k)) for k = low, low + 1, ..., high."""
+    feasible = high - low < LONGEST_SERIES
+    result = np.where(feasible, -np.inf, np.nan)
+    for step in range(int(np.max(high - low, where=feasible, initial=-1)) + 1):
+        result = np.where(low + step <= high, np.logaddexp(result, term(low + step)), result)
+    return result
+
+
+STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "add": lambda *terms: reduce(np.add, terms),
+    "mul": multiply,
+    "solve": solve,
+    "log_series": log_series,
+}
+
+
+def compute(op: str, args: list[Any]) -> Floats:
+    with np.errstate(all="ignore"):
+        function = STRUCTURAL.get(op) or PRIMITIVES[op].evaluate
+        return np.asarray(function(*args), dtype=np.float64)

@@ -1,0 +1,95 @@
+"""The plain evaluator: steps and terms in NumPy, with no rewrites. It is the tests' oracle."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import evaluate
+from bmodel.dsl.ir.flow import Flow, restricted
+from bmodel.dsl.ir.graph import Term
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, groups, wide
+from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
+from bmodel.stdlib.native.abi import C_FUNCTION
+from bmodel.stdlib.native.compiled import address_of
+
+REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def run_step(step: Step, values: Floats) -> None:
+    if isinstance(step, Call):
+        function = C_FUNCTION(address_of(step.routine.forward))
+        jobs, _ = step.jobs()
+        for offset in range(0, jobs.nbytes, jobs.strides[0]):
+            function(values.ctypes.data, jobs.ctypes.data + offset, 0)
+        return
+    results = [evaluate(piece.value, values) for piece in step.pieces]
+    if step.combine:
+        values[step.cells] = IDENTITY[step.combine]
+    for piece, result in zip(step.pieces, results, strict=True):
+        if step.combine:
+            with np.errstate(all="ignore"):
+                REDUCERS[step.combine].at(values, piece.cells, wide(result, len(piece)))
+        else:
+            values[piece.cells] = result
+
+
+def by_stage(step: Step, stages: Ints) -> dict[int, Step]:
+    if isinstance(step, Call):
+        return {int(stages[step.outputs[r[0]]]): step.take(r) for r in groups(stages[step.outputs])}
+    parts: dict[int, Step] = {}
+    for piece in (part for whole in step.pieces for part in whole.split(stages[whole.cells])):
+        earlier = parts.get(stage := int(stages[piece.cells[0]]))
+        pieces = earlier.pieces if isinstance(earlier, Assign) else ()
+        parts[stage] = Assign((*pieces, piece), step.combine)
+    return parts
+
+
+def sequence(flow: Flow[Step]) -> list[Step]:
+    """The steps in running order, with each recursion cut into its rounds."""
+    ordered = []
+    for group in flow.groups:
+        if group.links is None:
+            ordered += group.units
+        else:
+            stages = group.stages(flow.size)
+            parts = [part for step in group.units for part in by_stage(step, stages).items()]
+            ordered += [step for stage, step in sorted(parts, key=lambda p: p[0]) if stage >= 0]
+    return ordered
+
+
+def run(steps: Iterable[Step], values: Floats) -> Floats:
+    """Run the steps on the values, in place."""
+    for step in sequence(Flow(steps, len(values))):
+        run_step(step, values)
+    return values
+
+
+def term_values(term: Term, values: Floats) -> Floats:
+    """Each row's contribution to the log density. Anything undefined counts as impossible."""
+    result = evaluate(term.value, values)
+    result = np.where(result > 0, 0, -np.inf) if term.hard else result
+    return wide(np.where(np.isnan(result), -np.inf, result), len(term))
+
+
+def log_density(terms: Iterable[Term], values: Floats) -> float:
+    with np.errstate(all="ignore"):
+        result = float(sum(term_values(term, values).sum() for term in terms))
+    return -np.inf if np.isnan(result) else result
+
+
+def settle(memory: Memory, steps: Iterable[Step]) -> list[Step]:
+    """Compute the rows of the steps that depend on known cells only. Return the other rows."""
+    flow = Flow(steps, memory.size)
+    open_cells = ~memory.known & (flow.owner < 0)
+    for step in flow.units:
+        if isinstance(step, Call) and step.routine.random:
+            open_cells[step.cells] = True
+    for group in flow.groups:
+        if group.links:
+            open_cells |= group.stages(memory.size) < 0
+    varying = flow.below(open_cells)
+    if constant := restricted(flow.units, ~varying):
+        run(constant, memory.values)
+        memory.known[~varying & (flow.owner >= 0)] = True
+    return restricted(flow.ordered(), varying)

@@ -1,0 +1,304 @@
+"""Expressions over the rows of a plate.
+
+A leaf holds one entry for each row, or a single entry that serves all rows:
+
+- `data`: numbers
+- `load`: addresses in memory
+- `pick`: a base address, to which each of its triples (index, stride, extent) adds
+  stride * (index - 1). The value is NaN unless every index is a whole number in 1..extent.
+
+`add` and `mul` take any number of arguments, and a product with a zero factor is zero whatever
+the others are. `solve` and `log_series` bind a `hole`. All else is a primitive of the library.
+Expressions are immutable, and equal if their `key` is.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bmodel.dsl.ir.arithmetic import compute
+from bmodel.dsl.ir.rows import Floats, Ints, ints
+
+NOTHING: NDArray[Any] = np.zeros(0)
+BINDERS = ("solve", "log_series")
+Result = TypeVar("Result")
+
+
+class Expr:
+    __slots__ = ("args", "array", "key", "op", "uniform", "weight")
+
+    def __init__(self, op: str, args: tuple["Expr", ...] = (), array: NDArray[Any] = NOTHING):
+        if len(array) > 1 and array[0] == array[-1] and (array == array[0]).all():
+            array = array[:1].copy()
+        self.op, self.args, self.array = op, args, np.ascontiguousarray(array)
+        digest = hashlib.sha1(op.encode(), usedforsecurity=False)
+        digest.update(self.array.data)
+        self.uniform: bool = len(array) <= 1
+        self.weight: int = 1  # the size written out in full
+        for arg in args:
+            digest.update(arg.key)
+            self.uniform &= arg.uniform
+            self.weight += arg.weight
+        self.key = digest.digest()
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.key == other.key
+
+    def __repr__(self) -> str:
+        entries = ",".join(f"{x:.6g}" for x in self.array[:3]) + ".." * (len(self.array) > 3)
+        if self.op == "data":
+            return entries if self.uniform else f"[{entries}]"
+        inside = ", ".join(map(repr, self.args))
+        return f"@{entries}" if self.op == "load" else f"{self.op}{entries}({inside})"
+
+    def __add__(self, other: "Operand") -> "Expr":
+        return apply("add", self, other)
+
+    def __mul__(self, other: "Operand") -> "Expr":
+        return apply("mul", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "Expr":
+        return self * -1
+
+    def __sub__(self, other: "Operand") -> "Expr":
+        return self + -lift(other)
+
+    def __rsub__(self, other: "Operand") -> "Expr":
+        return -self + other
+
+    def __truediv__(self, other: "Operand") -> "Expr":
+        return self * lift(other) ** -1
+
+    def __pow__(self, other: "Operand") -> "Expr":
+        return apply("pow", self, other)
+
+    @property
+    def known(self) -> bool:
+        return self.op == "data"
+
+    @property
+    def number(self) -> float | None:
+        """The value, if it is known and the same in every row."""
+        return float(self.array[0]) if self.op == "data" and len(self.array) == 1 else None
+
+
+Operand = Expr | float
+
+
+def data(values: object) -> Expr:
+    return Expr("data", array=np.atleast_1d(np.asarray(values, dtype=np.float64)))
+
+
+def load(addresses: object) -> Expr:
+    return Expr("load", array=np.atleast_1d(ints(addresses)))
+
+
+def hole(name: str) -> Expr:
+    return Expr("hole", array=np.array([int.from_bytes(name.encode()[:7], "little")]))
+
+
+def lift(operand: Operand) -> Expr:
+    return operand if isinstance(operand, Expr) else data(operand)
+
+
+ZERO, ONE = data(0), data(1)
+
+
+def pick(base: Ints, triples: Iterable[Expr]) -> Expr:
+    """Build a `pick`, folding each index that is known and inside its extent into the base."""
+    parts, remaining = list(triples), []
+    for index, stride, extent in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        at = index.array
+        if index.known and ((at >= 1) & (at <= extent.array) & (at == np.floor(at))).all():
+            base = base + ints((at - 1) * stride.array)
+        else:
+            remaining += [index, stride, extent]
+    return Expr("pick", tuple(remaining), base) if remaining else load(base)
+
+
+def apply(op: str, *operands: Operand) -> Expr:
+    """Build an operation, computing at once whatever is known."""
+    args = tuple(map(lift, operands))
+    if op in ("add", "mul"):
+        return combine(op, args)
+    if op in BINDERS:
+        bound = Expr(op, args)
+        holes = {node for node in postorder(bound) if node.op == "hole"}
+        holes -= {node.args[1] for node in postorder(bound) if node.op in BINDERS}
+        return bound if holes or addressed(bound) else data(evaluate(bound, NOTHING))
+    if all(arg.known for arg in args):
+        return data(compute(op, [arg.array for arg in args]))
+    if op == "ifelse" and args[0].known and len(taken := np.unique(args[0].array != 0)) == 1:
+        return args[1] if taken[0] else args[2]
+    if op == "pow" and args[1].number in (0, 1):
+        return args[0] if args[1].number else ONE
+    if op == "abs" and args[0].op == "mul" and args[0].args[0].number == -1:
+        return apply("abs", combine("mul", args[0].args[1:]))
+    return Expr(op, args)
+
+
+def combine(op: str, operands: Iterable[Expr]) -> Expr:
+    """A flat sum or product, with its one known argument first."""
+    flat = [part for arg in operands for part in (arg.args if arg.op == op else (arg,))]
+    identity = ZERO if op == "add" else ONE
+    known, args = [arg for arg in flat if arg.known], [arg for arg in flat if not arg.known]
+    if len(known) > 1:
+        known = [data(compute(op, [arg.array for arg in known]))]
+    if known and op == "mul" and known[0].number == 0:
+        return ZERO
+    if known and known[0].number != identity.number:
+        args.insert(0, known[0])
+    return Expr(op, tuple(args)) if len(args) > 1 else args[0] if args else identity
+
+
+def total(terms: Iterable[Expr]) -> Expr:
+    return combine("add", terms)
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    return combine("mul", factors)
+
+
+def factors(expr: Expr) -> tuple[Expr, ...]:
+    return expr.args if expr.op == "mul" else (expr,)
+
+
+def coefficient(expr: Expr) -> tuple[Expr, Expr]:
+    """Split into a known factor and the rest."""
+    first, *rest = factors(expr)
+    return (first, product(rest)) if first.known else (ONE, expr)
+
+
+def summands(expr: Expr) -> list[Expr]:
+    """The terms of a sum, with known factors multiplied into the brackets."""
+    if expr.op == "add":
+        return [part for arg in expr.args for part in summands(arg)]
+    if expr.op == "mul" and len(expr.args) == 2 and expr.args[0].known and expr.args[1].op == "add":
+        return [expr.args[0] * part for part in summands(expr.args[1])]
+    return [expr]
+
+
+def postorder(*roots: Expr) -> list[Expr]:
+    """Each distinct subexpression once, after its arguments."""
+    done: dict[bytes, Expr] = {}
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, expanded = stack.pop()
+        if node.key not in done:
+            if expanded or not node.args:
+                done[node.key] = node
+            else:
+                stack.append((node, True))
+                stack += [(arg, False) for arg in reversed(node.args)]
+    return list(done.values())
+
+
+def fold(expr: Expr, visit: Callable[[Expr, list[Result]], Result]) -> Result:
+    """Compute a result for each subexpression from those of its arguments."""
+    results: dict[bytes, Result] = {}
+    for node in postorder(expr):
+        results[node.key] = visit(node, [results[arg.key] for arg in node.args])
+    return results[expr.key]
+
+
+def with_args(node: Expr, args: list[Expr]) -> Expr:
+    if all(new.key == old.key for new, old in zip(args, node.args, strict=True)):
+        return node
+    return pick(node.array, args) if node.op == "pick" else apply(node.op, *args)
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply the rule to each subexpression, from the leaves up."""
+    return fold(expr, lambda node, args: rule(with_args(node, args)))
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    return fold(expr, lambda node, args: replacements.get(node) or with_args(node, args))
+
+
+def take(expr: Expr, rows: Ints) -> Expr:
+    """The expression over these rows of its plate."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.uniform:
+            return node
+        array = node.array[rows] if len(node.array) > 1 else node.array
+        if node.op == "pick":
+            return pick(array, args)
+        return apply(node.op, *args) if args else Expr(node.op, array=array)
+
+    return expr if expr.uniform else fold(expr, visit)
+
+
+def addressed(*roots: Expr) -> list[Expr]:
+    """The leaves that read memory."""
+    return [node for node in postorder(*roots) if node.op in ("load", "pick")]
+
+
+def loads(*roots: Expr) -> list[Expr]:
+    return [node for node in postorder(*roots) if node.op == "load"]
+
+
+def columns(*roots: Expr) -> list[NDArray[Any]]:
+    """The arrays in which the rows differ."""
+    return [node.array for node in postorder(*roots) if len(node.array) > 1]
+
+
+def candidates(leaf: Expr) -> Ints:
+    """All the addresses that a leaf may read, as a matrix with one row or one for each row."""
+    addresses = leaf.array[:, None]
+    for stride, extent in zip(leaf.args[1::3], leaf.args[2::3], strict=True):
+        steps = np.minimum(np.arange(extent.array.max()), extent.array[:, None] - 1)
+        addresses = addresses[:, :, None] + ints(steps * stride.array[:, None])[:, None, :]
+        addresses = addresses.reshape(len(addresses), -1)
+    return addresses
+
+
+def locate(leaf: Expr, args: list[Floats]) -> tuple[Ints, NDArray[np.bool_]]:
+    """The addresses that a leaf reads, given its arguments' values, and which are valid."""
+    offset, valid = np.zeros(1), np.ones(1, dtype=bool)
+    for index, stride, extent in zip(args[::3], args[1::3], args[2::3], strict=True):
+        valid = valid & (index >= 1) & (index <= extent) & (index == np.floor(index))
+        offset = offset + (index - 1) * stride
+    return leaf.array + ints(np.where(valid, offset, 0)), valid
+
+
+def evaluate(expr: Expr, memory: Floats, holes: Mapping[Expr, Floats] | None = None) -> Floats:
+    """Compute the expression with NumPy. The result may have one entry that serves all rows."""
+    results: dict[bytes, Floats] = {}
+
+    def value(node: Expr) -> Floats:
+        if node.key not in results:
+            results[node.key] = fresh(node)
+        return results[node.key]
+
+    def fresh(node: Expr) -> Floats:
+        if node.op == "data":
+            return node.array
+        if node.op == "load":
+            return memory[node.array]
+        if node.op == "hole":
+            return (holes or {})[node]
+        if node.op in BINDERS:
+            body, variable, low, high = node.args
+
+            def at(x: Floats) -> Floats:
+                return evaluate(body, memory, {**(holes or {}), variable: x})
+
+            return compute(node.op, [at, value(low), value(high)])
+        args = [value(arg) for arg in node.args]
+        if node.op == "pick":
+            addresses, valid = locate(node, args)
+            return np.where(valid, memory[addresses], np.nan)
+        return compute(node.op, args)
+
+    with np.errstate(all="ignore"):
+        return value(expr)

@@ -1,0 +1,190 @@
+"""The model as a graph of plates."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import Expr, take
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, mask_of
+from bmodel.dsl.ir.steps import Edges, Piece, Step
+from bmodel.dsl.ir.values import Value, edges_into, take_value
+from bmodel.grammar import tree
+from bmodel.grammar.source import Span
+from bmodel.stdlib.distribution import Distribution, Geometry, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The rows of a statement: the value of each loop counter in each."""
+
+    count: int = 1
+    counters: dict[str, Floats] = field(default_factory=dict)
+
+    def take(self, rows: Ints) -> "Frame":
+        return Frame(len(rows), {name: values[rows] for name, values in self.counters.items()})
+
+    def when(self, row: int) -> str:
+        values = ", ".join(f"{name} = {values[row]:g}" for name, values in self.counters.items())
+        return values and f"when {values}"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """Rows of a `~` relation that have one shape, and are all observed or all not.
+
+    `table` holds each row's outcome cells. `given` is the arguments as written, by name, and
+    `arguments` the distribution's own parameters. Bounds are `normalised` for truncation, and not
+    for censoring. A node in a `ring` is one of several flat priors that bound each other.
+    """
+
+    relation: tree.Stochastic
+    distribution: Distribution
+    frame: Frame
+    table: Ints
+    shape: tuple[int, ...]
+    arguments: dict[str, Value]
+    given: dict[str, tuple[Value, tree.Expression]]
+    lower: Expr
+    upper: Expr
+    normalised: bool
+    observed: bool
+    fractional: bool = False
+    ring: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.relation.target.name
+
+    @property
+    def span(self) -> Span:
+        return self.relation.span
+
+    @property
+    def first(self) -> Ints:
+        return self.table[:, 0]
+
+    @property
+    def cells(self) -> Ints:
+        return self.table.ravel()
+
+    @property
+    def heads(self) -> Ints:
+        return np.repeat(self.first, self.table.shape[1])
+
+    @property
+    def bounded(self) -> bool:
+        return self.lower.number != -np.inf or self.upper.number != np.inf
+
+    @cached_property
+    def edges(self) -> list[Edges]:
+        parents = (*self.arguments.values(), self.lower, self.upper)
+        return [edge for value in parents for edge in edges_into(value, self.first)]
+
+    def take(self, rows: Ints) -> "Node":
+        if len(rows) == self.frame.count:
+            return self
+        return replace(
+            self,
+            frame=self.frame.take(rows),
+            table=self.table[rows],
+            arguments={name: take_value(value, rows) for name, value in self.arguments.items()},
+            given={name: (take_value(v, rows), text) for name, (v, text) in self.given.items()},
+            lower=take(self.lower, rows),
+            upper=take(self.upper, rows),
+        )
+
+    def where(self, keep: Mask) -> list["Node"]:
+        return [self.take(np.flatnonzero(keep))] if keep.any() else []
+
+
+@dataclass(frozen=True, eq=False)
+class Term(Piece):
+    """Rows of the joint log density. `cells` names the row of `node` that each came from.
+
+    The value of a hard term is a condition: the density is zero where it fails.
+    """
+
+    node: Node
+    kind: Literal["density", "parameter", "support", "geometry"] = "density"
+    rule: Rule | None = None
+
+    @property
+    def hard(self) -> bool:
+        return self.kind != "density"
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """A plate of quantities to sample. Each row of `table` is one number, vector or matrix.
+
+    `lower` and `upper` bound each row whatever the other unknowns are.
+    """
+
+    node: Node
+    table: Ints
+    lower: Floats
+    upper: Floats
+    discrete: bool = False
+    geometry: Geometry = "free"
+
+    @property
+    def cells(self) -> Ints:
+        return self.table.ravel()
+
+    @property
+    def first(self) -> Ints:
+        return self.table[:, 0]
+
+    @property
+    def scalar(self) -> bool:
+        return self.table.shape[1] == 1
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def where(self, keep: Mask) -> list["Unknown"]:
+        if keep.all() or not keep.any():
+            return [self] * bool(keep.any())
+        return [replace(self, table=self.table[keep], lower=self.lower[keep], upper=self.upper[keep])]
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """Steps that bring back the cells that a rewrite removed, from the unknowns that it left.
+
+    `entry` goes the other way, and gives any unknowns that it added their values.
+    """
+
+    steps: tuple[Step, ...]
+    removed: tuple[Unknown, ...]
+    how: str
+    entry: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A joint density over `unknowns`: the sum of `terms`, once `steps` have run.
+
+    Rewrites only add to a memory, so a graph and those made from it share one.
+    """
+
+    memory: Memory
+    steps: tuple[Step, ...]
+    terms: tuple[Term, ...]
+    unknowns: tuple[Unknown, ...]
+    nodes: tuple[Node, ...]
+    recoveries: tuple[Recovery, ...] = ()
+
+    @cached_property
+    def state(self) -> Ints:
+        return joined(unknown.cells for unknown in self.unknowns)
+
+    def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
+        stays = ~self.mask(cells)
+        return tuple(part for each in self.unknowns for part in each.where(stays[each.first]))
+
+    def mask(self, *cells: Ints) -> Mask:
+        return mask_of(self.memory.size, *cells)

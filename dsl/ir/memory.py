@@ -1,0 +1,99 @@
+"""One flat array for all values, in which each variable has a block of addresses."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import Expr, data, load
+from bmodel.dsl.ir.rows import Floats, Ints, Mask
+from bmodel.grammar.errors import ModelError
+
+# The first cells: the random stream, a constant zero, and the sum that a kernel returns.
+NOUGHT, RESULT, RESERVED = 1, 2, 3
+MOST_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named array, stored column by column."""
+
+    name: str
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def cells(self) -> Ints:
+        return np.arange(self.start, self.start + self.size).reshape(self.shape, order="F")
+
+    def element(self, address: int) -> str:
+        if not self.shape:
+            return self.name
+        place = np.unravel_index(address - self.start, self.shape, order="F")
+        return f"{self.name}[{','.join(str(i + 1) for i in place)}]"
+
+
+class Memory:
+    """The variables, and the values of those cells that are `known` before sampling."""
+
+    def __init__(self) -> None:
+        self.size = RESERVED
+        self.variables: dict[str, Variable] = {}
+        self._values: Floats = np.full(1024, np.nan)
+        self._known: Mask = np.zeros(1024, dtype=bool)
+        self._values[NOUGHT], self._known[NOUGHT] = 0, True
+
+    @property
+    def values(self) -> Floats:
+        return self._values[: self.size]
+
+    @property
+    def known(self) -> Mask:
+        return self._known[: self.size]
+
+    def copy(self) -> "Memory":
+        other = Memory()
+        other.size, other.variables = self.size, dict(self.variables)
+        other._values, other._known = self.values.copy(), self.known.copy()
+        return other
+
+    def reserve(self, count: int) -> int:
+        """Add cells, and return the address of the first."""
+        start, self.size = self.size, self.size + int(count)
+        if self.size > MOST_CELLS:
+            raise ModelError(f"the model needs more than the limit of {MOST_CELLS:,} values")
+        if self.size > len(self._values):
+            spare = self.size + self.size // 2 - len(self._values)
+            self._values = np.concatenate([self._values, np.full(spare, np.nan)])
+            self._known = np.concatenate([self._known, np.zeros(spare, dtype=bool)])
+        return start
+
+    def allocate(self, count: int) -> Ints:
+        return np.arange(self.reserve(count), self.size)
+
+    def declare(self, name: str, shape: tuple[int, ...]) -> Variable:
+        self.variables[name] = Variable(name, self.reserve(prod(shape)), shape)
+        return self.variables[name]
+
+    def fix(self, cells: Ints, values: Floats | float) -> None:
+        self._values[cells] = values
+        self._known[cells] = True
+
+    def read(self, addresses: Ints) -> Expr:
+        """The cells as an expression: data if all are known."""
+        return data(self._values[addresses]) if self._known[addresses].all() else load(addresses)
+
+    def variable_at(self, address: int) -> Variable | None:
+        ordered = list(self.variables.values())
+        place = bisect_right(ordered, address, key=lambda variable: variable.start) - 1
+        inside = place >= 0 and address < ordered[place].start + ordered[place].size
+        return ordered[place] if inside else None
+
+    def name(self, address: int) -> str:
+        variable = self.variable_at(address)
+        return variable.element(address) if variable else "an intermediate value"

@@ -1,0 +1,99 @@
+"""Index arithmetic on tables of rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+def ints(values: object) -> Ints:
+    return np.asarray(values, dtype=np.int64)
+
+
+def joined(parts: Iterable[Ints]) -> Ints:
+    return np.concatenate([ints([]), *(part.ravel() for part in parts)])
+
+
+def starts_of(sizes: Ints) -> Ints:
+    """Where each of some consecutive runs begins."""
+    return np.cumsum(sizes) - sizes
+
+
+def spread(sizes: Ints) -> tuple[Ints, Ints]:
+    """Give each row `sizes` sub-rows. Return each sub-row's row, and its place within that row."""
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    return rows, np.arange(len(rows)) - starts_of(sizes)[rows]
+
+
+def runs(starts: Ints, sizes: Ints) -> Ints:
+    """Concatenate the ranges start, ..., start + size - 1."""
+    rows, places = spread(sizes)
+    return starts[rows] + places
+
+
+def number(values: NDArray[np.generic]) -> tuple[Ints, int]:
+    """Replace each value by its rank among the distinct values, and count those."""
+    if values.dtype.kind in "ib" and len(values):
+        offsets = ints(values) - int(values.min())
+        if offsets.max() < 8 * len(values):  # no sort needed
+            seen = np.zeros(offsets.max() + 1, dtype=bool)
+            seen[offsets] = True
+            ranks = np.cumsum(seen) - 1
+            return ranks[offsets], int(ranks[-1]) + 1
+    distinct, codes = np.unique(values, return_inverse=True)
+    return codes, len(distinct)
+
+
+def label_rows(columns: Iterable[NDArray[np.generic]], count: int, limit: float = np.inf) -> Ints:
+    """Number the rows so that equal rows, and no others, get equal numbers, in sorted order.
+
+    With more than `limit` distinct rows, give up and number them all apart.
+    """
+    labels, distinct = np.zeros(count, dtype=np.int64), 1
+    for column in columns:
+        if len(column) > 1 and distinct < count:
+            codes, size = number(column)
+            labels, distinct = number(labels * size + codes) if distinct > 1 else (codes, size)
+            if distinct > limit:
+                return np.arange(count)
+    return labels
+
+
+def firsts(labels: Ints) -> Ints:
+    """The first row with each label."""
+    first = np.zeros(labels.max(initial=-1) + 1, dtype=np.int64)
+    first[labels[::-1]] = np.arange(len(labels))[::-1]
+    return first
+
+
+def groups(labels: Ints) -> list[Ints]:
+    """The rows with each label that occurs."""
+    if not len(labels):
+        return []
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def matches(left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """All pairs (i, j) with left[i] == right[j], in the order of i."""
+    order = np.argsort(right, kind="stable")
+    ordered = right[order]
+    low, high = np.searchsorted(ordered, left), np.searchsorted(ordered, left, side="right")
+    rows, places = spread(high - low)
+    return rows, order[low[rows] + places]
+
+
+def mask_of(size: int, *cells: Ints) -> Mask:
+    mask = np.zeros(size, dtype=bool)
+    for part in cells:
+        mask[part] = True
+    return mask
+
+
+def wide(column: NDArray[np.generic], count: int) -> NDArray:  # type: ignore[type-arg]
+    """A column with one entry for each row, whether or not it was stored as a single entry."""
+    return column if len(column) == count else np.broadcast_to(column, (count, *column.shape[1:]))

@@ -1,0 +1,165 @@
+"""Deterministic computations over plates."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
+from bmodel.dsl.ir.rows import Ints, Mask, groups, ints, joined, runs, spread, wide
+from bmodel.stdlib.routine import Routine
+
+Combine = Literal["", "add", "mul", "min", "max"]
+IDENTITY = {"add": 0.0, "mul": 1.0, "min": np.inf, "max": -np.inf}
+
+Edges = tuple[Ints, Ints]
+"""A matrix of source addresses with one row or one for each target, and the targets."""
+
+
+class Wired(Protocol):
+    """Something that writes `cells`. Those written together share a head, where edges point."""
+
+    @property
+    def cells(self) -> Ints: ...
+    @property
+    def heads(self) -> Ints: ...
+    @property
+    def edges(self) -> list[Edges]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """An expression, and the cell that each of its rows belongs to."""
+
+    cells: Ints
+    value: Expr
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, cells=self.cells[rows], value=take(self.value, rows))
+
+    def where(self, keep: Mask) -> list[Self]:
+        """The rows that are kept, as no piece or one."""
+        return [self] if keep.all() else [self.take(np.flatnonzero(keep))] if keep.any() else []
+
+    def split(self, labels: Ints) -> list[Self]:
+        parts = groups(wide(labels, len(self)))
+        return [self] if len(parts) == 1 else [self.take(rows) for rows in parts]
+
+    def to(self, value: Expr) -> Self:
+        return self if value == self.value else replace(self, value=value)
+
+    @cached_property
+    def edges(self) -> list[Edges]:
+        return [(candidates(leaf), self.cells) for leaf in addressed(self.value)]
+
+    def reads(self, marked: Mask) -> Mask:
+        """Which rows read a marked cell."""
+        rows = np.zeros(len(self), dtype=bool)
+        for sources, _ in self.edges:
+            rows |= marked[sources].any(axis=1)
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Assign:
+    """Store each row's value in its cell. With `combine`, a cell reduces all its rows.
+
+    A `barrier` is the language's `cut`: what lies below it does not inform what lies above.
+    """
+
+    pieces: tuple[Piece, ...]
+    combine: Combine = ""
+    barrier: bool = False
+
+    @cached_property
+    def cells(self) -> Ints:
+        cells = joined(piece.cells for piece in self.pieces)
+        return distinct(cells) if self.combine else cells
+
+    @property
+    def heads(self) -> Ints:
+        return self.cells
+
+    @property
+    def edges(self) -> list[Edges]:
+        return [edges for piece in self.pieces for edges in piece.edges]
+
+    def only(self, wanted: Mask) -> list["Step"]:
+        return self.mapped(lambda piece: piece.where(wanted[piece.cells]))
+
+    def mapped(self, change: Callable[[Piece], Iterable[Piece]]) -> list["Step"]:
+        pieces = tuple(new for piece in self.pieces for new in change(piece))
+        return [self] if pieces == self.pieces else [replace(self, pieces=pieces)] if pieces else []
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Run a routine once for each row, on a run of input cells and into a run of output cells."""
+
+    routine: Routine
+    inputs: Ints
+    input_sizes: Ints
+    outputs: Ints
+    output_sizes: Ints
+    sizes: Ints
+    structure: Any = None
+
+    @cached_property
+    def cells(self) -> Ints:
+        return runs(self.outputs, self.output_sizes)
+
+    @cached_property
+    def heads(self) -> Ints:
+        return np.repeat(self.outputs, self.output_sizes)
+
+    @cached_property
+    def edges(self) -> list[Edges]:
+        rows, places = spread(self.input_sizes)
+        return [((self.inputs[rows] + places)[:, None], self.outputs[rows])] if len(rows) else []
+
+    def take(self, rows: Ints) -> "Call":
+        parts = (self.inputs, self.input_sizes, self.outputs, self.output_sizes, self.sizes)
+        inputs, input_sizes, outputs, output_sizes, sizes = (part[rows] for part in parts)
+        return Call(self.routine, inputs, input_sizes, outputs, output_sizes, sizes, self.structure)
+
+    def only(self, wanted: Mask) -> list["Step"]:
+        rows = np.flatnonzero(np.isin(self.outputs, self.heads[wanted[self.cells]]))
+        return [self] if len(rows) == len(self.outputs) else [self.take(rows)] if len(rows) else []
+
+    def mapped(self, change: Callable[[Piece], Iterable[Piece]]) -> list["Step"]:
+        return [self]
+
+    def jobs(self, slopes: Ints | None = None, stages: Ints | None = None) -> tuple[Ints, Ints]:
+        """The `Cells` of each native call, and the row at which it begins.
+
+        `slopes` maps a cell to the cell of its slope. No call spans two `stages`.
+        """
+        first, sizes = np.arange(len(self.outputs)), self.sizes
+        if self.routine.elementwise:
+            joins = (np.diff(self.outputs) == 1) & (np.diff(self.inputs) == self.input_sizes[1:])
+            if stages is not None:
+                joins &= np.diff(stages) == 0
+            first = np.flatnonzero(np.append(True, ~joins))
+            sizes = np.diff(first, append=len(self.outputs))
+        inputs, outputs = self.inputs[first], self.outputs[first]
+        shadows = (inputs, outputs) if slopes is None else (slopes[inputs], slopes[outputs])
+        pointer = np.full(len(first), 0 if self.structure is None else self.structure.ctypes.data)
+        return np.column_stack([inputs, outputs, *shadows, sizes, pointer]), first
+
+
+Step = Assign | Call
+
+
+def assign(cells: object, value: Expr, combine: Combine = "") -> Assign:
+    return Assign((Piece(np.atleast_1d(ints(cells)), value),), combine)
+
+
+def distinct(cells: Ints) -> Ints:
+    """`np.unique`, without the sort where the cells are in order already."""
+    gaps = np.diff(cells)
+    return cells[np.append(True, gaps > 0)] if len(cells) and (gaps >= 0).all() else np.unique(cells)

@@ -1,0 +1,85 @@
+"""Walks over element-level graphs. They are sequential by nature, so they run as native code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmodel.dsl.ir import rows
+from bmodel.stdlib.native.abi import Function, Ints, Reals, unpack
+from bmodel.stdlib.native.compiled import task
+
+
+class Walk(NamedTuple):
+    """Vertex i's neighbours are neighbours[starts[i]:starts[i + 1]]."""
+
+    starts: Ints
+    neighbours: Ints
+    result: Reals
+    waiting: Reals
+    queue: Reals
+
+
+def relax(memory: Reals, job: Ints, count: int) -> float:
+    """Visit each vertex once no more than its `waiting` parents have been, counting the steps."""
+    walk = unpack(Walk, memory, job)
+    queued = 0
+    for i in range(count):
+        walk.result[i] = 0
+        if walk.waiting[i] == 0:
+            walk.queue[queued], queued = i, queued + 1
+    done = 0
+    while done < queued:
+        i, done = int(walk.queue[done]), done + 1
+        for place in range(walk.starts[i], walk.starts[i + 1]):
+            j = walk.neighbours[place]
+            walk.waiting[j] -= 1
+            if walk.waiting[j] == 0:
+                walk.result[j] = walk.result[i] + 1
+                walk.queue[queued], queued = j, queued + 1
+    for i in range(count):
+        if walk.waiting[i] > 0:
+            walk.result[i] = -1
+    return 0.0
+
+
+def paint(memory: Reals, job: Ints, count: int) -> float:
+    walk = unpack(Walk, memory, job)
+    taken_for = walk.queue
+    for i in range(count):
+        taken_for[i] = -1
+    for i in range(count):
+        for place in range(walk.starts[i], walk.starts[i + 1]):
+            if walk.neighbours[place] < i:
+                taken_for[int(walk.result[walk.neighbours[place]])] = i
+        colour = 0
+        while taken_for[colour] == i:
+            colour += 1
+        walk.result[i] = colour
+    return 0.0
+
+
+def run(function: Function, waiting: rows.Ints, sources: rows.Ints, targets: rows.Ints) -> rows.Ints:
+    count = len(waiting)
+    memory = np.concatenate([np.zeros(count), waiting, np.zeros(count)])
+    starts = np.append(0, np.cumsum(np.bincount(sources, minlength=count)))
+    neighbours = targets[np.argsort(sources, kind="stable")]
+    fields = {"result": 0, "waiting": count, "queue": 2 * count}
+    task(function, Walk, starts=starts, neighbours=neighbours, **fields)(memory, count)
+    return rows.ints(memory[:count])
+
+
+def levels(count: int, sources: rows.Ints, targets: rows.Ints) -> rows.Ints:
+    """The longest path to each vertex, or -1 where a cycle leads to it."""
+    return run(relax, np.bincount(targets, minlength=count), sources, targets)
+
+
+def reach(marked: rows.Mask, sources: rows.Ints, targets: rows.Ints) -> rows.Mask:
+    return run(relax, rows.ints(~marked), sources, targets) >= 0
+
+
+def colours(count: int, first: rows.Ints, second: rows.Ints) -> rows.Ints:
+    """Colour the vertices greedily, so that the ends of each edge differ."""
+    if not len(first):
+        return np.zeros(count, dtype=np.int64)
+    later, earlier = np.maximum(first, second), np.minimum(first, second)
+    return run(paint, np.zeros(count, dtype=np.int64), later, earlier)

@@ -1,0 +1,1 @@
+"""Array operations, functions and distributions, reduced to scalar steps over plates."""

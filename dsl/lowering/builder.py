@@ -1,0 +1,311 @@
+"""Operations on values. What cannot be an expression becomes a step."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.ir.evaluator import run_step
+from bmodel.dsl.ir.expr import Expr, apply, columns, data, load, pick, take
+from bmodel.dsl.ir.memory import MOST_CELLS, Memory
+from bmodel.dsl.ir.rows import Ints, Mask, firsts, ints, label_rows, runs, spread, starts_of, wide
+from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step, assign
+from bmodel.dsl.ir.values import Array, Value
+from bmodel.stdlib.routine import Routine
+
+FIRST = np.zeros(1, dtype=np.int64)
+
+
+class Misuse(Exception):
+    """Values that an operation cannot take. The caller knows where in the text they are."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.message, self.row = message, row
+
+
+def shape_text(dims: Sequence[int] | Ints) -> str:
+    sizes = [str(size) for size in dims if size != 1]
+    if len(sizes) == 1:
+        return f"a vector of length {sizes[0]}"
+    return f"a {' x '.join(sizes)} array" if sizes else "a single number"
+
+
+@dataclass
+class Aligned:
+    """Values over the `count` distinct combinations that their rows hold."""
+
+    values: list[Value]
+    count: int
+    rows: Ints
+    choice: tuple[Expr, ...] = ()
+
+    def array(self, expr: Expr, dims: Ints) -> Array:
+        return Array(expr, dims, self.rows, self.choice)
+
+    def row_of(self, stored: int) -> int:
+        return int(np.argmax(self.rows == stored))
+
+    def dims(self, place: int) -> Ints:
+        value = self.values[place]
+        return value.dims if isinstance(value, Array) else np.ones((self.count, 0), dtype=np.int64)
+
+
+class Builder:
+    """Builds values over `count` rows, in a memory, and collects the steps that they need."""
+
+    def __init__(self, memory: Memory, count: int = 1, steps: list[Step] | None = None) -> None:
+        self.memory, self.count = memory, count
+        self.steps: list[Step] = [] if steps is None else steps
+        self.results: dict[Any, Value] = {}
+
+    def over(self, count: int) -> "Builder":
+        other = copy(self)
+        other.count = count
+        return other
+
+    def emit(self, step: Step) -> Expr:
+        """Add a step, or run it now if all that it reads is known. Return its cells."""
+        random = isinstance(step, Call) and step.routine.random
+        if not random and all(self.memory.known[sources].all() for sources, _ in step.edges):
+            run_step(step, self.memory.values)
+            self.memory.known[step.cells] = True
+        else:
+            self.steps.append(step)
+        return self.memory.read(step.cells)
+
+    def write(self, cells: Ints, expr: Expr) -> None:
+        if expr.known:
+            self.memory.fix(cells, expr.array)
+        elif len(cells):
+            self.emit(assign(cells, expr))
+
+    def store(self, expr: Expr, count: int) -> int:
+        """Put the rows side by side in memory, and return the first one's address."""
+        addresses = expr.array
+        if expr.op == "load" and len(addresses) == count and (np.diff(addresses) == 1).all():
+            return int(addresses[0])
+        cells = self.memory.allocate(count)
+        self.write(cells, expr)
+        return self.memory.size - count
+
+    def gather(self, expr: Expr, targets: Ints, count: int, combine: Combine = "add") -> Expr:
+        """Reduce the expression's rows into `count` cells."""
+        return self.gather_all([Piece(targets, expr)], count, combine)
+
+    def gather_all(self, pieces: list[Piece], count: int, combine: Combine = "add") -> Expr:
+        cells = self.memory.allocate(count)
+        step = Assign(tuple(Piece(cells[p.cells], p.value) for p in pieces if len(p)), combine)
+        self.memory.fix(np.setdiff1d(cells, step.cells, assume_unique=True), IDENTITY[combine])
+        if step.pieces:
+            self.emit(step)
+        return self.memory.read(cells)
+
+    def align(self, values: Sequence[Value], distinct: bool = False) -> Aligned:
+        """Bring values to common stored rows. With `distinct`, no two rows share one."""
+        varying = [value for value in values if not is_shared(value)]
+        lead = varying[0] if varying else None
+        if isinstance(lead, Array) and lead.choice and not distinct:
+            if all(same_choice(value, lead) for value in varying):
+                each = np.arange(len(lead.dims))
+                table = [at_stored(value, each * (not is_shared(value))) for value in values]
+                return Aligned(table, len(each), lead.rows, lead.choice)
+        values = [self.resolve(value) for value in values]
+        keys = [key for v in values for key in (columns(v) if isinstance(v, Expr) else [v.rows])]
+        if distinct:
+            rows = np.arange(self.count)
+        else:
+            rows = label_rows(keys, self.count) if any(len(key) > 1 for key in keys) else FIRST
+        first = firsts(rows)
+        dense = [
+            take(v, first) if isinstance(v, Expr) else v.stored(wide(v.rows, self.count)[first])
+            for v in values
+        ]
+        return Aligned(dense, len(first), rows)
+
+    def resolve(self, value: Value) -> Value:
+        """Move an array's random choice into its elements."""
+        if isinstance(value, Expr) or not value.choice:
+            return value
+        which = wide(value.rows, self.count)
+        rows, places = spread(value.sizes[which])
+        base = self.store(value.expr, value.count) + value.starts[which][rows] + places
+        triples = [take(part, rows) for part in element_choice(value)]
+        return Array(pick(base, triples), value.dims[which], np.arange(self.count))
+
+    def scalar(self, expr: Expr, aligned: Aligned) -> Expr:
+        """Go from one number for each stored row to one for each row."""
+        if aligned.choice and not expr.uniform:
+            return pick(self.store(expr, aligned.count) + aligned.rows, aligned.choice)
+        return take(expr, aligned.rows)
+
+    def simplest(self, value: Value) -> Value:
+        """An array with one element in every row is a number."""
+        if isinstance(value, Expr) or (value.sizes != 1).any():
+            return value
+        return self.scalar(value.expr, Aligned([], len(value.dims), value.rows, value.choice))
+
+    def with_rank(self, value: Value, rank: int) -> Value:
+        """Add or drop axes of length 1. The result has a higher rank if that is not enough."""
+        if isinstance(value, Expr):
+            if not rank:
+                return value
+            aligned = self.align([value])
+            assert isinstance(element := aligned.values[0], Expr)
+            return aligned.array(element, np.ones((aligned.count, rank), dtype=np.int64))
+        if not rank:
+            return self.simplest(value)
+        value = value.squeezed() if value.rank > rank else value
+        padding = np.ones((len(value.dims), max(rank - value.rank, 0)), dtype=np.int64)
+        return replace(value, dims=np.hstack([value.dims, padding]))
+
+    def array(self, value: Value, rank: int = 1) -> Array:
+        """The value as an array of at least this rank."""
+        result = value if isinstance(value, Array) and value.rank >= rank else self.with_rank(value, rank)
+        assert isinstance(result, Array)
+        return result
+
+    def expand(self, value: Value) -> tuple[Ints, Expr]:
+        """List every element of every row: its row, and the elements as one expression."""
+        if isinstance(value, Expr):
+            return np.arange(self.count), value
+        assert isinstance(dense := self.align([value], distinct=True).values[0], Array)
+        return spread(dense.sizes)[0], dense.expr
+
+    def elementwise(
+        self,
+        values: Sequence[Value],
+        operate: Callable[["Builder", list[Expr]], Expr],
+        distinct: bool = False,
+    ) -> Value:
+        if all(isinstance(value, Expr) for value in values):
+            return operate(self, [value for value in values if isinstance(value, Expr)])
+        aligned = self.align(values, distinct)
+        dims = common_dims(aligned)
+        rows, places = spread(dims.prod(axis=1))
+        elements = []
+        for value in aligned.values:
+            if isinstance(value, Expr):
+                elements.append(take(value, rows))
+            elif value.count == len(rows):
+                elements.append(value.expr)
+            else:
+                elements.append(take(value.expr, value.starts[rows] + places % value.sizes[rows]))
+        try:
+            return aligned.array(operate(self.over(len(rows)), elements), dims)
+        except Misuse as misuse:
+            raise Misuse(misuse.message, aligned.row_of(rows[misuse.row])) from None
+
+    def apply(self, op: str, *values: Value) -> Value:
+        return self.elementwise(values, lambda _, args: apply(op, *args))
+
+    def reduce(self, combine: Combine, value: Value) -> Expr:
+        if isinstance(value := self.simplest(value), Expr):
+            return value
+        reduced = self.gather(value.expr, spread(value.sizes)[0], len(value.dims), combine)
+        return self.scalar(reduced, Aligned([], len(value.dims), value.rows, value.choice))
+
+    def sequence(self, first: Expr, last: Expr) -> Array:
+        """first, first + 1, ..., last, from known ends."""
+        aligned = self.align([first, last])
+        low, high = (wide(v.array, aligned.count) for v in aligned.values if isinstance(v, Expr))
+        sizes = np.maximum(high - low + 1, 0)
+        if not sizes.sum() <= MOST_CELLS:
+            raise Misuse(f"this range is longer than the limit of {MOST_CELLS:,} values")
+        rows, places = spread(ints(sizes))
+        return aligned.array(data(low[rows] + places), ints(sizes)[:, None])
+
+    def run(self, routine: Routine, values: Sequence[Value]) -> Value:
+        if routine.elementwise:
+            return self.elementwise(values, lambda inner, args: inner._vary(routine, args), True)
+        shapes = routine.arguments
+        ranked = [self.with_rank(v, len(shape)) for v, shape in zip(values, shapes, strict=True)]
+        aligned = self.align(ranked, distinct=routine.random)
+        size = next(aligned.dims(k)[:, 0] for k, shape in enumerate(shapes) if shape)
+        for place, shape in enumerate(shapes):
+            dims = aligned.dims(place)
+            wrong = (dims != size[:, None]).any(axis=1) | (dims.shape[1] != len(shape))
+            if wrong.any():
+                wanted = ("a number", "vectors of equal length", "a square matrix")[len(shape)]
+                stored = int(np.argmax(wrong))
+                raise Misuse(f"needs {wanted}, not {shape_text(dims[stored])}", aligned.row_of(stored))
+        dims = np.repeat(size[:, None], len(routine.result), axis=1)
+        result = self._call(routine, aligned, size, dims.prod(axis=1))
+        return aligned.array(result, dims) if routine.result else self.scalar(result, aligned)
+
+    def _call(self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints) -> Expr:
+        only = aligned.values[0] if aligned.values else None
+        if routine.bulk and isinstance(only, Array) and only.expr.known and aligned.count == 1:
+            return data(routine.bulk(wide(only.expr.array, only.count).reshape(only.dims[0])))
+        widths = [aligned.dims(place).prod(axis=1) for place in range(len(aligned.values))]
+        input_sizes = sum(widths, np.zeros(aligned.count, dtype=np.int64))
+        inputs = self.memory.reserve(input_sizes.sum()) + starts_of(input_sizes)
+        at = inputs
+        for value, width in zip(aligned.values, widths, strict=True):
+            self.write(runs(at, width), value.expr if isinstance(value, Array) else value)
+            at = at + width
+        output_sizes = lengths + routine.work(size)
+        outputs = self.memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
+        self.emit(Call(routine, inputs, input_sizes, outputs, output_sizes, size))
+        return self.memory.read(runs(outputs, lengths))
+
+    def _vary(self, routine: Routine, args: list[Expr]) -> Expr:
+        ones = np.ones(self.count, dtype=np.int64)
+        aligned = Aligned(list(args[: len(routine.arguments)]), self.count, np.arange(self.count))
+        return self._call(routine, aligned, ones, ones)
+
+    def barrier(self, expr: Expr) -> Expr:
+        if expr.known:
+            return expr
+        cells = self.memory.allocate(self.count)
+        self.steps.append(replace(assign(cells, expr), barrier=True))
+        return load(cells)
+
+
+def is_shared(value: Value) -> bool:
+    return value.uniform if isinstance(value, Expr) else len(value.dims) == 1 and not value.choice
+
+
+def same_choice(value: Value, lead: Array) -> bool:
+    return (
+        isinstance(value, Array)
+        and value.choice == lead.choice
+        and len(value.dims) == len(lead.dims)
+        and np.array_equal(value.rows, lead.rows)
+    )
+
+
+def at_stored(value: Value, which: Ints) -> Value:
+    return value if isinstance(value, Expr) else value.stored(which)
+
+
+def element_choice(array: Array) -> list[Expr]:
+    """The array's choice, with strides that count elements instead of stored arrays."""
+    triples = list(array.choice)
+    triples[1::3] = [stride * data(array.sizes[array.rows]) for stride in triples[1::3]]
+    return triples
+
+
+def without_ones(dims: Ints, rank: int) -> Ints:
+    """Move each row's axes of length 1 to the end, and pad with more."""
+    padded = np.hstack([dims, np.ones((len(dims), rank - dims.shape[1]), dtype=np.int64)])
+    return np.take_along_axis(padded, np.argsort(padded == 1, axis=1, kind="stable"), axis=1)
+
+
+def differing(first: Ints, second: Ints) -> Mask:
+    rank = max(first.shape[1], second.shape[1])
+    return np.asarray((without_ones(first, rank) != without_ones(second, rank)).any(axis=1))
+
+
+def common_dims(aligned: Aligned) -> Ints:
+    """The shape of an elementwise result. Only a single number is recycled."""
+    arrays = sorted((v for v in aligned.values if isinstance(v, Array)), key=lambda v: -v.count)
+    for other in arrays[1:]:
+        wrong = differing(arrays[0].dims, other.dims) & (other.sizes != 1)
+        if wrong.any():
+            stored = int(np.argmax(wrong))
+            shapes = " with ".join(shape_text(array.dims[stored]) for array in (arrays[0], other))
+            raise Misuse(f"cannot combine {shapes}", aligned.row_of(stored))
+    return arrays[0].dims

@@ -1,0 +1,105 @@
+"""A node's terms, its unknowns, and the steps that draw it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, load
+from bmodel.dsl.ir.graph import Node, Term, Unknown
+from bmodel.dsl.ir.rows import firsts, groups, ints, spread
+from bmodel.dsl.ir.values import Array, Value
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose, within
+from bmodel.stdlib.distribution import POSITIVE, Rule
+
+SIGNED = ("mean", "prec_param", "scale_param")
+
+
+def law_of(builder: Builder, node: Node) -> Law:
+    return Law(builder.over(node.frame.count), node.distribution, node.arguments)
+
+
+def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
+    """Rows of one shape, from all their elements in turn."""
+    return Array(elements, np.tile(ints(shape), (count, 1)), np.arange(count)) if shape else elements
+
+
+def outcome_of(builder: Builder, node: Node) -> Value:
+    return shaped(node.frame.count, node.shape, builder.memory.read(node.cells))
+
+
+def conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
+    for name, (value, _) in node.given.items():
+        if name not in (*node.arguments, *SIGNED) and isinstance(value, Expr):  # such as sd = s
+            for holds, rule in within(law.builder, name, value, POSITIVE):
+                yield Condition(holds, rule, "parameter")
+    yield from law.on_parameters()
+    if node.fractional:
+        counts = replace(node.distribution.support, whole=False, text="zero or more")
+        law = replace(law, distribution=replace(node.distribution, support=counts))
+    yield from law.on_outcome(x)
+    if node.lower != NO_LOWER:
+        rule = Rule(lambda: 1, "{x} to be at least its lower bound, {lower}")
+        yield Condition(law.builder.apply("le", node.lower, x), rule, "support")
+    if node.upper != NO_UPPER:
+        rule = Rule(lambda: 1, "{x} to be at most its upper bound, {upper}")
+        yield Condition(law.builder.apply("le", x, node.upper), rule, "support")
+
+
+def hard_term(builder: Builder, node: Node, condition: Condition) -> Iterator[Term]:
+    holds, cells = condition.holds, node.first
+    if isinstance(holds, Array) and holds.choice:
+        holds = builder.reduce("min", holds)
+    if isinstance(holds, Array):  # rows that share an array need one check
+        cells, holds = cells[firsts(holds.rows)[spread(holds.sizes)[0]]], holds.expr
+    if len(cells) and holds != ONE:
+        yield Term(cells, holds, node, condition.kind, condition.rule)
+
+
+def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]:
+    """The node's conditions, then its log density. `x` stands in for its own outcome."""
+    law = law_of(builder, node)
+    x = outcome_of(builder, node) if x is None else x
+    terms = [t for each in conditions(law, node, x) for t in hard_term(law.builder, node, each)]
+    if node.ring:
+        return [term for term in terms if term.kind != "parameter"]
+    parts = law.log_density(x)
+    if node.bounded and node.normalised:
+        mass = law.log_mass(node.lower, node.upper)
+        parts.append(-mass)
+        rule = Rule(lambda: 1, "some probability between {lower} and {upper}")
+        possible = Condition(apply("lt", -np.inf, mass), rule, "parameter")
+        terms[:0] = hard_term(law.builder, node, possible) if mass.known else ()
+    for part in parts:
+        rows, elements = law.builder.expand(part)
+        if len(rows) and elements != ZERO:
+            terms.append(Term(node.first[rows], elements, node))
+    return terms
+
+
+def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
+    """The node's cells that are not known, as plates of equal width."""
+    declared, missing = node.distribution, ~builder.memory.known[node.table]
+    if declared.geometry == "free" and not missing.all():
+        tables = [node.table[missing][:, None]]
+    else:
+        widths = missing.sum(axis=1)
+        tables = [node.table[r][missing[r]].reshape(len(r), -1) for r in groups(widths) if widths[r[0]]]
+    support = declared.support
+    return [
+        Unknown(node, table, np.full(len(table), support.lower), np.full(len(table), support.upper), support.whole, declared.geometry)
+        for table in tables
+        if table.size
+    ]
+
+
+def draw_of(builder: Builder, node: Node, lower: Expr | None = None, upper: Expr | None = None) -> Expr:
+    """Random values for the node's cells: NaN where its parameters are invalid."""
+    law = law_of(builder, node)
+    drawn = law.draw(node.lower if lower is None else lower, node.upper if upper is None else upper)
+    for condition in conditions(law, node, shaped(node.frame.count, node.shape, load(node.cells))):
+        if condition.kind == "parameter":
+            valid = law.builder.reduce("min", condition.holds)
+            drawn = law.builder.elementwise([valid, drawn], lambda _, a: choose(a[0], a[1], np.nan))
+    return law.builder.expand(drawn)[1]

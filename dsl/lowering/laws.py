@@ -1,0 +1,182 @@
+"""A distribution with its arguments: conditions, density, CDF, quantile and draws."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf, log
+from typing import Literal
+
+import numpy as np
+import sympy
+
+from bmodel.dsl.ir.expr import ZERO, Expr, Operand, apply, data, hole
+from bmodel.dsl.ir.values import Value
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.formulas import lower, operate, scalar_formula
+from bmodel.stdlib.distribution import Distribution, Domain, Rule
+from bmodel.stdlib.symbolic import Formula, written_out
+from bmodel.stdlib.tails import log_difference
+
+NO_LOWER, NO_UPPER = data(-inf), data(inf)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Something that must hold, element by element. `rule` says it in words."""
+
+    holds: Value
+    rule: Rule
+    kind: Literal["parameter", "support", "geometry"]
+
+
+def choose(condition: Expr, yes: Operand, no: Operand) -> Expr:
+    return apply("ifelse", condition, yes, no)
+
+
+def within(builder: Builder, name: str, value: Value, domain: Domain) -> Iterator[tuple[Value, Rule]]:
+    rule = Rule(lambda: 1, f"{{{name}}} to be {domain.text}")
+    if domain.lower > -inf:
+        yield builder.apply("lt" if domain.above else "le", data(domain.lower), value), rule
+    if domain.upper < inf:
+        yield builder.apply("le", value, data(domain.upper)), rule
+    if domain.whole:
+        yield builder.apply("eq", builder.apply("floor", value), value), rule
+
+
+@dataclass(frozen=True)
+class Law:
+    builder: Builder
+    distribution: Distribution
+    arguments: dict[str, Value]
+
+    def value(self, formula: Formula, **more: Value) -> Value:
+        return lower(self.builder, written_out(formula), self.arguments | more)
+
+    def number(self, formula: Formula, **more: Value) -> Expr:
+        assert isinstance(result := self.builder.simplest(self.value(formula, **more)), Expr)
+        return result
+
+    def ends(self) -> tuple[Expr, Expr]:
+        """The least and the greatest outcome."""
+        declared = self.distribution
+        return (
+            self.number(declared.lower) if declared.lower else data(declared.support.lower),
+            self.number(declared.upper) if declared.upper else data(declared.support.upper),
+        )
+
+    def on_parameters(self) -> Iterator[Condition]:
+        for name, domain in self.distribution.parameters.items():
+            for holds, rule in within(self.builder, name, self.arguments[name], domain):
+                yield Condition(holds, rule, "parameter")
+        for rule in self.distribution.requires:
+            yield Condition(self.value(rule.holds), rule, "parameter")
+
+    def on_outcome(self, x: Value) -> Iterator[Condition]:
+        declared = self.distribution
+        for holds, rule in within(self.builder, "x", x, declared.support):
+            yield Condition(holds, rule, "support")
+        low, high = self.ends()
+        if declared.lower:
+            rule = Rule(declared.lower, "{x} to be at least {limit}")
+            yield Condition(self.builder.apply("le", low, x), rule, "support")
+        if declared.upper:
+            rule = Rule(declared.upper, "{x} to be at most {limit}")
+            yield Condition(self.builder.apply("le", x, high), rule, "support")
+        for rule in declared.outcome_rules:
+            kind: Literal["support", "geometry"] = "support" if declared.geometry == "free" else "geometry"
+            yield Condition(self.value(rule.holds, x=x), rule, kind)
+
+    def log_density(self, x: Value) -> list[Value]:
+        """Values whose elements add up to the log density, where all the conditions hold."""
+        terms = sympy.Add.make_args(sympy.sympify(written_out(self.distribution.log_density)))
+        totals = [term for term in terms if type(term).__name__ == "total"]
+        rest = sympy.Add(*(term for term in terms if term not in totals))
+        parts = [rest, *(term.args[0] for term in totals)]
+        return [lower(self.builder, part, self.arguments | {"x": x}) for part in parts]
+
+    def guarded_log_density(self, x: Value) -> Expr:
+        """The log density anywhere: -inf outside the support, NaN for invalid parameters."""
+        result = sum((self.builder.reduce("add", part) for part in self.log_density(x)), ZERO)
+        for condition in self.on_outcome(x):
+            result = choose(self.builder.reduce("min", condition.holds), result, -inf)
+        return self.if_valid(result)
+
+    def if_valid(self, result: Expr) -> Expr:
+        for condition in self.on_parameters():
+            result = choose(self.builder.reduce("min", condition.holds), result, np.nan)
+        return result
+
+    def log_tail(self, x: Expr, side: Literal["cdf", "sf"]) -> Expr:
+        """log P(X <= x), or log P(X > x)."""
+        declared, (low, high) = self.distribution, self.ends()
+        x = apply("floor", x) if declared.support.whole else x
+        own, other = (declared.log_cdf, declared.log_sf)[:: 1 if side == "cdf" else -1]
+        if own:
+            inside = self.number(own, x=x)
+        elif other:
+            inside = apply("log1mexp", self.number(other, x=x))
+        elif side == "cdf" or high.number != inf:
+            ends = (low, apply("min", x, high)) if side == "cdf" else (apply("max", x + 1, low), high)
+            inside = apply("log_series", self.number(declared.log_density, x=hole("k")), hole("k"), *ends)
+        else:
+            inside = apply("log1mexp", apply("min", self.log_tail(x, "cdf"), 0))
+        before, after = (-inf, 0) if side == "cdf" else (0, -inf)
+        if x.known or high.number != inf:
+            inside = choose(apply("le", high, x), after, inside)
+        if x.known or low.number != -inf:
+            inside = choose(apply("lt" if declared.support.whole else "le", x, low), before, inside)
+        return inside
+
+    def just_below(self, lower: Expr) -> Expr:
+        """The point whose CDF is the probability of falling short of an inclusive bound."""
+        return -apply("floor", -lower) - 1 if self.distribution.support.whole else lower
+
+    def log_mass(self, lower: Expr, upper: Expr) -> Expr:
+        """log P(lower <= X <= upper)"""
+        if lower == NO_LOWER:
+            return ZERO if upper == NO_UPPER else self.log_tail(upper, "cdf")
+        start = self.just_below(lower)
+        above = self.log_tail(start, "sf")
+        if upper == NO_UPPER:
+            return above
+        below = self.log_tail(upper, "cdf")
+        from_right = scalar_formula(log_difference, above, self.log_tail(upper, "sf"))
+        from_left = scalar_formula(log_difference, below, self.log_tail(start, "cdf"))
+        result = choose(apply("lt", above, log(0.5)), from_right, from_left)
+        if upper.known:
+            result = choose(apply("eq", upper, inf), above, result)
+        return choose(apply("eq", lower, -inf), below, result) if lower.known else result
+
+    def quantile(self, log_p: Expr, log_q: Expr) -> Expr:
+        """The least x whose CDF reaches p, where q is 1 - p."""
+        if self.distribution.quantile:
+            return self.number(self.distribution.quantile, log_p=log_p, log_q=log_q)
+        x = hole("x")
+        # A count's CDF may meet p exactly, and rounding must not then pass over that count.
+        slack = 1e-13 * self.distribution.support.whole
+        short = choose(
+            apply("lt", log_p, log_q),
+            apply("lt", self.log_tail(x, "cdf"), log_p - slack),
+            apply("lt", log_q + slack, self.log_tail(x, "sf")),
+        )
+        return apply("solve", apply("eq", short, 0), x, *self.ends())
+
+    def draw(self, lower: Expr = NO_LOWER, upper: Expr = NO_UPPER) -> Value:
+        """A random outcome between inclusive bounds."""
+        bounded = lower != NO_LOWER or upper != NO_UPPER
+        if self.distribution.draw and not bounded:
+            return self.value(self.distribution.draw)
+        assert isinstance(u := operate(self.builder, "random_uniform", ZERO), Expr)
+        mass = self.log_mass(lower, upper)
+        log_p, log_q = apply("log", u) + mass, apply("log1p", -u) + mass
+        if lower != NO_LOWER:
+            log_p = apply("logsumexp", log_p, self.log_tail(self.just_below(lower), "cdf"))
+        if upper != NO_UPPER:
+            log_q = apply("logsumexp", log_q, self.log_tail(upper, "sf"))
+        x = self.quantile(apply("min", log_p, 0), apply("min", log_q, 0))
+        return apply("min", apply("max", x, lower), upper) if bounded else x
+
+
+def can_draw(distribution: Distribution, bounded: bool) -> bool:
+    """Whether `Law.draw` works. Inverting a CDF numerically needs parameters that are numbers."""
+    invertible = distribution.has_cdf and not any(p.shape for p in distribution.parameters.values())
+    return invertible or (bool(distribution.draw) and not bounded)

@@ -1,0 +1,78 @@
+"""Integrating out unknowns whose full conditional has a closed form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log, pi
+
+
+from bmodel.dsl.analysis.families import Conjugate
+from bmodel.dsl.analysis.gaussian import Quadratic
+from bmodel.dsl.ir.expr import Expr, data
+from bmodel.dsl.ir.flow import restricted
+from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
+from bmodel.dsl.ir.steps import Assign, Piece, Step
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.factorisation import System
+from bmodel.dsl.rewrites.folding import merged
+
+
+def system_of(quadratic: Quadratic) -> System:
+    precision, shift = ([part for piece in pieces for part in merged(piece, by_cell=True)] for pieces in (quadratic.precision, quadratic.shift))
+    return System(len(quadratic.cells), precision, shift)
+
+
+def gaussian_solution(graph: Graph, quadratic: Quadratic, system: System, random: bool) -> tuple[list[Step], Assign, list[Piece]]:
+    """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
+    builder = Builder(graph.memory, steps=list(quadratic.steps))
+    values, logdets = system.solved(builder, random)
+    return builder.steps, Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)), logdets
+
+
+def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """These steps, and the graph's own for all other cells."""
+    return (*steps, *restricted(graph.steps, ~graph.mask(*(step.cells for step in steps))))
+
+
+def gaussian_integrated(graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System) -> Graph:
+    """The integral is the density at the mean, times sqrt(det(2 pi / H)).
+
+    So the unknowns become deterministic and keep their terms, and no large squares cancel.
+    """
+    steps, mean, logdets = gaussian_solution(graph, quadratic, system, random=False)
+    node, cells = unknowns[0].node, quadratic.cells
+    terms = [Term(cells[piece.cells], -0.5 * piece.value, node) for piece in logdets]
+    terms.append(Term(cells[:1], data(len(cells) * log(2 * pi) / 2), node))
+    drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
+    how = "integrated out as a normal block, and drawn afterwards"
+    return replace(
+        graph,
+        steps=with_steps(graph, [*steps, mean]),
+        terms=(*graph.terms, *terms),
+        unknowns=graph.unknowns_but(cells),
+        recoveries=(*graph.recoveries, Recovery((*drawing, draw), tuple(unknowns), how)),
+    )
+
+
+def is_integrable(conjugate: Conjugate) -> bool:
+    """The plate must be whole and unbounded, and its elements independent given the rest."""
+    entire = len(conjugate.sites) == conjugate.statistics.count
+    return entire and not (conjugate.cut_short or conjugate.hemmed_in or conjugate.conflicts().size)
+
+
+def conjugate_integrated(graph: Graph, conjugate: Conjugate) -> Graph:
+    """For the beta and gamma families. A normal is better served by `gaussian_integrated`."""
+    found, unknown, family = conjugate.statistics, conjugate.unknown, conjugate.family
+    builder = Builder(graph.memory, steps=list(found.steps))
+    law = conjugate.law(builder)
+    arguments = {name: value for name, value in law.arguments.items() if isinstance(value, Expr)}
+    mass = Term(unknown.first, family.log_mass(**arguments), unknown.node)
+    steps = with_steps(graph, builder.steps)
+    law.builder.write(unknown.first, family.back(law.builder.reduce("add", law.draw())))
+    how = f"integrated out as a {family.title}, and drawn afterwards"
+    return replace(
+        graph,
+        steps=steps,
+        terms=(*found.others, *found.constants, mass),
+        unknowns=graph.unknowns_but(unknown.first),
+        recoveries=(*graph.recoveries, Recovery(tuple(builder.steps), (unknown,), how)),
+    )

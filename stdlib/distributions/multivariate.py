@@ -1,0 +1,248 @@
+"""Distributions of vectors and matrices.
+
+A summand `F.total(...)` of a log density stays a sum over elements in the graph, which is what
+lets conjugacy be read from it.
+"""
+
+from sympy import exp, log, pi, sqrt
+
+from bmodel.stdlib.distribution import (
+    BINARY,
+    COUNT,
+    NON_NEGATIVE,
+    ORDINAL,
+    POSITIVE,
+    REAL,
+    UNIT,
+    Distribution,
+    Rule,
+    near,
+    special_case,
+)
+from bmodel.stdlib.distributions.continuous import log_gamma_draw
+from bmodel.stdlib.distributions.discrete import SOME_WEIGHT
+from bmodel.stdlib.primitives import TINY
+from bmodel.stdlib.symbolic import F, Formula, Symbolic
+from bmodel.stdlib.tails import log_beta
+
+
+def definite(name: str, matrix: Formula) -> Rule:
+    return Rule(matrix, f"{{{name}}} to be symmetric and positive definite")
+
+
+def is_definite(matrix: Symbolic) -> Symbolic:
+    return F.eq(F.logdet(matrix), F.logdet(matrix))  # it is NaN otherwise
+
+
+def quadratic(residual: Symbolic, matrix: Symbolic) -> Symbolic:
+    return F.outer(residual, residual) * matrix
+
+
+def from_factor(cholesky: Symbolic, as_given: Symbolic) -> Symbolic:
+    product = F.matmul(F.t(cholesky), cholesky)
+    return F.ifelse(as_given, product, F.inverse(product))
+
+
+def correlated_noise(precision: Symbolic, like: Symbolic) -> Symbolic:
+    return F.matmul(F.inverse(F.chol(precision)), F.random_normal(F.along(like)))
+
+
+def wishart_constant(df: Symbolic, matrix: Symbolic) -> Symbolic:
+    d = F.nrow(matrix)
+    gammas = F.sum(F.lgamma((df + 1 - F.seq(d)) / 2))
+    return -df * d * log(2) / 2 - d * (d - 1) * log(pi) / 4 - gammas
+
+
+def wishart_draw(R: Symbolic, df: Symbolic) -> Symbolic:
+    """Bartlett's decomposition."""
+    row, column = F.row(R), F.col(R)
+    diagonal = sqrt(2 * F.random_gamma((df + 1 - F.seq(F.nrow(R))) / 2))
+    lower = F.ifelse(F.eq(row, column), F.at(diagonal, row), F.lt(column, row) * F.random_normal(row))
+    factor = F.matmul(F.inverse(F.chol(R)), lower)
+    return F.matmul(factor, F.t(factor))
+
+
+def dirichlet_draw(alpha: Symbolic) -> Symbolic:
+    logs = F.ifelse(F.lt(0, alpha), log_gamma_draw(alpha), -float("inf"))
+    return F.lt(0, alpha) * F.max(exp(logs - F.log_total(logs)), TINY)
+
+
+def scaled_wishart(x: Symbolic, scale: Symbolic, df: Symbolic) -> Symbolic:
+    d = F.length(scale)
+    n = df + d - 1
+    rate = df * F.diagonal(x) + scale**-2
+    each = n * log(2 * df) / 2 + F.lgamma((n + 1) / 2) - log(pi) / 2 - log(scale)
+    each -= (n + 1) * log(rate) / 2
+    return F.total(each) + (n - d - 1) * F.logdet(x) / 2 + wishart_constant(n, x)
+
+
+def lkj(x: Symbolic, eta: Symbolic, p: Symbolic) -> Symbolic:
+    i = F.seq(p)
+    later, shape = F.lt(1, i), eta + (p - i) / 2
+    constant = (i - 1) * log(pi) / 2 + F.lgamma(shape) - F.lgamma(shape + (i - 1) / 2)
+    return F.total(later * ((p - i + 2 * eta - 2) * log(F.diagonal(x)) - constant))
+
+
+def lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
+    """Bartlett's factor of a Wishart matrix, with its columns scaled to length 1."""
+    square = F.outer(F.seq(p), F.seq(p))
+    row, column = F.row(square), F.col(square)
+    diagonal = sqrt(2 * F.random_gamma(eta + (p - F.seq(p)) / 2))
+    upper = F.ifelse(F.eq(row, column), F.at(diagonal, row), F.lt(row, column) * F.random_normal(row))
+    return upper / F.at(sqrt(F.diagonal(F.matmul(F.t(upper), upper))), column)
+
+
+PRECISION = definite("prec", lambda prec: is_definite(prec))
+DEFINITE_OUTCOME = definite("x", lambda x: is_definite(x))
+ADDS_UP = Rule(lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x))
+
+MULTINOMIAL = Distribution(
+    "dmulti",
+    "Multinomial",
+    {"prob": NON_NEGATIVE["k"], "size": COUNT},
+    COUNT["k"],
+    lambda x, prob, size: (
+        F.total(x * log(prob) - F.lgamma(x + 1)) + F.lgamma(size + 1) - size * log(F.sum(prob))
+    ),
+    aliases=("dmultinom",),
+    requires=(SOME_WEIGHT,),
+    outcome_rules=(ADDS_UP,),
+    draw=lambda prob, size: F.random_multinomial(prob, size),
+)
+DIRICHLET = Distribution(
+    "ddirch",
+    "Dirichlet",
+    {"alpha": NON_NEGATIVE["k"]},
+    UNIT["k"],
+    lambda x, alpha: (
+        F.total(F.ifelse(F.lt(0, alpha), (alpha - 1) * log(x) - F.lgamma(alpha), log(F.eq(x, 0))))
+        + F.lgamma(F.sum(alpha))
+    ),
+    aliases=("ddirich",),
+    outcome_rules=(Rule(lambda x: near(F.sum(x), 1), "{x} to add up to 1", lambda x: F.sum(x)),),
+    geometry="simplex",
+    zero_where=lambda alpha: F.eq(alpha, 0),
+    draw=lambda alpha: dirichlet_draw(alpha),
+)
+MULTIVARIATE_NORMAL = Distribution(
+    "dmnorm",
+    "Multivariate normal",
+    {"mean": REAL["d"], "prec": REAL["dd"]},
+    REAL["d"],
+    lambda x, mean, prec: (
+        F.total(-quadratic(x - mean, prec) / 2) + F.logdet(prec) / 2 - F.length(x) * log(2 * pi) / 2
+    ),
+    requires=(PRECISION,),
+    forms=(
+        lambda mean, cov: {"prec": F.inverse(cov)},
+        lambda mean, cholesky, prec_param: {"prec": from_factor(cholesky, prec_param)},
+    ),
+    draw=lambda mean, prec: mean + correlated_noise(prec, mean),
+)
+NORMAL_BY_COVARIANCE = special_case(
+    MULTIVARIATE_NORMAL,
+    "dmnorm.vcov",
+    "Multivariate normal, by its covariance",
+    {"mean": REAL["d"], "cov": REAL["dd"]},
+    lambda cov: {"prec": F.inverse(cov)},
+    requires=(definite("cov", lambda cov: is_definite(cov)),),
+)
+MULTIVARIATE_T = Distribution(
+    "dmt",
+    "Multivariate t",
+    {"mu": REAL["d"], "prec": REAL["dd"], "df": POSITIVE},
+    REAL["d"],
+    lambda x, mu, prec, df: (
+        F.lgamma(F.length(x) / 2)
+        - log_beta(df / 2, F.length(x) / 2)
+        - F.length(x) * log(df * pi) / 2
+        + F.logdet(prec) / 2
+        - (df + F.length(x)) / 2 * F.log1p(F.sum(quadratic(x - mu, prec)) / df)
+    ),
+    aliases=("dmvt",),
+    requires=(PRECISION,),
+    forms=(
+        lambda mu, scale, df: {"prec": F.inverse(scale)},
+        lambda mu, cholesky, df, prec_param: {"prec": from_factor(cholesky, prec_param)},
+    ),
+    draw=lambda mu, prec, df: mu + correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df),
+)
+WISHART = Distribution(
+    "dwish",
+    "Wishart",
+    {"R": REAL["dd"], "df": POSITIVE},
+    REAL["dd"],
+    lambda x, R, df: (
+        F.total(-R * x / 2)
+        + df * F.logdet(R) / 2
+        + (df - F.nrow(R) - 1) * F.logdet(x) / 2
+        + wishart_constant(df, R)
+    ),
+    aliases=("dwishart",),
+    requires=(
+        definite("R", lambda R: is_definite(R)),
+        Rule(lambda R, df: F.lt(F.nrow(R) - 1, df), "{df} to be at least the number of rows"),
+    ),
+    outcome_rules=(DEFINITE_OUTCOME,),
+    geometry="definite",
+    forms=(
+        lambda S, df: {"R": F.inverse(S)},
+        lambda cholesky, df, scale_param: {"R": from_factor(cholesky, 1 - scale_param)},
+    ),
+    draw=lambda R, df: wishart_draw(R, df),
+)
+INVERSE_WISHART = Distribution(
+    "dinvwish",
+    "Inverse Wishart",
+    {"S": REAL["dd"], "df": POSITIVE},
+    REAL["dd"],
+    lambda x, S, df: (
+        F.total(-S * F.inverse(x) / 2)
+        + df * F.logdet(S) / 2
+        - (df + F.nrow(S) + 1) * F.logdet(x) / 2
+        + wishart_constant(df, S)
+    ),
+    aliases=("dinvwishart",),
+    requires=(
+        definite("S", lambda S: is_definite(S)),
+        Rule(lambda S, df: F.lt(F.nrow(S) - 1, df), "{df} to be at least the number of rows"),
+    ),
+    outcome_rules=(DEFINITE_OUTCOME,),
+    geometry="definite",
+    forms=(lambda R, df: {"S": F.inverse(R)},),
+    draw=lambda S, df: F.inverse(wishart_draw(S, df)),
+)
+SCALED_WISHART = Distribution(
+    "dscaled.wishart",
+    "Precision matrix whose standard deviations are half-t",
+    {"scale": POSITIVE["d"], "df": POSITIVE},
+    REAL["dd"],
+    lambda x, scale, df: scaled_wishart(x, scale, df),
+    outcome_rules=(DEFINITE_OUTCOME,),
+    geometry="definite",
+    draw=lambda scale, df: wishart_draw(
+        F.diag(2 * df * scale**2 * F.random_gamma(0.5, F.along(scale))), df + F.length(scale) - 1
+    ),
+)
+LKJ = Distribution(
+    "dlkj_corr_cholesky",
+    "Upper Cholesky factor of an LKJ correlation matrix",
+    {"eta": POSITIVE, "p": ORDINAL},
+    REAL["dd"],
+    lambda x, eta, p: lkj(x, eta, p),
+    outcome_rules=(
+        Rule(
+            lambda x: near(F.diagonal(F.matmul(F.t(x), x)), 1), "the columns of {x} to have length 1"
+        ),
+    ),
+    geometry="correlation",
+    draw=lambda eta, p: lkj_draw(eta, p),
+)
+SAMPLE = Distribution(
+    "dsample",
+    "Sampling without replacement",
+    {"prob": POSITIVE["k"], "size": COUNT},
+    BINARY["k"],
+    lambda x, prob, size: F.total(x * log(prob)) - F.log_subsets(prob, size),
+    outcome_rules=(ADDS_UP,),
+)

@@ -1,0 +1,168 @@
+"""Random walks, conditional autoregressions and Gaussian fields."""
+
+from dataclasses import replace
+
+from sympy import exp, log, pi, sqrt
+
+from bmodel.stdlib.distribution import (
+    BINARY,
+    COUNT,
+    NON_NEGATIVE,
+    ORDINAL,
+    POSITIVE,
+    REAL,
+    Distribution,
+    Domain,
+    Rule,
+    near,
+    special_case,
+)
+from bmodel.stdlib.distributions.multivariate import MULTIVARIATE_NORMAL
+from bmodel.stdlib.symbolic import F, Symbolic
+
+
+def steps(v: Symbolic) -> Symbolic:
+    earlier = F.seq(F.length(v) - 1)
+    return F.at(v, earlier + 1) - F.at(v, earlier)
+
+
+def area_of_link(num: Symbolic) -> Symbolic:
+    return F.rep(F.along(num), num)
+
+
+def gaps(x: Symbolic, adj: Symbolic, num: Symbolic) -> Symbolic:
+    """The difference across each link. Every pair of neighbours has two links."""
+    return F.at(x, area_of_link(num)) - F.at(x, adj)
+
+
+def intrinsic(x: Symbolic, adj: Symbolic, w: Symbolic, num: Symbolic, tau: Symbolic, c: Symbolic) -> Symbolic:
+    rank = F.length(num) - c
+    return rank * (log(tau) - log(2 * pi)) / 2 + F.total(-tau * w * gaps(x, adj, num) ** 2 / 4)
+
+
+def distances(east: Symbolic, north: Symbolic) -> Symbolic:
+    square = F.outer(east, east)
+    row, column = F.row(square), F.col(square)
+    return sqrt(sum((F.at(v, row) - F.at(v, column)) ** 2 for v in (east, north)))
+
+
+def disc(u: Symbolic) -> Symbolic:
+    return 2 / pi * (F.acos(u) - u * sqrt(1 - u**2))
+
+
+SUMS_TO_ZERO = Rule(lambda x: near(F.sum(x), 0), "{x} to add up to 0")
+LINKS = (
+    Rule(lambda adj, num: F.eq(F.sum(num), F.length(adj)), "{num} to add up to the length of {adj}"),
+    Rule(lambda adj, num: F.le(adj, F.length(num)), "{adj} to name only areas that {num} has"),
+    Rule(lambda adj, num: F.mutual(adj, num), "each pair of neighbours in {adj} to occur both ways"),
+)
+NEIGHBOURS = {"adj": ORDINAL["l"], "weights": REAL["l"], "num": COUNT["n"], "tau": POSITIVE}
+
+RANDOM_WALK = Distribution(
+    "drw1",
+    "First-order random walk",
+    {"tau": POSITIVE, "times": REAL["n"]},
+    REAL["n"],
+    lambda x, tau, times: (
+        F.total(-tau * steps(x) ** 2 / steps(times) / 2 - log(2 * pi * steps(times)) / 2)
+        + (F.length(x) - 1) * log(tau) / 2
+    ),
+    requires=(Rule(lambda times: F.lt(0, steps(times)), "{times} to be in increasing order"),),
+    geometry="sum_zero",
+)
+INTRINSIC_CAR = Distribution(
+    "car.normal",
+    "Intrinsic conditional autoregression that sums to zero",
+    NEIGHBOURS,
+    REAL["n"],
+    lambda x, adj, weights, num, tau: intrinsic(x, adj, weights, num, tau, F.components(adj, num)),
+    requires=LINKS,
+    outcome_rules=(SUMS_TO_ZERO,),
+    geometry="sum_zero",
+    zero_where=lambda num: F.eq(num, 0),
+)
+NIMBLE_CAR = Distribution(
+    "dcar_normal",
+    "Intrinsic conditional autoregression",
+    NEIGHBOURS | {"c": COUNT, "zero_mean": BINARY},
+    REAL["n"],
+    lambda x, adj, weights, num, tau, c: intrinsic(x, adj, weights, num, tau, c),
+    requires=LINKS,
+    defaults={
+        "weights": lambda adj: F.lt(0, adj),
+        "c": lambda adj, num: F.components(adj, num),
+        "zero_mean": lambda: 0,
+    },
+    improper=True,
+)
+ROBUST_CAR = replace(
+    INTRINSIC_CAR,
+    name="car.l1",
+    title="Intrinsic autoregression in absolute differences that sums to zero",
+    log_density=lambda x, adj, weights, num, tau: (
+        (F.length(num) - F.components(adj, num)) * log(tau / 2)
+        + F.total(-tau * weights * F.abs(gaps(x, adj, num)) / 2)
+    ),
+)
+
+
+def proper_precision(C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, gamma: Symbolic) -> Symbolic:
+    return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, area_of_link(num)), adj, num)
+
+
+def proper_density(
+    x: Symbolic, mean: Symbolic, C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, tau: Symbolic, gamma: Symbolic
+) -> Symbolic:
+    """The determinant comes from eigenvalues that the data fix, so a step costs one pass."""
+    spectrum = F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
+    residual, area = x - mean, area_of_link(num)
+    own = log(tau / (2 * pi)) / 2 + log((1 - gamma * spectrum) / M) / 2 - tau * residual**2 / M / 2
+    shared = tau * gamma * C / F.at(M, area) * F.at(residual, area) * F.at(residual, adj) / 2
+    return F.total(own) + F.total(shared)
+
+
+PROPER: dict[str, Domain] = {
+    "mean": REAL["n"],
+    "C": REAL["l"],
+    "adj": ORDINAL["l"],
+    "num": COUNT["n"],
+    "M": POSITIVE["n"],
+    "tau": POSITIVE,
+    "gamma": REAL,
+}
+PROPER_CAR = special_case(
+    MULTIVARIATE_NORMAL,
+    "car.proper",
+    "Proper conditional autoregression",
+    PROPER,
+    lambda C, adj, num, M, tau, gamma: {"prec": tau * proper_precision(C, adj, num, M, gamma)},
+    log_density=proper_density,
+    support=REAL["n"],
+    aliases=("dcar_proper",),
+    requires=LINKS,
+)
+MULTIBUGS_PROPER_CAR = replace(
+    PROPER_CAR,
+    title="Proper conditional autoregression, in MultiBUGS's order",
+    parameters={name: PROPER[name] for name in ("adj", "C", "num", "mean", "M", "tau", "gamma")},
+    aliases=(),
+)
+SITES = {"mean": REAL["d"], "east": REAL["d"], "north": REAL["d"], "tau": POSITIVE}
+POWERED_EXPONENTIAL = special_case(
+    MULTIVARIATE_NORMAL,
+    "spatial.exp",
+    "Gaussian field with powered exponential correlation",
+    SITES | {"phi": POSITIVE, "kappa": Domain("above 0 and at most 2", 0, 2, above=True)},
+    lambda east, north, tau, phi, kappa: {
+        "prec": tau * F.inverse(exp(-F.pow(phi * distances(east, north), kappa)))
+    },
+)
+DISC = special_case(
+    MULTIVARIATE_NORMAL,
+    "spatial.disc",
+    "Gaussian field with disc correlation",
+    SITES | {"alpha": NON_NEGATIVE},
+    lambda east, north, tau, alpha: {
+        "prec": tau * F.inverse(disc(F.min(distances(east, north) / alpha, 1)))
+    },
+)

@@ -1,0 +1,106 @@
+"""The language's functions of numbers, which also work element by element on arrays."""
+
+from sympy import exp, log, sqrt
+
+from bmodel.stdlib.symbolic import F, Formula
+
+TOLERANCE = 16 * 2.0**-52
+
+
+def primitive(name: str) -> Formula:
+    return lambda x: getattr(F, name)(x)
+
+
+ELEMENTWISE: dict[str, Formula] = {
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: a - b,
+    "*": lambda a, b: a * b,
+    "/": lambda a, b: F.div(a, b),
+    "^": lambda a, b: F.pow(a, b),
+    "%%": lambda a, b: a - b * F.floor(F.div(a, b)),
+    "neg": lambda x: -x,
+    "<": lambda a, b: F.lt(a, b),
+    "<=": lambda a, b: F.le(a, b),
+    ">": lambda a, b: F.lt(b, a),
+    ">=": lambda a, b: F.le(b, a),
+    "==": lambda a, b: F.eq(a, b),
+    "!=": lambda a, b: F.ne(a, b),
+    "&&": lambda a, b: getattr(F, "and")(a, b),
+    "||": lambda a, b: getattr(F, "or")(a, b),
+    "!": lambda x: F.eq(x, 0),
+    **{
+        name: primitive(name)
+        for name in (
+            *("abs", "floor", "trunc", "log1p", "expm1", "lgamma", "sin", "cos", "tan"),
+            *("sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
+            *("ilogit", "phi", "icloglog", "probit"),
+        )
+    },
+    "exp": lambda x: exp(x),
+    "log": lambda x: log(x),
+    "log10": lambda x: log(x) / log(10),
+    "sqrt": lambda x: sqrt(x),
+    "pow": lambda x, power: F.pow(x, power),
+    "cube": lambda x: x**3,
+    "logit": lambda p: log(p) - log(1 - p),
+    "cloglog": lambda p: log(-F.log1p(-p)),
+    "logfact": lambda x: F.lgamma(x + 1),
+    "round": lambda x: F.floor(x + 0.5),
+    "ceiling": lambda x: -F.floor(-x),
+    "step": lambda x: F.le(0, x),
+    "equals": lambda a, b: F.le(F.abs(a - b), TOLERANCE),
+    "ifelse": lambda condition, yes, no: F.ifelse(condition, yes, no),
+    "pmin": lambda a, b: F.min(a, b),
+    "pmax": lambda a, b: F.max(a, b),
+    "gammap": lambda a, x: F.gammainc(a, x),
+    "besselK": lambda x, nu: F.kv(nu, x),
+    "cut": lambda x: F.cut(x),
+}
+
+# Functions of whole arrays that are formulas in the others.
+COMPOSITE: dict[str, Formula] = {
+    "mean": lambda x: F.sum(x) / F.length(x),
+    "sd": lambda x: sqrt(F.div(F.sum((x - F.mean(x)) ** 2), F.length(x) - 1)),
+    "inprod": lambda a, b: F.sum(F.c(a) * F.c(b)),
+    "ranked": lambda v, s: F.at(F.sort(v), s),
+    "solve": lambda A, b: F.matmul(F.inverse(A), b),
+    "forwardsolve": lambda L, b: F.solve(L * F.le(F.col(L), F.row(L)), b),
+    "backsolve": lambda U, b: F.solve(U * F.le(F.row(U), F.col(U)), b),
+    "asRow": lambda v: F.t(v),
+    "asCol": lambda v: F.t(F.t(v)),
+    "min.bound": lambda C, adj, num, M: 1 / F.least(car_spectrum(C, adj, num, M)),
+    "max.bound": lambda C, adj, num, M: 1 / F.greatest(car_spectrum(C, adj, num, M)),
+}
+
+
+def car_spectrum(C: object, adj: object, num: object, M: object) -> object:
+    """The eigenvalues of M^(-1/2) C M^(1/2)."""
+    return F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
+
+
+# Where a dialect gives a function another meaning or arity.
+NIMBLE_ROUND: Formula = primitive("rint")
+RANK_OF_ELEMENT: Formula = lambda v, s: F.sum(F.le(v, F.at(v, s)))  # noqa: E731
+
+ALIASES = {
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "expit": "ilogit",
+    "iprobit": "phi",
+    "loggam": "lgamma",
+    "lfactorial": "logfact",
+    "min": "least",
+    "max": "greatest",
+    "%*%": "matmul",
+    "eigen.vals": "eigenvalues",
+}
+
+INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
+
+UNSUPPORTED = frozenset(
+    """
+    integral solution ode.solution ode eigen svd mv.car dpois.conv spatial.pred spatial.unipred
+    spatial.matern rand.walk stoch.trend dstable dpolygene dHalfT dHazard dweibPH dcat2 dflex.wish
+    dbs dburrX dburrXII dexp.power dexp.weib dext.exp dext.weib dflex.weib dgen.exp dgp.weib
+    dinv.weib dlin.fr dlogistic.exp dlog.weib dweib.modified dsqrtinvgamma dCRP
+    """.split()  # noqa: SIM905
+)

@@ -1,0 +1,1 @@
+"""Machine code: the calling convention, LLVM, and Python functions compiled by Numba."""

@@ -1,0 +1,136 @@
+"""Numba's side of `abi.py`. Imported only when something must be compiled."""
+
+import re
+from functools import cache
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, register_jitable, type_callable
+
+from bmodel.stdlib.native import abi
+from bmodel.stdlib.native.llvm import NUMPY_PREFIX
+
+REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
+DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
+FIELD_TYPES: dict[Any, Any] = {int: types.int64, abi.Reals: REALS, abi.Table: REALS, abi.Ints: INTS}
+# No flag here assumes finite values: infinities and NaN carry meaning.
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+
+def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
+    """Compile the function to a self-contained LLVM module that exports it as `entry`."""
+    for helper in helpers:
+        if helper.__module__ != abi.__name__:
+            register(helper)
+    compiled = numba.cfunc(types.float64(REALS, INTS, types.int64), **OPTIONS)(function)
+    text = str(compiled.inspect_llvm()).replace(f"@{compiled.native_name}(", f"@{entry}(")
+    # The wrapper can report an exception to Python, but nothing here raises one.
+    text = re.sub(r"^declare (.*@(?:numba_gil|Py)\w+\(.*\)).*", r"define private \1 { unreachable }", text, flags=re.MULTILINE)
+    if foreign := re.findall(r"^declare .*@((?:numba|NRT|Py)\w+)", text, re.MULTILINE):
+        raise TypeError(f"{function.__name__} needs Numba's runtime: {foreign}")
+    return text
+
+
+@cache
+def register(helper: Any) -> None:
+    register_jitable(forceinline=True, **OPTIONS)(helper)
+
+
+def implements(stub: Any, typer: Any) -> Any:
+    """Give a stub its result type, and the decorated code generator."""
+    type_callable(stub)(lambda _: typer)
+    return lower_builtin(stub, types.VarArg(types.Any))
+
+
+def layout_type(layout: Any, memory: Any, job: Any) -> Any:
+    kinds = layout.instance_class.__annotations__.values()
+    return types.BaseTuple.from_types([FIELD_TYPES[kind] for kind in kinds], layout.instance_class)
+
+
+@implements(abi.unpack, layout_type)
+def unpack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    _, memory, job = args
+    result, fields = signature.return_type, []
+    for place, kind in enumerate(result.instance_class.__annotations__.values()):
+        word = builder.load(builder.gep(job, [LONG(place)]))
+        if kind is abi.Reals:
+            word = builder.gep(memory, [word])
+        elif kind is not int:
+            word = builder.inttoptr(word, context.get_value_type(FIELD_TYPES[kind]))
+        fields.append(word)
+    return context.make_tuple(builder, result, fields)
+
+
+@implements(abi.shift, lambda pointer, count: pointer)
+def shift(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(args[0], [args[1]])
+
+
+@implements(abi.invoke, lambda task, memory, k: types.float64)
+def invoke(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    task, memory, k = args
+    kind = ir.FunctionType(DOUBLE, [memory.type, LONG, LONG])
+    function = builder.inttoptr(builder.load(task), kind.as_pointer())
+    return builder.call(function, [memory, builder.load(builder.gep(task, [LONG(1)])), k])
+
+
+@implements(abi.multiply_panel, lambda out, panel, vector, length: types.none)
+def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    out, panel, vector, length = args
+    lanes = ir.VectorType(DOUBLE, abi.LANES)
+    columns = builder.bitcast(panel, lanes.as_pointer())
+    first_lane = ir.Constant(ir.VectorType(ir.IntType(32), abi.LANES), None)
+    # Four sums hide the latency of a multiply-add.
+    sums = [cgutils.alloca_once_value(builder, ir.Constant(lanes, None)) for _ in range(4)]
+    with cgutils.for_range_slice(builder, LONG(0), length, LONG(4)) as (start, _):
+        for offset, total in enumerate(sums):
+            j = builder.add(start, LONG(offset))
+            weight = builder.load(builder.gep(vector, [j]))
+            weight = builder.insert_element(ir.Constant(lanes, None), weight, ir.IntType(32)(0))
+            weight = builder.shuffle_vector(weight, weight, first_lane)
+            column = builder.load(builder.gep(columns, [j]), align=8)
+            product = builder.fmul(column, weight, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+    a, b, c, d = map(builder.load, sums)
+    result = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+    builder.store(result, builder.bitcast(out, lanes.as_pointer()), align=8)
+    return context.get_dummy_value()
+
+
+def call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
+    """Call one of the C samplers that NumPy exports for extensions."""
+    stream = builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.STREAM)])), LONG)
+    kind = ir.FunctionType(result, [LONG, *(arg.type for arg in args)])
+    sampler = cgutils.get_or_insert_function(builder.module, kind, NUMPY_PREFIX + name)
+    return builder.call(sampler, [stream, *args])
+
+
+@implements(abi.uniform, lambda memory: types.float64)
+def uniform(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return call_numpy(builder, "random_standard_uniform", DOUBLE, *args)
+
+
+@implements(abi.exponential, lambda memory: types.float64)
+def exponential(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return call_numpy(builder, "random_standard_exponential", DOUBLE, *args)
+
+
+@implements(abi.gamma, lambda memory, shape: types.float64)
+def gamma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return call_numpy(builder, "random_standard_gamma", DOUBLE, *args)
+
+
+@implements(abi.poisson, lambda memory, mean: types.float64)
+def poisson(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.sitofp(call_numpy(builder, "random_poisson", LONG, *args), DOUBLE)
+
+
+@implements(abi.binomial, lambda memory, p, n: types.float64)
+def binomial(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    memory, p, n = args
+    # NumPy's binomial_t, zeroed so that it holds no constants from an earlier call.
+    scratch = cgutils.alloca_once_value(builder, ir.Constant(ir.ArrayType(LONG, 32), None))
+    count = call_numpy(builder, "random_binomial", LONG, memory, p, builder.fptosi(n, LONG), scratch)
+    return builder.sitofp(count, DOUBLE)

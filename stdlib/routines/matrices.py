@@ -1,0 +1,238 @@
+"""Dense linear algebra. An invalid argument gives NaN."""
+
+import math
+
+import numpy as np
+
+from bmodel.stdlib.native.abi import Ints, Reals, shift, unpack
+from bmodel.stdlib.routine import Cells, Routine
+
+ASYMMETRY = 1e-6
+
+
+def fill(out: Reals, count: int, value: float) -> None:
+    for i in range(count):
+        out[i] = value
+
+
+def copy(out: Reals, source: Reals, count: int) -> None:
+    for i in range(count):
+        out[i] = source[i]
+
+
+def add_scaled(out: Reals, weight: float, source: Reals, count: int) -> None:
+    for i in range(count):
+        out[i] += weight * source[i]
+
+
+def multiply(out: Reals, a: Reals, b: Reals, n: int) -> None:
+    fill(out, n * n, 0.0)
+    for j in range(n):
+        for k in range(n):
+            add_scaled(shift(out, j * n), b[k + j * n], shift(a, k * n), n)
+
+
+def transpose(a: Reals, n: int) -> None:
+    for j in range(n):
+        for i in range(j):
+            a[i + j * n], a[j + i * n] = a[j + i * n], a[i + j * n]
+
+
+def is_symmetric(a: Reals, n: int) -> bool:
+    for j in range(n):
+        for i in range(j):
+            gap = a[i + j * n] - a[j + i * n]
+            if not gap * gap <= ASYMMETRY**2 * abs(a[i + i * n] * a[j + j * n]):
+                return False
+    return True
+
+
+def factor(lower: Reals, a: Reals, n: int) -> bool:
+    """Write the lower Cholesky factor, and say whether there is one."""
+    for j in range(n):
+        column = shift(lower, j + j * n)
+        fill(shift(lower, j * n), j, 0.0)
+        copy(column, shift(a, j + j * n), n - j)
+        for k in range(j):
+            add_scaled(column, -lower[j + k * n], shift(lower, j + k * n), n - j)
+        if not 0 < column[0] < math.inf:
+            return False
+        scale = 1 / math.sqrt(column[0])
+        for i in range(n - j):
+            column[i] *= scale
+    return is_symmetric(a, n)
+
+
+def invert(out: Reals, a: Reals, n: int) -> None:
+    """Gauss-Jordan elimination by columns, with pivoting. `out` has n cells to spare."""
+    swaps = shift(out, n * n)
+    copy(out, a, n * n)
+    for k in range(n):
+        best = k
+        for j in range(k + 1, n):
+            if abs(out[k + j * n]) > abs(out[k + best * n]):
+                best = j
+        swaps[k] = best
+        pivot = shift(out, k * n)
+        for i in range(n):
+            pivot[i], out[i + best * n] = out[i + best * n], pivot[i]
+        scale = 1 / pivot[k] if pivot[k] != 0 else math.nan
+        pivot[k] = 1.0
+        for i in range(n):
+            pivot[i] *= scale
+        for j in range(n):
+            if j != k:
+                weight, out[k + j * n] = out[k + j * n], 0.0
+                add_scaled(shift(out, j * n), -weight, pivot, n)
+    for back in range(n):
+        k = n - 1 - back
+        other = int(swaps[k])
+        for j in range(n):
+            out[k + j * n], out[other + j * n] = out[other + j * n], out[k + j * n]
+    if is_symmetric(a, n):
+        for j in range(n):
+            for i in range(j):
+                out[i + j * n] = out[j + i * n] = (out[i + j * n] + out[j + i * n]) / 2
+
+
+def inverse(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    invert(call.outputs, call.inputs, call.size)
+    return 0.0
+
+
+def inverse_backward(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    n = call.size
+    turned, left, both = shift(call.outputs, n * n), shift(call.outputs, 2 * n * n), shift(call.outputs, 3 * n * n)
+    copy(turned, call.outputs, n * n)
+    transpose(turned, n)
+    multiply(left, turned, call.output_slopes, n)
+    multiply(both, left, turned, n)
+    add_scaled(call.input_slopes, -1.0, both, n * n)
+    return 0.0
+
+
+def logdet(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    lower, total = shift(call.outputs, 1), math.nan
+    if factor(lower, call.inputs, call.size):
+        total = 0.0
+        for i in range(call.size):
+            total += 2 * math.log(lower[i + i * call.size])
+    call.outputs[0] = total
+    return 0.0
+
+
+def logdet_backward(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    work = shift(call.outputs, 1)
+    invert(work, call.inputs, call.size)
+    add_scaled(call.input_slopes, call.output_slopes[0], work, call.size * call.size)
+    return 0.0
+
+
+def chol(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    if not factor(call.outputs, call.inputs, call.size):
+        fill(call.outputs, call.size * call.size, math.nan)
+    transpose(call.outputs, call.size)
+    return 0.0
+
+
+def chol_backward(memory: Reals, job: Ints, k: int) -> float:
+    """The factorisation's own steps, reversed. Element (i, j) of the lower factor is [j + i n]."""
+    call = unpack(Cells, memory, job)
+    n, lower = call.size, call.outputs
+    slope = shift(lower, n * n)
+    copy(slope, call.output_slopes, n * n)
+    for i in range(n - 1, -1, -1):
+        for j in range(i, -1, -1):
+            share = slope[j + i * n] / lower[j + j * n]
+            if i == j:
+                share /= 2
+            else:
+                slope[j + j * n] -= share * lower[j + i * n]
+            call.input_slopes[i + j * n] += share
+            add_scaled(shift(slope, i * n), -share, shift(lower, j * n), j)
+            add_scaled(shift(slope, j * n), -share, shift(lower, i * n), j)
+    return 0.0
+
+
+def exponentiate(out: Reals, a: Reals, n: int) -> None:
+    """Taylor's series with scaling and squaring. `out` has n * n cells to spare."""
+    work, norm = shift(out, n * n), 0.0
+    for i in range(n * n):
+        norm += abs(a[i])
+    scale, squarings = 1.0, 0
+    while norm * scale > 0.5 and squarings < 1100:
+        scale, squarings = scale / 2, squarings + 1
+    fill(out, n * n, 0.0)
+    for term in range(15, 0, -1):
+        multiply(work, a, out, n)
+        for i in range(n * n):
+            out[i] = work[i] * scale / term
+        for i in range(n):
+            out[i + i * n] += 1.0
+    for _ in range(squarings):
+        multiply(work, out, out, n)
+        copy(out, work, n * n)
+
+
+def mexp(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    exponentiate(call.outputs, call.inputs, call.size)
+    return 0.0
+
+
+def mexp_backward(memory: Reals, job: Ints, k: int) -> float:
+    """The slope is the upper right block of the exponential of [[A', slope], [0, A']]."""
+    call = unpack(Cells, memory, job)
+    n, m = call.size, 2 * call.size
+    block, result = shift(call.outputs, n * n), shift(call.outputs, n * n + m * m)
+    fill(block, m * m, 0.0)
+    for j in range(n):
+        for i in range(n):
+            block[i + j * m] = block[n + i + (n + j) * m] = call.inputs[j + i * n]
+            block[i + (n + j) * m] = call.output_slopes[i + j * n]
+    exponentiate(result, block, m)
+    for j in range(n):
+        add_scaled(shift(call.input_slopes, j * n), 1.0, shift(result, (n + j) * m), n)
+    return 0.0
+
+
+def rotate(a: Reals, first: int, second: int, stride: int, n: int, cos: float, sin: float) -> None:
+    for i in range(n):
+        x, y = a[first + i * stride], a[second + i * stride]
+        a[first + i * stride], a[second + i * stride] = cos * x - sin * y, sin * x + cos * y
+
+
+def eigenvalues(memory: Reals, job: Ints, k: int) -> float:
+    """Jacobi's rotations on a symmetric matrix. The values come in ascending order."""
+    call = unpack(Cells, memory, job)
+    n, out = call.size, call.outputs
+    a = shift(out, n)
+    copy(a, call.inputs, n * n)
+    for _ in range(30):
+        for q in range(n):
+            for p in range(q):
+                if abs(a[p + q * n]) > 1e-18 * (abs(a[p + p * n]) + abs(a[q + q * n])):
+                    angle = math.atan(2 * a[p + q * n] / (a[q + q * n] - a[p + p * n])) / 2
+                    rotate(a, p * n, q * n, 1, n, math.cos(angle), math.sin(angle))
+                    rotate(a, p, q, n, n, math.cos(angle), math.sin(angle))
+    for i in range(n):
+        place = i
+        while place > 0 and out[place - 1] > a[i + i * n]:
+            out[place] = out[place - 1]
+            place -= 1
+        out[place] = a[i + i * n]
+    return 0.0
+
+
+INVERSE = Routine("inverse", inverse, ("nn",), "nn", inverse_backward, lambda n: 3 * n * n)
+LOGDET = Routine("logdet", logdet, ("nn",), "", logdet_backward, lambda n: n * n + n)
+CHOL = Routine("chol", chol, ("nn",), "nn", chol_backward, lambda n: n * n)
+MEXP = Routine("mexp", mexp, ("nn",), "nn", mexp_backward, lambda n: 12 * n * n)
+EIGENVALUES = Routine(
+    "eigenvalues", eigenvalues, ("nn",), "n", work=lambda n: n * n, bulk=np.linalg.eigvalsh
+)

@@ -1,0 +1,159 @@
+"""Standard random variates, from which every distribution's draw is built.
+
+In a formula, arguments beyond a variate's own give it their shape, and tell two draws apart.
+"""
+
+import math
+
+import numpy as np
+
+from bmodel.stdlib.native.abi import (
+    Function,
+    Ints,
+    Reals,
+    binomial,
+    exponential,
+    gamma,
+    poisson,
+    uniform,
+    unpack,
+)
+from bmodel.stdlib.routine import Cells, Routine
+
+LAYERS = 256
+TAIL = 3.6541528853610088  # where the base layer of a 256-layer ziggurat ends
+LARGEST_COUNT = 1e18
+ATTEMPTS = 10_000
+
+
+def ziggurat_edges() -> list[float]:
+    height = math.exp(-(TAIL**2) / 2)
+    area = TAIL * height + math.sqrt(math.pi / 2) * math.erfc(TAIL / math.sqrt(2))
+    edges = [area / height, TAIL]
+    while len(edges) < LAYERS:
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
+    return [*edges, 0.0]
+
+
+EDGES = np.array(ziggurat_edges())
+HEIGHTS = np.exp(-(EDGES**2) / 2)
+
+
+def normal(memory: Reals) -> float:
+    """Marsaglia and Tsang's ziggurat. NumPy's branches on the sign, and takes 3 times as long."""
+    for _ in range(ATTEMPTS):
+        scaled = uniform(memory) * LAYERS
+        layer = int(scaled) & (LAYERS - 1)
+        x: float = (2 * (scaled - layer) - 1) * EDGES[layer]
+        if abs(x) < EDGES[layer + 1]:
+            return x
+        if layer == 0:
+            return math.copysign(normal_tail(memory, TAIL, math.inf), x)
+        height = HEIGHTS[layer] + uniform(memory) * (HEIGHTS[layer + 1] - HEIGHTS[layer])
+        if height < math.exp(-x * x / 2):
+            return x
+    return math.nan
+
+
+def normal_tail(memory: Reals, low: float, high: float) -> float:
+    """Robert's rejection from an exponential, for 0 <= low < high, however far out."""
+    rate = low / 2 + math.sqrt(low * low / 4 + 1) if low < 1e100 else low
+    width = high - low
+    for _ in range(ATTEMPTS):
+        step = exponential(memory) / rate
+        if step > width:  # an exponential modulo a width is an exponential truncated to it
+            step = max(step - width * np.floor(step / width), 0.0)
+        if (low + step - rate) ** 2 <= 2 * exponential(memory):
+            return low + step
+    return math.nan
+
+
+def normal_between(memory: Reals, low: float, high: float) -> float:
+    if not low < high:
+        return low if low == high else math.nan
+    if low >= 0:
+        return normal_tail(memory, low, high)
+    if high <= 0:
+        return -normal_tail(memory, -high, -low)
+    for _ in range(ATTEMPTS):
+        if high - low > 1.5:
+            x = normal(memory)
+            if low <= x <= high:
+                return x
+        else:
+            x = low + (high - low) * uniform(memory)
+            if x * x <= 2 * exponential(memory):
+                return x
+    return math.nan
+
+
+def random_uniform(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        call.outputs[i] = uniform(memory)
+    return 0.0
+
+
+def random_normal(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        call.outputs[i] = normal(memory)
+    return 0.0
+
+
+def random_normal_between(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        call.outputs[i] = normal_between(memory, call.inputs[2 * i], call.inputs[2 * i + 1])
+    return 0.0
+
+
+def random_exponential(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        call.outputs[i] = exponential(memory)
+    return 0.0
+
+
+def random_gamma(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        shape = call.inputs[i]
+        call.outputs[i] = gamma(memory, shape) if 0 < shape < math.inf else math.nan
+    return 0.0
+
+
+def random_poisson(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        mean = call.inputs[i]
+        if mean >= LARGEST_COUNT:  # its spread is below a billionth of it
+            call.outputs[i] = mean
+        else:
+            call.outputs[i] = poisson(memory, mean) if mean >= 0 else math.nan
+    return 0.0
+
+
+def random_binomial(memory: Reals, job: Ints, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        p, n = call.inputs[2 * i], call.inputs[2 * i + 1]
+        valid = 0 <= p <= 1 and 0 <= n < LARGEST_COUNT
+        call.outputs[i] = binomial(memory, p, n) if valid else math.nan
+    return 0.0
+
+
+def variate(function: Function, arity: int, whole: bool = False) -> Routine:
+    arguments = ("",) * arity
+    return Routine(
+        function.__name__, function, arguments, "", whole=whole, random=True, elementwise=True
+    )
+
+
+UNIFORM = variate(random_uniform, 0)
+NORMAL = variate(random_normal, 0)
+NORMAL_BETWEEN = variate(random_normal_between, 2)
+EXPONENTIAL = variate(random_exponential, 0)
+GAMMA = variate(random_gamma, 1)
+POISSON = variate(random_poisson, 1, whole=True)
+BINOMIAL = variate(random_binomial, 2, whole=True)

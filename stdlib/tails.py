@@ -1,0 +1,64 @@
+"""Logarithms of probabilities, written to stay accurate where the probability underflows."""
+
+from sympy import Rational, log
+
+from bmodel.stdlib.symbolic import F, Symbolic
+
+UNDERFLOW = 1e-280
+DEPTH = 6  # this far out, each level of a continued fraction gains three digits or more
+
+
+def log_beta(a: Symbolic, b: Symbolic) -> Symbolic:
+    return F.lgamma(a) + F.lgamma(b) - F.lgamma(a + b)
+
+
+def log_choose(n: Symbolic, k: Symbolic) -> Symbolic:
+    return F.lgamma(n + 1) - F.lgamma(k + 1) - F.lgamma(n - k + 1)
+
+
+def log_difference(larger: Symbolic, smaller: Symbolic) -> Symbolic:
+    """log(exp(larger) - exp(smaller))"""
+    gap = F.ifelse(F.lt(smaller, larger), smaller - larger, 0)
+    return larger + F.log1mexp(gap)
+
+
+def continued_fraction(numerators: list[Symbolic], denominators: list[Symbolic]) -> Symbolic:
+    """d0 + n1 / (d1 + n2 / (d2 + ...))"""
+    value = denominators[-1]
+    for numerator, denominator in zip(numerators[::-1], denominators[-2::-1], strict=True):
+        value = denominator + F.div(numerator, value)
+    return value
+
+
+def logarithm(probability: Symbolic, far_out: Symbolic) -> Symbolic:
+    return F.ifelse(F.lt(probability, UNDERFLOW), far_out, log(probability))
+
+
+def log_gamma_below(shape: Symbolic, x: Symbolic) -> Symbolic:
+    """The log of the regularised lower incomplete gamma function."""
+    steps = [part for k in range(DEPTH // 2) for part in (-(shape + k) * x, (k + 1) * x)]
+    fraction = continued_fraction(steps, [shape + k for k in range(DEPTH + 1)])
+    return logarithm(F.gammainc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
+
+
+def log_gamma_above(shape: Symbolic, x: Symbolic) -> Symbolic:
+    fraction = continued_fraction(
+        [k * (shape - k) for k in range(1, DEPTH + 1)],
+        [x + 2 * k + 1 - shape for k in range(DEPTH + 1)],
+    )
+    return logarithm(F.gammaincc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
+
+
+def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic) -> Symbolic:
+    """The log of the regularised incomplete beta function."""
+    steps = [
+        part
+        for m in range(DEPTH // 2)
+        for part in (
+            -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)),
+            (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2)),
+        )
+    ]
+    fraction = continued_fraction(steps, [Rational(1)] * (DEPTH + 1))
+    leading = a * log(x) + b * F.log1p(-x) - log(a) - log_beta(a, b)
+    return logarithm(F.betainc(a, b, x), leading - log(fraction))
