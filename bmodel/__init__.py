@@ -1,7 +1,35 @@
 """bmodel: a BUGS-like language for Bayesian models."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bmodel.version import VERSION as __version__
 
 # In a checkout the four lower layers sit beside this folder, not inside it.
 if not (Path(__file__).parent / "dsl").exists():
     __path__.append(str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from bmodel.api.expressions import evaluate
+    from bmodel.api.fit import Fit
+    from bmodel.api.model import ConvergenceWarning, Model, load
+    from bmodel.grammar.errors import ModelError
+    from bmodel.grammar.parser import parse
+
+__all__ = ["ConvergenceWarning", "Fit", "Model", "ModelError", "__version__", "evaluate", "load", "parse"]
+
+_HOMES = ("grammar.errors", "grammar.parser", "api.model", "api.expressions")
+
+
+def __getattr__(name: str) -> object:
+    """Load on first use, so that `bmodel --help` and `bmodel.parse` start quickly."""
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := import_module(f"bmodel.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'bmodel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -27,6 +27,7 @@ class Routine:
     """`arguments` and `result` have one "n" for each axis, and all axes have the same size.
 
     `backward` is the reverse-mode derivative. `bulk` is a quicker way for large constant input.
+    `cost` is a rough count of instructions for each element.
     A `whole` result has whole numbers only. An `elementwise` routine of numbers makes `size` calls
     in one, on arguments and results that lie side by side.
     """
@@ -37,6 +38,7 @@ class Routine:
     result: str
     backward: Function | None = None
     work: Callable[[Any], Any] = lambda n: 0 * n
+    cost: float = 40
     whole: bool = False
     random: bool = False
     elementwise: bool = False

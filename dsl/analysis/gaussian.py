@@ -44,11 +44,15 @@ class Quadratic:
     """log p = b x - x H x / 2 + what is free of x, for x at `cells`.
 
     The `precision` pieces add to H[i, j] for i >= j, and have the cell j * len(cells) + i. The
-    `shift` pieces add to b.
+    `shift` pieces add to b, and both need `steps`. `terms` and `feeding` are the terms and steps that
+    depend on x, with no random index left, and `others` the other terms.
     """
 
     cells: Ints
     steps: list[Step]
+    terms: list[Term]
+    others: list[Term]
+    feeding: list[Step]
     precision: list[Piece] = field(default_factory=list)
     shift: list[Piece] = field(default_factory=list)
 
@@ -65,19 +69,22 @@ class Linearity:
         # For a cell that varies: where its offset is kept, and the entries of its linear form.
         self.offset_at = np.where(self.varies, NOUGHT, np.arange(self.memory.size))
         self.entries: list[Entries] = []
+        self.feeding: list[Step] = []
 
     def open_steps(self) -> None:
         for group in self.flow.groups:
             for step in (part for unit in group.units for part in unit.only(self.varies)):
                 if group.links or not isinstance(step, Assign) or step.barrier or step.combine not in ("", "add"):
                     raise NotCollectable("a recursion" if group.links else "a function of an array")
-                offsets = []
+                offsets, pieces = [], []
                 for original in step.pieces:
                     if (piece := branched(original, self.varies, MOST_BRANCHES)) is None:
                         raise NotCollectable("an index")
+                    pieces.append(piece)
                     form = self.linear(piece.value, len(piece))
                     offsets += [Piece(np.searchsorted(np.sort(step.cells), piece.cells), form.offset)] * (form.offset != ZERO)
                     self.entries += [Entries(piece.cells[each.rows], each.sites, each.weights) for each in form.entries]
+                self.feeding.append(step if tuple(pieces) == step.pieces else Assign(tuple(pieces), "add"))
                 if offsets:
                     sums = self.builder.gather_all(offsets, len(step.cells))
                     self.offset_at[np.sort(step.cells)] = self.builder.store(sums, len(step.cells)) + np.arange(len(step.cells))
@@ -97,7 +104,9 @@ class Linearity:
     def linear(self, expr: Expr, count: int) -> Linear:
         def visit(node: Expr, args: list[Linear]) -> Linear:
             moving = [arg for arg in args if arg.entries]
-            if node.op == "load" and self.varies[node.array].any():
+            if node.op in ("load", "pick") and self.varies[candidates(node)].any():
+                if node.op == "pick":
+                    raise NotCollectable("an index")
                 return self.loaded(wide(node.array, count))
             if not moving:
                 return Linear(node)
@@ -178,9 +187,9 @@ def may_be_gaussian(unknown: Unknown) -> bool:
 
 def quadratic_in(graph: Graph, unknowns: Sequence[Unknown]) -> Quadratic | Obstacle:
     cells = joined(unknown.cells for unknown in unknowns)
-    terms, _, steps = terms_on(graph, graph.mask(cells))
+    terms, others, steps = terms_on(graph, graph.mask(cells))
     linearity, node = Linearity(graph, cells, steps), None
-    result = Quadratic(cells, steps)
+    result = Quadratic(cells, steps, terms, others, linearity.feeding)
     try:
         parts = []
         for term in terms:

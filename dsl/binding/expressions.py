@@ -261,6 +261,8 @@ class Lowering:
             return self.law_call(node)
         if function.kind == "node":
             return self.request(node)
+        if function.name == "dim" and isinstance(subset := node.args[0], tree.Index):
+            return self.subset_dims(subset)
         unread = function.name in ("length", "dim")
         args = [self.value(arg, unread) for arg in node.args]
         if function.formula:
@@ -276,6 +278,12 @@ class Lowering:
             if not any(is_known(arg) and np.isnan(elements(arg).array).any() for arg in args):
                 raise self.invalid(node, row_of_element(result, int(np.argmax(undefined))))
         return result
+
+    def subset_dims(self, node: tree.Index) -> Value:
+        """Unlike the value, its `dim` keeps the axes of length 1."""
+        extents = indexing.extents(self.locate(node)[0]).T
+        sizes = (data(size) if slot is None else shapes.length(self.builder, self.value(slot)) for slot, size in zip(node.slots, extents, strict=True))
+        return shapes.concatenate(self.builder, *sizes)
 
     def invalid(self, node: tree.Call, row: int) -> ModelError:
         memory, inputs = self.builder.memory, self.inputs(node, row)

@@ -149,7 +149,7 @@ LEVELLING: Formula = lambda x, xs, ys: F.interpolate(x, 0, xs, ys)  # noqa: E731
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def fits(formula: Formula, call: tree.Call) -> bool:

@@ -56,6 +56,8 @@ class Scene:
         numbers = self.numbers(value)
         listed = ", ".join(map(number_text, numbers[:SHOWN])) + ", ..." * (len(numbers) > SHOWN)
         listed = listed if isinstance(value, Expr) or len(numbers) == 1 else f"({listed})"
+        if np.isnan(numbers).all():
+            return name
         return listed if name == listed or name[0].isdigit() else f"{name} = {listed}"
 
     def argument(self, text: tree.Expression, value: Value) -> str:

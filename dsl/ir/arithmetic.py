@@ -25,7 +25,7 @@ def ordinal(bits: Ints) -> Ints:
     return bits ^ ((bits >> 63) & MAGNITUDE)
 
 
-def solve(holds: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+def bisect(holds: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
     """The least double in low..high at which a monotone condition holds, or else `high`."""
     below, above = ordinal(low.view(np.int64)) - 1, ordinal(high.view(np.int64))
     for _ in range(64):
@@ -47,7 +47,7 @@ def log_series(term: Callable[[Floats], Floats], low: Floats, high: Floats) -> F
 STRUCTURAL: dict[str, Callable[..., Any]] = {
     "add": lambda *terms: reduce(np.add, terms),
     "mul": multiply,
-    "solve": solve,
+    "bisect": bisect,
     "log_series": log_series,
 }
 

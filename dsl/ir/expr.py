@@ -8,7 +8,7 @@ A leaf holds one entry for each row, or a single entry that serves all rows:
   stride * (index - 1). The value is NaN unless every index is a whole number in 1..extent.
 
 `add` and `mul` take any number of arguments, and a product with a zero factor is zero whatever
-the others are. `solve` and `log_series` bind a `hole`. All else is a primitive of the library.
+the others are. `bisect` and `log_series` bind a `hole`. All else is a primitive of the library.
 Expressions are immutable, and equal if their `key` is.
 """
 
@@ -23,7 +23,7 @@ from bmodel.dsl.ir.arithmetic import compute
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 
 NOTHING: NDArray[Any] = np.zeros(0)
-BINDERS = ("solve", "log_series")
+BINDERS = ("bisect", "log_series")
 Result = TypeVar("Result")
 
 

@@ -145,6 +145,13 @@ class Unknown:
     def __len__(self) -> int:
         return len(self.table)
 
+    def elements(self) -> "Unknown":
+        """The same cells as a plate of numbers."""
+        if self.scalar:
+            return self
+        lower, upper = (np.repeat(end, self.table.shape[1]) for end in (self.lower, self.upper))
+        return replace(self, table=self.table.reshape(-1, 1), lower=lower, upper=upper)
+
     def where(self, keep: Mask) -> list["Unknown"]:
         if keep.all() or not keep.any():
             return [self] * bool(keep.any())
@@ -184,7 +191,15 @@ class Graph:
 
     def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
         stays = ~self.mask(cells)
-        return tuple(part for each in self.unknowns for part in each.where(stays[each.first]))
+        whole = [each.elements() if (stays[each.table] != stays[each.first, None]).any() else each for each in self.unknowns]
+        return tuple(part for each in whole for part in each.where(stays[each.first]))
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The fixed bounds of each cell."""
+        lower, upper = np.full(self.memory.size, -np.inf), np.full(self.memory.size, np.inf)
+        for unknown in self.unknowns:
+            lower[unknown.table], upper[unknown.table] = unknown.lower[:, None], unknown.upper[:, None]
+        return lower, upper
 
     def mask(self, *cells: Ints) -> Mask:
         return mask_of(self.memory.size, *cells)

@@ -76,6 +76,13 @@ class Memory:
     def allocate(self, count: int) -> Ints:
         return np.arange(self.reserve(count), self.size)
 
+    def preset(self, values: Floats) -> int:
+        """Add cells that each chain may change, with their first values. They begin a cache line."""
+        self.reserve(-self.size % 8)
+        start = self.reserve(values.size)
+        self._values[start : self.size] = values.ravel()
+        return start
+
     def declare(self, name: str, shape: tuple[int, ...]) -> Variable:
         self.variables[name] = Variable(name, self.reserve(prod(shape)), shape)
         return self.variables[name]

@@ -122,6 +122,15 @@ class Call:
         rows, places = spread(self.input_sizes)
         return [((self.inputs[rows] + places)[:, None], self.outputs[rows])] if len(rows) else []
 
+    @property
+    def work(self) -> float:
+        """A rough count of instructions."""
+        if self.structure is not None:
+            counts = np.diff(self.structure[: self.sizes[0] + 1]).astype(float)
+            return float((50 + 22 * counts + counts**2 / 3).sum())
+        cubic = "nn" in self.routine.arguments
+        return float((self.routine.cost * (self.sizes + cubic * self.sizes**3.0 / 8)).sum())
+
     def take(self, rows: Ints) -> "Call":
         parts = (self.inputs, self.input_sizes, self.outputs, self.output_sizes, self.sizes)
         inputs, input_sizes, outputs, output_sizes, sizes = (part[rows] for part in parts)

@@ -158,7 +158,7 @@ class Law:
             apply("lt", self.log_tail(x, "cdf"), log_p - slack),
             apply("lt", log_q + slack, self.log_tail(x, "sf")),
         )
-        return apply("solve", apply("eq", short, 0), x, *self.ends())
+        return apply("bisect", apply("eq", short, 0), x, *self.ends())
 
     def draw(self, lower: Expr = NO_LOWER, upper: Expr = NO_UPPER) -> Value:
         """A random outcome between inclusive bounds."""

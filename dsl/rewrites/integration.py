@@ -5,11 +5,15 @@ from dataclasses import replace
 from math import log, pi
 
 
+import numpy as np
+
 from bmodel.dsl.analysis.families import Conjugate
 from bmodel.dsl.analysis.gaussian import Quadratic
 from bmodel.dsl.ir.expr import Expr, data
 from bmodel.dsl.ir.flow import restricted
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
+from bmodel.dsl.ir.relocation import relocated, relocated_step
+from bmodel.dsl.ir.rows import joined
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.factorisation import System
@@ -39,15 +43,22 @@ def gaussian_integrated(graph: Graph, unknowns: Sequence[Unknown], quadratic: Qu
     So the unknowns become deterministic and keep their terms, and no large squares cancel.
     """
     steps, mean, logdets = gaussian_solution(graph, quadratic, system, random=False)
-    node, cells = unknowns[0].node, quadratic.cells
-    terms = [Term(cells[piece.cells], -0.5 * piece.value, node) for piece in logdets]
-    terms.append(Term(cells[:1], data(len(cells) * log(2 * pi) / 2), node))
     drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
+    node, cells = unknowns[0].node, quadratic.cells
+    # The model's own cells are left for the draws.
+    varying = joined(step.cells for step in (mean, *quadratic.feeding))
+    fresh = graph.memory.allocate(len(varying))
+    moved = np.arange(graph.memory.size)
+    moved[varying] = fresh
+    terms = [term.to(relocated(term.value, moved)) for term in quadratic.terms]
+    terms += [Term(cells[piece.cells], -0.5 * piece.value, node) for piece in logdets]
+    terms.append(Term(cells[:1], data(len(cells) * log(2 * pi) / 2), node))
+    at_mean = [relocated_step(step, moved) for step in (mean, *quadratic.feeding)]
     how = "integrated out as a normal block, and drawn afterwards"
     return replace(
         graph,
-        steps=with_steps(graph, [*steps, mean]),
-        terms=(*graph.terms, *terms),
+        steps=(*with_steps(graph, steps), *at_mean),
+        terms=(*quadratic.others, *terms),
         unknowns=graph.unknowns_but(cells),
         recoveries=(*graph.recoveries, Recovery((*drawing, draw), tuple(unknowns), how)),
     )

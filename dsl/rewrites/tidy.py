@@ -104,10 +104,9 @@ def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
     A discrete unknown that is left with one value becomes a constant.
     """
     memory = graph.memory
-    low, high = np.full(memory.size, -np.inf), np.full(memory.size, np.inf)
+    low, high = graph.bounds()
     free, whole = graph.mask(), graph.mask()
     for unknown in graph.unknowns:
-        low[unknown.table], high[unknown.table] = unknown.lower[:, None], unknown.upper[:, None]
         free[unknown.table], whole[unknown.table] = unknown.geometry == "free", unknown.discrete
     before, absorbed = (low.copy(), high.copy()), {}
     for term in (term for term in graph.terms if term.hard):

@@ -18,6 +18,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import lower, operate
 from bmodel.dsl.rewrites.integration import with_steps
+from bmodel.stdlib.native.abi import LANES
 from bmodel.stdlib.symbolic import written_out
 
 
@@ -41,7 +42,7 @@ class Centring:
 
 @dataclass
 class Transformed:
-    """`graph` has the new unknowns, side by side at `position`. `entry` computes them."""
+    """`graph` has the new unknowns, side by side at `position`, and padded with zeros. `entry` computes them."""
 
     graph: Graph
     position: Ints
@@ -122,8 +123,8 @@ class Transformer:
         if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
             return None
         self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
-        curvature, pull, scale = (memory.allocate(len(unknown)) for _ in range(3))
-        centring = Centring(unknown, at, curvature, pull, scale, memory.reserve(1))
+        curvature, pull, scale = (memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3))
+        centring = Centring(unknown, at, curvature, pull, scale, memory.preset(np.ones(1)))
         self.centrings.append(centring)
         mine = graph.mask(unknown.first)
         for place, term in enumerate(self.terms):
@@ -193,7 +194,8 @@ class Transformer:
 def unconstrained(graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False) -> Transformed:
     cells = joined(unknown.cells for unknown in unknowns)
     transformer, plates = Transformer(graph, cells, non_centred), []
-    position = graph.memory.allocate(sum(len(each) * free_size(each) for each in unknowns))
+    size = sum(len(each) * free_size(each) for each in unknowns)
+    position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
     start = 0
     for unknown in unknowns:
         width = free_size(unknown)

@@ -17,7 +17,7 @@ Reals = NewType("Reals", NDArray[np.float64])
 Ints = NewType("Ints", NDArray[np.int64])
 """A pointer to read-only integers."""
 Table = NewType("Table", NDArray[np.float64])
-"""A pointer to read-only doubles."""
+"""A pointer to doubles outside a chain's memory."""
 
 Function = Callable[[Reals, Ints, int], float]
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
@@ -28,6 +28,7 @@ LANES = 8
 """Native matrices are padded to a multiple of this many rows."""
 
 Layout = TypeVar("Layout")
+Helper = TypeVar("Helper", bound=Callable[..., Any])
 Pointer = TypeVar("Pointer", Reals, Ints, Table)
 
 
@@ -73,6 +74,12 @@ def binomial(memory: Reals, p: float, n: float) -> float:
     raise NotImplementedError
 
 
+def reordered(function: Helper) -> Helper:
+    """Let the function's sums run in any order, so as to vectorise. It must not test for NaN."""
+    function.reordered = True  # type: ignore[attr-defined]
+    return function
+
+
 def stream_address(rng: np.random.Generator) -> float:
     """Return the value for the STREAM cell. A double holds any address exactly."""
     return float(rng.bit_generator.ctypes.bit_generator.value or 0)
@@ -92,14 +99,17 @@ class Task:
 
 
 def pack(layout: Any, **fields: Any) -> tuple[NDArray[np.int64], list[Any]]:
-    """Write a job for `unpack`. Also return the objects that it points to."""
+    """Write a job for `unpack`, and return it with the objects that it points to.
+
+    A pointer is given as an array, which may be copied, as a task, or as an address.
+    """
     job, keep = [], []
     for name, kind in layout.__annotations__.items():
         value = fields[name]
         if isinstance(value, Task):
             keep.append(value)
             value = value.pair
-        if kind in (Ints, Table):
+        if kind in (Ints, Table) and not isinstance(value, int):
             keep.append(np.ascontiguousarray(value, np.int64 if kind is Ints else np.float64))
             value = keep[-1].ctypes.data
         job.append(value)

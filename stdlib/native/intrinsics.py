@@ -10,7 +10,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from bmodel.stdlib.native import abi
-from bmodel.stdlib.native.llvm import NUMPY_PREFIX
+from bmodel.stdlib.native.llvm import NUMPY_PREFIX, link
 
 REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
@@ -35,7 +35,8 @@ def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
 
 @cache
 def register(helper: Any) -> None:
-    register_jitable(forceinline=True, **OPTIONS)(helper)
+    reordering = {"fastmath": {"contract", "reassoc"}} if hasattr(helper, "reordered") else {}
+    register_jitable(forceinline=True, **OPTIONS | reordering)(helper)
 
 
 def implements(stub: Any, typer: Any) -> Any:
@@ -101,6 +102,7 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
 
 def call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
     """Call one of the C samplers that NumPy exports for extensions."""
+    link(NUMPY_PREFIX + name)  # Numba loads what it compiles, too
     stream = builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.STREAM)])), LONG)
     kind = ir.FunctionType(result, [LONG, *(arg.type for arg in args)])
     sampler = cgutils.get_or_insert_function(builder.module, kind, NUMPY_PREFIX + name)

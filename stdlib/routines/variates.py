@@ -143,17 +143,17 @@ def random_binomial(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def variate(function: Function, arity: int, whole: bool = False) -> Routine:
+def variate(function: Function, arity: int, cost: float, whole: bool = False) -> Routine:
     arguments = ("",) * arity
     return Routine(
-        function.__name__, function, arguments, "", whole=whole, random=True, elementwise=True
+        function.__name__, function, arguments, "", cost=cost, whole=whole, random=True, elementwise=True
     )
 
 
-UNIFORM = variate(random_uniform, 0)
-NORMAL = variate(random_normal, 0)
-NORMAL_BETWEEN = variate(random_normal_between, 2)
-EXPONENTIAL = variate(random_exponential, 0)
-GAMMA = variate(random_gamma, 1)
-POISSON = variate(random_poisson, 1, whole=True)
-BINOMIAL = variate(random_binomial, 2, whole=True)
+UNIFORM = variate(random_uniform, 0, 12)
+NORMAL = variate(random_normal, 0, 28)
+NORMAL_BETWEEN = variate(random_normal_between, 2, 180)
+EXPONENTIAL = variate(random_exponential, 0, 25)
+GAMMA = variate(random_gamma, 1, 180)
+POISSON = variate(random_poisson, 1, 300, whole=True)
+BINOMIAL = variate(random_binomial, 2, 400, whole=True)

@@ -1,0 +1,136 @@
+"""Draws from a posterior."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bmodel.api.summary import Summary, summary_rows
+from bmodel.api.terminal import showing
+from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.monitors import labelled_names
+from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.runtime.chains import Stopped
+from bmodel.runtime.convergence import Verdict, judge
+from bmodel.runtime.explanation import explanation
+from bmodel.runtime.findings import findings
+from bmodel.runtime.posterior import Run
+from bmodel.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from bmodel.api.model import Model
+
+
+class NotMonitored(ModelError, KeyError):
+    pass
+
+
+class Fit:
+    """`interrupted` says that Ctrl-C ended the last sampling early."""
+
+    def __init__(self, model: "Model", run: Run, verdict: Verdict | None = None, interrupted: bool = False) -> None:
+        self.model, self._run, self.interrupted = model, run, interrupted
+        self._verdict = verdict
+
+    @property
+    def names(self) -> list[str]:
+        """The monitored scalars, such as "b[1,2]"."""
+        return list(self._run.names)
+
+    @property
+    def seed(self) -> int:
+        return self._run.settings.seed
+
+    @property
+    def chains(self) -> int:
+        return self._run.settings.chains
+
+    @property
+    def draws(self) -> int:
+        """In each chain."""
+        return self._run.draws.count
+
+    @property
+    def thin(self) -> int:
+        """More than was asked for, if the run had to thin its draws."""
+        return self._run.thin
+
+    @property
+    def warmup(self) -> int:
+        return self._run.trial.best.sweeps
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The latent arrays that the default monitors left out, with their sizes."""
+        return dict(self._run.monitors.left_out)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._run.names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places or any(each.startswith(f"{name}[") for each in self._places)
+
+    def __getitem__(self, name: str) -> Floats:
+        """A scalar as (chains, draws), or a variable as (chains, draws, *shape).
+
+        A variable has NaN where it is undefined or was not monitored.
+        """
+        run, memory, name = self._run, self._run.bound.graph.memory, name.replace(" ", "")
+        if name in self._places:
+            return run.draws.columns(ints([self._places[name]]))[0]
+        if name not in memory.variables or name not in self:
+            options = {*self._places, *(each.partition("[")[0] for each in self._places)}
+            raise NotMonitored(f"{name} was not monitored.{did_you_mean(name, options)}", hint="Name it in monitor=, or use fit.derive().")
+        variable = memory.variables[name]
+        own = np.flatnonzero((run.monitors.cells >= variable.start) & (run.monitors.cells < variable.start + variable.size))
+        values = np.tile(memory.values[variable.cells.ravel(order="F")], (self.chains, self.draws, 1))
+        values[..., run.monitors.cells[own] - variable.start] = run.draws.columns(own).transpose(1, 2, 0)
+        return values[..., variable.cells - variable.start]
+
+    def array(self) -> Floats:
+        """All monitored draws as (chains, draws, names)."""
+        return self._run.draws.columns().transpose(1, 2, 0)
+
+    def extend(self, draws: int, progress: bool | Progress = False) -> "Fit":
+        """Add draws to each chain, in place."""
+        if not isinstance(draws, int | np.integer) or draws < 0:
+            raise ModelError(f"draws must be a whole number, 0 or more, not {draws!r}")
+        run, self._verdict, self.interrupted = self._run, None, False
+        with showing(progress) as shown:
+            run.runner.deadline, run.runner.on_progress = np.inf, shown.advance
+            shown.stage("sampling", draws * self.chains * self.thin)
+            try:
+                run.extend(draws)
+            except Stopped:
+                self.interrupted = True
+        return self
+
+    @property
+    def verdict(self) -> Verdict:
+        self._verdict = self._verdict or judge(self._run)
+        return self._verdict
+
+    @property
+    def converged(self) -> bool:
+        """R-hat is at most 1.01 and ESS has reached its target, for the monitored scalars and the joint density."""
+        return self.verdict.converged
+
+    @property
+    def warnings(self) -> list[str]:
+        return findings(self._run, self.verdict)
+
+    def summary(self) -> Summary:
+        run = self._run
+        labels = dict(zip(run.names, labelled_names(run.bound, run.monitors.cells), strict=False)) if run.bound.scope.labels else {}
+        return Summary(summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics), labels)
+
+    def explain(self) -> str:
+        """Which update each node got, and why."""
+        return explanation(self._run)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,150 @@
+"""A model with its data."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bmodel.api.fit import Fit
+from bmodel.api.terminal import showing
+from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.density import log_density_at
+from bmodel.dsl.dialects import DIALECTS, read_in_dialect
+from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors
+from bmodel.files import read_data, read_text
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse
+from bmodel.runtime.chains import Stopped
+from bmodel.runtime.convergence import sample_until_converged
+from bmodel.runtime.posterior import Run
+from bmodel.runtime.progress import Progress
+from bmodel.runtime.settings import Settings
+from bmodel.runtime.starting.inits import given_cells
+
+Inits = object
+
+
+class ConvergenceWarning(UserWarning):
+    """A run that was to go on until it converged has stopped short."""
+
+
+class OutOfTime(ModelError):
+    """The time limit came before the first draw."""
+
+    status = 3
+
+
+class Model:
+    """A model's text, bound to its data and checked.
+
+    `data` is a mapping, a data frame, a path or a list of these. `dialect` is "jags", "openbugs" or
+    "nimble". `path` says which file the text came from. `seed` fixes any `~` in a data block.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        data: object = None,
+        *,
+        dialect: Dialect | None = None,
+        path: str | PathLike[str] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if dialect not in (None, *DIALECTS):
+            raise ModelError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+        self.text, self.path, self.data = text, path, read_data(data)
+        self.program = parse(text, "<model>" if path is None else str(path))
+        default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
+        reading = read_in_dialect(self.program, self.data, Library(), dialect, default, seed)
+        self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
+
+    def __repr__(self) -> str:
+        graph = self._bound.graph
+        observed = sum(node.table.size for node in graph.nodes if node.observed)
+        return f"{self.program.source.name}: {self.dialect_note}; {observed:,} observed, {len(graph.state):,} unknown"
+
+    def log_density(self, values: object) -> float:
+        """The normalised joint log density, given a value for every unobserved node."""
+        return log_density_at(self._bound, *given_cells(self._bound, read_data(values).variables, "a value"))
+
+    def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
+        if callable(inits):
+            sources = [inits(*[chain + 1][: len(signature(inits).parameters)]) for chain in range(chains)]
+        else:
+            sources = list(inits) if isinstance(inits, list | tuple) and len(inits) else [inits or None if isinstance(inits, list | tuple) else inits]
+        if len(sources) not in (1, chains):
+            raise ModelError(f"there are {len(sources)} sets of initial values for {chains} chains", hint="Give one for all, or one for each.")
+        given = [given_cells(self._bound, read_data(source).variables) for source in sources]
+        return given * (chains // len(given))
+
+    def _monitors(self, monitor: str | Sequence[str] | None) -> Monitors:
+        if monitor is None:
+            return default_monitors(self._bound)
+        return chosen_monitors(self._bound, [monitor] if isinstance(monitor, str) else list(monitor))
+
+    def _warmed_up(self, settings: Settings, monitors: Monitors, inits: Inits, progress: Progress) -> Run:
+        try:
+            return Run(self._bound, settings, monitors, self._inits(inits, settings.chains), progress)
+        except Stopped as stopped:
+            if stopped.interrupted:
+                raise KeyboardInterrupt from None
+            raise OutOfTime(f"warm-up did not end within the time limit of {settings.time_limit:g} seconds") from None
+
+    def sample(
+        self,
+        draws: int | None = None,
+        *,
+        ess: int = 1000,
+        warmup: int | None = None,
+        chains: int | None = None,
+        thin: int = 1,
+        cores: int | None = None,
+        seed: int | None = None,
+        monitor: str | Sequence[str] | None = None,
+        inits: Inits = None,
+        plan: str = "auto",
+        samplers: Mapping[str, str] | None = None,
+        max_time: float | None = None,
+        max_memory: float | None = None,
+        progress: bool | Progress = False,
+    ) -> Fit:
+        """Draw from the posterior: until it has converged, or `draws` in each chain.
+
+        `inits` is one set of values for all chains, a list with one for each, or a function that
+        makes one. Ctrl-C returns the draws so far.
+        """
+        if chains is None and isinstance(inits, list | tuple) and len(inits) > 1:
+            chains = len(inits)
+        chosen: dict[str, Any] = {"draws": draws, "ess": ess, "warmup": warmup, "chains": chains, "thin": thin, "cores": cores, "seed": seed, "plan": plan, "samplers": samplers, "max_time": max_time, "max_memory": max_memory}
+        settings = Settings(**{name: value for name, value in chosen.items() if value is not None})
+        with showing(progress) as shown:
+            run, verdict, interrupted = self._warmed_up(settings, self._monitors(monitor), inits, shown), None, False
+            try:
+                if draws is None:
+                    verdict = sample_until_converged(run)
+                else:
+                    shown.stage("sampling", draws * settings.chains * thin)
+                    run.extend(draws)
+            except (Stopped, KeyboardInterrupt) as stop:
+                interrupted = not isinstance(stop, Stopped) or stop.interrupted
+                if not run.draws.count:
+                    raise (KeyboardInterrupt if interrupted else OutOfTime("the time limit came before the first draw")) from None
+        fit = Fit(self, run, verdict, interrupted)
+        if draws is None and not fit.converged:
+            warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=2)
+        return fit
+
+    def explain(self, *, plan: str = "auto", samplers: Mapping[str, str] | None = None, seed: int = 0, inits: Inits = None) -> str:
+        """Which update each node gets, and why. This runs the warm-up, in which plans are compared."""
+        settings = Settings(seed=seed, plan=plan, samplers=samplers or {})
+        return Fit(self, self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress())).explain()
+
+
+def load(path: str | PathLike[str], data: object = None, *, dialect: Dialect | None = None, seed: int = 0) -> Model:
+    """Read a model file."""
+    return Model(read_text(path), data, dialect=dialect, path=path, seed=seed)

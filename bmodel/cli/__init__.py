@@ -1,0 +1,5 @@
+"""The `bmodel` command."""
+
+from bmodel.cli.main import main
+
+__all__ = ["main"]

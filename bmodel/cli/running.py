@@ -1,0 +1,72 @@
+"""`bmodel run`"""
+
+import json
+import sys
+import time
+import warnings
+from argparse import Namespace
+from math import isfinite
+from typing import Any
+
+from bmodel.api.fit import Fit
+from bmodel.api.model import ConvergenceWarning, Model, load
+from bmodel.cli.arguments import sampling_options
+from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
+from bmodel.files import check_output, write_csv
+
+
+def tell(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    def plain(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {key: plain(inner) for key, inner in each.items()}
+        if isinstance(each, list | tuple):
+            return [plain(inner) for inner in each]
+        return None if isinstance(each, float) and not isfinite(each) else each
+
+    print(json.dumps(plain(value), indent=1))
+
+
+def loaded(options: Namespace) -> Model:
+    model = load(options.model, options.data, dialect=options.dialect, seed=getattr(options, "seed", None) or 0)
+    tell(repr(model))
+    return model
+
+
+def sampled(model: Model, options: Namespace, **more: Any) -> Fit:
+    began = time.monotonic()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fit = model.sample(**sampling_options(options) | more, progress=sys.stderr.isatty())
+    thinned = f", thinned to 1 in {fit.thin:,}" * (fit.thin > 1)
+    tell(f"{fit.chains} x {fit.draws:,} draws{thinned}, after {fit.warmup:,} of warm-up; seed {fit.seed}; {time.monotonic() - began:.1f} s")
+    return fit
+
+
+def status_of(fit: Fit, options: Namespace) -> int:
+    for warning in fit.warnings:
+        tell(f"warning: {warning}")
+    if fit.interrupted:
+        tell("interrupted: these are the draws so far")
+        return INTERRUPTED
+    gave_up = fit.draws * fit.thin < options.draws * options.thin if options.draws else not fit.converged
+    if gave_up:
+        tell("gave up before converging: do not rely on these figures. --max-time allows a longer run")
+    return UNCONVERGED if gave_up else DONE
+
+
+def run(options: Namespace) -> int:
+    for path in options.output:
+        check_output(path, [options.model, *options.data, *options.inits])
+    fit = sampled(loaded(options), options)
+    for path in options.output:
+        write_csv(path, fit.names, fit.array())
+    if options.format == "json":
+        print_json({"converged": fit.converged, "summary": dict(fit.summary()), "queries": [], "seed": fit.seed})
+    else:
+        print(fit.summary())
+    if fit.left_out:
+        tell(f"not monitored: {', '.join(f'{name} ({size:,})' for name, size in fit.left_out.items())}. Add one with --monitor")
+    return status_of(fit, options)

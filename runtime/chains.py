@@ -1,0 +1,167 @@
+"""Chains, and running them on threads in chunks that Ctrl-C can come between."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.runtime.codegen.kernels import SLACK
+from bmodel.runtime.samplers import sweep
+from bmodel.stdlib.native.abi import STREAM, Task, pack, stream_address
+from bmodel.stdlib.native.compiled import task
+
+CHUNK_SECONDS = 0.05
+NO_CELLS = np.zeros(0, dtype=np.int64)
+
+
+class Chain:
+    """One chain's memory, its random stream for sampling, and another for what is derived."""
+
+    def __init__(self, seed: np.random.SeedSequence) -> None:
+        self.rng, self.side_rng = (np.random.Generator(np.random.SFC64(each)) for each in seed.spawn(2))
+        self.values: Floats = np.zeros(SLACK)
+        self.chunk = 1
+
+    def catch_up(self, memory: Memory) -> Floats:
+        """Take on the cells that memory has gained since."""
+        size = len(self.values) - SLACK
+        if size < memory.size:
+            grown = np.zeros(memory.size + 2 * SLACK)
+            grown = grown[-grown.ctypes.data // 8 % 8 :][: memory.size + SLACK]
+            grown[:size], grown[size : memory.size] = self.values[:size], memory.values[size:]
+            self.values = grown
+        self.values[STREAM] = stream_address(self.rng)
+        return self.values
+
+
+@dataclass
+class Block:
+    """Consecutive draws: `columns` is (chains, cells, draws), and `states` (chains, kept, cells)."""
+
+    columns: Floats
+    states: Floats
+
+
+@dataclass
+class Recorder:
+    """What to keep of each draw."""
+
+    derive: Task
+    cells: Ints
+    state: Ints = field(default_factory=lambda: NO_CELLS)
+    stride: int = 1
+
+    def job(self, function: Callable[..., float], chain: Chain, columns: Floats, states: Floats, first: int, sweeps: Ints) -> Task:
+        """The arrays are written in place, so their rows must be contiguous."""
+        return task(
+            function,
+            sweep.Recording,
+            sweeps=sweeps,
+            derive=self.derive,
+            stream=int(stream_address(chain.side_rng)),
+            cells=self.cells,
+            cell_count=len(self.cells),
+            columns=columns.ctypes.data,
+            column_length=columns.strides[0] // 8,
+            state=self.state,
+            state_count=len(self.state),
+            states=states.ctypes.data,
+            state_stride=self.stride,
+            first_draw=first,
+        )
+
+
+class Stopped(Exception):
+    """Sampling ended early, by Ctrl-C or for lack of time. `block` has what all chains finished."""
+
+    def __init__(self, block: Block, interrupted: bool) -> None:
+        super().__init__()
+        self.block, self.interrupted = block, interrupted
+
+
+@dataclass
+class Runner:
+    """`on_progress` hears of each chunk's sweeps. No chunk starts after `deadline`."""
+
+    cores: int = field(default_factory=lambda: os.cpu_count() or 1)
+    deadline: float = np.inf
+    on_progress: Callable[[int], None] = lambda sweeps: None
+
+    def each(self, work: Callable[[int, threading.Event], None], count: int) -> bool:
+        """Run work(0), work(1), ... on threads. Return whether Ctrl-C cut them short."""
+        stop = threading.Event()
+        with ThreadPoolExecutor(min(self.cores, count)) as pool:
+            futures = []
+            try:
+                futures += [pool.submit(work, place, stop) for place in range(count)]
+                while wait(futures, timeout=0.2).not_done:
+                    pass
+            except KeyboardInterrupt:
+                stop.set()
+                return True
+        for future in futures:
+            future.result()
+        return False
+
+    def advance(
+        self,
+        chains: Sequence[Chain],
+        schedule: "Schedule",
+        recorder: Recorder,
+        draws: int,
+        thin: int = 1,
+        first: int = 0,
+        adapting: bool = False,
+    ) -> Block:
+        """Add draws to every chain. They are numbered from `first`."""
+
+        def kept(count: int) -> int:
+            return len(range(-first % recorder.stride, count, recorder.stride))
+
+        columns = np.empty((len(chains), len(recorder.cells), draws))
+        states = np.empty((len(chains), kept(draws), len(recorder.state)))
+        sweeps, keep = schedule.job(thin, adapting)
+        done, waiting, lock = [0] * len(chains), list(range(len(chains))), threading.Lock()
+
+        def work(_: int, stop: threading.Event) -> None:
+            # Threads take turns at the chains, so that a stop finds them about level.
+            while not stop.is_set() and time.monotonic() < self.deadline:
+                with lock:
+                    if not waiting:
+                        return
+                    waiting.remove(place := min(waiting, key=done.__getitem__))
+                chain, start, began = chains[place], done[place], time.perf_counter()
+                count = min(max(chain.chunk // thin, 1), draws - start)
+                job = recorder.job(sweep.run_sweeps, chain, columns[place, :, start:], states[place, kept(start) :], first + start, sweeps)
+                job(chain.values, count)
+                pace = count * thin / max(time.perf_counter() - began, 1e-6)
+                chain.chunk = int(min(pace * CHUNK_SECONDS, 30 * max(chain.chunk, count))) + 1
+                with lock:
+                    done[place] += count
+                    waiting.extend([place] * (done[place] < draws))
+                    self.on_progress(count * thin)
+
+        interrupted = self.each(work, len(chains)) if draws else False
+        del keep
+        if (level := min(done)) < draws or interrupted:
+            raise Stopped(Block(columns[:, :, :level], states[:, : kept(level)]), interrupted)
+        return Block(columns, states)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Tasks, each with its period in sweeps and its fixed cost, and the chain's control cells."""
+
+    tasks: Sequence[tuple[Task, int, float]]
+    control: int
+    sweeps_per_draw: int = 1
+
+    def job(self, thin: int, adapting: bool) -> tuple[Ints, object]:
+        rows = ints([[*each.pair, period, cost] for each, period, cost in self.tasks])
+        return pack(sweep.Sweeps, control=self.control, updates=rows, update_count=len(rows), adapting=adapting, thin=thin * self.sweeps_per_draw)

@@ -1,0 +1,1 @@
+"""Steps and terms to vectorised machine code."""

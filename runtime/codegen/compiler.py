@@ -1,0 +1,110 @@
+"""The kernels that samplers use, made from a graph."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import load, total
+from bmodel.dsl.ir.flow import Flow, needed, restricted
+from bmodel.dsl.ir.graph import Graph, Term, Unknown
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Ints, Mask, mask_of
+from bmodel.dsl.ir.steps import Piece, Step
+from bmodel.dsl.rewrites.recovery import recovery_phases
+from bmodel.runtime.codegen.derivatives import Differentiator
+from bmodel.runtime.codegen.hoisting import prepared
+from bmodel.runtime.codegen.kernels import Kernel, compile_kernel
+from bmodel.runtime.codegen.program import Block, addend, cells_read, forward, loop_of, summing
+
+
+def computed_cells(memory: Memory, unknowns: Iterable[Unknown]) -> Mask:
+    """The cells that may hold an infinity or NaN."""
+    safe = (memory.known & np.isfinite(memory.values)) | mask_of(memory.size, *(each.cells for each in unknowns))
+    return ~safe
+
+
+def storing(memory: Memory, steps: Iterable[Step], outputs: Sequence[Piece], unknowns: Sequence[Unknown]) -> list[Block]:
+    """A program that stores the outputs, after the steps that they need."""
+    steps, outputs = prepared(memory, steps, outputs, unknowns)
+    stores = (loop_of(piece) for piece in outputs if piece.value != load(piece.cells))
+    return [*forward(Flow(steps, memory.size)), *stores]
+
+
+def computing(memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]) -> list[Block]:
+    """A program that leaves those wanted cells that the steps write up to date."""
+    cells = [step.cells[wanted[step.cells]] for step in steps]
+    return storing(memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns)
+
+
+def kernel_of(graph: Graph, program: Sequence[Block], stage_count: int = 1) -> Kernel:
+    return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
+
+
+def terms_moved_by(graph: Graph, cells: Ints) -> list[Term]:
+    """The rows of the terms that depend on the cells, less the summands that do not."""
+    steps = [step for step in graph.steps if not getattr(step, "barrier", False)]
+    moved, terms = Flow(steps, graph.memory.size).below(graph.mask(cells)), []
+    for term in (part for whole in graph.terms for part in whole.where(whole.reads(moved))):
+        parts = term.value.args if term.value.op == "add" and not term.hard else (term.value,)
+        terms.append(term.to(total(part for part in parts if term.to(part).reads(moved).any())))
+    return terms
+
+
+class Density:
+    """Kernels for the log density as a function of `position`, up to what is free of it.
+
+    `still` computes what does not depend on the position, and must run first whenever another
+    unknown has changed.
+    """
+
+    def __init__(self, graph: Graph, position: Ints) -> None:
+        self.graph, self.position, memory = graph, position, graph.memory
+        outputs = [addend(term) for term in terms_moved_by(graph, position)]
+        steps, self.outputs = prepared(memory, graph.steps, outputs, graph.unknowns, position)
+        moving = Flow(steps, memory.size).below(graph.mask(position))
+        self.still_steps, self.steps = restricted(steps, ~moving), restricted(steps, moving)
+
+    def forward_for(self, blocks: Sequence[Block]) -> list[Block]:
+        """The steps that the blocks need, before the blocks."""
+        size = self.graph.memory.size
+        return [*forward(Flow(needed(self.steps, cells_read(blocks, size)), size)), *blocks]
+
+    @property
+    def still(self) -> list[Block]:
+        return forward(Flow(self.still_steps, self.graph.memory.size))
+
+    @cached_property
+    def value(self) -> Kernel:
+        return kernel_of(self.graph, self.forward_for(summing(self.outputs)))
+
+    @cached_property
+    def differentiator(self) -> Differentiator:
+        return Differentiator(self.graph.memory, Flow(self.steps, self.graph.memory.size), self.position, self.outputs)
+
+    @property
+    def slopes(self) -> Ints:
+        return self.differentiator.slopes[self.position]
+
+    def gradient_kernel(self, with_value: bool) -> Kernel:
+        blocks = [*self.differentiator.of_outputs(self.outputs, with_value), *self.differentiator.backward()]
+        return kernel_of(self.graph, self.forward_for(blocks))
+
+    @cached_property
+    def gradient(self) -> Kernel:
+        return self.gradient_kernel(with_value=False)
+
+    @cached_property
+    def value_and_gradient(self) -> Kernel:
+        return self.gradient_kernel(with_value=True)
+
+
+def recovering(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Block]:
+    """A program that fills the cells from the graph's unknowns, by undoing its rewrites."""
+    return [block for steps, wanted in recovery_phases(graph, cells, last) for block in computing(graph.memory, steps, wanted, ())]
+
+
+def joint_density(graph: Graph) -> list[Block]:
+    """A program that sums all the terms."""
+    steps, outputs = prepared(graph.memory, graph.steps, [addend(term) for term in graph.terms], graph.unknowns)
+    return [*forward(Flow(steps, graph.memory.size)), *summing(outputs)]

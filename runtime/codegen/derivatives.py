@@ -1,0 +1,142 @@
+"""Reverse-mode differentiation, from steps and terms to further loops."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import BINDERS, ONE, ZERO, Expr, apply, candidates, load, postorder, product, substitute, total
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Ints, Mask, mask_of, runs
+from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
+from bmodel.dsl.lowering.formulas import scalar_formula
+from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink, filled
+from bmodel.stdlib.primitives import PRIMITIVES
+
+
+def kept(expr: Expr) -> Expr:
+    """Stop a sum or a product from merging into a larger one, so that it is computed once."""
+    return Expr("keep", (expr,)) if expr.op in ("add", "mul") else expr
+
+
+def softmax(terms: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    """logsumexp in plain operations, and its slopes."""
+    terms = [apply("defined", term) for term in terms]
+    if len(terms) == 2:  # one exp is enough
+        swapped = apply("lt", *terms)
+        high, low = apply("ifelse", swapped, *terms[::-1]), apply("ifelse", swapped, *terms)
+        ratio = apply("exp", low - apply("max", -1e300, high))
+        shares = [apply("ifelse", swapped, ratio, 1), apply("ifelse", swapped, 1, ratio)]
+        return high + apply("log1p", ratio), [share * (1 + ratio) ** -1 for share in shares]
+    peak = apply("max", -1e300, reduce(lambda a, b: apply("ifelse", apply("lt", b, a), a, b), terms))
+    shares = [apply("exp", term - peak) for term in terms]
+    return peak + apply("log", total(shares)), [share * total(shares) ** -1 for share in shares]
+
+
+def central_difference(node: Expr, place: int) -> Expr:
+    x = node.args[place]
+    step = 1e-6 * (apply("abs", x) + 1e-6)
+    ahead, behind = (apply(node.op, *node.args[:place], x + h, *node.args[place + 1 :]) for h in (step, -step))
+    return (ahead - behind) / (2 * step)
+
+
+def passed_back(node: Expr, place: int, slope: Expr) -> Expr:
+    """The share of a node's slope that goes to one of its arguments."""
+    if node.op == "add":
+        return slope
+    if node.op == "mul":
+        return slope * product(node.args[:place] + node.args[place + 1 :])
+    if node.op == "ifelse":
+        return apply("ifelse", node.args[0], *((slope, ZERO) if place == 1 else (ZERO, slope)))
+    if node.op == "logsumexp":
+        return slope * softmax(node.args)[1][place]
+    formula = PRIMITIVES[node.op].slopes
+    return slope * (scalar_formula(formula, *node.args)[place] if formula else central_difference(node, place))
+
+
+def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
+    """The subexpressions that have a slope in the active cells."""
+    found: set[Expr] = set()
+    for node in postorder(expr):
+        if node.op in ("load", "pick"):
+            moves = bool(active[candidates(node)].any())
+        else:
+            stepwise = node.op in BINDERS or (node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise)
+            moves = not stepwise and any(arg in found for arg in node.args[node.op == "ifelse" :])
+        if moves:
+            found.add(node)
+    return found
+
+
+def slopes_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
+    """For each leaf that reads active cells, the seed times the expression's slope in it."""
+    smooth, incoming, leaves = smooth_in(expr, active), {expr: [seed]}, {}
+    for node in reversed(postorder(expr)):
+        if node in smooth and node in incoming:
+            slope = total(incoming[node])
+            if node.op in ("load", "pick"):
+                leaves[node] = slope
+                continue
+            for place, arg in enumerate(node.args):
+                if arg in smooth and (place or node.op != "ifelse"):
+                    incoming.setdefault(arg, []).append(passed_back(node, place, kept(slope)))
+    return leaves
+
+
+class Differentiator:
+    """Gives each active cell a cell for its slope, in the same order, so that strides carry over."""
+
+    def __init__(self, memory: Memory, flow: Flow[Step], position: Ints, outputs: Sequence[Piece]) -> None:
+        self.flow, self.active = flow, flow.below(mask_of(memory.size, position))
+        shadowed = self.active.copy()
+        for step in flow.units:
+            if isinstance(step, Call):
+                shadowed[runs(step.inputs, step.input_sizes)] |= self.active[step.outputs].any()
+        pieces = [piece for step in flow.units if isinstance(step, Assign) for piece in step.pieces]
+        for sources, _ in (edge for piece in (*pieces, *outputs) for edge in piece.edges):
+            if self.active[sources].any():
+                if sources.shape[1] == 1:
+                    shadowed[sources] = True
+                else:
+                    shadowed[sources.min() : sources.max() + 1] = True
+        self.cells = memory.preset(np.zeros(shadowed.sum())) + np.arange(shadowed.sum())
+        self.slopes = self.cells[0] - 1 + np.cumsum(shadowed)
+
+    def sinks(self, value: Expr, seed: Expr, own: dict[Expr, Expr] | None = None) -> tuple[Sink, ...]:
+        return tuple(
+            Sink(Expr(leaf.op, leaf.args, self.slopes[leaf.array]), substitute(slope, own or {}), "add")
+            for leaf, slope in slopes_of(value, seed, self.active).items()
+        )
+
+    def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Block]:
+        loops = [
+            Loop(len(piece), (*[Sink(load(piece.cells), piece.value, "add")] * with_value, *self.sinks(piece.value, ONE)))
+            for piece in outputs
+        ]
+        return [*filled(self.cells, 0), *(loop for loop in loops if loop.sinks)]
+
+    def of_step(self, step: Step, stages: Ints | None) -> list[Loop | Calls]:
+        if isinstance(step, Call):
+            staged = None if stages is None else stages[step.outputs]
+            return [Calls(step, staged, self.slopes)] if step.routine.backward else []
+        loops: list[Loop | Calls] = []
+        for piece in step.pieces:
+            seed, result, value = load(self.slopes[piece.cells]), load(piece.cells), piece.value
+            if step.combine == "mul":
+                seed *= apply("div", result, value)
+            elif step.combine in ("min", "max"):
+                seed *= apply("eq", result, value)
+            if sinks := self.sinks(value, seed, {value: result} if value.args and not step.combine else None):
+                loops.append(Loop(len(piece), sinks, None if stages is None else stages[piece.cells]))
+        return loops
+
+    def backward(self) -> list[Block]:
+        program: list[Block] = []
+        for group in reversed(self.flow.groups):
+            stages = group.stages(self.flow.size) if group.links else None
+            flipped = None if stages is None else stages.max() - stages
+            parts = [part for step in group.units for part in step.only(self.active)]
+            blocks = [block for part in parts for block in self.of_step(part, flipped)]
+            program += blocks if stages is None else [Rounds(tuple(blocks), int(stages.max()) + 1)]
+        return program

@@ -1,0 +1,215 @@
+"""Each operation of an expression as instructions."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+import numpy as np
+
+from bmodel.dsl.ir.arithmetic import LONGEST_SERIES, MAGNITUDE
+from bmodel.dsl.ir.expr import BINDERS, Expr, candidates, fold, postorder
+from bmodel.dsl.ir.rows import Mask
+from bmodel.dsl.lowering.formulas import scalar_formula
+from bmodel.runtime.codegen.assembly import Assembly, Carried, Register
+from bmodel.runtime.codegen.derivatives import kept, softmax
+from bmodel.runtime.codegen.vector_math import INLINE
+from bmodel.stdlib.native.llvm import SCIPY_PREFIX
+from bmodel.stdlib.primitives import PRIMITIVES
+
+ROUNDINGS = {"abs": "fabs", "floor": "floor", "trunc": "trunc", "rint": "rint"}
+EASY_POWERS = frozenset(k / 2 for k in range(-8, 17))
+LITERALS = frozenset({0, 1, -1, 2, -2, 0.5, -0.5, math.inf, -math.inf})
+CALL_COST = 45
+
+
+def expanded(expr: Expr) -> Expr:
+    """Write out the primitives that are formulas in others, so that they share their parts."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "logsumexp":
+            return kept(softmax(args)[0])
+        if node.op in PRIMITIVES and (formula := PRIMITIVES[node.op].expansion):
+            return kept(scalar_formula(formula, *args))
+        same = all(new is old for new, old in zip(args, node.args, strict=True))
+        return node if same else Expr(node.op, tuple(args), node.array)
+
+    return fold(expr, visit)
+
+
+def is_call(node: Expr) -> bool:
+    """Whether it needs a library function or a loop of its own, which rules out vectors."""
+    if node.op == "pow":
+        return node.args[1].number not in EASY_POWERS
+    primitive = PRIMITIVES.get(node.op)
+    return node.op in BINDERS or bool(primitive and node.op not in INLINE and (primitive.libm or primitive.scipy))
+
+
+def cost_of(node: Expr, lanes: int) -> float:
+    if is_call(node):
+        return CALL_COST * (100 if node.op in BINDERS else 1 if PRIMITIVES[node.op].libm else 8)
+    if node.op in INLINE:
+        return INLINE[node.op][1]
+    if node.op == "pick":
+        return 6 * len(node.args) / 3 + 4 * lanes
+    if node.op in ("div", "pow"):
+        return 1 if node.args[1].number == 2 else 10
+    return max(len(node.args) - 1, 1) * (1 if node.args and node.op != "keep" else 0.5)
+
+
+def wild_in(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
+    """The subexpressions that may be infinite or NaN, while all unknowns are finite."""
+    wild: set[Expr] = set()
+    for node in postorder(*roots):
+        if node.op == "data":
+            risky = not np.isfinite(node.array).all()
+        elif node.op in ("load", "pick"):
+            risky = node.op == "pick" or bool(computed[candidates(node)].any())
+        elif node.op in PRIMITIVES and PRIMITIVES[node.op].limits == (0, 1) and PRIMITIVES[node.op].stepwise:
+            risky = False
+        else:
+            tame = node.op not in PRIMITIVES or PRIMITIVES[node.op].tame or (node.op == "pow" and node.args[1].number == 2)
+            risky = not tame or node.op in BINDERS or any(arg in wild for arg in node.args)
+        if risky:
+            wild.add(node)
+    return wild
+
+
+def as_number(value: Register) -> Register:
+    return value.choose(1.0, 0.0) if value.kind == "i1" else value
+
+
+def as_truth(value: Register) -> Register:
+    return value if value.kind == "i1" else value.code.compare("ne", value, 0)
+
+
+def power(x: Register, k: float) -> Register:
+    if k < 0:
+        return 1 / power(x, -k)
+    if k == 0.5:
+        return x.code.intrinsic("sqrt", x)
+    if k % 1 or k % 2 == 1:
+        return x if k == 1 else power(x, k - (k % 1 or 1)) * power(x, k % 1 or 1)
+    half = power(x, k / 2)
+    return half * half
+
+
+COMBINERS: dict[str, Callable[[Register, Register], Register]] = {
+    "add": lambda a, b: a + b,
+    "mul": lambda a, b: a * b,
+    "min": lambda a, b: a.code.intrinsic("minimum", a, b),
+    "max": lambda a, b: a.code.intrinsic("maximum", a, b),
+}
+
+
+class Operations:
+    """Computes expressions whose leaves are in `values` already."""
+
+    def __init__(self, code: Assembly, wild: set[Expr], values: dict[Expr, Register]) -> None:
+        self.code, self.wild, self.values = code, wild, values
+
+    def inner(self, more: dict[Expr, Register]) -> "Operations":
+        """For use inside a loop, whose registers must not be used after it."""
+        return Operations(self.code, self.wild, self.values | more)
+
+    def number(self, node: Expr) -> Register:
+        return as_number(self.value(node))
+
+    def value(self, node: Expr) -> Register:
+        if node not in self.values:
+            self.values[node] = self.compute(node)
+        return self.values[node]
+
+    def compute(self, node: Expr) -> Register:
+        op, code = node.op, self.code
+        if op in ("and", "or", "ifelse"):
+            truth, *rest = as_truth(self.value(node.args[0])), *node.args[1:]
+            if op == "ifelse":
+                return truth.choose(*map(self.number, rest))
+            return code.binary(op, truth, as_truth(self.value(rest[0])))
+        if op in ("add", "mul", "pick", *BINDERS):
+            special: Callable[[Expr], Register] = getattr(self, f"on_{op}")
+            return special(node)
+        args = [self.number(arg) for arg in node.args]
+        x = args[0]
+        if op in ("lt", "le", "eq", "ne"):
+            return code.compare(op, *args)
+        if op in ("min", "max"):
+            limit, other = (0, 1) if node.args[0].known else (1, 0)
+            if node.args[limit].known:  # one comparison then keeps a NaN
+                beyond = args[other] > args[limit] if op == "min" else args[other] < args[limit]
+                return beyond.choose(args[limit], args[other])
+            return COMBINERS[op](*args)
+        if op == "pow" and (k := node.args[1].number) in EASY_POWERS:
+            return power(x, k or 0)
+        if op in ROUNDINGS:
+            return code.intrinsic(ROUNDINGS[op], x)
+        if op in ("keep", "div", "defined"):
+            return x if op == "keep" else x / args[1] if op == "div" else (x > -math.inf).choose(x, -math.inf)
+        primitive = PRIMITIVES[op]
+        if op in INLINE and (x.lanes > 1 or not primitive.libm):
+            return INLINE[op][0](x)
+        return code.call(primitive.libm, args) if primitive.libm else code.call(SCIPY_PREFIX + primitive.scipy, [*args, "i32 0"])
+
+    def on_add(self, node: Expr) -> Register:
+        parts = sorted(map(self.number, node.args), key=lambda part: part.lanes)
+        # Two or more chains, so that a long inner product does not wait on itself.
+        chains = [reduce(COMBINERS["add"], parts[k :: 1 + len(parts) // 6]) for k in range(1 + len(parts) // 6)]
+        return reduce(COMBINERS["add"], chains)
+
+    def on_mul(self, node: Expr) -> Register:
+        negated = node.args[0].number == -1
+        values = {place: self.value(arg) for place, arg in enumerate(node.args) if place or not negated}
+        numbers = sorted((value for value in values.values() if value.kind != "i1"), key=lambda value: value.lanes)
+        result = reduce(COMBINERS["mul"], numbers) if numbers else self.code.constant(1)
+        result = -result if negated else result
+        risky = [place for place in values if node.args[place] in self.wild]
+        for place, value in values.items():
+            arg = node.args[place]
+            if value.kind == "i1" or (set(risky) - {place} and not (arg.known and arg.array.all())):
+                result = as_truth(value).choose(result, 0)
+        return result
+
+    def located(self, node: Expr) -> tuple[Register, Register]:
+        """A pick's addresses, which are its bases where its indices are invalid, and their validity."""
+        args = [self.number(arg) for arg in node.args]
+        offsets, checks = [], []
+        for index, stride, extent in zip(args[::3], args[1::3], args[2::3], strict=True):
+            checks += [index >= 1, index <= extent, self.code.intrinsic("floor", index).equals(index)]
+            offsets.append((index - 1) * stride)
+        valid = reduce(lambda a, b: a & b, checks)
+        base = self.values[Expr("base", array=node.array)]
+        return base + valid.choose(reduce(COMBINERS["add"], offsets), 0).cast("fptosi", "i64"), valid
+
+    def on_pick(self, node: Expr) -> Register:
+        at, valid = self.located(node)
+        return valid.choose(self.code.vector([self.code.memory.at(at.lane(k)).load() for k in range(at.lanes)]), math.nan)
+
+    def on_bisect(self, node: Expr) -> Register:
+        """See `dsl.ir.arithmetic.bisect`."""
+        body, variable, low, high = node.args
+
+        def flipped(bits: Register) -> Register:
+            return bits ^ ((bits >> 63) & int(MAGNITUDE))
+
+        def halve(_: Register, ends: Carried) -> Carried:
+            below, above = ends
+            middle = (below | above) - ((below ^ above) >> 1)
+            found = as_truth(self.inner({variable: flipped(middle).cast("bitcast", "double")}).value(body))
+            return [(found | middle.equals(above)).choose(below, middle), found.choose(middle, above)]
+
+        below, above = (flipped(self.number(end).cast("bitcast", "i64")) for end in (low, high))
+        return flipped(self.code.loop(0, 64, halve, [below - 1, above])[1]).cast("bitcast", "double")
+
+    def on_log_series(self, node: Expr) -> Register:
+        body, variable, low, high = node.args
+        first, code = self.number(low), self.code
+        feasible = self.number(high) - first < LONGEST_SERIES
+        count = code.intrinsic("floor", code.intrinsic("maxnum", feasible.choose(self.number(high) - first + 1, 0), 0))
+
+        def add(step: Register, sums: Carried) -> Carried:
+            term = self.inner({variable: first + step.cast("sitofp", "double")}).number(body)
+            peak, least = COMBINERS["max"](sums[0], term), COMBINERS["min"](sums[0], term)
+            rest = code.call("log1p", [code.call("exp", [least - peak])])
+            return [peak.equals(-math.inf).choose(peak, peak + rest)]
+
+        return feasible.choose(code.loop(0, count.cast("fptosi", "i64"), add, [code.constant(-math.inf)])[0], math.nan)

@@ -1,0 +1,209 @@
+"""The plans worth trying for a model, each with a guess at the least that it could cost."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bmodel.dsl.analysis.families import Conjugate, scalar_conditionals
+from bmodel.dsl.analysis.gaussian import may_be_gaussian
+from bmodel.dsl.analysis.statistics import Obstacle
+from bmodel.dsl.ir.expr import postorder
+from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.steps import Assign, Call
+from bmodel.dsl.rewrites.censoring import censoring_integrated
+from bmodel.dsl.rewrites.folding import folded
+from bmodel.dsl.rewrites.forward import drawn_forward
+from bmodel.dsl.rewrites.integration import conjugate_integrated, gaussian_integrated, is_integrable
+from bmodel.dsl.rewrites.summation import summable, summed_out, windowed
+from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.dsl.rewrites.transforms import as_differences
+from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.runtime.codegen.operations import cost_of, expanded
+from bmodel.runtime.planning.plans import PINNABLE, Plan, gibbs_rules
+from bmodel.runtime.rules.block import Block, gradient_obstacles
+from bmodel.runtime.rules.closed_form import gaussian_block
+from bmodel.runtime.rules.constrained import rank_moves
+from bmodel.runtime.rules.update import Declined
+
+UNROLLED = 8
+FEWEST_EFFECTS = 3
+WIDEST_WINDOW = 400
+CUT_REPEATS = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`floor` is a hopeful guess at the instructions for one effective draw."""
+
+    floor: float
+    make: Callable[[], Plan | None]
+
+
+def work_of(graph: Graph) -> float:
+    """A rough count of the instructions in one evaluation of the density."""
+    pieces = [*graph.terms, *(p for step in graph.steps if isinstance(step, Assign) for p in step.pieces)]
+    total = sum(step.work for step in graph.steps if isinstance(step, Call))
+    for piece in (piece for piece in pieces if not piece.value.known):
+        total += 4 + sum(cost_of(node, 8) * (1 if node.uniform else -(-len(piece) // 8)) for node in postorder(expanded(piece.value)))
+    return total
+
+
+def block_floor(graph: Graph) -> float:
+    size = len(graph.state)
+    return (1.5 if size < 30 else 7) * work_of(graph) + 40 * size + 300 * bool(size)
+
+
+class Planner:
+    """Works in a copy of the model's memory, which all its plans share."""
+
+    def __init__(self, graph: Graph, rewrites: bool, pins: Mapping[str, str]) -> None:
+        self.plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
+        self.pins = checked_pins(graph, pins)
+        self.has_cut = any(isinstance(step, Assign) and step.barrier for step in graph.steps)
+        self.rewrites = rewrites and not self.has_cut
+        self.tidy = tidy(censoring_integrated(self.plain), UNROLLED) if self.rewrites else tidy(self.plain)
+        informed = read_by(self.tidy.memory.size, (*self.tidy.terms, *self.tidy.steps))
+        for unknown in self.tidy.unknowns:
+            if (lost := ~informed[unknown.first] & np.isinf(unknown.upper - unknown.lower)).any():
+                name = graph.memory.name(unknown.first[np.argmax(lost)])
+                raise ModelError(f"{name} has an improper prior, and no data bear on it", unknown.node.span)
+
+    def free(self, unknowns: tuple[Unknown, ...] | list[Unknown]) -> list[Unknown]:
+        return [each for each in unknowns if each.node.name not in self.pins]
+
+    @cached_property
+    def folded(self) -> Graph:
+        return folded(self.tidy)
+
+    def sum_out(self, graph: Graph) -> Graph | None:
+        """If all is too much, the plates with the fewest elements stay: they tie the others together."""
+        chosen = sorted(self.free(summable(graph)), key=len)
+        for start in range(min(len(chosen), 3)):
+            if summed := summed_out(graph, chosen[start:]):
+                return folded(tidy(summed, UNROLLED))
+        return None
+
+    def integrate(self, original: Graph) -> Graph | None:
+        graph = without_zero_sums(original)
+        members: list[Unknown] = []
+        best = None
+        for unknown in sorted(filter(may_be_gaussian, self.free(graph.unknowns)), key=lambda each: -each.table.size):
+            if not isinstance(found := gaussian_block(graph, [*members, unknown]), Obstacle):
+                # Small blocks are solved many at a time, which a shared parent would end.
+                if best is None or found[1].blocks or (not best[1].blocks and found[1].work < 3 * best[1].work + 200):
+                    members, best = [*members, unknown], found
+        changed = best is not None
+        if best:
+            graph = folded(tidy(gaussian_integrated(graph, members, *best), 4 * UNROLLED))
+        for unknown in self.free(graph.unknowns):
+            if unknown.scalar and not unknown.discrete and len(unknown) >= FEWEST_EFFECTS and not may_be_gaussian(unknown):
+                current = [each for each in graph.unknowns if np.array_equal(each.table, unknown.table)]
+                found_first = next(scalar_conditionals(graph, current[0])) if current else None
+                if isinstance(found_first, Conjugate) and is_integrable(found_first):
+                    graph, changed = folded(tidy(conjugate_integrated(graph, found_first), UNROLLED)), True
+        return graph if changed else None
+
+    def gibbs(self, graph: Graph, title: str) -> Plan:
+        if "hmc" in self.pins.values():
+            return self.hamiltonian(graph, title, only_pinned=True) or Plan(title, graph)
+        plan = Plan(title, without_zero_sums(graph))
+        plan.claim(gibbs_rules(joint_normals=self.rewrites), plan.claim_fixed(self.pins))
+        plan.claims += rank_moves(plan.base)
+        if self.has_cut:
+            slow_upstream(plan)
+        return plan
+
+    def hamiltonian(
+        self, graph: Graph, title: str, wary: bool = False, only_pinned: bool = False, period: int = 1, interleaved: bool = False
+    ) -> Plan | None:
+        """If `wary`, unknowns in which the density may jump stay out of the block."""
+        plan = Plan(title, graph)
+        left, members = plan.claim_fixed(self.pins), list[Unknown]()
+        barred, doubtful = gradient_obstacles(graph)
+        for unknown in left:
+            pinned = unknown.node.name in self.pins
+            obstacles = [why for cells, why in barred + doubtful * (wary and not pinned) if cells[unknown.cells].any()]
+            obstacles += [Obstacle("it is discrete")] * unknown.discrete
+            if obstacles and pinned:
+                raise ModelError(f"the sampler hmc cannot update {unknown.node.name}: {obstacles[0]}", unknown.node.span)
+            if obstacles and not unknown.discrete:
+                plan.declined.append(Declined(unknown, "Hamiltonian block", obstacles[0]))
+            elif not obstacles and (pinned or not only_pinned):
+                members.append(unknown)
+        if wary and not any(cells[graph.state].any() for cells, _ in doubtful):
+            return None
+        if members and (block := Block(graph, members, self.rewrites, interleaved)).size:
+            plan.block, left = block, left if interleaved else plan.without(left, members)
+        plan.claim(gibbs_rules(joint_normals=self.rewrites), left)
+        plan.claims = [replace(claim, period=period) for claim in plan.claims] + list(rank_moves(graph))
+        return plan
+
+    def candidates(self) -> Iterator[Candidate]:
+        if not self.rewrites:
+            yield Candidate(0, partial(self.gibbs, self.tidy, "Gibbs sampling, with no rewrites"))
+            return
+        summed = self.sum_out(self.tidy)
+        start, how = (summed, "discrete nodes summed out, ") if summed else (self.folded, "")
+        graphs = [(start, how)]
+        if collapsed := self.integrate(start):
+            graphs.insert(0, (collapsed, how + "conjugate effects integrated out, "))
+        if summed and work_of(summed) > 10 * work_of(self.folded):
+            graphs.append((self.folded, ""))
+        for graph, done in graphs:
+            if not graph.unknowns:
+                yield Candidate(0, partial(Plan, done + "independent draws", graph))
+                return
+            if not all(each.discrete for each in graph.unknowns):
+                yield Candidate(block_floor(graph), partial(self.hamiltonian, graph, done + "a Hamiltonian block"))
+                yield Candidate(6 * block_floor(graph), partial(self.hamiltonian, graph, done + "a Hamiltonian block for what is smooth", wary=True))
+            elif graph is not self.folded:
+                yield Candidate(block_floor(graph), partial(self.gibbs, graph, done + "Gibbs sampling"))
+        plan = self.gibbs(self.folded, "Gibbs sampling")
+        searches = sum(max(each.table.size * 10, work_of(plan.base)) for claim in plan.claims if not claim.exact for each in claim.unknowns)
+        labels = sum(len(each) for each in plan.base.unknowns if each.discrete)
+        yield Candidate(1.5 * work_of(plan.base) + 40 * len(plan.base.state) + 10 * searches + 400 * labels, lambda: plan)
+
+    def with_windows(self, highest: Floats) -> Candidate | None:
+        """Sum out counts that have no upper limit, given the highest value seen of each cell."""
+        graph = self.tidy
+        for unknown in self.free(graph.unknowns):
+            if unknown.discrete and unknown.scalar and len(unknown) >= FEWEST_EFFECTS and np.isfinite(unknown.lower).all():
+                reach = highest[unknown.first] - unknown.lower
+                widths = 1.3 * reach + 3 * np.sqrt(reach) + 6
+                if np.isinf(unknown.upper).all() and (widths < WIDEST_WINDOW).all():
+                    graph = windowed(graph, unknown, ints(widths))
+        if graph is self.tidy or not (summed := self.sum_out(tidy(graph, UNROLLED))):
+            return None
+        return Candidate(work_of(summed), partial(self.hamiltonian, summed, "counts summed out in windows, a Hamiltonian block", period=50))
+
+
+def without_zero_sums(graph: Graph) -> Graph:
+    constrained = [each for each in graph.unknowns if each.geometry == "sum_zero" and not each.scalar]
+    for unknown in constrained:
+        graph = as_differences(graph, unknown)
+    return tidy(graph) if constrained else graph
+
+
+def slow_upstream(plan: Plan) -> None:
+    """Below a cut, the chain must settle anew each time that what lies above it moves."""
+    graph = plan.base
+    barriers = [step for step in graph.recoveries[0].steps if isinstance(step, Assign) and step.barrier]
+    above = Flow([*graph.recoveries[0].steps, *graph.nodes], graph.memory.size).above(read_by(graph.memory.size, barriers))
+    plan.claims.sort(key=lambda claim: not any(above[each.cells].any() for each in claim.unknowns))
+    upstream = [any(above[each.cells].any() for each in claim.unknowns) for claim in plan.claims]
+    plan.claims = [replace(claim, period=CUT_REPEATS) if up else claim for claim, up in zip(plan.claims, upstream, strict=True)]
+    plan.sweeps_per_draw = CUT_REPEATS
+
+
+def checked_pins(graph: Graph, pins: Mapping[str, str]) -> dict[str, str]:
+    names = {each.node.name for each in graph.unknowns}
+    for name, sampler in pins.items():
+        if name not in names:
+            raise ModelError(f"cannot pin a sampler to {name}: it is no unknown of the model.{did_you_mean(name, names)}")
+        if sampler not in (*PINNABLE, "hmc"):
+            raise ModelError(f"there is no sampler {sampler}: choose from {', '.join(PINNABLE)} and hmc")
+    return dict(pins)

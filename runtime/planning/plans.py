@@ -1,0 +1,109 @@
+"""A plan: a rewritten graph, and the claims that cover its unknowns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import joined
+from bmodel.grammar.errors import ModelError
+from bmodel.runtime.chains import Schedule
+from bmodel.runtime.codegen.compiler import joint_density, kernel_of
+from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.rules import closed_form, constrained, lines
+from bmodel.runtime.rules.block import Block
+from bmodel.runtime.rules.update import Claim, Declined, Rule
+from bmodel.runtime.samplers import sweep
+from bmodel.stdlib.native.abi import Task
+
+CONJUGATE: tuple[Rule, ...] = (
+    closed_form.conjugate_arrays,
+    partial(closed_form.gaussian_plates, together=False),
+    closed_form.conjugate_numbers,
+)
+# What a user can pin to a node, besides "hmc".
+PINNABLE: dict[str, tuple[Rule, ...]] = {
+    "conjugate": CONJUGATE,
+    "enumeration": (partial(lines.enumerations, most=lines.MOST_CATEGORIES),),
+    "slice": (lines.slices,),
+    "metropolis": (lines.metropolis_block,),
+}
+
+
+def gibbs_rules(joint_normals: bool) -> tuple[Rule, ...]:
+    """Exact updates claim first. The last two take anything."""
+    return (
+        lines.enumerations,
+        closed_form.conjugate_arrays,
+        partial(closed_form.gaussian_plates, together=joint_normals),
+        closed_form.conjugate_numbers,
+        lines.metropolis_plates,
+        lines.slices,
+    )
+
+
+@dataclass(eq=False)
+class Plan:
+    title: str
+    base: Graph
+    block: Block | None = None
+    claims: list[Claim] = field(default_factory=list)
+    declined: list[Declined] = field(default_factory=list)
+    sweeps_per_draw: int = 1
+
+    @property
+    def graph(self) -> Graph:
+        """The graph whose unknowns are a chain's state."""
+        return self.block.graph if self.block else self.base
+
+    def claim(self, rules: Sequence[Rule], unknowns: Sequence[Unknown]) -> list[Unknown]:
+        """Offer the unknowns to each rule in turn. Return those that none took."""
+        left = list(unknowns)
+        for rule in rules:
+            for outcome in list(rule(self.base, left)) if left else ():
+                if isinstance(outcome, Declined):
+                    self.declined.append(outcome)
+                else:
+                    self.claims.append(outcome)
+                    left = self.without(left, outcome.unknowns)
+        return left
+
+    def without(self, unknowns: Sequence[Unknown], taken: Sequence[Unknown]) -> list[Unknown]:
+        return list(replace(self.base, unknowns=tuple(unknowns)).unknowns_but(joined(each.cells for each in taken)))
+
+    def claim_fixed(self, pins: Mapping[str, str]) -> list[Unknown]:
+        """Claim what leaves no choice: sums that must be kept, and the user's pins. Return the rest."""
+        left = self.claim([constrained.kept_sums], self.base.unknowns)
+        for name, sampler in pins.items():
+            own = [each for each in left if each.node.name == name and sampler != "hmc"]
+            for refused in self.claim(PINNABLE.get(sampler, ()), own):
+                reasons = [str(each.obstacle) for each in self.declined if each.unknown.node is refused.node]
+                raise ModelError(f"the sampler {sampler} cannot update {name}" + "".join(f": {reason}" for reason in reasons[-1:]), refused.node.span)
+            left = [each for each in left if each not in own]
+        return left
+
+    @cached_property
+    def control(self) -> int:
+        cells = np.zeros(sweep.CONTROLS)
+        cells[sweep.LAST_UPDATE] = -1
+        return self.base.memory.preset(cells)
+
+    @cached_property
+    def moves(self) -> list[tuple[Task, int, float]]:
+        return [(move.task, claim.period, move.cost) for claim in self.claims for move in claim.build()]
+
+    def schedule(self, jumping: bool = False) -> Schedule:
+        first = [(self.block.task(self.control, jumping), 1, 0.0)] if self.block else []
+        if self.block and not self.block.alone:
+            period = min((period for _, period, _ in self.moves), default=1)
+            first = [(first[0][0], 1, self.block.to_unknowns.cost + (self.block.enter.cost + self.block.density.gradient.cost) / period)]
+        return Schedule([*first, *self.moves], self.control, self.sweeps_per_draw)
+
+    @cached_property
+    def log_density(self) -> Kernel:
+        """The density of the state, up to a constant."""
+        if self.block and self.block.alone and not self.block.density.still:
+            return self.block.density.value_and_gradient
+        return kernel_of(self.graph, joint_density(self.graph))

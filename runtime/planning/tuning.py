@@ -1,0 +1,170 @@
+"""Adapting a Hamiltonian block between the windows of warm-up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.runtime.chains import Chain
+from bmodel.runtime.planning.metric import Metric, balanced_scales, dense_metric, diagonal, low_rank_metric
+from bmodel.runtime.rules.block import HIGHEST_RANK, Block
+from bmodel.runtime.samplers import hamiltonian as hmc
+from bmodel.stdlib.native.abi import LANES
+
+PROBES = 4
+NUDGE = 1e-4
+FIRST_LENGTH = 1.9
+MOST_REMAPPED = 600
+
+
+def panels(matrix: Floats, rows: int, columns: int) -> Floats:
+    padded = np.zeros((rows, columns))
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return padded.reshape(rows // LANES, LANES, columns).transpose(0, 2, 1).ravel()
+
+
+class Tuner:
+    """Works on a group of chains at a time, which then share their settings."""
+
+    def __init__(self, block: Block, rng: np.random.Generator) -> None:
+        self.block, self.rng = block, rng
+        self.state = block.at["state"]
+        self.position = slice(block.position[0], block.position[0] + block.size)
+        self.slopes = slice(block.density.slopes[0], block.density.slopes[0] + block.size)
+        if block.moved.centrings:
+            self.remappers = block.to_unknowns, block.to_coordinates
+
+    @property
+    def watched(self) -> Ints:
+        """The cells to record: the position, then its gradient."""
+        return np.append(self.block.position, self.block.at["start_slopes"] + np.arange(self.block.size))
+
+    def set(self, chains: Sequence[Chain], cell: int, value: float) -> None:
+        for chain in chains:
+            chain.values[self.state + cell] = value
+
+    def total(self, chains: Sequence[Chain], cell: int) -> float:
+        return float(sum(chain.values[self.state + cell] for chain in chains))
+
+    def array(self, chain: Chain, name: str, size: int) -> Floats:
+        return chain.values[self.block.at[name] :][:size]
+
+    def gradient(self, values: Floats, point: Floats) -> Floats:
+        values[self.position] = point
+        self.block.density.gradient(values)
+        return values[self.slopes].copy()
+
+    def begin(self, chain: Chain) -> None:
+        """Guess a first metric from the curvature at the start."""
+        self.block.enter(chain.values)
+        point = chain.values[self.position].copy()
+        if self.block.moved.centrings:
+            point = self.recentre([chain], point[None, None])[0, 0]
+        signs = self.rng.choice([-1e-5, 1e-5], (PROBES, self.block.size))
+        here = self.gradient(chain.values, point)
+        with np.errstate(all="ignore"):
+            bends = np.array([(self.gradient(chain.values, point + each) - here) / each for each in signs])
+            scales = np.maximum(np.abs(bends).mean(axis=0), np.abs(here)) ** -0.5
+        chain.values[self.position] = point
+        self.install([chain], diagonal(np.clip(np.nan_to_num(scales, nan=1), 1e-12, 1)))
+        for cell, value in ((hmc.STEP_SIZE, 0.4), (hmc.LENGTH, FIRST_LENGTH), (hmc.MOST_STEPS, 24), (hmc.TARGET, 0.8)):
+            self.set([chain], cell, value)
+
+    def recentre(self, chains: Sequence[Chain], draws: Floats) -> Floats:
+        """Measure each plate's likelihood at a few draws. Return the draws in the new coordinates."""
+        to_unknowns, to_coordinates = self.remappers
+        picks = np.linspace(0, draws.shape[0] * draws.shape[1] - 1, min(PROBES * 2, draws.shape[0] * draws.shape[1])).astype(int)
+        fitted = []
+        for plate in self.block.moved.centrings:
+            own, bends, lines = plate.coordinates - self.position.start, [], []
+            for which, draw in zip(*np.divmod(picks, draws.shape[1]), strict=True):
+                values, point, nudge = chains[which].values, draws[which, draw], np.zeros(self.block.size)
+                nudge[own], values[plate.switch] = self.rng.choice([-NUDGE, NUDGE], len(own)), 0
+                moved, here = self.gradient(values, point + nudge)[own], self.gradient(values, point)[own]
+                to_unknowns(values)
+                scale, values[plate.switch] = values[plate.scale], 1
+                with np.errstate(all="ignore"):
+                    bends.append((here - moved) / nudge[own] / scale**2)
+                    lines.append((values[plate.unknown.first], here / scale))
+            with np.errstate(all="ignore"):
+                curvature = np.maximum(np.mean(bends, axis=0), 0)
+                pull = np.mean([curvature * x + slope for x, slope in lines], axis=0)
+            usable = np.isfinite(curvature) & np.isfinite(pull)
+            fitted.append((plate, np.where(usable, curvature, 0), np.where(usable, pull, 0)))
+        remapped = np.empty_like(draws)
+        for chain, before, after in zip(chains, draws, remapped, strict=True):
+            values, unknowns = chain.values, []
+            for point in before:
+                values[self.position] = point
+                to_unknowns(values)
+                unknowns.append(values[self.block.cells])
+            for plate, curvature, pull in fitted:
+                values[plate.curvature], values[plate.pull] = curvature, pull
+            for point, old, new in zip(unknowns, before, after, strict=True):
+                values[self.block.cells] = point
+                to_coordinates(values)
+                new[:] = old
+                for plate, _, _ in fitted:
+                    new[plate.coordinates - self.position.start] = values[plate.coordinates]
+        return np.where(np.isfinite(remapped), remapped, draws)
+
+    def adapt(self, chains: Sequence[Chain], recorded: Floats, recentre: bool) -> None:
+        """`recorded` is (chains, draws, watched cells), and ends at the chains' current points."""
+        size = self.block.size
+        draws, gradients = recorded[..., :size], recorded[..., size:]
+        if recentre and self.block.moved.centrings:
+            draws = self.recentre(chains, draws[:, ::-1][:, :: 1 + draws[..., 0].size // MOST_REMAPPED][:, ::-1])
+            gradients = np.array([[self.gradient(c.values, point) for point in own] for c, own in zip(chains, draws, strict=True)])
+        gradients = np.nan_to_num(gradients, nan=0, posinf=0, neginf=0).clip(-1e100, 1e100)
+        x, g = ((each - each.mean(axis=1, keepdims=True)).reshape(-1, size) for each in (draws, gradients))
+        previous = self.array(chains[0], "scales", size).copy()
+        if self.block.dense and len(x) > 2 * size:
+            metric = dense_metric(x, g, previous)
+        else:
+            metric = self.by_curvature(chains, draws, x, g, previous)
+        self.install(chains, metric)
+        scaled = metric.scales * gradients.mean(axis=(0, 1))
+        # The mean gradient is 0 in truth, which makes it a control variate for the mean.
+        shift = metric.scales * (scaled + metric.directions @ ((metric.variances - 1) * (scaled @ metric.directions)))
+        for chain, own in zip(chains, draws, strict=True):
+            chain.values[self.position] = own[-1]
+            self.array(chain, "mean", size)[:] = draws.mean(axis=(0, 1)) + shift
+
+    def by_curvature(self, chains: Sequence[Chain], draws: Floats, x: Floats, g: Floats, previous: Floats) -> Metric:
+        values, scales = chains[0].values, balanced_scales(x, g, previous)
+        if len(x) >= 60:
+            scales = np.where(g.std(axis=0) > 1e-100, 1 / np.maximum(g.std(axis=0), 1e-100), scales)
+        points = draws[0, np.linspace(draws.shape[1] // 2, draws.shape[1] - 1, PROBES).astype(int)]
+        base = sum(self.gradient(values, point) for point in points)
+
+        def curvature(vector: Floats) -> Floats:
+            with np.errstate(all="ignore"):
+                return np.asarray((base - sum(self.gradient(values, point + NUDGE * vector) for point in points)) / (NUDGE * PROBES))
+
+        return low_rank_metric(x, g, scales, curvature, self.rng.standard_normal(len(scales)), HIGHEST_RANK)
+
+    def install(self, chains: Sequence[Chain], metric: Metric) -> None:
+        padded, scales = self.block.padded, metric.scales
+        rank = len(metric.variances) + -len(metric.variances) % LANES
+        if self.block.dense:
+            root = scales[:, None] * metric.power(0.5)
+            matrices = {"covariance": root @ root.T, "root": root, "whiten": metric.power(-0.5) / scales}
+            arrays = {name: panels(matrix, padded, padded) for name, matrix in matrices.items()}
+        else:
+            arrays = {"covariance": panels(metric.directions, padded, rank), "whiten": panels(metric.directions.T, rank, padded)}
+            for name, gains in (("gains", metric.variances - 1), ("root", np.sqrt(metric.variances) - 1)):
+                arrays[name] = np.append(gains, np.zeros(rank - len(gains)))
+        for chain in chains:
+            for name, array in (arrays | {"scales": scales}).items():
+                self.array(chain, name, len(array))[:] = array
+        self.set(chains, hmc.RANK, rank)
+        self.set(chains, hmc.FRESH, hmc.STALE)
+
+    def clear_counts(self, chains: Sequence[Chain]) -> None:
+        for cell in range(hmc.TRAJECTORIES, hmc.STATE_SIZE):
+            self.set(chains, cell, 0)
+
+    def settle_step_size(self, chains: Sequence[Chain]) -> None:
+        """The weighted mean of the last window's step sizes is steadier than its last."""
+        if weight := self.total(chains, hmc.STEP_WEIGHTS):
+            self.set(chains, hmc.STEP_SIZE, np.exp(self.total(chains, hmc.LOG_STEPS) / weight))

@@ -1,0 +1,142 @@
+"""A run: warmed-up chains, and the draws so far."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.expressions import Scope
+from bmodel.dsl.ir.memory import RESULT
+from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.ir.steps import Step
+from bmodel.dsl.likelihood import deviance_of
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.monitors import DEVIANCE, Monitors, names_of
+from bmodel.runtime.chains import NO_CELLS, Chain, Recorder, Runner, Stopped
+from bmodel.runtime.codegen.compiler import kernel_of, recovering
+from bmodel.runtime.planning.candidates import Planner
+from bmodel.runtime.planning.trial import choose_plan
+from bmodel.runtime.progress import Progress
+from bmodel.runtime.samplers import hamiltonian as hmc
+from bmodel.runtime.samplers import sweep
+from bmodel.runtime.settings import Settings
+from bmodel.runtime.starting.starter import Starter
+from bmodel.runtime.storage import Draws
+from bmodel.stdlib.native.abi import Task
+
+STATE_SHARE = 0.2  # of the memory limit
+FEWEST_STATES = 64
+
+
+class Run:
+    """Building one warms the chains up. That raises `Stopped` if it is cut short."""
+
+    def __init__(
+        self,
+        bound: Bound,
+        settings: Settings,
+        monitors: Monitors,
+        inits: Sequence[tuple[Ints, Floats]],
+        progress: Progress,
+    ) -> None:
+        self.bound, self.settings, self.monitors, self.progress = bound, settings, monitors, progress
+        self.runner = Runner(settings.cores, time.monotonic() + settings.time_limit, progress.advance)
+        self.seed = np.random.SeedSequence(settings.seed)
+        progress.stage("warming up")
+        self.planner = Planner(bound.graph, settings.plan == "auto", settings.samplers)
+        own_starts = len({cells.tobytes() + numbers.tobytes() for cells, numbers in inits}) > 1
+        starter = Starter(bound, self.planner, inits)
+        self.trial = choose_plan(self.planner, self.seed, settings.chains, starter, self.runner, settings.warmup, not own_starts)
+        self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
+        self.graph, self.thin = self.plan.graph, settings.thin
+        self.names, cells, builder = names_of(bound.graph.memory, monitors.cells), monitors.cells, Builder(self.graph.memory)
+        if monitors.deviance:
+            self.names.append(DEVIANCE)
+            cells = np.append(cells, builder.store(deviance_of(builder, bound.graph), 1))
+        self.recorder = Recorder(self.deriver(cells, builder.steps), cells, self.graph.state)
+        self.draws = Draws(settings.chains, len(cells), len(self.graph.state))
+        self.on_block: Callable[[Run], None] | None = None
+        self.block_size: Callable[[int], int] = lambda left: left
+        for chain in self.chains if self.plan.block else ():
+            assert self.plan.block
+            chain.values[self.plan.block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+
+    def scope(self) -> Scope:
+        """For expressions in the model's variables, whose steps `derive` can then run."""
+        return replace(self.bound.scope, builder=Builder(self.graph.memory), requests=[])
+
+    def deriver(self, cells: Ints, steps: Sequence[Step]) -> Task:
+        return kernel_of(self.graph, recovering(self.graph, cells, steps))
+
+    @property
+    def most_draws(self) -> int:
+        """As many as the memory limit allows. Summaries need room for a second copy."""
+        return max(int(self.settings.max_memory / (20 * len(self.chains) * max(len(self.names), 1))), 8)
+
+    def halve(self) -> None:
+        self.draws.halve()
+        self.thin *= 2
+
+    def extend(self, count: int) -> None:
+        """Add draws to each chain, thinning all of them if they would not fit in memory."""
+        while self.draws.count + count > self.most_draws:
+            self.halve()
+            count = (count + 1) // 2
+        state_bytes = 8 * len(self.chains) * len(self.graph.state)
+        most_states = max(STATE_SHARE * self.settings.max_memory / max(state_bytes, 1), FEWEST_STATES)
+        while (self.draws.count + count) / self.draws.stride > most_states:
+            self.draws.halve_states()
+        self.advance_to(self.draws.count + count)
+
+    def advance_to(self, total: int) -> None:
+        self.recorder.stride = self.draws.stride
+        for chain in self.chains:
+            chain.catch_up(self.graph.memory)
+        while (left := total - self.draws.count) > 0:
+            try:
+                schedule = self.trial.best.schedule
+                self.draws.add(self.runner.advance(self.chains, schedule, self.recorder, self.block_size(left), self.thin, self.draws.count))
+            except Stopped as stopped:
+                self.draws.add(stopped.block)
+                raise
+            if self.on_block:
+                self.on_block(self)
+
+    def replayed(self, task: Task, cells: Ints, states: Floats) -> Floats:
+        """Run the task at each state, and return the cells as (cells, chains, states).
+
+        The chains themselves are left alone, and the same call gives the same values.
+        """
+        columns, recorder = np.empty((len(states), len(cells), states.shape[1])), Recorder(task, cells, self.graph.state)
+
+        def work(place: int, stop: threading.Event) -> None:
+            chain = Chain(np.random.SeedSequence([self.settings.seed, place, 1]))
+            chain.values = self.chains[place].values.copy()
+            values, own = chain.catch_up(self.graph.memory), np.ascontiguousarray(states[place])
+            step = 1 + int(1e8 / (getattr(task, "cost", 0) + own.shape[1] + 50))
+            for start in range(0, len(own), step):
+                if stop.is_set():
+                    return
+                recorder.job(sweep.replay, chain, columns[place, :, start:], own[start:], 0, NO_CELLS)(values, min(step, len(own) - start))
+
+        if self.runner.each(work, len(states)):
+            raise KeyboardInterrupt
+        return columns.transpose(1, 0, 2)
+
+    def derive(self, cells: Ints, steps: Sequence[Step] = (), most: int | None = None) -> Floats:
+        """Any cells at the kept states, or at up to `most` of them for each chain."""
+        states = self.draws.states()
+        return self.replayed(self.deriver(cells, steps), cells, states[:, :: -(-states.shape[1] // most)] if most else states)
+
+    def log_densities(self, first: int = 0) -> Floats:
+        """Of the kept states from number `first`, as (chains, states)."""
+        return self.replayed(self.plan.log_density, ints([RESULT]), self.draws.states()[:, first:])[0]
+
+    def divergences(self) -> tuple[int, int]:
+        """How many trajectories diverged, and how many there were."""
+        at = self.plan.block.at["state"] if self.plan.block else 0
+        counts = [sum(chain.values[at + cell] for chain in self.chains) if at else 0 for cell in (hmc.DIVERGENCES, hmc.TRAJECTORIES)]
+        return int(counts[0]), int(counts[1])

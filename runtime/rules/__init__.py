@@ -1,0 +1,1 @@
+"""Rules claim unknowns and build their updates. One that declines says why."""

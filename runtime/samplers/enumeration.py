@@ -1,0 +1,38 @@
+"""A Gibbs draw for a finite unknown, from its full conditional at each of its values."""
+
+import math
+from typing import NamedTuple
+
+from bmodel.stdlib.native.abi import Ints, Reals, invoke, unpack
+from bmodel.stdlib.routines.vectors import choose
+
+
+class Finite(NamedTuple):
+    refresh: Ints
+    conditional: Ints
+    stateful: int
+    count: int
+    cells: Ints
+    lower: Ints
+    sizes: Ints
+    weights: Reals
+
+
+def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
+    job = unpack(Finite, memory, packed)
+    invoke(job.refresh, memory, 0)
+    for site in range(job.count):
+        cell, size, peak = job.cells[site], job.sizes[site], -math.inf
+        before = memory[cell]
+        for k in range(size):
+            memory[cell] = job.lower[site] + k
+            job.weights[k] = invoke(job.conditional, memory, site)
+            peak = job.weights[k] if job.weights[k] > peak else peak
+        for k in range(size):
+            gap = job.weights[k] - peak
+            job.weights[k] = 1.0 if gap == 0 else math.exp(gap) if gap > -700 else 0.0
+        chosen = choose(memory, job.weights, size)
+        memory[cell] = job.lower[site] + chosen if chosen == chosen else before
+        if job.stateful and chosen != size - 1:
+            invoke(job.conditional, memory, site)
+    return 0.0

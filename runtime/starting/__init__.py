@@ -1,0 +1,1 @@
+"""Starting values: dispersed, of a sane size, and possible under the data."""

@@ -1,0 +1,138 @@
+"""A first value for each unknown, from its prior where that says something."""
+
+from collections.abc import Iterator
+from math import isqrt
+
+import numpy as np
+
+from bmodel.dsl.ir.evaluator import run_step, sequence
+from bmodel.dsl.ir.expr import Expr, evaluate
+from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, wide
+from bmodel.dsl.ir.steps import Step, Wired
+from bmodel.dsl.ir.values import Array
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.densities import law_of
+from bmodel.dsl.lowering.laws import can_draw
+from bmodel.stdlib.distributions.observable import RANKS
+
+DRAWS = 5
+VAGUE_SPREAD = 5.0
+NARROW = 10.0
+
+
+class Prior:
+    """The steps that draw a node several times, and that find its bounds."""
+
+    def __init__(self, graph: Graph, node: Node) -> None:
+        self.node, builder = node, Builder(graph.memory)
+        count = node.frame.count
+        self.repeats = DRAWS if node.table.size < 20_000 and not node.distribution.support.whole else 2
+        self.draws: Expr | None = None
+        if can_draw(node.distribution, bounded=False) and node.distribution.geometry != "sum_zero":
+            law = law_of(builder, node.take(np.tile(np.arange(count), self.repeats)))
+            self.draws = law.builder.expand(law.draw())[1]
+        self.ends = (*law_of(builder, node).ends(), node.lower, node.upper)
+        self.steps = sequence(Flow(builder.steps, graph.memory.size))
+
+    def sample(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """The draws, and each cell's lower and upper bounds."""
+        for step in self.steps:
+            run_step(step, values)
+        table = self.node.table
+        draws = np.full(1, np.nan) if self.draws is None else evaluate(self.draws, values)
+        low, high, lower, upper = (np.repeat(wide(evaluate(end, values), len(table)), table.shape[1]) for end in self.ends)
+        return wide(draws, self.repeats * table.size).reshape(self.repeats, -1), np.fmax(low, lower), np.fmin(high, upper)
+
+
+def sane_numbers(low: Floats, high: Floats, rng: np.random.Generator, reach: float) -> Floats:
+    """Values of about unit size, or as near to that as the bounds allow."""
+    u, width = rng.uniform(-reach, reach, len(low)), high - low
+    size = np.maximum(1, 0.1 * np.minimum(np.abs(low), np.abs(high)))
+    x = np.where(low >= -reach, low + size * np.exp(u), np.where(high <= reach, high - size * np.exp(u), u))
+    return np.where((width <= NARROW) | ~((low < x) & (x < high)), low + width / (1 + np.exp(-u)), x)
+
+
+def numbers(draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, daring: float) -> Floats:
+    """A prior draw, pulled halfway to the middle. Under a vague prior, a sane value instead.
+
+    `daring` is the share of vague priors that are drawn from all the same.
+    """
+    ordered = np.sort(draws, axis=0)
+    least, middle, most = ordered[0], ordered[len(draws) // 2], ordered[-1]
+    sane, spread = sane_numbers(low, high, rng, 1 + 2 * daring), most - least
+    plausible = (least - 2 * spread < sane) & (sane < most + 2 * spread)
+    at_edge = np.minimum(least - low, high - most) < 1e-7 * np.minimum(np.abs(middle), 1) + 1e-12
+    vague = ((spread > VAGUE_SPREAD) & plausible & (rng.random(len(low)) >= daring)) | at_edge
+    x = (draws[0] + middle) / 2
+    return np.where(vague | ~((low < x) & (x < high)), sane, x)
+
+
+def arrays(node: Node, draws: Floats, free: Mask, rng: np.random.Generator) -> Floats:
+    """Values for vectors or matrices with a constraint. `free` marks the cells that are not 0."""
+    geometry, (count, width) = node.distribution.geometry, node.table.shape
+    drawn, noise = draws.mean(axis=0).reshape(count, width), rng.uniform(-0.5, 0.5, (count, width)) * free
+    if geometry == "simplex":
+        weights = (np.nan_to_num(drawn) + 0.3 / width) * np.exp(noise) * free
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    if geometry == "sum_zero":
+        return 0.2 * (noise - free * noise.sum(axis=1, keepdims=True) / np.maximum(free.sum(axis=1, keepdims=True), 1))
+    identity = np.eye(isqrt(width)).ravel()
+    diagonal = drawn[:, identity > 0]
+    usable = ((diagonal > 1e-2) & (diagonal < 1e2)).all(axis=1, keepdims=True)
+    if geometry == "definite":
+        return np.where(usable, drawn, identity * np.exp(noise))
+    return np.where(np.isfinite(draws[0]), draws[0], np.tile(identity, count)).reshape(count, width)
+
+
+class Guesser:
+    """`plain` has the model's own nodes, and `tidy` the tightest bounds."""
+
+    def __init__(self, plain: Graph, tidy: Graph) -> None:
+        self.plain, memory = plain, plain.memory
+        self.lower, self.upper = tidy.bounds()
+        latent = [node for node in plain.nodes if not node.observed]
+        steps = needed(plain.steps, read_by(memory.size, latent))
+        flow: Flow[Wired] = Flow([*steps, *latent], memory.size)
+        self.order: list[Step | Prior] = []
+        for group in flow.groups:
+            own = [unit for unit in group.units if not isinstance(unit, Node)]
+            ready = sequence(Flow([step for step in steps if step in own], memory.size))
+            priors = [Prior(plain, unit) for unit in group.units if isinstance(unit, Node)]
+            # A chain of nodes is not followed link by link: a few passes over all will do.
+            self.order += [*priors, *ready] * (3 if group.links and priors else 1)
+
+    def guess(self, values: Floats, given: Mask, rng: np.random.Generator, daring: float) -> None:
+        """Fill the unknowns that are not `given`."""
+        keep = given | self.plain.memory.known[: len(given)]
+        for unknown in self.plain.unknowns:
+            values[unknown.cells[~keep[unknown.cells]]] = np.nan
+        for unit in self.order:
+            if not isinstance(unit, Prior):
+                run_step(unit, values)
+                continue
+            node, cells = unit.node, unit.node.cells
+            with np.errstate(all="ignore"):
+                draws, low, high = unit.sample(values)
+                fixed_low, fixed_high = self.lower[cells], self.upper[cells]
+                low, high = np.fmax(low, fixed_low), np.fmin(high, fixed_high)
+                low, high = np.where(low <= high, low, fixed_low), np.where(low <= high, high, fixed_high)
+                if node.distribution.geometry != "free":
+                    fresh = arrays(node, draws, ~self.plain.memory.known[node.table], rng).ravel()
+                elif node.distribution.support.whole:
+                    fresh = np.clip(np.where(np.abs(draws[0]) < 1e9, draws[0], np.floor(rng.random(len(cells)) * 3)), np.ceil(low), np.floor(high))
+                else:
+                    fresh = numbers(draws, low, high, rng, daring)
+            values[cells[~keep[cells]]] = fresh[~keep[cells]]
+        for cells, ranks in self.ranked():
+            if not keep[cells].any():
+                values[cells[np.argsort(ranks + rng.random(len(ranks)) / 2)]] = np.sort(values[cells])
+
+    def ranked(self) -> Iterator[tuple[Ints, Floats]]:
+        """Latent values that must be in the order of some data, and the data's ranks."""
+        for node in (node for node in self.plain.nodes if node.distribution is RANKS):
+            latent = node.arguments["z"]
+            if isinstance(latent, Array) and latent.expr.op == "load":
+                for cells, seen in zip(latent.expr.array.reshape(len(latent.dims), -1)[wide(latent.rows, len(node.table))], self.plain.memory.values[node.table], strict=True):
+                    yield cells[seen == seen], 1.0 * np.unique(seen[seen == seen], return_inverse=True)[1]
