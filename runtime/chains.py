@@ -26,7 +26,7 @@ class Chain:
     def __init__(self, seed: np.random.SeedSequence) -> None:
         self.rng, self.side_rng = (np.random.Generator(np.random.SFC64(each)) for each in seed.spawn(2))
         self.values: Floats = np.zeros(SLACK)
-        self.chunk = 1
+        self.known, self.chunk = 0, 1
 
     def catch_up(self, memory: Memory) -> Floats:
         """Take on the cells that memory has gained since."""
@@ -36,6 +36,9 @@ class Chain:
             grown = grown[-grown.ctypes.data // 8 % 8 :][: memory.size + SLACK]
             grown[:size], grown[size : memory.size] = self.values[:size], memory.values[size:]
             self.values = grown
+        if (known := int(np.count_nonzero(memory.known))) != self.known:  # a rewrite found more constants
+            np.copyto(self.values[: memory.size], memory.values, where=memory.known)
+            self.known = known
         self.values[STREAM] = stream_address(self.rng)
         return self.values
 

@@ -1,15 +1,17 @@
 """What a user should know about a run, in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from bmodel.dsl.analysis.ranges import Ranges
+from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.rows import Floats, joined
-from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.monitors import names_of
 from bmodel.dsl.rewrites.tidy import simplified, tidy
 from bmodel.runtime.convergence import JOINT, LARGEST_RHAT, Verdict
@@ -17,7 +19,7 @@ from bmodel.runtime.diagnostics import diagnose
 from bmodel.runtime.posterior import Run
 
 LISTED = 6
-SAMPLE = 250
+SAMPLE, PROBES = 250, 60
 NOTABLE_DIVERGENCE = 0.001
 MOST_TOP_LEVEL = 200
 
@@ -68,28 +70,31 @@ def top_level_disagreements(run: Run) -> Iterator[str]:
 
 
 def pressed_limits(run: Run) -> Iterator[str]:
-    """Where a parameter can turn invalid, the posterior is cut off. Say so if the draws come close."""
-    graph = run.planner.plain
-    # What the supports alone cannot prove valid.
-    supported = tidy(replace(graph, terms=tuple(term for term in graph.terms if term.kind == "support")))
-    graph = simplified(replace(graph, unknowns=supported.unknowns, terms=tuple(term for term in graph.terms if term.kind == "parameter")))[0]
-    walls = [term for term in graph.terms if term.kind == "parameter" and term.value.op in ("lt", "le")]
-    told = set()
-    for term in walls:
-        slack = term.value.args[1] - term.value.args[0]
-        builder = Builder(graph.memory, len(term))
-        cells = builder.store(slack, len(term)) + np.arange(len(term))
-        steps = [*graph.steps, *builder.steps]
-        gaps = run.derive(cells, steps, most=max(min(SAMPLE, 10**6 // len(term)), 10)).reshape(len(cells), -1)
-        with np.errstate(all="ignore"):
-            close = (gaps.min(axis=1) < 8 * gaps.std(axis=1) / gaps.shape[1] ** 0.9) & (gaps.min(axis=1) > 0)
-        if close.any() and term.node.relation not in told and term.rule:
-            told.add(term.node.relation)
-            needs = term.rule.text.replace("{", "its ").replace("}", "")
-            yield (
-                f"line {term.node.span.line}: {term.node.distribution.name} needs {needs}, and the draws press against that limit, "
-                "so the posterior is cut off there. In the zeros or ones trick, use a larger constant"
-            )
+    """Where a parameter can turn invalid, the posterior is cut off. See if a small step gets there."""
+    plain, rng = run.planner.plain, np.random.default_rng(0)
+    supports = tidy(replace(plain, terms=tuple(term for term in plain.terms if term.kind == "support")))
+    checks = tuple(term for term in plain.terms if term.kind == "parameter")
+    graph = simplified(replace(plain, unknowns=supports.unknowns, terms=(*checks, *supports.terms)))[0]
+    walls = [term for term in graph.terms if term.kind == "parameter"]
+    if not walls or not len(cells := graph.state):
+        return
+    draws = run.derive(cells, most=max(min(PROBES, 10**6 // graph.memory.size), 2)).reshape(len(cells), -1).T
+    continuous = graph.mask(*(each.cells for each in graph.unknowns if not each.discrete))[cells]
+    (low, high), steps = (end[cells] for end in graph.bounds()), sequence(Flow(graph.steps, graph.memory.size))
+    values, hits = graph.memory.values.copy(), Counter[Term]()
+    for draw in draws[: 1 + 20_000 // (len(steps) + len(graph.terms))]:
+        moved = draw + 0.3 * np.subtract(*draws[rng.integers(len(draws), size=2)])
+        values[cells] = np.where(continuous & (low < moved) & (moved < high), moved, draw)
+        for step in steps:
+            run_step(step, values)
+        failing = [term for term in graph.terms if term_values(term, values).min() < 0]
+        hits.update(failing if all(term in walls for term in failing) else ())
+    for term in {term.node.relation: term for term, count in hits.items() if count >= 3}.values():
+        needs = (term.rule.text if term.rule else "valid parameters").replace("{", "its ").replace("}", "")
+        yield (
+            f"line {term.node.span.line}: {term.node.distribution.name} needs {needs}, and the draws keep meeting that limit, "
+            "so the posterior is cut off there. In the zeros or ones trick, use a larger constant"
+        )
 
 
 def stray_indices(run: Run) -> Iterator[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmodel.dsl.analysis.limits import limits_in
 from bmodel.dsl.ir.expr import Expr, apply, data
-from bmodel.dsl.ir.flow import needed, read_by, restricted
+from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
 from bmodel.dsl.ir.graph import Graph, Node, Recovery, Term
 from bmodel.dsl.ir.rows import Floats, Mask, wide
 from bmodel.dsl.lowering.builder import Builder
@@ -43,7 +43,8 @@ def censoring_integrated(graph: Graph) -> Graph:
     latent = [n for n in graph.nodes if not n.observed and not n.ring and can_draw(n.distribution, True)]
     if not any(n.bounded and not n.normalised for n in latent) and not any(n.distribution.value for n in graph.nodes):
         return graph
-    parents = read_by(graph.memory.size, (node for node in graph.nodes if not node.distribution.value))
+    read = read_by(graph.memory.size, (node for node in graph.nodes if not node.distribution.value))
+    parents = Flow(graph.steps, graph.memory.size).above(read)
     candidate = graph.mask(*(node.first for node in latent)) & ~parents
     rest = simplified(without_rows(graph, candidate)[0])[0]
     censored, low, high = outside_bounds(replace(rest, unknowns=graph.unknowns), candidate)

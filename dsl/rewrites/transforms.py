@@ -231,6 +231,6 @@ def as_differences(graph: Graph, unknown: Unknown) -> Graph:
         graph,
         steps=(*graph.steps, step),
         terms=(*graph.terms, Term(unknown.first, data(log(width) / 2), unknown.node)),
-        unknowns=(*graph.unknowns_but(unknown.first), free),
+        unknowns=(*graph.unknowns_but(unknown.cells), free),
         recoveries=(*graph.recoveries, Recovery((step,), (), "", (entry,))),
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
 
-LANCZOS_STEPS = 40
+FEWEST_STEPS, MOST_STEPS = 30, 160
 EXTREME_DIRECTIONS = 20
 TOLERATED = 1.8  # a variance this close to 1, as a ratio, is not worth a direction
 
@@ -51,8 +51,14 @@ def geometric_mean(draws: Floats, gradients: Floats) -> tuple[Floats, Floats]:
 
 def extreme_directions(curvature: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, Floats]:
     """Lanczos's estimates of the eigenvalues furthest from the bulk, and their eigenvectors."""
-    basis, images = np.zeros((2, min(LANCZOS_STEPS, len(start)), len(start)))
+    basis, images = np.zeros((2, min(MOST_STEPS, len(start)), len(start)))
     vector, count = start / np.linalg.norm(start), 0
+
+    def estimates() -> tuple[Floats, Floats]:
+        projected = basis[:count] @ images[:count].T
+        values, vectors = np.linalg.eigh((projected + projected.T) / 2)
+        return np.maximum(np.abs(values), 1e-10), vectors
+
     while count < len(basis) and np.isfinite(image := curvature(vector)).all():
         basis[count], images[count], count = vector, image, count + 1
         for _ in range(2):
@@ -60,9 +66,12 @@ def extreme_directions(curvature: Callable[[Floats], Floats], start: Floats) -> 
         if not (norm := np.linalg.norm(image)) > 1e-10:
             break
         vector = image / norm
-    projected = basis[:count] @ images[:count].T
-    values, vectors = np.linalg.eigh((projected + projected.T) / 2)
-    values = np.maximum(np.abs(values), 1e-8)
+        if count >= FEWEST_STEPS and count % 10 == 0:
+            # Flat directions emerge last. Go on until the residuals show them apart.
+            values, vectors = estimates()
+            if (norm * np.abs(vectors[-1]) < 0.3 * values)[values < 0.15].all():
+                break
+    values, vectors = estimates()
     chosen = np.argsort(-np.abs(np.log(values)))[:EXTREME_DIRECTIONS]
     return values[chosen], basis[:count].T @ vectors[:, chosen]
 
@@ -90,7 +99,7 @@ def low_rank_metric(
 ) -> Metric:
     """`curvature` multiplies by minus the Hessian. It finds directions far better than the draws do."""
     values, directions = extreme_directions(lambda vector: scales * curvature(scales * vector), start)
-    variances = 1 / np.maximum(values, 1e-4)
+    variances = 1 / np.maximum(values, 1e-6)
     if len(draws) >= 3 * len(values) > 0:
         variances, rotation = geometric_mean((draws / scales) @ directions, (gradients * scales) @ directions)
         directions = directions @ rotation

@@ -12,7 +12,8 @@ from bmodel.runtime.samplers import hamiltonian as hmc
 from bmodel.stdlib.native.abi import LANES
 
 PROBES = 4
-NUDGE = 1e-4
+NUDGE = 1e-6
+FEW_EFFECTS = 24
 FIRST_LENGTH = 1.9
 MOST_REMAPPED = 600
 
@@ -32,7 +33,7 @@ class Tuner:
         self.position = slice(block.position[0], block.position[0] + block.size)
         self.slopes = slice(block.density.slopes[0], block.density.slopes[0] + block.size)
         if block.moved.centrings:
-            self.remappers = block.to_unknowns, block.to_coordinates
+            self.remappers = block.to_unknowns, block.to_coordinates, block.refresh
 
     @property
     def watched(self) -> Ints:
@@ -54,17 +55,28 @@ class Tuner:
         self.block.density.gradient(values)
         return values[self.slopes].copy()
 
+    def bends(self, values: Floats, point: Floats, own: Ints) -> Floats:
+        """Minus the second derivative in each of some coordinates.
+
+        Many are nudged at once, with random signs. That is exact if they do not interact.
+        """
+        here, found = self.gradient(values, point), np.zeros(len(point))
+        for together in own[:, None] if len(own) <= FEW_EFFECTS else [own]:
+            nudge = np.zeros(len(point))
+            nudge[together] = self.rng.choice([-NUDGE, NUDGE], len(together))
+            with np.errstate(all="ignore"):
+                found[together] = (here - self.gradient(values, point + nudge))[together] / nudge[together]
+        return found[own]
+
     def begin(self, chain: Chain) -> None:
         """Guess a first metric from the curvature at the start."""
         self.block.enter(chain.values)
         point = chain.values[self.position].copy()
         if self.block.moved.centrings:
             point = self.recentre([chain], point[None, None])[0, 0]
-        signs = self.rng.choice([-1e-5, 1e-5], (PROBES, self.block.size))
-        here = self.gradient(chain.values, point)
+        bends = [self.bends(chain.values, point, np.arange(len(point))) for _ in range(1 + 3 * (len(point) > FEW_EFFECTS))]
         with np.errstate(all="ignore"):
-            bends = np.array([(self.gradient(chain.values, point + each) - here) / each for each in signs])
-            scales = np.maximum(np.abs(bends).mean(axis=0), np.abs(here)) ** -0.5
+            scales = np.maximum(np.abs(bends).mean(axis=0), np.abs(self.gradient(chain.values, point))) ** -0.5
         chain.values[self.position] = point
         self.install([chain], diagonal(np.clip(np.nan_to_num(scales, nan=1), 1e-12, 1)))
         for cell, value in ((hmc.STEP_SIZE, 0.4), (hmc.LENGTH, FIRST_LENGTH), (hmc.MOST_STEPS, 24), (hmc.TARGET, 0.8)):
@@ -72,19 +84,20 @@ class Tuner:
 
     def recentre(self, chains: Sequence[Chain], draws: Floats) -> Floats:
         """Measure each plate's likelihood at a few draws. Return the draws in the new coordinates."""
-        to_unknowns, to_coordinates = self.remappers
+        to_unknowns, to_coordinates, refresh = self.remappers
         picks = np.linspace(0, draws.shape[0] * draws.shape[1] - 1, min(PROBES * 2, draws.shape[0] * draws.shape[1])).astype(int)
         fitted = []
         for plate in self.block.moved.centrings:
             own, bends, lines = plate.coordinates - self.position.start, [], []
             for which, draw in zip(*np.divmod(picks, draws.shape[1]), strict=True):
-                values, point, nudge = chains[which].values, draws[which, draw], np.zeros(self.block.size)
-                nudge[own], values[plate.switch] = self.rng.choice([-NUDGE, NUDGE], len(own)), 0
-                moved, here = self.gradient(values, point + nudge)[own], self.gradient(values, point)[own]
+                values, point = chains[which].values, draws[which, draw]
+                values[plate.switch] = 0
+                refresh(values)
+                bend, here = self.bends(values, point, own), self.gradient(values, point)[own]
                 to_unknowns(values)
                 scale, values[plate.switch] = values[plate.scale], 1
                 with np.errstate(all="ignore"):
-                    bends.append((here - moved) / nudge[own] / scale**2)
+                    bends.append(bend / scale**2)
                     lines.append((values[plate.unknown.first], here / scale))
             with np.errstate(all="ignore"):
                 curvature = np.maximum(np.mean(bends, axis=0), 0)
@@ -100,6 +113,7 @@ class Tuner:
                 unknowns.append(values[self.block.cells])
             for plate, curvature, pull in fitted:
                 values[plate.curvature], values[plate.pull] = curvature, pull
+            refresh(values)
             for point, old, new in zip(unknowns, before, after, strict=True):
                 values[self.block.cells] = point
                 to_coordinates(values)

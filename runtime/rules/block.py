@@ -89,6 +89,10 @@ class Block:
         return kernel_of(graph, computing(graph.memory, graph.steps, wanted, graph.unknowns))
 
     @cached_property
+    def refresh(self) -> Kernel:
+        return kernel_of(self.outer, self.density.still)
+
+    @cached_property
     def enter(self) -> Kernel:
         """Other updates have run. A coordinate changes only if its unknown or its transform has."""
         graph, entry = self.moved.graph, self.moved.entry
