@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
 
-__all__ = ["ConvergenceWarning", "Fit", "Model", "ModelError", "__version__", "evaluate", "load", "parse"]
+__all__ = [
+    "ConvergenceWarning",
+    "Fit",
+    "Model",
+    "ModelError",
+    "__version__",
+    "evaluate",
+    "load",
+    "parse",
+]
 
 _HOMES = ("grammar.errors", "grammar.parser", "api.model", "api.expressions")
 

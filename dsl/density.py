@@ -13,7 +13,7 @@ from bmodel.grammar.errors import ModelError
 
 
 def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
-    """Conditions are checked as written. Densities are simplified, to keep them exact in the tails."""
+    """Conditions are checked as written. Densities are simplified, for the tails' sake."""
     graph, memory = bound.graph, bound.graph.memory.copy()
     if len(missing := np.setdiff1d(graph.state, cells)):
         raise ModelError(f"the log density needs a value for {memory.name(missing[0])}")
@@ -28,9 +28,13 @@ def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
 
 def value_of(expression: tree.Expression, data: dict[str, Datum], library: Library) -> Floats:
     target = tree.Target("the result", None, expression.span)
-    bound = build_block([tree.Deterministic(target, expression, expression.span)], (), data, library)
+    bound = build_block(
+        [tree.Deterministic(target, expression, expression.span)], (), data, library
+    )
     memory = bound.graph.memory
     cells = memory.variables[target.name].cells
     if not memory.known[cells].all():
-        raise ModelError(f"{expression.span.text} is random, so it has no single value", expression.span)
+        raise ModelError(
+            f"{expression.span.text} is random, so it has no single value", expression.span
+        )
     return np.squeeze(memory.values[cells])

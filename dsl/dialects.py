@@ -26,7 +26,9 @@ SYNTAX_MARKS = {"var": JAGS, "data": JAGS, "T(dist)": NIMBLE, "nimbleCode": NIMB
 NAME_MARKS = {
     **dict.fromkeys(("dsum", "dround", "dmnorm.vcov", "dscaled.gamma", "dscaled.wishart"), JAGS),
     **dict.fromkeys(("dordered.logit", "dordered.probit", "dnormmix", "dbetabin"), JAGS),
-    **dict.fromkeys(("cut", "ranked", "dloglik", "car.l1", "spatial.exp", "spatial.disc"), OPENBUGS),
+    **dict.fromkeys(
+        ("cut", "ranked", "dloglik", "car.l1", "spatial.exp", "spatial.disc"), OPENBUGS
+    ),
     **dict.fromkeys(("dconstraint", "expit", "iprobit", "dcar_normal", "dcar_proper"), NIMBLE),
     **dict.fromkeys(("dinterval", "^", "ifelse", "==", "<", ">", "<=", ">="), JAGS | NIMBLE),
     **dict.fromkeys(("dflat", "car.normal", "car.proper"), OPENBUGS | NIMBLE),
@@ -43,7 +45,9 @@ class Reading:
 
 
 def marks_of(program: tree.Program) -> Iterator[tuple[set[str], str]]:
-    yield from ((SYNTAX_MARKS[mark], mark) for mark in sorted(program.marks) if mark in SYNTAX_MARKS)
+    yield from (
+        (SYNTAX_MARKS[mark], mark) for mark in sorted(program.marks) if mark in SYNTAX_MARKS
+    )
     for node in tree.walk(*program.data, *program.model):
         if isinstance(node, tree.Bounds) and node.kind == "C":
             yield OPENBUGS, "C(,)"
@@ -58,26 +62,52 @@ def marks_of(program: tree.Program) -> Iterator[tuple[set[str], str]]:
 def differences(program: tree.Program, library: Library) -> Iterator[tuple[Span, str, bool]]:
     """Where the dialects disagree, how, and whether NIMBLE is the odd one out."""
     for span in ambiguous_ranges(program):
-        yield span, "In OpenBUGS 1:n-1 is 1:(n-1); in JAGS it is (1:n)-1. Brackets settle it.", False
-    stochastic = [n for n in tree.walk(*program.data, *program.model) if isinstance(n, tree.Stochastic)]
+        yield (
+            span,
+            "In OpenBUGS 1:n-1 is 1:(n-1); in JAGS it is (1:n)-1. Brackets settle it.",
+            False,
+        )
+    stochastic = [
+        n for n in tree.walk(*program.data, *program.model) if isinstance(n, tree.Stochastic)
+    ]
     laws = {relation.distribution for relation in stochastic}
     for node in tree.walk(*program.data, *program.model):
         if isinstance(node, tree.Bounds) and node.kind == "I":
-            yield node.span, "I(,) censors in OpenBUGS and truncates in JAGS. C(,) or T(,) settles it.", False
+            yield (
+                node.span,
+                "I(,) censors in OpenBUGS and truncates in JAGS. C(,) or T(,) settles it.",
+                False,
+            )
         elif isinstance(node, tree.Call) and node.name.endswith("hyper"):
-            yield node.span, "JAGS's dhyper takes (n1, n2, drawn, psi), OpenBUGS's (n1, drawn, total, psi).", False
+            yield (
+                node.span,
+                "JAGS's dhyper takes (n1, n2, drawn, psi), OpenBUGS's (n1, drawn, total, psi).",
+                False,
+            )
         elif isinstance(node, tree.Call) and node.name == "interp.lin":
-            yield node.span, "Outside its grid, interp.lin is constant in JAGS and extrapolates in OpenBUGS.", False
+            yield (
+                node.span,
+                "Outside its grid, interp.lin is constant in JAGS and extrapolates in OpenBUGS.",
+                False,
+            )
         elif isinstance(node, tree.Call) and node not in laws and not node.named:
             prefix, base = library.law_function(node.name) or ("", "")
-            if len(prefix) == 1 and (law := library.distribution(base)) and law.name in R_PARAMETERS:
-                yield node.span, f"{node.name} takes BUGS's parameters in JAGS and R's in NIMBLE.", True
+            if (
+                len(prefix) == 1
+                and (law := library.distribution(base))
+                and law.name in R_PARAMETERS
+            ):
+                yield (
+                    node.span,
+                    f"{node.name} takes BUGS's parameters in JAGS and R's in NIMBLE.",
+                    True,
+                )
 
 
 def narrowed(program: tree.Program, data_marks: Mapping[str, str]) -> tuple[list[Dialect], str]:
     """The dialects that fit the marks, and the mark that says most."""
     marks = sorted(marks_of(program), key=lambda mark: len(mark[0]))
-    fitting = set(DIALECTS)
+    fitting = set[str](DIALECTS)
     if sure := [(dialects, mark) for dialects, mark in marks if len(dialects) == 1]:
         fitting = set().union(*(dialects for dialects, _ in sure))
     reason = f"the model uses {sure[0][1]}" if sure else ""
@@ -96,16 +126,22 @@ def fingerprint(bound: Bound) -> object:
     return graph.memory.values.tobytes(), [piece.value for piece in (*pieces, *graph.terms)]
 
 
-def ordered_data(data: Dataset, dialect: Dialect | None, used: set[str]) -> tuple[dict[str, Datum], str]:
+def ordered_data(
+    data: Dataset, dialect: Dialect | None, used: set[str]
+) -> tuple[dict[str, Datum], str]:
     """Settle the order of arrays whose file could mean either."""
-    unsure = [name for name, datum in data.variables.items() if datum.order_unknown and name in used]
+    unsure = [
+        name for name, datum in data.variables.items() if datum.order_unknown and name in used
+    ]
     if unsure and dialect is None:
         raise ModelError(
             f"{data.variables[unsure[0]].origin} does not say in which order {unsure[0]} is filled",
             hint="OpenBUGS fills arrays row by row, and R column by column. "
             "Choose with --dialect openbugs or --dialect jags (dialect= in Python).",
         )
-    by_rows = {name: data.variables[name].filled_by_rows() for name in unsure if dialect == "openbugs"}
+    by_rows = {
+        name: data.variables[name].filled_by_rows() for name in unsure if dialect == "openbugs"
+    }
     note = f"; {', '.join(unsure)} filled {'row by row' if by_rows else 'column by column'}"
     return data.variables | by_rows, note if unsure else ""
 
@@ -118,13 +154,19 @@ def read_in_dialect(
     default: Dialect | None,
     seed: int = 0,
 ) -> Reading:
-    """Bind the model. `chosen` is the user's word, and `default` serves wherever the marks allow it."""
+    """`chosen` is the user's word, and `default` serves wherever the marks allow it."""
     fitting, reason = narrowed(program, data.marks if default is None else {})
     nimble_marked = any(dialects == NIMBLE for dialects, _ in marks_of(program))
     if chosen or (default and (default in fitting or program.source.name.endswith(".bmodel"))):
         fitting, reason = [chosen or default or "jags"], ""
-    used = {n.name for n in tree.walk(*program.data, *program.model) if isinstance(n, tree.Name | tree.Target)}
-    variables, order = ordered_data(data, chosen or ("openbugs" if fitting == ["openbugs"] else None), used)
+    used = {
+        n.name
+        for n in tree.walk(*program.data, *program.model)
+        if isinstance(n, tree.Name | tree.Target)
+    }
+    variables, order = ordered_data(
+        data, chosen or ("openbugs" if fitting == ["openbugs"] else None), used
+    )
     doubts = list(differences(program, library)) if len(fitting) > 1 else []
     if not nimble_marked and not any(of_nimble for _, _, of_nimble in doubts):
         fitting = [dialect for dialect in fitting if dialect != "nimble"] or fitting
@@ -143,10 +185,16 @@ def read_in_dialect(
         span, difference, _ = doubts[0]
         options = " or ".join(f"--dialect {name}" for name in readings)
         hint = f"{difference}\nChoose with {options} (dialect= in Python)."
-        raise ModelError("this depends on the dialect, and nothing in the files says which it is", span, hint=hint)
+        raise ModelError(
+            "this depends on the dialect, and nothing in the files says which it is",
+            span,
+            hint=hint,
+        )
     if failures and not others:
         reason = "no other reading fits the data"
     elif len(fitting) > 1:
         names = " and ".join(TITLES[name] for name in (readings if doubts else fitting))
         return Reading(bound, dialect, f"{names} read it alike{order}")
-    return Reading(bound, dialect, f"{TITLES[dialect]} dialect{f' ({reason})' * bool(reason)}{order}")
+    return Reading(
+        bound, dialect, f"{TITLES[dialect]} dialect{f' ({reason})' * bool(reason)}{order}"
+    )

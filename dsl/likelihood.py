@@ -23,13 +23,22 @@ def row_densities(builder: Builder, node: Node) -> Expr:
     """Each row's own log density, at the values in memory."""
     order = np.argsort(node.first)
     terms = [term for term in terms_of(builder, node) if not term.hard]
-    pieces = [Piece(order[np.searchsorted(node.first[order], term.cells)], term.value) for term in terms]
+    pieces = [
+        Piece(order[np.searchsorted(node.first[order], term.cells)], term.value) for term in terms
+    ]
     return builder.gather_all(pieces, node.frame.count)
 
 
 def deviance_of(builder: Builder, graph: Graph) -> Expr:
-    """Minus twice the log density of the observed nodes. One censored by C(,) adds its probability."""
+    """Minus twice the observed nodes' log density, with the probability of any under C(,)."""
     parts = [(node, row_densities(builder, node)) for node in graph.nodes if node.observed]
-    censored = (node for node in graph.nodes if node.bounded and not node.normalised and node.distribution.has_cdf)
+    censored = (
+        node
+        for node in graph.nodes
+        if node.bounded and not node.normalised and node.distribution.has_cdf
+    )
     parts += [(node, law_of(builder, node).log_mass(node.lower, node.upper)) for node in censored]
-    return -2 * total(builder.gather(value, np.zeros(node.frame.count, dtype=np.int64), 1) for node, value in parts)
+    return -2 * total(
+        builder.gather(value, np.zeros(node.frame.count, dtype=np.int64), 1)
+        for node, value in parts
+    )

@@ -11,6 +11,7 @@ from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, joined
+from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
@@ -35,8 +36,16 @@ def names_of(memory: Memory, cells: Ints) -> list[str]:
     names = np.empty(len(cells), dtype=object)
     for owner in np.unique(owners):
         variable, own = variables[owner], owners == owner
-        places = np.column_stack(np.unravel_index(cells[own] - variable.start, variable.shape or (1,), order="F")) + 1
-        names[own] = [f"{variable.name}[{','.join(map(str, row))}]" if variable.shape else variable.name for row in places.tolist()]
+        places = (
+            np.column_stack(
+                np.unravel_index(cells[own] - variable.start, variable.shape or (1,), order="F")
+            )
+            + 1
+        )
+        names[own] = [
+            f"{variable.name}[{','.join(map(str, row))}]" if variable.shape else variable.name
+            for row in places.tolist()
+        ]
     return list(names)
 
 
@@ -58,14 +67,29 @@ def cells_named(bound: Bound, text: str) -> Ints:
     memory, node = bound.graph.memory, parse_expression(text, "monitor")
     root = node.base if isinstance(node, tree.Index) else node
     if not isinstance(root, tree.Name):
-        raise ModelError(f"cannot monitor {text}: give a variable or some of its elements", hint="For an expression, use a query.")
-    for name in (each for each in tree.walk(node) if isinstance(each, tree.Name) and each.name not in memory.variables):
-        raise ModelError(f"cannot monitor {text}: the model has no variable {name.name}.{did_you_mean(name.name, memory.variables)}")
+        raise ModelError(
+            f"cannot monitor {text}: give a variable or some of its elements",
+            hint="For an expression, use a query.",
+        )
+    for name in (
+        each
+        for each in tree.walk(node)
+        if isinstance(each, tree.Name) and each.name not in memory.variables
+    ):
+        raise ModelError(
+            f"cannot monitor {text}: the model has no variable "
+            f"{name.name}.{did_you_mean(name.name, memory.variables)}"
+        )
     cells = memory.variables[root.name].cells.ravel()
     if isinstance(node, tree.Index):
-        where = replace(bound.scope, builder=Builder(memory.copy())).lowering(Frame()).locate(node)[1]
-        if elements(where).op != "load" or getattr(where, "choice", ()):
-            raise ModelError(f"cannot monitor {text}: its index is random", hint="For an expression, use a query.")
+        where = (
+            replace(bound.scope, builder=Builder(memory.copy())).lowering(Frame()).locate(node)[1]
+        )
+        if elements(where).op != "load" or (isinstance(where, Array) and where.choice):
+            raise ModelError(
+                f"cannot monitor {text}: its index is random",
+                hint="For an expression, use a query.",
+            )
         cells = cells[np.isin(cells, elements(where).array)]
     if not len(cells := cells[~(memory.known[cells] & np.isnan(memory.values[cells]))]):
         raise ModelError(f"cannot monitor {text}: it is never defined")
@@ -74,24 +98,39 @@ def cells_named(bound: Bound, text: str) -> Ints:
 
 def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
     built_in = DEVIANCE not in bound.graph.memory.variables
-    cells = joined(cells_named(bound, text) for text in texts if not (built_in and text == DEVIANCE))
-    return Monitors(cells[np.sort(np.unique(cells, return_index=True)[1])], built_in and DEVIANCE in texts)
+    cells = joined(
+        cells_named(bound, text) for text in texts if not (built_in and text == DEVIANCE)
+    )
+    return Monitors(
+        cells[np.sort(np.unique(cells, return_index=True)[1])], built_in and DEVIANCE in texts
+    )
 
 
 def default_monitors(bound: Bound) -> Monitors:
-    """The parameters, and what the model computes for its own sake. Large latent arrays stay out."""
+    """The parameters, and what the model computes for its own sake."""
     graph, memory = bound.graph, bound.graph.memory
     unknown, flow = graph.mask(graph.state), Flow(graph.steps, memory.size)
     feeding, random = flow.above(read_by(memory.size, graph.nodes)), flow.below(unknown)
-    nested = graph.mask(*(node.cells for node in graph.nodes if (read_by(memory.size, [node]) & random).any()))
-    read_elsewhere = {name.name for each in bound.relations for name in each.right_names() if name.name != each.target.name}
+    nested = graph.mask(
+        *(node.cells for node in graph.nodes if (read_by(memory.size, [node]) & random).any())
+    )
+    read_elsewhere = {
+        name.name
+        for each in bound.relations
+        for name in each.right_names()
+        if name.name != each.target.name
+    }
     kept, left_out = [], {}
-    for name in dict.fromkeys(each.target.name for each in bound.relations if each.target.name in memory.variables):
+    for name in dict.fromkeys(
+        each.target.name for each in bound.relations if each.target.name in memory.variables
+    ):
         cells = memory.variables[name].cells.ravel()
         cells = cells[~memory.known[cells]]
         if unknown[cells].any():
             wanted = len(cells) <= (LARGE if nested[cells].any() else LARGE_AT_THE_TOP)
-        elif len(cells) > 1 and (feeding[cells].any() or (len(cells) > LARGE and name in read_elsewhere)):
+        elif len(cells) > 1 and (
+            feeding[cells].any() or (len(cells) > LARGE and name in read_elsewhere)
+        ):
             continue  # a step on the way, such as a linear predictor
         else:
             wanted = len(cells) <= LARGE

@@ -38,6 +38,12 @@ class ModelError(Exception):
     def column(self) -> int | None:
         return self.span.column if self.span else None
 
+    def reworded(self, before: str, advice: str) -> "ModelError":
+        """The same mistake, with words before its message and a further line of advice."""
+        return ModelError(
+            before + self.message, self.span, self.label, f"{self.hint}\n{advice}".strip()
+        )
+
     def __str__(self) -> str:
         lines = [self.message]
         if self.span:

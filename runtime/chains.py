@@ -24,7 +24,9 @@ class Chain:
     """One chain's memory, its random stream for sampling, and another for what is derived."""
 
     def __init__(self, seed: np.random.SeedSequence) -> None:
-        self.rng, self.side_rng = (np.random.Generator(np.random.SFC64(each)) for each in seed.spawn(2))
+        self.rng, self.side_rng = (
+            np.random.Generator(np.random.SFC64(each)) for each in seed.spawn(2)
+        )
         self.values: Floats = np.zeros(SLACK)
         self.known, self.chunk = 0, 1
 
@@ -36,7 +38,9 @@ class Chain:
             grown = grown[-grown.ctypes.data // 8 % 8 :][: memory.size + SLACK]
             grown[:size], grown[size : memory.size] = self.values[:size], memory.values[size:]
             self.values = grown
-        if (known := int(np.count_nonzero(memory.known))) != self.known:  # a rewrite found more constants
+        if (
+            known := int(np.count_nonzero(memory.known))
+        ) != self.known:  # a rewrite found more constants
             np.copyto(self.values[: memory.size], memory.values, where=memory.known)
             self.known = known
         self.values[STREAM] = stream_address(self.rng)
@@ -45,7 +49,7 @@ class Chain:
 
 @dataclass
 class Block:
-    """Consecutive draws: `columns` is (chains, cells, draws), and `states` (chains, kept, cells)."""
+    """Some draws: `columns` is (chains, cells, draws), and `states` (chains, kept, cells)."""
 
     columns: Floats
     states: Floats
@@ -60,7 +64,15 @@ class Recorder:
     state: Ints = field(default_factory=lambda: NO_CELLS)
     stride: int = 1
 
-    def job(self, function: Callable[..., float], chain: Chain, columns: Floats, states: Floats, first: int, sweeps: Ints) -> Task:
+    def job(
+        self,
+        function: Callable[..., float],
+        chain: Chain,
+        columns: Floats,
+        states: Floats,
+        first: int,
+        sweeps: Ints,
+    ) -> Task:
         """The arrays are written in place, so their rows must be contiguous."""
         return task(
             function,
@@ -141,7 +153,14 @@ class Runner:
                     waiting.remove(place := min(waiting, key=done.__getitem__))
                 chain, start, began = chains[place], done[place], time.perf_counter()
                 count = min(max(chain.chunk // thin, 1), draws - start)
-                job = recorder.job(sweep.run_sweeps, chain, columns[place, :, start:], states[place, kept(start) :], first + start, sweeps)
+                job = recorder.job(
+                    sweep.run_sweeps,
+                    chain,
+                    columns[place, :, start:],
+                    states[place, kept(start) :],
+                    first + start,
+                    sweeps,
+                )
                 job(chain.values, count)
                 pace = count * thin / max(time.perf_counter() - began, 1e-6)
                 chain.chunk = int(min(pace * CHUNK_SECONDS, 30 * max(chain.chunk, count))) + 1
@@ -167,4 +186,11 @@ class Schedule:
 
     def job(self, thin: int, adapting: bool) -> tuple[Ints, object]:
         rows = ints([[*each.pair, period, cost] for each, period, cost in self.tasks])
-        return pack(sweep.Sweeps, control=self.control, updates=rows, update_count=len(rows), adapting=adapting, thin=thin * self.sweeps_per_draw)
+        return pack(
+            sweep.Sweeps,
+            control=self.control,
+            updates=rows,
+            update_count=len(rows),
+            adapting=adapting,
+            thin=thin * self.sweeps_per_draw,
+        )

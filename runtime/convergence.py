@@ -33,7 +33,10 @@ class Verdict:
         """By what factor each one's run looks too short. A constant has 0."""
         rhat, bulk, tail = self.diagnostics
         with np.errstate(all="ignore"):
-            return np.nan_to_num(np.fmax(self.needed / np.fmin(bulk, tail), (rhat - 1) / (LARGEST_RHAT - 1)), posinf=1e9)
+            return np.nan_to_num(
+                np.fmax(self.needed / np.fmin(bulk, tail), (rhat - 1) / (LARGEST_RHAT - 1)),
+                posinf=1e9,
+            )
 
     @property
     def failing(self) -> Mask:
@@ -50,7 +53,12 @@ def judge(run: Run) -> Verdict:
         return Verdict(run.names, found, needed, run.draws.count)
     joint = diagnose(run.log_densities()[None])
     both = Diagnostics(*np.hstack([found, joint]))
-    return Verdict([*run.names, JOINT], both, np.append(needed, run.settings.ess / run.draws.stride), run.draws.count)
+    return Verdict(
+        [*run.names, JOINT],
+        both,
+        np.append(needed, run.settings.ess / run.draws.stride),
+        run.draws.count,
+    )
 
 
 def sample_until_converged(run: Run) -> Verdict:
@@ -65,7 +73,12 @@ def sample_until_converged(run: Run) -> Verdict:
             goal = (goal + 1) // 2
         run.extend(goal - run.draws.count)
         # With many columns, a look at the last check's worst is usually enough.
-        quick = Verdict([], diagnose(run.draws.columns(suspects)), np.full(len(suspects), settings.ess), run.draws.count)
+        quick = Verdict(
+            [],
+            diagnose(run.draws.columns(suspects)),
+            np.full(len(suspects), settings.ess),
+            run.draws.count,
+        )
         verdict = quick if quick.failing.any() else judge(run)
         if verdict.converged:
             return verdict
@@ -76,5 +89,8 @@ def sample_until_converged(run: Run) -> Verdict:
             return judge(run)
         goal = int(run.draws.count * np.clip(1.1 * factor, 1.25, 4)) + 1
         least = np.nanmin(np.fmin(verdict.diagnostics.bulk, verdict.diagnostics.tail))
-        text = f"sampling: ESS {least:,.0f} of {settings.ess:,}, R-hat {np.nanmax(verdict.diagnostics.rhat):.3f}"
+        text = (
+            f"sampling: ESS {least:,.0f} of {settings.ess:,}, "
+            f"R-hat {np.nanmax(verdict.diagnostics.rhat):.3f}"
+        )
         run.progress.stage(text, (goal - run.draws.count) * settings.chains * run.thin)

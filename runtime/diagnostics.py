@@ -52,9 +52,13 @@ def plain_ess(x: Floats) -> Floats:
     count, chains, length = x.shape
     size = next(n for k in range(64) for n in (4 << k, 5 << k, 6 << k) if n >= 2 * length)
     spectrum = np.fft.rfft(x - x.mean(axis=2, keepdims=True), size)
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), size)[:, :length] / length
+    covariance = (
+        np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), size)[:, :length] / length
+    )
     within = covariance[:, :1] * length / (length - 1)
-    pooled = covariance[:, :1] + (x.mean(axis=2).var(axis=1, ddof=1, keepdims=True) if chains > 1 else 0)
+    pooled = covariance[:, :1] + (
+        x.mean(axis=2).var(axis=1, ddof=1, keepdims=True) if chains > 1 else 0
+    )
     rho = 1 - (within - covariance) / pooled
     rho[:, 0] = 1
     most = max((length - 3) // 2, 0)
@@ -77,7 +81,9 @@ def varies(x: Floats) -> Mask:
 def diagnose_batch(x: Floats) -> Floats:
     split = halves(x)
     scores = normal_scores(split)
-    points = np.quantile(np.nan_to_num(x, nan=np.inf).reshape(len(x), -1), [0.05, 0.95], axis=1)[:, :, None, None]
+    points = np.quantile(np.nan_to_num(x, nan=np.inf).reshape(len(x), -1), [0.05, 0.95], axis=1)[
+        :, :, None, None
+    ]
     median = np.median(split.reshape(len(x), -1), axis=1)[:, None, None]
     rhat = np.fmax(plain_rhat(scores), plain_rhat(normal_scores(np.abs(split - median))))
     tail = np.fmin(*(plain_ess(1.0 * (split <= point)) for point in points))
@@ -102,5 +108,8 @@ def mean_error(x: Floats) -> Floats:
     if x.shape[2] < FEWEST_DRAWS or not len(x):
         return np.full(len(x), np.nan)
     with np.errstate(all="ignore"):
-        errors = [np.where(varies(b), b.std(axis=(1, 2), ddof=1) / np.sqrt(plain_ess(halves(b))), 0) for b in batches(x)]
+        errors = [
+            np.where(varies(b), b.std(axis=(1, 2), ddof=1) / np.sqrt(plain_ess(halves(b))), 0)
+            for b in batches(x)
+        ]
     return np.concatenate(errors)

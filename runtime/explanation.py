@@ -30,7 +30,10 @@ def label(model: Graph, unknowns: Sequence[Unknown]) -> str:
     if len(cells) == 1 and model.memory.variable_at(cells[0]):
         return model.memory.name(cells[0])
     named = model.memory.variable_at(cells[0]) is not None
-    return f"{relation.target.span.text} ({len(cells):,}{f' of {size:,}' * (named and len(cells) < size)})"
+    return (
+        f"{relation.target.span.text} "
+        f"({len(cells):,}{f' of {size:,}' * (named and len(cells) < size)})"
+    )
 
 
 def by_relation(unknowns: Sequence[Unknown]) -> list[list[Unknown]]:
@@ -53,16 +56,25 @@ def treatments(run: Run) -> Iterator[Treatment]:
     if plan.block:
         loose = {each.unknown.node for each in plan.block.moved.centrings}
         title = block_title(run.trial.best)
-        found += [(own, title + ", partly non-centred" * (own[0].node in loose)) for own in by_relation(plan.block.unknowns)]
+        found += [
+            (own, title + ", partly non-centred" * (own[0].node in loose))
+            for own in by_relation(plan.block.unknowns)
+        ]
     found += [(own, claim.title) for claim in plan.claims for own in by_relation(claim.unknowns)]
     found += [(own, each.how) for each in plan.base.recoveries for own in by_relation(each.removed)]
     pinned = model.unknowns_but(np.flatnonzero(~plan.base.memory.known[: model.memory.size]))
     found += [(own, "fixed: the data leave it one possible value") for own in by_relation(pinned)]
     for own, title in sorted(found, key=lambda pair: pair[0][0].node.span.start):
         cells = plan.base.mask(*(each.cells for each in own))
-        reasons = (f"no {each.rule}: {each.obstacle}" for each in plan.declined if cells[each.unknown.cells].any())
+        reasons = (
+            f"no {each.rule}: {each.obstacle}"
+            for each in plan.declined
+            if cells[each.unknown.cells].any()
+        )
         exact = title.startswith("conjugate")
-        yield Treatment(label(model, own), title, () if exact else tuple(dict.fromkeys(reasons))[-2:])
+        yield Treatment(
+            label(model, own), title, () if exact else tuple(dict.fromkeys(reasons))[-2:]
+        )
 
 
 def trial_lines(run: Run) -> Iterator[str]:
@@ -71,7 +83,9 @@ def trial_lines(run: Run) -> Iterator[str]:
             result = "given up, as its warm-up cost too much"
         else:
             result = f"{outcome.cost:,.0f} operations for an effective draw"
-            result += f", {outcome.divergent:.1%} divergent" * (outcome.divergent >= 0.001) + ", chains apart" * (outcome.rhat > 1.1)
+            result += f", {outcome.divergent:.1%} divergent" * (
+                outcome.divergent >= 0.001
+            ) + ", chains apart" * (outcome.rhat > 1.1)
         yield f"{'*' if outcome is run.trial.best else ' '} {outcome.plan.title}: {result}"
 
 
@@ -80,9 +94,16 @@ def explanation(run: Run) -> str:
     width = max((len(row.nodes) for row in rows), default=0)
     lines = [f"Plan: {run.plan.title}", ""]
     for row in rows:
-        lines += [f"  {row.nodes:{width}}  {row.update}", *(f"  {'':{width}}    {reason}" for reason in row.reasons)]
+        lines += [
+            f"  {row.nodes:{width}}  {row.update}",
+            *(f"  {'':{width}}    {reason}" for reason in row.reasons),
+        ]
     if tried := list(trial_lines(run)):
         lines += ["", "Tried in warm-up:", *tried]
     if run.trial.best.restarts:
-        lines += ["", "In warm-up, a chain in a far lower mode took up another's state. Chains with inits of their own never do."]
+        lines += [
+            "",
+            "In warm-up, a chain in a far lower mode took up another's state. "
+            "Chains with inits of their own never do.",
+        ]
     return "\n".join(lines)

@@ -42,27 +42,42 @@ class Run:
         inits: Sequence[tuple[Ints, Floats]],
         progress: Progress,
     ) -> None:
-        self.bound, self.settings, self.monitors, self.progress = bound, settings, monitors, progress
-        self.runner = Runner(settings.cores, time.monotonic() + settings.time_limit, progress.advance)
+        self.bound, self.settings, self.progress = bound, settings, progress
+        self.runner = Runner(
+            settings.cores, time.monotonic() + settings.time_limit, progress.advance
+        )
         self.seed = np.random.SeedSequence(settings.seed)
         progress.stage("warming up")
         self.planner = Planner(bound.graph, settings.plan == "auto", settings.samplers)
         own_starts = len({cells.tobytes() + numbers.tobytes() for cells, numbers in inits}) > 1
         starter = Starter(bound, self.planner, inits)
-        self.trial = choose_plan(self.planner, self.seed, settings.chains, starter, self.runner, settings.warmup, not own_starts)
+        self.trial = choose_plan(
+            self.planner,
+            self.seed,
+            settings.chains,
+            starter,
+            self.runner,
+            settings.warmup,
+            not own_starts,
+        )
         self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
-        self.graph, self.thin = self.plan.graph, settings.thin
-        self.names, cells, builder = names_of(bound.graph.memory, monitors.cells), monitors.cells, Builder(self.graph.memory)
-        if monitors.deviance:
-            self.names.append(DEVIANCE)
-            cells = np.append(cells, builder.store(deviance_of(builder, bound.graph), 1))
-        self.recorder = Recorder(self.deriver(cells, builder.steps), cells, self.graph.state)
-        self.draws = Draws(settings.chains, len(cells), len(self.graph.state))
+        self.graph = self.plan.graph
+        self.watch(monitors, settings.thin)
         self.on_block: Callable[[Run], None] | None = None
         self.block_size: Callable[[int], int] = lambda left: left
-        for chain in self.chains if self.plan.block else ():
-            assert self.plan.block
-            chain.values[self.plan.block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+        if block := self.plan.block:
+            for chain in self.chains:
+                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+
+    def watch(self, monitors: Monitors, thin: int) -> None:
+        """Forget the draws so far, and keep these cells from now on."""
+        self.monitors, self.thin, cells = monitors, thin, monitors.cells
+        self.names, builder = names_of(self.bound.graph.memory, cells), Builder(self.graph.memory)
+        if monitors.deviance:
+            self.names.append(DEVIANCE)
+            cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
+        self.recorder = Recorder(self.deriver(cells, builder.steps), cells, self.graph.state)
+        self.draws = Draws(len(self.chains), len(cells), len(self.graph.state))
 
     def scope(self) -> Scope:
         """For expressions in the model's variables, whose steps `derive` can then run."""
@@ -74,7 +89,9 @@ class Run:
     @property
     def most_draws(self) -> int:
         """As many as the memory limit allows. Summaries need room for a second copy."""
-        return max(int(self.settings.max_memory / (20 * len(self.chains) * max(len(self.names), 1))), 8)
+        return max(
+            int(self.settings.max_memory / (20 * len(self.chains) * max(len(self.names), 1))), 8
+        )
 
     def halve(self) -> None:
         self.draws.halve()
@@ -86,7 +103,9 @@ class Run:
             self.halve()
             count = (count + 1) // 2
         state_bytes = 8 * len(self.chains) * len(self.graph.state)
-        most_states = max(STATE_SHARE * self.settings.max_memory / max(state_bytes, 1), FEWEST_STATES)
+        most_states = max(
+            STATE_SHARE * self.settings.max_memory / max(state_bytes, 1), FEWEST_STATES
+        )
         while (self.draws.count + count) / self.draws.stride > most_states:
             self.draws.halve_states()
         self.advance_to(self.draws.count + count)
@@ -98,7 +117,16 @@ class Run:
         while (left := total - self.draws.count) > 0:
             try:
                 schedule = self.trial.best.schedule
-                self.draws.add(self.runner.advance(self.chains, schedule, self.recorder, self.block_size(left), self.thin, self.draws.count))
+                self.draws.add(
+                    self.runner.advance(
+                        self.chains,
+                        schedule,
+                        self.recorder,
+                        self.block_size(left),
+                        self.thin,
+                        self.draws.count,
+                    )
+                )
             except Stopped as stopped:
                 self.draws.add(stopped.block)
                 raise
@@ -110,7 +138,10 @@ class Run:
 
         The chains themselves are left alone, and the same call gives the same values.
         """
-        columns, recorder = np.empty((len(states), len(cells), states.shape[1])), Recorder(task, cells, self.graph.state)
+        columns, recorder = (
+            np.empty((len(states), len(cells), states.shape[1])),
+            Recorder(task, cells, self.graph.state),
+        )
 
         def work(place: int, stop: threading.Event) -> None:
             chain = Chain(np.random.SeedSequence([self.settings.seed, place, 1]))
@@ -120,7 +151,9 @@ class Run:
             for start in range(0, len(own), step):
                 if stop.is_set():
                     return
-                recorder.job(sweep.replay, chain, columns[place, :, start:], own[start:], 0, NO_CELLS)(values, min(step, len(own) - start))
+                recorder.job(
+                    sweep.replay, chain, columns[place, :, start:], own[start:], 0, NO_CELLS
+                )(values, min(step, len(own) - start))
 
         if self.runner.each(work, len(states)):
             raise KeyboardInterrupt
@@ -129,14 +162,23 @@ class Run:
     def derive(self, cells: Ints, steps: Sequence[Step] = (), most: int | None = None) -> Floats:
         """Any cells at the kept states, or at up to `most` of them for each chain."""
         states = self.draws.states()
-        return self.replayed(self.deriver(cells, steps), cells, states[:, :: -(-states.shape[1] // most)] if most else states)
+        return self.replayed(
+            self.deriver(cells, steps),
+            cells,
+            states[:, :: -(-states.shape[1] // most)] if most else states,
+        )
 
     def log_densities(self, first: int = 0) -> Floats:
         """Of the kept states from number `first`, as (chains, states)."""
-        return self.replayed(self.plan.log_density, ints([RESULT]), self.draws.states()[:, first:])[0]
+        return np.asarray(
+            self.replayed(self.plan.log_density, ints([RESULT]), self.draws.states()[:, first:])[0]
+        )
 
     def divergences(self) -> tuple[int, int]:
         """How many trajectories diverged, and how many there were."""
         at = self.plan.block.at["state"] if self.plan.block else 0
-        counts = [sum(chain.values[at + cell] for chain in self.chains) if at else 0 for cell in (hmc.DIVERGENCES, hmc.TRAJECTORIES)]
+        counts = [
+            sum(chain.values[at + cell] for chain in self.chains) if at else 0
+            for cell in (hmc.DIVERGENCES, hmc.TRAJECTORIES)
+        ]
         return int(counts[0]), int(counts[1])

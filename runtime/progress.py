@@ -5,7 +5,7 @@ class Progress:
     """This one is silent. `advance` is called from the chains' threads."""
 
     def stage(self, text: str, sweeps: int | None = None) -> None:
-        """A new stage begins, which takes this many sweeps of all chains together, if that is known."""
+        """A stage begins. It takes this many sweeps of all chains together, if that is known."""
 
     def advance(self, sweeps: int) -> None:
         pass

@@ -19,12 +19,19 @@ class Draws:
 
     def columns(self, which: Ints | slice = slice(None)) -> Floats:
         """As (columns, chains, draws)."""
-        return np.concatenate([block.columns[:, which].transpose(1, 0, 2) for block in self.blocks], axis=2)
+        return np.concatenate(
+            [block.columns[:, which].transpose(1, 0, 2) for block in self.blocks], axis=2
+        )
 
     def states(self) -> Floats:
         """As (chains, kept draws, cells)."""
         if len(self.blocks) > 1:
-            self.blocks = [Block(self.columns().transpose(1, 0, 2), np.concatenate([block.states for block in self.blocks], axis=1))]
+            self.blocks = [
+                Block(
+                    self.columns().transpose(1, 0, 2),
+                    np.concatenate([block.states for block in self.blocks], axis=1),
+                )
+            ]
         return self.blocks[0].states
 
     def halve_states(self) -> None:

@@ -192,7 +192,9 @@ PRIMITIVES: dict[str, Primitive] = {
     ),
     # An undefined log weight is an impossible one.
     "defined": Primitive(defined, lambda x: (1,), increasing=True),
-    "logsumexp": Primitive(lambda *terms: reduce(np.logaddexp, map(defined, terms)), increasing=True),
+    "logsumexp": Primitive(
+        lambda *terms: reduce(np.logaddexp, map(defined, terms)), increasing=True
+    ),
     "probit": from_scipy(
         "ndtri", lambda p: (sqrt(2 * pi) * exp(F.probit(p) ** 2 / 2),), increasing=True
     ),

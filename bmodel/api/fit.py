@@ -1,10 +1,12 @@
 """Draws from a posterior."""
 
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bmodel.api.saving import save_fit
 from bmodel.api.summary import Summary, summary_rows
 from bmodel.api.terminal import showing
 from bmodel.dsl.ir.rows import Floats, ints
@@ -28,7 +30,9 @@ class NotMonitored(ModelError, KeyError):
 class Fit:
     """`interrupted` says that Ctrl-C ended the last sampling early."""
 
-    def __init__(self, model: "Model", run: Run, verdict: Verdict | None = None, interrupted: bool = False) -> None:
+    def __init__(
+        self, model: "Model", run: Run, verdict: Verdict | None = None, interrupted: bool = False
+    ) -> None:
         self.model, self._run, self.interrupted = model, run, interrupted
         self._verdict = verdict
 
@@ -78,14 +82,24 @@ class Fit:
         """
         run, memory, name = self._run, self._run.bound.graph.memory, name.replace(" ", "")
         if name in self._places:
-            return run.draws.columns(ints([self._places[name]]))[0]
+            return np.asarray(run.draws.columns(ints([self._places[name]]))[0])
         if name not in memory.variables or name not in self:
             options = {*self._places, *(each.partition("[")[0] for each in self._places)}
-            raise NotMonitored(f"{name} was not monitored.{did_you_mean(name, options)}", hint="Name it in monitor=, or use fit.derive().")
+            raise NotMonitored(
+                f"{name} was not monitored.{did_you_mean(name, options)}",
+                hint="Name it in monitor=, or use fit.derive().",
+            )
         variable = memory.variables[name]
-        own = np.flatnonzero((run.monitors.cells >= variable.start) & (run.monitors.cells < variable.start + variable.size))
-        values = np.tile(memory.values[variable.cells.ravel(order="F")], (self.chains, self.draws, 1))
-        values[..., run.monitors.cells[own] - variable.start] = run.draws.columns(own).transpose(1, 2, 0)
+        own = np.flatnonzero(
+            (run.monitors.cells >= variable.start)
+            & (run.monitors.cells < variable.start + variable.size)
+        )
+        values = np.tile(
+            memory.values[variable.cells.ravel(order="F")], (self.chains, self.draws, 1)
+        )
+        values[..., run.monitors.cells[own] - variable.start] = run.draws.columns(own).transpose(
+            1, 2, 0
+        )
         return values[..., variable.cells - variable.start]
 
     def array(self) -> Floats:
@@ -113,7 +127,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """R-hat is at most 1.01 and ESS has reached its target, for the monitored scalars and the joint density."""
+        """R-hat and ESS meet their targets, for each monitored scalar and the joint density."""
         return self.verdict.converged
 
     @property
@@ -122,8 +136,18 @@ class Fit:
 
     def summary(self) -> Summary:
         run = self._run
-        labels = dict(zip(run.names, labelled_names(run.bound, run.monitors.cells), strict=False)) if run.bound.scope.labels else {}
-        return Summary(summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics), labels)
+        labels = (
+            dict(zip(run.names, labelled_names(run.bound, run.monitors.cells), strict=False))
+            if run.bound.scope.labels
+            else {}
+        )
+        return Summary(
+            summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics), labels
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the draws. The name's ending chooses the format."""
+        save_fit(self, path)
 
     def explain(self) -> str:
         """Which update each node got, and why."""

@@ -1,7 +1,7 @@
 """A model with its data."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.fit import Fit
+from bmodel.api.libraries import library_for
 from bmodel.api.terminal import showing
-from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.library import Dialect
 from bmodel.dsl.density import log_density_at
 from bmodel.dsl.dialects import DIALECTS, read_in_dialect
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors
 from bmodel.files import read_data, read_text
+from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.runtime.chains import Stopped
@@ -60,40 +62,76 @@ class Model:
         self.text, self.path, self.data = text, path, read_data(data)
         self.program = parse(text, "<model>" if path is None else str(path))
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
-        reading = read_in_dialect(self.program, self.data, Library(), dialect, default, seed)
+        reading = read_in_dialect(
+            self.program, self.data, library_for(self.program, path), dialect, default, seed
+        )
         self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
 
     def __repr__(self) -> str:
         graph = self._bound.graph
         observed = sum(node.table.size for node in graph.nodes if node.observed)
-        return f"{self.program.source.name}: {self.dialect_note}; {observed:,} observed, {len(graph.state):,} unknown"
+        return (
+            f"{self.program.source.name}: {self.dialect_note}; {observed:,} observed, "
+            f"{len(graph.state):,} unknown"
+        )
+
+    @property
+    def unused_data(self) -> list[str]:
+        nodes = tree.walk(
+            *self.program.data,
+            *self.program.model,
+            *(size for each in self.program.declarations for size in each.sizes),
+        )
+        used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+        return [name for name in self.data.variables if name not in used]
+
+    def check(self, inits: Inits = None) -> None:
+        """Try to start, which shows whether any values fit both the data and the priors."""
+        sets = len(inits) if isinstance(inits, list | tuple) and inits else 1
+        settings = Settings(draws=1, warmup=0, chains=sets, seed=0)
+        self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress())
 
     def log_density(self, values: object) -> float:
         """The normalised joint log density, given a value for every unobserved node."""
-        return log_density_at(self._bound, *given_cells(self._bound, read_data(values).variables, "a value"))
+        return log_density_at(
+            self._bound, *given_cells(self._bound, read_data(values).variables, "a value")
+        )
 
     def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
         if callable(inits):
-            sources = [inits(*[chain + 1][: len(signature(inits).parameters)]) for chain in range(chains)]
+            sources = [
+                inits(*[chain + 1][: len(signature(inits).parameters)]) for chain in range(chains)
+            ]
         else:
-            sources = list(inits) if isinstance(inits, list | tuple) and len(inits) else [inits or None if isinstance(inits, list | tuple) else inits]
+            sources = (list(inits) or [None]) if isinstance(inits, list | tuple) else [inits]
         if len(sources) not in (1, chains):
-            raise ModelError(f"there are {len(sources)} sets of initial values for {chains} chains", hint="Give one for all, or one for each.")
+            raise ModelError(
+                f"there are {len(sources)} sets of initial values for {chains} chains",
+                hint="Give one for all, or one for each.",
+            )
         given = [given_cells(self._bound, read_data(source).variables) for source in sources]
         return given * (chains // len(given))
 
     def _monitors(self, monitor: str | Sequence[str] | None) -> Monitors:
         if monitor is None:
             return default_monitors(self._bound)
-        return chosen_monitors(self._bound, [monitor] if isinstance(monitor, str) else list(monitor))
+        return chosen_monitors(
+            self._bound, [monitor] if isinstance(monitor, str) else list(monitor)
+        )
 
-    def _warmed_up(self, settings: Settings, monitors: Monitors, inits: Inits, progress: Progress) -> Run:
+    def _warmed_up(
+        self, settings: Settings, monitors: Monitors, inits: Inits, progress: Progress
+    ) -> Run:
         try:
-            return Run(self._bound, settings, monitors, self._inits(inits, settings.chains), progress)
+            return Run(
+                self._bound, settings, monitors, self._inits(inits, settings.chains), progress
+            )
         except Stopped as stopped:
             if stopped.interrupted:
                 raise KeyboardInterrupt from None
-            raise OutOfTime(f"warm-up did not end within the time limit of {settings.time_limit:g} seconds") from None
+            raise OutOfTime(
+                f"warm-up did not end within the time limit of {settings.time_limit:g} seconds"
+            ) from None
 
     def sample(
         self,
@@ -120,10 +158,26 @@ class Model:
         """
         if chains is None and isinstance(inits, list | tuple) and len(inits) > 1:
             chains = len(inits)
-        chosen: dict[str, Any] = {"draws": draws, "ess": ess, "warmup": warmup, "chains": chains, "thin": thin, "cores": cores, "seed": seed, "plan": plan, "samplers": samplers, "max_time": max_time, "max_memory": max_memory}
+        chosen: dict[str, Any] = {
+            "draws": draws,
+            "ess": ess,
+            "warmup": warmup,
+            "chains": chains,
+            "thin": thin,
+            "cores": cores,
+            "seed": seed,
+            "plan": plan,
+            "samplers": samplers,
+            "max_time": max_time,
+            "max_memory": max_memory,
+        }
         settings = Settings(**{name: value for name, value in chosen.items() if value is not None})
         with showing(progress) as shown:
-            run, verdict, interrupted = self._warmed_up(settings, self._monitors(monitor), inits, shown), None, False
+            run, verdict, interrupted = (
+                self._warmed_up(settings, self._monitors(monitor), inits, shown),
+                None,
+                False,
+            )
             try:
                 if draws is None:
                     verdict = sample_until_converged(run)
@@ -133,18 +187,34 @@ class Model:
             except (Stopped, KeyboardInterrupt) as stop:
                 interrupted = not isinstance(stop, Stopped) or stop.interrupted
                 if not run.draws.count:
-                    raise (KeyboardInterrupt if interrupted else OutOfTime("the time limit came before the first draw")) from None
+                    raise (
+                        KeyboardInterrupt
+                        if interrupted
+                        else OutOfTime("the time limit came before the first draw")
+                    ) from None
         fit = Fit(self, run, verdict, interrupted)
         if draws is None and not fit.converged:
             warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=2)
         return fit
 
-    def explain(self, *, plan: str = "auto", samplers: Mapping[str, str] | None = None, seed: int = 0, inits: Inits = None) -> str:
-        """Which update each node gets, and why. This runs the warm-up, in which plans are compared."""
+    def explain(
+        self,
+        *,
+        plan: str = "auto",
+        samplers: Mapping[str, str] | None = None,
+        seed: int = 0,
+        inits: Inits = None,
+    ) -> str:
+        """Which update each node gets, and why. This runs the warm-up, to compare plans."""
         settings = Settings(seed=seed, plan=plan, samplers=samplers or {})
-        return Fit(self, self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress())).explain()
+        return Fit(
+            self,
+            self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress()),
+        ).explain()
 
 
-def load(path: str | PathLike[str], data: object = None, *, dialect: Dialect | None = None, seed: int = 0) -> Model:
+def load(
+    path: str | PathLike[str], data: object = None, *, dialect: Dialect | None = None, seed: int = 0
+) -> Model:
     """Read a model file."""
     return Model(read_text(path), data, dialect=dialect, path=path, seed=seed)

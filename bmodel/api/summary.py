@@ -24,7 +24,11 @@ def figure(value: float, scale: float = 0, digits: int = 3) -> str:
     scale = scale if isfinite(scale) and scale > 0 else abs(value) or 1
     places = digits - 1 - floor(log10(scale))
     if places > 6 or abs(value) >= 1e12 or (value and scale >= 1e7):
-        return f"{value:.{min(max(digits, places + floor(log10(abs(value) or 1)) + 1), 15) - 1}e}" if value else "0"
+        return (
+            f"{value:.{min(max(digits, places + floor(log10(abs(value) or 1)) + 1), 15) - 1}e}"
+            if value
+            else "0"
+        )
     return f"{value:.{max(places, 0)}f}"
 
 
@@ -36,7 +40,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:
-    tagged = ("".join(f"<{'td' if n and k else 'th'}>{escape(cell)}</{'td' if n and k else 'th'}>" for k, cell in enumerate(row)) for n, row in enumerate(rows))
+    tagged = (
+        "".join(
+            f"<{'td' if n and k else 'th'}>{escape(cell)}</{'td' if n and k else 'th'}>"
+            for k, cell in enumerate(row)
+        )
+        for n, row in enumerate(rows)
+    )
     return f"<table>{''.join(f'<tr>{row}</tr>' for row in tagged)}</table>"
 
 
@@ -66,14 +76,19 @@ class Summary(Mapping[str, Row]):
             # Under a heavy tail the sd says nothing about the bulk.
             scale = min(row["sd"], row["q97.5"] - row["q2.5"] or row["sd"])
             ess = min(row["ess_bulk"], row["ess_tail"])
-            table.append([
-                self.labels.get(name, name),
-                *(figure(row[key], max(scale, abs(row[key]) / 1e12)) for key in ("mean", "sd", *QUANTILES)),
-                figure(row["mcse"], digits=2) if row["mcse"] else "0",
-                f"{ess:.0f}" if isfinite(ess) else "-",
-                f"{row['rhat']:.3f}" if row["rhat"] == row["rhat"] else "-",
-                *[self.forms.get(name, "")] * bool(self.forms),
-            ])
+            table.append(
+                [
+                    self.labels.get(name, name),
+                    *(
+                        figure(row[key], max(scale, abs(row[key]) / 1e12))
+                        for key in ("mean", "sd", *QUANTILES)
+                    ),
+                    figure(row["mcse"], digits=2) if row["mcse"] else "0",
+                    f"{ess:.0f}" if isfinite(ess) else "-",
+                    f"{row['rhat']:.3f}" if row["rhat"] == row["rhat"] else "-",
+                    *[self.forms.get(name, "")] * bool(self.forms),
+                ]
+            )
         return table
 
     def __repr__(self) -> str:
@@ -94,9 +109,21 @@ def summary_rows(names: Sequence[str], draws: Floats, diagnostics: Diagnostics) 
         return {}
     with np.errstate(all="ignore"):
         parts = [
-            [batch.mean(axis=(1, 2)), np.sqrt(batch.var(axis=(1, 2)) * batch[0].size / max(batch[0].size - 1, 1)), *np.quantile(batch.reshape(len(batch), -1), list(QUANTILES.values()), axis=1)]
+            [
+                batch.mean(axis=(1, 2)),
+                np.sqrt(batch.var(axis=(1, 2)) * batch[0].size / max(batch[0].size - 1, 1)),
+                *np.quantile(batch.reshape(len(batch), -1), list(QUANTILES.values()), axis=1),
+            ]
             for batch in batches(draws)
         ]
     columns = dict(zip(("mean", "sd", *QUANTILES), np.hstack(parts), strict=True))
-    columns |= {"mcse": mean_error(draws), "ess_bulk": diagnostics.bulk, "ess_tail": diagnostics.tail, "rhat": diagnostics.rhat}
-    return {name: {key: float(column[place]) for key, column in columns.items()} for place, name in enumerate(names)}
+    columns |= {
+        "mcse": mean_error(draws),
+        "ess_bulk": diagnostics.bulk,
+        "ess_tail": diagnostics.tail,
+        "rhat": diagnostics.rhat,
+    }
+    return {
+        name: {key: float(column[place]) for key, column in columns.items()}
+        for place, name in enumerate(names)
+    }

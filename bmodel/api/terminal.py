@@ -27,7 +27,11 @@ def showing(progress: bool | Progress) -> Iterator[Progress]:
     from rich import console
     from rich import progress as bars
 
-    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeElapsedColumn()
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TimeElapsedColumn(),
+    )
     options = {"transient": True, "redirect_stdout": False, "redirect_stderr": True}
     with bars.Progress(*columns, console=console.Console(stderr=True), **options) as display:  # type: ignore[arg-type]
         yield Bar(display)

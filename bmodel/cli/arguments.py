@@ -6,7 +6,18 @@ from typing import Any
 
 from bmodel.version import VERSION
 
-SAMPLING = ("draws", "ess", "warmup", "chains", "thin", "cores", "seed", "plan", "max_time", "max_memory")
+SAMPLING = (
+    "draws",
+    "ess",
+    "warmup",
+    "chains",
+    "thin",
+    "cores",
+    "seed",
+    "plan",
+    "max_time",
+    "max_memory",
+)
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -37,8 +48,18 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def add_data(command: ArgumentParser) -> None:
-    command.add_argument("--data", action="append", default=[], metavar="FILE", help="a data file, or a value such as N=20; may be repeated")
-    command.add_argument("--dialect", choices=("jags", "openbugs", "nimble"), help="how to read text that the dialects read differently")
+    command.add_argument(
+        "--data",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a data file, or a value such as N=20; may be repeated",
+    )
+    command.add_argument(
+        "--dialect",
+        choices=("jags", "openbugs", "nimble"),
+        help="how to read text that the dialects read differently",
+    )
 
 
 def add_model(command: ArgumentParser) -> None:
@@ -46,25 +67,74 @@ def add_model(command: ArgumentParser) -> None:
     add_data(command)
 
 
+def add_inits(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--inits",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="starting values: one file for all chains, or one for each",
+    )
+
+
 def add_plan(command: ArgumentParser) -> None:
-    command.add_argument("--inits", action="append", default=[], metavar="FILE", help="starting values: one file for all chains, or one for each")
+    add_inits(command)
     command.add_argument("--seed", type=at_least(0), metavar="N", help="fixes the draws")
-    command.add_argument("--plan", choices=("auto", "gibbs"), default="auto", help="gibbs turns the rewrites off")
-    command.add_argument("--sampler", action="append", default=[], type=assignment, metavar="NODE=NAME", help="pin conjugate, enumeration, slice, metropolis or hmc to a node")
+    command.add_argument(
+        "--plan", choices=("auto", "gibbs"), default="auto", help="gibbs turns the rewrites off"
+    )
+    command.add_argument(
+        "--sampler",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="NODE=NAME",
+        help="pin conjugate, enumeration, slice, metropolis or hmc to a node",
+    )
 
 
 def add_sampling(command: ArgumentParser) -> None:
     add_plan(command)
-    command.add_argument("--monitor", action="append", metavar="NAME", help="a variable or some of its elements; may be repeated")
+    command.add_argument(
+        "--monitor",
+        action="append",
+        metavar="NAME",
+        help="a variable or some of its elements; may be repeated",
+    )
     length = command.add_mutually_exclusive_group()
-    length.add_argument("--ess", type=at_least(1), default=1000, metavar="N", help="run until converged with this effective sample size (default 1000)")
-    length.add_argument("--draws", type=at_least(1), metavar="N", help="run for this many draws in each chain")
-    command.add_argument("--warmup", type=at_least(0), metavar="N", help="sweeps of warm-up (default: as many as it needs)")
+    length.add_argument(
+        "--ess",
+        type=at_least(1),
+        default=1000,
+        metavar="N",
+        help="run until converged with this effective sample size (default 1000)",
+    )
+    length.add_argument(
+        "--draws", type=at_least(1), metavar="N", help="run for this many draws in each chain"
+    )
+    command.add_argument(
+        "--warmup",
+        type=at_least(0),
+        metavar="N",
+        help="sweeps of warm-up (default: as many as it needs)",
+    )
     command.add_argument("--chains", type=at_least(1), metavar="N", help="default 4")
-    command.add_argument("--thin", type=at_least(1), default=1, metavar="N", help="keep every Nth sweep")
+    command.add_argument(
+        "--thin", type=at_least(1), default=1, metavar="N", help="keep every Nth sweep"
+    )
     command.add_argument("--cores", type=at_least(1), metavar="N", help="default: all")
-    command.add_argument("--max-time", type=positive, metavar="SECONDS", help="give up after this long (default 600, unless --draws is given)")
-    command.add_argument("--max-memory", type=gigabytes, metavar="GB", help="thin the draws to fit in this much (default 2)")
+    command.add_argument(
+        "--max-time",
+        type=positive,
+        metavar="SECONDS",
+        help="give up after this long (default 600, unless --draws is given)",
+    )
+    command.add_argument(
+        "--max-memory",
+        type=gigabytes,
+        metavar="GB",
+        help="thin the draws to fit in this much (default 2)",
+    )
 
 
 def add_format(command: ArgumentParser) -> None:
@@ -74,23 +144,60 @@ def add_format(command: ArgumentParser) -> None:
 def sampling_options(options: Namespace) -> dict[str, Any]:
     """The keyword arguments of `Model.sample`."""
     chosen = {name: getattr(options, name) for name in SAMPLING}
-    return chosen | {"monitor": options.monitor, "inits": options.inits or None, "samplers": dict(options.sampler)}
+    return chosen | {
+        "monitor": options.monitor,
+        "inits": options.inits or None,
+        "samplers": dict(options.sampler),
+    }
 
 
 def parser() -> ArgumentParser:
-    top = ArgumentParser(prog="bmodel", description="Fit Bayesian models written in the BUGS language.")
+    top = ArgumentParser(
+        prog="bmodel", description="Fit Bayesian models written in the BUGS language."
+    )
     top.add_argument("--version", action="version", version=f"bmodel {VERSION}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, handler: str, summary: str, *groups: Callable[[ArgumentParser], None]) -> ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    def command(
+        name: str, handler: str, summary: str, *groups: Callable[[ArgumentParser], None]
+    ) -> ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=summary[0].upper() + summary[1:] + "."
+        )
         added.set_defaults(command=handler)
         for group in groups:
             group(added)
         return added
 
-    run = command("run", "running:run", "sample the posterior and summarise it", add_model, add_sampling, add_format)
-    run.add_argument("--output", action="append", default=[], metavar="FILE", help="write the draws: .csv, or a stem ending in CODA")
-    command("check", "inspecting:check", "find the mistakes in a model and its data", add_model)
-    command("explain", "inspecting:explain", "show which update each node gets, and why", add_model, add_plan)
+    run = command(
+        "run",
+        "running:run",
+        "sample the posterior and summarise it",
+        add_model,
+        add_sampling,
+        add_format,
+    )
+    run.add_argument(
+        "--output",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="write the draws: FILE.csv, or CODA files if it ends in CODA or index.txt",
+    )
+    command(
+        "check",
+        "inspecting:check",
+        "find the mistakes in a model and its data",
+        add_model,
+        add_inits,
+    )
+    command(
+        "explain",
+        "inspecting:explain",
+        "show which update each node gets, and why",
+        add_model,
+        add_plan,
+    )
+    script = command("script", "script:run_script", "run a JAGS script")
+    script.add_argument("script", metavar="FILE", help="the script, such as run.cmd")
     return top

@@ -18,7 +18,9 @@ class CompileNotice(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not self.told:
             self.told = True
-            print("Compiling the samplers that this model needs. This happens once.", file=sys.stderr)
+            print(
+                "Compiling the samplers that this model needs. This happens once.", file=sys.stderr
+            )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,9 +10,11 @@ from typing import Any
 
 from bmodel.api.fit import Fit
 from bmodel.api.model import ConvergenceWarning, Model, load
+from bmodel.api.saving import paths_written
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
-from bmodel.files import check_output, write_csv
+from bmodel.files import check_output
+from bmodel.runtime.findings import listed
 
 
 def tell(text: str) -> None:
@@ -31,8 +33,15 @@ def print_json(value: Any) -> None:
 
 
 def loaded(options: Namespace) -> Model:
-    model = load(options.model, options.data, dialect=options.dialect, seed=getattr(options, "seed", None) or 0)
+    model = load(
+        options.model,
+        options.data,
+        dialect=options.dialect,
+        seed=getattr(options, "seed", None) or 0,
+    )
     tell(repr(model))
+    if model.unused_data:
+        tell(f"unused data: {listed(model.unused_data)}")
     return model
 
 
@@ -41,7 +50,10 @@ def sampled(model: Model, options: Namespace, **more: Any) -> Fit:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fit = model.sample(**sampling_options(options) | more, progress=sys.stderr.isatty())
     thinned = f", thinned to 1 in {fit.thin:,}" * (fit.thin > 1)
-    tell(f"{fit.chains} x {fit.draws:,} draws{thinned}, after {fit.warmup:,} of warm-up; seed {fit.seed}; {time.monotonic() - began:.1f} s")
+    tell(
+        f"{fit.chains} x {fit.draws:,} draws{thinned}, "
+        f"after {fit.warmup:,} of warm-up; seed {fit.seed}; {time.monotonic() - began:.1f} s"
+    )
     return fit
 
 
@@ -51,22 +63,36 @@ def status_of(fit: Fit, options: Namespace) -> int:
     if fit.interrupted:
         tell("interrupted: these are the draws so far")
         return INTERRUPTED
-    gave_up = fit.draws * fit.thin < options.draws * options.thin if options.draws else not fit.converged
+    gave_up = (
+        fit.draws * fit.thin < options.draws * options.thin if options.draws else not fit.converged
+    )
     if gave_up:
-        tell("gave up before converging: do not rely on these figures. --max-time allows a longer run")
+        tell(
+            "gave up before converging: do not rely on these figures. "
+            "--max-time allows a longer run"
+        )
     return UNCONVERGED if gave_up else DONE
 
 
 def run(options: Namespace) -> int:
     for path in options.output:
-        check_output(path, [options.model, *options.data, *options.inits])
+        for target in paths_written(path, options.chains or max(len(options.inits), 4)):
+            check_output(target, [options.model, *options.data, *options.inits])
     fit = sampled(loaded(options), options)
     for path in options.output:
-        write_csv(path, fit.names, fit.array())
+        fit.save(path)
     if options.format == "json":
-        print_json({"converged": fit.converged, "summary": dict(fit.summary()), "queries": [], "seed": fit.seed})
+        print_json(
+            {
+                "converged": fit.converged,
+                "summary": dict(fit.summary()),
+                "queries": [],
+                "seed": fit.seed,
+            }
+        )
     else:
         print(fit.summary())
     if fit.left_out:
-        tell(f"not monitored: {', '.join(f'{name} ({size:,})' for name, size in fit.left_out.items())}. Add one with --monitor")
+        sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
+        tell(f"not monitored: {sizes}. Add one with --monitor")
     return status_of(fit, options)

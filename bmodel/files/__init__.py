@@ -1,11 +1,12 @@
 """Reading data and models from files and Python objects, and writing draws."""
 
-from bmodel.files.draws import coda_paths, write_coda, write_csv
+from bmodel.files.draws import Series, coda_paths, write_coda, write_csv, write_r_dump, write_text
 from bmodel.files.output import atomic_write, check_output
 from bmodel.files.sources import read_data
 from bmodel.files.text import read_text
 
 __all__ = [
+    "Series",
     "atomic_write",
     "check_output",
     "coda_paths",
@@ -13,4 +14,6 @@ __all__ = [
     "read_text",
     "write_coda",
     "write_csv",
+    "write_r_dump",
+    "write_text",
 ]

@@ -1,11 +1,14 @@
 """Write draws of shape (chains, draws, names), as CSV or as CODA files."""
 
 import csv
+import json
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from io import StringIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -48,25 +51,54 @@ def coda_paths(stem: AnyPath, chains: int) -> list[Path]:
     return [Path(f"{os.fspath(stem)}{part}.txt") for part in parts]
 
 
-def write_coda(
-    stem: AnyPath,
-    names: Sequence[str],
-    draws: NDArray[np.float64],
-    first_iteration: int = 1,
-    thin: int = 1,
-) -> list[Path]:
-    chains, length, _ = draws.shape
-    paths = coda_paths(stem, chains)
-    template = b"".join(b"%d  %%b\n" % (first_iteration + thin * draw) for draw in range(length))
+class Series(NamedTuple):
+    """Draws as (chains, draws, names), and the iterations that they come from."""
+
+    names: Sequence[str]
+    draws: NDArray[np.float64]
+    first_iteration: int = 1
+    thin: int = 1
+
+    def in_coda_order(self) -> "Series":
+        """CODA lists a variable's elements column by column."""
+        first: dict[str, int] = {}
+
+        def key(place: int) -> tuple[int, list[int]]:
+            variable, _, indices = self.names[place].rstrip("]").partition("[")
+            return first.setdefault(variable, place), [*map(int, re.findall(r"\d+", indices))][::-1]
+
+        order = sorted(range(len(self.names)), key=key)
+        return self._replace(names=[self.names[k] for k in order], draws=self.draws[..., order])
+
+
+def write_coda(stem: AnyPath, *series: Series) -> list[Path]:
+    paths, entries, lines = coda_paths(stem, len(series[0].draws)), [], 0
     with ExitStack() as stack:
         index, *drafts = [stack.enter_context(atomic_write(path)) for path in paths]
-        entries = (
-            f"{''.join(name.split())} {place * length + 1} {(place + 1) * length}\n"
-            for place, name in enumerate(names)
-        )
+        for names, draws, first, thin in map(Series.in_coda_order, series):
+            length = draws.shape[1]
+            template = b"".join(b"%d  %%b\n" % (first + thin * draw) for draw in range(length))
+            for name in names:
+                entries.append(f"{''.join(name.split())} {lines + 1} {(lines := lines + length)}\n")
+            for draft, values in zip(drafts, draws, strict=True):
+                with draft.open("ab") as file:
+                    rows = formatted_rows(values.T) if length else ()
+                    file.writelines(template % tuple(row.split(b",")) for row in rows)
         index.write_text("".join(entries), encoding="utf-8")
-        for draft, values in zip(drafts, draws, strict=True):
-            with draft.open("wb") as file:
-                rows = formatted_rows(values.T) if length else ()
-                file.writelines(template % tuple(row.split(b",")) for row in rows)
     return paths
+
+
+def write_r_dump(path: AnyPath, variables: Mapping[str, NDArray[np.float64]]) -> None:
+    lines = []
+    for name, array in variables.items():
+        text = f"c({', '.join(map(repr, array.ravel(order='F').tolist()))})"
+        text = text.replace("nan", "NA").replace("inf", "Inf")
+        if array.ndim > 1:
+            text = f"structure({text}, .Dim = c({', '.join(f'{n}L' for n in array.shape)}))"
+        lines.append(f"{json.dumps(name)} <- {text}\n")
+    write_text(path, "".join(lines))
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -48,7 +48,10 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
     if not terms:
         return {}
     steps = needed(graph.steps, read_by(graph.memory.size, terms))
-    linearity, whole = Linearity(graph, graph.state, steps), graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
+    linearity, whole = (
+        Linearity(graph, graph.state, steps),
+        graph.mask(*(each.cells for each in graph.unknowns if each.discrete)),
+    )
     parts: dict[bool, list[Equations]] = {}
     for term in terms:
         try:
@@ -57,17 +60,37 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
             form = linearity.linear(term.value.args[0] - term.value.args[1], len(term))
         except NotCollectable:
             form = None
-        if form is None or not form.offset.known or not all(each.weights.known for each in form.entries):
-            if whole[graph.state][linearity.flow.above(read_by(len(linearity.site), [term]))[graph.state]].all():
+        if (
+            form is None
+            or not form.offset.known
+            or not all(each.weights.known for each in form.entries)
+        ):
+            if whole[graph.state][
+                linearity.flow.above(read_by(len(linearity.site), [term]))[graph.state]
+            ].all():
                 continue  # counts can still meet it by chance, or be summed out
-            raise ModelError(f"the terms of {term.node.distribution.name} must be unknowns times constants", term.node.span)
+            raise ModelError(
+                f"the terms of {term.node.distribution.name} must be unknowns times constants",
+                term.node.span,
+            )
         read = graph.state[joined(each.sites for each in form.entries)]
         if len(kinds := np.unique(whole[read])) > 1:
-            raise ModelError(f"the terms of {term.node.distribution.name} must be all discrete or all continuous", term.node.span)
+            raise ModelError(
+                f"the terms of {term.node.distribution.name} must "
+                "be all discrete or all continuous",
+                term.node.span,
+            )
         if len(kinds):
             earlier = parts.setdefault(bool(kinds[0]), [])
-            rows = joined(each.rows for each in form.entries) + sum(len(each.totals) for each in earlier)
-            weights = np.concatenate([wide(each.weights.array, len(each.rows)) for each in form.entries])
+            rows = joined(each.rows for each in form.entries) + sum(
+                len(each.totals) for each in earlier
+            )
+            weights = np.concatenate(
+                [wide(each.weights.array, len(each.rows)) for each in form.entries]
+            )
             earlier.append(Equations(rows, read, weights, -wide(form.offset.array, len(term))))
     fields = ("rows", "read", "weights", "totals")
-    return {kind: Equations(*(np.concatenate([getattr(e, name) for e in found]) for name in fields)) for kind, found in parts.items()}
+    return {
+        kind: Equations(*(np.concatenate([getattr(e, name) for e in found]) for name in fields))
+        for kind, found in parts.items()
+    }

@@ -44,7 +44,15 @@ class Family:
     back: Callable[[Expr], Expr] = lambda t: t
 
 
-def gamma_in(title: str, support: tuple[float, float], slope: Symbolic, shift: int, curve: Symbolic, k: float, back: Callable[[Expr], Expr]) -> Family:
+def gamma_in(
+    title: str,
+    support: tuple[float, float],
+    slope: Symbolic,
+    shift: int,
+    curve: Symbolic,
+    k: float,
+    back: Callable[[Expr], Expr],
+) -> Family:
     """If log p = a slope(x) + b curve(x), then curve(x) is gamma with shape (a + shift) / k."""
     return Family(
         title,
@@ -83,15 +91,29 @@ def family_of(statistics: set[Symbolic], lower: float, upper: float) -> Family |
     if len(rest := statistics - {X}) == 1 and isinstance(curve := rest.pop(), sympy.exp):
         if (rate := curve.args[0] / X).is_number:
             k = float(rate)
-            return gamma_in(f"gamma in exp({k:g} x)", (-inf, inf), X, 0, curve, k, lambda t: apply("log", t) * (1 / k))
+            return gamma_in(
+                f"gamma in exp({k:g} x)",
+                (-inf, inf),
+                X,
+                0,
+                curve,
+                k,
+                lambda t: apply("log", t) * (1 / k),
+            )
     return None
 
 
-def summed(builder: Builder, pieces: list[Piece], sites: Ints, count: int, combine: Combine = "add") -> Expr:
+def summed(
+    builder: Builder, pieces: list[Piece], sites: Ints, count: int, combine: Combine = "add"
+) -> Expr:
     """Reduce the pieces' rows into these sites, in their order."""
     place = np.full(count, -1)
     place[sites] = np.arange(len(sites))
-    own = [Piece(place[part.cells], part.value) for piece in pieces for part in piece.where(place[piece.cells] >= 0)]
+    own = [
+        Piece(place[part.cells], part.value)
+        for piece in pieces
+        for part in piece.where(place[piece.cells] >= 0)
+    ]
     if combine == "add":
         own = [part for piece in own for part in merged(piece, by_cell=True)]
     return builder.gather_all(own, len(sites), combine)
@@ -112,7 +134,9 @@ class Conjugate:
 
     def law(self, builder: Builder) -> Law:
         found = self.statistics
-        arguments = self.family.arguments(lambda s: summed(builder, found.sums.get(s, []), self.sites, found.count))
+        arguments = self.family.arguments(
+            lambda s: summed(builder, found.sums.get(s, []), self.sites, found.count)
+        )
         return Law(builder.over(len(self.sites)), self.family.distribution, dict(arguments))
 
     @property
@@ -124,7 +148,10 @@ class Conjugate:
     @property
     def hemmed_in(self) -> bool:
         """Whether other unknowns bound it."""
-        return any(np.isin(piece.cells, self.sites).any() for piece in (*self.statistics.lower, *self.statistics.upper))
+        return any(
+            np.isin(piece.cells, self.sites).any()
+            for piece in (*self.statistics.lower, *self.statistics.upper)
+        )
 
     def conflicts(self) -> Ints:
         place = np.full(self.statistics.count, -1)
@@ -133,14 +160,23 @@ class Conjugate:
         return np.asarray(pairs[:, (pairs >= 0).all(axis=0)])
 
 
-def scalar_conditionals(graph: Graph, unknown: Unknown) -> Iterator[Conjugate | tuple[Unknown, Obstacle]]:
+def scalar_conditionals(
+    graph: Graph, unknown: Unknown
+) -> Iterator[Conjugate | tuple[Unknown, Obstacle]]:
     """Sort a plate of continuous numbers by the form of their full conditionals."""
     found, count = statistics_of(graph, unknown.first), len(unknown)
     obstacle = np.full(count, -1)
     for place, (sites, _) in enumerate(found.obstacles):
         obstacle[sites] = place
-    present = {s: mask_of(count, *(piece.cells for piece in pieces)) for s, pieces in found.sums.items()}
-    keys = [obstacle, unknown.lower >= 0, unknown.upper <= 1, *(has & (obstacle < 0) for has in present.values())]
+    present = {
+        s: mask_of(count, *(piece.cells for piece in pieces)) for s, pieces in found.sums.items()
+    }
+    keys = [
+        obstacle,
+        unknown.lower >= 0,
+        unknown.upper <= 1,
+        *(has & (obstacle < 0) for has in present.values()),
+    ]
     by_title: dict[str, tuple[Family, list[Ints]]] = {}
     for sites in groups(label_rows(keys, count)):
         (part,), first = unknown.where(mask_of(count, sites)), sites[0]
@@ -150,7 +186,10 @@ def scalar_conditionals(graph: Graph, unknown: Unknown) -> Iterator[Conjugate | 
         elif family := family_of(own, part.lower[0], part.upper[0]):
             by_title.setdefault(family.title, (family, []))[1].append(sites)
         else:
-            listed = ", ".join(sorted(str(statistic).replace("**", "^") for statistic in own)) or "nothing"
+            listed = (
+                ", ".join(sorted(str(statistic).replace("**", "^") for statistic in own))
+                or "nothing"
+            )
             yield part, Obstacle(f"no family has the statistics {listed}")
     for family, parts in by_title.values():
         sites = np.sort(np.concatenate(parts))
@@ -168,7 +207,9 @@ def obstacle_in(found: Statistics, allowed: Symbolic) -> Obstacle | None:
     return None
 
 
-def dirichlet_conditional(graph: Graph, unknown: Unknown, builder: Builder) -> tuple[Law, Statistics] | Obstacle:
+def dirichlet_conditional(
+    graph: Graph, unknown: Unknown, builder: Builder
+) -> tuple[Law, Statistics] | Obstacle:
     """If log p = the sum of a[k] log x[k], then x is Dirichlet with parameter a + 1."""
     found = statistics_of(graph, unknown.cells)
     if obstacle := obstacle_in(found, sympy.log(X)):
@@ -187,13 +228,24 @@ def functions_of(graph: Graph, unknown: Unknown) -> Iterator[tuple[Call, Ints, l
         source[piece.cells] = piece.value.array
     for call in graph.steps:
         if isinstance(call, Call) and call.routine in (LOGDET, INVERSE):
-            call = call.take(np.flatnonzero((call.input_sizes == unknown.table.shape[1]) & (row_of[source[call.inputs]] >= 0)))
+            call = call.take(
+                np.flatnonzero(
+                    (call.input_sizes == unknown.table.shape[1])
+                    & (row_of[source[call.inputs]] >= 0)
+                )
+            )
             inputs, rows = runs(call.inputs, call.input_sizes), row_of[source[call.inputs]]
             if len(rows) and np.array_equal(source[inputs], unknown.table[rows].ravel()):
-                yield call, rows, [call, *(part for step in copies for part in step.only(graph.mask(inputs)))]
+                yield (
+                    call,
+                    rows,
+                    [call, *(part for step in copies for part in step.only(graph.mask(inputs)))],
+                )
 
 
-def wishart_conditional(graph: Graph, unknown: Unknown, builder: Builder) -> tuple[Law, Statistics] | Obstacle:
+def wishart_conditional(
+    graph: Graph, unknown: Unknown, builder: Builder
+) -> tuple[Law, Statistics] | Obstacle:
     """If log p = a logdet(x) + the sum of b[j, k] x[j, k], then x is Wishart.
 
     With inverse(x) in the sum instead, it is inverse Wishart.
@@ -205,18 +257,31 @@ def wishart_conditional(graph: Graph, unknown: Unknown, builder: Builder) -> tup
     for call, rows, steps in functions_of(graph, unknown):
         size = width if call.routine is INVERSE else 1
         cells.append(runs(call.outputs, np.full(len(rows), size)))
-        places.append(count * width * (1 if call.routine is INVERSE else 2) + runs(rows * size, np.full(len(rows), size)))
+        places.append(
+            count * width * (1 if call.routine is INVERSE else 2)
+            + runs(rows * size, np.full(len(rows), size))
+        )
         transparent += steps
     found, place = statistics_of(graph, np.concatenate(cells), transparent), np.concatenate(places)
     if obstacle := obstacle_in(found, X):
         return obstacle
     pieces = [Piece(place[piece.cells], piece.value) for piece in found.sums[X]]
-    kinds = {int(kind) for piece in pieces for kind in np.unique(piece.cells // (count * width))} - {2}
+    kinds = {
+        int(kind) for piece in pieces for kind in np.unique(piece.cells // (count * width))
+    } - {2}
     if len(kinds) != 1:
         return Obstacle("it enters both as itself and through its inverse")
     inverted, inner, total = kinds.pop(), builder.over(count), count * (2 * width + 1)
-    linear = shaped(count, (order, order), -summed(builder, pieces, inverted * count * width + np.arange(count * width), total))
+    linear = shaped(
+        count,
+        (order, order),
+        -summed(builder, pieces, inverted * count * width + np.arange(count * width), total),
+    )
     matrix = inner.apply("add", linear, transpose(inner, linear))
     twice = 2 * summed(builder, pieces, 2 * count * width + np.arange(count), total)
-    arguments: dict[str, Value] = {"S": matrix, "df": -twice - (order + 1)} if inverted else {"R": matrix, "df": twice + (order + 1)}
+    arguments: dict[str, Value] = (
+        {"S": matrix, "df": -twice - (order + 1)}
+        if inverted
+        else {"R": matrix, "df": twice + (order + 1)}
+    )
     return Law(inner, INVERSE_WISHART if inverted else WISHART, arguments), found

@@ -10,8 +10,25 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy
 
-from bmodel.dsl.analysis.statistics import MOST_BRANCHES, NotCollectable, Obstacle, collect, terms_on
-from bmodel.dsl.ir.expr import ONE, ZERO, Expr, candidates, data, fold, postorder, product, take, total
+from bmodel.dsl.analysis.statistics import (
+    MOST_BRANCHES,
+    NotCollectable,
+    Obstacle,
+    collect,
+    terms_on,
+)
+from bmodel.dsl.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    candidates,
+    data,
+    fold,
+    postorder,
+    product,
+    take,
+    total,
+)
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import NOUGHT
@@ -44,8 +61,8 @@ class Quadratic:
     """log p = b x - x H x / 2 + what is free of x, for x at `cells`.
 
     The `precision` pieces add to H[i, j] for i >= j, and have the cell j * len(cells) + i. The
-    `shift` pieces add to b, and both need `steps`. `terms` and `feeding` are the terms and steps that
-    depend on x, with no random index left, and `others` the other terms.
+    `shift` pieces add to b, and both need `steps`. `terms` and `feeding` are the terms and steps
+    that depend on x, with no random index left, and `others` the other terms.
     """
 
     cells: Ints
@@ -74,7 +91,12 @@ class Linearity:
     def open_steps(self) -> None:
         for group in self.flow.groups:
             for step in (part for unit in group.units for part in unit.only(self.varies)):
-                if group.links or not isinstance(step, Assign) or step.barrier or step.combine not in ("", "add"):
+                if (
+                    group.links
+                    or not isinstance(step, Assign)
+                    or step.barrier
+                    or step.combine not in ("", "add")
+                ):
                     raise NotCollectable("a recursion" if group.links else "a function of an array")
                 offsets, pieces = [], []
                 for original in step.pieces:
@@ -82,12 +104,21 @@ class Linearity:
                         raise NotCollectable("an index")
                     pieces.append(piece)
                     form = self.linear(piece.value, len(piece))
-                    offsets += [Piece(np.searchsorted(np.sort(step.cells), piece.cells), form.offset)] * (form.offset != ZERO)
-                    self.entries += [Entries(piece.cells[each.rows], each.sites, each.weights) for each in form.entries]
-                self.feeding.append(step if tuple(pieces) == step.pieces else Assign(tuple(pieces), "add"))
+                    offsets += [
+                        Piece(np.searchsorted(np.sort(step.cells), piece.cells), form.offset)
+                    ] * (form.offset != ZERO)
+                    self.entries += [
+                        Entries(piece.cells[each.rows], each.sites, each.weights)
+                        for each in form.entries
+                    ]
+                self.feeding.append(
+                    step if tuple(pieces) == step.pieces else Assign(tuple(pieces), "add")
+                )
                 if offsets:
                     sums = self.builder.gather_all(offsets, len(step.cells))
-                    self.offset_at[np.sort(step.cells)] = self.builder.store(sums, len(step.cells)) + np.arange(len(step.cells))
+                    self.offset_at[np.sort(step.cells)] = self.builder.store(
+                        sums, len(step.cells)
+                    ) + np.arange(len(step.cells))
 
     def degrees(self, expr: Expr) -> dict[Expr, int]:
         """0 if free of the cells, 1 if linear in them, and more otherwise."""
@@ -96,9 +127,19 @@ class Linearity:
             inner = [found[arg] for arg in node.args]
             if node.op in ("load", "pick"):
                 reads = candidates(node)
-                found[node] = int(self.varies[reads].any()) if node.op == "load" else 2 * bool(self.varies[reads].any() or any(inner))
+                found[node] = (
+                    int(self.varies[reads].any())
+                    if node.op == "load"
+                    else 2 * bool(self.varies[reads].any() or any(inner))
+                )
             else:
-                found[node] = max(inner, default=0) if node.op == "add" else sum(inner) if node.op == "mul" else 2 * any(inner)
+                found[node] = (
+                    max(inner, default=0)
+                    if node.op == "add"
+                    else sum(inner)
+                    if node.op == "mul"
+                    else 2 * any(inner)
+                )
         return found
 
     def linear(self, expr: Expr, count: int) -> Linear:
@@ -111,11 +152,15 @@ class Linearity:
             if not moving:
                 return Linear(node)
             if node.op == "add":
-                return Linear(total(arg.offset for arg in args), tuple(e for arg in args for e in arg.entries))
+                return Linear(
+                    total(arg.offset for arg in args), tuple(e for arg in args for e in arg.entries)
+                )
             if node.op != "mul" or len(moving) > 1:
                 raise NotCollectable(node.op if node.op != "mul" else "a product")
             scale = product(arg.offset for arg in args if not arg.entries)
-            entries = (Entries(e.rows, e.sites, e.weights * take(scale, e.rows)) for e in moving[0].entries)
+            entries = (
+                Entries(e.rows, e.sites, e.weights * take(scale, e.rows)) for e in moving[0].entries
+            )
             return Linear(scale * moving[0].offset, tuple(entries))
 
         form = fold(expr, visit)
@@ -124,8 +169,14 @@ class Linearity:
             return form
         weights = np.concatenate([wide(each.weights.array, len(each.rows)) for each in known])
         live = weights != 0
-        whole = Entries(joined(e.rows for e in known)[live], joined(e.sites for e in known)[live], data(weights[live]))
-        return Linear(form.offset, (whole, *(each for each in form.entries if not each.weights.known)))
+        whole = Entries(
+            joined(e.rows for e in known)[live],
+            joined(e.sites for e in known)[live],
+            data(weights[live]),
+        )
+        return Linear(
+            form.offset, (whole, *(each for each in form.entries if not each.weights.known))
+        )
 
     def loaded(self, addresses: Ints) -> Linear:
         direct = np.flatnonzero(self.site[addresses] >= 0)
@@ -134,7 +185,9 @@ class Linearity:
             if np.bincount(each.rows, minlength=len(self.site))[addresses].sum() > MOST_PAIRS:
                 raise NotCollectable("too many products")
             rows, which = matches(addresses, each.rows)
-            entries += [Entries(rows, each.sites[which], take(each.weights, which))] * bool(len(rows))
+            entries += [Entries(rows, each.sites[which], take(each.weights, which))] * bool(
+                len(rows)
+            )
         return Linear(self.memory.read(self.offset_at[addresses]), tuple(entries))
 
     def monomials(self, term: Term) -> list[tuple[Expr, list[Expr]]]:
@@ -145,21 +198,32 @@ class Linearity:
             if degrees[node] == 1:
                 symbols.setdefault(node, sympy.Symbol(f"r{len(symbols)}"))
             elif degrees[node] and node.op not in ("add", "mul", "pow"):
-                raise NotCollectable({"pick": "an index", "log_ilogit": "a logit link"}.get(node.op, node.op))
+                raise NotCollectable(
+                    {"pick": "an index", "log_ilogit": "a logit link"}.get(node.op, node.op)
+                )
             elif degrees[node]:
                 stack += node.args
         found = []
         for monomial, weight in collect(term.value, symbols).items():
             powers = monomial.as_powers_dict()
-            if monomial != 1 and (any(p not in (1, 2) for p in powers.values()) or sum(powers.values()) > 2):
+            if monomial != 1 and (
+                any(p not in (1, 2) for p in powers.values()) or sum(powers.values()) > 2
+            ):
                 raise NotCollectable("a product or a power")
-            found.append((weight, [node for node, s in symbols.items() for _ in range(int(powers.get(s, 0)))]))
+            found.append(
+                (
+                    weight,
+                    [node for node, s in symbols.items() for _ in range(int(powers.get(s, 0)))],
+                )
+            )
         return [each for each in found if each[1]]
 
 
 def add_shift(result: Quadratic, form: Linear, weight: Expr) -> None:
     if weight != ZERO:
-        result.shift += [Piece(each.sites, take(weight, each.rows) * each.weights) for each in form.entries]
+        result.shift += [
+            Piece(each.sites, take(weight, each.rows) * each.weights) for each in form.entries
+        ]
 
 
 def add_product(result: Quadratic, first: Linear, second: Linear, weight: Expr, count: int) -> None:
@@ -169,15 +233,25 @@ def add_product(result: Quadratic, first: Linear, second: Linear, weight: Expr, 
         add_shift(result, second, weight * first.offset)
     for a in first.entries:
         for b in second.entries:
-            if np.bincount(a.rows, minlength=count) @ np.bincount(b.rows, minlength=count) > 2 * MOST_PAIRS:
+            if (
+                np.bincount(a.rows, minlength=count) @ np.bincount(b.rows, minlength=count)
+                > 2 * MOST_PAIRS
+            ):
                 raise NotCollectable("too many products")
             left, right = matches(a.rows, b.rows)
             if same:
                 left, right = (side[a.sites[left] >= b.sites[right]] for side in (left, right))
             if len(left):
                 i, j = a.sites[left], b.sites[right]
-                value = data(-1.0 - (same | (i == j))) * take(weight, a.rows[left]) * take(a.weights, left) * take(b.weights, right)
-                result.precision.append(Piece(np.minimum(i, j) * len(result.cells) + np.maximum(i, j), value))
+                value = (
+                    data(-1.0 - (same | (i == j)))
+                    * take(weight, a.rows[left])
+                    * take(a.weights, left)
+                    * take(b.weights, right)
+                )
+                result.precision.append(
+                    Piece(np.minimum(i, j) * len(result.cells) + np.maximum(i, j), value)
+                )
 
 
 def may_be_gaussian(unknown: Unknown) -> bool:

@@ -49,7 +49,9 @@ ANYTHING = between(-inf, inf)
 class Ranges:
     """The limits of every cell. A continuous unknown is taken never to sit on its bounds."""
 
-    def __init__(self, memory: Memory, unknowns: Iterable[Unknown], steps: Iterable[Step] = ()) -> None:
+    def __init__(
+        self, memory: Memory, unknowns: Iterable[Unknown], steps: Iterable[Step] = ()
+    ) -> None:
         self.memory = memory
         self.low, self.high, self.whole = np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool)
         self._found: dict[tuple[bytes, bool], Interval] = {}
@@ -57,7 +59,9 @@ class Ranges:
         for unknown in unknowns:
             low, high = unknown.lower[:, None], unknown.upper[:, None]
             if not unknown.discrete:
-                low = np.where(low == 0, TINY, np.where(np.isfinite(low), np.nextafter(low, inf), low))
+                low = np.where(
+                    low == 0, TINY, np.where(np.isfinite(low), np.nextafter(low, inf), low)
+                )
                 high = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
             self.low[unknown.table], self.high[unknown.table] = low, high
             self.whole[unknown.table] = unknown.discrete
@@ -68,8 +72,12 @@ class Ranges:
         """Cover the cells that memory has gained."""
         if (start := len(self.low)) < self.memory.size:
             values, known = self.memory.values[start:], self.memory.known[start:]
-            self.low = np.append(self.low, np.where(known, np.where(values == values, values, inf), -inf))
-            self.high = np.append(self.high, np.where(known, np.where(values == values, values, -inf), inf))
+            self.low = np.append(
+                self.low, np.where(known, np.where(values == values, values, inf), -inf)
+            )
+            self.high = np.append(
+                self.high, np.where(known, np.where(values == values, values, -inf), inf)
+            )
             self.whole = np.append(self.whole, known & ~(values > np.floor(values)))
 
     def learn(self, step: Step) -> None:
@@ -89,8 +97,14 @@ class Ranges:
                 limits[step.cells] = IDENTITY[step.combine]
                 for piece, interval in found:
                     with np.errstate(all="ignore"):
-                        REDUCERS[step.combine].at(limits, piece.cells, wide((interval.low, interval.high)[end], len(piece)))
-                limits[step.cells] = np.nan_to_num(limits[step.cells], nan=(-inf, inf)[end], posinf=inf, neginf=-inf)
+                        REDUCERS[step.combine].at(
+                            limits,
+                            piece.cells,
+                            wide((interval.low, interval.high)[end], len(piece)),
+                        )
+                limits[step.cells] = np.nan_to_num(
+                    limits[step.cells], nan=(-inf, inf)[end], posinf=inf, neginf=-inf
+                )
 
     def of(self, expr: Expr, by_row: bool = False) -> Interval:
         """Limits for all rows together, or for each."""
@@ -122,7 +136,9 @@ def times(a: Interval, b: Interval) -> Interval:
     corners = [multiply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
     low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
     # Underflow must not turn a positive product into a possible zero.
-    return Interval(np.where((a.low > 0) & (b.low > 0), np.maximum(low, TINY), low), high, a.whole and b.whole)
+    return Interval(
+        np.where((a.low > 0) & (b.low > 0), np.maximum(low, TINY), low), high, a.whole and b.whole
+    )
 
 
 def power(base: Interval, exponent: Interval) -> Interval:
@@ -147,7 +163,9 @@ def magnitude(a: Interval) -> Interval:
 def operation(node: Expr, args: list[Interval]) -> Interval:
     op = node.op
     if op == "add":
-        return reduce(lambda a, b: Interval(a.low + b.low, a.high + b.high, a.whole and b.whole), args)
+        return reduce(
+            lambda a, b: Interval(a.low + b.low, a.high + b.high, a.whole and b.whole), args
+        )
     if op == "mul":
         return reduce(times, args)
     if op == "pow":
@@ -164,8 +182,8 @@ def operation(node: Expr, args: list[Interval]) -> Interval:
         return Interval(compute(op, [a.high, b.low]), compute(op, [a.low, b.high]), True)
     if op in ("eq", "ne"):
         a, b = args
-        may = 1.0 * ((a.low <= b.high) & (b.low <= a.high))
-        must = 1.0 * ((a.high <= b.low) & (b.high <= a.low))
+        may = compute("and", [a.low <= b.high, b.low <= a.high])
+        must = compute("and", [a.high <= b.low, b.high <= a.low])
         return Interval(must, may, True) if op == "eq" else Interval(1 - may, 1 - must, True)
     if op not in PRIMITIVES:
         return ANYTHING
@@ -174,4 +192,6 @@ def operation(node: Expr, args: list[Interval]) -> Interval:
     if primitive.increasing and not primitive.scipy and "phi" not in op:  # SciPy loads slowly
         least, most = compute(op, [a.low for a in args]), compute(op, [a.high for a in args])
         low, high = np.fmin(np.fmax(least, low), high), np.fmax(np.fmin(most, high), low)
-    return Interval(low, high, primitive.stepwise or (op in ("min", "max") and all(a.whole for a in args)))
+    return Interval(
+        low, high, primitive.stepwise or (op in ("min", "max") and all(a.whole for a in args))
+    )

@@ -27,7 +27,13 @@ from bmodel.stdlib.symbolic import Symbolic
 X = sympy.Symbol("x")
 MOST_OPERATIONS = 200
 MOST_BRANCHES = 10_000_000
-SYMBOLIC = {"add": sympy.Add, "mul": sympy.Mul, "pow": sympy.Pow, "log": sympy.log, "exp": sympy.exp}
+SYMBOLIC = {
+    "add": sympy.Add,
+    "mul": sympy.Mul,
+    "pow": sympy.Pow,
+    "log": sympy.log,
+    "exp": sympy.exp,
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,11 @@ def collect(expr: Expr, unknowns: Mapping[Expr, Symbolic]) -> dict[Symbolic, Exp
     operations = 0
 
     def symbol(free: Expr, literal: bool = False) -> Symbolic:
-        if (value := free.number) is not None and np.isfinite(value) and (literal or abs(value) in (0.5, 1, 2)):
+        if (
+            (value := free.number) is not None
+            and np.isfinite(value)
+            and (literal or abs(value) in (0.5, 1, 2))
+        ):
             return sympy.Rational(Fraction(value))
         return opaque.setdefault(free, sympy.Symbol(f"c{len(opaque)}"))
 
@@ -66,9 +76,16 @@ def collect(expr: Expr, unknowns: Mapping[Expr, Symbolic]) -> dict[Symbolic, Exp
             free = [part for part, arg in zip(node.args, args, strict=True) if arg is None]
             known = [symbol(combine(node.op, free))] if free else []
             return SYMBOLIC[node.op](*known, *(arg for arg in args if arg is not None))
-        if node.op == "pow" and (node.args[1].number is None or (node.args[0].op == "add" and node.args[1].number != 2)):
+        if node.op == "pow" and (
+            node.args[1].number is None or (node.args[0].op == "add" and node.args[1].number != 2)
+        ):
             raise NotCollectable("a power")
-        return SYMBOLIC[node.op](*(symbol(part, True) if arg is None else arg for part, arg in zip(node.args, args, strict=True)))
+        return SYMBOLIC[node.op](
+            *(
+                symbol(part, True) if arg is None else arg
+                for part, arg in zip(node.args, args, strict=True)
+            )
+        )
 
     abstract = fold(expr, visit)
     if abstract is None:
@@ -137,7 +154,7 @@ class Statistics:
 
 
 def statistics_of(graph: Graph, cells: Ints, transparent: Sequence[Step] = ()) -> Statistics:
-    """Analyse each cell on its own. The `transparent` steps compute some of the cells from others."""
+    """Analyse each cell on its own. `transparent` steps compute some of them from others."""
     marked, site = graph.mask(cells), np.full(graph.memory.size, -1)
     site[cells] = np.arange(len(cells))
     own, others, steps = terms_on(graph, marked)
@@ -145,26 +162,43 @@ def statistics_of(graph: Graph, cells: Ints, transparent: Sequence[Step] = ()) -
     found = Statistics(len(cells), steps, others)
     extrema = [each for term in own if term.hard for each in open_extrema(term, steps, site, found)]
     hidden = graph.mask(*(step.cells for step in (*transparent, *extrema)))
-    if (through := read_by(len(site), (part for step in steps for part in step.only(~hidden)))[cells]).any():
-        found.obstacles.append((np.flatnonzero(through), Obstacle("it enters through a sum, a sort or a matrix function")))
+    if (
+        through := read_by(len(site), (part for step in steps for part in step.only(~hidden)))[
+            cells
+        ]
+    ).any():
+        found.obstacles.append(
+            (
+                np.flatnonzero(through),
+                Obstacle("it enters through a sum, a sort or a matrix function"),
+            )
+        )
     for term in own:
         leaves = [leaf for leaf in loads(term.value) if site[leaf.array].max() >= 0]
         for sources, _ in term.edges:
             if sources.shape[1] > 1 and (picked := site[sources][site[sources] >= 0]).size:
                 found.obstacles.append((picked, Obstacle("a random index selects it", term.node)))
         for place in range(len(leaves)):
-            add_rows(term, [wide(site[leaf.array], len(term)) for leaf in leaves], place, cells, found)
+            add_rows(
+                term, [wide(site[leaf.array], len(term)) for leaf in leaves], place, cells, found
+            )
     return found
 
 
 def add_rows(term: Term, sites: list[Ints], place: int, cells: Ints, found: Statistics) -> None:
     """Collect the term in the site that its load number `place` reads."""
     own = sites[place]
-    rows = np.flatnonzero(np.logical_and.reduce([own >= 0, *(earlier != own for earlier in sites[:place])]))
+    rows = np.flatnonzero(
+        np.logical_and.reduce([own >= 0, *(earlier != own for earlier in sites[:place])])
+    )
     for other in sites[place + 1 :]:
-        found.conflicts.append(np.stack([own, other])[:, (own >= 0) & (other >= 0) & (own != other)])
+        found.conflicts.append(
+            np.stack([own, other])[:, (own >= 0) & (other >= 0) & (own != other)]
+        )
     # Loads that read the same cell in a row must be one symbol there.
-    for alike in groups(label_rows([(other == own)[rows] for other in sites[place + 1 :]], len(rows))):
+    for alike in groups(
+        label_rows([(other == own)[rows] for other in sites[place + 1 :]], len(rows))
+    ):
         part, where = term if len(alike) == len(term) else term.take(rows[alike]), own[rows[alike]]
         leaf = load(cells[where])
         if term.hard:
@@ -177,7 +211,11 @@ def add_rows(term: Term, sites: list[Ints], place: int, cells: Ints, found: Stat
         try:
             weights = collect(part.value, {leaf: X})
         except NotCollectable as error:
-            name = {"log_ilogit": "a logit link", "log_phi": "a normal CDF", "pick": "an index"}.get(str(error), str(error))
+            name = {
+                "log_ilogit": "a logit link",
+                "log_phi": "a normal CDF",
+                "pick": "an index",
+            }.get(str(error), str(error))
             found.obstacles.append((where, Obstacle(f"it enters through {name}", term.node)))
             continue
         for statistic, weight in weights.items():
@@ -193,7 +231,7 @@ def open_extrema(term: Term, steps: list[Step], site: Ints, found: Statistics) -
     if term.value.op != "lt" or any(arg.op != "load" for arg in term.value.args):
         return []
     ends = [wide(arg.array, len(term)) for arg in term.value.args]
-    used, members = [], []
+    used, members = list[Step](), []
     for end, kind in zip(ends, ("max", "min"), strict=True):
         for step in steps:
             if isinstance(step, Assign) and step.combine == kind and np.isin(end, step.cells).all():
@@ -206,7 +244,9 @@ def open_extrema(term: Term, steps: list[Step], site: Ints, found: Statistics) -
     if len(used) != 2:
         return []
     levels = []
-    for (rows, read), other, bounds in zip(members, term.value.args[::-1], (found.upper, found.lower), strict=True):
+    for (rows, read), other, bounds in zip(
+        members, term.value.args[::-1], (found.upper, found.lower), strict=True
+    ):
         level = np.full(len(term), len(site))
         np.minimum.at(level, rows, read)  # a level goes by its first cell
         rows, sites = rows[site[read] >= 0], site[read][site[read] >= 0]

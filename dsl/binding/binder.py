@@ -9,7 +9,15 @@ from math import prod
 import numpy as np
 
 from bmodel.dsl.binding.expressions import Scope, Unsized, elements, number_text
-from bmodel.dsl.binding.placement import Frames, Nested, Placed, dims_of, names_in, place, reference_to
+from bmodel.dsl.binding.placement import (
+    Frames,
+    Nested,
+    Placed,
+    dims_of,
+    names_in,
+    place,
+    reference_to,
+)
 from bmodel.dsl.binding.stochastic import arguments_of, nodes_of, outcome_dims
 from bmodel.dsl.ir.evaluator import settle
 from bmodel.dsl.ir.flow import components
@@ -30,7 +38,9 @@ class Binder:
     is noted and its variable given up, so that one pass finds all the mistakes that stand alone.
     """
 
-    def __init__(self, scope: Scope, relations: Sequence[Nested], declarations: Sequence[tree.Declaration]) -> None:
+    def __init__(
+        self, scope: Scope, relations: Sequence[Nested], declarations: Sequence[tree.Declaration]
+    ) -> None:
         self.scope, self.memory, self.relations = scope, scope.builder.memory, relations
         self.declared = {declaration.name: declaration for declaration in declarations}
         self.frames = Frames(scope)
@@ -45,7 +55,9 @@ class Binder:
     def bind(self) -> list[Node]:
         names = list(dict.fromkeys(self.mentions()))
         number = {name: place for place, name in enumerate(names)}
-        for members, _ in components([[number[n] for n in self.prerequisites(name)] for name in names]):
+        for members, _ in components(
+            [[number[n] for n in self.prerequisites(name)] for name in names]
+        ):
             self.bind_variables([names[member] for member in members])
         nodes: list[Node] = []
         for nested in self.relations:
@@ -57,7 +69,10 @@ class Binder:
 
     def mentions(self) -> Iterator[str]:
         for nested in self.relations:
-            for name in (nested.target.name, *(n.name for n in (*nested.placing_names(), *nested.right_names()))):
+            for name in (
+                nested.target.name,
+                *(n.name for n in (*nested.placing_names(), *nested.right_names())),
+            ):
                 yield name
                 yield from self.size_names(name)
 
@@ -85,7 +100,13 @@ class Binder:
 
     @contextmanager
     def attempt(self, nested: Nested | None, name: str = "") -> Iterator[None]:
-        span = nested.relation.span if nested else self.declared[name].span if name in self.declared else None
+        span = (
+            nested.relation.span
+            if nested
+            else self.declared[name].span
+            if name in self.declared
+            else None
+        )
         name = nested.target.name if nested else name
         try:
             yield
@@ -100,7 +121,10 @@ class Binder:
             self.failed.add(name)
 
     def unsized(self, name: str, span: Span | None) -> ModelError:
-        if all(nested in self.placed and not self.placed[nested].frame.count for nested in self.defining[name]):
+        if all(
+            nested in self.placed and not self.placed[nested].frame.count
+            for nested in self.defining[name]
+        ):
             return ModelError(f"{name} is used, but the loops that define it never run", span)
         hint = f"Give its size in the indices on the left, or declare it: var {name}[...]"
         return ModelError(f"the size of {name} depends on {name} itself", span, hint=hint)
@@ -116,22 +140,37 @@ class Binder:
         for nested in relations:
             with self.attempt(nested):
                 frame = self.frames.of(nested.path)
-                self.placed[nested] = place(self.scope, frame, nested) if frame.count else Placed(nested, frame, None)
-        live = [self.placed[n] for n in relations if n in self.placed and self.placed[n].frame.count]
+                self.placed[nested] = (
+                    place(self.scope, frame, nested) if frame.count else Placed(nested, frame, None)
+                )
+        live = [
+            self.placed[n] for n in relations if n in self.placed and self.placed[n].frame.count
+        ]
         unsized = [name for name in names if not self.has_shape(name) and name not in self.failed]
-        for name in sorted(unsized, key=lambda name: any(map(self.sized_by_right, self.defining[name]))):
+        for name in sorted(
+            unsized, key=lambda name: any(map(self.sized_by_right, self.defining[name]))
+        ):
             if own := [placed for placed in live if placed.nested.target.name == name]:
                 with self.attempt(own[0].nested):
                     self.declare(name, self.inferred_shape(own))
         for name in names:
             if name in self.memory.variables and name not in self.failed:
-                self.claim(self.memory.variables[name], [p for p in live if p.nested.target.name == name])
+                self.claim(
+                    self.memory.variables[name], [p for p in live if p.nested.target.name == name]
+                )
         for placed in live:
-            if isinstance(placed.nested.relation, tree.Deterministic) and placed.nested in self.cells:
+            if (
+                isinstance(placed.nested.relation, tree.Deterministic)
+                and placed.nested in self.cells
+            ):
                 with self.attempt(placed.nested):
                     self.compute(placed, placed.nested.relation)
         steps = self.scope.builder.steps
-        if any(self.memory.known[sources].any() for step in steps[first_step:] for sources, _ in step.edges):
+        if any(
+            self.memory.known[sources].any()
+            for step in steps[first_step:]
+            for sources, _ in step.edges
+        ):
             steps[first_step:] = settle(self.memory, steps[first_step:])
         for name in names:
             if name not in self.failed:
@@ -148,9 +187,14 @@ class Binder:
             assert datum is not None
             return datum.values.shape
         lowering, declaration = self.scope.lowering(Frame()), self.declared[name]
-        shape = tuple(int(elements(lowering.subscript(size, name)).array[0]) for size in declaration.sizes)
+        shape = tuple(
+            int(elements(lowering.subscript(size, name)).array[0]) for size in declaration.sizes
+        )
         if datum and shape_text(shape) != shape_text(datum.values.shape):
-            message = f"{name} is declared as {shape_text(shape)}, but the data give {shape_text(datum.values.shape)}"
+            message = (
+                f"{name} is declared as {shape_text(shape)}, "
+                f"but the data give {shape_text(datum.values.shape)}"
+            )
             raise ModelError(message, declaration.span, hint=lowering.origin(name))
         return shape
 
@@ -159,7 +203,9 @@ class Binder:
         for placed, reach in zip(own, reaches, strict=True):
             if len(reach) != len(reaches[0]):
                 target, line = placed.nested.target, own[0].nested.relation.span.line
-                message = f"{target.name} has a different number of indices here than on line {line}"
+                message = (
+                    f"{target.name} has a different number of indices here than on line {line}"
+                )
                 raise ModelError(message, target.span)
         return tuple(max(max(sizes), 1) for sizes in zip(*reaches, strict=True))
 
@@ -169,7 +215,9 @@ class Binder:
             return None
         try:
             if isinstance(relation, tree.Stochastic):
-                return outcome_dims(lowering, relation.distribution, *arguments_of(lowering, relation.distribution))
+                return outcome_dims(
+                    lowering, relation.distribution, *arguments_of(lowering, relation.distribution)
+                )
             placed.value = lowering.value(relation.value)
         except Unsized:  # in a recursion: other relations must give the size
             return None
@@ -177,7 +225,9 @@ class Binder:
 
     def declare(self, name: str, shape: tuple[int, ...]) -> None:
         if prod(shape) > MOST_CELLS:
-            raise ModelError(f"{name} would be {shape_text(shape)}, over the limit of {MOST_CELLS:,} values")
+            raise ModelError(
+                f"{name} would be {shape_text(shape)}, over the limit of {MOST_CELLS:,} values"
+            )
         variable = self.memory.declare(name, shape)
         undefined = np.ones(variable.size, dtype=bool)
         if name in self.scope.data:
@@ -198,29 +248,54 @@ class Binder:
                 cells, owner = wide(addresses.array, len(rows)), owners[type(relation)]
                 offsets, writer = cells - variable.start, np.empty(variable.size, dtype=np.int64)
                 writer[offsets[::-1]] = np.arange(len(offsets))[::-1]
-                if (again := (writer[offsets] != np.arange(len(offsets))) | (owner[offsets] >= 0)).any():
+                if (
+                    again := (writer[offsets] != np.arange(len(offsets))) | (owner[offsets] >= 0)
+                ).any():
                     at = int(np.argmax(again))
                     other = own[owner[offsets[at]]].nested if owner[offsets[at]] >= 0 else None
                     raise self.defined_twice(placed, int(cells[at]), int(rows[at]), other)
-                if isinstance(relation, tree.Deterministic) and (given := self.memory.known[cells]).any():
+                if (
+                    isinstance(relation, tree.Deterministic)
+                    and (given := self.memory.known[cells]).any()
+                ):
                     at = int(cells[np.argmax(given)])
-                    message = f"{variable.element(at)} is defined by <-, but the data also give it, as {number_text(self.memory.values[at])}"
-                    hint = f"{lowering.origin(variable.name, at)} Data can only be observed through ~."
-                    raise lowering.error(message, relation.target.span, int(rows[np.argmax(given)]), hint.strip())
+                    message = (
+                        f"{variable.element(at)} is defined by <-, but the data also give it, "
+                        f"as {number_text(self.memory.values[at])}"
+                    )
+                    hint = (
+                        f"{lowering.origin(variable.name, at)} Data can only be observed through ~."
+                    )
+                    raise lowering.error(
+                        message, relation.target.span, int(rows[np.argmax(given)]), hint.strip()
+                    )
                 owner[offsets], undefined[offsets] = place_, False
                 self.cells[placed.nested] = where, cells
         self.memory.fix(variable.start + np.flatnonzero(undefined), np.nan)
         if not undefined.any():
             del self.scope.undefined[variable.name]
 
-    def defined_twice(self, placed: Placed, address: int, row: int, other: Nested | None) -> ModelError:
+    def defined_twice(
+        self, placed: Placed, address: int, row: int, other: Nested | None
+    ) -> ModelError:
         element, span = self.memory.name(address), placed.nested.target.span
         if other:
             message = f"{element} is defined twice: here and on line {other.relation.span.line}"
             return ModelError(message, span, placed.frame.when(row))
-        unused = placed.nested.counters - {name.name for name in names_in([placed.nested.target], set())}
-        hint = f"Index it by {', '.join(sorted(unused))}, or move it out of the loop." if unused else ""
-        return ModelError(f"{element} is defined again in each pass of the loop", span, placed.frame.when(row), hint)
+        unused = placed.nested.counters - {
+            name.name for name in names_in([placed.nested.target], set())
+        }
+        hint = (
+            f"Index it by {', '.join(sorted(unused))}, or move it out of the loop."
+            if unused
+            else ""
+        )
+        return ModelError(
+            f"{element} is defined again in each pass of the loop",
+            span,
+            placed.frame.when(row),
+            hint,
+        )
 
     def compute(self, placed: Placed, relation: tree.Deterministic) -> None:
         where, cells = self.cells[placed.nested]
@@ -228,11 +303,18 @@ class Binder:
         value = lowering.value(relation.value) if placed.value is None else placed.value
         left = wide(dims_of(where), count)
         if left.shape[1] > 1 and differing(left, wide(dims_of(value), count)).any():
-            value = replace(self.scope, outer_products=True).lowering(placed.frame).value(relation.value)
+            value = (
+                replace(self.scope, outer_products=True)
+                .lowering(placed.frame)
+                .value(relation.value)
+            )
         right = wide(dims_of(value), count)
         if (wrong := differing(left, right)).any():
             row = int(np.argmax(wrong))
-            message = f"{relation.target.span.text} is {shape_text(left[row])}, but the right side is {shape_text(right[row])}"
+            message = (
+                f"{relation.target.span.text} is {shape_text(left[row])}, "
+                f"but the right side is {shape_text(right[row])}"
+            )
             raise lowering.error(message, relation.span, row)
         lowering.builder.write(cells, lowering.builder.expand(value)[1])
 
@@ -243,6 +325,10 @@ class Binder:
         for computed in (nested for nested in own if nested not in drawn):
             cells = self.cells[computed][1]
             for stochastic in drawn:
-                if len(both := np.intersect1d(cells[~self.memory.known[cells]], self.cells[stochastic][1])):
+                if len(
+                    both := np.intersect1d(
+                        cells[~self.memory.known[cells]], self.cells[stochastic][1]
+                    )
+                ):
                     earlier, later = sorted((computed, stochastic), key=own.index)
                     raise self.defined_twice(self.placed[later], int(both[0]), 0, earlier)

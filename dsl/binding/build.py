@@ -70,13 +70,17 @@ def build_block(
     return Bound(graph, scope, tuple(relations))
 
 
-def run_data_block(program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int) -> dict[str, Datum]:
+def run_data_block(
+    program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int
+) -> dict[str, Datum]:
     """The data, with the results of the data block added. A `~` there draws one value."""
     bound = build_block(program.data, program.declarations, data, library)
     graph, builder = bound.graph, bound.scope.builder
     for node in graph.nodes:
         if node.observed and node.name in data:
-            raise ModelError(f"the data block cannot redefine {node.name}, which the data give", node.span)
+            raise ModelError(
+                f"the data block cannot redefine {node.name}, which the data give", node.span
+            )
     steps = [*graph.steps, *forward_steps(builder, graph.nodes)]
     values, rng = builder.memory.values.copy(), np.random.default_rng([seed, 0xDA7A])
     values[STREAM] = stream_address(rng)
@@ -84,11 +88,15 @@ def run_data_block(program: tree.Program, data: Mapping[str, Datum], library: Li
     results = dict(data)
     for name in {nested.target.name for nested in bound.relations} & set(graph.memory.variables):
         computed = values[graph.memory.variables[name].cells]
-        results[name] = replace(data.get(name) or Datum(computed, "the data block"), values=computed)
+        results[name] = replace(
+            data.get(name) or Datum(computed, "the data block"), values=computed
+        )
     return results
 
 
-def build(program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int = 0) -> Bound:
+def build(
+    program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int = 0
+) -> Bound:
     if library.dialect == "openbugs":
         program = widen_ranges(program)
     if program.data:

@@ -55,11 +55,22 @@ def cycle_error(scope: Scope, inside: Mask, relations: list[Nested], flat: bool)
     names = [memory.name(cell) for cell in named]
     variables = {name.partition("[")[0] for name in names}
     culprits = [n for n in relations if n.target.name in variables]
-    relation = next((n for n in culprits if any(r.name in variables for r in n.right_names())), culprits[0]).relation
-    message = f"{names[0]} depends on itself" if len(names) == 1 else f"{', '.join(names)} depend on each other"
+    relation = next(
+        (n for n in culprits if any(r.name in variables for r in n.right_names())), culprits[0]
+    ).relation
+    message = (
+        f"{names[0]} depends on itself"
+        if len(names) == 1
+        else f"{', '.join(names)} depend on each other"
+    )
     hint = "A model describes relations, not steps: no quantity can be among its own ancestors."
     if isinstance(relation, tree.Deterministic) and len(names) == 1:
-        hint = "A variable cannot be updated in place. Give the new value its own name, or use sum()."
+        hint = (
+            "A variable cannot be updated in place. Give the new value its own name, or use sum()."
+        )
     if flat:
-        hint = "OpenBUGS reads flat priors that bound each other as flat on their region: --dialect openbugs"
+        hint = (
+            "OpenBUGS reads flat priors that bound each other as flat on their region: "
+            "--dialect openbugs"
+        )
     return ModelError(message, relation.span, hint=hint)

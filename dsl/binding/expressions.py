@@ -1,6 +1,6 @@
 """Expressions of the syntax tree to values over a statement's rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -86,7 +86,11 @@ class Lowering:
             yield
         except Misuse as misuse:
             subject = "this" if call.name == ":" else call.name.replace("neg", "-")
-            message = misuse.message if misuse.message.startswith("this") else f"{subject} {misuse.message}"
+            message = (
+                misuse.message
+                if misuse.message.startswith("this")
+                else f"{subject} {misuse.message}"
+            )
             raise self.error(message, call.span, misuse.row) from None
 
     def value(self, node: tree.Expression, unread: bool = False) -> Value:
@@ -136,7 +140,9 @@ class Lowering:
             slots: Sequence[Value | None] = [None] * len(self.variable(node.name).shape)
         else:
             base = self.ranked(base, len(node.slots), root.span.text, node.span)
-            slots = [self.slot(base, axis, slot, root.span.text) for axis, slot in enumerate(node.slots)]
+            slots = [
+                self.slot(base, axis, slot, root.span.text) for axis, slot in enumerate(node.slots)
+            ]
         return base, indexing.positions(self.builder, base, slots)
 
     def ranked(self, base: Variable | Array, rank: int, name: str, span: Span) -> Variable | Array:
@@ -151,7 +157,9 @@ class Lowering:
         indices = "1 index" if rank == 1 else f"{rank} indices"
         raise self.error(f"{name} is {shape_text(dims[0])}, but has {indices} here", span)
 
-    def slot(self, base: Variable | Array, axis: int, node: tree.Expression | None, name: str) -> Value | None:
+    def slot(
+        self, base: Variable | Array, axis: int, node: tree.Expression | None, name: str
+    ) -> Value | None:
         if node is None:
             return None
         self.note_labels(name, axis, node)
@@ -180,7 +188,9 @@ class Lowering:
             return value
         given = elements(value).array
         whole = np.rint(given)
-        if (wrong := ~(np.abs(given - whole) <= WHOLE_TOLERANCE * np.abs(whole)) | (whole < 1)).any():
+        if (
+            wrong := ~(np.abs(given - whole) <= WHOLE_TOLERANCE * np.abs(whole)) | (whole < 1)
+        ).any():
             row, bad = row_of_element(value, int(np.argmax(wrong))), given[np.argmax(wrong)]
             message = f"an index of {name} must be a whole number from 1, but"
             hint = "Indices start at 1. Are the groups numbered from 0?" if bad == 0 else ""
@@ -209,11 +219,15 @@ class Lowering:
                 raise self.undefined(base, int(at.array[first]), node, row_of_element(where, first))
         return self.builder.simplest(indexing.read(self.builder, base, where))
 
-    def undefined(self, base: Variable, address: int, node: tree.Expression, row: int) -> ModelError:
+    def undefined(
+        self, base: Variable, address: int, node: tree.Expression, row: int
+    ) -> ModelError:
         element = self.builder.memory.name(address)
         if base.name in self.scope.data:
             hint = f"{self.origin(base.name, address)} Give it a value, or a distribution with ~."
-            return self.error(f"{element} is NA, and the model needs it", node.span, row, hint.strip())
+            return self.error(
+                f"{element} is NA, and the model needs it", node.span, row, hint.strip()
+            )
         hint = f"Do the loops that define {base.name} cover it?"
         return self.error(f"{element} is used but never defined", node.span, row, hint)
 
@@ -233,7 +247,9 @@ class Lowering:
 
     def address_in(self, node: tree.Expression, row: int) -> int | None:
         """The one cell that a reference reads in a row, if it is one."""
-        if isinstance(node, tree.Index) or (isinstance(node, tree.Name) and node.name not in self.frame.counters):
+        if isinstance(node, tree.Index) or (
+            isinstance(node, tree.Name) and node.name not in self.frame.counters
+        ):
             one = self.at_row(row)
             base, where = one.locate(node)
             where = one.builder.simplest(where)
@@ -282,13 +298,20 @@ class Lowering:
     def subset_dims(self, node: tree.Index) -> Value:
         """Unlike the value, its `dim` keeps the axes of length 1."""
         extents = indexing.extents(self.locate(node)[0]).T
-        sizes = (data(size) if slot is None else shapes.length(self.builder, self.value(slot)) for slot, size in zip(node.slots, extents, strict=True))
+        sizes = (
+            data(size) if slot is None else shapes.length(self.builder, self.value(slot))
+            for slot, size in zip(node.slots, extents, strict=True)
+        )
         return shapes.concatenate(self.builder, *sizes)
 
     def invalid(self, node: tree.Call, row: int) -> ModelError:
         memory, inputs = self.builder.memory, self.inputs(node, row)
         facts = " and ".join(f"{n} is {number_text(memory.values[a])}" for n, a in inputs.items())
-        needs = {"logdet": "positive definite", "chol": "positive definite", "inverse": "invertible"}
+        needs = {
+            "logdet": "positive definite",
+            "chol": "positive definite",
+            "inverse": "invertible",
+        }
         reason = f"the matrix is not {needs[node.name]}" if node.name in needs else facts
         hint = " ".join(self.origin(name.partition("[")[0], at) for name, at in inputs.items())
         message = f"{node.span.text} is undefined{': ' * bool(reason)}{reason}"
@@ -299,9 +322,14 @@ class Lowering:
         for end in node.args:
             self.known(end, "the end of a range")
             value = self.number(end, "the end of a range").array
-            if (wrong := ~(np.abs(value - np.rint(value)) <= WHOLE_TOLERANCE * np.abs(value))).any():
+            if (
+                wrong := ~(np.abs(value - np.rint(value)) <= WHOLE_TOLERANCE * np.abs(value))
+            ).any():
                 row = int(np.argmax(wrong))
-                message = f"a range needs whole numbers, but its end {self.index_text(end, row, value[row])}"
+                message = (
+                    "a range needs whole numbers, "
+                    f"but its end {self.index_text(end, row, value[row])}"
+                )
                 raise self.error(message, end.span, row)
             ends.append(data(np.rint(value)))
         return self.builder.sequence(*ends)
@@ -314,14 +342,14 @@ class Lowering:
             raise self.error(f"{node.name} needs a single stochastic node here", subject.span)
         argument = self.number(node.args[-1], f"the argument of {node.name}")
         cells = self.builder.memory.allocate(self.frame.count)
-        self.scope.requests.append(NodeRequest(node, wide(where.array, len(cells)), argument, cells))
+        self.scope.requests.append(
+            NodeRequest(node, wide(where.array, len(cells)), argument, cells)
+        )
         return load(cells)
 
     def law_call(self, node: tree.Call) -> Value:
         library = self.scope.library
-        assert (found := library.law_function(node.name)) is not None
-        prefix, base = found
-        assert (distribution := library.distribution(base, len(node.args) - 1)) is not None
+        prefix, distribution = library.law_called(node)
         skip = int(prefix != "random." and not (prefix == "d" and distribution.value))
         in_r_order = library.dialect == "nimble" and len(prefix) == 1 and not node.named
         order = R_PARAMETERS.get(distribution.name) if in_r_order else None
@@ -330,11 +358,16 @@ class Lowering:
         point = self.value(node.args[0]) if skip else ONE
 
         def evaluate(builder: Builder, x: Value, *parts: Value) -> Value:
-            arguments = canonical(builder, distribution, form, dict(zip(values, parts, strict=True)))
+            arguments = canonical(
+                builder, distribution, form, dict(zip(values, parts, strict=True))
+            )
             return law_function(Law(builder, distribution, arguments), prefix, x)
 
         if distribution.scalar and not any(p.shape for p in distribution.parameters.values()):
-            each: Callable[[Builder, list[Expr]], Expr] = lambda b, args: elements(evaluate(b, *args))  # noqa: E731
+
+            def each(builder: Builder, args: list[Expr]) -> Expr:
+                return elements(evaluate(builder, *args))
+
             result = self.builder.elementwise([point, *values.values()], each, prefix == "random.")
         else:
             result = evaluate(self.builder, point, *values.values())
@@ -349,12 +382,18 @@ def canonical(
     """A distribution's own parameters, each of its declared rank, from the arguments as given."""
     values = dict(given)
     derived = written_out(form) if form else {}
-    derived = {name: written_out(f) for name, f in distribution.defaults.items() if name not in given} | derived
+    derived = {
+        name: written_out(f) for name, f in distribution.defaults.items() if name not in given
+    } | derived
     for name, formula in derived.items():
         values[name] = formulas.lower(builder, formula, given)
     arguments = {}
     for name, domain in distribution.parameters.items():
-        value = values[name] if domain.shape == "*" else builder.with_rank(values[name], len(domain.shape))
+        value = (
+            values[name]
+            if domain.shape == "*"
+            else builder.with_rank(values[name], len(domain.shape))
+        )
         if domain.shape != "*" and isinstance(value, Array) and value.rank != len(domain.shape):
             wanted = ("a single number", "a vector", "a matrix")[len(domain.shape)]
             raise Misuse(f"needs {wanted} for its {name}, not {shape_text(value.dims[0])}")

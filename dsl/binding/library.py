@@ -98,6 +98,13 @@ class Library:
                     return prefix, base
         return None
 
+    def law_called(self, call: tree.Call) -> tuple[str, Distribution]:
+        """For a call that is known to be of a distribution as a function."""
+        prefix, base = self.law_function(call.name) or ("", "")
+        distribution = self.distribution(base, len(call.args) - 1)
+        assert distribution is not None
+        return prefix, distribution
+
     def distribution(self, name: str, arity: int = 0) -> Distribution | None:
         if name in self.own_distributions:
             return self.own_distributions[name]
@@ -129,7 +136,8 @@ class Library:
             raise unknown("function", call, list(self.function_names()))
         count = len(call.args) + len(call.named)
         if call.named and found.kind != "law" and not (found.formula and fits(found.formula, call)):
-            raise ModelError(f"{call.name} has no argument named {call.named[0][0]}", call.span)
+            message = f"{call.name} has no argument named {call.named[0][0]}"
+            raise ModelError(message, call.span, hint="To test for equality, write ==.")
         if not found.least <= count <= found.most:
             wanted = f"{'at least ' * (found.most > found.least)}{plural(found.least, 'argument')}"
             raise ModelError(f"{call.name} takes {wanted}, but has {count} here", call.span)
@@ -196,7 +204,11 @@ def match_arguments(
         message = f"{signature(distribution)} cannot take these arguments"
         options = {*own, *(name for form in distribution.forms for name in names_of(form))}
         if strangers := [name for name in named if name not in options]:
-            message = f"{call.name} has no parameter {strangers[0]}.{did_you_mean(strangers[0], options)}"
+            message = (
+                f"{call.name} has no parameter {strangers[0]}.{did_you_mean(strangers[0], options)}"
+            )
         raise ModelError(message, call.span, hint=hint)
     wanted = plural(len(own), "parameter")
-    raise ModelError(f"{signature(distribution)} takes {wanted}, but has {len(args)} here", call.span)
+    raise ModelError(
+        f"{signature(distribution)} takes {wanted}, but has {len(args)} here", call.span
+    )

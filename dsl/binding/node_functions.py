@@ -28,9 +28,13 @@ def answer_requests(scope: Scope, nodes: list[Node]) -> None:
             asked, rows = matches(request.nodes, node.first)
             if len(asked):
                 try:
-                    value = answer(builder, request, node.take(rows), take(request.argument, asked), nodes)
+                    value = answer(
+                        builder, request, node.take(rows), take(request.argument, asked), nodes
+                    )
                 except Misuse as misuse:
-                    raise ModelError(f"{request.call.name} {misuse.message}", request.call.span) from None
+                    raise ModelError(
+                        f"{request.call.name} {misuse.message}", request.call.span
+                    ) from None
                 builder.write(request.cells[asked], value)
                 answered += len(asked)
         if answered < len(request.cells):
@@ -61,6 +65,8 @@ def with_new_ancestors(builder: Builder, node: Node, nodes: list[Node]) -> Node:
     memory.fix(start + known, memory.values[known])
     moved = np.arange(start) + start
     steps = [relocated_step(part, moved) for step in builder.steps for part in step.only(above)]
-    ancestors = [relocated_node(part, moved) for each in latent for part in each.where(above[each.first])]
+    ancestors = [
+        relocated_node(part, moved) for each in latent for part in each.where(above[each.first])
+    ]
     builder.steps += steps + forward_steps(builder, ancestors)
     return relocated_node(node, moved)

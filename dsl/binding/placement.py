@@ -38,7 +38,9 @@ class Nested:
         """The variables that decide which cells the relation defines."""
         counters: set[str] = set()
         for part, _ in self.path:
-            yield from names_in([part.over if isinstance(part, tree.Loop) else part.condition], counters)
+            yield from names_in(
+                [part.over if isinstance(part, tree.Loop) else part.condition], counters
+            )
             if isinstance(part, tree.Loop):
                 counters.add(part.counter.name)
         yield from names_in([self.target], counters)
@@ -104,7 +106,9 @@ class Frames:
         over = lowering.known(part.over, "a loop's range")
         if isinstance(over, Array):
             if wide(over.sizes[over.rows], frame.count).sum() > MOST_CELLS:
-                raise ModelError(f"this loop runs more than the limit of {MOST_CELLS:,} times", part.over.span)
+                raise ModelError(
+                    f"this loop runs more than the limit of {MOST_CELLS:,} times", part.over.span
+                )
             if not over.count:
                 return Frame(0)
         rows, values = lowering.builder.expand(over)
@@ -133,7 +137,9 @@ class Placed:
         vectors = [k for k, slot in enumerate(self.slots) if not isinstance(slot, Expr)]
         if len(sizes) != len(vectors):
             sizes = [size for size in sizes if size != 1]
-        empty = dict(zip(vectors, sizes + [int(right_dims is not None)] * len(vectors), strict=False))
+        empty = dict(
+            zip(vectors, sizes + [int(right_dims is not None)] * len(vectors), strict=False)
+        )
         return [
             empty[k] if slot is None else int(elements(slot).array.max())
             for k, slot in enumerate(self.slots)
@@ -148,7 +154,9 @@ def place(scope: Scope, frame: Frame, nested: Nested) -> Placed:
     for slot in target.slots:
         slots.append(None if slot is None else lowering.subscript(slot, target.name))
         if slot is not None and (value := slots[-1]) is not None and not is_known(value):
-            message = f"an index on the left must be known from the data, but {slot.span.text} is random"
+            message = (
+                f"an index on the left must be known from the data, but {slot.span.text} is random"
+            )
             raise ModelError(message, slot.span)
     return Placed(nested, frame, slots)
 

@@ -13,7 +13,9 @@ TAKE_LABELS = ("==", "!=", "equals", "max", "length", "dim")
 
 
 def expressions_of(nested: Nested) -> list[tree.Syntax]:
-    heads = [part.over if isinstance(part, tree.Loop) else part.condition for part, _ in nested.path]
+    heads = [
+        part.over if isinstance(part, tree.Loop) else part.condition for part, _ in nested.path
+    ]
     relation = nested.relation
     if isinstance(relation, tree.Deterministic):
         return [*heads, relation.target, relation.value]
@@ -28,7 +30,10 @@ def call_mistakes(nested: Nested, library: Library) -> Iterator[ModelError]:
         message = f"{link.name} is not a link function: those are {', '.join(INVERSE_LINKS)}."
         yield ModelError(message + suggestion, link.span)
     calls = [node for node in tree.walk(*expressions_of(nested)) if isinstance(node, tree.Call)]
-    for call in [*calls, *([relation.distribution] if isinstance(relation, tree.Stochastic) else [])]:
+    for call in [
+        *calls,
+        *([relation.distribution] if isinstance(relation, tree.Stochastic) else []),
+    ]:
         try:
             if isinstance(relation, tree.Stochastic) and call is relation.distribution:
                 match_arguments(library.distribution_for(call), call)
@@ -41,9 +46,7 @@ def call_mistakes(nested: Nested, library: Library) -> Iterator[ModelError]:
 def check_call(call: tree.Call, library: Library) -> None:
     if call.name == ":" or library.function_for(call).kind != "law":
         return
-    assert (found := library.law_function(call.name)) is not None
-    prefix, base = found
-    assert (distribution := library.distribution(base, len(call.args) - 1)) is not None
+    prefix, distribution = library.law_called(call)
     if prefix == "random." or (prefix == "d" and distribution.value):
         match_arguments(distribution, call)
     elif prefix == "d" and len(call.args) + len(call.named) == len(distribution.parameters):
@@ -55,12 +58,18 @@ def check_call(call: tree.Call, library: Library) -> None:
         match_arguments(distribution, call, skip=1)
 
 
-def free_names(relations: Sequence[Nested], declarations: Sequence[tree.Declaration] = ()) -> dict[str, tree.Name]:
+def free_names(
+    relations: Sequence[Nested], declarations: Sequence[tree.Declaration] = ()
+) -> dict[str, tree.Name]:
     """The first mention of each name that is read and never defined, and so must be data."""
     defined = {nested.target.name for nested in relations}
-    used = [name for nested in relations for name in (*nested.placing_names(), *nested.right_names())]
+    used = [
+        name for nested in relations for name in (*nested.placing_names(), *nested.right_names())
+    ]
     mentioned = defined | {name.name for name in used}
-    used += names_in([size for each in declarations if each.name in mentioned for size in each.sizes], set())
+    used += names_in(
+        [size for each in declarations if each.name in mentioned for size in each.sizes], set()
+    )
     first: dict[str, tree.Name] = {}
     for name in used:
         if name.name not in defined:
@@ -69,7 +78,9 @@ def free_names(relations: Sequence[Nested], declarations: Sequence[tree.Declarat
 
 
 def undefined_names(
-    relations: Sequence[Nested], declarations: Sequence[tree.Declaration], given: Mapping[str, Datum] | None
+    relations: Sequence[Nested],
+    declarations: Sequence[tree.Declaration],
+    given: Mapping[str, Datum] | None,
 ) -> Iterator[ModelError]:
     """Without data, only a loop counter outside its loop is surely a mistake."""
     counters = {counter for nested in relations for counter in nested.counters}
@@ -78,16 +89,37 @@ def undefined_names(
         if name in known:
             continue
         if name in counters:
-            yield ModelError(f"{name} is a loop counter, but is used outside its loop", mention.span)
+            yield ModelError(
+                f"{name} is a loop counter, but is used outside its loop", mention.span
+            )
         elif given is not None:
             hint = "Give it in the data, define it with <-, or give it a prior with ~."
             if name in ("pi", "TRUE", "FALSE", "NA", "Inf"):
-                hint = f"The language has no constants. Define {name} with <-, or give it in the data."
+                hint = (
+                    f"The language has no constants. Define {name} with <-, or give it in the data."
+                )
             message = f"{name} is not defined and not in the data.{did_you_mean(name, known)}"
             yield ModelError(message, mention.span, hint=hint)
 
 
-def text_as_number(relations: Sequence[Nested], given: Mapping[str, Datum], library: Library) -> Iterator[ModelError]:
+def misnamed_data(relations: Sequence[Nested], given: Mapping[str, Datum]) -> Iterator[ModelError]:
+    """If the data say Y where the model says y, a run would quietly sample the prior."""
+    read = {
+        name.name for each in relations for name in (*each.placing_names(), *each.right_names())
+    }
+    used = read | {each.target.name for each in relations}
+    unused = {name.lower().replace("_", "."): name for name in given if name not in used}
+    for target in (each.target for each in relations if isinstance(each.relation, tree.Stochastic)):
+        other = unused.get(target.name.lower().replace("_", "."))
+        if other and target.name not in given and target.name not in read:
+            message = f"{target.name} is not in the data, but {other} is, and nothing uses it"
+            hint = f"To observe {target.name}, spell both the same. To simulate it, remove {other}."
+            yield ModelError(message, target.span, hint=hint)
+
+
+def text_as_number(
+    relations: Sequence[Nested], given: Mapping[str, Datum], library: Library
+) -> Iterator[ModelError]:
     """The codes 1..K of a text column mean something as indices and categories only."""
 
     def labelled(node: tree.Syntax, counters: set[str]) -> str:
@@ -98,7 +130,9 @@ def text_as_number(relations: Sequence[Nested], given: Mapping[str, Datum], libr
     for nested in relations:
         relation = nested.relation
         calls = [node for node in tree.walk(relation) if isinstance(node, tree.Call)]
-        uses: list[tree.Syntax] = [arg for c in calls if c.name not in TAKE_LABELS for arg in tree.children(c)]
+        uses: list[tree.Syntax] = [
+            arg for c in calls if c.name not in TAKE_LABELS for arg in tree.children(c)
+        ]
         if isinstance(relation, tree.Deterministic):
             uses.append(relation.value)
         elif (law := library.distribution(relation.distribution.name)) and law.support.lower != 1:
@@ -108,7 +142,10 @@ def text_as_number(relations: Sequence[Nested], given: Mapping[str, Datum], libr
                 labels = given[name].labels
                 shown = ", ".join(labels[:4]) + ", ..." * (len(labels) > 4)
                 message = f"{name} holds text ({shown}), but is used here as a number"
-                hint = f"Use it as an index, as in effect[{use.span.text}], or test it: {use.span.text} == 2 means {labels[:2][-1]}."
+                hint = (
+                    f"Use it as an index, as in effect[{use.span.text}], or test it: "
+                    f"{use.span.text} == 2 means {labels[:2][-1]}."
+                )
                 yield ModelError(message, use.span, hint=hint)
 
 
@@ -122,14 +159,23 @@ def structure_mistakes(relations: Sequence[Nested]) -> Iterator[ModelError]:
             key = f"{span.text}{type(nested.relation)}"
             if not nested.counters and whole.setdefault(key, span.start) != span.start:
                 yield ModelError(f"{span.text} is defined twice", span)
-            if nested.counters and not any(name.name in nested.counters for name in names_in([target], set())):
+            if nested.counters and not any(
+                name.name in nested.counters for name in names_in([target], set())
+            ):
                 yield ModelError(f"{span.text} is defined again in each pass of the loop", span)
         for node in tree.walk(nested.relation):
             root = node.base if isinstance(node, tree.Index) else node
-            if isinstance(node, tree.Index | tree.Target) and node.slots and isinstance(root, tree.Name | tree.Target):
+            if (
+                isinstance(node, tree.Index | tree.Target)
+                and node.slots
+                and isinstance(root, tree.Name | tree.Target)
+            ):
                 rank, line = ranks.setdefault(root.name, (len(node.slots), node.span.line))
                 if rank != len(node.slots):
-                    message = f"{root.name} has {plural(len(node.slots), 'slot')} here, but {rank} on line {line}"
+                    message = (
+                        f"{root.name} has {plural(len(node.slots), 'slot')} here, "
+                        f"but {rank} on line {line}"
+                    )
                     yield ModelError(message, node.span)
 
 
@@ -141,5 +187,10 @@ def static_mistakes(
 ) -> list[ModelError]:
     found = [error for nested in relations for error in call_mistakes(nested, library)]
     found += undefined_names(relations, declarations, given)
-    found += structure_mistakes(relations) if given is None else text_as_number(relations, given, library)
+    found += (
+        structure_mistakes(relations)
+        if given is None
+        else text_as_number(relations, given, library)
+    )
+    found += misnamed_data(relations, given or {})
     return list({(error.message, error.line): error for error in found}.values())

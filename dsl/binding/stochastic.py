@@ -9,7 +9,7 @@ from bmodel.dsl.binding.library import match_arguments
 from bmodel.dsl.binding.placement import dims_of
 from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Ints, groups, ints, label_rows, wide
+from bmodel.dsl.ir.rows import Ints, any_in_row, groups, ints, label_rows, wide
 from bmodel.dsl.ir.values import Value, is_known, take_value
 from bmodel.dsl.lowering.builder import differing, shape_text
 from bmodel.dsl.lowering.densities import law_of
@@ -21,7 +21,9 @@ from bmodel.stdlib.distributions import discrete, observable, spatial
 Given = dict[str, tuple[Value, tree.Expression]]
 
 
-def arguments_of(lowering: Lowering, call: tree.Call) -> tuple[Distribution, Given, dict[str, Value]]:
+def arguments_of(
+    lowering: Lowering, call: tree.Call
+) -> tuple[Distribution, Given, dict[str, Value]]:
     distribution = lowering.scope.library.distribution_for(call)
     if distribution is spatial.PROPER_CAR and len(call.args) == 7:
         lengths = [dims_of(lowering.value(arg)).prod() for arg in call.args[:3]]
@@ -39,12 +41,18 @@ def arguments_of(lowering: Lowering, call: tree.Call) -> tuple[Distribution, Giv
         values = {name: value for name, (value, _) in given.items()}
         arguments = canonical(lowering.builder, distribution, form, values)
     if distribution is spatial.NIMBLE_CAR and elements(arguments["zero_mean"]).number == 1:
-        distribution = replace(distribution, geometry="sum_zero", outcome_rules=(spatial.SUMS_TO_ZERO,))
+        distribution = replace(
+            distribution, geometry="sum_zero", outcome_rules=(spatial.SUMS_TO_ZERO,)
+        )
     return distribution, given, arguments
 
 
 def outcome_dims(
-    lowering: Lowering, call: tree.Call, distribution: Distribution, given: Given, arguments: dict[str, Value]
+    lowering: Lowering,
+    call: tree.Call,
+    distribution: Distribution,
+    given: Given,
+    arguments: dict[str, Value],
 ) -> Ints:
     """The outcome's dimensions in each row, once the arguments' sizes are found to agree."""
     sizes: dict[str, tuple[Ints, str]] = {}
@@ -58,8 +66,14 @@ def outcome_dims(
             if (wrong := size != expected).any():
                 row = int(np.argmax(wrong))
                 shape = shape_text(wide(dims, len(wrong))[row])
-                reason = f"{source} has size {wide(expected, len(wrong))[row]}" if source != text else "it must be square"
-                raise lowering.error(f"{call.name} cannot take {text}, {shape}: {reason}", call.span, row)
+                reason = (
+                    f"{source} has size {wide(expected, len(wrong))[row]}"
+                    if source != text
+                    else "it must be square"
+                )
+                raise lowering.error(
+                    f"{call.name} cannot take {text}, {shape}: {reason}", call.span, row
+                )
     if distribution.geometry == "correlation":
         sizes["d"] = (ints(elements(lowering.known(given["p"][1], "the size")).array), "p")
     axes = np.broadcast_arrays(*(sizes[letter][0] for letter in distribution.support.shape))
@@ -69,7 +83,7 @@ def outcome_dims(
 def bounds_of(
     lowering: Lowering, relation: tree.Stochastic, distribution: Distribution, fixed: bool
 ) -> tuple[Expr, Expr, bool]:
-    """The inclusive bounds, and whether they truncate. `fixed` says that the parameters are data."""
+    """The inclusive bounds, and whether they truncate. `fixed` means known parameters."""
     bounds = relation.bounds
     if bounds is None:
         return NO_LOWER, NO_UPPER, False
@@ -82,7 +96,10 @@ def bounds_of(
         dialect = lowering.scope.library.dialect
         if dialect == "jags" and not fixed:
             message = "I(,) is ambiguous where the distribution has unknown parameters"
-            hint = "Write T(,) for truncation, or C(,) for censoring, which is what WinBUGS means by I(,)."
+            hint = (
+                "Write T(,) for truncation, or C(,) for censoring, "
+                "which is what WinBUGS means by I(,)."
+            )
             raise lowering.error(message, bounds.span, hint=hint)
         truncates = dialect != "openbugs" or (fixed and lower.known and upper.known)
     if truncates and not distribution.improper and not distribution.has_cdf:
@@ -98,22 +115,50 @@ def nodes_of(lowering: Lowering, relation: tree.Stochastic, where: Value) -> lis
     if (wrong := differing(dims, wide(dims_of(where), frame.count))).any():
         row = int(np.argmax(wrong))
         left = shape_text(wide(dims_of(where), frame.count)[row])
-        message = f"{relation.target.span.text} is {left}, but {call.name} gives {shape_text(dims[row])}"
-        hint = "Use a loop to give each element its own distribution." if distribution.scalar else ""
+        message = (
+            f"{relation.target.span.text} is {left}, but {call.name} gives {shape_text(dims[row])}"
+        )
+        hint = (
+            "Use a loop to give each element its own distribution." if distribution.scalar else ""
+        )
         raise lowering.error(message, relation.target.span, row, hint)
-    lower, upper, normalised = bounds_of(lowering, relation, distribution, all(map(is_known, arguments.values())))
+    lower, upper, normalised = bounds_of(
+        lowering, relation, distribution, all(map(is_known, arguments.values()))
+    )
     library = lowering.scope.library
-    fractional = library.dialect == "openbugs" and library.certain and distribution in (discrete.POISSON, discrete.BINOMIAL)
+    fractional = (
+        library.dialect == "openbugs"
+        and library.certain
+        and distribution in (discrete.POISSON, discrete.BINOMIAL)
+    )
     nodes = []
     for rows in groups(label_rows(dims.T, frame.count)):
         part = builder.over(len(rows))
         cells = part.expand(where if len(rows) == frame.count else take_value(where, rows))[1]
-        whole = Node(relation, distribution, frame, np.zeros((frame.count, 0), np.int64), (), arguments, given, lower, upper, normalised, False)
-        node = replace(whole.take(rows), table=cells.array.reshape(len(rows), -1), shape=tuple(dims[rows[0]].tolist()))
+        whole = Node(
+            relation,
+            distribution,
+            frame,
+            np.zeros((frame.count, 0), np.int64),
+            (),
+            arguments,
+            given,
+            lower,
+            upper,
+            normalised,
+            False,
+        )
+        node = replace(
+            whole.take(rows),
+            table=cells.array.reshape(len(rows), -1),
+            shape=tuple(dims[rows[0]].tolist()),
+        )
         fix_implied_cells(lowering, node)
-        observed = builder.memory.known[node.table].all(axis=1)
+        observed = ~any_in_row(~builder.memory.known[node.table])
         nodes += [as_observed(seen, fractional) for seen in node.where(observed)]
-        nodes += [latent for unseen in node.where(~observed) for latent in as_unobserved(lowering, unseen)]
+        nodes += [
+            latent for unseen in node.where(~observed) for latent in as_unobserved(lowering, unseen)
+        ]
     return nodes
 
 
@@ -129,13 +174,17 @@ def fix_implied_cells(lowering: Lowering, node: Node) -> None:
         law = law_of(lowering.builder, node)
         zero = law.builder.expand(law.value(declared.zero_where))[1]
         if zero.known:
-            memory.fix(np.intersect1d(missing, node.cells[wide(zero.array, len(node.cells)) > 0]), 0)
+            memory.fix(
+                np.intersect1d(missing, node.cells[wide(zero.array, len(node.cells)) > 0]), 0
+            )
 
 
 def as_observed(node: Node, fractional: bool) -> Node:
     node = replace(node, observed=True, fractional=fractional)
     if node.relation.bounds and node.relation.bounds.kind != "T" and not node.normalised:
-        return replace(node, lower=NO_LOWER, upper=NO_UPPER)  # a value that was seen is not censored
+        return replace(
+            node, lower=NO_LOWER, upper=NO_UPPER
+        )  # a value that was seen is not censored
     return node
 
 
@@ -145,7 +194,9 @@ def as_unobserved(lowering: Lowering, node: Node) -> list[Node]:
     if node.distribution.value:
         missing = np.flatnonzero(~memory.known[node.cells])
         if len(missing) < len(node.cells):
-            message = f"{node.name} must be all observed or all missing for {node.distribution.name}"
+            message = (
+                f"{node.name} must be all observed or all missing for {node.distribution.name}"
+            )
             raise lowering.error(message, node.span)
         law.builder.write(node.cells, law.builder.expand(law.value(node.distribution.value))[1])
         return []
@@ -153,7 +204,11 @@ def as_unobserved(lowering: Lowering, node: Node) -> list[Node]:
         coin = memory.allocate(node.frame.count)
         prob, a, b = (elements(node.arguments[name]) for name in ("prob", "a", "b"))
         law.builder.write(node.cells, choose(load(coin), a, b))
-        return [replace(node, distribution=discrete.BERNOULLI, table=coin[:, None], arguments={"prob": prob})]
+        return [
+            replace(
+                node, distribution=discrete.BERNOULLI, table=coin[:, None], arguments={"prob": prob}
+            )
+        ]
     partly_seen = memory.known[node.table] & (memory.values[node.table] != 0)
     if node.distribution.geometry != "free" and partly_seen.any():
         message = f"{node.name} must be all observed or all missing for {node.distribution.name}"

@@ -25,10 +25,14 @@ def impossible_data(scope: Scope, terms: list[Term]) -> Iterator[ModelError]:
     """The first failure of each relation, among the rows that the data alone decide."""
     memory, blamed = scope.builder.memory, set()
     for term in terms:
-        for decided in term.where(~term.reads(~memory.known)) if term.node.relation not in blamed else ():
+        for decided in (
+            term.where(~term.reads(~memory.known)) if term.node.relation not in blamed else ()
+        ):
             if (failing := term_values(decided, memory.values) == -np.inf).any():
                 blamed.add(term.node.relation)
-                error = violation(scope, term, int(decided.cells[np.argmax(failing)]), memory.values)
+                error = violation(
+                    scope, term, int(decided.cells[np.argmax(failing)]), memory.values
+                )
                 if (others := len(np.unique(decided.cells[wide(failing, len(decided))])) - 1) > 0:
                     error.hint += f"\nThe same goes for {others:,} more of its rows."
                 error.hint = error.hint.strip()
@@ -80,11 +84,16 @@ class Scene:
             text = getattr(bounds, name, None)
             return self.argument(text, getattr(node, name)) if text else "infinity"
         if name == "limit" and term.rule:
-            limit, used = law_of(self.builder, node).value(term.rule.holds), names_of(term.rule.holds)
+            limit, used = (
+                law_of(self.builder, node).value(term.rule.holds),
+                names_of(term.rule.holds),
+            )
             if len(used) == 1 and elements(limit) == elements(node.arguments[used[0]]):
                 return self.placeholder(used[0], term)
             return self.shown("0", limit)
-        derived = [self.placeholder(other, term) for other in node.given if other not in node.arguments]
+        derived = [
+            self.placeholder(other, term) for other in node.given if other not in node.arguments
+        ]
         return f"its {name}, from {' and '.join(derived)}," if derived else f"its {name}"
 
 
@@ -97,7 +106,9 @@ def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError
         given = ", ".join(scene.placeholder(name, term) for name in term.node.given)
         message = f"{scene.placeholder('x', term)} is impossible under {call.name}({given})"
     else:
-        needs = re.sub(r"\{(\w+)\}", lambda found: scene.placeholder(found[1], term), term.rule.text)
+        needs = re.sub(
+            r"\{(\w+)\}", lambda found: scene.placeholder(found[1], term), term.rule.text
+        )
         subject = "" if "{x}" in term.rule.text else f" for {scene.outcome_name()}"
         message = f"{call.name}{subject} needs {needs}"
         if term.rule.found:

@@ -31,7 +31,10 @@ def bisect(holds: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floa
     for _ in range(64):
         middle = (below | above) - ((below ^ above) >> 1)  # the mean, rounded up
         found = holds(ordinal(middle).view(np.float64)) != 0
-        below, above = np.where(found | (middle == above), below, middle), np.where(found, middle, above)
+        below, above = (
+            np.where(found | (middle == above), below, middle),
+            np.where(found, middle, above),
+        )
     return ordinal(above).view(np.float64)
 
 

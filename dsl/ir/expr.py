@@ -42,7 +42,7 @@ class Expr:
             digest.update(arg.key)
             self.uniform &= arg.uniform
             self.weight += arg.weight
-        self.key = digest.digest()
+        self.key: bytes = digest.digest()
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -284,7 +284,7 @@ def evaluate(expr: Expr, memory: Floats, holes: Mapping[Expr, Floats] | None = N
         if node.op == "data":
             return node.array
         if node.op == "load":
-            return memory[node.array]
+            return np.asarray(memory[node.array])
         if node.op == "hole":
             return (holes or {})[node]
         if node.op in BINDERS:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Ints, Mask, joined, number, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, number, wide
 from bmodel.dsl.ir.steps import Edges, Piece, Step, Wired
 from bmodel.dsl.ir.traversal import levels, reach
 
@@ -119,7 +119,7 @@ class Flow(Generic[Unit]):
         for group in self.groups:
             for unit in group.units:
                 for sources, targets in unit.edges:
-                    marked[targets[wide(marked[sources].any(axis=1), len(targets))]] = True
+                    marked[targets[wide(any_in_row(marked[sources]), len(targets))]] = True
             if group.links:
                 self._spread(marked, *group.links)
             for unit in group.units:

@@ -140,7 +140,7 @@ class Unknown:
 
     @property
     def scalar(self) -> bool:
-        return self.table.shape[1] == 1
+        return bool(self.table.shape[1] == 1)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -155,7 +155,9 @@ class Unknown:
     def where(self, keep: Mask) -> list["Unknown"]:
         if keep.all() or not keep.any():
             return [self] * bool(keep.any())
-        return [replace(self, table=self.table[keep], lower=self.lower[keep], upper=self.upper[keep])]
+        return [
+            replace(self, table=self.table[keep], lower=self.lower[keep], upper=self.upper[keep])
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,14 +193,20 @@ class Graph:
 
     def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
         stays = ~self.mask(cells)
-        whole = [each.elements() if (stays[each.table] != stays[each.first, None]).any() else each for each in self.unknowns]
+        whole = [
+            each.elements() if (stays[each.table] != stays[each.first, None]).any() else each
+            for each in self.unknowns
+        ]
         return tuple(part for each in whole for part in each.where(stays[each.first]))
 
     def bounds(self) -> tuple[Floats, Floats]:
         """The fixed bounds of each cell."""
         lower, upper = np.full(self.memory.size, -np.inf), np.full(self.memory.size, np.inf)
         for unknown in self.unknowns:
-            lower[unknown.table], upper[unknown.table] = unknown.lower[:, None], unknown.upper[:, None]
+            lower[unknown.table], upper[unknown.table] = (
+                unknown.lower[:, None],
+                unknown.upper[:, None],
+            )
         return lower, upper
 
     def mask(self, *cells: Ints) -> Mask:

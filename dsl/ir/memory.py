@@ -77,7 +77,7 @@ class Memory:
         return np.arange(self.reserve(count), self.size)
 
     def preset(self, values: Floats) -> int:
-        """Add cells that each chain may change, with their first values. They begin a cache line."""
+        """Add cells with first values that each chain may change. They begin a cache line."""
         self.reserve(-self.size % 8)
         start = self.reserve(values.size)
         self._values[start : self.size] = values.ravel()
@@ -95,7 +95,7 @@ class Memory:
         """The cells as an expression: data if all are known."""
         return data(self._values[addresses]) if self._known[addresses].all() else load(addresses)
 
-    def variable_at(self, address: int) -> Variable | None:
+    def variable_at(self, address: int | np.integer) -> Variable | None:
         ordered = list(self.variables.values())
         place = bisect_right(ordered, address, key=lambda variable: variable.start) - 1
         inside = place >= 0 and address < ordered[place].start + ordered[place].size

@@ -1,6 +1,7 @@
 """Index arithmetic on tables of rows."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +95,10 @@ def mask_of(size: int, *cells: Ints) -> Mask:
     return mask
 
 
-def wide(column: NDArray[np.generic], count: int) -> NDArray:  # type: ignore[type-arg]
+def any_in_row(matrix: Mask) -> Mask:
+    return matrix[:, 0] if matrix.shape[1] == 1 else np.asarray(matrix.any(axis=1))
+
+
+def wide(column: NDArray[np.generic], count: int) -> NDArray[Any]:
     """A column with one entry for each row, whether or not it was stored as a single entry."""
     return column if len(column) == count else np.broadcast_to(column, (count, *column.shape[1:]))

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
-from bmodel.dsl.ir.rows import Ints, Mask, groups, ints, joined, runs, spread, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, groups, ints, joined, runs, spread, wide
 from bmodel.stdlib.routine import Routine
 
 Combine = Literal["", "add", "mul", "min", "max"]
@@ -61,7 +61,7 @@ class Piece:
         """Which rows read a marked cell."""
         rows = np.zeros(len(self), dtype=bool)
         for sources, _ in self.edges:
-            rows |= marked[sources].any(axis=1)
+            rows |= any_in_row(marked[sources])
         return rows
 
 
@@ -171,4 +171,6 @@ def assign(cells: object, value: Expr, combine: Combine = "") -> Assign:
 def distinct(cells: Ints) -> Ints:
     """`np.unique`, without the sort where the cells are in order already."""
     gaps = np.diff(cells)
-    return cells[np.append(True, gaps > 0)] if len(cells) and (gaps >= 0).all() else np.unique(cells)
+    return (
+        cells[np.append(True, gaps > 0)] if len(cells) and (gaps >= 0).all() else np.unique(cells)
+    )

@@ -58,9 +58,11 @@ def paint(memory: Reals, job: Ints, count: int) -> float:
     return 0.0
 
 
-def run(function: Function, waiting: rows.Ints, sources: rows.Ints, targets: rows.Ints) -> rows.Ints:
+def run(
+    function: Function, waiting: rows.Ints, sources: rows.Ints, targets: rows.Ints
+) -> rows.Ints:
     count = len(waiting)
-    memory = np.concatenate([np.zeros(count), waiting, np.zeros(count)])
+    memory = np.concatenate([np.zeros(count), waiting, np.zeros(count)], dtype=np.float64)
     starts = np.append(0, np.cumsum(np.bincount(sources, minlength=count)))
     neighbours = targets[np.argsort(sources, kind="stable")]
     fields = {"result": 0, "waiting": count, "queue": 2 * count}

@@ -30,7 +30,7 @@ class Array:
 
     @cached_property
     def sizes(self) -> Ints:
-        return self.dims.prod(axis=1)
+        return np.asarray(self.dims.prod(axis=1))
 
     @cached_property
     def starts(self) -> Ints:
@@ -42,7 +42,12 @@ class Array:
 
     @cached_property
     def key(self) -> object:
-        return self.expr.key, self.dims.shape, hash((self.dims.tobytes(), self.rows.tobytes())), self.choice
+        return (
+            self.expr.key,
+            self.dims.shape,
+            hash((self.dims.tobytes(), self.rows.tobytes())),
+            self.choice,
+        )
 
     def stored(self, which: Ints) -> "Array":
         """These stored arrays, one for each row."""
@@ -57,6 +62,16 @@ class Array:
 
 
 Value = Expr | Array
+
+
+def as_number(value: Value) -> Expr:
+    assert isinstance(value, Expr)
+    return value
+
+
+def as_array(value: Value) -> Array:
+    assert isinstance(value, Array)
+    return value
 
 
 def take_value(value: Value, rows: Ints) -> Value:

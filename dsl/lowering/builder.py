@@ -12,7 +12,7 @@ from bmodel.dsl.ir.expr import Expr, apply, columns, data, load, pick, take
 from bmodel.dsl.ir.memory import MOST_CELLS, Memory
 from bmodel.dsl.ir.rows import Ints, Mask, firsts, ints, label_rows, runs, spread, starts_of, wide
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step, assign
-from bmodel.dsl.ir.values import Array, Value
+from bmodel.dsl.ir.values import Array, Value, as_array, as_number
 from bmodel.stdlib.routine import Routine
 
 FIRST = np.zeros(1, dtype=np.int64)
@@ -153,7 +153,7 @@ class Builder:
             if not rank:
                 return value
             aligned = self.align([value])
-            assert isinstance(element := aligned.values[0], Expr)
+            element = as_number(aligned.values[0])
             return aligned.array(element, np.ones((aligned.count, rank), dtype=np.int64))
         if not rank:
             return self.simplest(value)
@@ -163,7 +163,11 @@ class Builder:
 
     def array(self, value: Value, rank: int = 1) -> Array:
         """The value as an array of at least this rank."""
-        result = value if isinstance(value, Array) and value.rank >= rank else self.with_rank(value, rank)
+        result = (
+            value
+            if isinstance(value, Array) and value.rank >= rank
+            else self.with_rank(value, rank)
+        )
         assert isinstance(result, Array)
         return result
 
@@ -171,7 +175,7 @@ class Builder:
         """List every element of every row: its row, and the elements as one expression."""
         if isinstance(value, Expr):
             return np.arange(self.count), value
-        assert isinstance(dense := self.align([value], distinct=True).values[0], Array)
+        dense = as_array(self.align([value], distinct=True).values[0])
         return spread(dense.sizes)[0], dense.expr
 
     def elementwise(
@@ -230,7 +234,9 @@ class Builder:
             if wrong.any():
                 wanted = ("a number", "vectors of equal length", "a square matrix")[len(shape)]
                 stored = int(np.argmax(wrong))
-                raise Misuse(f"needs {wanted}, not {shape_text(dims[stored])}", aligned.row_of(stored))
+                raise Misuse(
+                    f"needs {wanted}, not {shape_text(dims[stored])}", aligned.row_of(stored)
+                )
         dims = np.repeat(size[:, None], len(routine.result), axis=1)
         result = self._call(routine, aligned, size, dims.prod(axis=1))
         return aligned.array(result, dims) if routine.result else self.scalar(result, aligned)

@@ -22,7 +22,9 @@ def law_of(builder: Builder, node: Node) -> Law:
 
 def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
     """Rows of one shape, from all their elements in turn."""
-    return Array(elements, np.tile(ints(shape), (count, 1)), np.arange(count)) if shape else elements
+    return (
+        Array(elements, np.tile(ints(shape), (count, 1)), np.arange(count)) if shape else elements
+    )
 
 
 def outcome_of(builder: Builder, node: Node) -> Value:
@@ -85,16 +87,27 @@ def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
         tables = [node.table[missing][:, None]]
     else:
         widths = missing.sum(axis=1)
-        tables = [node.table[r][missing[r]].reshape(len(r), -1) for r in groups(widths) if widths[r[0]]]
+        tables = [
+            node.table[r][missing[r]].reshape(len(r), -1) for r in groups(widths) if widths[r[0]]
+        ]
     support = declared.support
     return [
-        Unknown(node, table, np.full(len(table), support.lower), np.full(len(table), support.upper), support.whole, declared.geometry)
+        Unknown(
+            node,
+            table,
+            np.full(len(table), support.lower),
+            np.full(len(table), support.upper),
+            support.whole,
+            declared.geometry,
+        )
         for table in tables
         if table.size
     ]
 
 
-def draw_of(builder: Builder, node: Node, lower: Expr | None = None, upper: Expr | None = None) -> Expr:
+def draw_of(
+    builder: Builder, node: Node, lower: Expr | None = None, upper: Expr | None = None
+) -> Expr:
     """Random values for the node's cells: NaN where its parameters are invalid."""
     law = law_of(builder, node)
     drawn = law.draw(node.lower if lower is None else lower, node.upper if upper is None else upper)

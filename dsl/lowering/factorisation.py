@@ -28,7 +28,9 @@ class Factor:
         return np.bincount(self.codes // len(self.place))
 
     def entry(self, i: Ints, j: Ints) -> Ints:
-        return np.searchsorted(self.codes, np.minimum(i, j) * len(self.place) + np.maximum(i, j))
+        return np.asarray(
+            np.searchsorted(self.codes, np.minimum(i, j) * len(self.place) + np.maximum(i, j))
+        )
 
     def structure(self) -> Ints:
         """See `stdlib.routines.sparse`."""
@@ -39,7 +41,9 @@ class Factor:
         which, steps = spread(tails[listed])
         lists = np.full(len(rows), -1)
         lists[listed] = len(starts) + 2 * len(rows) + starts_of(tails[listed])
-        return joined([starts, rows, lists, self.entry(rows[listed[which]], rows[listed[which] + steps])])
+        return joined(
+            [starts, rows, lists, self.entry(rows[listed[which]], rows[listed[which] + steps])]
+        )
 
 
 def sparse_factor(size: int, i: Ints, j: Ints) -> Factor:
@@ -50,7 +54,9 @@ def sparse_factor(size: int, i: Ints, j: Ints) -> Factor:
     links = coo_array((np.ones(2 * len(i)), (np.append(i, j), np.append(j, i))), (size, size))
     matrix = (diags_array(links.sum(axis=0) + 1e-9) - links).tocsc()
     options = {"SymmetricMode": True, "Equil": False}
-    done = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
+    done = splu(
+        matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, panel_size=1, options=options
+    )
     lower = done.L.tocoo()
     return Factor(ints(done.perm_c), np.unique(ints(lower.col) * size + lower.row))
 
@@ -73,7 +79,10 @@ class System:
         sizes = np.bincount(leader)[leader]
         if (leader[self.i] != leader[self.j]).any() or sizes.max() > SMALL_BLOCK:
             return None
-        return [sites[np.argsort(leader[sites], kind="stable")].reshape(-1, sizes[sites[0]]) for sites in groups(sizes)]
+        return [
+            sites[np.argsort(leader[sites], kind="stable")].reshape(-1, sizes[sites[0]])
+            for sites in groups(sizes)
+        ]
 
     @cached_property
     def factor(self) -> Factor:
@@ -94,16 +103,25 @@ class System:
         """Pieces, by site, of the mean or a draw, and pieces that add up to logdet(H)."""
         if self.blocks is None:
             return self.by_routine(builder, random)
-        entries = [Piece(np.searchsorted(self.codes, piece.cells), piece.value) for piece in self.precision]
+        entries = [
+            Piece(np.searchsorted(self.codes, piece.cells), piece.value) for piece in self.precision
+        ]
         matrix = builder.gather_all(entries, len(self.codes) + 1)  # the last is 0
         shift = builder.gather_all(self.shift, self.size)
-        parts = [self.by_formula(builder.over(len(block)), block, matrix, shift, random) for block in self.blocks]
+        parts = [
+            self.by_formula(builder.over(len(block)), block, matrix, shift, random)
+            for block in self.blocks
+        ]
         return [piece for values, _ in parts for piece in values], [logdet for _, logdet in parts]
 
-    def by_formula(self, builder: Builder, block: Ints, matrix: Expr, shift: Expr, random: bool) -> tuple[list[Piece], Piece]:
+    def by_formula(
+        self, builder: Builder, block: Ints, matrix: Expr, shift: Expr, random: bool
+    ) -> tuple[list[Piece], Piece]:
         def element(a: int, b: int) -> Expr:
             codes = block[:, b] * self.size + block[:, a]
-            at = np.where(np.isin(codes, self.codes), np.searchsorted(self.codes, codes), len(self.codes))
+            at = np.where(
+                np.isin(codes, self.codes), np.searchsorted(self.codes, codes), len(self.codes)
+            )
             return take(matrix, at)
 
         width = block.shape[1]
@@ -118,7 +136,9 @@ class System:
         for j in reversed(range(width)):
             x[j] = (x[j] - total(h[a][j] * x[a] for a in range(j + 1, width))) / h[j][j]
             if random:
-                x[j] += builder.reduce("add", operate(builder, "random_normal", ZERO)) * h[j][j] ** -0.5
+                x[j] += (
+                    builder.reduce("add", operate(builder, "random_normal", ZERO)) * h[j][j] ** -0.5
+                )
         logdet = total(apply("log", h[j][j]) for j in range(width))
         return [Piece(block[:, a], x[a]) for a in range(width)], Piece(block[:, 0], logdet)
 
@@ -126,11 +146,16 @@ class System:
         factor, size, memory = self.factor, self.size, builder.memory
         count, place = len(factor.codes), factor.place
         inputs, outputs = memory.allocate(count + size), memory.allocate(size + 1 + 2 * count)
-        pieces = [Piece(inputs[factor.entry(*place[np.stack(np.divmod(p.cells, size))])], p.value) for p in self.precision]
+        pieces = [
+            Piece(inputs[factor.entry(*place[np.stack(np.divmod(p.cells, size))])], p.value)
+            for p in self.precision
+        ]
         pieces += [Piece(inputs[count + place[piece.cells]], piece.value) for piece in self.shift]
         step = Assign(tuple(pieces), "add")
         memory.fix(np.setdiff1d(inputs, step.cells), 0)
         builder.emit(step)
         spans = (inputs[:1], ints([len(inputs)]), outputs[:1], ints([len(outputs)]), ints([size]))
         builder.emit(Call(GAUSSIAN_DRAW if random else GAUSSIAN_MEAN, *spans, factor.structure()))
-        return [Piece(np.arange(size), load(outputs[place]))], [Piece(ints([0]), load(outputs[size]))]
+        return [Piece(np.arange(size), load(outputs[place]))], [
+            Piece(ints([0]), load(outputs[size]))
+        ]

@@ -6,8 +6,8 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, Expr, data, pick, take
 from bmodel.dsl.ir.memory import Variable
-from bmodel.dsl.ir.rows import Ints, ints, spread, wide
-from bmodel.dsl.ir.values import Array, Value
+from bmodel.dsl.ir.rows import Floats, Ints, ints, spread, wide
+from bmodel.dsl.ir.values import Array, Value, as_number
 from bmodel.dsl.lowering.builder import FIRST, Aligned, Builder, element_choice
 
 SMALL_TABLE = 64
@@ -31,7 +31,9 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
         index = builder.sequence(ONE, extent) if slot is None else slot
         triples += [index, data(strides[:, axis]), extent]
     if all(isinstance(part, Expr) for part in triples):
-        return pick(np.atleast_1d(ints(start)), [part for part in triples if isinstance(part, Expr)])
+        return pick(
+            np.atleast_1d(ints(start)), [part for part in triples if isinstance(part, Expr)]
+        )
     aligned = tabulated(builder, [data(start), *triples])
     vectors = [value for value in aligned.values if isinstance(value, Array)]
     dims = np.column_stack([vector.sizes for vector in vectors])
@@ -44,7 +46,9 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
             places, place = np.divmod(places, value.sizes[rows])
             parts.append(take(value.expr, value.starts[rows] + place))
     first, *rest = parts
-    return aligned.array(pick(ints(first.array), rest), vectors[0].dims if len(vectors) == 1 else dims)
+    return aligned.array(
+        pick(ints(first.array), rest), vectors[0].dims if len(vectors) == 1 else dims
+    )
 
 
 def tabulated(builder: Builder, parts: list[Value]) -> Aligned:
@@ -65,7 +69,7 @@ def tabulated(builder: Builder, parts: list[Value]) -> Aligned:
     choice, stride = [], 1
     for k, size in zip(random, ints(sizes), strict=True):
         values[k] = data(places // stride % size + 1)
-        assert isinstance(index := parts[k], Expr)
+        index = as_number(parts[k])
         choice += [index, data(stride), data(size)]
         stride *= size
     return Aligned(values, len(rows), fixed.rows * options, tuple(choice))
@@ -86,7 +90,9 @@ def read(builder: Builder, base: Variable | Array, where: Value) -> Value:
 
 
 def index(builder: Builder, base: Value | Variable, slots: Slots) -> Value:
-    source = base if isinstance(base, Variable) else builder.array(builder.with_rank(base, len(slots)))
+    source = (
+        base if isinstance(base, Variable) else builder.array(builder.with_rank(base, len(slots)))
+    )
     return read(builder, source, positions(builder, source, slots))
 
 
@@ -96,7 +102,7 @@ def constant_array(values: object) -> Array:
     return Array(data(array.ravel(order="F")), ints([array.shape]), FIRST)
 
 
-def numbers(array: Array, stored: int = 0) -> np.ndarray:  # type: ignore[type-arg]
+def numbers(array: Array, stored: int = 0) -> Floats:
     """One stored array of a known value, in its shape."""
     flat = wide(array.expr.array, array.count)[array.starts[stored] :][: array.sizes[stored]]
     return flat.reshape(array.dims[stored], order="F")

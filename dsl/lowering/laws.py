@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from bmodel.dsl.ir.expr import ZERO, Expr, Operand, apply, data, hole
-from bmodel.dsl.ir.values import Value
+from bmodel.dsl.ir.values import Value, as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import lower, operate, scalar_formula
 from bmodel.stdlib.distribution import Distribution, Domain, Rule
@@ -32,7 +32,9 @@ def choose(condition: Expr, yes: Operand, no: Operand) -> Expr:
     return apply("ifelse", condition, yes, no)
 
 
-def within(builder: Builder, name: str, value: Value, domain: Domain) -> Iterator[tuple[Value, Rule]]:
+def within(
+    builder: Builder, name: str, value: Value, domain: Domain
+) -> Iterator[tuple[Value, Rule]]:
     rule = Rule(lambda: 1, f"{{{name}}} to be {domain.text}")
     if domain.lower > -inf:
         yield builder.apply("lt" if domain.above else "le", data(domain.lower), value), rule
@@ -52,8 +54,7 @@ class Law:
         return lower(self.builder, written_out(formula), self.arguments | more)
 
     def number(self, formula: Formula, **more: Value) -> Expr:
-        assert isinstance(result := self.builder.simplest(self.value(formula, **more)), Expr)
-        return result
+        return as_number(self.builder.simplest(self.value(formula, **more)))
 
     def ends(self) -> tuple[Expr, Expr]:
         """The least and the greatest outcome."""
@@ -82,7 +83,9 @@ class Law:
             rule = Rule(declared.upper, "{x} to be at most {limit}")
             yield Condition(self.builder.apply("le", x, high), rule, "support")
         for rule in declared.outcome_rules:
-            kind: Literal["support", "geometry"] = "support" if declared.geometry == "free" else "geometry"
+            kind: Literal["support", "geometry"] = (
+                "support" if declared.geometry == "free" else "geometry"
+            )
             yield Condition(self.value(rule.holds, x=x), rule, kind)
 
     def log_density(self, x: Value) -> list[Value]:
@@ -115,8 +118,12 @@ class Law:
         elif other:
             inside = apply("log1mexp", self.number(other, x=x))
         elif side == "cdf" or high.number != inf:
-            ends = (low, apply("min", x, high)) if side == "cdf" else (apply("max", x + 1, low), high)
-            inside = apply("log_series", self.number(declared.log_density, x=hole("k")), hole("k"), *ends)
+            ends = (
+                (low, apply("min", x, high)) if side == "cdf" else (apply("max", x + 1, low), high)
+            )
+            inside = apply(
+                "log_series", self.number(declared.log_density, x=hole("k")), hole("k"), *ends
+            )
         else:
             inside = apply("log1mexp", apply("min", self.log_tail(x, "cdf"), 0))
         before, after = (-inf, 0) if side == "cdf" else (0, -inf)
@@ -165,7 +172,7 @@ class Law:
         bounded = lower != NO_LOWER or upper != NO_UPPER
         if self.distribution.draw and not bounded:
             return self.value(self.distribution.draw)
-        assert isinstance(u := operate(self.builder, "random_uniform", ZERO), Expr)
+        u = as_number(operate(self.builder, "random_uniform", ZERO))
         mass = self.log_mass(lower, upper)
         log_p, log_q = apply("log", u) + mass, apply("log1p", -u) + mass
         if lower != NO_LOWER:

@@ -14,7 +14,9 @@ from bmodel.dsl.lowering.builder import Aligned, Builder, Misuse, shape_text
 from bmodel.dsl.lowering.indexing import index, numbers
 
 
-def arrays(builder: Builder, values: tuple[Value, ...], rank: int = 1) -> tuple[Aligned, list[Array]]:
+def arrays(
+    builder: Builder, values: tuple[Value, ...], rank: int = 1
+) -> tuple[Aligned, list[Array]]:
     aligned = builder.align([builder.array(value, rank) for value in values])
     return aligned, [value for value in aligned.values if isinstance(value, Array)]
 
@@ -62,7 +64,9 @@ def coordinate(axis: int) -> Callable[[Builder, Value], Array]:
     def of(builder: Builder, value: Value) -> Array:
         matrix = builder.array(value, 2)
         rows, places = spread(matrix.sizes)
-        return Array(data(np.divmod(places, matrix.dims[rows, 0])[1 - axis] + 1), matrix.dims, matrix.rows)
+        return Array(
+            data(np.divmod(places, matrix.dims[rows, 0])[1 - axis] + 1), matrix.dims, matrix.rows
+        )
 
     return of
 
@@ -161,7 +165,9 @@ def diagonal(builder: Builder, value: Value) -> Array:
     return replace(matrix, expr=take(matrix.expr, source), dims=matrix.dims[:, :1])
 
 
-def scattered(builder: Builder, aligned: Aligned, values: Array, i: Ints, j: Ints, order: Ints) -> Array:
+def scattered(
+    builder: Builder, aligned: Aligned, values: Array, i: Ints, j: Ints, order: Ints
+) -> Array:
     """Square matrices of zeros, with the values added at rows i and columns j."""
     rows = spread(values.sizes)[0]
     targets = starts_of(order**2)[rows] + i + j * order[rows]
@@ -181,7 +187,9 @@ def links(adj: Array, num: Array) -> tuple[Ints, Ints]:
     counts, ends = ints(wide(num.expr.array, num.count)), ints(wide(adj.expr.array, adj.count)) - 1
     rows, areas = spread(num.sizes)
     if (counts < 0).any() or (np.bincount(rows, counts) != adj.sizes).any():
-        raise Misuse(f"needs as many neighbours, {adj.count}, as their counts add up to, {counts.sum()}")
+        raise Misuse(
+            f"needs as many neighbours, {adj.count}, as their counts add up to, {counts.sum()}"
+        )
     if ((ends < 0) | (ends >= np.repeat(num.sizes, adj.sizes))).any():
         raise Misuse(f"needs neighbours that are numbered from 1 to {num.sizes[0]}")
     return np.repeat(areas, counts), ends

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
+from bmodel.dsl.ir.expr import take
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import draw_of
 from bmodel.dsl.lowering.laws import can_draw
-from bmodel.dsl.ir.expr import take
 from bmodel.grammar.errors import ModelError
-
-import numpy as np
 
 
 def drawable(node: Node) -> bool:
@@ -25,7 +25,9 @@ def forward_steps(builder: Builder, nodes: Iterable[Node]) -> list[Step]:
     for node in nodes:
         if len(missing := np.flatnonzero(~inner.memory.known[node.cells])):
             if not drawable(node):
-                message = f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
+                message = (
+                    f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
+                )
                 raise ModelError(message, node.span)
             inner.write(node.cells[missing], take(draw_of(inner, node), missing))
     return inner.steps

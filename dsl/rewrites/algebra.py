@@ -45,7 +45,12 @@ def difference(expr: Expr) -> tuple[Expr, Expr] | None:
 
 def one_plus_exp(expr: Expr) -> Expr | None:
     """The x of 1 + exp(x)."""
-    if expr.op == "add" and len(expr.args) == 2 and expr.args[0] == ONE and expr.args[1].op == "exp":
+    if (
+        expr.op == "add"
+        and len(expr.args) == 2
+        and expr.args[0] == ONE
+        and expr.args[1].op == "exp"
+    ):
         return expr.args[1].args[0]
     return None
 
@@ -87,7 +92,9 @@ class Algebra:
         for factor in args:
             exponent = factor.args[1].number if factor.op == "pow" else None
             base, exponent = (factor, 1) if exponent is None else (factor.args[0], exponent)
-            if base in powers and not (min(exponent, powers[base]) >= 1 or self.range(base).positive):
+            if base in powers and not (
+                min(exponent, powers[base]) >= 1 or self.range(base).positive
+            ):
                 return None
             powers[base] = powers.get(base, 0) + exponent
         if len(powers) < len(args):
@@ -110,10 +117,14 @@ class Algebra:
         if base.op == "exp":
             return apply("exp", base.args[0] * exponent)
         if k is None:
-            return apply("exp", exponent * apply("log", base)) if self.range(base).positive else None
+            return (
+                apply("exp", exponent * apply("log", base)) if self.range(base).positive else None
+            )
         if k == -1 and (x := one_plus_exp(base)) is not None:
             return apply("ilogit", -x)
-        if base.op == "pow" and (self.range(base.args[0]).non_negative or (k % 1 == 0 and self.range(base.args[1]).whole)):
+        if base.op == "pow" and (
+            self.range(base.args[0]).non_negative or (k % 1 == 0 and self.range(base.args[1]).whole)
+        ):
             return base.args[0] ** (base.args[1] * k)
         if base.op == "mul" and k != 2 and all(self.range(each).positive for each in base.args):
             return product(each**k for each in base.args)
@@ -140,12 +151,18 @@ class Algebra:
                 return apply("log1mexp", b.args[0])
             case (a, b) if a.op == b.op == "ilogit":
                 high, low = a.args[0], b.args[0]
-                return apply("log_ilogit", high) + apply("log_ilogit", -low) + apply("log1mexp", low - high)
+                return (
+                    apply("log_ilogit", high)
+                    + apply("log_ilogit", -low)
+                    + apply("log1mexp", low - high)
+                )
             case (a, b) if a.op == b.op == "phi":
                 high, low = a.args[0], b.args[0]
                 flip = apply("lt", 0, low)  # by symmetry, work in the lower tail
                 ends = (apply("ifelse", flip, -low, high), apply("ifelse", flip, -high, low))
-                result: Expr = scalar_formula(log_difference, *(apply("log_phi", end) for end in ends))
+                result: Expr = scalar_formula(
+                    log_difference, *(apply("log_phi", end) for end in ends)
+                )
                 return result
         return None
 
@@ -180,7 +197,11 @@ class Algebra:
         if a.op == "abs" and b.number is not None and 0 < b.number < 1 and self.range(a).whole:
             return apply("eq", a.args[0], 0)
         gap = b - a
-        return apply(node.op, 0, collected(gap)) if not a.known and not b.known and collected(gap) != gap else None
+        return (
+            apply(node.op, 0, collected(gap))
+            if not a.known and not b.known and collected(gap) != gap
+            else None
+        )
 
     on_lt = on_le
 

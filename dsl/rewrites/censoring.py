@@ -22,26 +22,48 @@ def outside_bounds(graph: Graph, candidate: Mask) -> tuple[Mask, Floats, Floats]
     whole = graph.mask(*(unknown.cells for unknown in graph.unknowns if unknown.discrete))
     others = []
     for term in graph.terms:
-        limit = next((each for each in limits_in(term.value) if each.bound.known), None) if term.hard else None
+        limit = (
+            next((each for each in limits_in(term.value) if each.bound.known), None)
+            if term.hard
+            else None
+        )
         if limit is not None:
             cells, bound = (wide(each.array, len(term)) for each in (limit.leaf, limit.bound))
             if limit.strict:
-                bound = np.where(whole[cells], np.floor(bound) + 1 if limit.is_lower else np.ceil(bound) - 1, bound)
-            (np.maximum if limit.is_lower else np.minimum).at(low if limit.is_lower else high, cells, bound)
+                bound = np.where(
+                    whole[cells],
+                    np.floor(bound) + 1 if limit.is_lower else np.ceil(bound) - 1,
+                    bound,
+                )
+            (np.maximum if limit.is_lower else np.minimum).at(
+                low if limit.is_lower else high, cells, bound
+            )
         else:
             others.append(term)
-    used = read_by(graph.memory.size, [*others, *needed(graph.steps, read_by(graph.memory.size, graph.terms))])
+    used = read_by(
+        graph.memory.size, [*others, *needed(graph.steps, read_by(graph.memory.size, graph.terms))]
+    )
     return candidate & ~used[: len(candidate)] & (low < high), low, high
 
 
 def tighter(op: str, own: Expr, imposed: Floats, none: Expr) -> Expr:
-    return data(imposed) if own == none else own if data(imposed) == none else apply(op, own, data(imposed))
+    return (
+        data(imposed)
+        if own == none
+        else own
+        if data(imposed) == none
+        else apply(op, own, data(imposed))
+    )
 
 
 def censoring_integrated(graph: Graph) -> Graph:
     """Needs the nodes' own terms, so it comes before they are tidied."""
-    latent = [n for n in graph.nodes if not n.observed and not n.ring and can_draw(n.distribution, True)]
-    if not any(n.bounded and not n.normalised for n in latent) and not any(n.distribution.value for n in graph.nodes):
+    latent = [
+        n for n in graph.nodes if not n.observed and not n.ring and can_draw(n.distribution, True)
+    ]
+    if not any(n.bounded and not n.normalised for n in latent) and not any(
+        n.distribution.value for n in graph.nodes
+    ):
         return graph
     read = read_by(graph.memory.size, (node for node in graph.nodes if not node.distribution.value))
     parents = Flow(graph.steps, graph.memory.size).above(read)
@@ -65,7 +87,9 @@ def censoring_integrated(graph: Graph) -> Graph:
     recovery = Recovery((*graph.steps, *draws.steps), graph.unknowns_but(reduced.state), how)
     written = graph.mask(*(step.cells for step in reduced.steps))
     steps = (*reduced.steps, *restricted(graph.steps, ~written), *masses.steps)
-    return replace(reduced, terms=tuple(terms), steps=steps, recoveries=(*graph.recoveries, recovery))
+    return replace(
+        reduced, terms=tuple(terms), steps=steps, recoveries=(*graph.recoveries, recovery)
+    )
 
 
 def mass_terms(builder: Builder, node: Node, lower: Expr, upper: Expr) -> list[Term]:

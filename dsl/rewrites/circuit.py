@@ -31,7 +31,7 @@ def scrambled(cells: Ints, seed: int) -> NDArray[np.uint64]:
     z = (cells.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    return np.asarray(z ^ (z >> np.uint64(31)))
 
 
 class Circuit:
@@ -44,7 +44,9 @@ class Circuit:
         """For each of `count` owners, a cell that holds the sum of its members."""
         ruled_out = np.bincount(owners[members == self.impossible], minlength=count) > 0
         keep = (members != NOUGHT) & ~ruled_out[owners]
-        return np.where(ruled_out, self.impossible, self._shared(True, owners[keep], members[keep], count))
+        return np.where(
+            ruled_out, self.impossible, self._shared(True, owners[keep], members[keep], count)
+        )
 
     def log_sum(self, owners: Ints, members: Ints, count: int) -> Ints:
         keep = members != self.impossible
@@ -79,8 +81,14 @@ class Circuit:
     def steps(self) -> list[Step]:
         layers, builder = self.layers, Builder(self.memory)
         if len(layers) > SHALLOW:
-            kinds = [[layer for layer in layers if layer.is_sum == is_sum] for is_sum in (True, False)]
-            layers = [Layer(k[0].is_sum, joined(x.cells for x in k), joined(x.members for x in k)) for k in kinds if k]
+            kinds = [
+                [layer for layer in layers if layer.is_sum == is_sum] for is_sum in (True, False)
+            ]
+            layers = [
+                Layer(k[0].is_sum, joined(x.cells for x in k), joined(x.members for x in k))
+                for k in kinds
+                if k
+            ]
         for layer in layers:
             if layer.is_sum:
                 builder.steps.append(assign(layer.cells, load(layer.members), "add"))
@@ -89,9 +97,13 @@ class Circuit:
             for rows in groups(np.minimum(sizes, WIDEST_IN_LINE + 1)):
                 if (width := sizes[rows[0]]) <= WIDEST_IN_LINE:
                     starts = starts_of(sizes)[rows]
-                    value = apply("logsumexp", *(load(layer.members[starts + k]) for k in range(width)))
+                    value = apply(
+                        "logsumexp", *(load(layer.members[starts + k]) for k in range(width))
+                    )
                 else:
-                    terms = Array(load(layer.members), sizes[:, None], np.arange(len(cells))).stored(rows)
+                    terms = Array(
+                        load(layer.members), sizes[:, None], np.arange(len(cells))
+                    ).stored(rows)
                     value = builder.reduce("add", log_total(builder.over(len(rows)), terms))
                 builder.steps.append(assign(cells[rows], value))
         return builder.steps

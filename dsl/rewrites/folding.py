@@ -37,7 +37,9 @@ MOST_ATOMS = 48
 def is_costly(expr: Expr) -> bool:
     """Whether it holds more than sums, products and squares."""
     return any(
-        node.args and node.op not in ("add", "mul", "pick") and not (node.op == "pow" and node.args[1].number == 2)
+        node.args
+        and node.op not in ("add", "mul", "pick")
+        and not (node.op == "pow" and node.args[1].number == 2)
         for node in postorder(expr)
     )
 
@@ -54,7 +56,9 @@ def merged(piece: AnyPiece, by_cell: bool = False) -> list[AnyPiece]:
     labelled = []
     for part in outer:
         inner = [coefficient(each) for each in summands(part)]
-        labels = [label_rows([*keys, *columns(rest)], count, WORTHWHILE * count) for _, rest in inner]
+        labels = [
+            label_rows([*keys, *columns(rest)], count, WORTHWHILE * count) for _, rest in inner
+        ]
         labelled.append((part, inner, labels, all(each.max() + 1 < count for each in labels)))
     everything = all(shrinks for *_, shrinks in labelled)
     kept, folds = [], dict[bytes, tuple[Ints, list[Expr]]]()
@@ -65,9 +69,14 @@ def merged(piece: AnyPiece, by_cell: bool = False) -> list[AnyPiece]:
         for (weight, rest), each in zip(inner, labels, strict=True):
             first, values = folds.setdefault(each.tobytes(), (firsts(each), []))
             values.append(data(np.bincount(each, wide(weight.array, count))) * take(rest, first))
-    pieces = [replace(piece, cells=piece.cells[first], value=total(values)) for first, values in folds.values()]
+    pieces = [
+        replace(piece, cells=piece.cells[first], value=total(values))
+        for first, values in folds.values()
+    ]
     pieces += [piece.to(total(kept))] * bool(kept)
-    return [part for each in pieces for part in (each.where(is_live(each)) if not by_cell else [each])]
+    return [
+        part for each in pieces for part in (each.where(is_live(each)) if not by_cell else [each])
+    ]
 
 
 def is_live(piece: Piece) -> Mask:
@@ -87,7 +96,7 @@ class Block:
 
 
 def linear_form(expr: Expr) -> dict[Expr, Expr]:
-    """Write an expression as known columns times atoms that are as free of such columns as can be."""
+    """Write an expression as known columns times atoms with as few such columns as can be."""
 
     def visit(node: Expr, args: list[dict[Expr, Expr]]) -> dict[Expr, Expr]:
         if node.known:
@@ -127,13 +136,19 @@ class SquareFolder:
 
     def opened(self, atom: Expr, weights: Floats) -> Block | None:
         """Look inside an inner product."""
-        if atom.op != "load" or atom.uniform or len(owners := self.flow.parents([(atom.array, atom.array)])) != 1:
+        if (
+            atom.op != "load"
+            or atom.uniform
+            or len(owners := self.flow.parents([(atom.array, atom.array)])) != 1
+        ):
             return None
         step = self.flow.units[owners.pop()]
         if not isinstance(step, Assign) or step.combine != "add" or len(step.pieces) != 1:
             return None
         piece, width = step.pieces[0], len(step.pieces[0]) // len(step.cells)
-        if (self.flow.owner[atom.array] < 0).any() or not np.array_equal(piece.cells, np.repeat(step.cells, width)):
+        if (self.flow.owner[atom.array] < 0).any() or not np.array_equal(
+            piece.cells, np.repeat(step.cells, width)
+        ):
             return None
         rows = np.searchsorted(step.cells, atom.array)[:, None] * width + np.arange(width)
         inner, rest = coefficient(piece.value)
@@ -167,17 +182,33 @@ class SquareFolder:
         matrix = np.hstack([block.weights for block in blocks])
         # The second side's columns are often the first's again.
         same = label_rows(matrix[:8], matrix.shape[1])
-        same = np.where((matrix == matrix[:, firsts(same)[same]]).all(axis=0), firsts(same)[same], np.arange(len(same)))
+        same = np.where(
+            (matrix == matrix[:, firsts(same)[same]]).all(axis=0),
+            firsts(same)[same],
+            np.arange(len(same)),
+        )
         used = np.unique(same)
-        if np.minimum(np.bincount(labels), len(used) - (len(forms) == 1)).sum() > WORTHWHILE * count or not np.isfinite(matrix).all():
+        if (
+            np.minimum(np.bincount(labels), len(used) - (len(forms) == 1)).sum()
+            > WORTHWHILE * count
+            or not np.isfinite(matrix).all()
+        ):
             return None
-        rows, reduced = triangulated(matrix[:, used] * np.sqrt(np.abs(weight.array))[:, None], labels)
+        rows, reduced = triangulated(
+            matrix[:, used] * np.sqrt(np.abs(weight.array))[:, None], labels
+        )
         reduced = reduced[:, np.searchsorted(used, same)]
-        varies = np.repeat([block.atom != ONE for block in blocks], [block.rows.shape[1] for block in blocks])
+        varies = np.repeat(
+            [block.atom != ONE for block in blocks], [block.rows.shape[1] for block in blocks]
+        )
         moving = reduced[:, varies].any(axis=1)
         signed = data(np.sign(weight.array)) * scale
         return [
-            replace(term, cells=term.cells[rows[keep]], value=take(signed, rows[keep]) * self.rebuilt(forms, rows[keep], reduced[keep]))
+            replace(
+                term,
+                cells=term.cells[rows[keep]],
+                value=take(signed, rows[keep]) * self.rebuilt(forms, rows[keep], reduced[keep]),
+            )
             for keep in (moving, ~moving)
             if keep.any()
         ]
@@ -204,7 +235,7 @@ def triangulated(matrix: Floats, labels: Ints) -> tuple[Ints, Floats]:
     starts, rows, factors_ = np.cumsum(sizes) - sizes, [], []
     for batch in groups(sizes):
         members = order[starts[batch][:, None] + np.arange(sizes[batch[0]])]
-        r = np.linalg.qr(matrix[members], mode="r")
+        r = np.asarray(np.linalg.qr(matrix[members], mode="r"))
         r[np.abs(r) <= 4e-16 * np.abs(r).max(axis=1, keepdims=True)] = 0
         rows.append(members[:, : r.shape[1]].T.ravel())
         factors_.append(r.transpose(1, 0, 2).reshape(-1, matrix.shape[1]))

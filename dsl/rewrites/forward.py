@@ -23,14 +23,20 @@ def without_rows(graph: Graph, gone: Mask) -> tuple[Graph, list[Node]]:
             terms += terms_of(builder, kept[0])
     unknowns = graph.unknowns_but(joined(node.cells for node in removed))
     steps = (*graph.steps, *builder.steps)
-    return replace(graph, nodes=tuple(nodes), terms=tuple(terms), unknowns=unknowns, steps=steps), removed
+    return replace(
+        graph, nodes=tuple(nodes), terms=tuple(terms), unknowns=unknowns, steps=steps
+    ), removed
 
 
 def drawn_forward(graph: Graph) -> Graph:
     """The first rewrite. Its recovery also computes every deterministic node of the model."""
     memory = graph.memory
     anchors = [
-        node.first if node.observed or not drawable(node) else node.first[memory.known[node.table].any(axis=1) & (node.distribution.geometry == "free")]
+        node.first
+        if node.observed or not drawable(node)
+        else node.first[
+            memory.known[node.table].any(axis=1) & (node.distribution.geometry == "free")
+        ]
         for node in graph.nodes
     ]
     flow: Flow[Wired] = Flow([*graph.steps, *graph.nodes], memory.size)

@@ -14,8 +14,10 @@ from bmodel.dsl.rewrites.algebra import Algebra
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
 
 STORED, KNOWN = -1, -2
-HEAVIEST = 600  # a larger definition stays a step, which bounds the growth of expressions
+LARGEST = 200  # a larger definition stays a step, which bounds the growth of expressions
 MOST_PARTS = 24
+MOST_OPERATIONS = 1500  # that inlining may add to one piece, in all its parts
+ALWAYS_UNROLLED, LIGHT = 4, 12
 DEEPEST = 8
 
 
@@ -25,6 +27,7 @@ class Inliner:
     def __init__(self, ranges: Ranges) -> None:
         self.ranges, self.memory, self.algebra = ranges, ranges.memory, Algebra(ranges)
         self.definitions: list[Expr] = []
+        self.sizes: list[int] = []
         self.definition = np.zeros(0, dtype=np.int32)
         self.row = np.zeros(0, dtype=np.int32)
 
@@ -38,10 +41,11 @@ class Inliner:
         self.grow()
         if isinstance(step, Assign) and not step.combine and not step.barrier:
             for piece in step.pieces:
-                if piece.value.weight <= HEAVIEST:
+                if (size := len(postorder(piece.value))) <= LARGEST:
                     self.definition[piece.cells] = len(self.definitions)
                     self.row[piece.cells] = np.arange(len(piece))
                     self.definitions.append(piece.value)
+                    self.sizes.append(size)
 
     def sources(self, leaf: Expr) -> Ints:
         """For each row, the definition that the load reads."""
@@ -55,19 +59,31 @@ class Inliner:
         self.grow()
         sources = {leaf: self.sources(leaf) for leaf in loads(piece.value)}
         mixed = [found for found in sources.values() if found.min() != found.max()]
-        if mixed and (labels := label_rows(mixed, len(piece))).max() < MOST_PARTS and depth < DEEPEST:
-            return [done for part in piece.split(labels) for done in self(part, depth + 1)]
+        added = sum(self.sizes[found.max()] for found in sources.values() if found.max() >= 0)
+        if (
+            mixed
+            and depth < DEEPEST
+            and (parts := (labels := label_rows(mixed, len(piece))).max() + 1) <= MOST_PARTS
+        ):
+            if parts * (added + len(postorder(piece.value))) <= MOST_OPERATIONS:
+                return [done for part in piece.split(labels) for done in self(part, depth + 1)]
         replacements = {
             leaf: take(self.definitions[found[0]], ints(self.row[leaf.array]))
             for leaf, found in sources.items()
-            if found.min() == found.max() >= 0
+            if found.min() == found.max() >= 0 and added <= MOST_OPERATIONS
         }
         piece = piece.to(self.algebra(substitute(piece.value, replacements)))
         if depth < DEEPEST:
             for node in postorder(piece.value):
                 if node.op == "ifelse" and node.args[0].known:
-                    return [d for part in piece.split(ints(node.args[0].array != 0)) for d in self(part, depth + 1)]
-            if any(leaf not in sources and self.sources(leaf).max() >= 0 for leaf in loads(piece.value)):
+                    return [
+                        d
+                        for part in piece.split(ints(node.args[0].array != 0))
+                        for d in self(part, depth + 1)
+                    ]
+            if any(
+                leaf not in sources and self.sources(leaf).max() >= 0 for leaf in loads(piece.value)
+            ):
                 return self(piece, depth + 1)  # a random index turned out to be known
         return [piece]
 
@@ -82,9 +98,18 @@ def unrolled(step: Step, widest: int) -> list[Step]:
     cells = step.cells
     places = [np.searchsorted(cells, piece.cells) for piece in step.pieces]
     counts = [np.bincount(place, minlength=len(cells)) for place in places]
-    narrow = sum(counts, np.zeros(len(cells), dtype=np.int64)) <= widest
+    widths = sum(counts, np.zeros(len(cells), dtype=np.int64))
+    # A few long sums are better left as loops, and so are long sums of large expressions.
+    light = max(piece.value.weight for piece in step.pieces) <= LIGHT
+    narrow = widths <= min(
+        widest, max(ALWAYS_UNROLLED, len(cells) if light else min(len(cells), 2 * ALWAYS_UNROLLED))
+    )
     parts = [rows for rows in groups(label_rows([*counts, narrow], len(cells))) if narrow[rows[0]]]
-    if not parts or len(parts) > MOST_PARTS or sum(int(c[rows[0]]) for c in counts for rows in parts) > 4 * widest:
+    if (
+        not parts
+        or len(parts) > MOST_PARTS
+        or sum(widths[rows[0]] for rows in parts) > max(widest, 24)
+    ):
         return [step]
     orders = [np.argsort(place, kind="stable") for place in places]
     pieces = []
@@ -103,17 +128,21 @@ def unrolled(step: Step, widest: int) -> list[Step]:
 def combined(op: str, values: list[Expr]) -> Expr:
     if op in ("add", "mul") or len(values) <= 2:
         return apply(op, *values) if len(values) > 1 else values[0]
-    return apply(op, combined(op, values[: len(values) // 2]), combined(op, values[len(values) // 2 :]))
+    return apply(
+        op, combined(op, values[: len(values) // 2]), combined(op, values[len(values) // 2 :])
+    )
 
 
 def branched(piece: AnyPiece, wanted: Mask, limit: int) -> AnyPiece | None:
-    """Turn each random index into wanted cells into a sum over its values, for a piece that is summed.
+    """In a piece that is summed, write out each random index that selects wanted cells.
 
     f(x[k]) becomes the rows (k == 1) f(x[1]), (k == 2) f(x[2]), ... Return None past `limit` rows.
     """
     for _ in range(DEEPEST):
         picks = (node for node in postorder(piece.value) if node.op == "pick")
-        chosen = next((node for node in picks if Piece(piece.cells, node).reads(wanted).any()), None)
+        chosen = next(
+            (node for node in picks if Piece(piece.cells, node).reads(wanted).any()), None
+        )
         if chosen is None:
             return piece
         index, _, extent = chosen.args[:3]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import log, pi
 
-
 import numpy as np
 
 from bmodel.dsl.analysis.families import Conjugate
@@ -21,15 +20,24 @@ from bmodel.dsl.rewrites.folding import merged
 
 
 def system_of(quadratic: Quadratic) -> System:
-    precision, shift = ([part for piece in pieces for part in merged(piece, by_cell=True)] for pieces in (quadratic.precision, quadratic.shift))
+    precision, shift = (
+        [part for piece in pieces for part in merged(piece, by_cell=True)]
+        for pieces in (quadratic.precision, quadratic.shift)
+    )
     return System(len(quadratic.cells), precision, shift)
 
 
-def gaussian_solution(graph: Graph, quadratic: Quadratic, system: System, random: bool) -> tuple[list[Step], Assign, list[Piece]]:
+def gaussian_solution(
+    graph: Graph, quadratic: Quadratic, system: System, random: bool
+) -> tuple[list[Step], Assign, list[Piece]]:
     """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
     builder = Builder(graph.memory, steps=list(quadratic.steps))
     values, logdets = system.solved(builder, random)
-    return builder.steps, Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)), logdets
+    return (
+        builder.steps,
+        Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)),
+        logdets,
+    )
 
 
 def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
@@ -37,7 +45,9 @@ def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
     return (*steps, *restricted(graph.steps, ~graph.mask(*(step.cells for step in steps))))
 
 
-def gaussian_integrated(graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System) -> Graph:
+def gaussian_integrated(
+    graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System
+) -> Graph:
     """The integral is the density at the mean, times sqrt(det(2 pi / H)).
 
     So the unknowns become deterministic and keep their terms, and no large squares cancel.

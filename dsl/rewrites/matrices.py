@@ -34,7 +34,10 @@ class MatrixIdentities:
         self.inverted: dict[Expr, Expr] = {}
 
     def __call__(self, call: Call) -> list[Step]:
-        if call.routine not in (INVERSE, LOGDET) or (matrix := argument_of(call, self.inliner)) is None:
+        if (
+            call.routine not in (INVERSE, LOGDET)
+            or (matrix := argument_of(call, self.inliner)) is None
+        ):
             return [call]
         steps: list[Step] = []
         result = self.result(call, matrix, steps)
@@ -43,13 +46,23 @@ class MatrixIdentities:
     def result(self, call: Call, matrix: Expr, steps: list[Step]) -> Expr | None:
         """What the call gives on this matrix, or None if it is best left as it is."""
         is_inverse = call.routine is INVERSE
-        scales = [f for f in factors(matrix) if f.uniform and not f.known and self.inliner.ranges.of(f).positive]
+        scales = [
+            f
+            for f in factors(matrix)
+            if f.uniform and not f.known and self.inliner.ranges.of(f).positive
+        ]
         if scales and not matrix.uniform:
-            plain = self.computed(call, product(f for f in factors(matrix) if f not in scales), steps)
+            plain = self.computed(
+                call, product(f for f in factors(matrix) if f not in scales), steps
+            )
             scale = product(scales)
             return plain / scale if is_inverse else plain + data(call.sizes) * apply("log", scale)
         if matrix in self.inverted:
-            return self.inverted[matrix] if is_inverse else -self.computed(call, self.inverted[matrix], steps)
+            return (
+                self.inverted[matrix]
+                if is_inverse
+                else -self.computed(call, self.inverted[matrix], steps)
+            )
         earlier = self.seen.setdefault((call.routine, matrix, call.sizes.tobytes()), call)
         if earlier is not call:
             return load(results_of(earlier))

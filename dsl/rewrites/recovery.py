@@ -8,7 +8,9 @@ from bmodel.dsl.ir.rows import Ints, Mask
 from bmodel.dsl.ir.steps import Step
 
 
-def recovery_phases(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[tuple[list[Step], Mask]]:
+def recovery_phases(
+    graph: Graph, cells: Ints, last: Sequence[Step] = ()
+) -> list[tuple[list[Step], Mask]]:
     """Sets of steps to run in turn, each with the cells that must be up to date after it.
 
     The `last` steps come after the model's own, and may read any of its cells.
@@ -17,5 +19,7 @@ def recovery_phases(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> lis
     for recovery in (last, *(each.steps for each in graph.recoveries)):
         if steps := needed(recovery, wanted):
             phases.append((steps, wanted))
-            wanted = (wanted | read_by(len(wanted), steps)) & ~graph.mask(*(step.cells for step in steps))
+            wanted = (wanted | read_by(len(wanted), steps)) & ~graph.mask(
+                *(step.cells for step in steps)
+            )
     return phases[::-1]

@@ -9,7 +9,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, apply, candidates, columns, data, hole, load, loads, pick, postorder, substitute, take
+from bmodel.dsl.ir.expr import (
+    Expr,
+    apply,
+    candidates,
+    columns,
+    data,
+    hole,
+    load,
+    loads,
+    pick,
+    postorder,
+    substitute,
+    take,
+)
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.memory import NOUGHT
@@ -51,7 +64,10 @@ def stacked(parts: Sequence[Tables]) -> Tables:
     def padded(matrix: Ints, filler: int) -> Ints:
         return np.hstack([matrix, np.full((len(matrix), width - matrix.shape[1]), filler)])
 
-    scopes, strides = np.vstack([padded(p.scopes, -1) for p in parts]), np.vstack([padded(p.strides, 0) for p in parts])
+    scopes, strides = (
+        np.vstack([padded(p.scopes, -1) for p in parts]),
+        np.vstack([padded(p.strides, 0) for p in parts]),
+    )
     return Tables(scopes, strides, joined(part.starts for part in parts))
 
 
@@ -69,7 +85,9 @@ def summable(graph: Graph) -> list[Unknown]:
         part
         for unknown in graph.unknowns
         if unknown.discrete and unknown.scalar
-        for part in unknown.where((unknown.upper - unknown.lower < MOST_VALUES) & ~hidden[unknown.first])
+        for part in unknown.where(
+            (unknown.upper - unknown.lower < MOST_VALUES) & ~hidden[unknown.first]
+        )
     ]
 
 
@@ -96,15 +114,29 @@ class Elimination:
         leaves = [leaf for leaf in loads(term.value) if self.variable[leaf.array[0]] >= 0]
         scopes = np.column_stack([wide(self.variable[leaf.array], len(term)) for leaf in leaves])
         holes = {leaf: hole(f"v{place}") for place, leaf in enumerate(leaves)}
-        value = substitute(apply("ifelse", term.value, 0, -np.inf) if term.hard else term.value, holes)
-        labels = label_rows([*self.sizes[scopes].T, *self.lows[scopes].T, *columns(value)], len(term))
+        value = substitute(
+            apply("ifelse", term.value, 0, -np.inf) if term.hard else term.value, holes
+        )
+        labels = label_rows(
+            [*self.sizes[scopes].T, *self.lows[scopes].T, *columns(value)], len(term)
+        )
         first = firsts(labels)
         sizes = self.sizes[scopes[first]]
-        if (counts := sizes.prod(axis=1, dtype=float)).sum() > MOST_ENTRIES or counts.max() > LARGEST_BUCKET:
+        if (
+            counts := sizes.prod(axis=1, dtype=float)
+        ).sum() > MOST_ENTRIES or counts.max() > LARGEST_BUCKET:
             raise TooLarge
         rows, case = spread(ints(counts))
-        values = self.lows[scopes[first]][rows] + case[:, None] // strides_of(sizes)[rows] % sizes[rows]
-        table = Piece(np.arange(len(rows)), substitute(take(value, first[rows]), {h: data(v) for h, v in zip(holes.values(), values.T, strict=True)}))
+        values = (
+            self.lows[scopes[first]][rows] + case[:, None] // strides_of(sizes)[rows] % sizes[rows]
+        )
+        table = Piece(
+            np.arange(len(rows)),
+            substitute(
+                take(value, first[rows]),
+                {h: data(v) for h, v in zip(holes.values(), values.T, strict=True)},
+            ),
+        )
         cases = label_rows(values.T, len(rows))
         cells = np.zeros(len(rows), dtype=np.int64)
         for piece in inliner.all(table.split(cases) if cases.max() < FEW_CASES else [table]):
@@ -119,7 +151,13 @@ class Elimination:
         first = firsts(labels)
         cells = self.memory.allocate(len(first))
         Builder(self.memory, steps=self.steps).write(cells, piece.take(first).value)
-        constant = value if value.known else value.args[0] if value.op == "add" and value.args[0].known else data(1)
+        constant = (
+            value
+            if value.known
+            else value.args[0]
+            if value.op == "add" and value.args[0].known
+            else data(1)
+        )
         result = np.where(constant.array > -np.inf, cells[labels], self.circuit.impossible)
         return np.where(value.array == 0, NOUGHT, result) if value.known else result
 
@@ -127,7 +165,10 @@ class Elimination:
         """Each pair of variables that share a table, both ways round and sorted."""
         count, scopes = len(self.cells), tables.scopes
         first, second = np.repeat(scopes, scopes.shape[1], axis=1), np.tile(scopes, scopes.shape[1])
-        return np.divmod(np.unique((first * count + second)[(first >= 0) & (second >= 0) & (first != second)]), count)
+        return np.divmod(
+            np.unique((first * count + second)[(first >= 0) & (second >= 0) & (first != second)]),
+            count,
+        )
 
     def choose(self, left: Mask, v: Ints, u: Ints) -> Mask:
         """Variables to eliminate together.
@@ -136,7 +177,7 @@ class Elimination:
         take many rounds, cheap variables go from everywhere at once.
         """
         degree = np.bincount(v, minlength=len(left))
-        chosen = left & (degree == 0)
+        chosen: Mask = left & (degree == 0)
         ends = v[(degree[v] == 1) & ((degree[u] > 2) | (self.cells[v] > self.cells[u]))]
         if 32 * len(ends) >= (degree > 0).sum():
             chosen[ends] = True
@@ -145,7 +186,8 @@ class Elimination:
         cheap = (degree > 0) & (cost <= np.median(cost[degree > 0]) + 1e-9)
         rank = np.argsort(np.lexsort((scrambled(self.cells, len(self.entries)), cost.round(6))))
         cheap[v[rank[u] < rank[v]]] = False
-        return chosen | cheap
+        chosen[cheap] = True
+        return chosen
 
     def eliminate(self, tables: Tables, chosen: Mask, v: Ints, u: Ints) -> Tables:
         variables = np.flatnonzero(chosen)
@@ -159,7 +201,11 @@ class Elimination:
             raise TooLarge
         counts, strides = sizes.prod(axis=1), strides_of(sizes)
         buckets = bucket_of[tables.scopes].max(axis=1)
-        used, buckets, untouched = tables.where(buckets >= 0), buckets[buckets >= 0], tables.where(buckets < 0)
+        used, buckets, untouched = (
+            tables.where(buckets >= 0),
+            buckets[buckets >= 0],
+            tables.where(buckets < 0),
+        )
         self.allowance -= counts[buckets].sum()
         if self.allowance < 0:
             raise TooLarge
@@ -168,7 +214,9 @@ class Elimination:
         for column, stride in zip(used.scopes.T, used.strides.T, strict=True):
             at = buckets, np.argmax(scopes[buckets] == column[:, None], axis=1)
             entry += case // strides[at][which] % sizes[at][which] * stride[which]
-        joint = self.circuit.add(starts_of(counts)[buckets][which] + case, self.entries[entry], counts.sum())
+        joint = self.circuit.add(
+            starts_of(counts)[buckets][which] + case, self.entries[entry], counts.sum()
+        )
         rows, case = spread(counts)
         contexts = counts // sizes[:, 0]
         context = starts_of(contexts)[rows] + case // sizes[rows, 0]
@@ -183,19 +231,40 @@ class Elimination:
         if scopes.shape[1] > 1:
             counts, (rows, places) = sizes.prod(axis=1), spread(sizes[:, 0])
             triples = []
-            for column, stride in zip(scopes[rows, 1:].T, strides_of(sizes)[rows, 1:].T, strict=True):
-                triples += [load(self.cells[column]) + data(1 - self.lows[column]), data(stride), data(self.sizes[column])]
-            probabilities = pick(builder.store(probabilities, counts.sum()) + starts_of(counts)[rows] + places, triples)
-        drawn = operate(builder, "random_category", Array(probabilities, sizes[:, :1], np.arange(len(scopes))))
-        builder.write(self.cells[scopes[:, 0]], builder.reduce("add", drawn) + data(self.lows[scopes[:, 0]] - 1))
+            for column, stride in zip(
+                scopes[rows, 1:].T, strides_of(sizes)[rows, 1:].T, strict=True
+            ):
+                triples += [
+                    load(self.cells[column]) + data(1 - self.lows[column]),
+                    data(stride),
+                    data(self.sizes[column]),
+                ]
+            probabilities = pick(
+                builder.store(probabilities, counts.sum()) + starts_of(counts)[rows] + places,
+                triples,
+            )
+        drawn = operate(
+            builder, "random_category", Array(probabilities, sizes[:, :1], np.arange(len(scopes)))
+        )
+        builder.write(
+            self.cells[scopes[:, 0]],
+            builder.reduce("add", drawn) + data(self.lows[scopes[:, 0]] - 1),
+        )
 
     def run(self) -> list[Term]:
         """The terms that are left."""
         self.steps, inliner = tidy_steps(self.memory, self.graph.steps, self.graph.unknowns)
-        terms, parts = [], [Tables(np.zeros((0, 1), np.int64), np.zeros((0, 1), np.int64), np.zeros(0, np.int64))]
+        terms, parts = (
+            [],
+            [Tables(np.zeros((0, 1), np.int64), np.zeros((0, 1), np.int64), np.zeros(0, np.int64))],
+        )
         for term in self.graph.terms:
             pattern = [self.variable[leaf.array] >= 0 for leaf in loads(term.value)]
-            for part in term.split(label_rows(pattern, len(term))) if any(p.any() for p in pattern) else [term]:
+            for part in (
+                term.split(label_rows(pattern, len(term)))
+                if any(p.any() for p in pattern)
+                else [term]
+            ):
                 if any(self.variable[leaf.array[0]] >= 0 for leaf in loads(part.value)):
                     parts.append(self.tabulate(part, inliner))
                 else:
@@ -225,7 +294,11 @@ def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | None:
         return None
     if any(term.reads(graph.mask(ints([elimination.circuit.impossible]))).any() for term in terms):
         return None
-    recovery = Recovery((*elimination.steps, *elimination.draws.steps), tuple(chosen), "summed out, and drawn afterwards")
+    recovery = Recovery(
+        (*elimination.steps, *elimination.draws.steps),
+        tuple(chosen),
+        "summed out, and drawn afterwards",
+    )
     return replace(
         graph,
         steps=tuple(elimination.steps),
@@ -248,10 +321,20 @@ def windowed(graph: Graph, unknown: Unknown, widths: Ints) -> Graph:
     step = assign(unknown.first, data(unknown.lower) + data(widths) * load(block) + load(remainder))
     zeros = np.zeros(count)
     parts = (
-        replace(unknown, table=block[:, None], lower=zeros, upper=np.floor((unknown.upper - unknown.lower) / widths)),
-        replace(unknown, table=remainder[:, None], lower=zeros, upper=widths - 1.0),
+        replace(
+            unknown,
+            table=block[:, None],
+            lower=zeros,
+            upper=np.floor((unknown.upper - unknown.lower) / widths),
+        ),
+        replace(unknown, table=remainder[:, None], lower=zeros, upper=zeros + widths - 1),
     )
-    inside = Term(unknown.first, apply("le", load(unknown.first), data(unknown.upper)), unknown.node, "support")
+    inside = Term(
+        unknown.first,
+        apply("le", load(unknown.first), data(unknown.upper)),
+        unknown.node,
+        "support",
+    )
     return replace(
         graph,
         steps=(*graph.steps, step),

@@ -29,12 +29,23 @@ def tidy_steps(
     for group in Flow(steps, memory.size).groups:
         for original in group.units:
             recursive = group.links is not None
-            for step in identities(original) if isinstance(original, Call) and not recursive else [original]:
+            for step in (
+                identities(original) if isinstance(original, Call) and not recursive else [original]
+            ):
                 parts = step.mapped(lambda piece: without_zeros(inliner(piece), step))  # noqa: B023
-                parts = [rest for part in parts for rest in fix_simplex_sums(part, unknowns, memory)]
+                parts = [
+                    rest for part in parts for rest in fix_simplex_sums(part, unknowns, memory)
+                ]
                 if unroll and not recursive:
-                    parts = [p for part in parts for each in unrolled(part, unroll) for p in each.mapped(inliner)]
-                for part in parts if recursive else [p for part in parts for p in settled(memory, part)]:
+                    parts = [
+                        p
+                        for part in parts
+                        for each in unrolled(part, unroll)
+                        for p in each.mapped(inliner)
+                    ]
+                for part in (
+                    parts if recursive else [p for each in parts for p in settled(memory, each)]
+                ):
                     inliner.ranges.learn(part)
                     if not recursive:
                         inliner.define(part)
@@ -66,7 +77,11 @@ def without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
 def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
     """Give each condition a hard term of its own, also one that is written as the log of 0 or 1."""
     value = term.value
-    if term.hard and value.op in ("and", "mul") and all(ranges.of(arg).binary for arg in value.args):
+    if (
+        term.hard
+        and value.op in ("and", "mul")
+        and all(ranges.of(arg).binary for arg in value.args)
+    ):
         yield from (each for arg in value.args for each in separated(term.to(arg), ranges))
     elif term.hard:
         yield from term.where(~(value.array > 0)) if value.known else [term]
@@ -75,7 +90,9 @@ def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
         for part in (parts := summands(value)):
             weight, rest = coefficient(part)
             if rest.op == "log" and ranges.of(rest.args[0]).binary and (weight.array >= 0).all():
-                for hard in replace(term, value=rest.args[0], kind="support").where(weight.array > 0):
+                for hard in replace(term, value=rest.args[0], kind="support").where(
+                    weight.array > 0
+                ):
                     yield from separated(hard, ranges)
             else:
                 smooth.append(part)
@@ -86,7 +103,9 @@ def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
 def simplified(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
     memory = graph.memory
     wanted = [term for term in graph.terms if term.kind != "geometry"]
-    steps, inliner = tidy_steps(memory, needed(graph.steps, read_by(memory.size, wanted)), graph.unknowns, unroll)
+    steps, inliner = tidy_steps(
+        memory, needed(graph.steps, read_by(memory.size, wanted)), graph.unknowns, unroll
+    )
     terms = [each for term in inliner.all(wanted) for each in separated(term, inliner.ranges)]
     return with_terms(graph, terms, steps), inliner.ranges
 
@@ -115,15 +134,22 @@ def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
             reach = ranges.of(limit.bound, by_row=True)
             bound = sign * wide(reach.low if limit.is_lower else reach.high, len(term))
             rounded = np.floor(bound + 1e-9) + 1 if limit.strict else np.ceil(bound - 1e-9)
-            bound = sign * np.where(whole[cells], rounded, np.where(np.abs(bound) < 1e-300, 0, bound))
+            bound = sign * np.where(
+                whole[cells], rounded, np.where(np.abs(bound) < 1e-300, 0, bound)
+            )
             keep = free[cells]
-            (np.maximum if limit.is_lower else np.minimum).at(low if limit.is_lower else high, cells[keep], bound[keep])
+            (np.maximum if limit.is_lower else np.minimum).at(
+                low if limit.is_lower else high, cells[keep], bound[keep]
+            )
             if limit.bound.known:
                 absorbed[term] = cells
     # A contradiction stays in its terms, where the search for a start can name it.
     conflict = free & np.where(whole, low > high, low >= high)
     low[conflict], high[conflict] = before[0][conflict], before[1][conflict]
-    moved = ~(np.isclose(low, before[0], rtol=1e-9, atol=0) & np.isclose(high, before[1], rtol=1e-9, atol=0))
+    moved = ~(
+        np.isclose(low, before[0], rtol=1e-9, atol=0)
+        & np.isclose(high, before[1], rtol=1e-9, atol=0)
+    )
     if not moved.any() and all((conflict | ~free)[cells].all() for cells in absorbed.values()):
         return None
     memory.fix(np.flatnonzero(free & (low == high)), low[free & (low == high)])

@@ -42,7 +42,7 @@ class Centring:
 
 @dataclass
 class Transformed:
-    """`graph` has the new unknowns, side by side at `position`, and padded with zeros. `entry` computes them."""
+    """`graph` has new unknowns at `position`, followed by zeros. `entry` computes them."""
 
     graph: Graph
     position: Ints
@@ -56,7 +56,7 @@ def free_size(unknown: Unknown) -> int:
     order = int(sqrt(width))
     triangle = order * (order + 1) // 2
     sizes = {"free": width, "definite": triangle, "correlation": triangle - order}
-    return sizes.get(unknown.geometry, width - 1)
+    return int(sizes.get(unknown.geometry, width - 1))
 
 
 class Transformer:
@@ -73,9 +73,17 @@ class Transformer:
         place = np.full(self.graph.memory.size, -1)
         place[unknown.first] = np.arange(len(unknown))
         pieces: dict[bool, list[Piece]] = {True: [], False: []}
-        for term in [t for t in self.terms if t.kind == "support" and t.node is unknown.node and not t.node.ring]:
+        for term in [
+            t
+            for t in self.terms
+            if t.kind == "support" and t.node is unknown.node and not t.node.ring
+        ]:
             for limit in limits_in(term.value):
-                if limit.leaf == load(term.cells) and (place[term.cells] >= 0).all() and term in self.terms:
+                if (
+                    limit.leaf == load(term.cells)
+                    and (place[term.cells] >= 0).all()
+                    and term in self.terms
+                ):
                     pieces[limit.is_lower].append(Piece(place[term.cells], limit.bound))
                     self.terms.remove(term)
         found = []
@@ -84,7 +92,9 @@ class Transformer:
             if random := pieces[is_lower]:
                 finite[joined(piece.cells for piece in random)] = True
                 everyone = Piece(np.arange(len(unknown)), bound)
-                bound = self.forward.gather_all([everyone, *random], len(unknown), "max" if is_lower else "min")
+                bound = self.forward.gather_all(
+                    [everyone, *random], len(unknown), "max" if is_lower else "min"
+                )
             found.append((bound, finite))
         return found
 
@@ -94,7 +104,10 @@ class Transformer:
             cells, low, high = unknown.first[rows], take(lows, rows), take(highs, rows)
             x, u = load(cells), load(at[rows])
             if has_low[rows[0]] and has_high[rows[0]]:
-                value, back = low + (high - low) * apply("ilogit", u), apply("log", x - low) - apply("log", high - x)
+                value, back = (
+                    low + (high - low) * apply("ilogit", u),
+                    apply("log", x - low) - apply("log", high - x),
+                )
                 slope = apply("log", high - low) + apply("log_ilogit", u) + apply("log_ilogit", -u)
             elif has_low[rows[0]] or has_high[rows[0]]:
                 end, sign = (low, 1) if has_low[rows[0]] else (high, -1)
@@ -113,17 +126,26 @@ class Transformer:
             return None
         builder, arguments = self.forward.over(len(rows)), node.take(rows).arguments
         formulas = written_out(node.distribution.centring)
-        mean, precision = (builder.reduce("add", lower(builder, each, arguments)) for each in formulas)
+        mean, precision = (
+            builder.reduce("add", lower(builder, each, arguments)) for each in formulas
+        )
         # The node's arguments are as first bound, so they need the model's own steps.
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
         steps = needed(graph.recoveries[0].steps, read_by(memory.size, parents))
         computed = graph.mask(*(step.cells for step in steps))
-        if (read_by(memory.size, [*parents, *steps]) & ~computed & ~memory.known & ~graph.mask(graph.state)).any():
+        if (
+            read_by(memory.size, [*parents, *steps])
+            & ~computed
+            & ~memory.known
+            & ~graph.mask(graph.state)
+        ).any():
             return None
         if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
             return None
         self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
-        curvature, pull, scale = (memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3))
+        curvature, pull, scale = (
+            memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3)
+        )
         centring = Centring(unknown, at, curvature, pull, scale, memory.preset(np.ones(1)))
         self.centrings.append(centring)
         mine = graph.mask(unknown.first)
@@ -174,7 +196,9 @@ class Transformer:
         factor = shaped(count, (order, order), load(unknown.cells))
         if definite:
             log_length = load(source[:, i == j].ravel())
-            upper = shaped(count, (order, order), direction * take(apply("exp", log_length), column))
+            upper = shaped(
+                count, (order, order), direction * take(apply("exp", log_length), column)
+            )
             product = shapes.matmul(builder, shapes.transpose(builder, upper), upper)
             builder.write(unknown.cells, builder.expand(product)[1])
             slope, factor = (order + 1) * log_length + log(2), operate(back, "chol", factor)
@@ -191,7 +215,9 @@ class Transformer:
             back.write(source[:, i == j].ravel(), apply("log", diagonal))
 
 
-def unconstrained(graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False) -> Transformed:
+def unconstrained(
+    graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False
+) -> Transformed:
     cells = joined(unknown.cells for unknown in unknowns)
     transformer, plates = Transformer(graph, cells, non_centred), []
     size = sum(len(each) * free_size(each) for each in unknowns)
@@ -199,11 +225,15 @@ def unconstrained(graph: Graph, unknowns: Sequence[Unknown], non_centred: bool =
     start = 0
     for unknown in unknowns:
         width = free_size(unknown)
-        at = position[start : (start := start + len(unknown) * width)].reshape(len(unknown), width, order="F")
+        at = position[start : (start := start + len(unknown) * width)].reshape(
+            len(unknown), width, order="F"
+        )
         if unknown.geometry == "free":
             low, high = (np.tile(end, width) for end in (unknown.lower, unknown.upper))
             table = unknown.table.reshape(-1, 1, order="F")
-            transformer.numbers(replace(unknown, table=table, lower=low, upper=high), at.ravel(order="F"))
+            transformer.numbers(
+                replace(unknown, table=table, lower=low, upper=high), at.ravel(order="F")
+            )
         else:
             way = {"simplex": transformer.simplex, "sum_zero": transformer.sum_zero}
             way.get(unknown.geometry, transformer.triangle)(unknown, at)
@@ -211,7 +241,12 @@ def unconstrained(graph: Graph, unknowns: Sequence[Unknown], non_centred: bool =
             everywhere = np.full(len(unknown), np.inf)
             plates.append(Unknown(unknown.node, at, -everywhere, everywhere))
     steps = with_steps(graph, transformer.forward.steps)
-    moved = replace(graph, steps=steps, terms=tuple(transformer.terms), unknowns=(*graph.unknowns_but(cells), *plates))
+    moved = replace(
+        graph,
+        steps=steps,
+        terms=tuple(transformer.terms),
+        unknowns=(*graph.unknowns_but(cells), *plates),
+    )
     helpers = [part for step in steps for part in step.only(~graph.mask(cells))]
     entry = needed([*helpers, *transformer.inverse.steps], graph.mask(position))
     return Transformed(moved, position, plates, entry, transformer.centrings)
@@ -222,7 +257,9 @@ def as_differences(graph: Graph, unknown: Unknown) -> Graph:
     count, width = unknown.table.shape
     sums = graph.memory.allocate(count * (width - 1)).reshape(count, -1)
     edge = np.full((count, 1), NOUGHT)
-    step = assign(unknown.cells, load(np.hstack([sums, edge]).ravel()) - load(np.hstack([edge, sums]).ravel()))
+    step = assign(
+        unknown.cells, load(np.hstack([sums, edge]).ravel()) - load(np.hstack([edge, sums]).ravel())
+    )
     before = np.hstack([edge, sums[:, :-1]]).ravel()
     entry = Assign((Piece(sums.ravel(), load(before) + load(unknown.table[:, :-1].ravel())),))
     everywhere = np.full(sums.size, np.inf)

@@ -89,7 +89,11 @@ class Register:
         return self.code.emit(f"{how} {self} to {type_name(kind, self.lanes)}", kind, self.lanes)
 
     def lane(self, place: int) -> "Register":
-        return self if self.lanes == 1 else self.code.emit(f"extractelement {self}, i32 {place}", self.kind)
+        return (
+            self
+            if self.lanes == 1
+            else self.code.emit(f"extractelement {self}, i32 {place}", self.kind)
+        )
 
     def at(self, offset: "Operand") -> "Register":
         """The pointer, moved on by some 8-byte cells."""
@@ -126,13 +130,19 @@ class Assembly:
         self.lines.append(f"{result.name} = {instruction}")
         return result
 
-    def constant(self, value: float | Sequence[float], kind: Kind = "double", lanes: int = 1) -> Register:
+    def constant(
+        self, value: float | Sequence[float], kind: Kind = "double", lanes: int = 1
+    ) -> Register:
         def written(number: float) -> str:
             return f"0x{struct.pack('>d', number).hex()}" if kind == "double" else str(int(number))
 
         if isinstance(value, Sequence):
-            return Register(self, f"<{', '.join(f'{kind} {written(x)}' for x in value)}>", kind, len(value))
-        return Register(self, written(value) if lanes == 1 else f"splat ({kind} {written(value)})", kind, lanes)
+            return Register(
+                self, f"<{', '.join(f'{kind} {written(x)}' for x in value)}>", kind, len(value)
+            )
+        return Register(
+            self, written(value) if lanes == 1 else f"splat ({kind} {written(value)})", kind, lanes
+        )
 
     def widened(self, value: Register, lanes: int) -> Register:
         if value.lanes == lanes:
@@ -141,32 +151,50 @@ class Assembly:
             return Register(self, f"splat ({value})", value.kind, lanes)
         wide = type_name(value.kind, lanes)
         first = self.emit(f"insertelement {wide} poison, {value}, i32 0", value.kind, lanes)
-        return self.emit(f"shufflevector {first}, {wide} poison, <{lanes} x i32> zeroinitializer", value.kind, lanes)
+        return self.emit(
+            f"shufflevector {first}, {wide} poison, <{lanes} x i32> zeroinitializer",
+            value.kind,
+            lanes,
+        )
 
     def vector(self, parts: Sequence[Register]) -> Register:
         if len(parts) == 1:
             return parts[0]
         result = Register(self, "poison", parts[0].kind, len(parts))
         for place, part in enumerate(parts):
-            result = self.emit(f"insertelement {result}, {part}, i32 {place}", part.kind, len(parts))
+            result = self.emit(
+                f"insertelement {result}, {part}, i32 {place}", part.kind, len(parts)
+            )
         return result
 
     def alike(self, *operands: Operand, lanes: int = 1) -> list[Register]:
         registers = [each for each in operands if isinstance(each, Register)]
         kind: Kind = registers[0].kind if registers else "double"
         lanes = max([lanes, *(each.lanes for each in registers)])
-        return [self.widened(x, lanes) if isinstance(x, Register) else self.constant(x, kind, lanes) for x in operands]
+        return [
+            self.widened(x, lanes) if isinstance(x, Register) else self.constant(x, kind, lanes)
+            for x in operands
+        ]
 
     def binary(self, op: str, first: Operand, second: Operand) -> Register:
         a, b = self.alike(first, second)
-        return self.emit(f"{FLOAT_OPS[op] if a.kind == 'double' else op} {a}, {b.name}", a.kind, a.lanes)
+        return self.emit(
+            f"{FLOAT_OPS[op] if a.kind == 'double' else op} {a}, {b.name}", a.kind, a.lanes
+        )
 
     def compare(self, op: str, first: Operand, second: Operand) -> Register:
         a, b = self.alike(first, second)
         test = f"fcmp {COMPARISONS[op][0]}" if a.kind == "double" else f"icmp {COMPARISONS[op][1]}"
         return self.emit(f"{test} {a}, {b.name}", "i1", a.lanes)
 
-    def call(self, name: str, args: Sequence[Register | str], kind: Kind = "double", lanes: int = 1, flags: str = "") -> Register:
+    def call(
+        self,
+        name: str,
+        args: Sequence[Register | str],
+        kind: Kind = "double",
+        lanes: int = 1,
+        flags: str = "",
+    ) -> Register:
         result = type_name(kind, lanes)
         types = ", ".join(arg.type if isinstance(arg, Register) else arg.split()[0] for arg in args)
         self.declarations[f"declare {result} @{name}({types})"] = None
@@ -177,12 +205,23 @@ class Assembly:
         lanes = args[0].lanes
         return self.call(f"llvm.{name}.{f'v{lanes}' * (lanes > 1)}f64", args, "double", lanes)
 
-    def across(self, value: Register, combine: Callable[[Register, Register], Register]) -> Register:
+    def across(
+        self, value: Register, combine: Callable[[Register, Register], Register]
+    ) -> Register:
         """Reduce a vector's lanes, by halves."""
         while value.lanes > 2:
             half = value.lanes // 2
             masks = (", ".join(f"i32 {start + k}" for k in range(half)) for start in (0, half))
-            value = combine(*(self.emit(f"shufflevector {value}, {value.type} poison, <{half} x i32> <{m}>", value.kind, half) for m in masks))
+            value = combine(
+                *(
+                    self.emit(
+                        f"shufflevector {value}, {value.type} poison, <{half} x i32> <{m}>",
+                        value.kind,
+                        half,
+                    )
+                    for m in masks
+                )
+            )
         return combine(value.lane(0), value.lane(1)) if value.lanes == 2 else value
 
     def label(self, name: str) -> None:
@@ -199,27 +238,52 @@ class Assembly:
         may_be_empty: bool = True,
     ) -> Carried:
         """Run the body for start, start + step, ... below stop. It maps the carried values."""
-        first, last = (x if isinstance(x, Register) else self.constant(x, "i64") for x in (start, stop))
+        first, last = (
+            x if isinstance(x, Register) else self.constant(x, "i64") for x in (start, stop)
+        )
         name, entry = self.fresh(), self.block
-        self.lines.append(f"br {first < last if may_be_empty else 'i1 true'}, label %{name}.body, label %{name}.done")
+        self.lines.append(
+            f"br {first < last if may_be_empty else 'i1 true'}, label %{name}.body, "
+            f"label %{name}.done"
+        )
         self.label(f"{name}.body")
         slot = len(self.lines)
-        counter, *inside = phis = [Register(self, f"%{self.fresh()}", x.kind, x.lanes) for x in (first, *carried)]
+        counter, *inside = phis = [
+            Register(self, f"%{self.fresh()}", x.kind, x.lanes) for x in (first, *carried)
+        ]
         results = body(counter, inside)
         following = counter + step
         self.lines.append(f"br {following < last}, label %{name}.body, label %{name}.done")
         latch = self.block
         self.lines[slot:slot] = [
             f"{phi.name} = phi {phi.type} [{before.name}, %{entry}], [{after.name}, %{latch}]"
-            for phi, before, after in zip(phis, (first, *carried), (following, *results), strict=True)
+            for phi, before, after in zip(
+                phis, (first, *carried), (following, *results), strict=True
+            )
         ]
         self.label(f"{name}.done")
         return [
-            self.emit(f"phi {after.type} [{before.name}, %{entry}], [{after.name}, %{latch}]", after.kind, after.lanes)
+            self.emit(
+                f"phi {after.type} [{before.name}, %{entry}], [{after.name}, %{latch}]",
+                after.kind,
+                after.lanes,
+            )
             for before, after in zip(carried, results, strict=True)
         ]
 
     def module(self, name: str, result: Register, lanes: int) -> str:
-        header = f"define double @{name}(ptr noalias %memory, ptr noalias readonly %job, i64 %k) nounwind #0 {{"
+        header = (
+            f"define double @{name}(ptr noalias %memory, ptr noalias readonly %job, "
+            f"i64 %k) nounwind #0 {{"
+        )
         widths = f'"prefer-vector-width"="{64 * lanes}" "min-legal-vector-width"="{64 * lanes}"'
-        return "\n".join([*self.declarations, header, *self.lines, f"ret {result}", "}", f"attributes #0 = {{ {widths} }}"])
+        return "\n".join(
+            [
+                *self.declarations,
+                header,
+                *self.lines,
+                f"ret {result}",
+                "}",
+                f"attributes #0 = {{ {widths} }}",
+            ]
+        )

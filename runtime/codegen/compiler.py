@@ -20,21 +20,29 @@ from bmodel.runtime.codegen.program import Block, addend, cells_read, forward, l
 
 def computed_cells(memory: Memory, unknowns: Iterable[Unknown]) -> Mask:
     """The cells that may hold an infinity or NaN."""
-    safe = (memory.known & np.isfinite(memory.values)) | mask_of(memory.size, *(each.cells for each in unknowns))
+    safe = (memory.known & np.isfinite(memory.values)) | mask_of(
+        memory.size, *(each.cells for each in unknowns)
+    )
     return ~safe
 
 
-def storing(memory: Memory, steps: Iterable[Step], outputs: Sequence[Piece], unknowns: Sequence[Unknown]) -> list[Block]:
+def storing(
+    memory: Memory, steps: Iterable[Step], outputs: Sequence[Piece], unknowns: Sequence[Unknown]
+) -> list[Block]:
     """A program that stores the outputs, after the steps that they need."""
     steps, outputs = prepared(memory, steps, outputs, unknowns)
     stores = (loop_of(piece) for piece in outputs if piece.value != load(piece.cells))
     return [*forward(Flow(steps, memory.size)), *stores]
 
 
-def computing(memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]) -> list[Block]:
+def computing(
+    memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]
+) -> list[Block]:
     """A program that leaves those wanted cells that the steps write up to date."""
     cells = [step.cells[wanted[step.cells]] for step in steps]
-    return storing(memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns)
+    return storing(
+        memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns
+    )
 
 
 def kernel_of(graph: Graph, program: Sequence[Block], stage_count: int = 1) -> Kernel:
@@ -80,14 +88,19 @@ class Density:
 
     @cached_property
     def differentiator(self) -> Differentiator:
-        return Differentiator(self.graph.memory, Flow(self.steps, self.graph.memory.size), self.position, self.outputs)
+        return Differentiator(
+            self.graph.memory, Flow(self.steps, self.graph.memory.size), self.position, self.outputs
+        )
 
     @property
     def slopes(self) -> Ints:
-        return self.differentiator.slopes[self.position]
+        return np.asarray(self.differentiator.slopes[self.position])
 
     def gradient_kernel(self, with_value: bool) -> Kernel:
-        blocks = [*self.differentiator.of_outputs(self.outputs, with_value), *self.differentiator.backward()]
+        blocks = [
+            *self.differentiator.of_outputs(self.outputs, with_value),
+            *self.differentiator.backward(),
+        ]
         return kernel_of(self.graph, self.forward_for(blocks))
 
     @cached_property
@@ -101,10 +114,16 @@ class Density:
 
 def recovering(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Block]:
     """A program that fills the cells from the graph's unknowns, by undoing its rewrites."""
-    return [block for steps, wanted in recovery_phases(graph, cells, last) for block in computing(graph.memory, steps, wanted, ())]
+    return [
+        block
+        for steps, wanted in recovery_phases(graph, cells, last)
+        for block in computing(graph.memory, steps, wanted, ())
+    ]
 
 
 def joint_density(graph: Graph) -> list[Block]:
     """A program that sums all the terms."""
-    steps, outputs = prepared(graph.memory, graph.steps, [addend(term) for term in graph.terms], graph.unknowns)
+    steps, outputs = prepared(
+        graph.memory, graph.steps, [addend(term) for term in graph.terms], graph.unknowns
+    )
     return [*forward(Flow(steps, graph.memory.size)), *summing(outputs)]

@@ -5,7 +5,19 @@ from functools import reduce
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import BINDERS, ONE, ZERO, Expr, apply, candidates, load, postorder, product, substitute, total
+from bmodel.dsl.ir.expr import (
+    BINDERS,
+    ONE,
+    ZERO,
+    Expr,
+    apply,
+    candidates,
+    load,
+    postorder,
+    product,
+    substitute,
+    total,
+)
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, mask_of, runs
@@ -29,7 +41,9 @@ def softmax(terms: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
         ratio = apply("exp", low - apply("max", -1e300, high))
         shares = [apply("ifelse", swapped, ratio, 1), apply("ifelse", swapped, 1, ratio)]
         return high + apply("log1p", ratio), [share * (1 + ratio) ** -1 for share in shares]
-    peak = apply("max", -1e300, reduce(lambda a, b: apply("ifelse", apply("lt", b, a), a, b), terms))
+    peak = apply(
+        "max", -1e300, reduce(lambda a, b: apply("ifelse", apply("lt", b, a), a, b), terms)
+    )
     shares = [apply("exp", term - peak) for term in terms]
     return peak + apply("log", total(shares)), [share * total(shares) ** -1 for share in shares]
 
@@ -37,7 +51,9 @@ def softmax(terms: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
 def central_difference(node: Expr, place: int) -> Expr:
     x = node.args[place]
     step = 1e-6 * (apply("abs", x) + 1e-6)
-    ahead, behind = (apply(node.op, *node.args[:place], x + h, *node.args[place + 1 :]) for h in (step, -step))
+    ahead, behind = (
+        apply(node.op, *node.args[:place], x + h, *node.args[place + 1 :]) for h in (step, -step)
+    )
     return (ahead - behind) / (2 * step)
 
 
@@ -52,7 +68,9 @@ def passed_back(node: Expr, place: int, slope: Expr) -> Expr:
     if node.op == "logsumexp":
         return slope * softmax(node.args)[1][place]
     formula = PRIMITIVES[node.op].slopes
-    return slope * (scalar_formula(formula, *node.args)[place] if formula else central_difference(node, place))
+    return slope * (
+        scalar_formula(formula, *node.args)[place] if formula else central_difference(node, place)
+    )
 
 
 def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
@@ -62,7 +80,9 @@ def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
         if node.op in ("load", "pick"):
             moves = bool(active[candidates(node)].any())
         else:
-            stepwise = node.op in BINDERS or (node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise)
+            stepwise = node.op in BINDERS or (
+                node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise
+            )
             moves = not stepwise and any(arg in found for arg in node.args[node.op == "ifelse" :])
         if moves:
             found.add(node)
@@ -85,9 +105,11 @@ def slopes_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
 
 
 class Differentiator:
-    """Gives each active cell a cell for its slope, in the same order, so that strides carry over."""
+    """Each active cell gets a cell for its slope, in the same order, so strides carry over."""
 
-    def __init__(self, memory: Memory, flow: Flow[Step], position: Ints, outputs: Sequence[Piece]) -> None:
+    def __init__(
+        self, memory: Memory, flow: Flow[Step], position: Ints, outputs: Sequence[Piece]
+    ) -> None:
         self.flow, self.active = flow, flow.below(mask_of(memory.size, position))
         shadowed = self.active.copy()
         for step in flow.units:
@@ -103,15 +125,27 @@ class Differentiator:
         self.cells = memory.preset(np.zeros(shadowed.sum())) + np.arange(shadowed.sum())
         self.slopes = self.cells[0] - 1 + np.cumsum(shadowed)
 
-    def sinks(self, value: Expr, seed: Expr, own: dict[Expr, Expr] | None = None) -> tuple[Sink, ...]:
+    def sinks(
+        self, value: Expr, seed: Expr, own: dict[Expr, Expr] | None = None
+    ) -> tuple[Sink, ...]:
         return tuple(
-            Sink(Expr(leaf.op, leaf.args, self.slopes[leaf.array]), substitute(slope, own or {}), "add")
+            Sink(
+                Expr(leaf.op, leaf.args, self.slopes[leaf.array]),
+                substitute(slope, own or {}),
+                "add",
+            )
             for leaf, slope in slopes_of(value, seed, self.active).items()
         )
 
     def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Block]:
         loops = [
-            Loop(len(piece), (*[Sink(load(piece.cells), piece.value, "add")] * with_value, *self.sinks(piece.value, ONE)))
+            Loop(
+                len(piece),
+                (
+                    *[Sink(load(piece.cells), piece.value, "add")] * with_value,
+                    *self.sinks(piece.value, ONE),
+                ),
+            )
             for piece in outputs
         ]
         return [*filled(self.cells, 0), *(loop for loop in loops if loop.sinks)]
@@ -127,8 +161,12 @@ class Differentiator:
                 seed *= apply("div", result, value)
             elif step.combine in ("min", "max"):
                 seed *= apply("eq", result, value)
-            if sinks := self.sinks(value, seed, {value: result} if value.args and not step.combine else None):
-                loops.append(Loop(len(piece), sinks, None if stages is None else stages[piece.cells]))
+            if sinks := self.sinks(
+                value, seed, {value: result} if value.args and not step.combine else None
+            ):
+                loops.append(
+                    Loop(len(piece), sinks, None if stages is None else stages[piece.cells])
+                )
         return loops
 
     def backward(self) -> list[Block]:

@@ -12,7 +12,15 @@ from bmodel.dsl.ir.rows import Ints, Mask, starts_of
 from bmodel.dsl.ir.steps import IDENTITY
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Kind, Register
 from bmodel.runtime.codegen.layout import Layout, Stream, best_layout
-from bmodel.runtime.codegen.operations import COMBINERS, LITERALS, Operations, cost_of, expanded, is_call, wild_in
+from bmodel.runtime.codegen.operations import (
+    COMBINERS,
+    LITERALS,
+    Operations,
+    cost_of,
+    expanded,
+    is_call,
+    wild_in,
+)
 from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink
 from bmodel.stdlib.native.abi import Task
 from bmodel.stdlib.native.compiled import address_of
@@ -62,7 +70,9 @@ class Writer:
         self.tables.append(aligned(words))
         return self.word(self.tables[-1].ctypes.data, "ptr")
 
-    def span(self, stages: Ints | None, count: int, stage: Register, stage_count: int) -> tuple[Register | int, Register]:
+    def span(
+        self, stages: Ints | None, count: int, stage: Register, stage_count: int
+    ) -> tuple[Register | int, Register]:
         """The first and the end of the items to run, which are sorted by their stages."""
         if stages is None:
             return 0, self.word(count)
@@ -81,7 +91,11 @@ class Writer:
             self.code.loop(0, self.word(block.count), each_round)
             self.cost += 6 * block.count * len(block.blocks)
         else:
-            cost = self.calls(block, stage, stage_count) if isinstance(block, Calls) else LoopWriter(self, block).write(stage, stage_count)
+            cost = (
+                self.calls(block, stage, stage_count)
+                if isinstance(block, Calls)
+                else LoopWriter(self, block).write(stage, stage_count)
+            )
             self.cost += cost * (1 if block.stages is None else repeats)
 
     def calls(self, block: Calls, stage: Register, stage_count: int) -> float:
@@ -96,22 +110,37 @@ class Writer:
         self.tables.append(call.structure)
 
         def one(row: Register, _: Carried) -> Carried:
-            self.code.emit(f"call double {function.name}({self.code.memory}, {table.at(row * jobs.shape[1])}, i64 0)", "double")
+            self.code.emit(
+                f"call double {function.name}({self.code.memory}, "
+                f"{table.at(row * jobs.shape[1])}, i64 0)",
+                "double",
+            )
             return []
 
-        self.code.loop(*self.span(None if stages is None else stages[first], len(jobs), stage, stage_count), one)
+        self.code.loop(
+            *self.span(None if stages is None else stages[first], len(jobs), stage, stage_count),
+            one,
+        )
         return OVERHEAD * len(jobs) + call.work
 
 
 class LoopWriter:
     def __init__(self, writer: Writer, loop: Loop) -> None:
         self.writer, self.code, self.loop = writer, writer.code, loop
-        self.sinks = [Sink(expanded(sink.target), expanded(sink.value), sink.combine) for sink in loop.sinks]
+        self.sinks = [
+            Sink(expanded(sink.target), expanded(sink.value), sink.combine) for sink in loop.sinks
+        ]
         roots = [root for sink in self.sinks for root in (sink.value, *sink.target.args)]
         self.nodes, self.wild = postorder(*roots), wild_in(roots, writer.computed)
-        picks = [node for node in (*self.nodes, *(sink.target for sink in self.sinks)) if node.op == "pick"]
+        picks = [
+            node
+            for node in (*self.nodes, *(sink.target for sink in self.sinks))
+            if node.op == "pick"
+        ]
         bases = [Expr("base", array=node.array) for node in picks]
-        self.columns = list(dict.fromkeys(node for node in (*self.nodes, *bases) if node.op in ("data", "base")))
+        self.columns = list(
+            dict.fromkeys(node for node in (*self.nodes, *bases) if node.op in ("data", "base"))
+        )
         self.loads = [node for node in self.nodes if node.op == "load"]
         targets = [sink.target for sink in self.sinks if sink.target.op == "load"]
         self.stream_of: dict[Expr, int] = {}
@@ -121,16 +150,29 @@ class LoopWriter:
             members.append(leaf)
             self.stream_of[leaf] = list(distinct).index(key)
         self.streams = [
-            Stream(key.array, sum(m in self.loads for m in members), sum(m in targets for m in members))
+            Stream(
+                key.array, sum(m in self.loads for m in members), sum(m in targets for m in members)
+            )
             for key, members in distinct.items()
         ]
 
     def choose_layout(self) -> Layout:
         varying = [node for node in self.nodes if not node.uniform]
-        lanes = 1 if any(map(is_call, varying)) or any(node.op in BINDERS for node in self.nodes) else vector_width()
+        lanes = (
+            1
+            if any(map(is_call, varying)) or any(node.op in BINDERS for node in self.nodes)
+            else vector_width()
+        )
         scattered = sum(sink.target.op == "pick" for sink in self.sinks)
-        work = [len(self.sinks) + scattered * 6 * n + sum(cost_of(node, n) for node in varying) for n in (lanes, 1)]
-        stages = np.zeros(self.loop.count, dtype=np.int64) if self.loop.stages is None else self.loop.stages
+        work = [
+            len(self.sinks) + scattered * 6 * n + sum(cost_of(node, n) for node in varying)
+            for n in (lanes, 1)
+        ]
+        stages = (
+            np.zeros(self.loop.count, dtype=np.int64)
+            if self.loop.stages is None
+            else self.loop.stages
+        )
         return best_layout(self.streams, stages, lanes, *work)
 
     def fixed_leaves(self) -> dict[Expr, Register]:
@@ -158,17 +200,29 @@ class LoopWriter:
         if self.loop.count == 1 and self.loop.stages is None:
             values = [operations.number(sink.value) for sink in self.sinks]
             for sink, value in zip(self.sinks, values, strict=True):
-                at = operations.located(sink.target)[0] if sink.target.op == "pick" else self.writer.word(sink.target.array[0])
+                at = (
+                    operations.located(sink.target)[0]
+                    if sink.target.op == "pick"
+                    else self.writer.word(sink.target.array[0])
+                )
                 update(self.code.memory.at(at), value, sink.combine)
             return fixed_cost + 3 * len(self.sinks)
         self.layout = layout = self.choose_layout()
-        self.origin = {leaf: self.code.memory.at(self.writer.word(leaf.array[0])) for leaf in self.stream_of}
+        self.origin = {
+            leaf: self.code.memory.at(self.writer.word(leaf.array[0])) for leaf in self.stream_of
+        }
         self.pack()
-        totals = [k for k, sink in enumerate(self.sinks) if sink.target.op == "load" and sink.target.uniform and sink.combine]
+        totals = [
+            k
+            for k, sink in enumerate(self.sinks)
+            if sink.target.op == "load" and sink.target.uniform and sink.combine
+        ]
         stages = None if self.loop.stages is None else self.loop.stages[layout.order[layout.starts]]
 
         def segment(number: Register, carried: Carried) -> Carried:
-            return self.segment(operations, self.headers.at(number * self.header_size), totals, carried)
+            return self.segment(
+                operations, self.headers.at(number * self.header_size), totals, carried
+            )
 
         if stages is None and len(layout.starts) == 1:
             results = segment(self.code.constant(0, "i64"), self.identities(totals))
@@ -176,7 +230,11 @@ class LoopWriter:
             span = self.writer.span(stages, len(layout.starts), stage, stage_count)
             results = self.code.loop(*span, segment, self.identities(totals))
         for k, result in zip(totals, results, strict=True):
-            self.finish(self.sinks[k], self.code.memory.at(self.writer.word(self.sinks[k].target.array[0])), result)
+            self.finish(
+                self.sinks[k],
+                self.code.memory.at(self.writer.word(self.sinks[k].target.array[0])),
+                result,
+            )
         return layout.cost + (fixed_cost + 8 * len(totals)) * (1 if stages is None else stage_count)
 
     def pack(self) -> None:
@@ -185,13 +243,17 @@ class LoopWriter:
         heads, slots, lengths = layout.order[layout.starts], layout.slots(), layout.lengths
         self.in_header: dict[Expr | int, int] = {}
         self.in_block: dict[Expr | int, int] = {}
-        header, blocks = [lengths, starts_of(-(-lengths // lanes))], []
-        varying: list[tuple[Expr | int, Ints]] = [(node, bits(node.array)) for node in self.columns if not node.uniform]
+        header, blocks = [lengths, starts_of(-(-lengths // lanes))], list[Ints]()
+        varying: list[tuple[Expr | int, Ints]] = [
+            (node, bits(node.array)) for node in self.columns if not node.uniform
+        ]
         for key, column in (*enumerate(stream.offsets for stream in self.streams), *varying):
             if isinstance(key, int):
                 regular = layout.modes[key] != "any"
             else:
-                regular = len(heads) > 1 and np.array_equal(column[layout.order], np.repeat(column[heads], lengths))
+                regular = len(heads) > 1 and np.array_equal(
+                    column[layout.order], np.repeat(column[heads], lengths)
+                )
             if regular:
                 self.in_header[key] = len(header)
                 header.append(column[heads])
@@ -204,32 +266,67 @@ class LoopWriter:
         self.blocks = self.writer.table(np.stack(blocks, axis=1) if blocks else lengths[:0])
 
     def identities(self, sinks: Sequence[int]) -> Carried:
-        return [self.code.constant(IDENTITY[self.sinks[k].combine], lanes=self.layout.lanes) for k in sinks]
+        return [
+            self.code.constant(IDENTITY[self.sinks[k].combine], lanes=self.layout.lanes)
+            for k in sinks
+        ]
 
     def finish(self, sink: Sink, pointer: Register, lanes: Register) -> None:
         update(pointer, self.code.across(lanes, COMBINERS[sink.combine]), sink.combine)
 
     def mode(self, leaf: Expr) -> str:
-        return "pick" if leaf.op == "pick" else "fixed" if leaf.uniform else self.layout.modes[self.stream_of[leaf]]
+        return (
+            "pick"
+            if leaf.op == "pick"
+            else "fixed"
+            if leaf.uniform
+            else self.layout.modes[self.stream_of[leaf]]
+        )
 
-    def segment(self, outer: Operations, header: Register, totals: list[int], carried: Carried) -> Carried:
+    def segment(
+        self, outer: Operations, header: Register, totals: list[int], carried: Carried
+    ) -> Carried:
         code, lanes = self.code, self.layout.lanes
         length, data = header.load("i64"), self.blocks.at(header.at(1).load("i64"))
         words = {key: header.at(place).load(kind_of(key)) for key, place in self.in_header.items()}
-        begins = {leaf: self.origin[leaf].at(words[s]) for leaf, s in self.stream_of.items() if s in words}
+        begins = {
+            leaf: self.origin[leaf].at(words[s]) for leaf, s in self.stream_of.items() if s in words
+        }
         shared = {key: word for key, word in words.items() if isinstance(key, Expr)}
-        operations = outer.inner(shared | {leaf: begins[leaf].load() for leaf in self.loads if self.mode(leaf) == "same"})
+        operations = outer.inner(
+            shared | {leaf: begins[leaf].load() for leaf in self.loads if self.mode(leaf) == "same"}
+        )
         self.hoist(operations)
-        sums = totals + [k for k, sink in enumerate(self.sinks) if self.mode(sink.target) == "same" and sink.combine]
+        sums = totals + [
+            k
+            for k, sink in enumerate(self.sinks)
+            if self.mode(sink.target) == "same" and sink.combine
+        ]
 
         def block(row: Register, running: Carried) -> Carried:
             here = data.at(row * self.block_size)
-            offsets = {key: [here.at(place + k).load("i64") for k in range(lanes)] for key, place in self.in_block.items() if isinstance(key, int)}
-            leaves = {key: here.at(place).load(kind_of(key), lanes) for key, place in self.in_block.items() if isinstance(key, Expr)}
-            scattered = {leaf: [self.origin[leaf].at(each) for each in offsets[s]] for leaf, s in self.stream_of.items() if s in offsets}
+            offsets = {
+                key: [here.at(place + k).load("i64") for k in range(lanes)]
+                for key, place in self.in_block.items()
+                if isinstance(key, int)
+            }
+            leaves = {
+                key: here.at(place).load(kind_of(key), lanes)
+                for key, place in self.in_block.items()
+                if isinstance(key, Expr)
+            }
+            scattered = {
+                leaf: [self.origin[leaf].at(each) for each in offsets[s]]
+                for leaf, s in self.stream_of.items()
+                if s in offsets
+            }
             for leaf in self.loads:
                 if self.mode(leaf) in ("next", "any"):
-                    leaves[leaf] = code.vector([at.load() for at in scattered[leaf]]) if leaf in scattered else begins[leaf].at(row).load(lanes=lanes)
+                    leaves[leaf] = (
+                        code.vector([at.load() for at in scattered[leaf]])
+                        if leaf in scattered
+                        else begins[leaf].at(row).load(lanes=lanes)
+                    )
             inner, results = operations.inner(leaves), dict(zip(sums, running, strict=True))
             live = code.constant(range(lanes), "i64") < length - row if lanes > 1 else None
             values = [code.widened(inner.number(sink.value), lanes) for sink in self.sinks]
@@ -247,14 +344,29 @@ class LoopWriter:
                     elif mode == "any":
                         pointers = scattered[sink.target]
                     else:
-                        pointers = [begins[sink.target] if mode == "same" else code.memory.at(self.writer.word(sink.target.array[0]))]
-                    value = live.choose(value, IDENTITY[sink.combine]) if live and sink.combine else value
-                    # Backwards, so that a real row overwrites the spare lanes that repeat its address.
+                        pointers = [
+                            begins[sink.target]
+                            if mode == "same"
+                            else code.memory.at(self.writer.word(sink.target.array[0]))
+                        ]
+                    value = (
+                        live.choose(value, IDENTITY[sink.combine])
+                        if live and sink.combine
+                        else value
+                    )
+                    # Backwards, so that a real row overwrites the spare lanes that repeat it.
                     for lane, pointer in reversed(list(enumerate(pointers))):
                         update(pointer, value.lane(lane), sink.combine)
             return list(results.values())
 
-        results = code.loop(0, length, block, carried + self.identities(sums[len(totals) :]), lanes, may_be_empty=False)
+        results = code.loop(
+            0,
+            length,
+            block,
+            carried + self.identities(sums[len(totals) :]),
+            lanes,
+            may_be_empty=False,
+        )
         for k, result in list(zip(sums, results, strict=True))[len(totals) :]:
             self.finish(self.sinks[k], begins[self.sinks[k].target], result)
         return results[: len(totals)]
@@ -273,13 +385,15 @@ def update(pointer: Register, value: Register, combine: str, live: Register | No
 
 
 def compile_kernel(program: Sequence[Block], computed: Mask, stage_count: int = 1) -> Kernel:
-    """The kernel returns what its loops add to RESULT. `computed` marks the cells that may be infinite."""
+    """It returns what the loops add to RESULT. `computed` marks cells that may be infinite."""
     writer = Writer(computed)
     result = writer.code.memory.at(RESULT)
     result.store(writer.code.constant(0))
     for block in program:
         writer.block(block, writer.code.argument, stage_count, 1 / stage_count)
     code = loaded(writer.code.module("kernel", result.load(), vector_width()))
-    kernel = Kernel(code.address("kernel"), np.array(writer.job, dtype=np.int64), (code, writer.tables))
+    kernel = Kernel(
+        code.address("kernel"), np.array(writer.job, dtype=np.int64), (code, writer.tables)
+    )
     kernel.cost = OVERHEAD + writer.cost
     return kernel

@@ -44,10 +44,14 @@ class Layout:
         """The row in each lane of each block. A segment's last row fills its spare lanes."""
         lengths = self.lengths
         segments, places = spread(-(-lengths // self.lanes) * self.lanes)
-        return self.order[self.starts[segments] + np.minimum(places, lengths[segments] - 1)].reshape(-1, self.lanes)
+        return self.order[
+            self.starts[segments] + np.minimum(places, lengths[segments] - 1)
+        ].reshape(-1, self.lanes)
 
 
-def arranged(order: Ints, breaks: Mask, streams: Sequence[Stream], lanes: int, work: float) -> Layout:
+def arranged(
+    order: Ints, breaks: Mask, streams: Sequence[Stream], lanes: int, work: float
+) -> Layout:
     starts = np.flatnonzero(np.append(True, breaks))
     modes: list[Mode] = []
     per_block, per_segment = work + 3 * (lanes > 1), PER_SEGMENT
@@ -55,13 +59,17 @@ def arranged(order: Ints, breaks: Mask, streams: Sequence[Stream], lanes: int, w
         gaps = np.diff(stream.offsets[order])[~breaks]
         modes.append("next" if (gaps == 1).all() else "any" if gaps.any() else "same")
         if modes[-1] == "any":
-            per_block += lanes * (PER_GATHERED_LANE * stream.reads + PER_SCATTERED_LANE * stream.writes)
+            per_block += lanes * (
+                PER_GATHERED_LANE * stream.reads + PER_SCATTERED_LANE * stream.writes
+            )
         elif modes[-1] == "next":
             per_block += stream.reads + 3 * stream.writes
         else:
             per_segment += stream.reads + stream.writes * (PER_TOTAL if lanes > 1 else 3)
     blocks = (-(-np.diff(starts, append=len(order)) // lanes)).sum()
-    return Layout(order, starts, tuple(modes), lanes, float(blocks * per_block + len(starts) * per_segment))
+    return Layout(
+        order, starts, tuple(modes), lanes, float(blocks * per_block + len(starts) * per_segment)
+    )
 
 
 def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask]]:
@@ -83,7 +91,9 @@ def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask
             yield order, (np.diff(stream.offsets[order]) != 1) | (np.diff(stages[order]) != 0)
 
 
-def best_layout(streams: Sequence[Stream], stages: Ints, lanes: int, work: float, scalar_work: float) -> Layout:
+def best_layout(
+    streams: Sequence[Stream], stages: Ints, lanes: int, work: float, scalar_work: float
+) -> Layout:
     """`work` and `scalar_work` are the instructions for a block of rows, and for a single row."""
     ways = orders(streams, stages)
     plain = next(ways)

@@ -41,7 +41,9 @@ def is_call(node: Expr) -> bool:
     if node.op == "pow":
         return node.args[1].number not in EASY_POWERS
     primitive = PRIMITIVES.get(node.op)
-    return node.op in BINDERS or bool(primitive and node.op not in INLINE and (primitive.libm or primitive.scipy))
+    return node.op in BINDERS or bool(
+        primitive and node.op not in INLINE and (primitive.libm or primitive.scipy)
+    )
 
 
 def cost_of(node: Expr, lanes: int) -> float:
@@ -64,10 +66,18 @@ def wild_in(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
             risky = not np.isfinite(node.array).all()
         elif node.op in ("load", "pick"):
             risky = node.op == "pick" or bool(computed[candidates(node)].any())
-        elif node.op in PRIMITIVES and PRIMITIVES[node.op].limits == (0, 1) and PRIMITIVES[node.op].stepwise:
+        elif (
+            node.op in PRIMITIVES
+            and PRIMITIVES[node.op].limits == (0, 1)
+            and PRIMITIVES[node.op].stepwise
+        ):
             risky = False
         else:
-            tame = node.op not in PRIMITIVES or PRIMITIVES[node.op].tame or (node.op == "pow" and node.args[1].number == 2)
+            tame = (
+                node.op not in PRIMITIVES
+                or PRIMITIVES[node.op].tame
+                or (node.op == "pow" and node.args[1].number == 2)
+            )
             risky = not tame or node.op in BINDERS or any(arg in wild for arg in node.args)
         if risky:
             wild.add(node)
@@ -144,22 +154,40 @@ class Operations:
         if op in ROUNDINGS:
             return code.intrinsic(ROUNDINGS[op], x)
         if op in ("keep", "div", "defined"):
-            return x if op == "keep" else x / args[1] if op == "div" else (x > -math.inf).choose(x, -math.inf)
+            return (
+                x
+                if op == "keep"
+                else x / args[1]
+                if op == "div"
+                else (x > -math.inf).choose(x, -math.inf)
+            )
         primitive = PRIMITIVES[op]
         if op in INLINE and (x.lanes > 1 or not primitive.libm):
             return INLINE[op][0](x)
-        return code.call(primitive.libm, args) if primitive.libm else code.call(SCIPY_PREFIX + primitive.scipy, [*args, "i32 0"])
+        return (
+            code.call(primitive.libm, args)
+            if primitive.libm
+            else code.call(SCIPY_PREFIX + primitive.scipy, [*args, "i32 0"])
+        )
 
     def on_add(self, node: Expr) -> Register:
         parts = sorted(map(self.number, node.args), key=lambda part: part.lanes)
         # Two or more chains, so that a long inner product does not wait on itself.
-        chains = [reduce(COMBINERS["add"], parts[k :: 1 + len(parts) // 6]) for k in range(1 + len(parts) // 6)]
+        chains = [
+            reduce(COMBINERS["add"], parts[k :: 1 + len(parts) // 6])
+            for k in range(1 + len(parts) // 6)
+        ]
         return reduce(COMBINERS["add"], chains)
 
     def on_mul(self, node: Expr) -> Register:
         negated = node.args[0].number == -1
-        values = {place: self.value(arg) for place, arg in enumerate(node.args) if place or not negated}
-        numbers = sorted((value for value in values.values() if value.kind != "i1"), key=lambda value: value.lanes)
+        values = {
+            place: self.value(arg) for place, arg in enumerate(node.args) if place or not negated
+        }
+        numbers = sorted(
+            (value for value in values.values() if value.kind != "i1"),
+            key=lambda value: value.lanes,
+        )
         result = reduce(COMBINERS["mul"], numbers) if numbers else self.code.constant(1)
         result = -result if negated else result
         risky = [place for place in values if node.args[place] in self.wild]
@@ -170,19 +198,28 @@ class Operations:
         return result
 
     def located(self, node: Expr) -> tuple[Register, Register]:
-        """A pick's addresses, which are its bases where its indices are invalid, and their validity."""
+        """A pick's addresses, and which are valid. The others are its bases."""
         args = [self.number(arg) for arg in node.args]
         offsets, checks = [], []
         for index, stride, extent in zip(args[::3], args[1::3], args[2::3], strict=True):
-            checks += [index >= 1, index <= extent, self.code.intrinsic("floor", index).equals(index)]
+            checks += [
+                index >= 1,
+                index <= extent,
+                self.code.intrinsic("floor", index).equals(index),
+            ]
             offsets.append((index - 1) * stride)
         valid = reduce(lambda a, b: a & b, checks)
         base = self.values[Expr("base", array=node.array)]
-        return base + valid.choose(reduce(COMBINERS["add"], offsets), 0).cast("fptosi", "i64"), valid
+        return base + valid.choose(reduce(COMBINERS["add"], offsets), 0).cast(
+            "fptosi", "i64"
+        ), valid
 
     def on_pick(self, node: Expr) -> Register:
         at, valid = self.located(node)
-        return valid.choose(self.code.vector([self.code.memory.at(at.lane(k)).load() for k in range(at.lanes)]), math.nan)
+        return valid.choose(
+            self.code.vector([self.code.memory.at(at.lane(k)).load() for k in range(at.lanes)]),
+            math.nan,
+        )
 
     def on_bisect(self, node: Expr) -> Register:
         """See `dsl.ir.arithmetic.bisect`."""
@@ -194,17 +231,26 @@ class Operations:
         def halve(_: Register, ends: Carried) -> Carried:
             below, above = ends
             middle = (below | above) - ((below ^ above) >> 1)
-            found = as_truth(self.inner({variable: flipped(middle).cast("bitcast", "double")}).value(body))
-            return [(found | middle.equals(above)).choose(below, middle), found.choose(middle, above)]
+            found = as_truth(
+                self.inner({variable: flipped(middle).cast("bitcast", "double")}).value(body)
+            )
+            return [
+                (found | middle.equals(above)).choose(below, middle),
+                found.choose(middle, above),
+            ]
 
         below, above = (flipped(self.number(end).cast("bitcast", "i64")) for end in (low, high))
-        return flipped(self.code.loop(0, 64, halve, [below - 1, above])[1]).cast("bitcast", "double")
+        return flipped(self.code.loop(0, 64, halve, [below - 1, above])[1]).cast(
+            "bitcast", "double"
+        )
 
     def on_log_series(self, node: Expr) -> Register:
         body, variable, low, high = node.args
         first, code = self.number(low), self.code
         feasible = self.number(high) - first < LONGEST_SERIES
-        count = code.intrinsic("floor", code.intrinsic("maxnum", feasible.choose(self.number(high) - first + 1, 0), 0))
+        count = code.intrinsic(
+            "floor", code.intrinsic("maxnum", feasible.choose(self.number(high) - first + 1, 0), 0)
+        )
 
         def add(step: Register, sums: Carried) -> Carried:
             term = self.inner({variable: first + step.cast("sitofp", "double")}).number(body)
@@ -212,4 +258,6 @@ class Operations:
             rest = code.call("log1p", [code.call("exp", [least - peak])])
             return [peak.equals(-math.inf).choose(peak, peak + rest)]
 
-        return feasible.choose(code.loop(0, count.cast("fptosi", "i64"), add, [code.constant(-math.inf)])[0], math.nan)
+        return feasible.choose(
+            code.loop(0, count.cast("fptosi", "i64"), add, [code.constant(-math.inf)])[0], math.nan
+        )

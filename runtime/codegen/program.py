@@ -42,7 +42,7 @@ class Calls:
 
 @dataclass(frozen=True)
 class Rounds:
-    """Run the blocks for each stage in turn. Outside `Rounds`, the stage is the kernel's argument."""
+    """Run the blocks for each stage in turn. Elsewhere the stage is the kernel's argument."""
 
     blocks: tuple["Loop | Calls", ...]
     count: int
@@ -60,14 +60,21 @@ def filled(cells: Ints, value: float) -> list[Loop]:
 
 
 def clearing(step: Step) -> list[Loop]:
-    return filled(step.cells, IDENTITY[step.combine]) if isinstance(step, Assign) and step.combine else []
+    return (
+        filled(step.cells, IDENTITY[step.combine])
+        if isinstance(step, Assign) and step.combine
+        else []
+    )
 
 
 def blocks_of(step: Step, stages: Ints | None = None) -> list[Loop | Calls]:
     """The step, once its cells are cleared. `stages` is by cell."""
     if isinstance(step, Call):
         return [Calls(step, None if stages is None else stages[step.outputs])]
-    return [loop_of(piece, step.combine, None if stages is None else stages[piece.cells]) for piece in step.pieces]
+    return [
+        loop_of(piece, step.combine, None if stages is None else stages[piece.cells])
+        for piece in step.pieces
+    ]
 
 
 def forward(flow: Flow[Step]) -> list[Block]:
@@ -86,9 +93,13 @@ def cells_read(blocks: Iterable[Block], size: int) -> Mask:
         if isinstance(block, Rounds):
             marked |= cells_read(block.blocks, size)
         elif isinstance(block, Calls):
-            marked[runs(block.call.inputs, block.call.input_sizes)] = marked[block.call.cells] = True
+            marked[runs(block.call.inputs, block.call.input_sizes)] = marked[block.call.cells] = (
+                True
+            )
         else:
-            for leaf in addressed(*(root for sink in block.sinks for root in (sink.value, *sink.target.args))):
+            for leaf in addressed(
+                *(root for sink in block.sinks for root in (sink.value, *sink.target.args))
+            ):
                 marked[candidates(leaf)] = True
     return marked
 

@@ -13,13 +13,23 @@ from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.expr import coefficient, data, load, take
 from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Ints, Mask, joined, matches, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, matches, wide
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Edges, Piece, Step
 from bmodel.dsl.rewrites.folding import is_costly
 from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
 from bmodel.runtime.codegen.hoisting import Hoister
 from bmodel.runtime.codegen.kernels import Kernel
-from bmodel.runtime.codegen.program import Block, Calls, Loop, Sink, addend, blocks_of, clearing, forward, loop_of
+from bmodel.runtime.codegen.program import (
+    Block,
+    Calls,
+    Loop,
+    Sink,
+    addend,
+    blocks_of,
+    clearing,
+    forward,
+    loop_of,
+)
 
 MOST_PAIRS = 5_000_000
 WIDE_SUM = 8
@@ -43,7 +53,7 @@ class SiteKernels:
 
 
 class Blanket:
-    """Tracks which cells each site changes: in pairs, or as cells that `all` sites count as changing."""
+    """Which cells each site changes: in pairs, or as cells that `all` sites count as changing."""
 
     def __init__(self, graph: Graph, sites: Ints, cells: Ints) -> None:
         self.graph, self.count = graph, int(sites.max()) + 1
@@ -53,22 +63,24 @@ class Blanket:
         self.after_refresh: list[Block] = []
 
     def reached(self, edges: list[Edges], count: int) -> tuple[Mask, Ints, Ints]:
-        """Of rows with these edges: those to run for every site, and the other (site, row) pairs."""
+        """The rows to run for every site, and the other (site, row) pairs."""
         fanout = np.bincount(self.cells, minlength=len(self.all))
         whole, pairs = np.zeros(count, dtype=bool), np.zeros(count)
         for sources, rows in edges:
-            whole[rows[wide(self.all[sources].any(axis=1), len(rows))]] = True
+            whole[rows[wide(any_in_row(self.all[sources]), len(rows))]] = True
             pairs += np.bincount(rows, wide(fanout[sources].sum(axis=1), len(rows)), count)
         whole |= (pairs > 0.6 * self.count) | ((pairs > 0) & (pairs[~whole].sum() > MOST_PAIRS))
         codes = []
         for sources, rows in edges:
-            kept = np.flatnonzero(~whole[rows] & wide(fanout[sources].any(axis=1), len(rows)))
+            kept = np.flatnonzero(~whole[rows] & wide(any_in_row(fanout[sources] > 0), len(rows)))
             at, which = matches(wide(sources, len(rows))[kept].ravel(), self.cells)
             codes.append(self.sites[which] * count + rows[kept[at // sources.shape[1]]])
         return whole, *np.divmod(np.unique(joined(codes)), count)
 
     def rows_of(self, piece: Piece) -> tuple[Mask, Ints, Ints]:
-        return self.reached([(sources, np.arange(len(piece))) for sources, _ in piece.edges], len(piece))
+        return self.reached(
+            [(sources, np.arange(len(piece))) for sources, _ in piece.edges], len(piece)
+        )
 
     def changed(self, sites: Ints, cells: Ints) -> None:
         self.sites, self.cells = np.append(self.sites, sites), np.append(self.cells, cells)
@@ -76,7 +88,9 @@ class Blanket:
     def add_rows(self, piece: Piece, combine: str = "") -> None:
         whole, sites, rows = self.rows_of(piece)
         self.program += [loop_of(part, "add" if combine else "") for part in piece.where(whole)]
-        self.program += [loop_of(piece.take(rows), "add" if combine else "", sites)] if len(rows) else []
+        self.program += (
+            [loop_of(piece.take(rows), "add" if combine else "", sites)] if len(rows) else []
+        )
         if not combine:
             self.all[piece.cells[whole]] = True
             self.changed(sites, piece.cells[rows])
@@ -88,7 +102,9 @@ class Blanket:
         place[heads] = np.arange(len(heads))
         if isinstance(step, Assign) and self.add_running_sum(step, ranges):
             return
-        whole, sites, rows = self.reached([(sources, place[ends]) for sources, ends in step.edges], len(heads))
+        whole, sites, rows = self.reached(
+            [(sources, place[ends]) for sources, ends in step.edges], len(heads)
+        )
         for part in step.only(self.graph.mask(heads[whole])):
             self.program += [*clearing(part), *blocks_of(part)]
             self.all[part.cells] = True
@@ -96,10 +112,14 @@ class Blanket:
             self.program.append(Calls(call := step.take(rows), sites))
             self.changed(np.repeat(sites, call.output_sizes), call.cells)
         elif len(rows) and isinstance(step, Assign):
-            self.program.append(loop_of(Piece(heads[rows], data(IDENTITY[step.combine])), "", sites))
+            self.program.append(
+                loop_of(Piece(heads[rows], data(IDENTITY[step.combine])), "", sites)
+            )
             for piece in step.pieces:
                 pairs, members = matches(heads[rows], piece.cells)
-                self.program += [loop_of(piece.take(members), step.combine, sites[pairs])] if len(pairs) else []
+                self.program += (
+                    [loop_of(piece.take(members), step.combine, sites[pairs])] if len(pairs) else []
+                )
             self.changed(sites, heads[rows])
 
     def add_running_sum(self, step: Assign, ranges: Ranges) -> bool:
@@ -112,13 +132,23 @@ class Blanket:
         found = [(piece, *self.rows_of(piece)) for piece in step.pieces]
         for piece, whole, _, rows in found:
             harmless = ranges.of(piece.value).whole or not coefficient(piece.value)[0].uniform
-            if whole.any() or (len(rows) and (is_costly(piece.value) or not harmless or any(s.shape[1] > 1 for s, _ in piece.edges))):
+            if whole.any() or (
+                len(rows)
+                and (
+                    is_costly(piece.value)
+                    or not harmless
+                    or any(s.shape[1] > 1 for s, _ in piece.edges)
+                )
+            ):
                 return False
         touched = []
         for piece, _, sites, rows in (each for each in found if len(each[3])):
             before, value = self.graph.memory.allocate(len(piece)), take(piece.value, rows)
             self.after_refresh.append(loop_of(Piece(before, piece.value)))
-            sinks = Sink(load(piece.cells[rows]), value - load(before[rows]), "add"), Sink(load(before[rows]), value)
+            sinks = (
+                Sink(load(piece.cells[rows]), value - load(before[rows]), "add"),
+                Sink(load(before[rows]), value),
+            )
             self.program.append(Loop(len(rows), sinks, sites))
             touched.append(sites * len(self.all) + piece.cells[rows])
         sites, cells = np.divmod(np.unique(joined(touched)), len(self.all))
@@ -129,7 +159,7 @@ class Blanket:
 
 
 def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:
-    """Site sites[i] has the cell cells[i]. The conditional takes a site's number as its argument."""
+    """Site sites[i] has the cell cells[i]. The conditional's argument is a site."""
     memory = graph.memory
     outputs = [addend(term) for term in terms_moved_by(graph, cells)]
     steps = needed(graph.steps, read_by(memory.size, outputs))
@@ -140,7 +170,10 @@ def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:
     steps, passing = [*steps, *hoister.steps], [*passing, *hoister.steps]
     flow: Flow[Step] = Flow(passing, memory.size)
     flow = Flow(restricted(passing, flow.below(graph.mask(cells))), memory.size)
-    blanket, ranges = Blanket(graph, sites, cells), Ranges(memory, graph.unknowns, needed(steps, graph.mask(*(s.cells for s in flow.units))))
+    blanket, ranges = (
+        Blanket(graph, sites, cells),
+        Ranges(memory, graph.unknowns, needed(steps, graph.mask(*(s.cells for s in flow.units)))),
+    )
     for group in flow.groups:
         step = group.units[0]
         if group.links:

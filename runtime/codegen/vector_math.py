@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 
+from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.codegen.assembly import Operand, Register
 
 LN2_HIGH, LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -40,12 +41,17 @@ def at_most(x: Register, limit: float) -> Register:
 
 
 @cache
-def economised(function: Callable[[int], float], low: float, high: float, degree: int) -> list[float]:
+def economised(
+    function: Callable[[int], float], low: float, high: float, degree: int
+) -> list[float]:
     """A power series cut to a degree in Chebyshev's basis, on an interval."""
     series = np.polynomial.Polynomial([function(k) for k in range(degree + 8)])
     chebyshev = series.convert(domain=[low, high], kind=np.polynomial.Chebyshev)
     dropped = chebyshev - chebyshev.cutdeg(degree)
-    return [float(c) for c in (series - dropped.convert(kind=np.polynomial.Polynomial)).coef[: degree + 1]]
+    return [
+        float(c)
+        for c in (series - dropped.convert(kind=np.polynomial.Polynomial)).coef[: degree + 1]
+    ]
 
 
 def exp_series(k: int) -> float:
@@ -95,7 +101,9 @@ def as_double(k: Register) -> Register:
 
 
 def log_edges(x: Register, inside: Register) -> Register:
-    return ((x > 0) & (x < math.inf)).choose(inside, x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x)))
+    return ((x > 0) & (x < math.inf)).choose(
+        inside, x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
+    )
 
 
 def log(x: Register) -> Register:
@@ -111,7 +119,9 @@ def log1p(x: Register) -> Register:
     whole = x + 1
     k = exponent_of(whole)
     mantissa = (whole.cast("bitcast", "i64") - (k << 52)).cast("bitcast", "double")
-    return log_edges(whole, as_double(k) * math.log(2) + log_near_one(k.equals(0).choose(x, mantissa - 1)))
+    return log_edges(
+        whole, as_double(k) * math.log(2) + log_near_one(k.equals(0).choose(x, mantissa - 1))
+    )
 
 
 def shifted_up(x: Register) -> tuple[Register, Register, Register]:
@@ -120,13 +130,19 @@ def shifted_up(x: Register) -> tuple[Register, Register, Register]:
     u = x * (x + 7)  # the factors pair off as u, u + 6, u + 10 and u + 12
     first, second = u * (u + 6), (u + 10) * (u + 12)
     slope = ((u * 2 + 6) * second + first * (u * 2 + 22)) * (x * 2 + 7)
-    return small.choose(x + ASYMPTOTIC_FROM, x), small.choose(first * second, 1), small.choose(slope, 0)
+    return (
+        small.choose(x + ASYMPTOTIC_FROM, x),
+        small.choose(first * second, 1),
+        small.choose(slope, 0),
+    )
 
 
 def lgamma(x: Register) -> Register:
     z, rising, _ = shifted_up(x)
     inverse = 1 / z
-    series = polynomial(inverse * inverse, [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)])
+    series = polynomial(
+        inverse * inverse, [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]
+    )
     stirling = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + inverse * series
     return (x < 0).choose(math.nan, stirling - log(rising))
 
@@ -143,7 +159,7 @@ def erfcx_coefficients() -> list[float]:
     """(x + 4) erfcx(x) is smooth in t = (x - 4) / (x + 4), from -1 to 1."""
     from scipy.special import erfcx as exact
 
-    def smooth(t: np.ndarray) -> np.ndarray:  # type: ignore[type-arg]
+    def smooth(t: Floats) -> Floats:
         return np.asarray(8 / (1 - t) * exact(4 * (1 + t) / (1 - t)))
 
     fitted = np.polynomial.Chebyshev.interpolate(smooth, 22)

@@ -1,8 +1,8 @@
 """The plans worth trying for a model, each with a guess at the least that it could cost."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -35,26 +35,36 @@ WIDEST_WINDOW = 400
 CUT_REPEATS = 20
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """`floor` is a hopeful guess at the instructions for one effective draw."""
-
-    floor: float
-    make: Callable[[], Plan | None]
-
-
 def work_of(graph: Graph) -> float:
     """A rough count of the instructions in one evaluation of the density."""
-    pieces = [*graph.terms, *(p for step in graph.steps if isinstance(step, Assign) for p in step.pieces)]
+    pieces = [
+        *graph.terms,
+        *(p for step in graph.steps if isinstance(step, Assign) for p in step.pieces),
+    ]
     total = sum(step.work for step in graph.steps if isinstance(step, Call))
     for piece in (piece for piece in pieces if not piece.value.known):
-        total += 4 + sum(cost_of(node, 8) * (1 if node.uniform else -(-len(piece) // 8)) for node in postorder(expanded(piece.value)))
+        total += 4 + sum(
+            cost_of(node, 8) * (1 if node.uniform else -(-len(piece) // 8))
+            for node in postorder(expanded(piece.value))
+        )
     return total
 
 
-def block_floor(graph: Graph) -> float:
-    size = len(graph.state)
-    return (1.5 if size < 30 else 7) * work_of(graph) + 40 * size + 300 * bool(size)
+def floor_of(plan: Plan) -> float:
+    """A hopeful guess at the instructions for one effective draw."""
+    work, floor = work_of(plan.base), 0.0
+    if plan.block:
+        floor += (1.5 if plan.block.size < 30 else 6) * work + 40 * plan.block.size + 300
+    for claim in plan.claims:
+        for unknown in claim.unknowns:
+            size = unknown.table.size
+            if unknown.discrete:
+                floor += (400 * size + work) / claim.period
+            else:
+                floor += (
+                    40 * size + work / len(plan.claims) if claim.exact else 600 * size + 30 * work
+                ) / claim.period
+    return floor
 
 
 class Planner:
@@ -65,12 +75,16 @@ class Planner:
         self.pins = checked_pins(graph, pins)
         self.has_cut = any(isinstance(step, Assign) and step.barrier for step in graph.steps)
         self.rewrites = rewrites and not self.has_cut
-        self.tidy = tidy(censoring_integrated(self.plain), UNROLLED) if self.rewrites else tidy(self.plain)
+        self.tidy = (
+            tidy(censoring_integrated(self.plain), UNROLLED) if self.rewrites else tidy(self.plain)
+        )
         informed = read_by(self.tidy.memory.size, (*self.tidy.terms, *self.tidy.steps))
         for unknown in self.tidy.unknowns:
             if (lost := ~informed[unknown.first] & np.isinf(unknown.upper - unknown.lower)).any():
                 name = graph.memory.name(unknown.first[np.argmax(lost)])
-                raise ModelError(f"{name} has an improper prior, and no data bear on it", unknown.node.span)
+                raise ModelError(
+                    f"{name} has an improper prior, and no data bear on it", unknown.node.span
+                )
 
     def free(self, unknowns: tuple[Unknown, ...] | list[Unknown]) -> list[Unknown]:
         return [each for each in unknowns if each.node.name not in self.pins]
@@ -80,7 +94,7 @@ class Planner:
         return folded(self.tidy)
 
     def sum_out(self, graph: Graph) -> Graph | None:
-        """If all is too much, the plates with the fewest elements stay: they tie the others together."""
+        """If all is too much, the smallest plates stay: they tie the others together."""
         chosen = sorted(self.free(summable(graph)), key=len)
         for start in range(min(len(chosen), 3)):
             if summed := summed_out(graph, chosen[start:]):
@@ -91,25 +105,43 @@ class Planner:
         graph = without_zero_sums(original)
         members: list[Unknown] = []
         best = None
-        for unknown in sorted(filter(may_be_gaussian, self.free(graph.unknowns)), key=lambda each: -each.table.size):
+        for unknown in sorted(
+            filter(may_be_gaussian, self.free(graph.unknowns)), key=lambda each: -each.table.size
+        ):
             if not isinstance(found := gaussian_block(graph, [*members, unknown]), Obstacle):
                 # Small blocks are solved many at a time, which a shared parent would end.
-                if best is None or found[1].blocks or (not best[1].blocks and found[1].work < 3 * best[1].work + 200):
+                if (
+                    best is None
+                    or found[1].blocks
+                    or (not best[1].blocks and found[1].work < 3 * best[1].work + 200)
+                ):
                     members, best = [*members, unknown], found
         changed = best is not None
         if best:
             graph = folded(tidy(gaussian_integrated(graph, members, *best), 4 * UNROLLED))
         for unknown in self.free(graph.unknowns):
-            if unknown.scalar and not unknown.discrete and len(unknown) >= FEWEST_EFFECTS and not may_be_gaussian(unknown):
-                current = [each for each in graph.unknowns if np.array_equal(each.table, unknown.table)]
+            if (
+                unknown.scalar
+                and not unknown.discrete
+                and len(unknown) >= FEWEST_EFFECTS
+                and not may_be_gaussian(unknown)
+            ):
+                current = [
+                    each for each in graph.unknowns if np.array_equal(each.table, unknown.table)
+                ]
                 found_first = next(scalar_conditionals(graph, current[0])) if current else None
                 if isinstance(found_first, Conjugate) and is_integrable(found_first):
-                    graph, changed = folded(tidy(conjugate_integrated(graph, found_first), UNROLLED)), True
+                    graph, changed = (
+                        folded(tidy(conjugate_integrated(graph, found_first), UNROLLED)),
+                        True,
+                    )
         return graph if changed else None
 
     def gibbs(self, graph: Graph, title: str) -> Plan:
-        if "hmc" in self.pins.values():
-            return self.hamiltonian(graph, title, only_pinned=True) or Plan(title, graph)
+        if "hmc" in self.pins.values() and (
+            pinned := self.hamiltonian(graph, title, only_pinned=True)
+        ):
+            return pinned
         plan = Plan(title, without_zero_sums(graph))
         plan.claim(gibbs_rules(joint_normals=self.rewrites), plan.claim_fixed(self.pins))
         plan.claims += rank_moves(plan.base)
@@ -118,33 +150,52 @@ class Planner:
         return plan
 
     def hamiltonian(
-        self, graph: Graph, title: str, wary: bool = False, only_pinned: bool = False, period: int = 1, interleaved: bool = False
+        self,
+        graph: Graph,
+        title: str,
+        wary: bool = False,
+        only_pinned: bool = False,
+        period: int = 1,
+        interleaved: bool = False,
     ) -> Plan | None:
         """If `wary`, unknowns in which the density may jump stay out of the block."""
         plan = Plan(title, graph)
         left, members = plan.claim_fixed(self.pins), list[Unknown]()
-        barred, doubtful = gradient_obstacles(graph)
+        (barred, doubtful), ranked = gradient_obstacles(graph), list(rank_moves(graph))
         for unknown in left:
             pinned = unknown.node.name in self.pins
-            obstacles = [why for cells, why in barred + doubtful * (wary and not pinned) if cells[unknown.cells].any()]
+            obstacles = [
+                why
+                for cells, why in barred + doubtful * (wary and not pinned)
+                if cells[unknown.cells].any()
+            ]
             obstacles += [Obstacle("it is discrete")] * unknown.discrete
             if obstacles and pinned:
-                raise ModelError(f"the sampler hmc cannot update {unknown.node.name}: {obstacles[0]}", unknown.node.span)
+                raise ModelError(
+                    f"the sampler hmc cannot update {unknown.node.name}: {obstacles[0]}",
+                    unknown.node.span,
+                )
             if obstacles and not unknown.discrete:
                 plan.declined.append(Declined(unknown, "Hamiltonian block", obstacles[0]))
             elif not obstacles and (pinned or not only_pinned):
                 members.append(unknown)
-        if wary and not any(cells[graph.state].any() for cells, _ in doubtful):
+        if not members or (
+            wary and not any(each.obstacle is why for each in plan.declined for _, why in doubtful)
+        ):
             return None
-        if members and (block := Block(graph, members, self.rewrites, interleaved)).size:
-            plan.block, left = block, left if interleaved else plan.without(left, members)
+        plan.block, left = (
+            Block(graph, members, self.rewrites, interleaved or bool(ranked)),
+            left if interleaved else plan.without(left, members),
+        )
+        if not plan.block.size:
+            return None
         plan.claim(gibbs_rules(joint_normals=self.rewrites), left)
-        plan.claims = [replace(claim, period=period) for claim in plan.claims] + list(rank_moves(graph))
+        plan.claims = [replace(claim, period=period) for claim in plan.claims] + ranked
         return plan
 
-    def candidates(self) -> Iterator[Candidate]:
+    def candidates(self) -> Iterator[Plan | None]:
         if not self.rewrites:
-            yield Candidate(0, partial(self.gibbs, self.tidy, "Gibbs sampling, with no rewrites"))
+            yield self.gibbs(self.tidy, "Gibbs sampling, with no rewrites")
             return
         summed = self.sum_out(self.tidy)
         start, how = (summed, "discrete nodes summed out, ") if summed else (self.folded, "")
@@ -155,34 +206,42 @@ class Planner:
             graphs.append((self.folded, ""))
         for graph, done in graphs:
             if not graph.unknowns:
-                yield Candidate(0, partial(Plan, done + "independent draws", graph))
+                yield Plan(done + "independent draws", graph)
                 return
             if not all(each.discrete for each in graph.unknowns):
-                yield Candidate(block_floor(graph), partial(self.hamiltonian, graph, done + "a Hamiltonian block"))
-                yield Candidate(6 * block_floor(graph), partial(self.hamiltonian, graph, done + "a Hamiltonian block for what is smooth", wary=True))
+                yield self.hamiltonian(graph, done + "a Hamiltonian block")
+                yield self.hamiltonian(
+                    graph, done + "a Hamiltonian block for what is smooth", wary=True
+                )
             elif graph is not self.folded:
-                yield Candidate(block_floor(graph), partial(self.gibbs, graph, done + "Gibbs sampling"))
-        plan = self.gibbs(self.folded, "Gibbs sampling")
-        searches = sum(max(each.table.size * 10, work_of(plan.base)) for claim in plan.claims if not claim.exact for each in claim.unknowns)
-        labels = sum(len(each) for each in plan.base.unknowns if each.discrete)
-        yield Candidate(1.5 * work_of(plan.base) + 40 * len(plan.base.state) + 10 * searches + 400 * labels, lambda: plan)
+                yield self.gibbs(graph, done + "Gibbs sampling")
+        yield self.gibbs(self.folded, "Gibbs sampling")
 
-    def with_windows(self, highest: Floats) -> Candidate | None:
+    def with_windows(self, highest: Floats) -> Plan | None:
         """Sum out counts that have no upper limit, given the highest value seen of each cell."""
         graph = self.tidy
         for unknown in self.free(graph.unknowns):
-            if unknown.discrete and unknown.scalar and len(unknown) >= FEWEST_EFFECTS and np.isfinite(unknown.lower).all():
+            if (
+                unknown.discrete
+                and unknown.scalar
+                and len(unknown) >= FEWEST_EFFECTS
+                and np.isfinite(unknown.lower).all()
+            ):
                 reach = highest[unknown.first] - unknown.lower
                 widths = 1.3 * reach + 3 * np.sqrt(reach) + 6
                 if np.isinf(unknown.upper).all() and (widths < WIDEST_WINDOW).all():
                     graph = windowed(graph, unknown, ints(widths))
         if graph is self.tidy or not (summed := self.sum_out(tidy(graph, UNROLLED))):
             return None
-        return Candidate(work_of(summed), partial(self.hamiltonian, summed, "counts summed out in windows, a Hamiltonian block", period=50))
+        return self.hamiltonian(
+            summed, "counts summed out in windows, a Hamiltonian block", period=50
+        )
 
 
 def without_zero_sums(graph: Graph) -> Graph:
-    constrained = [each for each in graph.unknowns if each.geometry == "sum_zero" and not each.scalar]
+    constrained = [
+        each for each in graph.unknowns if each.geometry == "sum_zero" and not each.scalar
+    ]
     for unknown in constrained:
         graph = as_differences(graph, unknown)
     return tidy(graph) if constrained else graph
@@ -191,11 +250,18 @@ def without_zero_sums(graph: Graph) -> Graph:
 def slow_upstream(plan: Plan) -> None:
     """Below a cut, the chain must settle anew each time that what lies above it moves."""
     graph = plan.base
-    barriers = [step for step in graph.recoveries[0].steps if isinstance(step, Assign) and step.barrier]
-    above = Flow([*graph.recoveries[0].steps, *graph.nodes], graph.memory.size).above(read_by(graph.memory.size, barriers))
+    barriers = [
+        step for step in graph.recoveries[0].steps if isinstance(step, Assign) and step.barrier
+    ]
+    above = Flow([*graph.recoveries[0].steps, *graph.nodes], graph.memory.size).above(
+        read_by(graph.memory.size, barriers)
+    )
     plan.claims.sort(key=lambda claim: not any(above[each.cells].any() for each in claim.unknowns))
     upstream = [any(above[each.cells].any() for each in claim.unknowns) for claim in plan.claims]
-    plan.claims = [replace(claim, period=CUT_REPEATS) if up else claim for claim, up in zip(plan.claims, upstream, strict=True)]
+    plan.claims = [
+        replace(claim, period=CUT_REPEATS) if up else claim
+        for claim, up in zip(plan.claims, upstream, strict=True)
+    ]
     plan.sweeps_per_draw = CUT_REPEATS
 
 
@@ -203,7 +269,12 @@ def checked_pins(graph: Graph, pins: Mapping[str, str]) -> dict[str, str]:
     names = {each.node.name for each in graph.unknowns}
     for name, sampler in pins.items():
         if name not in names:
-            raise ModelError(f"cannot pin a sampler to {name}: it is no unknown of the model.{did_you_mean(name, names)}")
+            raise ModelError(
+                f"cannot pin a sampler to {name}: "
+                f"it is no unknown of the model.{did_you_mean(name, names)}"
+            )
         if sampler not in (*PINNABLE, "hmc"):
-            raise ModelError(f"there is no sampler {sampler}: choose from {', '.join(PINNABLE)} and hmc")
+            raise ModelError(
+                f"there is no sampler {sampler}: choose from {', '.join(PINNABLE)} and hmc"
+            )
     return dict(pins)

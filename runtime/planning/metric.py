@@ -18,7 +18,7 @@ TOLERATED = 1.8  # a variance this close to 1, as a ratio, is not worth a direct
 
 @dataclass(frozen=True)
 class Metric:
-    """The covariance S (I + U diag(variances - 1) U') S, with S in `scales` and U in `directions`."""
+    """The covariance S (I + U diag(variances - 1) U') S, of `scales` S and `directions` U."""
 
     scales: Floats
     directions: Floats
@@ -26,7 +26,10 @@ class Metric:
 
     def power(self, exponent: float) -> Floats:
         """Of the middle factor, as a dense matrix."""
-        return np.eye(len(self.scales)) + (self.directions * (self.variances**exponent - 1)) @ self.directions.T
+        return (
+            np.eye(len(self.scales))
+            + (self.directions * (self.variances**exponent - 1)) @ self.directions.T
+        )
 
 
 def diagonal(scales: Floats) -> Metric:
@@ -49,7 +52,9 @@ def geometric_mean(draws: Floats, gradients: Floats) -> tuple[Floats, Floats]:
     return np.clip(values, 1e-10, 1e10), vectors
 
 
-def extreme_directions(curvature: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, Floats]:
+def extreme_directions(
+    curvature: Callable[[Floats], Floats], start: Floats
+) -> tuple[Floats, Floats]:
     """Lanczos's estimates of the eigenvalues furthest from the bulk, and their eigenvectors."""
     basis, images = np.zeros((2, min(MOST_STEPS, len(start)), len(start)))
     vector, count = start / np.linalg.norm(start), 0
@@ -97,11 +102,15 @@ def low_rank_metric(
     start: Floats,
     rank: int,
 ) -> Metric:
-    """`curvature` multiplies by minus the Hessian. It finds directions far better than the draws do."""
-    values, directions = extreme_directions(lambda vector: scales * curvature(scales * vector), start)
+    """`curvature` multiplies by minus the Hessian. It finds better directions than draws do."""
+    values, directions = extreme_directions(
+        lambda vector: scales * curvature(scales * vector), start
+    )
     variances = 1 / np.maximum(values, 1e-6)
     if len(draws) >= 3 * len(values) > 0:
-        variances, rotation = geometric_mean((draws / scales) @ directions, (gradients * scales) @ directions)
+        variances, rotation = geometric_mean(
+            (draws / scales) @ directions, (gradients * scales) @ directions
+        )
         directions = directions @ rotation
     distance = np.abs(np.log(variances))
     kept = np.argsort(-distance)[: min(rank, int((distance > np.log(TOLERATED)).sum()))]

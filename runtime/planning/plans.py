@@ -71,16 +71,28 @@ class Plan:
         return left
 
     def without(self, unknowns: Sequence[Unknown], taken: Sequence[Unknown]) -> list[Unknown]:
-        return list(replace(self.base, unknowns=tuple(unknowns)).unknowns_but(joined(each.cells for each in taken)))
+        return list(
+            replace(self.base, unknowns=tuple(unknowns)).unknowns_but(
+                joined(each.cells for each in taken)
+            )
+        )
 
     def claim_fixed(self, pins: Mapping[str, str]) -> list[Unknown]:
-        """Claim what leaves no choice: sums that must be kept, and the user's pins. Return the rest."""
+        """Claim what leaves no choice: sums to keep, and the user's pins. Return the rest."""
         left = self.claim([constrained.kept_sums], self.base.unknowns)
         for name, sampler in pins.items():
             own = [each for each in left if each.node.name == name and sampler != "hmc"]
             for refused in self.claim(PINNABLE.get(sampler, ()), own):
-                reasons = [str(each.obstacle) for each in self.declined if each.unknown.node is refused.node]
-                raise ModelError(f"the sampler {sampler} cannot update {name}" + "".join(f": {reason}" for reason in reasons[-1:]), refused.node.span)
+                reasons = [
+                    str(each.obstacle)
+                    for each in self.declined
+                    if each.unknown.node is refused.node
+                ]
+                raise ModelError(
+                    f"the sampler {sampler} cannot update {name}"
+                    + "".join(f": {reason}" for reason in reasons[-1:]),
+                    refused.node.span,
+                )
             left = [each for each in left if each not in own]
         return left
 
@@ -92,13 +104,22 @@ class Plan:
 
     @cached_property
     def moves(self) -> list[tuple[Task, int, float]]:
-        return [(move.task, claim.period, move.cost) for claim in self.claims for move in claim.build()]
+        return [
+            (move.task, claim.period, move.cost) for claim in self.claims for move in claim.build()
+        ]
 
     def schedule(self, jumping: bool = False) -> Schedule:
         first = [(self.block.task(self.control, jumping), 1, 0.0)] if self.block else []
         if self.block and not self.block.alone:
             period = min((period for _, period, _ in self.moves), default=1)
-            first = [(first[0][0], 1, self.block.to_unknowns.cost + (self.block.enter.cost + self.block.density.gradient.cost) / period)]
+            first = [
+                (
+                    first[0][0],
+                    1,
+                    self.block.to_unknowns.cost
+                    + (self.block.enter.cost + self.block.density.gradient.cost) / period,
+                )
+            ]
         return Schedule([*first, *self.moves], self.control, self.sweeps_per_draw)
 
     @cached_property

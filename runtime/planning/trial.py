@@ -9,7 +9,7 @@ from bmodel.dsl.ir.evaluator import run
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.rewrites.recovery import recovery_phases
 from bmodel.runtime.chains import Chain, Runner
-from bmodel.runtime.planning.candidates import Candidate, Planner
+from bmodel.runtime.planning.candidates import Planner, floor_of
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.planning.warmup import DIVERGENT_SHARE, Outcome, WarmUp
 
@@ -47,15 +47,15 @@ def choose_plan(
     warmup: int | None,
     may_restart: bool,
 ) -> Trial:
-    """`start(plan, chains, fresh)` gives chains a valid state. Unless fresh, they have values to use.
+    """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh.
 
     With `warmup` fixed there is no room for a trial, so the structure alone decides.
     """
-    queue, tried = sorted(planner.candidates(), key=lambda each: each.floor), list[Outcome]()
+    queue, tried = sorted(filter(None, planner.candidates()), key=floor_of), list[Outcome]()
     interleaved = windowed = False
     while queue:
-        candidate, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
-        if (best and candidate.floor * MARGIN > best.score) or (plan := candidate.make()) is None:
+        plan, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
+        if best and floor_of(plan) * MARGIN > best.score:
             continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
         chains = [Chain(each) for each in seeds]
@@ -63,7 +63,9 @@ def choose_plan(
             carry_over(best, planner, chains)
         start(plan, chains, best is None)
         limit = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * best.score) if best else np.inf
-        outcome = WarmUp(plan, chains, runner, np.random.default_rng(own_seed), may_restart).complete(warmup, planner.rewrites, limit)
+        outcome = WarmUp(
+            plan, chains, runner, np.random.default_rng(own_seed), may_restart
+        ).complete(warmup, planner.rewrites, limit)
         tried.append(outcome)
         if warmup is not None or not planner.rewrites:
             break
@@ -72,5 +74,5 @@ def choose_plan(
             queue[:0] = filter(None, [planner.with_windows(outcome.highest)])
         if outcome.divergent > DIVERGENT_SHARE and not interleaved:
             interleaved, title = True, f"{plan.title}, alternating with Gibbs sweeps"
-            queue.append(Candidate(outcome.cost, lambda graph=plan.base, title=title: planner.hamiltonian(graph, title, interleaved=True)))  # type: ignore[misc]
+            queue += filter(None, [planner.hamiltonian(plan.base, title, interleaved=True)])
     return Trial(min(tried, key=lambda each: each.score), tried)

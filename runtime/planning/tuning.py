@@ -6,7 +6,13 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.runtime.chains import Chain
-from bmodel.runtime.planning.metric import Metric, balanced_scales, dense_metric, diagonal, low_rank_metric
+from bmodel.runtime.planning.metric import (
+    Metric,
+    balanced_scales,
+    dense_metric,
+    diagonal,
+    low_rank_metric,
+)
 from bmodel.runtime.rules.block import HIGHEST_RANK, Block
 from bmodel.runtime.samplers import hamiltonian as hmc
 from bmodel.stdlib.native.abi import LANES
@@ -38,7 +44,9 @@ class Tuner:
     @property
     def watched(self) -> Ints:
         """The cells to record: the position, then its gradient."""
-        return np.append(self.block.position, self.block.at["start_slopes"] + np.arange(self.block.size))
+        return np.append(
+            self.block.position, self.block.at["start_slopes"] + np.arange(self.block.size)
+        )
 
     def set(self, chains: Sequence[Chain], cell: int, value: float) -> None:
         for chain in chains:
@@ -65,7 +73,9 @@ class Tuner:
             nudge = np.zeros(len(point))
             nudge[together] = self.rng.choice([-NUDGE, NUDGE], len(together))
             with np.errstate(all="ignore"):
-                found[together] = (here - self.gradient(values, point + nudge))[together] / nudge[together]
+                found[together] = (here - self.gradient(values, point + nudge))[together] / nudge[
+                    together
+                ]
         return found[own]
 
     def begin(self, chain: Chain) -> None:
@@ -74,18 +84,31 @@ class Tuner:
         point = chain.values[self.position].copy()
         if self.block.moved.centrings:
             point = self.recentre([chain], point[None, None])[0, 0]
-        bends = [self.bends(chain.values, point, np.arange(len(point))) for _ in range(1 + 3 * (len(point) > FEW_EFFECTS))]
+        bends = [
+            self.bends(chain.values, point, np.arange(len(point)))
+            for _ in range(1 + 3 * (len(point) > FEW_EFFECTS))
+        ]
         with np.errstate(all="ignore"):
-            scales = np.maximum(np.abs(bends).mean(axis=0), np.abs(self.gradient(chain.values, point))) ** -0.5
+            scales = (
+                np.maximum(np.abs(bends).mean(axis=0), np.abs(self.gradient(chain.values, point)))
+                ** -0.5
+            )
         chain.values[self.position] = point
         self.install([chain], diagonal(np.clip(np.nan_to_num(scales, nan=1), 1e-12, 1)))
-        for cell, value in ((hmc.STEP_SIZE, 0.4), (hmc.LENGTH, FIRST_LENGTH), (hmc.MOST_STEPS, 24), (hmc.TARGET, 0.8)):
+        for cell, value in (
+            (hmc.STEP_SIZE, 0.4),
+            (hmc.LENGTH, FIRST_LENGTH),
+            (hmc.MOST_STEPS, 24),
+            (hmc.TARGET, 0.8),
+        ):
             self.set([chain], cell, value)
 
     def recentre(self, chains: Sequence[Chain], draws: Floats) -> Floats:
-        """Measure each plate's likelihood at a few draws. Return the draws in the new coordinates."""
+        """Measure each plate's likelihood at a few draws. Return all in the new coordinates."""
         to_unknowns, to_coordinates, refresh = self.remappers
-        picks = np.linspace(0, draws.shape[0] * draws.shape[1] - 1, min(PROBES * 2, draws.shape[0] * draws.shape[1])).astype(int)
+        picks = np.linspace(
+            0, draws.shape[0] * draws.shape[1] - 1, min(PROBES * 2, draws.shape[0] * draws.shape[1])
+        ).astype(int)
         fitted = []
         for plate in self.block.moved.centrings:
             own, bends, lines = plate.coordinates - self.position.start, [], []
@@ -127,10 +150,20 @@ class Tuner:
         size = self.block.size
         draws, gradients = recorded[..., :size], recorded[..., size:]
         if recentre and self.block.moved.centrings:
-            draws = self.recentre(chains, draws[:, ::-1][:, :: 1 + draws[..., 0].size // MOST_REMAPPED][:, ::-1])
-            gradients = np.array([[self.gradient(c.values, point) for point in own] for c, own in zip(chains, draws, strict=True)])
+            draws = self.recentre(
+                chains, draws[:, ::-1][:, :: 1 + draws[..., 0].size // MOST_REMAPPED][:, ::-1]
+            )
+            gradients = np.array(
+                [
+                    [self.gradient(c.values, point) for point in own]
+                    for c, own in zip(chains, draws, strict=True)
+                ]
+            )
         gradients = np.nan_to_num(gradients, nan=0, posinf=0, neginf=0).clip(-1e100, 1e100)
-        x, g = ((each - each.mean(axis=1, keepdims=True)).reshape(-1, size) for each in (draws, gradients))
+        x, g = (
+            (each - each.mean(axis=1, keepdims=True)).reshape(-1, size)
+            for each in (draws, gradients)
+        )
         previous = self.array(chains[0], "scales", size).copy()
         if self.block.dense and len(x) > 2 * size:
             metric = dense_metric(x, g, previous)
@@ -139,12 +172,16 @@ class Tuner:
         self.install(chains, metric)
         scaled = metric.scales * gradients.mean(axis=(0, 1))
         # The mean gradient is 0 in truth, which makes it a control variate for the mean.
-        shift = metric.scales * (scaled + metric.directions @ ((metric.variances - 1) * (scaled @ metric.directions)))
+        shift = metric.scales * (
+            scaled + metric.directions @ ((metric.variances - 1) * (scaled @ metric.directions))
+        )
         for chain, own in zip(chains, draws, strict=True):
             chain.values[self.position] = own[-1]
             self.array(chain, "mean", size)[:] = draws.mean(axis=(0, 1)) + shift
 
-    def by_curvature(self, chains: Sequence[Chain], draws: Floats, x: Floats, g: Floats, previous: Floats) -> Metric:
+    def by_curvature(
+        self, chains: Sequence[Chain], draws: Floats, x: Floats, g: Floats, previous: Floats
+    ) -> Metric:
         values, scales = chains[0].values, balanced_scales(x, g, previous)
         if len(x) >= 60:
             scales = np.where(g.std(axis=0) > 1e-100, 1 / np.maximum(g.std(axis=0), 1e-100), scales)
@@ -153,20 +190,35 @@ class Tuner:
 
         def curvature(vector: Floats) -> Floats:
             with np.errstate(all="ignore"):
-                return np.asarray((base - sum(self.gradient(values, point + NUDGE * vector) for point in points)) / (NUDGE * PROBES))
+                return np.asarray(
+                    (base - sum(self.gradient(values, point + NUDGE * vector) for point in points))
+                    / (NUDGE * PROBES)
+                )
 
-        return low_rank_metric(x, g, scales, curvature, self.rng.standard_normal(len(scales)), HIGHEST_RANK)
+        return low_rank_metric(
+            x, g, scales, curvature, self.rng.standard_normal(len(scales)), HIGHEST_RANK
+        )
 
     def install(self, chains: Sequence[Chain], metric: Metric) -> None:
         padded, scales = self.block.padded, metric.scales
         rank = len(metric.variances) + -len(metric.variances) % LANES
         if self.block.dense:
             root = scales[:, None] * metric.power(0.5)
-            matrices = {"covariance": root @ root.T, "root": root, "whiten": metric.power(-0.5) / scales}
+            matrices = {
+                "covariance": root @ root.T,
+                "root": root,
+                "whiten": metric.power(-0.5) / scales,
+            }
             arrays = {name: panels(matrix, padded, padded) for name, matrix in matrices.items()}
         else:
-            arrays = {"covariance": panels(metric.directions, padded, rank), "whiten": panels(metric.directions.T, rank, padded)}
-            for name, gains in (("gains", metric.variances - 1), ("root", np.sqrt(metric.variances) - 1)):
+            arrays = {
+                "covariance": panels(metric.directions, padded, rank),
+                "whiten": panels(metric.directions.T, rank, padded),
+            }
+            for name, gains in (
+                ("gains", metric.variances - 1),
+                ("root", np.sqrt(metric.variances) - 1),
+            ):
                 arrays[name] = np.append(gains, np.zeros(rank - len(gains)))
         for chain in chains:
             for name, array in (arrays | {"scales": scales}).items():

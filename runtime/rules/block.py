@@ -22,14 +22,27 @@ from bmodel.stdlib.primitives import PRIMITIVES
 
 LARGEST_DENSE = 96
 HIGHEST_RANK = 16
-VECTORS = ("start", "start_slopes", "start_push", "force", "push", "velocity", "work", "mean", "scales", "gains")
+VECTORS = (
+    "start",
+    "start_slopes",
+    "start_push",
+    "force",
+    "push",
+    "velocity",
+    "work",
+    "mean",
+    "scales",
+    "gains",
+)
 
 
 def read_under(graph: Graph, nodes: Sequence[Expr]) -> Mask:
     return graph.mask(*(candidates(leaf) for leaf in addressed(*nodes)))
 
 
-def gradient_obstacles(graph: Graph) -> tuple[list[tuple[Mask, Obstacle]], list[tuple[Mask, Obstacle]]]:
+def gradient_obstacles(
+    graph: Graph,
+) -> tuple[list[tuple[Mask, Obstacle]], list[tuple[Mask, Obstacle]]]:
     """The cells that have no usable gradient, and those in which the density may jump."""
     flow = Flow(graph.steps, graph.memory.size)
     smooth = [term for term in graph.terms if not term.hard]
@@ -41,20 +54,39 @@ def gradient_obstacles(graph: Graph) -> tuple[list[tuple[Mask, Obstacle]], list[
     opaque |= read_by(len(opaque), (call for call in calls if not call.routine.whole))
     jumps = [node for node in nodes if node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise]
     jumps += [index for node in nodes if node.op == "pick" for index in node.args]
-    walls = [term for term in graph.terms if term.hard and not (term.kind == "support" and term.reads(graph.mask(term.cells)).all() and not term.node.ring)]
+    walls = [
+        term
+        for term in graph.terms
+        if term.hard
+        and not (
+            term.kind == "support"
+            and term.reads(graph.mask(term.cells)).all()
+            and not term.node.ring
+        )
+    ]
     tied = flow.above(read_by(len(opaque), (term for term in walls if term.value.op == "equation")))
-    ranked = flow.above(read_by(len(opaque), (term for term in walls if term.node.distribution.name == "drank")))
+    ranked = flow.above(
+        read_by(len(opaque), (term for term in walls if term.node.distribution.name == "drank"))
+    )
     rough = flow.above(read_under(graph, jumps) | read_by(len(opaque), calls))
     return (
-        [(flow.above(opaque), Obstacle("a function of it has no gradient")), (tied | ranked, Obstacle("a sum or an order confines it"))],
-        [(rough, Obstacle("the density may jump in it")), (flow.above(read_by(len(opaque), walls)), Obstacle("a condition confines it"))],
+        [
+            (flow.above(opaque), Obstacle("a function of it has no gradient")),
+            (tied | ranked, Obstacle("a sum or an order confines it")),
+        ],
+        [
+            (rough, Obstacle("the density may jump in it")),
+            (flow.above(read_by(len(opaque), walls)), Obstacle("a condition confines it")),
+        ],
     )
 
 
 class Block:
     """The update's kernels and cells. If it is `alone`, the chain's state is its coordinates."""
 
-    def __init__(self, graph: Graph, unknowns: Sequence[Unknown], non_centred: bool, shared: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, unknowns: Sequence[Unknown], non_centred: bool, shared: bool = False
+    ) -> None:
         """With `shared`, other updates move the same unknowns."""
         self.outer, self.unknowns, self.shared = graph, tuple(unknowns), shared
         self.cells = joined(unknown.cells for unknown in unknowns)
@@ -80,7 +112,12 @@ class Block:
     @cached_property
     def to_coordinates(self) -> Kernel:
         graph = self.moved.graph
-        return kernel_of(self.outer, computing(graph.memory, self.moved.entry, graph.mask(self.position), self.outer.unknowns))
+        return kernel_of(
+            self.outer,
+            computing(
+                graph.memory, self.moved.entry, graph.mask(self.position), self.outer.unknowns
+            ),
+        )
 
     @cached_property
     def to_unknowns(self) -> Kernel:
@@ -97,8 +134,16 @@ class Block:
         """Other updates have run. A coordinate changes only if its unknown or its transform has."""
         graph, entry = self.moved.graph, self.moved.entry
         others = joined(each.cells for each in self.outer.unknowns_but(self.cells))
-        changed = Flow(entry, graph.memory.size).below(graph.mask(others, self.cells[: self.shared * len(self.cells)]))
-        steps = [] if self.alone else computing(graph.memory, entry, changed & graph.mask(self.position), self.outer.unknowns)
+        changed = Flow(entry, graph.memory.size).below(
+            graph.mask(others, self.cells[: self.shared * len(self.cells)])
+        )
+        steps = (
+            []
+            if self.alone
+            else computing(
+                graph.memory, entry, changed & graph.mask(self.position), self.outer.unknowns
+            )
+        )
         return kernel_of(self.outer, [*steps, *self.density.still])
 
     @cached_property
@@ -122,7 +167,9 @@ class Block:
             value_and_gradient=density.value_and_gradient,
             value=value,
             gradient_cost=int(density.gradient.cost + metric + self.padded + 60),
-            value_cost=int(value.cost - density.gradient.cost * (not jumping) + metric + 28 * self.size + 200),
+            value_cost=int(
+                value.cost - density.gradient.cost * (not jumping) + metric + 28 * self.size + 200
+            ),
             size=self.size,
             padded=self.padded,
             dense=self.dense,

@@ -5,7 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from bmodel.dsl.analysis.families import Conjugate, dirichlet_conditional, scalar_conditionals, summed, wishart_conditional
+from bmodel.dsl.analysis.families import (
+    Conjugate,
+    dirichlet_conditional,
+    scalar_conditionals,
+    summed,
+    wishart_conditional,
+)
 from bmodel.dsl.analysis.gaussian import Quadratic, may_be_gaussian, quadratic_in
 from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.expr import Expr, apply, data, load
@@ -20,7 +26,7 @@ from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.lowering.laws import Law, choose
 from bmodel.dsl.rewrites.integration import gaussian_solution, system_of
 from bmodel.runtime.codegen.compiler import kernel_of, storing
-from bmodel.runtime.rules.lines import slice_move
+from bmodel.runtime.rules.lines import slice_moves
 from bmodel.runtime.rules.update import Claim, Declined, Move
 from bmodel.stdlib.distributions.continuous import NORMAL
 
@@ -46,17 +52,33 @@ def colouring(conjugate: Conjugate) -> Ints:
 
 def normal_between(builder: Builder, conjugate: Conjugate, law: Law) -> Expr:
     found, unknown = conjugate.statistics, conjugate.unknown
-    low = apply("max", data(unknown.lower), summed(builder, found.lower, conjugate.sites, found.count, "max"))
-    high = apply("min", data(unknown.upper), summed(builder, found.upper, conjugate.sites, found.count, "min"))
+    low = apply(
+        "max",
+        data(unknown.lower),
+        summed(builder, found.lower, conjugate.sites, found.count, "max"),
+    )
+    high = apply(
+        "min",
+        data(unknown.upper),
+        summed(builder, found.upper, conjugate.sites, found.count, "min"),
+    )
     mean, tau = (law.builder.reduce("add", law.arguments[name]) for name in ("mean", "tau"))
-    z = law.builder.reduce("add", operate(law.builder, "random_normal_between", (low - mean) * tau**0.5, (high - mean) * tau**0.5))
+    z = law.builder.reduce(
+        "add",
+        operate(
+            law.builder, "random_normal_between", (low - mean) * tau**0.5, (high - mean) * tau**0.5
+        ),
+    )
     x = mean + z * tau**-0.5
     # Rounding may land it on a bound.
     return choose(apply("lt", low, x) * apply("lt", x, high), x, load(unknown.first))
 
 
 def scalar_moves(graph: Graph, conjugate: Conjugate) -> list[Move]:
-    builder, unknown = Builder(graph.memory, steps=list(conjugate.statistics.steps)), conjugate.unknown
+    builder, unknown = (
+        Builder(graph.memory, steps=list(conjugate.statistics.steps)),
+        conjugate.unknown,
+    )
     law = conjugate.law(builder)
     if not conjugate.cut_short and not conjugate.hemmed_in:
         drawn = conjugate.family.back(builder.reduce("add", law.draw()))
@@ -70,8 +92,11 @@ def scalar_moves(graph: Graph, conjugate: Conjugate) -> list[Move]:
         for value in law.arguments.values():
             inside *= apply("lt", 0, builder.reduce("add", value))
         done = graph.memory.allocate(len(unknown))
-        outputs = [Piece(done, inside), Piece(unknown.first, choose(inside, x, load(unknown.first)))]
-        return [*stored(graph, builder.steps, outputs), slice_move(graph, unknown, int(done[0]))]
+        outputs = [
+            Piece(done, inside),
+            Piece(unknown.first, choose(inside, x, load(unknown.first))),
+        ]
+        return [*stored(graph, builder.steps, outputs), *slice_moves(graph, unknown, int(done[0]))]
     return stored(graph, builder.steps, [Piece(unknown.first, drawn)])
 
 
@@ -81,7 +106,9 @@ def coloured_moves(graph: Graph, conjugate: Conjugate, colour: Ints) -> list[Mov
 
 def conjugate_numbers(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim | Declined]:
     for unknown in (each for each in unknowns if not each.discrete and each.geometry == "free"):
-        if not unknown.scalar and not any(node.distribution.name == "drank" for node in graph.nodes):
+        if not unknown.scalar and not any(
+            node.distribution.name == "drank" for node in graph.nodes
+        ):
             continue
         for found in scalar_conditionals(graph, unknown.elements()):
             if not isinstance(found, Conjugate):
@@ -89,10 +116,17 @@ def conjugate_numbers(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Cla
             elif found.hemmed_in and found.family.distribution is not NORMAL:
                 yield Declined(found.unknown, "closed form", Obstacle("other unknowns bound it"))
             elif (colour := colouring(found)).max() >= MOST_COLOURS:
-                yield Declined(found.unknown, "closed form", Obstacle("too many of its elements interact"))
+                yield Declined(
+                    found.unknown, "closed form", Obstacle("too many of its elements interact")
+                )
             else:
                 title = f"{'truncated ' * (found.cut_short or found.hemmed_in)}{found.family.title}"
-                yield Claim((found.unknown,), f"conjugate draw: {title}", partial(coloured_moves, graph, found, colour), exact=True)
+                yield Claim(
+                    (found.unknown,),
+                    f"conjugate draw: {title}",
+                    partial(coloured_moves, graph, found, colour),
+                    exact=True,
+                )
 
 
 def array_moves(graph: Graph, unknown: Unknown, law: Law, steps: list[Step]) -> list[Move]:
@@ -108,7 +142,12 @@ def conjugate_arrays(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Clai
             yield Declined(unknown, "closed form", found)
         else:
             title = f"conjugate draw: {found[0].distribution.title}"
-            yield Claim((unknown,), title, partial(array_moves, graph, unknown, found[0], found[1].steps), exact=True)
+            yield Claim(
+                (unknown,),
+                title,
+                partial(array_moves, graph, unknown, found[0], found[1].steps),
+                exact=True,
+            )
 
 
 def gaussian_moves(graph: Graph, quadratic: Quadratic, system: System) -> list[Move]:
@@ -116,22 +155,37 @@ def gaussian_moves(graph: Graph, quadratic: Quadratic, system: System) -> list[M
     return stored(graph, steps, draw.pieces)
 
 
-def gaussian_block(graph: Graph, unknowns: Sequence[Unknown]) -> tuple[Quadratic, System] | Obstacle:
+def gaussian_block(
+    graph: Graph, unknowns: Sequence[Unknown]
+) -> tuple[Quadratic, System] | Obstacle:
     if isinstance(quadratic := quadratic_in(graph, unknowns), Obstacle):
         return quadratic
     system = system_of(quadratic)
-    return (quadratic, system) if system.work <= COSTLIEST_FACTOR else Obstacle("its precision matrix is too large to factor")
+    return (
+        (quadratic, system)
+        if system.work <= COSTLIEST_FACTOR
+        else Obstacle("its precision matrix is too large to factor")
+    )
 
 
 def share_a_child(graph: Graph, first: Sequence[Unknown], second: Unknown) -> bool:
     """Whether both enter a term that is neither's prior."""
     flow = Flow(graph.steps, graph.memory.size)
-    below = flow.below(graph.mask(*(each.cells for each in first))), flow.below(graph.mask(second.cells))
+    below = (
+        flow.below(graph.mask(*(each.cells for each in first))),
+        flow.below(graph.mask(second.cells)),
+    )
     own = {each.node for each in (*first, second)}
-    return any((term.reads(below[0]) & term.reads(below[1])).any() for term in graph.terms if term.node not in own)
+    return any(
+        (term.reads(below[0]) & term.reads(below[1])).any()
+        for term in graph.terms
+        if term.node not in own
+    )
 
 
-def gaussian_plates(graph: Graph, unknowns: Sequence[Unknown], together: bool) -> Iterator[Claim | Declined]:
+def gaussian_plates(
+    graph: Graph, unknowns: Sequence[Unknown], together: bool
+) -> Iterator[Claim | Declined]:
     """Draw each normal plate as one block. With `together`, plates that share a child join up."""
     blocks: list[tuple[list[Unknown], Quadratic, System]] = []
     for unknown in filter(may_be_gaussian, unknowns):
@@ -147,5 +201,17 @@ def gaussian_plates(graph: Graph, unknowns: Sequence[Unknown], together: bool) -
             blocks.append(([unknown], *alone))
     for members, quadratic, system in blocks:
         size = max(block.shape[1] for block in system.blocks) if system.blocks else system.size
-        title = "normal" if size == 1 else f"multivariate normal, in {'blocks of' if size < system.size else 'one block of'} {size}"
-        yield Claim(tuple(members), f"conjugate draw: {title}", partial(gaussian_moves, graph, quadratic, system), exact=True)
+        title = (
+            "normal"
+            if size == 1
+            else (
+                "multivariate normal, "
+                f"in {'blocks of' if size < system.size else 'one block of'} {size}"
+            )
+        )
+        yield Claim(
+            tuple(members),
+            f"conjugate draw: {title}",
+            partial(gaussian_moves, graph, quadratic, system),
+            exact=True,
+        )

@@ -1,20 +1,18 @@
 """Moves that keep a sum, and moves that shift or scale a set of ranked latent values."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import combinations
+from functools import partial
 
 import numpy as np
 import sympy
 
 from bmodel.dsl.analysis.equations import Equations, equations_of
-from bmodel.dsl.ir.expr import addressed, loads
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.graph import Graph, Node, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, groups, ints, joined, spread
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import Floats, Ints, any_in_row, ints, joined, spread
 from bmodel.dsl.ir.values import Array, edges_into
-from bmodel.runtime.rules.lines import LineSet, line_move
-from bmodel.runtime.rules.update import Claim, Declined
+from bmodel.runtime.rules.lines import LineSet, line_moves
+from bmodel.runtime.rules.update import Claim
 from bmodel.runtime.samplers import slicing
 from bmodel.stdlib.distributions.observable import RANKS
 
@@ -23,10 +21,19 @@ PARTNERS = 40
 Direction = tuple[Ints, Floats]
 
 
-def line_set(directions: Sequence[Direction], kinds: Sequence[int], sites: Sequence[int], visits: int = 0) -> LineSet:
+def line_set(
+    directions: Sequence[Direction], kinds: Sequence[int], sites: Sequence[int], visits: int = 0
+) -> LineSet:
     lines = spread(ints([len(cells) for cells, _ in directions]))[0]
     slopes = np.concatenate([slopes for _, slopes in directions])
-    return LineSet(lines, joined(cells for cells, _ in directions), slopes, ints(kinds), ints(sites), visits=visits)
+    return LineSet(
+        lines,
+        joined(cells for cells, _ in directions),
+        slopes,
+        ints(kinds),
+        ints(sites),
+        visits=visits,
+    )
 
 
 def null_directions(matrix: Floats) -> Iterator[Floats]:
@@ -35,31 +42,58 @@ def null_directions(matrix: Floats) -> Iterator[Floats]:
         basis = -np.eye(matrix.shape[1])[:-1] * matrix[0, -1]
         basis[:, -1] = matrix[0, :-1]
     else:
-        exact = sympy.Matrix(matrix).applyfunc(lambda x: sympy.Rational(x).limit_denominator(10**6)).nullspace()
-        basis = np.array([[float(x * sympy.ilcm(1, *(y.q for y in v))) for x in v] for v in exact]).reshape(-1, matrix.shape[1])
+        exact = (
+            sympy.Matrix(matrix)
+            .applyfunc(lambda x: sympy.Rational(x).limit_denominator(10**6))
+            .nullspace()
+        )
+        basis = np.array(
+            [[float(x * sympy.ilcm(1, *(y.q for y in v))) for x in v] for v in exact]
+        ).reshape(-1, matrix.shape[1])
     yield from basis
     for a in range(len(basis)):
         for b in range(a + 1, min(a + 1 + PARTNERS, len(basis))):
-            yield min(basis[a] - basis[b], basis[a] + basis[b], key=lambda each: int(np.count_nonzero(each)))
+            yield min(
+                basis[a] - basis[b],
+                basis[a] + basis[b],
+                key=lambda each: int(np.count_nonzero(each)),
+            )
 
 
 def sum_lines(equations: Equations, discrete: bool) -> LineSet | None:
     directions, sites = [], []
-    for site, (cells, matrix, _) in enumerate(each for each in equations.systems() if np.linalg.matrix_rank(each[1]) < len(each[0])):
+    for site, (cells, matrix, _) in enumerate(
+        each for each in equations.systems() if np.linalg.matrix_rank(each[1]) < len(each[0])
+    ):
         for slopes in null_directions(matrix):
             directions.append((cells[slopes != 0], slopes[slopes != 0]))
             sites.append(site)
     kinds = [slicing.WHOLE if discrete else slicing.STRAIGHT] * len(sites)
-    return line_set(directions, kinds, sites, visits=min(2 * len(equations.cells), len(sites) + 1)) if sites else None
+    return (
+        line_set(directions, kinds, sites, visits=min(2 * len(equations.cells), len(sites) + 1))
+        if sites
+        else None
+    )
 
 
-def kept_sums(graph: Graph, unknowns: Sequence[Unknown], target: Graph | None = None) -> Iterator[Claim]:
+def kept_sums(
+    graph: Graph, unknowns: Sequence[Unknown], target: Graph | None = None
+) -> Iterator[Claim]:
     """The moves sample `target`, if that is not the graph that has the sums."""
     for discrete, equations in equations_of(graph).items():
         bound = graph.mask(equations.cells)
-        members = tuple(part for each in unknowns if bound[each.cells].any() for part in each.elements().where(bound[each.cells]))
+        members = tuple(
+            part
+            for each in unknowns
+            if bound[each.cells].any()
+            for part in each.elements().where(bound[each.cells])
+        )
         lines = sum_lines(equations, discrete)
-        yield Claim(members, "slice sampling along directions that keep its sum", lambda lines=lines: [line_move(target or graph, lines)] if lines else [])  # type: ignore[misc]
+        yield Claim(
+            members,
+            "slice sampling along directions that keep its sum",
+            partial(line_moves, target or graph, lines) if lines else list,
+        )
 
 
 def scale_partners(graph: Graph, latent: Ints) -> Direction:
@@ -68,10 +102,14 @@ def scale_partners(graph: Graph, latent: Ints) -> Direction:
     Any choice is valid. This one keeps normal priors of the latent values as they are.
     """
     flow, powers = Flow(graph.recoveries[0].steps, graph.memory.size), np.zeros(graph.memory.size)
-    free = graph.mask(*(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free"))
+    free = graph.mask(
+        *(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free")
+    )
     matrices = graph.mask(*(each.cells for each in graph.unknowns if each.geometry == "definite"))
     inside = graph.mask(latent)
-    for node in (part for whole in graph.nodes for part in whole.where(inside[whole.table].any(axis=1))):
+    for node in (
+        part for whole in graph.nodes for part in whole.where(any_in_row(inside[whole.table]))
+    ):
         members = inside[node.table].any(axis=0)
         for name, (value, _) in node.given.items():
             elements = value.expr if isinstance(value, Array) else value
@@ -79,7 +117,10 @@ def scale_partners(graph: Graph, latent: Ints) -> Direction:
                 shares = np.add.outer(1.0 * members, members).ravel() * (1 if name == "cov" else -1)
                 powers[elements.array] = np.resize(shares, len(elements.array))
             elif name in ("mean", "mu", "location"):
-                read = [sources[np.resize(members, len(sources))] if len(sources) > 1 else sources for sources, _ in edges_into(elements, latent)]
+                read = [
+                    sources[np.resize(members, len(sources))] if len(sources) > 1 else sources
+                    for sources, _ in edges_into(elements, latent)
+                ]
                 powers[flow.above(graph.mask(*read)) & free] = 1
     powers[latent] = 1
     return np.flatnonzero(powers), powers[powers != 0]
@@ -87,10 +128,16 @@ def scale_partners(graph: Graph, latent: Ints) -> Direction:
 
 def rank_moves(graph: Graph) -> Iterator[Claim]:
     """One at a time, ranked values barely change their common level and spread."""
-    moving = graph.mask(*(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free"))
+    moving = graph.mask(
+        *(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free")
+    )
     for node in (node for node in graph.nodes if node.distribution is RANKS):
         latent = node.arguments["z"]
-        if not isinstance(latent, Array) or latent.expr.op != "load" or not moving[latent.expr.array].all():
+        if (
+            not isinstance(latent, Array)
+            or latent.expr.op != "load"
+            or not moving[latent.expr.array].all()
+        ):
             continue
         directions, kinds, sites = [], [], []
         for site, cells in enumerate(np.split(latent.expr.array, latent.starts[1:])):
@@ -99,5 +146,12 @@ def rank_moves(graph: Graph) -> Iterator[Claim]:
             kinds += [slicing.STRAIGHT, slicing.SCALED]
             sites += [site, site]
         lines = line_set(directions, kinds, sites)
-        members = tuple(each for each in graph.unknowns if graph.mask(latent.expr.array)[each.cells].any())
-        yield Claim(members, "shift and scale moves", lambda lines=lines: [line_move(graph, lines)], period=4)  # type: ignore[misc]
+        members = tuple(
+            each for each in graph.unknowns if graph.mask(latent.expr.array)[each.cells].any()
+        )
+        yield Claim(
+            members,
+            "shift and scale moves",
+            partial(line_moves, graph, lines),
+            period=4,
+        )

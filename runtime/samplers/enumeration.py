@@ -11,7 +11,7 @@ class Finite(NamedTuple):
     refresh: Ints
     conditional: Ints
     stateful: int
-    count: int
+    site_count: int
     cells: Ints
     lower: Ints
     sizes: Ints
@@ -21,7 +21,7 @@ class Finite(NamedTuple):
 def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
     job = unpack(Finite, memory, packed)
     invoke(job.refresh, memory, 0)
-    for site in range(job.count):
+    for site in range(job.site_count):
         cell, size, peak = job.cells[site], job.sizes[site], -math.inf
         before = memory[cell]
         for k in range(size):

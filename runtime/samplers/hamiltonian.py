@@ -38,8 +38,8 @@ class Hamiltonian(NamedTuple):
     """Vectors are padded to `padded` cells, and matrices are stored in panels of LANES rows.
 
     If `dense`, the covariance is `covariance`, with the square root `root` and its inverse
-    `whiten`. Otherwise it is S (I + U diag(gains) U') S, with S in `scales`, U in `covariance` and U' in
-    `whiten`, and `root` holds the gains of its square root.
+    `whiten`. Otherwise it is S (I + U diag(gains) U') S, with S in `scales`, U in `covariance` and
+    U' in `whiten`, and `root` holds the gains of its square root.
     """
 
     enter: Ints
@@ -128,7 +128,11 @@ def kick(job: Hamiltonian, slopes: Reals, push: Reals, time: float, drift: float
 
 def remember(job: Hamiltonian, density: float) -> None:
     for i in range(job.padded):
-        job.start[i], job.start_slopes[i], job.start_push[i] = job.position[i], job.slopes[i], job.push[i]
+        job.start[i], job.start_slopes[i], job.start_push[i] = (
+            job.position[i],
+            job.slopes[i],
+            job.push[i],
+        )
     job.state[DENSITY], job.state[FRESH], job.state[JUMP_DENSITY] = density, SLOPED, math.nan
 
 
@@ -141,7 +145,9 @@ def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
         remember(job, density)
     draw_velocity(memory, job)
     size, jitter = state[STEP_SIZE] * (0.8 + 0.4 * uniform(memory)), uniform(memory)
-    steps = int(max(1.0, min(state[MOST_STEPS], state[LENGTH] * (0.5 + uniform(memory)) / size + 0.5)))
+    steps = int(
+        max(1.0, min(state[MOST_STEPS], state[LENGTH] * (0.5 + uniform(memory)) / size + 0.5))
+    )
     cautious = jitter < CAUTIOUS_SHARE
     if cautious:
         size *= (0.1 + 0.9 * jitter / CAUTIOUS_SHARE) ** 2
@@ -162,14 +168,18 @@ def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
     state[DIVERGENCES] += not abs(kinetic) < math.inf or (error > DIVERGENT and density > -math.inf)
     if step and not cautious:
         chance = math.exp(-error) if error > 0 else 1.0 if error > -math.inf else 0.0
-        state[STEP_SIZE] = min(state[STEP_SIZE] * math.exp((chance - state[TARGET]) * 3 / (step + 2) ** 0.7), 1e3)
+        state[STEP_SIZE] = min(
+            state[STEP_SIZE] * math.exp((chance - state[TARGET]) * 3 / (step + 2) ** 0.7), 1e3
+        )
         state[STEP_WEIGHTS] += step
         state[LOG_STEPS] += step * math.log(state[STEP_SIZE])
     return taken + extra
 
 
 def t_density(job: Hamiltonian, squared_length: float) -> float:
-    return -(job.state[FREEDOM] + job.size) / 2 * math.log(1 + squared_length / job.state[FREEDOM])
+    return float(
+        -(job.state[FREEDOM] + job.size) / 2 * math.log(1 + squared_length / job.state[FREEDOM])
+    )
 
 
 def jump(memory: Reals, job: Hamiltonian) -> None:

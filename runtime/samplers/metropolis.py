@@ -13,13 +13,14 @@ TARGET = 0.27
 class Blocks(NamedTuple):
     """`cells` has `size` coordinates for each site, and `factors` a lower triangle for each.
 
-    `enter` computes the coordinates from the unknowns and refreshes the steps, and `leave` goes back.
+    `enter` computes the coordinates from the unknowns and refreshes the steps, and `leave` goes
+    back.
     """
 
     enter: Ints
     leave: Ints
     conditional: Ints
-    count: int
+    site_count: int
     size: int
     repeats: int
     cells: Ints
@@ -46,7 +47,7 @@ def metropolis_blocks(memory: Reals, packed: Ints, step: int) -> float:
     job = unpack(Blocks, memory, packed)
     n = job.size
     invoke(job.enter, memory, 0)
-    for site in range(job.count):
+    for site in range(job.site_count):
         cells, factor = shift(job.cells, site * n), shift(job.factors, site * n * n)
         current, stale = invoke(job.conditional, memory, site), False
         for repeat in range(job.repeats):

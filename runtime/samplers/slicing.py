@@ -32,7 +32,7 @@ class Lines(NamedTuple):
     refresh: Ints
     conditional: Ints
     cost: int
-    count: int
+    line_count: int
     visits: int
     sites: Ints
     kinds: Ints
@@ -106,8 +106,8 @@ def slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
 
 def slice_lines(memory: Reals, packed: Ints, step: int) -> float:
     job, calls = unpack(Lines, memory, packed), 0
-    for visit in range(job.visits or job.count):
-        line = int(uniform(memory) * job.count) if job.visits else visit
+    for visit in range(job.visits or job.line_count):
+        line = int(uniform(memory) * job.line_count) if job.visits else visit
         if job.done[line] == 0:
             if calls == 0:
                 invoke(job.refresh, memory, 0)

@@ -28,7 +28,9 @@ class Prior:
     def __init__(self, graph: Graph, node: Node) -> None:
         self.node, builder = node, Builder(graph.memory)
         count = node.frame.count
-        self.repeats = DRAWS if node.table.size < 20_000 and not node.distribution.support.whole else 2
+        self.repeats = (
+            DRAWS if node.table.size < 20_000 and not node.distribution.support.whole else 2
+        )
         self.draws: Expr | None = None
         if can_draw(node.distribution, bounded=False) and node.distribution.geometry != "sum_zero":
             law = law_of(builder, node.take(np.tile(np.arange(count), self.repeats)))
@@ -42,19 +44,31 @@ class Prior:
             run_step(step, values)
         table = self.node.table
         draws = np.full(1, np.nan) if self.draws is None else evaluate(self.draws, values)
-        low, high, lower, upper = (np.repeat(wide(evaluate(end, values), len(table)), table.shape[1]) for end in self.ends)
-        return wide(draws, self.repeats * table.size).reshape(self.repeats, -1), np.fmax(low, lower), np.fmin(high, upper)
+        low, high, lower, upper = (
+            np.repeat(wide(evaluate(end, values), len(table)), table.shape[1]) for end in self.ends
+        )
+        return (
+            wide(draws, self.repeats * table.size).reshape(self.repeats, -1),
+            np.fmax(low, lower),
+            np.fmin(high, upper),
+        )
 
 
 def sane_numbers(low: Floats, high: Floats, rng: np.random.Generator, reach: float) -> Floats:
     """Values of about unit size, or as near to that as the bounds allow."""
     u, width = rng.uniform(-reach, reach, len(low)), high - low
     size = np.maximum(1, 0.1 * np.minimum(np.abs(low), np.abs(high)))
-    x = np.where(low >= -reach, low + size * np.exp(u), np.where(high <= reach, high - size * np.exp(u), u))
-    return np.where((width <= NARROW) | ~((low < x) & (x < high)), low + width / (1 + np.exp(-u)), x)
+    x = np.where(
+        low >= -reach, low + size * np.exp(u), np.where(high <= reach, high - size * np.exp(u), u)
+    )
+    return np.where(
+        (width <= NARROW) | ~((low < x) & (x < high)), low + width / (1 + np.exp(-u)), x
+    )
 
 
-def numbers(draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, daring: float) -> Floats:
+def numbers(
+    draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, daring: float
+) -> Floats:
     """A prior draw, pulled halfway to the middle. Under a vague prior, a sane value instead.
 
     `daring` is the share of vague priors that are drawn from all the same.
@@ -72,12 +86,23 @@ def numbers(draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, 
 def arrays(node: Node, draws: Floats, free: Mask, rng: np.random.Generator) -> Floats:
     """Values for vectors or matrices with a constraint. `free` marks the cells that are not 0."""
     geometry, (count, width) = node.distribution.geometry, node.table.shape
-    drawn, noise = draws.mean(axis=0).reshape(count, width), rng.uniform(-0.5, 0.5, (count, width)) * free
+    drawn, noise = (
+        draws.mean(axis=0).reshape(count, width),
+        rng.uniform(-0.5, 0.5, (count, width)) * free,
+    )
     if geometry == "simplex":
         weights = (np.nan_to_num(drawn) + 0.3 / width) * np.exp(noise) * free
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
     if geometry == "sum_zero":
-        return 0.2 * (noise - free * noise.sum(axis=1, keepdims=True) / np.maximum(free.sum(axis=1, keepdims=True), 1))
+        return np.asarray(
+            0.2
+            * (
+                noise
+                - free
+                * noise.sum(axis=1, keepdims=True)
+                / np.maximum(free.sum(axis=1, keepdims=True), 1)
+            )
+        )
     identity = np.eye(isqrt(width)).ravel()
     diagonal = drawn[:, identity > 0]
     usable = ((diagonal > 1e-2) & (diagonal < 1e2)).all(axis=1, keepdims=True)
@@ -117,22 +142,42 @@ class Guesser:
                 draws, low, high = unit.sample(values)
                 fixed_low, fixed_high = self.lower[cells], self.upper[cells]
                 low, high = np.fmax(low, fixed_low), np.fmin(high, fixed_high)
-                low, high = np.where(low <= high, low, fixed_low), np.where(low <= high, high, fixed_high)
+                low, high = (
+                    np.where(low <= high, low, fixed_low),
+                    np.where(low <= high, high, fixed_high),
+                )
                 if node.distribution.geometry != "free":
                     fresh = arrays(node, draws, ~self.plain.memory.known[node.table], rng).ravel()
                 elif node.distribution.support.whole:
-                    fresh = np.clip(np.where(np.abs(draws[0]) < 1e9, draws[0], np.floor(rng.random(len(cells)) * 3)), np.ceil(low), np.floor(high))
+                    fresh = np.clip(
+                        np.where(
+                            np.abs(draws[0]) < 1e9, draws[0], np.floor(rng.random(len(cells)) * 3)
+                        ),
+                        np.ceil(low),
+                        np.floor(high),
+                    )
                 else:
                     fresh = numbers(draws, low, high, rng, daring)
             values[cells[~keep[cells]]] = fresh[~keep[cells]]
         for cells, ranks in self.ranked():
             if not keep[cells].any():
-                values[cells[np.argsort(ranks + rng.random(len(ranks)) / 2)]] = np.sort(values[cells])
+                values[cells[np.argsort(ranks + rng.random(len(ranks)) / 2)]] = np.sort(
+                    values[cells]
+                )
 
-    def ranked(self) -> Iterator[tuple[Ints, Floats]]:
+    def ranked(self) -> Iterator[tuple[Ints, Ints]]:
         """Latent values that must be in the order of some data, and the data's ranks."""
         for node in (node for node in self.plain.nodes if node.distribution is RANKS):
             latent = node.arguments["z"]
             if isinstance(latent, Array) and latent.expr.op == "load":
-                for cells, seen in zip(latent.expr.array.reshape(len(latent.dims), -1)[wide(latent.rows, len(node.table))], self.plain.memory.values[node.table], strict=True):
-                    yield cells[seen == seen], 1.0 * np.unique(seen[seen == seen], return_inverse=True)[1]
+                for cells, seen in zip(
+                    latent.expr.array.reshape(len(latent.dims), -1)[
+                        wide(latent.rows, len(node.table))
+                    ],
+                    self.plain.memory.values[node.table],
+                    strict=True,
+                ):
+                    yield (
+                        cells[seen == seen],
+                        np.unique(seen[seen == seen], return_inverse=True)[1],
+                    )

@@ -20,7 +20,9 @@ from bmodel.grammar.errors import ModelError
 NAMED = 4
 
 
-def given_cells(bound: Bound, inits: Mapping[str, Datum], role: str = "an initial value") -> tuple[Ints, Floats]:
+def given_cells(
+    bound: Bound, inits: Mapping[str, Datum], role: str = "an initial value"
+) -> tuple[Ints, Floats]:
     """The cells of unknowns that have values. Names that the model lacks are passed over."""
     graph, memory = bound.graph, bound.graph.memory
     unknown, cells, numbers = graph.mask(graph.state), [], [np.zeros(0)]
@@ -31,10 +33,17 @@ def given_cells(bound: Bound, inits: Mapping[str, Datum], role: str = "an initia
             raise datum.problem
         variable = memory.variables[name]
         if shape_text(datum.values.shape) != shape_text(variable.shape):
-            raise ModelError(f"{name} is {shape_text(variable.shape)}, but is given {role} that is {shape_text(datum.values.shape)}")
+            raise ModelError(
+                f"{name} is {shape_text(variable.shape)}, "
+                f"but is given {role} that is {shape_text(datum.values.shape)}"
+            )
         own, values = variable.cells.ravel(order="F"), datum.values.ravel(order="F")
         # A value that repeats a constant, as for a corner constraint, says nothing new.
-        stray = ~np.isnan(values) & ~unknown[own] & ~(memory.known[own] & ~(np.abs(memory.values[own] - values) > 0))
+        stray = (
+            ~np.isnan(values)
+            & ~unknown[own]
+            & ~(memory.known[own] & ~(np.abs(memory.values[own] - values) > 0))
+        )
         if stray.any():
             raise not_an_unknown(bound, int(own[np.argmax(stray)]), role)
         keep = ~np.isnan(values) & unknown[own]
@@ -46,21 +55,35 @@ def given_cells(bound: Bound, inits: Mapping[str, Datum], role: str = "an initia
 def not_an_unknown(bound: Bound, cell: int, role: str) -> ModelError:
     memory = bound.graph.memory
     element = memory.name(cell)
-    relations = [each.relation for each in bound.relations if each.target.name == element.partition("[")[0]]
+    relations = [
+        each.relation for each in bound.relations if each.target.name == element.partition("[")[0]
+    ]
     if memory.known[cell]:
-        message = f"{element} is given {role}, but the data fix it at {number_text(memory.values[cell])}"
+        message = (
+            f"{element} is given {role}, but the data fix it at {number_text(memory.values[cell])}"
+        )
         return ModelError(message, relations[0].span if relations else None, hint="Put NA there.")
     span = next((each.span for each in relations if isinstance(each, tree.Deterministic)), None)
-    return ModelError(f"{element} is given {role}, but it is computed with <-", span, hint="Give values to the ~ nodes that it is computed from.")
+    return ModelError(
+        f"{element} is given {role}, but it is computed with <-",
+        span,
+        hint="Give values to the ~ nodes that it is computed from.",
+    )
 
 
-def blamed(bound: Bound, term: Term, head: int, values: Floats, suspects: Mask) -> tuple[ModelError, str]:
+def blamed(
+    bound: Bound, term: Term, head: int, values: Floats, suspects: Mask
+) -> tuple[ModelError, str]:
     """Why a node's row is impossible, and the values of the suspects that it depends on."""
     graph, size = bound.graph, max(len(values), len(suspects))
     row = term.node.where(term.node.first == head)
-    above = Flow(graph.steps, size).above(read_by(size, row) | mask_of(size, row[0].cells))[: len(suspects)]
+    above = Flow(graph.steps, size).above(read_by(size, row) | mask_of(size, row[0].cells))[
+        : len(suspects)
+    ]
     culprits = np.flatnonzero(above & suspects)
-    listed = ", ".join(f"{graph.memory.name(cell)} = {number_text(values[cell])}" for cell in culprits[:NAMED])
+    listed = ", ".join(
+        f"{graph.memory.name(cell)} = {number_text(values[cell])}" for cell in culprits[:NAMED]
+    )
     return violation(bound.scope, term, head, values), listed + ", ..." * (len(culprits) > NAMED)
 
 
@@ -68,12 +91,19 @@ def check_inits(bound: Bound, cells: Ints, numbers: Floats) -> None:
     """Refuse values that are impossible, whatever the other unknowns are."""
     graph, memory = bound.graph, bound.graph.memory.copy()
     memory.fix(cells, numbers)
-    _, inliner = tidy_steps(memory, needed(graph.steps, read_by(memory.size, graph.terms)), graph.unknowns_but(cells))
+    _, inliner = tidy_steps(
+        memory, needed(graph.steps, read_by(memory.size, graph.terms)), graph.unknowns_but(cells)
+    )
     for term in graph.terms:
         for part in inliner(term):
-            if (ruled_out := wide(inliner.ranges.of(part.value, by_row=True).high, len(part)) <= (0 if term.hard else -np.inf)).any():
+            if (
+                ruled_out := wide(inliner.ranges.of(part.value, by_row=True).high, len(part))
+                <= (0 if term.hard else -np.inf)
+            ).any():
                 values = run(needed(graph.steps, ~memory.known), memory.values.copy())
-                error, listed = blamed(bound, term, int(part.cells[np.argmax(ruled_out)]), values, graph.mask(cells))
-                error.message = f"{f'the initial values are impossible, with {listed}: ' if listed else ''}{error.message}"
-                error.hint = f"{error.hint}\nLeave them out, and bmodel finds valid ones.".strip() if listed else error.hint
-                raise error
+                error, listed = blamed(
+                    bound, term, int(part.cells[np.argmax(ruled_out)]), values, graph.mask(cells)
+                )
+                before = f"the initial values are impossible, with {listed}: "
+                advice = "Leave them out, and bmodel finds valid ones."
+                raise error.reworded(before, advice) if listed else error

@@ -37,22 +37,25 @@ def softened(term: Term, penalty: Expr) -> Term:
 class Search:
     def __init__(self, graph: Graph, given: Ints) -> None:
         self.penalty = graph.memory.preset(np.ones(1))
-        soft = replace(graph, terms=tuple(softened(term, load(self.penalty)) for term in graph.terms))
+        soft = replace(
+            graph, terms=tuple(softened(term, load(self.penalty)) for term in graph.terms)
+        )
         plan = Plan("", soft)
         left = list(soft.unknowns_but(given))
         for claim in constrained.kept_sums(graph, left, soft):
             plan.claims.append(claim)
             left = plan.without(left, claim.unknowns)
         plan.claim([lines.enumerations, lines.slices, lines.metropolis_plates], left)
-        self.moves, self.work = plan.moves, 0.0
+        self.moves = plan.moves
 
-    def sweep(self, values: Floats, number: int) -> None:
+    def sweep(self, values: Floats, number: int) -> float:
+        """Return the instructions spent."""
         values[self.penalty] = PENALTIES[number // 5 % len(PENALTIES)]
-        self.work += sum(cost + task(values) for task, _, cost in self.moves)
+        return sum(cost + task(values) for task, _, cost in self.moves)
 
 
 def meet_equations(graph: Graph, values: Floats) -> None:
-    """Move the cells that must have given sums to the nearest values that do, inside their bounds."""
+    """Move cells that must have given sums to the nearest values in bounds that do."""
     for discrete, equations in equations_of(graph).items():
         from scipy.optimize import Bounds, LinearConstraint, milp
 
@@ -62,11 +65,29 @@ def meet_equations(graph: Graph, values: Floats) -> None:
             if np.allclose(matrix @ start, totals, rtol=1e-12, atol=0):
                 continue
             low, high = lower[cells], upper[cells]
-            margin = 0 if discrete else np.minimum(high - low, max(np.abs(totals).min(), 1e-6)) * 1e-3 / count
+            margin = (
+                0
+                if discrete
+                else np.minimum(high - low, max(np.abs(totals).min(), 1e-6)) * 1e-3 / count
+            )
             # The unknowns are the steps up and the steps down.
-            limits = Bounds(np.concatenate([np.maximum(low + margin - start, 0), np.maximum(start - high + margin, 0)]), np.maximum(np.concatenate([high - margin - start, start - low - margin]), 0))
+            limits = Bounds(
+                np.concatenate(
+                    [np.maximum(low + margin - start, 0), np.maximum(start - high + margin, 0)]
+                ),
+                np.maximum(np.concatenate([high - margin - start, start - low - margin]), 0),
+            )
             needed = totals - matrix @ start
-            found = milp(np.ones(2 * count), constraints=LinearConstraint(np.hstack([matrix, -matrix]), needed, needed), integrality=np.full(2 * count, discrete), bounds=limits)
+            found = milp(
+                np.ones(2 * count),
+                constraints=LinearConstraint(np.hstack([matrix, -matrix]), needed, needed),
+                integrality=np.full(2 * count, discrete),
+                bounds=limits,
+            )
             if found.success:
                 moved = start + found.x[:count] - found.x[count:]
-                values[cells] = np.rint(moved) if discrete else moved + np.linalg.lstsq(matrix, totals - matrix @ moved)[0]
+                values[cells] = (
+                    np.rint(moved)
+                    if discrete
+                    else moved + np.linalg.lstsq(matrix, totals - matrix @ moved)[0]
+                )

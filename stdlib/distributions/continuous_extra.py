@@ -36,12 +36,19 @@ def end_point(exists: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic, fa
 def trapezium_cdf(x: Symbolic, a: Symbolic, b: Symbolic, c: Symbolic, d: Symbolic) -> Symbolic:
     rising, falling = F.div((x - a) ** 2, b - a), F.div((d - x) ** 2, d - c)
     width = d + c - b - a
-    return F.ifelse(F.lt(x, b), rising, F.ifelse(F.le(x, c), 2 * x - a - b, width - falling)) / width
+    return (
+        F.ifelse(F.lt(x, b), rising, F.ifelse(F.le(x, c), 2 * x - a - b, width - falling)) / width
+    )
 
 
 FLAT = Distribution("dflat", "Flat, improper", {}, REAL, lambda: 0, improper=True)
 HALF_FLAT = Distribution(
-    "dhalfflat", "Flat on the positive numbers, improper", {}, NON_NEGATIVE, lambda: 0, improper=True
+    "dhalfflat",
+    "Flat on the positive numbers, improper",
+    {},
+    NON_NEGATIVE,
+    lambda: 0,
+    improper=True,
 )
 INVERSE_GAMMA = Distribution(
     "dinvgamma",

@@ -55,7 +55,9 @@ def ordered(link: str, log_cdf: Formula, noise: Formula) -> Distribution:
     def log_density(x: Symbolic, mu: Symbolic, cuts: Symbolic) -> Symbolic:
         low, high = F.at(F.c(-inf, cuts), x) - mu, F.at(F.c(cuts, inf), x) - mu
         flip = F.lt(0, low)  # by symmetry, work in the lower tail
-        return log_difference(log_cdf(F.ifelse(flip, -low, high)), log_cdf(F.ifelse(flip, -high, low)))
+        return log_difference(
+            log_cdf(F.ifelse(flip, -low, high)), log_cdf(F.ifelse(flip, -high, low))
+        )
 
     return Distribution(
         f"dordered.{link}",

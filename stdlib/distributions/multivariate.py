@@ -57,7 +57,9 @@ def wishart_draw(R: Symbolic, df: Symbolic) -> Symbolic:
     """Bartlett's decomposition."""
     row, column = F.row(R), F.col(R)
     diagonal = sqrt(2 * F.random_gamma((df + 1 - F.seq(F.nrow(R))) / 2))
-    lower = F.ifelse(F.eq(row, column), F.at(diagonal, row), F.lt(column, row) * F.random_normal(row))
+    lower = F.ifelse(
+        F.eq(row, column), F.at(diagonal, row), F.lt(column, row) * F.random_normal(row)
+    )
     factor = F.matmul(F.inverse(F.chol(R)), lower)
     return F.matmul(factor, F.t(factor))
 
@@ -88,13 +90,17 @@ def lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
     square = F.outer(F.seq(p), F.seq(p))
     row, column = F.row(square), F.col(square)
     diagonal = sqrt(2 * F.random_gamma(eta + (p - F.seq(p)) / 2))
-    upper = F.ifelse(F.eq(row, column), F.at(diagonal, row), F.lt(row, column) * F.random_normal(row))
+    upper = F.ifelse(
+        F.eq(row, column), F.at(diagonal, row), F.lt(row, column) * F.random_normal(row)
+    )
     return upper / F.at(sqrt(F.diagonal(F.matmul(F.t(upper), upper))), column)
 
 
 PRECISION = definite("prec", lambda prec: is_definite(prec))
 DEFINITE_OUTCOME = definite("x", lambda x: is_definite(x))
-ADDS_UP = Rule(lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x))
+ADDS_UP = Rule(
+    lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x)
+)
 
 MULTINOMIAL = Distribution(
     "dmulti",
@@ -165,7 +171,9 @@ MULTIVARIATE_T = Distribution(
         lambda mu, scale, df: {"prec": F.inverse(scale)},
         lambda mu, cholesky, df, prec_param: {"prec": from_factor(cholesky, prec_param)},
     ),
-    draw=lambda mu, prec, df: mu + correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df),
+    draw=lambda mu, prec, df: (
+        mu + correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df)
+    ),
 )
 WISHART = Distribution(
     "dwish",
@@ -232,7 +240,8 @@ LKJ = Distribution(
     lambda x, eta, p: lkj(x, eta, p),
     outcome_rules=(
         Rule(
-            lambda x: near(F.diagonal(F.matmul(F.t(x), x)), 1), "the columns of {x} to have length 1"
+            lambda x: near(F.diagonal(F.matmul(F.t(x), x)), 1),
+            "the columns of {x} to have length 1",
         ),
     ),
     geometry="correlation",

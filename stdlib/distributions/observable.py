@@ -56,8 +56,12 @@ ROUNDED = Distribution(
     REAL,
     lambda: 0,
     outcome_rules=(
-        Rule(lambda x, t, digits: within(x - half_unit(digits), t, x, digits), "{t} to round to {x}"),
-        Rule(lambda x, t, digits: within(t, x + half_unit(digits), x, digits), "{t} to round to {x}"),
+        Rule(
+            lambda x, t, digits: within(x - half_unit(digits), t, x, digits), "{t} to round to {x}"
+        ),
+        Rule(
+            lambda x, t, digits: within(t, x + half_unit(digits), x, digits), "{t} to round to {x}"
+        ),
     ),
     value=lambda t, digits: F.div(F.rint(t * F.pow(10, digits)), F.pow(10, digits)),
 )

@@ -35,7 +35,9 @@ def gaps(x: Symbolic, adj: Symbolic, num: Symbolic) -> Symbolic:
     return F.at(x, area_of_link(num)) - F.at(x, adj)
 
 
-def intrinsic(x: Symbolic, adj: Symbolic, w: Symbolic, num: Symbolic, tau: Symbolic, c: Symbolic) -> Symbolic:
+def intrinsic(
+    x: Symbolic, adj: Symbolic, w: Symbolic, num: Symbolic, tau: Symbolic, c: Symbolic
+) -> Symbolic:
     rank = F.length(num) - c
     return rank * (log(tau) - log(2 * pi)) / 2 + F.total(-tau * w * gaps(x, adj, num) ** 2 / 4)
 
@@ -52,9 +54,13 @@ def disc(u: Symbolic) -> Symbolic:
 
 SUMS_TO_ZERO = Rule(lambda x: near(F.sum(x), 0), "{x} to add up to 0")
 LINKS = (
-    Rule(lambda adj, num: F.eq(F.sum(num), F.length(adj)), "{num} to add up to the length of {adj}"),
+    Rule(
+        lambda adj, num: F.eq(F.sum(num), F.length(adj)), "{num} to add up to the length of {adj}"
+    ),
     Rule(lambda adj, num: F.le(adj, F.length(num)), "{adj} to name only areas that {num} has"),
-    Rule(lambda adj, num: F.mutual(adj, num), "each pair of neighbours in {adj} to occur both ways"),
+    Rule(
+        lambda adj, num: F.mutual(adj, num), "each pair of neighbours in {adj} to occur both ways"
+    ),
 )
 NEIGHBOURS = {"adj": ORDINAL["l"], "weights": REAL["l"], "num": COUNT["n"], "tau": POSITIVE}
 
@@ -106,12 +112,21 @@ ROBUST_CAR = replace(
 )
 
 
-def proper_precision(C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, gamma: Symbolic) -> Symbolic:
+def proper_precision(
+    C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, gamma: Symbolic
+) -> Symbolic:
     return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, area_of_link(num)), adj, num)
 
 
 def proper_density(
-    x: Symbolic, mean: Symbolic, C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, tau: Symbolic, gamma: Symbolic
+    x: Symbolic,
+    mean: Symbolic,
+    C: Symbolic,
+    adj: Symbolic,
+    num: Symbolic,
+    M: Symbolic,
+    tau: Symbolic,
+    gamma: Symbolic,
 ) -> Symbolic:
     """The determinant comes from eigenvalues that the data fix, so a step costs one pass."""
     spectrum = F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))

@@ -103,7 +103,7 @@ def pack(layout: Any, **fields: Any) -> tuple[NDArray[np.int64], list[Any]]:
 
     A pointer is given as an array, which may be copied, as a task, or as an address.
     """
-    job, keep = [], []
+    job, keep = list[int](), list[Any]()
     for name, kind in layout.__annotations__.items():
         value = fields[name]
         if isinstance(value, Task):

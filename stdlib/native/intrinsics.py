@@ -1,6 +1,7 @@
 """Numba's side of `abi.py`. Imported only when something must be compiled."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,8 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 
 from bmodel.stdlib.native import abi
 from bmodel.stdlib.native.llvm import NUMPY_PREFIX, link
+
+Generator = Callable[[Any, Any, Any, Any], Any]
 
 REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
@@ -27,7 +30,12 @@ def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
     compiled = numba.cfunc(types.float64(REALS, INTS, types.int64), **OPTIONS)(function)
     text = str(compiled.inspect_llvm()).replace(f"@{compiled.native_name}(", f"@{entry}(")
     # The wrapper can report an exception to Python, but nothing here raises one.
-    text = re.sub(r"^declare (.*@(?:numba_gil|Py)\w+\(.*\)).*", r"define private \1 { unreachable }", text, flags=re.MULTILINE)
+    text = re.sub(
+        r"^declare (.*@(?:numba_gil|Py)\w+\(.*\)).*",
+        r"define private \1 { unreachable }",
+        text,
+        flags=re.MULTILINE,
+    )
     if foreign := re.findall(r"^declare .*@((?:numba|NRT|Py)\w+)", text, re.MULTILINE):
         raise TypeError(f"{function.__name__} needs Numba's runtime: {foreign}")
     return text
@@ -39,10 +47,11 @@ def register(helper: Any) -> None:
     register_jitable(forceinline=True, **OPTIONS | reordering)(helper)
 
 
-def implements(stub: Any, typer: Any) -> Any:
+def implements(stub: Any, typer: Any) -> Callable[[Generator], Generator]:
     """Give a stub its result type, and the decorated code generator."""
     type_callable(stub)(lambda _: typer)
-    return lower_builtin(stub, types.VarArg(types.Any))
+    decorator: Callable[[Generator], Generator] = lower_builtin(stub, types.VarArg(types.Any))
+    return decorator
 
 
 def layout_type(layout: Any, memory: Any, job: Any) -> Any:
@@ -134,5 +143,7 @@ def binomial(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     memory, p, n = args
     # NumPy's binomial_t, zeroed so that it holds no constants from an earlier call.
     scratch = cgutils.alloca_once_value(builder, ir.Constant(ir.ArrayType(LONG, 32), None))
-    count = call_numpy(builder, "random_binomial", LONG, memory, p, builder.fptosi(n, LONG), scratch)
+    count = call_numpy(
+        builder, "random_binomial", LONG, memory, p, builder.fptosi(n, LONG), scratch
+    )
     return builder.sitofp(count, DOUBLE)

@@ -104,7 +104,11 @@ def inverse(memory: Reals, job: Ints, k: int) -> float:
 def inverse_backward(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     n = call.size
-    turned, left, both = shift(call.outputs, n * n), shift(call.outputs, 2 * n * n), shift(call.outputs, 3 * n * n)
+    turned, left, both = (
+        shift(call.outputs, n * n),
+        shift(call.outputs, 2 * n * n),
+        shift(call.outputs, 3 * n * n),
+    )
     copy(turned, call.outputs, n * n)
     transpose(turned, n)
     multiply(left, turned, call.output_slopes, n)

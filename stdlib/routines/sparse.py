@@ -34,7 +34,9 @@ def eliminate(call: Cells) -> None:
             if end - entry == 1:
                 factor[starts[rows[entry]]] -= weight * factor[entry]
             elif lists[entry] < 0:
-                add_scaled(shift(factor, starts[rows[entry]]), -weight, shift(factor, entry), end - entry)
+                add_scaled(
+                    shift(factor, starts[rows[entry]]), -weight, shift(factor, entry), end - entry
+                )
             else:
                 for k in range(end - entry):
                     factor[starts[lists[entry] + k]] -= weight * factor[entry + k]
@@ -69,7 +71,9 @@ def gaussian_draw(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     eliminate(call)
     for j in range(call.size):
-        call.outputs[j] += normal(memory) * math.sqrt(call.outputs[call.size + 1 + call.structure[j]])
+        call.outputs[j] += normal(memory) * math.sqrt(
+            call.outputs[call.size + 1 + call.structure[j]]
+        )
     substitute_back(call)
     return 0.0
 
@@ -83,7 +87,11 @@ def logdet_slopes(memory: Reals, job: Ints, k: int) -> float:
     n, starts = call.size, call.structure
     count = starts[n]
     rows, lists = shift(starts, n + 1), shift(starts, n + 1 + count)
-    factor, inverse, slope = shift(call.outputs, n + 1), shift(call.outputs, n + 1 + count), call.output_slopes[n]
+    factor, inverse, slope = (
+        shift(call.outputs, n + 1),
+        shift(call.outputs, n + 1 + count),
+        call.output_slopes[n],
+    )
     fill(inverse, count, 0.0)
     for j in range(n - 1, -1, -1):
         first, end = starts[j], starts[j + 1]

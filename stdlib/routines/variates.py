@@ -146,7 +146,14 @@ def random_binomial(memory: Reals, job: Ints, k: int) -> float:
 def variate(function: Function, arity: int, cost: float, whole: bool = False) -> Routine:
     arguments = ("",) * arity
     return Routine(
-        function.__name__, function, arguments, "", cost=cost, whole=whole, random=True, elementwise=True
+        function.__name__,
+        function,
+        arguments,
+        "",
+        cost=cost,
+        whole=whole,
+        random=True,
+        elementwise=True,
     )
 
 

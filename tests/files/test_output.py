@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bmodel.files import atomic_write, check_output, write_coda, write_csv
+from bmodel.files import Series, atomic_write, check_output, write_coda, write_csv
 from bmodel.grammar.errors import ModelError
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and /dev/stdout")
@@ -40,7 +40,7 @@ def test_links_and_permissions_are_kept(save, tmp_path):
 
 @posix_only
 def test_standard_output_keeps_its_order_when_sent_to_a_file(save):
-    code = """from bmodel.files import atomic_write
+    code = """from bmodel.files import Series, atomic_write
 print("before")
 with atomic_write("/dev/stdout") as draft: draft.write_text("draws\\n")
 print("after")"""
@@ -76,7 +76,7 @@ def test_csv_reads_back_exactly(tmp_path, monkeypatch):
 
 def test_coda(tmp_path):
     draws = np.arange(8).reshape(2, 2, 2) + 0.5
-    paths = write_coda(tmp_path / "out_", ["mu", "b[1,2]"], draws, first_iteration=101, thin=5)
+    paths = write_coda(tmp_path / "out_", Series(["mu", "b[1,2]"], draws, 101, thin=5))
     assert [path.name for path in paths] == ["out_index.txt", "out_chain1.txt", "out_chain2.txt"]
     assert paths[0].read_text() == "mu 1 2\nb[1,2] 3 4\n"
     assert paths[2].read_text() == "101  4.5\n106  6.5\n101  5.5\n106  7.5\n"
