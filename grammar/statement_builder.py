@@ -80,6 +80,14 @@ def parameters_of(signature: Call) -> tuple[str, ...]:
     return names
 
 
+def axes_of(array: Index | Target) -> tuple[str, ...]:
+    sizes = tuple(slot.name for slot in array.slots or () if isinstance(slot, Name))
+    if len(sizes) < len(array.slots or ()) or len(sizes) > 2:
+        hint = "A vector is written w[k], and a matrix Q[k, m]. Equal names are equal sizes."
+        raise ModelError("expected one or two names for the sizes", array.span, hint=hint)
+    return sizes
+
+
 def body_of(statements: tuple[Statement, ...], allowed: Any, rule: str) -> tuple[Any, ...]:
     for statement in statements:
         if not isinstance(statement, allowed):
@@ -150,12 +158,16 @@ class StatementBuilder(ExpressionBuilder):
         return FunctionDefinition(signature.name, parameters_of(signature), body, result, span)
 
     def distribution(
-        self, keyword: Lexeme, outcome: Lexeme, _: Lexeme, signature: Call, block: Block
+        self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: Block
     ) -> DistributionDefinition:
         body = body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
-        parameters = parameters_of(replace(signature, args=(self.name(outcome), *signature.args)))
+        heads = (Name(outcome.name, outcome.span), *signature.args)
+        bases = tuple(head.base if isinstance(head, Index) else head for head in heads)
+        names = parameters_of(replace(signature, args=bases))
+        written = zip(names, (outcome, *signature.args), strict=True)
+        axes = {name: axes_of(each) for name, each in written if isinstance(each, Index | Target)}
         span = joined(keyword.span, block.span)
-        return DistributionDefinition(signature.name, outcome.value, parameters[1:], body, span)
+        return DistributionDefinition(signature.name, outcome.name, names[1:], body, span, axes)
 
     def declarations(self, *parts: Any) -> list[Declaration]:
         for target in parts[1::2]:

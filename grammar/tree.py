@@ -1,7 +1,7 @@
 """The syntax tree of a model. Every node knows where in the text it came from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bmodel.grammar.source import Source, Span
@@ -129,13 +129,17 @@ class FunctionDefinition:
 
 @dataclass(frozen=True, eq=False)
 class DistributionDefinition:
-    """`distribution outcome ~ name(parameters) { relations }`"""
+    """`distribution outcome ~ name(parameters) { relations }`
+
+    `axes` names the sizes of the outcome and of each parameter that is an array, as in `w[k]`.
+    """
 
     name: str
     outcome: str
     parameters: tuple[str, ...]
     body: tuple[Relation, ...]
     span: Span
+    axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 Definition = FunctionDefinition | DistributionDefinition
