@@ -67,7 +67,8 @@ class Distribution:
     the location and the precision of a location-scale family.
 
     An observable function has a `value`, which an unobserved outcome simply takes. With `variadic`
-    its arguments are first joined by that function.
+    its arguments are first joined by that function. Formulas with `uses_arrays` cannot
+    be summed or inverted over the outcome.
     """
 
     name: str
@@ -92,14 +93,20 @@ class Distribution:
     value: Formula | None = None
     variadic: str = ""
     improper: bool = False
+    uses_arrays: bool = False
 
     @property
     def scalar(self) -> bool:
         return not self.support.shape
 
     @property
+    def of_numbers(self) -> bool:
+        return not self.uses_arrays and not any(p.shape for p in self.parameters.values())
+
+    @property
     def has_cdf(self) -> bool:
-        summable = self.support.whole and not any(p.shape for p in self.parameters.values())
+        has_least = self.support.lower > -inf or bool(self.lower)
+        summable = self.support.whole and has_least and self.of_numbers
         return self.scalar and not self.value and bool(self.log_cdf or self.log_sf or summable)
 
 

@@ -31,7 +31,7 @@ ELEMENTWISE: dict[str, Formula] = {
     **{
         name: primitive(name)
         for name in (
-            *("abs", "floor", "trunc", "log1p", "expm1", "lgamma", "sin", "cos", "tan"),
+            *("abs", "floor", "trunc", "log1p", "expm1", "log1mexp", "lgamma", "sin", "cos", "tan"),
             *("sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
             *("ilogit", "phi", "icloglog", "probit"),
         )
@@ -39,6 +39,7 @@ ELEMENTWISE: dict[str, Formula] = {
     "exp": lambda x: exp(x),
     "log": lambda x: log(x),
     "log10": lambda x: log(x) / log(10),
+    "logaddexp": lambda a, b: F.logsumexp(a, b),
     "sqrt": lambda x: sqrt(x),
     "pow": lambda x, power: F.pow(x, power),
     "cube": lambda x: x**3,

@@ -1,6 +1,7 @@
 """Formulas: Python functions of named SymPy symbols, built when first needed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -20,8 +21,21 @@ class Functions:
 F = Functions()
 
 
+@dataclass(frozen=True, eq=False)
+class Named:
+    """A formula whose arguments' names are known only at run time."""
+
+    names: tuple[str, ...]
+    write: Formula
+
+    def __call__(self, *symbols: Symbolic) -> Symbolic:
+        return self.write(*symbols)
+
+
 def names_of(formula: Formula) -> tuple[str, ...]:
     """Return the formula's argument names. `lambda_` stands for `lambda`."""
+    if isinstance(formula, Named):
+        return formula.names
     code = formula.__code__
     return tuple(name.rstrip("_") for name in code.co_varnames[: code.co_argcount])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.binding.binder import Binder
 from bmodel.dsl.binding.cycles import without_cycles
-from bmodel.dsl.binding.expressions import Scope
+from bmodel.dsl.binding.expressions import InDefinition, Scope
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import Nested, flatten
@@ -62,6 +62,8 @@ def build_block(
         except Misuse as misuse:
             message = f"{node.distribution.name} {misuse.message}"
             errors.append(ModelError(message, node.span, node.frame.when(misuse.row)))
+        except InDefinition as inner:
+            errors.append(inner.called_at(node.span))
     raise_all(in_text_order(errors + list(impossible_data(scope, terms))))
     unknowns = tuple(each for node in nodes for each in unknowns_of(builder, node))
     terms = [term for term in terms if not (term.hard and term.value.known)]

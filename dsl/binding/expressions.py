@@ -18,7 +18,7 @@ from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
 from bmodel.dsl.lowering.law_functions import law_function
 from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import ModelError, excerpt
 from bmodel.grammar.source import Span
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.symbolic import Formula, names_of, written_out
@@ -28,6 +28,16 @@ WHOLE_TOLERANCE = 16 * np.finfo(float).eps
 
 class Unsized(Exception):
     """A variable was read before its shape is known."""
+
+
+class InDefinition(ModelError):
+    """A mistake in the body of a definition, which whoever called it has yet to place."""
+
+    row: int | None = None
+
+    def called_at(self, call: Span, label: str = "") -> ModelError:
+        where = "\n".join(["in the call at", *excerpt(call, label)])
+        return ModelError(self.message, self.span, hint=f"{self.hint}\n{where}".strip())
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,10 @@ def elements(value: Value) -> Expr:
     return value if isinstance(value, Expr) else value.expr
 
 
+def is_undefined(value: Value) -> bool:
+    return is_known(value) and bool(np.isnan(elements(value).array).any())
+
+
 def row_of_element(value: Value, element: int) -> int:
     if isinstance(value, Expr):
         return element
@@ -76,6 +90,7 @@ class Lowering:
     scope: Scope
     frame: Frame
     builder: Builder
+    refuses_undefined: bool = True
 
     def error(self, message: str, span: Span, row: int = 0, hint: str = "") -> ModelError:
         return ModelError(message, span, self.frame.when(row), hint)
@@ -92,6 +107,12 @@ class Lowering:
                 else f"{subject} {misuse.message}"
             )
             raise self.error(message, call.span, misuse.row) from None
+        except InDefinition as inner:
+            when = "" if inner.row is None else self.frame.when(inner.row)
+            placed = inner.called_at(call.span, when)
+            error = self.error(placed.message, call.span, inner.row or 0, placed.hint)
+            error.span, error.label = placed.span, ""
+            raise error from None
 
     def value(self, node: tree.Expression, unread: bool = False) -> Value:
         """Lower an expression. An `unread` reference may have elements that are NA."""
@@ -127,11 +148,14 @@ class Lowering:
             raise Unsized(name)
         return self.builder.memory.variables[name]
 
+    def is_variable(self, name: str) -> bool:
+        return name not in self.frame.counters
+
     def locate(self, node: tree.Name | tree.Index) -> tuple[Variable | Array, Value]:
         """The array that a reference reads, and the positions in it."""
         root = node if isinstance(node, tree.Name) else node.base
         base: Variable | Array
-        if isinstance(root, tree.Name) and root.name not in self.frame.counters:
+        if isinstance(root, tree.Name) and self.is_variable(root.name):
             base = self.variable(root.name)
         else:
             rank = len(node.slots) if isinstance(node, tree.Index) else 0
@@ -290,9 +314,12 @@ class Lowering:
             result = shapes.matmul(self.builder, args[0], args[1], outer)
         else:
             result = formulas.operate(self.builder, function.name, *args)
-        if is_known(result) and (undefined := np.isnan(elements(result).array)).any():
-            if not any(is_known(arg) and np.isnan(elements(arg).array).any() for arg in args):
-                raise self.invalid(node, row_of_element(result, int(np.argmax(undefined))))
+        return result if any(map(is_undefined, args)) else self.defined(result, node)
+
+    def defined(self, result: Value, node: tree.Call) -> Value:
+        if self.refuses_undefined and is_undefined(result):
+            first = int(np.argmax(np.isnan(elements(result).array)))
+            raise self.invalid(node, row_of_element(result, first))
         return result
 
     def subset_dims(self, node: tree.Index) -> Value:
@@ -371,9 +398,7 @@ class Lowering:
             result = self.builder.elementwise([point, *values.values()], each, prefix == "random.")
         else:
             result = evaluate(self.builder, point, *values.values())
-        if is_known(result) and (undefined := np.isnan(elements(result).array)).any():
-            raise self.invalid(node, row_of_element(result, int(np.argmax(undefined))))
-        return result
+        return self.defined(result, node)
 
 
 def canonical(

@@ -107,7 +107,7 @@ def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError
         message = f"{scene.placeholder('x', term)} is impossible under {call.name}({given})"
     else:
         needs = re.sub(
-            r"\{(\w+)\}", lambda found: scene.placeholder(found[1], term), term.rule.text
+            r"\{([\w.]+)\}", lambda found: scene.placeholder(found[1], term), term.rule.text
         )
         subject = "" if "{x}" in term.rule.text else f" for {scene.outcome_name()}"
         message = f"{call.name}{subject} needs {needs}"

@@ -19,6 +19,13 @@ Result = TypeVar("Result", bound=Value)
 OPERATIONS = {"Add": "add", "Mul": "mul", "Pow": "pow", "Abs": "abs"}
 
 
+class Expansion(sympy.Expr):  # type: ignore[misc]
+    """A part of a formula that SymPy cannot see into. A subclass's `operation` builds it."""
+
+    is_commutative, is_number = True, False
+    operation: Callable[..., Value]
+
+
 def translate(
     formula: Symbolic,
     symbols: Mapping[str, Result],
@@ -27,14 +34,15 @@ def translate(
 ) -> Result | Expr:
     """Rebuild a SymPy expression by `operate(name, *arguments)`. An unnamed symbol is a hole."""
     done = {} if done is None else done
-    if not isinstance(formula, sympy.Basic) or (not formula.args and not formula.is_Symbol):
+    if not isinstance(formula, sympy.Basic) or (formula.is_Atom and not formula.is_Symbol):
         return data(float(formula))
     if formula.is_Symbol:
         return symbols[formula.name] if formula.name in symbols else hole(formula.name)
     if formula not in done:
         name = type(formula).__name__
+        operation = formula.operation if isinstance(formula, Expansion) else OPERATIONS.get(name)
         args = [translate(arg, symbols, operate, done) for arg in formula.args]
-        done[formula] = operate(OPERATIONS.get(name, name), *args)
+        done[formula] = operate(operation or name, *args)
     result: Result = done[formula]
     return result
 
@@ -55,8 +63,10 @@ def call(builder: Builder, formula: Formula, *args: Value) -> Value:
     return lower(builder, written_out(formula), dict(zip(names_of(formula), args, strict=True)))
 
 
-def operate(builder: Builder, name: str, *args: Value) -> Value:
-    """Apply a primitive or an array function."""
+def operate(builder: Builder, name: str | Callable[..., Value], *args: Value) -> Value:
+    """Apply a primitive, an array function or an expansion's operation."""
+    if not isinstance(name, str):
+        return name(builder, *args)
     if name in PRIMITIVES or name in ("add", "mul", *BINDERS):
         return builder.apply(name, *args)
     if name == "cut":

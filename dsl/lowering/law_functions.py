@@ -16,10 +16,12 @@ def law_function(law: Law, prefix: str, x: Value) -> Value:
         if not can_draw(declared, bounded=False):
             raise Misuse("cannot be drawn from")
         return law.draw()
-    if prefix in ("p", "cdf.", "q"):
+    if prefix in ("p", "cdf.", "logcdf.", "logsf.", "q"):
         usable = can_draw(declared, bounded=True) if prefix == "q" else declared.has_cdf
         if not usable or not isinstance(x, Expr):
             raise Misuse(f"does not exist: {declared.name} has no such function")
+        if prefix in ("logcdf.", "logsf."):
+            return law.if_valid(law.log_tail(x, "cdf" if prefix == "logcdf." else "sf"))
         if prefix != "q":
             return law.if_valid(apply("exp", law.log_tail(x, "cdf")))
         low, high = law.ends()

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import sympy
 
-from bmodel.dsl.ir.expr import ZERO, Expr, Operand, apply, data, hole
+from bmodel.dsl.ir.expr import ZERO, Expr, Operand, apply, data, hole, substitute
 from bmodel.dsl.ir.values import Value, as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import lower, operate, scalar_formula
@@ -17,6 +17,7 @@ from bmodel.stdlib.symbolic import Formula, written_out
 from bmodel.stdlib.tails import log_difference
 
 NO_LOWER, NO_UPPER = data(-inf), data(inf)
+REACHES = (30, 1000, 30_000, 900_000)
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,15 @@ class Law:
             apply("lt", self.log_tail(x, "cdf"), log_p - slack),
             apply("lt", log_q + slack, self.log_tail(x, "sf")),
         )
-        return apply("bisect", apply("eq", short, 0), x, *self.ends())
+        low, high = self.ends()
+        if high == NO_UPPER and not (self.distribution.log_cdf or self.distribution.log_sf):
+            # The CDF is a sum of x terms, so the search must not begin at a huge x.
+            high = low + REACHES[0]
+            for reach in REACHES[1:]:
+                high = choose(substitute(short, {x: high}), low + reach, high)
+            high = choose(substitute(short, {x: high}), np.nan, high)
+            return apply("min", apply("bisect", apply("eq", short, 0), x, low, high), high)
+        return apply("bisect", apply("eq", short, 0), x, low, high)
 
     def draw(self, lower: Expr = NO_LOWER, upper: Expr = NO_UPPER) -> Value:
         """A random outcome between inclusive bounds."""
@@ -185,5 +194,5 @@ class Law:
 
 def can_draw(distribution: Distribution, bounded: bool) -> bool:
     """Whether `Law.draw` works. Inverting a CDF numerically needs parameters that are numbers."""
-    invertible = distribution.has_cdf and not any(p.shape for p in distribution.parameters.values())
+    invertible = distribution.has_cdf and distribution.of_numbers
     return invertible or (bool(distribution.draw) and not bounded)
