@@ -1,5 +1,8 @@
 """The language as a calculator."""
 
+from dataclasses import replace
+
+from bmodel.api.libraries import standard_library
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.density import value_of
 from bmodel.dsl.ir.rows import Floats
@@ -7,7 +10,14 @@ from bmodel.files import read_data
 from bmodel.grammar.parser import parse_expression
 
 
-def evaluate(expression: str, data: object = None, *, dialect: Dialect = "jags") -> float | Floats:
+def evaluate(
+    expression: str,
+    data: object = None,
+    *,
+    dialect: Dialect = "jags",
+    library: Library | None = None,
+) -> float | Floats:
     """The value of an expression in the data: a number, or an array with no axes of length 1."""
-    value = value_of(parse_expression(expression), read_data(data).variables, Library(dialect))
+    library = replace(standard_library(library), dialect=dialect)
+    value = value_of(parse_expression(expression), read_data(data).variables, library)
     return value if value.ndim else float(value)

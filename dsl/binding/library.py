@@ -1,8 +1,8 @@
 """The functions and distributions that a model may name, in its dialect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from bmodel.dsl.lowering import shapes
 from bmodel.grammar import tree
@@ -23,7 +23,12 @@ NODE_FUNCTIONS = {
     **dict.fromkeys(("cumulative", "density", "deviance"), 2),
 }
 INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues")
-PREFIXES = ("logdensity.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
+PREFIXES = ("logdensity.", "logcdf.", "logsf.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
+BUILT_IN_FUNCTIONS = frozenset(
+    {*functions.ELEMENTWISE, *functions.COMPOSITE, *functions.ALIASES, *shapes.PUBLIC}
+    | {*ROUTINE_FUNCTIONS, *NODE_FUNCTIONS, "interp.lin"}
+)
+BUILT_IN = BUILT_IN_FUNCTIONS | set(DISTRIBUTIONS)
 # In NIMBLE the d, p and q functions take R's parameters.
 R_PARAMETERS = {
     "dnorm": ("mean", "sd"),
@@ -52,20 +57,53 @@ def formula_function(formula: Formula) -> Function:
     return Function(arity, arity, formula)
 
 
+class Footprint(NamedTuple):
+    """What a definition comes to once all that it calls is written out."""
+
+    size: int = 0
+    depth: int = 0
+    random: bool = False
+    arrays: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Defined:
+    """A definition in the language, and the formula or the distribution that it makes."""
+
+    syntax: tree.Definition
+    meaning: Formula | Distribution
+    footprint: Footprint
+
+
 @dataclass(frozen=True)
 class Library:
-    """`certain` is false where the dialect is only one of several that fit the files."""
+    """`certain` is false where the dialect is only one of several that fit the files.
+
+    `shipped` gives the definitions that need no import, and is asked only for unknown names.
+    """
 
     dialect: Dialect = "jags"
     certain: bool = True
     allows_rings: bool = False
-    own_functions: dict[str, Formula] = field(default_factory=dict)
-    own_distributions: dict[str, Distribution] = field(default_factory=dict)
-    fallback: Callable[[], "Library"] | None = None  # the standard library's .bmodel files
+    own: Mapping[str, Defined] = field(default_factory=dict)
+    shipped: Callable[[], Mapping[str, Defined]] = dict
+
+    def __repr__(self) -> str:
+        return f"Library({', '.join(self.own)})"
+
+    def defined(self, name: str) -> Defined | None:
+        return None if name in BUILT_IN else self.own.get(name) or self.shipped().get(name)
 
     def function(self, name: str, arity: int = 0) -> Function | None:
-        if name in self.own_functions:
-            return formula_function(self.own_functions[name])
+        if name in BUILT_IN_FUNCTIONS:
+            return self._built_in(name, arity)
+        if self.law_function(name):
+            return Function(0, 10**6, kind="law", name=name)
+        if (defined := self.defined(name)) and not isinstance(defined.meaning, Distribution):
+            return formula_function(defined.meaning)
+        return None
+
+    def _built_in(self, name: str, arity: int) -> Function:
         name = functions.ALIASES.get(name, name)
         if formula := self._variant(name, arity) or functions.ELEMENTWISE.get(name):
             return formula_function(formula)
@@ -76,11 +114,7 @@ class Library:
             return Function(*shapes.PUBLIC[name][1:], kind="array", name=name)
         if name in ROUTINE_FUNCTIONS:
             return Function(1, 1, kind="array", name=name)
-        if name in NODE_FUNCTIONS:
-            return Function(NODE_FUNCTIONS[name], NODE_FUNCTIONS[name], kind="node", name=name)
-        if self.law_function(name):
-            return Function(0, 10**6, kind="law", name=name)
-        return None
+        return Function(NODE_FUNCTIONS[name], NODE_FUNCTIONS[name], kind="node", name=name)
 
     def _variant(self, name: str, arity: int) -> Formula | None:
         if name == "interp.lin":
@@ -91,12 +125,10 @@ class Library:
 
     def law_function(self, name: str) -> tuple[str, str] | None:
         """Split a name such as pnorm or logdensity.norm into its prefix and its distribution."""
-        for prefix in PREFIXES:
-            rest = name.removeprefix(prefix)
-            for base in (f"d{rest}", rest) if len(prefix) > 1 else (f"d{rest}",):
-                if rest != name and self.distribution(base):
-                    return prefix, base
-        return None
+        if name in self.own and not isinstance(self.own[name].meaning, Distribution):
+            return None
+        splits = sorted(law_splits(name), key=lambda split: split[1] not in DISTRIBUTIONS)
+        return next((split for split in splits if self.distribution(split[1])), None)
 
     def law_called(self, call: tree.Call) -> tuple[str, Distribution]:
         """For a call that is known to be of a distribution as a function."""
@@ -106,26 +138,34 @@ class Library:
         return prefix, distribution
 
     def distribution(self, name: str, arity: int = 0) -> Distribution | None:
-        if name in self.own_distributions:
-            return self.own_distributions[name]
         if (name, arity) == ("df", 4):
             return SHIFTED_SNEDECOR
         if (name, self.dialect) == ("dhyper", "openbugs"):
             return OPENBUGS_HYPERGEOMETRIC
         if (name, self.dialect) == ("car.normal", "nimble"):
             name = "dcar_normal"
-        if name in DISTRIBUTIONS or not self.fallback:
-            return DISTRIBUTIONS.get(name)
-        return self.fallback().own_distributions.get(name)
+        if (defined := self.defined(name)) and isinstance(defined.meaning, Distribution):
+            return defined.meaning
+        return DISTRIBUTIONS.get(name)
 
-    def function_names(self) -> Iterator[str]:
-        named = (*functions.ELEMENTWISE, *functions.COMPOSITE, *functions.ALIASES, *shapes.PUBLIC)
-        yield from (name for name in named if name[0].isalpha() and name not in INNER_NAMES)
-        yield from (*ROUTINE_FUNCTIONS, *NODE_FUNCTIONS, "interp.lin", *self.own_functions)
+    def defined_names(self, kind: type[tree.Definition]) -> list[str]:
+        visible = {**self.shipped(), **self.own}
+        return [name for name, defined in visible.items() if isinstance(defined.syntax, kind)]
+
+    def function_names(self) -> list[str]:
+        named = (name for name in BUILT_IN_FUNCTIONS if name[0].isalpha())
+        own = self.defined_names(tree.FunctionDefinition)
+        return [*sorted(name for name in named if name not in INNER_NAMES), *own]
 
     def distribution_names(self) -> list[str]:
-        shipped = self.fallback().own_distributions if self.fallback else {}
-        return [*DISTRIBUTIONS, *shipped, *self.own_distributions]
+        return [*DISTRIBUTIONS, *self.defined_names(tree.DistributionDefinition)]
+
+    def joined(self, more: Mapping[str, Defined]) -> "Library":
+        """Add definitions that were made elsewhere. One that comes by two routes is no clash."""
+        for name, defined in more.items():
+            if self.own.get(name, defined) is not defined:
+                raise defined_twice(defined.syntax, self.own[name].syntax)
+        return replace(self, own={**self.own, **more})
 
     def with_dialect(self, dialect: Dialect, certain: bool, allows_rings: bool) -> "Library":
         return replace(self, dialect=dialect, certain=certain, allows_rings=allows_rings)
@@ -133,7 +173,7 @@ class Library:
     def function_for(self, call: tree.Call) -> Function:
         found = self.function(call.name, len(call.args))
         if found is None:
-            raise unknown("function", call, list(self.function_names()))
+            raise unknown("function", call, self.function_names())
         count = len(call.args) + len(call.named)
         if call.named and found.kind != "law" and not (found.formula and fits(found.formula, call)):
             message = f"{call.name} has no argument named {call.named[0][0]}"
@@ -156,12 +196,26 @@ EXTRAPOLATING: Formula = lambda x, xs, ys: F.interpolate(x, 1, xs, ys)  # noqa: 
 LEVELLING: Formula = lambda x, xs, ys: F.interpolate(x, 0, xs, ys)  # noqa: E731
 
 
+def law_splits(name: str) -> Iterator[tuple[str, str]]:
+    """Each prefix and distribution's name that a function's name could be made of."""
+    for prefix in PREFIXES if name not in BUILT_IN_FUNCTIONS else ():
+        if (rest := name.removeprefix(prefix)) != name:
+            yield prefix, f"d{rest}"
+            if len(prefix) > 1:
+                yield prefix, rest
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def fits(formula: Formula, call: tree.Call) -> bool:
     return sorted(name for name, _ in call.named) == sorted(names_of(formula)[len(call.args) :])
+
+
+def defined_twice(second: tree.Definition, first: tree.Definition) -> ModelError:
+    place = f"{first.span.source.name}, line {first.span.line}"
+    return ModelError(f"{second.name} is defined twice: here and in {place}", second.span)
 
 
 def unknown(kind: str, call: tree.Call, known: list[str]) -> ModelError:

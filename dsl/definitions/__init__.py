@@ -1,0 +1,1 @@
+"""Functions and distributions that are defined in the language itself."""

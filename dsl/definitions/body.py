@@ -1,0 +1,150 @@
+"""The body of a definition, checked and put in order. None of this needs a call."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from bmodel.dsl.binding.library import Footprint, Library
+from bmodel.dsl.binding.placement import Nested, names_in, without_link
+from bmodel.dsl.binding.static_checks import call_mistakes
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError, did_you_mean, raise_all
+from bmodel.grammar.limits import MAX_NESTING
+
+MOST_OPERATIONS = 20_000
+CALL_DEPTH = 3  # a call takes as much of Python's stack as this many levels of brackets
+FORMULAS_PER_USE = 4  # a distribution's density brings in its checks and its ends too
+ARRAY_MAKERS = (":", "c", "rep", "dim", "t", "asRow", "asCol", "sort", "order", "rank")
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """`values` has each local's expression, after those of the locals that it reads."""
+
+    syntax: tree.Definition
+    library: Library
+    values: dict[str, tree.Expression]
+
+    def reads(self, *roots: tree.Syntax) -> set[str]:
+        """The names that the expressions read, directly or through locals."""
+        names = {name.name for name in names_in(roots, set())}
+        for local, value in reversed(self.values.items()):
+            if local in names:
+                names.update(name.name for name in names_in([value], set()))
+        return names
+
+    def locals_for(self, *roots: tree.Syntax) -> dict[str, tree.Expression]:
+        needed = self.reads(*roots)
+        return {name: value for name, value in self.values.items() if name in needed}
+
+    def footprint(self, *roots: tree.Syntax) -> Footprint:
+        level, parts = [*roots, *self.locals_for(*roots).values()], []
+        depth = 0
+        while level:
+            depth += 1
+            parts += [(depth, self.footprint_of(node)) for node in level]
+            level = [child for node in level for child in tree.children(node)]
+        return Footprint(
+            sum(1 + part.size for _, part in parts),
+            CALL_DEPTH + max((depth + part.depth for depth, part in parts), default=0),
+            any(part.random for _, part in parts),
+            any(part.arrays for _, part in parts),
+        )
+
+    def footprint_of(self, node: tree.Syntax) -> Footprint:
+        """What one node adds, apart from those below it."""
+        if not isinstance(node, tree.Call):
+            return Footprint(arrays=isinstance(node, tree.Index))
+        prefix, name = self.library.law_function(node.name) or ("", node.name)
+        defined, law = self.library.defined(name), self.library.distribution(name)
+        own = defined.footprint if defined else Footprint(arrays=name in ARRAY_MAKERS)
+        if law is None or (law.value and not prefix):
+            return own
+        # A sum or a search over the outcome cannot be nested in another.
+        searches = prefix == "q" and not law.quantile
+        sums = prefix in ("p", "cdf.", "logcdf.", "logsf.") and not (law.log_cdf or law.log_sf)
+        arrays = not law.of_numbers or searches or sums
+        return Footprint(FORMULAS_PER_USE * own.size, own.depth, prefix == "random.", arrays)
+
+
+def relations_of(syntax: tree.Definition) -> list[tree.Relation]:
+    """The body's relations. A function's result counts as one, whose target has no name."""
+    relations = [each for relation in syntax.body for each in without_link(relation)]
+    if isinstance(syntax, tree.FunctionDefinition):
+        span = syntax.result.span
+        relations.append(tree.Deterministic(tree.Target("", None, span), syntax.result, span))
+    return relations
+
+
+def inputs_of(syntax: tree.Definition) -> list[str]:
+    if isinstance(syntax, tree.FunctionDefinition):
+        return list(syntax.parameters)
+    sizes = dict.fromkeys(size for axes in syntax.axes.values() for size in axes)
+    return [syntax.outcome, *syntax.parameters, *sizes]
+
+
+def checked_body(syntax: tree.Definition, library: Library) -> Body:
+    relations, inputs = relations_of(syntax), inputs_of(syntax)
+    values = local_values(syntax, relations, inputs)
+    visible = {*inputs, *values} - {""}
+    raise_all([error for each in relations for error in mistakes(syntax, each, visible, library)])
+    return Body(syntax, library, {name: values[name] for name in in_order(values)})
+
+
+def local_values(
+    syntax: tree.Definition, relations: Iterable[tree.Relation], inputs: list[str]
+) -> dict[str, tree.Expression]:
+    values: dict[str, tree.Expression] = {}
+    for relation in (each for each in relations if isinstance(each, tree.Deterministic)):
+        name, span = relation.target.name, relation.target.span
+        if relation.target.slots is not None:
+            hint = "Arithmetic works on whole arrays, and c(a, b) joins values into a vector."
+            raise ModelError(
+                f"in {syntax.name}, define {name} whole, with no index", span, "", hint
+            )
+        if name in inputs:
+            raise ModelError(f"{syntax.name} is given {name}, so it cannot define it", span)
+        if values.setdefault(name, relation.value) is not relation.value:
+            raise ModelError(f"{name} is defined twice in {syntax.name}", span)
+    return values
+
+
+def mistakes(
+    syntax: tree.Definition, relation: tree.Relation, visible: set[str], library: Library
+) -> Iterable[ModelError]:
+    yield from call_mistakes(Nested(relation), library)
+    for node in tree.walk(*tree.children(relation)[1:]):
+        if isinstance(node, tree.Name) and node.name not in visible:
+            message = f"{node.name} is not defined in {syntax.name}."
+            hint = "A definition sees only its own parameters and locals."
+            yield ModelError(message + did_you_mean(node.name, visible), node.span, hint=hint)
+        elif isinstance(node, tree.Call) and (function := library.function(node.name)):
+            if function.kind == "node" or node.name == "cut":
+                message = f"{node.name} acts on a model's nodes, so a definition cannot use it"
+                yield ModelError(message, node.span)
+
+
+def in_order(values: Mapping[str, tree.Expression]) -> list[str]:
+    reads = {
+        local: [name.name for name in names_in([value], set()) if name.name in values]
+        for local, value in values.items()
+    }
+    try:
+        return list(TopologicalSorter(reads).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"{cycle[0]} depends on itself: {' -> '.join(cycle)}"
+        raise ModelError(message, values[cycle[0]].span) from None
+
+
+def checked_footprint(body: Body) -> Footprint:
+    roots = [part for each in relations_of(body.syntax) for part in tree.children(each)[1:]]
+    footprint, name = body.footprint(*roots), body.syntax.name
+    if footprint.size > MOST_OPERATIONS:
+        message = f"{name} expands to more than {MOST_OPERATIONS:,} operations, the limit"
+        hint = "Each call is written out in full. Put a repeated one in a local, and use that."
+        raise ModelError(message, body.syntax.span, hint=hint)
+    if footprint.depth > MAX_NESTING:
+        message = f"with the definitions that it calls, {name} is nested too deeply"
+        raise ModelError(message, body.syntax.span)
+    return footprint
