@@ -20,7 +20,6 @@ from bmodel.runtime.posterior import Run
 
 LISTED = 6
 SAMPLE, PROBES = 250, 60
-NOTABLE_DIVERGENCE = 0.001
 MOST_TOP_LEVEL = 200
 
 
@@ -177,7 +176,7 @@ def findings(run: Run, verdict: Verdict) -> list[str]:
         )
     found += [*pressed_limits(run), *stray_indices(run), *top_level_disagreements(run)]
     diverged, trajectories = run.divergences()
-    if diverged > NOTABLE_DIVERGENCE * trajectories:
+    if diverged > max(run.trial.best.tolerated * trajectories, 2):
         found.append(
             f"{diverged / trajectories:.1%} of the Hamiltonian trajectories diverged, "
             "so a narrow part of the posterior may be visited too rarely"

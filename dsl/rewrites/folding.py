@@ -32,6 +32,7 @@ AnyPiece = TypeVar("AnyPiece", bound=Piece)
 
 WORTHWHILE = 0.7  # the share of the rows that a fold may leave
 MOST_ATOMS = 48
+WIDEST_IN_LINE = 32
 
 
 def is_costly(expr: Expr) -> bool:
@@ -219,8 +220,9 @@ class SquareFolder:
             parts = []
             for block in form:
                 weights = reduced[:, start : (start := start + block.rows.shape[1])]
-                if weights.shape[1] == 1:
-                    parts.append(data(weights[:, 0]) * take(block.atom, block.rows[rows, 0]))
+                if weights.shape[1] <= WIDEST_IN_LINE:
+                    atoms = (take(block.atom, column) for column in block.rows[rows].T)
+                    parts += [data(w) * atom for w, atom in zip(weights.T, atoms, strict=True)]
                 elif weights.any():
                     i, j = np.nonzero(weights)
                     products = data(weights[i, j]) * take(block.atom, block.rows[rows[i], j])

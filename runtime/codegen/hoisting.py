@@ -7,7 +7,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import BINDERS, Expr, columns, combine, load, take, with_args
+from bmodel.dsl.ir.expr import (
+    BINDERS,
+    Expr,
+    addressed,
+    candidates,
+    columns,
+    combine,
+    load,
+    pick,
+    take,
+    with_args,
+)
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
@@ -15,6 +26,7 @@ from bmodel.dsl.ir.rows import Ints, Mask, firsts, label_rows, mask_of
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.rewrites.folding import is_costly
 from bmodel.dsl.rewrites.tidy import tidy_steps
+from bmodel.runtime.codegen.pooling import pooled
 
 WIDEST = 32
 SHARING = 2  # rows for each distinct value, from which a subexpression is worth storing
@@ -38,40 +50,57 @@ class Hoister:
             self.steps.append(assign(self.stored[expr], inner.value))
         return self.stored[expr]
 
-    def is_still(self, expr: Expr, count: int) -> bool:
-        if self.moving is None:
-            return False
-        return not Piece(np.broadcast_to(0, count), expr).reads(self.moving).any()
+    def is_still(self, expr: Expr) -> bool:
+        moving = self.moving
+        return moving is not None and not any(
+            moving[candidates(leaf)].any() for leaf in addressed(expr)
+        )
+
+    def tabulated(self, node: Expr, count: int) -> Expr | None:
+        """f(x[k]) as a pick from the table f(x[])."""
+        if (
+            len(node.args) != 1
+            or (chosen := node.args[0]).op != "pick"
+            or len(table := candidates(chosen)) > 1
+        ):
+            return None
+        span = np.arange(table.min(), table.max() + 1)
+        values = with_args(node, [load(span)])
+        if (
+            len(span) * SHARING > count
+            or values.uniform
+            or not (self.share or self.is_still(values))
+        ):
+            return None
+        return pick(self.store(values, len(span))[:1], chosen.args)
+
+    def lifted(self, node: Expr, count: int, in_moving_piece: bool) -> Expr | None:
+        """The node as a load of what is stored, if that is worth it."""
+        if node in self.stored:
+            return load(self.stored[node])
+        costly = is_costly(node)
+        if costly and (table := self.tabulated(node, count)):
+            return table
+        if not (costly or (node.uniform and count > 1)) or not (self.share or self.is_still(node)):
+            return None
+        # Addresses come first, so that the stored rows follow their order.
+        arrays = sorted(columns(node), key=lambda array: array.dtype.kind != "i")
+        first = firsts(labels := label_rows(arrays, count, count / SHARING))
+        if node.uniform or len(first) < count or (in_moving_piece and self.is_still(node)):
+            return load(self.store(take(node, first), len(first))[labels])
+        return None
 
     def within(self, piece: Piece, root_too: bool = False) -> Piece:
-        count, done = len(piece), dict[Expr, Expr]()
-        labelled: dict[tuple[int, ...], Ints] = {}
-        still = self.is_still(piece.value, count)
-
-        def lifted(node: Expr) -> Expr | None:
-            if not self.share and not self.is_still(node, count):
-                return None
-            if node.uniform:
-                return load(self.store(node, 1)) if count > 1 or is_costly(node) else None
-            if not is_costly(node):
-                return None
-            arrays = columns(node)
-            if (key := tuple(map(id, arrays))) not in labelled:
-                arrays.sort(key=lambda array: array.dtype.kind != "i")  # addresses set the order
-                labelled[key] = label_rows(arrays, count, count / SHARING)
-            first = firsts(labels := labelled[key])
-            if len(first) < count or (not still and self.is_still(node, count)):
-                return load(self.store(take(node, first), len(first))[labels])
-            return None
+        done, moves = dict[Expr, Expr](), not self.is_still(piece.value)
 
         def visit(node: Expr, may_lift: bool = True) -> Expr:
             if not node.args or node.op in BINDERS:
                 return node
             if node not in done:
-                done[node] = (lifted(node) if may_lift else None) or with_args_of(node)
+                done[node] = (may_lift and self.lifted(node, len(piece), moves)) or rebuilt(node)
             return done[node]
 
-        def with_args_of(node: Expr) -> Expr:
+        def rebuilt(node: Expr) -> Expr:
             shared = [arg for arg in node.args if arg.uniform]
             if node.op in ("add", "mul") and 1 < len(shared) < len(node.args):
                 rest = (visit(arg) for arg in node.args if not arg.uniform)
@@ -79,6 +108,15 @@ class Hoister:
             return with_args(node, [visit(arg) for arg in node.args])
 
         return piece.to(visit(piece.value, root_too))
+
+    def all(self, pieces: Iterable[Piece]) -> list[Piece]:
+        """Long plates go first: shorter ones may then find their own values stored."""
+        pieces = list(pieces)
+        done = {
+            piece: self.within(piece, len(piece) > 1)
+            for piece in sorted(pieces, key=len, reverse=True)
+        }
+        return [done[piece] for piece in pieces]
 
 
 def prepared(
@@ -91,12 +129,12 @@ def prepared(
     """The steps and outputs in their running form. The outputs' own cells are not inlined."""
     steps = needed(steps, read_by(memory.size, outputs))
     steps, inliner = tidy_steps(memory, steps, unknowns, unroll=WIDEST)
-    outputs = inliner.all(outputs)
-    flow: Flow[Step] = Flow(needed(steps, read_by(memory.size, outputs)), memory.size)
+    steps, outputs = pooled(memory, steps, inliner.all(outputs))
+    flow: Flow[Step] = Flow(steps, memory.size)
     hoister = Hoister(memory, None if moving is None else flow.below(mask_of(memory.size, moving)))
     hoisted: list[Step] = []
     for group in flow.groups:
         for step in group.units:
             hoisted += [step] if group.links else step.mapped(lambda piece: [hoister.within(piece)])
-    outputs = [hoister.within(piece, root_too=len(piece) > 1) for piece in outputs]
+    outputs = hoister.all(outputs)
     return [*hoisted, *hoister.steps], outputs

@@ -166,7 +166,7 @@ def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:
     passing = [step for step in steps if not getattr(step, "barrier", False)]
     moving = Flow(passing, memory.size).below(graph.mask(cells))
     hoister = Hoister(memory, moving, share=sites.max() == 0)
-    outputs = [hoister.within(piece) for piece in outputs]
+    outputs = hoister.all(outputs)
     steps, passing = [*steps, *hoister.steps], [*passing, *hoister.steps]
     flow: Flow[Step] = Flow(passing, memory.size)
     flow = Flow(restricted(passing, flow.below(graph.mask(cells))), memory.size)

@@ -217,6 +217,13 @@ class Planner:
                 yield self.gibbs(graph, done + "Gibbs sampling")
         yield self.gibbs(self.folded, "Gibbs sampling")
 
+    def interleaved(self, plan: Plan, cost: float) -> Plan | None:
+        """Where trajectories diverge, add Gibbs sweeps: they enter narrow regions at any scale."""
+        sweeps = self.gibbs(plan.base, "")
+        period = int(np.clip(floor_of(sweeps) / cost * 4, 1, 30))
+        title = f"{plan.title}, alternating with Gibbs sweeps"
+        return self.hamiltonian(plan.base, title, period=period, interleaved=True)
+
     def with_windows(self, highest: Floats) -> Plan | None:
         """Sum out counts that have no upper limit, given the highest value seen of each cell."""
         graph = self.tidy

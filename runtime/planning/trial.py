@@ -1,6 +1,6 @@
 """Warming up the most promising plans, and keeping the one whose effective draws cost least."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +11,11 @@ from bmodel.dsl.rewrites.recovery import recovery_phases
 from bmodel.runtime.chains import Chain, Runner
 from bmodel.runtime.planning.candidates import Planner, floor_of
 from bmodel.runtime.planning.plans import Plan
-from bmodel.runtime.planning.warmup import DIVERGENT_SHARE, Outcome, WarmUp
+from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, WarmUp
 
 MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
+CHEAP_ENOUGH = 2500  # instructions for an effective draw, below which no other plan is tried
+SHORTEST_COMPARED = 200
 LEAST_ALLOWANCE = 3e8
 ALLOWANCE_IN_DRAWS = 600
 
@@ -47,32 +49,37 @@ def choose_plan(
     warmup: int | None,
     may_restart: bool,
 ) -> Trial:
-    """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh.
-
-    With `warmup` fixed there is no room for a trial, so the structure alone decides.
-    """
+    """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh."""
     queue, tried = sorted(filter(None, planner.candidates()), key=floor_of), list[Outcome]()
-    interleaved = windowed = False
-    while queue:
+    compared = planner.rewrites and (warmup is None or warmup >= SHORTEST_COMPARED)
+    while queue and (compared or not tried):
         plan, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
-        if best and floor_of(plan) * MARGIN > best.score:
+        if best and (floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH):
             continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
         chains = [Chain(each) for each in seeds]
+        if not plan.graph.unknowns:
+            return Trial(Outcome(plan, chains, plan.schedule(), cost=0), tried)
         if best:
             carry_over(best, planner, chains)
         start(plan, chains, best is None)
+        rng = np.random.default_rng(own_seed)
+        warming = (
+            BlockWarmUp(plan, chains, runner, rng, may_restart)
+            if plan.block
+            else WarmUp(plan, chains, runner)
+        )
         limit = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * best.score) if best else np.inf
-        outcome = WarmUp(
-            plan, chains, runner, np.random.default_rng(own_seed), may_restart
-        ).complete(warmup, planner.rewrites, limit)
-        tried.append(outcome)
-        if warmup is not None or not planner.rewrites:
-            break
-        if outcome.highest.any() and not windowed:
-            windowed = True
-            queue[:0] = filter(None, [planner.with_windows(outcome.highest)])
-        if outcome.divergent > DIVERGENT_SHARE and not interleaved:
-            interleaved, title = True, f"{plan.title}, alternating with Gibbs sweeps"
-            queue += filter(None, [planner.hamiltonian(plan.base, title, interleaved=True)])
+        tried.append(warming.complete(warmup, compared, limit))
+        queue[:0] = filter(None, suggested_by(tried, planner) if compared else ())
     return Trial(min(tried, key=lambda each: each.score), tried)
+
+
+def suggested_by(tried: list[Outcome], planner: Planner) -> Iterator[Plan | None]:
+    """Plans that only the last warm-up could show the need or the means for."""
+    *earlier, last = tried
+    if last.highest.any() and not any(each.highest.any() for each in earlier):
+        yield planner.with_windows(last.highest)
+    block, promising = last.plan.block, all(last.cost < each.score for each in earlier)
+    if block and not block.shared and last.divergent > last.tolerated and promising:
+        yield planner.interleaved(last.plan, last.cost)

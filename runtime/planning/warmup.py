@@ -9,99 +9,150 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bmodel.dsl.ir.memory import RESULT
-from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.runtime.chains import Chain, Recorder, Runner, Schedule
 from bmodel.runtime.codegen.compiler import kernel_of
-from bmodel.runtime.diagnostics import plain_ess, plain_rhat
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.planning.tuning import Tuner
+from bmodel.runtime.planning.windows import Window, largest_rhat, watched_cells
 from bmodel.runtime.samplers import hamiltonian as hmc
 from bmodel.runtime.samplers import sweep
 
 FIRST_WINDOW, SHORTEST_LAST, LONGEST_WINDOW = 12, 90, 50_000
-# Instructions for each chain: what polish may cost, and what settling may.
-POLISH, PATIENCE = 2.5e8, 1e10
-WATCHED = 48
-DIVERGENT_SHARE = 0.005
+SHORTEST_PILOT, LONGEST_PILOT = 60, 1500
+# Instructions for each chain: what polish may cost, what a pilot may, and what settling may.
+POLISH, PILOT, PATIENCE = 2.5e8, 3e7, 1e10
+MOST_RECORDED = 2_000_000
 MOST_STEPS = 512
+# Shares of trajectories that may diverge: on their own, and between Gibbs sweeps.
+TOLERATED, TOLERATED_WITH_SWEEPS = 0.001, 0.03
 
 
 @dataclass
 class Outcome:
-    """`cost` is the instructions for one effective draw of the slowest quantity."""
+    """`cost` is the instructions for one effective draw of the slowest quantity.
+
+    `divergent` is the share of trajectories that diverged before their steps were shortened, and
+    `highest` the largest value that each unbounded count took.
+    """
 
     plan: Plan
     chains: list[Chain]
     schedule: Schedule
     sweeps: int = 0
     cost: float = np.inf
-    rhat: float = np.nan
+    rhat: float = 1
     divergent: float = 0
     restarts: int = 0
     abandoned: bool = False
     highest: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
+    def tolerated(self) -> float:
+        return TOLERATED_WITH_SWEEPS if self.plan.block and self.plan.block.shared else TOLERATED
+
+    @property
     def score(self) -> float:
-        """A stuck chain can show a fine ESS, and a divergence marks a region hard to enter."""
-        return (
-            self.cost
-            * (1 + 50 * max(np.nan_to_num(self.rhat, nan=1) - 1.05, 0))
-            * (1 + 200 * max(self.divergent - DIVERGENT_SHARE, 0))
-        )
-
-
-@dataclass
-class Window:
-    """`density` is (chains, draws), and `watched` (cells, chains, draws)."""
-
-    density: Floats
-    watched: Floats
-    tuning: Floats
-    work: float
-
-    def ess(self) -> float:
-        """The least among the cells and their squared deviations. Each chain is centred."""
-        centred = self.watched - self.watched.mean(axis=2, keepdims=True)
-        if not centred.size or centred.shape[2] < 8:
-            return float(self.density.size)
-        with np.errstate(all="ignore"):
-            deviations = np.abs(centred) / np.abs(centred).mean(axis=2, keepdims=True)
-            found = plain_ess(np.nan_to_num(np.concatenate([centred, deviations - 1])))
-        # Among many estimates the very least is mostly noise.
-        found = np.sort(found[np.isfinite(found)])
-        return float(found[: 1 + len(found) // 30].mean()) if len(found) else 1.0
-
-    def rhat(self, of: Floats) -> float:
-        half = of.shape[2] // 2
-        with np.errstate(all="ignore"):
-            found = (
-                plain_rhat(np.concatenate([of[:, :, :half], of[:, :, half : 2 * half]], axis=1))
-                if half > 1
-                else np.ones(1)
-            )
-        return float(np.nanmax(found, initial=1))
-
-
-def watched_cells(plan: Plan) -> Ints:
-    """All of each small plate, and an even sample of each large one."""
-    plates = [each.cells for each in plan.graph.unknowns if not each.discrete or len(each) < 8] or [
-        plan.graph.state
-    ]
-    share = (
-        max(WATCHED // sum(len(cells) > 24 or not len(cells) for cells in plates) // 3, 2)
-        if any(len(c) > 24 for c in plates)
-        else 0
-    )
-    cells = joined(
-        c if len(c) <= 24 else c[np.linspace(0, len(c) - 1, share).astype(int)] for c in plates
-    )
-    return np.asarray(
-        cells[np.unique(np.linspace(0, len(cells) - 1, min(len(cells), 2 * WATCHED)).astype(int))]
-    )
+        """A stuck chain can show a fine ESS, and divergences mark a region that is hard to enter."""
+        rough = 5 + 200 * self.divergent if self.divergent > self.tolerated else 1
+        return self.cost * (1 + 50 * max(self.rhat - 1.1, 0)) * rough
 
 
 class WarmUp:
+    """For any plan. `BlockWarmUp` adds the tuning of a Hamiltonian block."""
+
+    def __init__(self, plan: Plan, chains: list[Chain], runner: Runner) -> None:
+        self.plan, self.chains, self.runner = plan, chains, runner
+        self.outcome, self.spent, self.pace = Outcome(plan, chains, plan.schedule()), 0.0, 1.0
+        unbounded = (
+            each for each in plan.graph.unknowns if each.discrete and np.isinf(each.upper).all()
+        )
+        self.counts = joined(each.first for each in unbounded)
+        self.last_size, self.efficiency = 0, 1.0
+        self.recorder = self.first_recorder()
+        self.catch_up()
+
+    def first_recorder(self) -> Recorder:
+        return Recorder(
+            self.plan.log_density, np.append(RESULT, watched_cells(self.plan.graph)), self.counts
+        )
+
+    def catch_up(self) -> None:
+        for chain in self.chains:
+            chain.catch_up(self.plan.graph.memory)
+
+    def run(self, length: int, adapting: bool = True) -> Window:
+        control, outcome = self.plan.control, self.outcome
+        for chain in self.chains:
+            chain.values[[control + sweep.WORK, control + sweep.STEP]] = 0
+        thin = min(
+            1 + length * (len(self.recorder.state) + len(self.recorder.cells)) // MOST_RECORDED,
+            1 + length // 40,
+        )
+        block = self.runner.advance(
+            self.chains, outcome.schedule, self.recorder, length // thin, thin, adapting=adapting
+        )
+        work = sum(chain.values[control + sweep.WORK] + 30 * length for chain in self.chains)
+        self.pace = work / len(self.chains) / max(length, 1)
+        self.spent += work / len(self.chains)
+        outcome.sweeps += length // thin * thin
+        counts, tuning = np.split(block.states, [len(self.counts)], axis=2)
+        if len(self.counts):
+            outcome.highest = np.zeros(self.plan.graph.memory.size)
+            outcome.highest[self.counts] = counts.max(axis=(0, 1), initial=0)
+        return Window(block.columns[:, 0], block.columns[:, 1:].transpose(1, 0, 2), tuning, work)
+
+    def is_ready(self, window: Window, settled_windows: int) -> bool:
+        return self.has_mixed(window, 60 * len(self.chains))
+
+    def has_mixed(self, window: Window, wanted: int) -> bool:
+        ess = window.ess()
+        return ess > 10 * len(self.chains) and (ess > wanted or self.spent > POLISH)
+
+    def adapt(self, window: Window, settled_windows: int, last: bool) -> None:
+        """Slice widths and Metropolis proposals adapt by themselves."""
+
+    def settle(self, length: int | None, limit: float) -> None:
+        """Run windows for `length` sweeps or for as many as it takes, but give up past `limit`."""
+        size, settled_windows, done = FIRST_WINDOW, 0, length == 0
+        while not done and not self.outcome.abandoned:
+            left = np.inf if length is None else length - self.outcome.sweeps
+            window = self.run(size := int(size if left >= 3 * size else left))
+            settled_windows = settled_windows + 1 if window.rhat < 1.15 else 0
+            if length is not None:
+                done = size == left
+            elif size >= SHORTEST_LAST:
+                spent = size >= LONGEST_WINDOW or self.spent > PATIENCE
+                done = spent or (settled_windows > 0 and self.is_ready(window, settled_windows))
+            self.outcome.abandoned = self.spent > limit and not done
+            self.adapt(window, settled_windows, done)
+            size *= 2
+        self.last_size = size // 2
+
+    @property
+    def pilot(self) -> int:
+        return int(
+            np.clip(
+                max(PILOT / self.pace, self.last_size / 2),
+                SHORTEST_PILOT,
+                max(LONGEST_PILOT, self.last_size / 2),
+            )
+        )
+
+    def measure(self) -> float:
+        window = self.run(self.pilot, adapting=False)
+        self.outcome.rhat, self.efficiency = window.rhat, window.ess() / window.density.size
+        return window.work / window.ess()
+
+    def complete(self, length: int | None, compared: bool, limit: float) -> Outcome:
+        """`length` fixes the sweeps that adapt. If the plan is to be `compared`, a pilot follows."""
+        self.settle(length, limit)
+        if compared and not self.outcome.abandoned:
+            self.outcome.cost = self.measure()
+        return self.outcome
+
+
+class BlockWarmUp(WarmUp):
     def __init__(
         self,
         plan: Plan,
@@ -110,80 +161,57 @@ class WarmUp:
         rng: np.random.Generator,
         may_restart: bool,
     ) -> None:
-        self.plan, self.chains, self.runner, self.may_restart = plan, chains, runner, may_restart
-        self.outcome = Outcome(plan, chains, plan.schedule())
-        self.tuner = Tuner(plan.block, rng) if plan.block else None
-        self.watched, self.spent = watched_cells(plan), 0.0
-        self.groups = [chains]
-        self.counts = joined(
-            each.first
-            for each in plan.graph.unknowns
-            if each.discrete and np.isinf(each.upper).all()
-        )
-        if self.tuner and plan.block and plan.block.alone:
-            derive, density = kernel_of(plan.graph, []), self.tuner.state + hmc.DENSITY
-        else:
-            derive, density = plan.log_density, RESULT
-        self.recorder = Recorder(
-            derive,
-            np.append(density, self.watched),
-            np.append(self.tuner.watched if self.tuner else self.counts[:0], self.counts),
-        )
-        self.catch_up()
-        for chain in chains if self.tuner else ():
-            assert self.tuner
+        assert plan.block is not None
+        self.block, self.tuner, self.may_restart = plan.block, Tuner(plan.block, rng), may_restart
+        super().__init__(plan, chains, runner)
+        self.groups, self.lengths = [chains], list[tuple[float, float]]()
+        for chain in chains:
             self.tuner.begin(chain)
 
-    def catch_up(self) -> None:
-        for chain in self.chains:
-            chain.catch_up(self.plan.graph.memory)
+    def first_recorder(self) -> Recorder:
+        graph, state = self.plan.graph, np.append(self.counts, self.tuner.watched)
+        if self.block.alone:
+            return Recorder(
+                kernel_of(graph, []),
+                np.append(self.tuner.state + hmc.DENSITY, watched_cells(graph)),
+                state,
+            )
+        return Recorder(self.plan.log_density, np.append(RESULT, watched_cells(graph)), state)
 
-    def run(self, length: int, adapting: bool = True, thin: int = 1) -> Window:
-        control = self.plan.control
-        for chain in self.chains:
-            chain.values[[control + sweep.WORK, control + sweep.STEP]] = 0
-        if self.tuner:
-            self.tuner.clear_counts(self.chains)
-        thin = max(thin, 1 + length * len(self.recorder.state) // 4_000_000)
-        block = self.runner.advance(
-            self.chains,
-            self.outcome.schedule,
-            self.recorder,
-            length // thin,
-            thin,
-            adapting=adapting,
-        )
-        work = sum(chain.values[control + sweep.WORK] + 30 * length for chain in self.chains)
-        self.spent += work / len(self.chains)
-        self.outcome.sweeps += length // thin * thin
-        tuned = block.states.shape[2] - len(self.counts)
-        self.outcome.highest = np.zeros(self.plan.graph.memory.size)
-        self.outcome.highest[self.counts] = block.states[..., tuned:].max(axis=(0, 1), initial=0)
-        return Window(
-            block.columns[:, 0],
-            block.columns[:, 1:].transpose(1, 0, 2),
-            block.states[..., :tuned],
-            work,
-        )
+    def run(self, length: int, adapting: bool = True) -> Window:
+        self.tuner.clear_counts(self.chains)
+        return super().run(length, adapting)
 
-    def adapt(self, window: Window, settled: bool, recentre: bool) -> None:
+    def is_ready(self, window: Window, settled_windows: int) -> bool:
+        return settled_windows > 1 and self.has_mixed(window, 600 + 40 * min(self.block.size, 100))
+
+    def adapt(self, window: Window, settled_windows: int, last: bool) -> None:
         """Chains in different modes each keep their own settings."""
-        if not self.tuner or window.tuning.shape[1] < 4:
+        length = window.density.shape[1]
+        if length < 4:
             return
-        recorded = window.tuning if settled else window.tuning[:, window.tuning.shape[1] // 3 :]
-        together = window.rhat(window.watched[:, :, -recorded.shape[1] :]) < 2.5
+        if self.may_restart and length >= 2 * FIRST_WINDOW:
+            self.restart_stragglers(window)
+        if settled_windows and length >= 40:
+            self.tune_length(window)
+        self.tuner.set(
+            self.chains, hmc.MOST_STEPS, MOST_STEPS if last else min(2 * length + 24, MOST_STEPS)
+        )
+        start = 0 if settled_windows else length // 3
+        together = largest_rhat(window.watched[:, :, start:]) < 2.5
         self.groups = [self.chains] if together else [[chain] for chain in self.chains]
         for place, group in enumerate(self.groups):
-            self.tuner.adapt(group, recorded if together else recorded[place : place + 1], recentre)
+            recorded = (
+                window.tuning[:, start:] if together else window.tuning[place : place + 1, start:]
+            )
+            self.tuner.adapt(group, recorded, recentre=not last or settled_windows < 3)
 
     def restart_stragglers(self, window: Window) -> None:
         """A chain caught where the density is next to nothing takes up the best chain's state."""
-        late = window.density[:, window.density.shape[1] // 2 :]
+        early, late = np.array_split(window.density.clip(-1e100), 2, axis=1)
         level, best = late.mean(axis=1), int(np.argmax(late.mean(axis=1)))
-        climb = level - window.density[:, : window.density.shape[1] // 2].mean(axis=1)
-        for place in np.flatnonzero(
-            level + 4 * np.maximum(climb, 0) < level[best] - 25 - 6 * late[best].std()
-        ):
+        hoped = level + 4 * np.maximum(level - early.mean(axis=1), 0)
+        for place in np.flatnonzero(hoped < level[best] - 25 - 6 * late[best].std()):
             self.chains[place].values[1:] = self.chains[best].values[1:]
             window.tuning[place], window.watched[:, place] = (
                 window.tuning[best],
@@ -191,133 +219,79 @@ class WarmUp:
             )
             self.outcome.restarts += 1
 
-    def tune_length(self, window: Window, history: list[tuple[float, float]]) -> None:
+    def tune_length(self, window: Window) -> None:
         """Lengthen trajectories while the slowest cell barely moves in one, and that pays."""
-        assert self.tuner
-        centred = window.watched - window.watched.mean(axis=2, keepdims=True)
-        with np.errstate(all="ignore"):
-            lag = float(
-                np.nanmax(
-                    (centred[..., 1:] * centred[..., :-1]).sum(axis=(1, 2))
-                    / (centred**2).sum(axis=(1, 2)),
-                    initial=-1,
-                )
-            )
-        length = self.tuner.total(self.chains, hmc.LENGTH) / len(self.chains)
-        history.append((length, (1 - lag) / (1 + abs(lag)) * window.density.size / window.work))
-        if len(history) > 1 and length > history[-2][0] and history[-1][1] < 0.85 * history[-2][1]:
-            length = history[-2][0]
+        lag, length = (
+            window.slowest_lag(),
+            self.tuner.total(self.chains, hmc.LENGTH) / len(self.chains),
+        )
+        worth = (1 - lag) / (1 + abs(lag)) * window.density.size / window.work
+        if self.lengths and length > self.lengths[-1][0] and worth < 0.85 * self.lengths[-1][1]:
+            chosen = self.lengths[-1][0]
         elif lag > 0.4 + 2 / np.sqrt(window.density.size):
-            length *= min(1.25 / np.arccos(min(lag, 0.99)), 2.2)
-        self.tuner.set(self.chains, hmc.LENGTH, length)
-
-    def settle(self, length: int | None, limit: float) -> int:
-        """Run the windows, and return the last one's length. `limit` is in instructions."""
-        size, history, tuned_windows = FIRST_WINDOW, list[tuple[float, float]](), 0
-        while True:
-            left = (
-                np.inf
-                if length is None
-                else (0.85 if self.tuner else 1) * length - self.outcome.sweeps
-            )
-            window = self.run(size := int(size if left >= 3 * size else left))
-            settled = window.rhat(window.density[None]) < 1.15
-            if self.may_restart and self.plan.block and size >= 2 * FIRST_WINDOW:
-                self.restart_stragglers(window)
-            if self.tuner:
-                if tuned_windows and size >= 40:
-                    self.tune_length(window, history)
-                self.tuner.set(self.chains, hmc.MOST_STEPS, min(2 * size + 24, MOST_STEPS))
-            tuned_windows += settled
-            wanted = 60 * len(self.chains) + (
-                40 * min(self.plan.block.size, 100) + 400 if self.plan.block else 0
-            )
-            ready = size >= SHORTEST_LAST and settled and tuned_windows > bool(self.tuner)
-            done = (
-                ready
-                and (ess := window.ess()) > 10 * len(self.chains)
-                and (ess > wanted or self.spent > POLISH)
-            )
-            done = (
-                done or size >= LONGEST_WINDOW or (self.spent > PATIENCE and size >= SHORTEST_LAST)
-            )
-            done = size + 1 > left if length is not None else done
-            self.adapt(window, settled, recentre=not done or tuned_windows < 3)
-            self.outcome.abandoned = self.spent > limit and not done
-            if done or self.outcome.abandoned:
-                return size
-            size *= 2
-
-    def measure(self, length: int) -> Window:
-        window = self.run(length, adapting=False)
-        outcome = self.outcome
-        outcome.cost, outcome.rhat = window.work / window.ess(), window.rhat(window.density[None])
-        if self.tuner:
-            outcome.divergent = self.tuner.total(self.chains, hmc.DIVERGENCES) / max(
-                self.tuner.total(self.chains, hmc.TRAJECTORIES), 1
-            )
-        return window
+            chosen = length * min(1.25 / np.arccos(min(lag, 0.99)), 2.2)
+        else:
+            chosen = length
+        self.lengths.append((length, worth))
+        self.tuner.set(self.chains, hmc.LENGTH, chosen)
 
     def fix_step_size(self, length: int) -> None:
-        assert self.tuner
         self.run(length)
         for group in self.groups:
             self.tuner.settle_step_size(group)
 
-    def try_jumps(self, length: int) -> None:
-        """Keep the independence proposal if it lands often enough to beat trajectories."""
-        assert self.tuner
-        outcome, before = self.outcome, (self.outcome.cost, self.outcome.schedule)
+    def share(self, part: int, whole: int) -> float:
+        return self.tuner.total(self.chains, part) / max(self.tuner.total(self.chains, whole), 1)
+
+    def try_longer(self) -> None:
+        """A plateau or a long tail shows in the ESS, though hardly from one draw to the next."""
+        while self.efficiency < 0.3 and self.spent < 3 * POLISH:
+            length = self.tuner.total(self.chains, hmc.LENGTH) / len(self.chains)
+            self.tuner.set(self.chains, hmc.LENGTH, 2 * length)
+            if (cost := self.measure()) > 0.95 * self.outcome.cost:
+                self.tuner.set(self.chains, hmc.LENGTH, length)
+                return
+            self.outcome.cost = cost
+
+    def try_jumps(self) -> None:
+        """Keep the independence proposal if it beats trajectories by a margin."""
+        outcome, plain, rates = self.outcome, self.outcome.schedule, dict[int, float]()
         outcome.schedule = self.plan.schedule(jumping=True)
         self.catch_up()
-        self.tuner.set(self.chains, hmc.JUMP_SHARE, 0.9)
-        rates = {}
-        for freedom in (6, 20, 100):
+        self.tuner.set(self.chains, hmc.JUMP_SHARE, 0.88)
+        for freedom in (5, 15, 50):
             self.tuner.set(self.chains, hmc.FREEDOM, freedom)
-            window = self.run(length // 2, adapting=False)
-            rates[freedom] = self.tuner.total(self.chains, hmc.LANDINGS) / max(
-                self.tuner.total(self.chains, hmc.JUMPS), 1
-            )
-            if (
-                rates[freedom] < max(rates.values()) + 0.02 * (len(rates) > 1)
-                or rates[freedom] < 0.25
-            ):
+            self.run(min(self.pilot, 500), adapting=False)
+            # Lighter tails must earn their place, since a chain sticks where they fall short.
+            rate = self.share(hmc.LANDINGS, hmc.JUMPS)
+            if rate < max(rates.values(), default=0.15) + 0.06:
                 break
-            chosen = freedom
-        if (rate := max(rates.values())) >= 0.25:
-            self.tuner.set(self.chains, hmc.FREEDOM, chosen)
-            # Sticking in the tails makes an independence sampler worse than its rate suggests.
-            cost = window.work / window.density.size / (rate / (2 - rate)) ** 1.5
-            if cost < before[0]:
+            rates[freedom] = rate
+        if rates and max(rates.values()) > 0.4:
+            self.tuner.set(self.chains, hmc.FREEDOM, max(rates))
+            if (cost := self.measure()) * (2 - max(rates.values())) < outcome.cost:
                 outcome.cost = cost
                 return
         self.tuner.set(self.chains, hmc.JUMP_SHARE, 0)
-        outcome.cost, outcome.schedule = before
+        outcome.schedule = plain
 
-    def complete(self, length: int | None, compared: bool, limit: float = np.inf) -> Outcome:
-        """`length` fixes the number of sweeps. If `compared`, the plan's cost is needed."""
-        if not self.plan.graph.unknowns:
-            self.outcome.cost = 0
-            return self.outcome
-        last = self.settle(length, limit) if length != 0 else 0
-        if self.outcome.abandoned:
-            return self.outcome
-        if length is not None:
-            if self.tuner and length > self.outcome.sweeps:
-                self.fix_step_size(length - self.outcome.sweeps)
-            return self.outcome
-        pilot = max(min(last, 2000), 60)
-        if not self.tuner:
-            if compared:
-                self.measure(pilot)
-            return self.outcome
-        for target in (0.8, 0.92, 0.98):
-            self.tuner.set(self.chains, hmc.TARGET, target)
-            self.fix_step_size(max(pilot // 3, 40))
-            self.measure(pilot)
-            if self.outcome.divergent <= DIVERGENT_SHARE:
-                break
-        block = self.plan.block
-        if block and block.alone and block.dense:
-            self.try_jumps(pilot)
-        return self.outcome
+    def complete(self, length: int | None, compared: bool, limit: float) -> Outcome:
+        outcome = self.outcome
+        self.settle(length and length - length // 6, limit)
+        if outcome.abandoned:
+            return outcome
+        self.fix_step_size(max(self.pilot // 3, 40) if length is None else length // 6)
+        if not compared and length is not None:
+            return outcome
+        outcome.cost = self.measure()
+        self.try_longer()
+        if self.tuner.total(self.chains, hmc.DIVERGENCES) > 1:
+            outcome.divergent = self.share(hmc.DIVERGENCES, hmc.TRAJECTORIES)
+        for target in (0.9, 0.97):
+            if self.share(hmc.DIVERGENCES, hmc.TRAJECTORIES) > 5 * outcome.tolerated:
+                self.tuner.set(self.chains, hmc.TARGET, target)
+                self.fix_step_size(max(self.pilot // 3, 40))
+                outcome.cost = self.measure()
+        if self.block.alone and self.block.dense and outcome.divergent <= outcome.tolerated:
+            self.try_jumps()
+        return outcome
