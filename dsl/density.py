@@ -1,5 +1,7 @@
 """The joint log density at given values, and the value of an expression in data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound, build_block
@@ -26,10 +28,15 @@ def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
     return log_density(smooth, run(steps, values))
 
 
-def value_of(expression: tree.Expression, data: dict[str, Datum], library: Library) -> Floats:
+def value_of(
+    expression: tree.Expression,
+    data: dict[str, Datum],
+    library: Library,
+    beside: Sequence[tree.Statement] = (),
+) -> Floats:
     target = tree.Target("the result", None, expression.span)
     bound = build_block(
-        [tree.Deterministic(target, expression, expression.span)], (), data, library
+        [*beside, tree.Deterministic(target, expression, expression.span)], (), data, library
     )
     memory = bound.graph.memory
     cells = memory.variables[target.name].cells

@@ -88,14 +88,17 @@ def write_coda(stem: AnyPath, *series: Series) -> list[Path]:
     return paths
 
 
+def r_array(array: NDArray[np.float64], labels: Sequence[str] = ()) -> str:
+    text = f"c({', '.join(repr(x).removesuffix('.0') for x in array.ravel(order='F').tolist())})"
+    text = text.replace("nan", "NA").replace("inf", "Inf")
+    quoted = ", ".join(json.dumps(label, ensure_ascii=False) for label in labels)
+    attributes = f", .Dim = c({', '.join(map(str, array.shape))})" * (array.ndim > 1)
+    attributes += f", .Label = c({quoted})" * bool(labels)
+    return f"structure({text}{attributes})" if attributes else text
+
+
 def write_r_dump(path: AnyPath, variables: Mapping[str, NDArray[np.float64]]) -> None:
-    lines = []
-    for name, array in variables.items():
-        text = f"c({', '.join(map(repr, array.ravel(order='F').tolist()))})"
-        text = text.replace("nan", "NA").replace("inf", "Inf")
-        if array.ndim > 1:
-            text = f"structure({text}, .Dim = c({', '.join(f'{n}L' for n in array.shape)}))"
-        lines.append(f"{json.dumps(name)} <- {text}\n")
+    lines = (f"{json.dumps(name)} <- {r_array(array)}\n" for name, array in variables.items())
     write_text(path, "".join(lines))
 
 
