@@ -68,16 +68,17 @@ class Alias:
 
     def reworded(self, text: str) -> str:
         """A rule's text, with the alias's arguments in place of the base's."""
+        computed: list[tree.Expression] = []
 
         def shown(found: re.Match[str]) -> str:
             if key := "x" if found[1] == "x" else self.own_key(found[1]):
                 return f"{{{key}}}"
             if node := self.given.get(found[1]):
-                mentioned = self.signature.mentioned(node)
-                return plain_text(node) + mentioned + "," * bool(mentioned)
+                computed.append(node)
+                return plain_text(node)
             return f"the {found[1]} of {self.call.name}"
 
-        return re.sub(r"\{([\w.]+)\}", shown, text).rstrip(",")
+        return re.sub(r"\{([\w.]+)\}", shown, text) + self.signature.mentioned(*computed)
 
     def rule(self, rule: Rule) -> Rule:
         holds = self.inherited(rule.holds)

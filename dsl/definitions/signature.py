@@ -89,9 +89,9 @@ class Signature:
         inside = entered(self.body, Builder(Memory()), {}, node, strict=True)
         return inside.number(node, "this").number
 
-    def mentioned(self, node: tree.Expression) -> str:
-        """Words for an error that show the parameters behind an expression."""
-        reads = self.body.reads(node)
+    def mentioned(self, *nodes: tree.Expression) -> str:
+        """Words for an error that show the parameters behind some expressions."""
+        reads = self.body.reads(*nodes)
         shown = [f"{{{key}}} for {name}" for name, key in self.keys.items() if name in reads]
         return f", with {' and '.join(shown)}" if shown else ""
 

@@ -108,7 +108,7 @@ def test_hamiltonian_updates_get_a_gradient():
     [
         ("y ~ dhalf(s)", "dhalf for y needs s = -1 to be positive"),
         ("s ~ dhalf(1)", "dhalf needs s = -1 to be zero or more"),
-        ("y ~ dfrom(s, 0)", "needs rate, with s = -1 for x, to be zero or more"),
+        ("y ~ dfrom(s, 0)", "needs rate to be zero or more, with s = -1 for x"),
         ("n ~ ddie(6)", "needs n = 7 to be at most 6"),
         ("n ~ dchoice(c(1, 2))", "needs n = 7 to be at most 2"),
         ("y ~ dchoice(c(0, 0))", r"needs sum\(w\) > 0, with"),

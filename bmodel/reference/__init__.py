@@ -1,0 +1,1 @@
+"""Help on distributions and functions, read from their declarations: at a prompt, or as pages."""
