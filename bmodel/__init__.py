@@ -13,9 +13,11 @@ if not (Path(__file__).parent / "dsl").exists():
 if TYPE_CHECKING:
     from bmodel.api.expressions import evaluate
     from bmodel.api.fit import Fit
+    from bmodel.api.libraries import register_distribution, register_function
     from bmodel.api.model import ConvergenceWarning, Model, load
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
+    from bmodel.repl.magic import load_ipython_extension
 
 __all__ = [
     "ConvergenceWarning",
@@ -25,10 +27,20 @@ __all__ = [
     "__version__",
     "evaluate",
     "load",
+    "load_ipython_extension",
     "parse",
+    "register_distribution",
+    "register_function",
 ]
 
-_HOMES = ("grammar.errors", "grammar.parser", "api.model", "api.expressions")
+_HOMES = (
+    "grammar.errors",
+    "grammar.parser",
+    "api.model",
+    "api.expressions",
+    "api.libraries",
+    "repl.magic",
+)
 
 
 def __getattr__(name: str) -> object:

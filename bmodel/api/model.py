@@ -12,7 +12,7 @@ import numpy as np
 from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
 from bmodel.api.terminal import showing
-from bmodel.dsl.binding.library import Dialect
+from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.density import log_density_at
 from bmodel.dsl.dialects import DIALECTS, read_in_dialect
 from bmodel.dsl.ir.rows import Floats, Ints
@@ -46,6 +46,7 @@ class Model:
 
     `data` is a mapping, a data frame, a path or a list of these. `dialect` is "jags", "openbugs" or
     "nimble". `path` says which file the text came from. `seed` fixes any `~` in a data block.
+    `library` has functions and distributions that were registered in Python.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Model:
         dialect: Dialect | None = None,
         path: str | PathLike[str] | None = None,
         seed: int = 0,
+        library: Library | None = None,
     ) -> None:
         if dialect not in (None, *DIALECTS):
             raise ModelError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
@@ -63,7 +65,7 @@ class Model:
         self.program = parse(text, "<model>" if path is None else str(path))
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
         reading = read_in_dialect(
-            self.program, self.data, library_for(self.program, path), dialect, default, seed
+            self.program, self.data, library_for(self.program, path, library), dialect, default, seed
         )
         self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
 
@@ -214,7 +216,12 @@ class Model:
 
 
 def load(
-    path: str | PathLike[str], data: object = None, *, dialect: Dialect | None = None, seed: int = 0
+    path: str | PathLike[str],
+    data: object = None,
+    *,
+    dialect: Dialect | None = None,
+    seed: int = 0,
+    library: Library | None = None,
 ) -> Model:
     """Read a model file."""
-    return Model(read_text(path), data, dialect=dialect, path=path, seed=seed)
+    return Model(read_text(path), data, dialect=dialect, path=path, seed=seed, library=library)

@@ -156,7 +156,8 @@ def parser() -> ArgumentParser:
         prog="bmodel", description="Fit Bayesian models written in the BUGS language."
     )
     top.add_argument("--version", action="version", version=f"bmodel {VERSION}")
-    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+    top.set_defaults(command="repl:repl", model=None, data=[], dialect=None)
 
     def command(
         name: str, handler: str, summary: str, *groups: Callable[[ArgumentParser], None]
@@ -198,6 +199,8 @@ def parser() -> ArgumentParser:
         add_model,
         add_plan,
     )
+    repl = command("repl", "repl:repl", "build a model line by line (the default)", add_data)
+    repl.add_argument("model", nargs="?", metavar="MODEL", help="a model file to start from")
     script = command("script", "script:run_script", "run a JAGS script")
     script.add_argument("script", metavar="FILE", help="the script, such as run.cmd")
     return top
