@@ -65,7 +65,12 @@ class Model:
         self.program = parse(text, "<model>" if path is None else str(path))
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
         reading = read_in_dialect(
-            self.program, self.data, library_for(self.program, path, library), dialect, default, seed
+            self.program,
+            self.data,
+            library_for(self.program, path, library),
+            dialect,
+            default,
+            seed,
         )
         self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
 
