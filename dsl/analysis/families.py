@@ -33,7 +33,7 @@ Coefficient = Callable[[Symbolic], Expr]
 class Family:
     """`back(t)` is the unknown, for t from `distribution`. `support` is what that covers.
 
-    `log_mass` is the log of the integral of the collected statistics.
+    `log_mass` is the log of the integral of the collected statistics, and `curve` is t in x.
     """
 
     title: str
@@ -42,6 +42,7 @@ class Family:
     arguments: Callable[[Coefficient], dict[str, Expr]]
     log_mass: Callable[..., Expr]
     back: Callable[[Expr], Expr] = lambda t: t
+    curve: Symbolic = X
 
 
 def gamma_in(
@@ -61,6 +62,7 @@ def gamma_in(
         lambda of: {"shape": (of(slope) + shift) * (1 / k), "rate": -of(curve)},
         lambda shape, rate: apply("lgamma", shape) - shape * apply("log", rate) - log(abs(k)),
         back,
+        curve,
     )
 
 

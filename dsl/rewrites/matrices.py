@@ -46,11 +46,7 @@ class MatrixIdentities:
     def result(self, call: Call, matrix: Expr, steps: list[Step]) -> Expr | None:
         """What the call gives on this matrix, or None if it is best left as it is."""
         is_inverse = call.routine is INVERSE
-        scales = [
-            f
-            for f in factors(matrix)
-            if f.uniform and not f.known and self.inliner.ranges.of(f).positive
-        ]
+        scales = [f for f in factors(matrix) if f.uniform and self.inliner.ranges.of(f).positive]
         if scales and not matrix.uniform:
             plain = self.computed(
                 call, product(f for f in factors(matrix) if f not in scales), steps
