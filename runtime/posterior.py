@@ -133,14 +133,15 @@ class Run:
             if self.on_block:
                 self.on_block(self)
 
-    def replayed(self, task: Task, cells: Ints, states: Floats) -> Floats:
+    def replayed(self, task: Task, cells: Ints, states: Floats, at: Ints | None = None) -> Floats:
         """Run the task at each state, and return the cells as (cells, chains, states).
 
-        The chains themselves are left alone, and the same call gives the same values.
+        A state goes into the cells `at`, by default the unknowns. The chains themselves are left
+        alone, and the same call gives the same values.
         """
         columns, recorder = (
             np.empty((len(states), len(cells), states.shape[1])),
-            Recorder(task, cells, self.graph.state),
+            Recorder(task, cells, self.graph.state if at is None else at),
         )
 
         def work(place: int, stop: threading.Event) -> None:
