@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bmodel.api.fit import Fit
     from bmodel.api.libraries import register_distribution, register_function
     from bmodel.api.model import ConvergenceWarning, Model, load
+    from bmodel.dsl.exact.refusal import NoExactAnswer
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
     from bmodel.repl.magic import load_ipython_extension
@@ -24,6 +25,7 @@ __all__ = [
     "Fit",
     "Model",
     "ModelError",
+    "NoExactAnswer",
     "__version__",
     "evaluate",
     "load",
@@ -36,6 +38,7 @@ __all__ = [
 _HOMES = (
     "grammar.errors",
     "grammar.parser",
+    "dsl.exact.refusal",
     "api.model",
     "api.expressions",
     "api.libraries",

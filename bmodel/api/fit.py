@@ -7,20 +7,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bmodel.api.saving import save_fit
-from bmodel.api.summary import Summary, summary_rows
+from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
+from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.dsl.monitors import labelled_names
+from bmodel.dsl.queries import Question, read_query
 from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.parser import parse_expression
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, judge
+from bmodel.runtime.deriving import derived
 from bmodel.runtime.explanation import explanation
 from bmodel.runtime.findings import findings
+from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    from bmodel.api.answers import Answer
     from bmodel.api.model import Model
+    from bmodel.api.queries import Result
+    from bmodel.dsl.exact.solution import Solution
+
+EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each
 
 
 class NotMonitored(ModelError, KeyError):
@@ -141,9 +151,42 @@ class Fit:
             if run.bound.scope.labels
             else {}
         )
-        return Summary(
-            summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics), labels
-        )
+        rows = summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics)
+        for name, figures, _ in self._exact_rows:
+            rows[name] |= figures
+        return Summary(rows, labels, {name: form for name, _, form in self._exact_rows})
+
+    @cached_property
+    def _exact_rows(self) -> list[tuple[str, Row, str]]:
+        if self._run.planner.solution is None:
+            return []
+        from bmodel.api.exact import exact_rows
+
+        return list(exact_rows(self._run.planner.solution, self._run.monitors.cells, EXACT_BUDGET))
+
+    @cached_property
+    def _solution(self) -> "Solution | None":
+        return self._run.planner.solution or solution_of(self._run.planner, MOST_CASES)
+
+    def _estimated(self, question: Question) -> "Result":
+        from bmodel.api.queries import from_draws
+
+        def efficiency() -> float:
+            count = self.chains * self.draws
+            return float(np.nanmin([count, *self.verdict.diagnostics.tail]) / count)
+
+        return from_draws(self._run, question, efficiency)
+
+    def query(self, text: str) -> "Answer":
+        """Answer a question such as "Pr(a > b | c == 1)": exactly, or else from the draws."""
+        from bmodel.api.queries import answer
+
+        bound = self._run.bound
+        return answer(bound, read_query(bound, text), self._solution, self._estimated)
+
+    def derive(self, expression: str) -> Floats:
+        """The draws of any expression, monitored or not, as (chains, draws, *shape)."""
+        return derived(self._run, [parse_expression(expression)])[0]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the draws. The name's ending chooses the format."""

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,18 +16,27 @@ from bmodel.api.terminal import showing
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.density import log_density_at
 from bmodel.dsl.dialects import DIALECTS, read_in_dialect
+from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors
+from bmodel.dsl.queries import Question, read_query
 from bmodel.files import read_data, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import sample_until_converged
+from bmodel.runtime.planning.candidates import Planner
+from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.starting.inits import given_cells
+
+if TYPE_CHECKING:
+    from bmodel.api.answers import Answer
+    from bmodel.api.exact import ExactPosterior
+    from bmodel.dsl.exact.solution import Solution
 
 Inits = object
 
@@ -73,6 +83,7 @@ class Model:
             seed,
         )
         self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
+        self._queried: tuple[str, Fit] | None = None
 
     def __repr__(self) -> str:
         graph = self._bound.graph
@@ -103,6 +114,37 @@ class Model:
         return log_density_at(
             self._bound, *given_cells(self._bound, read_data(values).variables, "a value")
         )
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self._bound.graph, True, {})
+
+    @cached_property
+    def _solution(self) -> "Solution | None":
+        return solution_of(self._planner, MOST_CASES)
+
+    def exact(self) -> "ExactPosterior":
+        """The posterior in closed form. If there is none, `NoExactAnswer` says why."""
+        from bmodel.api.exact import ExactPosterior
+        from bmodel.dsl.exact.solution import solve
+
+        solution = self._solution or solve(self._bound.graph, self._planner.folded)
+        return ExactPosterior(self._bound, solution)
+
+    def query(self, text: str, **sampling: Any) -> "Answer":
+        """Answer a question such as "Pr(theta < 0.1)": exactly, or else by sampling.
+
+        The keywords are those of `sample`. The fit serves later queries that give none, or the same.
+        """
+        from bmodel.api.queries import Result, answer
+
+        def estimated(question: Question) -> Result:
+            if self._queried is None or (sampling and repr(sampling) != self._queried[0]):
+                self._queried = repr(sampling), self.sample(**sampling)
+            return self._queried[1]._estimated(question)
+
+        query = read_query(self._bound, text)
+        return answer(self._bound, query, self._solution if query.questions else None, estimated)
 
     def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
         if callable(inits):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from math import floor, isfinite, log10
+from math import floor, isfinite, log10, nan
 from typing import Any
 
 import numpy as np
@@ -74,8 +74,11 @@ class Summary(Mapping[str, Row]):
         table = [["", *HEADINGS, *["exactly"] * bool(self.forms)]]
         for name, row in self.rows.items():
             # Under a heavy tail the sd says nothing about the bulk.
-            scale = min(row["sd"], row["q97.5"] - row["q2.5"] or row["sd"])
-            ess = min(row["ess_bulk"], row["ess_tail"])
+            scale = np.fmin(row["sd"], row["q97.5"] - row["q2.5"] or row["sd"])
+            ess, rhat = (
+                min(row.get("ess_bulk", nan), row.get("ess_tail", nan)),
+                row.get("rhat", nan),
+            )
             table.append(
                 [
                     self.labels.get(name, name),
@@ -85,14 +88,22 @@ class Summary(Mapping[str, Row]):
                     ),
                     figure(row["mcse"], digits=2) if row["mcse"] else "0",
                     f"{ess:.0f}" if isfinite(ess) else "-",
-                    f"{row['rhat']:.3f}" if row["rhat"] == row["rhat"] else "-",
+                    f"{rhat:.3f}" if rhat == rhat else "-",
                     *[self.forms.get(name, "")] * bool(self.forms),
                 ]
             )
+        if not any("rhat" in row for row in self.rows.values()):  # there are no draws
+            return [[*row[: len(HEADINGS) - 2], *row[len(HEADINGS) + 1 :]] for row in table]
         return table
 
     def __repr__(self) -> str:
-        return aligned(self.cells())
+        if not self.forms:
+            return aligned(self.cells())
+        *figures, forms = zip(*self.cells(), strict=True)
+        lines = aligned(list(zip(*figures, strict=True))).split("\n")
+        return "\n".join(
+            f"{line}  {form}".rstrip() for line, form in zip(lines, forms, strict=True)
+        )
 
     def _repr_html_(self) -> str:
         return html_table(self.cells())

@@ -179,6 +179,13 @@ def parser() -> ArgumentParser:
         add_format,
     )
     run.add_argument(
+        "--query",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help='a question such as "Pr(theta < 0.1)"; may be repeated',
+    )
+    run.add_argument(
         "--output",
         action="append",
         default=[],

@@ -8,12 +8,15 @@ from argparse import Namespace
 from math import isfinite
 from typing import Any
 
+from bmodel.api.answers import Answer
 from bmodel.api.fit import Fit
 from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.api.saving import paths_written
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
+from bmodel.dsl.queries import read_query
 from bmodel.files import check_output
+from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.runtime.findings import listed
 
 
@@ -74,25 +77,42 @@ def status_of(fit: Fit, options: Namespace) -> int:
     return UNCONVERGED if gave_up else DONE
 
 
+def answers_to(fit: Fit, queries: list[str]) -> tuple[list[Answer], list[ModelError]]:
+    """A condition that no draw meets shows only now, and must not cost the other results."""
+    answers, mistakes = [], []
+    for text in queries:
+        try:
+            answers.append(fit.query(text))
+        except ModelError as error:
+            mistakes.append(error)
+    return answers, mistakes
+
+
 def run(options: Namespace) -> int:
     for path in options.output:
         for target in paths_written(path, options.chains or max(len(options.inits), 4)):
             check_output(target, [options.model, *options.data, *options.inits])
-    fit = sampled(loaded(options), options)
+    model = loaded(options)
+    for text in options.query:
+        read_query(model._bound, text)
+    fit = sampled(model, options)
     for path in options.output:
         fit.save(path)
+    answers, mistakes = answers_to(fit, options.query)
     if options.format == "json":
         print_json(
             {
                 "converged": fit.converged,
                 "summary": dict(fit.summary()),
-                "queries": [],
+                "queries": [each.to_json() for each in answers],
                 "seed": fit.seed,
             }
         )
     else:
-        print(fit.summary())
+        print(fit.summary(), *[""] * bool(answers), *answers, sep="\n")
     if fit.left_out:
         sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
         tell(f"not monitored: {sizes}. Add one with --monitor")
-    return status_of(fit, options)
+    status = status_of(fit, options)
+    raise_all(mistakes)
+    return status

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,11 +24,15 @@ from bmodel.dsl.rewrites.tidy import tidy
 from bmodel.dsl.rewrites.transforms import as_differences
 from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.runtime.codegen.operations import cost_of, expanded
+from bmodel.runtime.planning.exact import exact_plan, solution_of
 from bmodel.runtime.planning.plans import PINNABLE, Plan, gibbs_rules
 from bmodel.runtime.rules.block import Block, gradient_obstacles
 from bmodel.runtime.rules.closed_form import gaussian_block
 from bmodel.runtime.rules.constrained import rank_moves
 from bmodel.runtime.rules.update import Declined
+
+if TYPE_CHECKING:
+    from bmodel.dsl.exact.solution import Solution
 
 UNROLLED = 8
 FEWEST_EFFECTS = 3
@@ -71,6 +76,7 @@ class Planner:
     """Works in a copy of the model's memory, which all its plans share."""
 
     def __init__(self, graph: Graph, rewrites: bool, pins: Mapping[str, str]) -> None:
+        self.model = graph
         self.plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
         self.pins = checked_pins(graph, pins)
         self.has_cut = any(isinstance(step, Assign) and step.barrier for step in graph.steps)
@@ -92,6 +98,10 @@ class Planner:
     @cached_property
     def folded(self) -> Graph:
         return folded(self.tidy)
+
+    @cached_property
+    def solution(self) -> "Solution | None":
+        return solution_of(self)
 
     def sum_out(self, graph: Graph) -> Graph | None:
         """If all is too much, the smallest plates stay: they tie the others together."""
@@ -197,6 +207,9 @@ class Planner:
         if not self.rewrites:
             yield self.gibbs(self.tidy, "Gibbs sampling, with no rewrites")
             return
+        if exact := exact_plan(self):
+            yield exact
+            return
         summed = self.sum_out(self.tidy)
         start, how = (summed, "discrete nodes summed out, ") if summed else (self.folded, "")
         graphs = [(start, how)]
@@ -234,7 +247,7 @@ class Planner:
                 and len(unknown) >= FEWEST_EFFECTS
                 and np.isfinite(unknown.lower).all()
             ):
-                reach = highest[unknown.first] - unknown.lower
+                reach = np.maximum(highest[unknown.first] - unknown.lower, 0)
                 widths = 1.3 * reach + 3 * np.sqrt(reach) + 6
                 if np.isinf(unknown.upper).all() and (widths < WIDEST_WINDOW).all():
                     graph = windowed(graph, unknown, ints(widths))

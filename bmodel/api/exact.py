@@ -1,0 +1,144 @@
+"""A posterior in closed form."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from bmodel.api.answers import Answer
+from bmodel.api.queries import answer, quantities
+from bmodel.api.summary import QUANTILES, Row, Summary
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.exact.named import call_text
+from bmodel.dsl.exact.quantity import Quantity, Reader
+from bmodel.dsl.exact.refusal import NoExactAnswer, require
+from bmodel.dsl.exact.solution import Solution
+from bmodel.dsl.ir.rows import Ints
+from bmodel.dsl.monitors import chosen_monitors, default_monitors, names_of
+from bmodel.dsl.queries import read_query
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse_expression
+
+MOST_LISTED = 6
+
+
+def number_text(p: float | Fraction) -> str:
+    return str(p) if isinstance(p, Fraction) and p.denominator < 10**6 else f"{float(p):.4g}"
+
+
+def form_of(quantity: Quantity) -> str:
+    if quantity.named:
+        return quantity.named.text
+    if not quantity.discrete:
+        return "by quadrature"
+    values, masses = quantity.atoms.values.tolist(), quantity.atoms.masses.tolist()
+    if values == [0, 1]:
+        return (
+            call_text("Bernoulli", masses[1])
+            if isinstance(masses[1], float)
+            else f"Bernoulli({number_text(masses[1])})"
+        )
+    if len(values) == 1 or len(values) > MOST_LISTED:
+        return "constant" if len(values) == 1 else f"a table of {len(values):,} values"
+    return ", ".join(f"{x:.6g}: {number_text(p)}" for x, p in zip(values, masses, strict=True))
+
+
+def row_of(quantity: Quantity) -> Row:
+    points = quantity.quantile(np.array(list(QUANTILES.values())))
+    moments = {"mean": float(quantity.mean()), "sd": float(quantity.variance()) ** 0.5}
+    return moments | dict(zip(QUANTILES, points.tolist(), strict=True)) | {"mcse": 0.0}
+
+
+def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[tuple[str, Row, str]]:
+    """Each cell's name, figures and form, as far as the budget goes. It counts simple integrals."""
+    memory = solution.model.memory
+    reader, left = Reader(solution, memory.copy()), budget
+    variables = sum(len(each) for each in solution.cases[0].finite)
+    for name, cell in zip(names_of(memory, cells), cells.tolist(), strict=True):
+        if (left := left - (len(solution.cases) + variables / 4) / 20) < 0:
+            return
+        with suppress(NoExactAnswer):
+            quantity = reader.quantity(cell)
+            cost = (
+                0
+                if quantity.named and quantity.named.moments
+                else quantity.work * (1 if quantity.discrete else 4)
+            )
+            if cost <= left:
+                left -= cost
+                yield name, row_of(quantity), form_of(quantity)
+
+
+class ExactPosterior:
+    """Index it by a node, or by any expression, for a SciPy distribution."""
+
+    def __init__(self, bound: Bound, solution: Solution) -> None:
+        self._bound, self._solution = bound, solution
+        self._log_mass = solution.log_mass
+
+    @property
+    def log_marginal_likelihood(self) -> float | None:
+        """The log probability, or density, of the data. None under an improper prior."""
+        return self._log_mass if self._solution.proper else None
+
+    def query(self, text: str) -> Answer:
+        """Raises `NoExactAnswer` where `Model.query` would sample."""
+        return answer(self._bound, read_query(self._bound, text), self._solution, None)
+
+    def _quantities(self, text: str) -> tuple[list[Quantity], tuple[int, ...]]:
+        return quantities(self._bound, self._solution, parse_expression(text))
+
+    def _number(self, text: str) -> Quantity:
+        found, shape = self._quantities(text)
+        if shape:
+            raise ModelError(f"{text} has {len(found)} elements: name one of them")
+        return found[0]
+
+    def __getitem__(self, text: str) -> Any:
+        """An array with no joint law in SciPy gives an array of its elements' laws."""
+        from bmodel.api.frozen import frozen, frozen_array
+
+        try:
+            if (
+                joint := frozen_array(self._bound, self._solution, parse_expression(text))
+            ) is not None:
+                return joint
+            found, shape = self._quantities(text)
+            return np.array([frozen(each) for each in found]).reshape(shape)[()]
+        except NoExactAnswer as refusal:
+            raise NoExactAnswer(f"{text} has no exact law: {refusal.message}") from None
+
+    def form(self, text: str) -> str:
+        """Such as "Beta(2, 40)"."""
+        return form_of(self._number(text))
+
+    def probabilities(self, text: str) -> dict[float, float | Fraction]:
+        """Of each value of a discrete quantity: as fractions, if the model's inputs are rational."""
+        quantity = self._number(text)
+        require(quantity.discrete, f"{text} is continuous, so no single value has a probability")
+        values = (int(x) if x % 1 == 0 else x for x in quantity.atoms.values.tolist())
+        return dict(zip(values, quantity.atoms.masses.tolist(), strict=True))
+
+    def summary(self, monitor: str | Sequence[str] | None = None) -> Summary:
+        """It leaves out the nodes whose figures cannot be found exactly."""
+        names = [monitor] if isinstance(monitor, str) else monitor
+        monitors = (
+            default_monitors(self._bound) if names is None else chosen_monitors(self._bound, names)
+        )
+        found = list(exact_rows(self._solution, monitors.cells, 200 if names is None else np.inf))
+        return Summary(
+            {name: row for name, row, _ in found}, forms={name: form for name, _, form in found}
+        )
+
+    def _evidence(self) -> str:
+        if (value := self.log_marginal_likelihood) is None:
+            return "no marginal likelihood: the prior is improper"
+        return f"log marginal likelihood: {value:.6g}"
+
+    def __repr__(self) -> str:
+        return f"{self.summary()}\n{self._evidence()}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.summary()._repr_html_()}<p>{self._evidence()}</p>"

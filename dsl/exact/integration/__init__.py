@@ -1,0 +1,1 @@
+"""From those parts to the law of any expression."""

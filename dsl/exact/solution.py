@@ -1,0 +1,166 @@
+"""A posterior in closed form: for each value of any discrete unknowns that matter, its parts."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from bmodel.dsl.exact.refusal import NoExactAnswer, require
+from bmodel.dsl.exact.solving.fractions import is_rational
+from bmodel.dsl.exact.solving.network import Network
+from bmodel.dsl.exact.solving.normal import Normal, normals_integrated
+from bmodel.dsl.exact.solving.parts import Arrays, Numbers, entangled, independent_parts, refusal
+from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
+from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.steps import Assign
+from bmodel.dsl.rewrites.forward import without_rows
+from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.stdlib.distributions.multivariate import INVERSE_WISHART
+
+UNROLLED = 8
+IMPOSSIBLE = "no values of the unknowns fit the data"
+
+Part = Numbers | Arrays | Normal
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """The posterior given the `fixed` cells: independent `parts`, and `finite` unknowns.
+
+    `point` has a value for each of the model's cells that is fixed or in a part. There, the parts
+    have the log density `log_peak`, and if nothing is `finite` the model has `log_joint`.
+    """
+
+    model: Graph
+    forward: Mask
+    fixed: Ints
+    parts: list[Part]
+    finite: list[Unknown]
+    point: Floats
+    log_peak: float
+    log_joint: float
+    networks: dict[bytes, Network] = field(default_factory=dict)
+
+    def network(self, also: list[Unknown]) -> Network:
+        """Of the finite unknowns, and of some nodes that would else be drawn forward."""
+        plates = [*self.finite, *also]
+        cells = joined(each.first for each in plates)
+        if cells.tobytes() not in self.networks:
+            gone = self.forward | (not self.finite)
+            gone[cells] = False
+            graph = without_rows(replace(self.model, memory=self.model.memory.copy()), gone)[0]
+            low, high = (np.hstack([getattr(e, end) for e in plates]) for end in ("lower", "upper"))
+            rational = is_rational(*(node.relation for node in graph.nodes))
+            self.networks[cells.tobytes()] = Network(
+                graph, cells, (low, high), self.point, rational
+            )
+        return self.networks[cells.tobytes()]
+
+    @cached_property
+    def log_mass(self) -> float:
+        """The joint density over the posterior's is the same at every point."""
+        if not self.finite:
+            return self.log_joint - self.log_peak
+        network = self.network([])
+        return network.log_total + network.log_constant - self.log_peak
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`forward` marks the cells of nodes that follow their own laws, given their parents."""
+
+    model: Graph
+    forward: Mask
+    cases: list[Case]
+
+    @cached_property
+    def log_mass(self) -> float:
+        total = float(np.logaddexp.reduce([case.log_mass for case in self.cases]))
+        require(np.isfinite(total), IMPOSSIBLE)
+        return total
+
+    @cached_property
+    def weights(self) -> Floats:
+        if len(self.cases) == 1:
+            return np.ones(1)
+        return np.exp([case.log_mass - self.log_mass for case in self.cases])
+
+    @property
+    def proper(self) -> bool:
+        """Whether the prior is a distribution, so that there is a marginal likelihood."""
+        return not any(node.distribution.improper or node.ring for node in self.model.nodes)
+
+
+def continuous_parts(graph: Graph) -> list[Part]:
+    blocks, rest = normals_integrated(graph)
+    lost_df, parts = np.zeros(rest.memory.size), list[Part]()
+    for block in blocks:
+        if block.spread is not None:
+            lost_df[block.spread[0]] += len(block.table)
+    for unknown in (each for each in rest.unknowns if not each.discrete):
+        parts += independent_parts(rest, unknown, lost_df)
+        for block in blocks:
+            if block.spread is not None and block.spread[0] in unknown.first:
+                assert isinstance(matrices := parts[-1], Arrays)
+                if block.inverted != (matrices.distribution is INVERSE_WISHART):
+                    raise entangled(graph, unknown)
+    return parts + blocks
+
+
+def is_ruled_out(graph: Graph) -> bool:
+    known = (term for term in graph.terms if term.value.known)
+    return log_density(known, graph.memory.values) == -np.inf
+
+
+def case_of(model: Graph, forward: Mask, graph: Graph) -> Case:
+    """The graph's memory must be its own."""
+    fixed = model.state[graph.memory.known[model.state]]
+    parts, finite = continuous_parts(graph), [each for each in graph.unknowns if each.discrete]
+    values, log_peak = graph.memory.values.copy(), 0.0
+    for part in parts:
+        if isinstance(part, Normal):
+            log_peak += part.log_peak(values)
+        else:
+            values[part.cells], height = part.centre()
+            log_peak += height
+    log_joint = 0.0 if finite else log_density(graph.terms, run(graph.steps, values))
+    require(np.isfinite(log_joint - log_peak), IMPOSSIBLE)
+    point = values[: model.memory.size]
+    return Case(model, forward, fixed, parts, finite, point, log_peak, log_joint)
+
+
+def cases_of(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
+    """One for each possible combination of values of the discrete unknowns."""
+    plates = [each for each in graph.unknowns if each.discrete]
+    if case_count(graph) > MOST_CASES:
+        reason = f"with the other discrete unknowns, it has more than {MOST_CASES} cases to solve"
+        raise refusal(max(plates, key=len), reason)
+    cells, cases = joined(each.first for each in plates), []
+    ends = (pair for each in plates for pair in zip(each.lower, each.upper, strict=True))
+    for values in product(*(np.arange(low, high + 1) for low, high in ends)):
+        given = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
+        given.memory.fix(cells, np.array(values))
+        if not is_ruled_out(given := tidy(given, UNROLLED)):
+            cases.append(case_of(model, forward, given))
+    require(cases, IMPOSSIBLE)
+    return cases
+
+
+def solve(model: Graph, graph: Graph) -> Solution:
+    """`graph` is the model made tidy, less the nodes that are drawn forward or censored."""
+    if any(isinstance(step, Assign) and step.barrier for step in model.steps):
+        raise NoExactAnswer("a model with cut() has no joint posterior to solve")
+    for unknown in graph.unknowns:
+        if unknown.discrete and not is_finite(unknown):
+            raise refusal(unknown, "it is a vector of counts, or a count with no upper limit")
+    require(not is_ruled_out(graph), IMPOSSIBLE)
+    forward = model.mask(*(each.cells for each in graph.recoveries[0].removed))
+    if is_mixed(graph):
+        return Solution(model, forward, cases_of(model, forward, graph))
+    case = case_of(model, forward, replace(graph, memory=graph.memory.copy()))
+    censored = any(each.removed for each in graph.recoveries[1:])
+    require(not (case.finite and censored), "it has both censored and discrete unknowns")
+    return Solution(model, forward, [case])

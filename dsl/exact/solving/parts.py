@@ -1,0 +1,200 @@
+"""Parts of a posterior with numbers for parameters: plates of scalars, and of arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bmodel.dsl.analysis.families import (
+    Conjugate,
+    Family,
+    dirichlet_conditional,
+    scalar_conditionals,
+    wishart_conditional,
+)
+from bmodel.dsl.analysis.statistics import Obstacle, X
+from bmodel.dsl.exact.refusal import NoExactAnswer
+from bmodel.dsl.exact.variables import Variable, symbol, value_at
+from bmodel.dsl.ir.expr import Expr, apply, data
+from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, wide
+from bmodel.dsl.ir.values import Value, as_number, is_known
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.densities import shaped
+from bmodel.dsl.lowering.formulas import translate
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
+from bmodel.stdlib.distribution import Distribution
+from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART
+
+NEGLIGIBLE = 1e-16
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Independent cells. Each is `family.back` of its row of `variable`."""
+
+    cells: Ints
+    variable: Variable
+    family: Family
+
+    def draws(self, builder: Builder, moved: Ints) -> Expr:
+        variable = self.variable
+        law = variable.law(builder.over(len(self.cells)))
+        if variable.truncated and (variable.mass() < 1 - NEGLIGIBLE).any():
+            return self.family.back(as_number(law.draw(variable.lower, variable.upper)))
+        return self.family.back(as_number(law.draw()))
+
+    def centre(self) -> tuple[Floats, float]:
+        """Values of the cells, and the log density there."""
+        variable, count = self.variable, len(self.cells)
+        t = variable.at_score(np.zeros(count), {})
+        low, high = variable.ends({})
+        # A tiny shape puts the median on an end of the support, as far as doubles can tell.
+        if (on_end := (t - low < 1e-100) | (high - t < 1e-12 * np.abs(t))).any():
+            t = np.where(on_end, (low + np.minimum(high, low + 2)) / 2, t)
+        x = self.family.back(data(t))
+        slope = translate(self.family.curve.diff(X), {X.name: x}, apply)
+        logs = value_at(variable.log_density, {variable.symbol: t}) + np.log(np.abs(slope.array))
+        return x.array, float(wide(logs, count).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """Independent Dirichlet vectors, or Wishart or inverse Wishart matrices: one in each row.
+
+    `array` holds each row's vector or matrix parameter.
+    """
+
+    table: Ints
+    distribution: Distribution
+    array: Floats
+    df: Floats
+
+    @classmethod
+    def following(cls, table: Ints, law: Law) -> "Arrays":
+        array, *df = (
+            law.builder.expand(law.arguments[name])[1] for name in law.distribution.parameters
+        )
+        numbers = wide(array.array, table.size).reshape(table.shape)
+        return cls(
+            table, law.distribution, numbers, wide(df[0].array if df else np.zeros(1), len(table))
+        )
+
+    @property
+    def cells(self) -> Ints:
+        return self.table.ravel()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        width = self.table.shape[1]
+        return (width,) if self.distribution is DIRICHLET else (round(width**0.5),) * 2
+
+    def parameter(self, row: int) -> Floats:
+        return self.array[row].reshape(self.shape)
+
+    @property
+    def proper(self) -> bool:
+        if self.distribution is DIRICHLET:
+            return bool((self.array > 0).all())
+        matrices = self.array.reshape(-1, *self.shape)
+        if (
+            not (self.df > self.shape[0] - 1).all()
+            or not (np.einsum("rii->ri", matrices) > 0).all()
+        ):
+            return False
+        scales = np.einsum("rii->ri", matrices) ** -0.5
+        return bool(np.linalg.eigvalsh(matrices * scales[:, None] * scales[..., None]).min() > 1e-9)
+
+    def law(self, builder: Builder) -> Law:
+        values: list[Value] = [
+            shaped(len(self.table), self.shape, data(self.array.ravel())),
+            data(self.df),
+        ]
+        arguments = dict(zip(self.distribution.parameters, values, strict=False))
+        return Law(builder.over(len(self.table)), self.distribution, arguments)
+
+    def draws(self, builder: Builder, moved: Ints) -> Expr:
+        law = self.law(builder)
+        return law.builder.expand(law.draw())[1]
+
+    def centre(self) -> tuple[Floats, float]:
+        matrices, df = self.array.reshape(-1, *self.shape), self.df[:, None, None]
+        if self.distribution is DIRICHLET:
+            x = self.array / self.array.sum(axis=1, keepdims=True)
+        else:
+            x = np.linalg.inv(matrices) * df if self.distribution is WISHART else matrices / df
+            x = (x + x.transpose(0, 2, 1)) / 2
+        point = shaped(len(x), self.shape, data(x.ravel()))
+        logs = self.law(Builder(Memory())).guarded_log_density(point)
+        return x.ravel(), float(wide(logs.array, len(x)).sum())
+
+
+def refusal(unknown: Unknown, reason: object) -> NoExactAnswer:
+    return NoExactAnswer(f"{unknown.node.name} has no closed form: {reason}", unknown.node.span)
+
+
+def entangled(graph: Graph, unknown: Unknown) -> NoExactAnswer:
+    """For an unknown that is conjugate only while others are held fixed."""
+    flow = Flow(graph.steps, graph.memory.size)
+    below = flow.below(graph.mask(unknown.cells))
+    own = (part for term in graph.terms for part in term.where(term.reads(below)))
+    met = flow.above(read_by(graph.memory.size, own))
+    names = {each.node.name for each in graph.unknowns if met[each.cells].any()}
+    others = ", ".join(sorted(names - {unknown.node.name})) or "its other elements"
+    return refusal(unknown, f"it is conjugate given {others}, but they are not conjugate together")
+
+
+def improper(unknown: Unknown) -> NoExactAnswer:
+    return refusal(unknown, "its posterior is improper, or too nearly so")
+
+
+def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
+    unknown, family = conjugate.unknown, conjugate.family
+    law = conjugate.law(Builder(graph.memory))
+    if conjugate.hemmed_in or not all(map(is_known, law.arguments.values())):
+        raise entangled(graph, unknown)
+    arguments = {name: as_number(value) for name, value in law.arguments.items()}
+    variable = Variable(symbol(0), family.distribution, arguments)
+    if conjugate.cut_short:
+        a, b = (
+            translate(family.curve, {X.name: data(end)}, apply).array
+            for end in (unknown.lower, unknown.upper)
+        )
+        low, high, support = np.minimum(a, b), np.maximum(a, b), family.distribution.support
+        variable = replace(
+            variable,
+            lower=data(low) if (low > support.lower).any() else NO_LOWER,
+            upper=data(high) if (high < support.upper).any() else NO_UPPER,
+        )
+    valid = law.if_valid(sum(arguments.values(), data(0))).array
+    if not np.isfinite(valid).all():
+        raise improper(unknown)
+    if variable.truncated and not (variable.mass() > 0).all():
+        raise refusal(unknown, "its bounds leave out nearly all that the data favour")
+    return Numbers(unknown.first, variable, family)
+
+
+def independent_parts(graph: Graph, unknown: Unknown, lost_df: Floats) -> list[Numbers | Arrays]:
+    """`lost_df` is what integrating out normal vectors has taken from a matrix, by its first cell."""
+    if unknown.geometry == "free":
+        parts: list[Numbers | Arrays] = []
+        for found in scalar_conditionals(graph, unknown.elements()):
+            if not isinstance(found, Conjugate):
+                raise refusal(*found)
+            parts.append(numbers_of(graph, found))
+        return parts
+    analysis = {"simplex": dirichlet_conditional, "definite": wishart_conditional}.get(
+        unknown.geometry
+    )
+    if analysis is None:
+        raise refusal(unknown, f"no family covers {unknown.node.distribution.name}")
+    if isinstance(result := analysis(graph, unknown, Builder(graph.memory)), Obstacle):
+        raise refusal(unknown, result)
+    if not all(map(is_known, result[0].arguments.values())):
+        raise entangled(graph, unknown)
+    part = Arrays.following(unknown.table, result[0])
+    part = replace(part, df=part.df - lost_df[unknown.first])
+    if not part.proper:
+        raise improper(unknown)
+    return [part]

@@ -1,0 +1,85 @@
+"""A quick look, at one row of each term, that rules most models out. It rules out no exact one."""
+
+from math import prod
+
+import numpy as np
+
+from bmodel.dsl.analysis.gaussian import may_be_gaussian
+from bmodel.dsl.analysis.statistics import SYMBOLIC
+from bmodel.dsl.ir.expr import Expr, fold, loads, take
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import Ints, Mask, ints, joined
+from bmodel.dsl.ir.steps import Assign
+
+MOST_CASES = 256
+FIRST = ints([0])
+
+
+def is_finite(unknown: Unknown) -> bool:
+    return unknown.scalar and bool(np.isfinite(unknown.upper - unknown.lower).all())
+
+
+def is_mixed(graph: Graph) -> bool:
+    """Whether discrete and continuous unknowns meet in a term."""
+    sides = [[each.cells for each in graph.unknowns if each.discrete == kind] for kind in (0, 1)]
+    if not all(sides):
+        return False
+    flow = Flow(graph.steps, graph.memory.size)
+    continuous, discrete = (flow.below(graph.mask(*cells)) for cells in sides)
+    return any((term.reads(continuous) & term.reads(discrete)).any() for term in graph.terms)
+
+
+def case_count(graph: Graph) -> float:
+    """The combinations of values of the discrete unknowns, as far as 64 of each plate show."""
+    plates = (each for each in graph.unknowns if each.discrete)
+    return prod(float(size) for each in plates for size in (each.upper - each.lower + 1)[:64])
+
+
+def is_algebraic(expr: Expr, continuous: Mask) -> bool:
+    def visit(node: Expr, args: list[int]) -> int:
+        """0 if free of the cells, 1 if they can be collected, and 2 if not."""
+        if node.op == "load":
+            return int(continuous[node.array[0]])
+        return max(args, default=0) * (1 if node.op in SYMBOLIC else 2)
+
+    return fold(expr, visit) < 2
+
+
+def cells_behind(graph: Graph, cells: Ints, unknown: Mask) -> Ints:
+    """The cells, and what any sums among them add up."""
+    found = [cells]
+    for step in graph.steps if len(sums := cells[~unknown[cells]]) else ():
+        for piece in step.pieces if isinstance(step, Assign) and step.combine == "add" else ():
+            for cell in sums[:2]:
+                if len(rows := np.flatnonzero(piece.cells == cell)[:1]):
+                    found += [leaf.array for leaf in loads(take(piece.value, rows))]
+    return joined(found)
+
+
+def has_one_scale_each(graph: Graph) -> bool:
+    """A term may have one unknown that is not normal, and a normal one always meets the same."""
+    normal, scale = graph.mask(), np.zeros(graph.memory.size, dtype=np.int64)
+    for unknown in (each for each in graph.unknowns if not each.discrete):
+        if may_be_gaussian(unknown):
+            normal[unknown.table] = True
+        elif unknown.geometry == "free":
+            scale[unknown.table] = unknown.table
+    continuous, met = normal | (scale > 0), dict[int, set[int]]()
+    for term in (term for term in graph.terms if not term.hard):
+        value = take(term.value, FIRST)
+        cells = cells_behind(graph, joined(leaf.array for leaf in loads(value)), continuous)
+        scales = set(scale[cells].tolist()) - {0}
+        if len(scales) > 1 or not is_algebraic(value, continuous):
+            return False
+        if any(met.setdefault(cell, scales) != scales for cell in cells[normal[cells]].tolist()):
+            return False
+    return True
+
+
+def may_be_exact(graph: Graph, most_cases: int) -> bool:
+    if not all(is_finite(each) for each in graph.unknowns if each.discrete):
+        return False
+    if all(each.discrete for each in graph.unknowns):
+        return True
+    return case_count(graph) <= most_cases if is_mixed(graph) else has_one_scale_each(graph)

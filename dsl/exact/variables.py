@@ -1,0 +1,234 @@
+"""A random number whose law may depend on earlier ones, computed with NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import NOTHING, Expr, Operand, evaluate, hole, lift, postorder, take
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
+from bmodel.stdlib.distribution import Distribution
+from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, STUDENT
+
+Points = dict[Expr, Floats]
+"""The value of each symbol, in each of some rows."""
+
+SPOT, LOG_BELOW, LOG_ABOVE = hole("spot"), hole("below"), hole("above")
+
+
+def symbol(number: int) -> Expr:
+    """Holes with names have positive codes, so these never meet one."""
+    return Expr("hole", array=ints([-1 - number]))
+
+
+def symbols_in(*roots: Expr) -> set[Expr]:
+    return {node for node in postorder(*roots) if node.op == "hole" and node.array[0] < 0}
+
+
+def value_at(expr: Expr, points: Points) -> Floats:
+    return evaluate(expr, NOTHING, points)
+
+
+def at_rows(points: Points, rows: Ints) -> Points:
+    return {each: values[rows] for each, values in points.items()}
+
+
+def scipy_special() -> Any:
+    import scipy.special
+
+    return scipy.special
+
+
+def t_below(s: Any, x: Floats, mu: Floats, tau: Floats, df: Floats) -> Any:
+    return s.stdtr(df, (x - mu) * np.sqrt(tau))
+
+
+def t_distance(s: Any, p: Floats, tau: Floats, df: Floats) -> Any:
+    """From the centre to the point with p beyond it. Older SciPy's `stdtrit` is too coarse."""
+    far, near = s.betaincinv(df / 2, 0.5, 2 * p), s.betainccinv(0.5, df / 2, 2 * p)
+    return np.sqrt(df * near / far / tau)
+
+
+# The library inverts these by bisection, which is too slow for quadrature. For each: the
+# probability below x, that above x, the point with p below it, and the point with p above it.
+TAILS: dict[Distribution, tuple[Callable[..., Any], ...]] = {
+    BETA: (
+        lambda s, x, shape1, shape2: s.betainc(shape1, shape2, np.clip(x, 0, 1)),
+        lambda s, x, shape1, shape2: s.betaincc(shape1, shape2, np.clip(x, 0, 1)),
+        lambda s, p, shape1, shape2: s.betaincinv(shape1, shape2, p),
+        lambda s, p, shape1, shape2: s.betainccinv(shape1, shape2, p),
+    ),
+    GAMMA: (
+        lambda s, x, shape, rate: s.gammainc(shape, np.maximum(x, 0) * rate),
+        lambda s, x, shape, rate: s.gammaincc(shape, np.maximum(x, 0) * rate),
+        lambda s, p, shape, rate: s.gammaincinv(shape, p) / rate,
+        lambda s, p, shape, rate: s.gammainccinv(shape, p) / rate,
+    ),
+    NORMAL: (
+        lambda s, x, mean, tau: s.ndtr((x - mean) * np.sqrt(tau)),
+        lambda s, x, mean, tau: s.ndtr((mean - x) * np.sqrt(tau)),
+        lambda s, p, mean, tau: mean + s.ndtri(p) / np.sqrt(tau),
+        lambda s, p, mean, tau: mean - s.ndtri(p) / np.sqrt(tau),
+    ),
+    STUDENT: (
+        t_below,
+        lambda s, x, mu, tau, df: t_below(s, -x, -mu, tau, df),
+        lambda s, p, mu, tau, df: mu - t_distance(s, p, tau, df),
+        lambda s, p, mu, tau, df: mu + t_distance(s, p, tau, df),
+    ),
+}
+
+Tails = tuple[Floats, Floats]
+"""The probabilities below and above a point. Each is accurate where it is small."""
+
+
+def between(start: Tails, end: Tails) -> Floats:
+    return np.where(start[0] < 0.5, end[0] - start[0], start[1] - end[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """`symbol` stands for it in expressions. `lower` and `upper` truncate it."""
+
+    symbol: Expr
+    distribution: Distribution
+    arguments: dict[str, Expr]
+    lower: Expr = NO_LOWER
+    upper: Expr = NO_UPPER
+
+    @classmethod
+    def of(cls, name: Expr, distribution: Distribution, **arguments: Operand) -> "Variable":
+        return cls(name, distribution, {key: lift(value) for key, value in arguments.items()})
+
+    @property
+    def discrete(self) -> bool:
+        return self.distribution.support.whole
+
+    @property
+    def truncated(self) -> bool:
+        return self.lower != NO_LOWER or self.upper != NO_UPPER
+
+    @cached_property
+    def parents(self) -> set[Expr]:
+        return symbols_in(*self.arguments.values(), self.lower, self.upper)
+
+    def law(self, builder: Builder | None = None) -> Law:
+        return Law(builder or Builder(Memory()), self.distribution, dict(self.arguments))
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> "Variable":
+        arguments = {name: change(value) for name, value in self.arguments.items()}
+        return replace(
+            self, arguments=arguments, lower=change(self.lower), upper=change(self.upper)
+        )
+
+    def row(self, row: int, name: Expr) -> "Variable":
+        """One of a plate."""
+        return replace(self.mapped(lambda expr: take(expr, ints([row]))), symbol=name)
+
+    @cached_property
+    def log_density(self) -> Expr:
+        """Between its bounds. NaN for invalid parameters."""
+        law = self.law()
+        return law.guarded_log_density(self.symbol) - law.log_mass(self.lower, self.upper)
+
+    @cached_property
+    def _ends(self) -> tuple[Expr, Expr]:
+        return self.law().ends()
+
+    def ends(self, points: Points) -> tuple[Floats, Floats]:
+        low, high, lower, upper = (
+            value_at(each, points) for each in (*self._ends, self.lower, self.upper)
+        )
+        return np.maximum(low, lower), np.minimum(high, upper)
+
+    @cached_property
+    def _valid(self) -> Expr:
+        return self.law().if_valid(lift(1))
+
+    @cached_property
+    def _log_tails(self) -> tuple[Expr, Expr]:
+        return self.law().log_tail(SPOT, "cdf"), self.law().log_tail(SPOT, "sf")
+
+    @cached_property
+    def _quantile(self) -> Expr:
+        return self.law().quantile(LOG_BELOW, LOG_ABOVE)
+
+    def _numbers(self, points: Points) -> dict[str, Floats]:
+        return {name: value_at(value, points) for name, value in self.arguments.items()}
+
+    def _whole_tails(self, x: Floats, points: Points) -> Tails:
+        if self.distribution in TAILS:
+            numbers = self._numbers(points)
+            below, above = (f(scipy_special(), x, **numbers) for f in TAILS[self.distribution][:2])
+        else:
+            below, above = (np.exp(value_at(f, points | {SPOT: x})) for f in self._log_tails)
+        return np.where(np.isinf(x), x > 0, below), np.where(np.isinf(x), x < 0, above)
+
+    def _whole_quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
+        if self.distribution not in TAILS:
+            logs = {LOG_BELOW: np.log(below), LOG_ABOVE: np.log(above)}
+            return value_at(self._quantile, points | logs)
+        numbers = self._numbers(points)
+        below, above, *columns = np.broadcast_arrays(below, above, *numbers.values())
+        result, left = np.empty(len(below)), below < above
+        for side, p, inverse in zip(
+            (left, ~left), (below, above), TAILS[self.distribution][2:], strict=True
+        ):
+            result[side] = inverse(
+                scipy_special(),
+                p[side],
+                **{name: column[side] for name, column in zip(numbers, columns, strict=True)},
+            )
+        return result
+
+    def _cuts(self, points: Points) -> tuple[Tails, Tails, Floats]:
+        start, end = (
+            self._whole_tails(value_at(bound, points), points) for bound in (self.lower, self.upper)
+        )
+        mass = between(start, end)
+        return start, end, np.where(mass > 1e-200, mass, np.nan)
+
+    def mass(self) -> Floats:
+        """The probability that truncation keeps."""
+        with np.errstate(all="ignore"):
+            return self._cuts({})[2]
+
+    def tails(self, x: Floats, points: Points) -> Tails:
+        """For a continuous variable, at an x between its ends."""
+        with np.errstate(all="ignore"):
+            here = self._whole_tails(x, points)
+            if not self.truncated:
+                return here
+            start, end, mass = self._cuts(points)
+            below, above = between(start, here) / mass, between(here, end) / mass
+            return np.clip(below, 0, 1), np.clip(above, 0, 1)
+
+    def quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
+        """For a continuous variable. NaN where its parameters are invalid."""
+        low, high = self.ends(points)
+        with np.errstate(all="ignore"):
+            at_ends = below == 0, above == 0
+            if self.truncated:
+                start, end, mass = self._cuts(points)
+                below, above = start[0] + below * mass, end[1] + above * mass
+            x = np.clip(self._whole_quantile(below, above, points), low, high)
+        return np.select(at_ends, (low, high), x) * value_at(self._valid, points)
+
+    def at_score(self, z: Floats, points: Points) -> Floats:
+        """The point as far out as z is in a standard normal."""
+        if len(z) > 500 and not self.parents:
+            z, places = np.unique(z, return_inverse=True)
+        else:
+            places = np.arange(len(z))
+        ndtr = scipy_special().ndtr
+        return self.quantile(ndtr(z), ndtr(-z), points)[places]
+
+
+def score_of(tails: Tails) -> Floats:
+    ndtri = scipy_special().ndtri
+    return np.where(tails[0] < tails[1], ndtri(tails[0]), -ndtri(tails[1]))

@@ -1,0 +1,41 @@
+"""Draws of any expression, from a run that has ended."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bmodel.dsl.ir.flow import needed, read_by, restricted
+from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.steps import Step
+from bmodel.dsl.queries import extended
+from bmodel.grammar import tree
+from bmodel.runtime.codegen.compiler import computing, kernel_of
+from bmodel.runtime.posterior import Run
+
+
+def from_monitors(run: Run, cells: Ints, last: Sequence[Step]) -> Floats | None:
+    """Nodes that were summed out or drawn forward then keep the values that the fit shows."""
+    graph, model = run.graph, run.bound.graph
+    watched, wanted = graph.mask(run.monitors.cells), graph.mask(cells)
+    steps = needed([*restricted(model.steps, ~watched), *last], wanted)
+    read = (read_by(len(wanted), steps) | wanted) & ~graph.memory.known
+    if (read & ~watched)[model.state].any():
+        return None
+    places = np.flatnonzero(read[run.monitors.cells])
+    task = kernel_of(graph, computing(graph.memory, steps, wanted, ()))
+    return run.replayed(
+        task, cells, run.draws.columns(places).transpose(1, 2, 0), run.monitors.cells[places]
+    )
+
+
+def derived(run: Run, expressions: Sequence[tree.Expression]) -> list[Floats]:
+    """Joint draws, each as (chains, draws, *shape)."""
+    found = extended(run.bound, expressions, run.scope())
+    cells = joined(found.cells)
+    columns = from_monitors(run, cells, found.steps)
+    columns = run.derive(cells, found.steps) if columns is None else columns
+    parts = np.split(columns, np.cumsum([each.size for each in found.cells])[:-1])
+    return [
+        part.transpose(1, 2, 0).reshape(columns.shape[1:] + own.shape)
+        for part, own in zip(parts, found.cells, strict=True)
+    ]
