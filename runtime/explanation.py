@@ -85,7 +85,7 @@ def trial_lines(run: Run) -> Iterator[str]:
             result = f"{outcome.cost:,.0f} operations for an effective draw"
             result += f", {outcome.divergent:.1%} divergent" * (
                 outcome.divergent >= 0.001
-            ) + ", chains apart" * (outcome.rhat > 1.1)
+            ) + ", chains apart" * (outcome.disagreement > 0)
         yield f"{'*' if outcome is run.trial.best else ' '} {outcome.plan.title}: {result}"
 
 

@@ -181,8 +181,10 @@ def summands(expr: Expr) -> list[Expr]:
     """The terms of a sum, with known factors multiplied into the brackets."""
     if expr.op == "add":
         return [part for arg in expr.args for part in summands(arg)]
-    if expr.op == "mul" and len(expr.args) == 2 and expr.args[0].known and expr.args[1].op == "add":
-        return [expr.args[0] * part for part in summands(expr.args[1])]
+    weight, rest = coefficient(expr)
+    # An infinite factor stays outside, where a bracket of 0 can still cancel it.
+    if rest.op == "add" and np.isfinite(weight.array).all():
+        return [weight * part for part in summands(rest)]
     return [expr]
 
 

@@ -84,7 +84,7 @@ class Node:
         return [edge for value in parents for edge in edges_into(value, self.first)]
 
     def take(self, rows: Ints) -> "Node":
-        if len(rows) == self.frame.count:
+        if np.array_equal(rows, np.arange(self.frame.count)):
             return self
         return replace(
             self,

@@ -107,9 +107,9 @@ def linear_form(expr: Expr) -> dict[Expr, Expr]:
             for atom, weight in (item for arg in args for item in arg.items()):
                 form[atom] = form.get(atom, ZERO) + weight
         elif node.op == "mul":
-            form = {ONE: ONE}
+            form, only_scaled = {ONE: ONE}, sum(not factor.known for factor in node.args) == 1
             for factor, arg in zip(node.args, args, strict=True):
-                if len(arg) > 1 and all(weight.uniform for weight in arg.values()):
+                if len(arg) > 1 and not only_scaled and all(w.uniform for w in arg.values()):
                     arg = {factor: ONE}
                 pairs, form = [(a * b, v * w) for a, v in form.items() for b, w in arg.items()], {}
                 for atom, weight in pairs:

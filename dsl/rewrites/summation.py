@@ -211,7 +211,9 @@ class Elimination:
             raise TooLarge
         which, case = spread(counts[buckets])
         entry = used.starts[which]
-        for column, stride in zip(used.scopes.T, used.strides.T, strict=True):
+        for column, stride in zip(
+            used.scopes.T, (used.strides * (used.scopes >= 0)).T, strict=True
+        ):
             at = buckets, np.argmax(scopes[buckets] == column[:, None], axis=1)
             entry += case // strides[at][which] % sizes[at][which] * stride[which]
         joint = self.circuit.add(

@@ -215,6 +215,18 @@ class Transformer:
             back.write(source[:, i == j].ravel(), apply("log", diagonal))
 
 
+def longest_loop_innermost(unknown: Unknown) -> Unknown:
+    """Reorder its rows, so that a loop over theta[, k] finds the coordinates side by side."""
+    own, rows = matches(unknown.first, unknown.node.first)
+    counters = [values[rows] for values in unknown.node.frame.counters.values()]
+    if len(counters) < 2 or len(own) != len(unknown):
+        return unknown
+    order = own[np.lexsort(sorted(counters, key=lambda values: -np.ptp(values)))]
+    return replace(
+        unknown, table=unknown.table[order], lower=unknown.lower[order], upper=unknown.upper[order]
+    )
+
+
 def unconstrained(
     graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False
 ) -> Transformed:
@@ -223,7 +235,7 @@ def unconstrained(
     size = sum(len(each) * free_size(each) for each in unknowns)
     position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
     start = 0
-    for unknown in unknowns:
+    for unknown in map(longest_loop_innermost, unknowns):
         width = free_size(unknown)
         at = position[start : (start := start + len(unknown) * width)].reshape(
             len(unknown), width, order="F"

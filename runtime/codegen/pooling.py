@@ -34,7 +34,7 @@ ARGUMENT = hole("a")
 
 
 def form_of(expr: Expr) -> object:
-    """The expression without its numbers and addresses. Signs and exponents are part of its form."""
+    """The expression without its numbers and addresses. Signs and exponents stay."""
     nodes = postorder(expr)
     place = {node: k for k, node in enumerate(nodes)}
     exponents = {node.args[1] for node in nodes if node.op == "pow"}

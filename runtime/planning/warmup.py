@@ -32,6 +32,7 @@ TOLERATED, TOLERATED_WITH_SWEEPS = 0.001, 0.03
 class Outcome:
     """`cost` is the instructions for one effective draw of the slowest quantity.
 
+    `disagreement` is the excess of the density's R-hat over what chance gives in so short a pilot.
     `divergent` is the share of trajectories that diverged before their steps were shortened, and
     `highest` the largest value that each unbounded count took.
     """
@@ -41,7 +42,7 @@ class Outcome:
     schedule: Schedule
     sweeps: int = 0
     cost: float = np.inf
-    rhat: float = 1
+    disagreement: float = 0
     divergent: float = 0
     restarts: int = 0
     abandoned: bool = False
@@ -53,9 +54,9 @@ class Outcome:
 
     @property
     def score(self) -> float:
-        """A stuck chain can show a fine ESS, and divergences mark a region that is hard to enter."""
+        """A stuck chain can show a fine ESS, and divergences mark a region that is missed."""
         rough = 5 + 200 * self.divergent if self.divergent > self.tolerated else 1
-        return self.cost * (1 + 50 * max(self.rhat - 1.1, 0)) * rough
+        return self.cost * (1 + 50 * self.disagreement) * rough
 
 
 class WarmUp:
@@ -141,11 +142,12 @@ class WarmUp:
 
     def measure(self) -> float:
         window = self.run(self.pilot, adapting=False)
-        self.outcome.rhat, self.efficiency = window.rhat, window.ess() / window.density.size
+        self.outcome.disagreement = max(window.rhat - 1.1 - 15 / window.density.shape[1], 0)
+        self.efficiency = window.ess() / window.density.size
         return window.work / window.ess()
 
     def complete(self, length: int | None, compared: bool, limit: float) -> Outcome:
-        """`length` fixes the sweeps that adapt. If the plan is to be `compared`, a pilot follows."""
+        """`length` fixes the sweeps that adapt. A plan to be `compared` then runs a pilot."""
         self.settle(length, limit)
         if compared and not self.outcome.abandoned:
             self.outcome.cost = self.measure()

@@ -16,7 +16,7 @@ def evenly(cells: Ints, most: int) -> Ints:
 
 
 def watched_cells(graph: Graph) -> Ints:
-    """All of each small plate, and a sample of each large one. Labels are judged by their effects."""
+    """All of a small plate, and a sample of a large one. Labels are judged by their effects."""
     plates = [each.cells for each in graph.unknowns if not each.discrete or len(each) < SAMPLED]
     cells = joined(each if len(each) <= SMALL_PLATE else evenly(each, SAMPLED) for each in plates)
     return evenly(cells if len(cells) else graph.state, MOST_WATCHED)
@@ -29,9 +29,9 @@ def largest_rhat(draws: Floats) -> float:
 
 @dataclass
 class Window:
-    """`density` is (chains, draws), `watched` (cells, chains, draws) and `tuning` (chains, draws, cells).
+    """`work` is the instructions that all chains spent.
 
-    `work` is the instructions that all chains spent.
+    `density` is (chains, draws), `watched` (cells, chains, draws), `tuning` (chains, draws, cells).
     """
 
     density: Floats

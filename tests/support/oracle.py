@@ -1,0 +1,312 @@
+"""Exact checks of the engine against the plain evaluator."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from scipy.special import logsumexp
+
+import bmodel
+from bmodel.dsl.analysis.families import (
+    Conjugate,
+    dirichlet_conditional,
+    scalar_conditionals,
+    wishart_conditional,
+)
+from bmodel.dsl.analysis.gaussian import may_be_gaussian, quadratic_in
+from bmodel.dsl.analysis.statistics import Obstacle
+from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.expr import evaluate, load
+from bmodel.dsl.ir.rows import wide
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.densities import shaped
+from bmodel.dsl.lowering.simulation import forward_steps
+from bmodel.dsl.rewrites.transforms import unconstrained
+from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
+from bmodel.runtime.codegen.kernels import SLACK
+from bmodel.runtime.codegen.sites import site_kernels
+from bmodel.runtime.planning.candidates import Planner
+from bmodel.stdlib.native.abi import STREAM, stream_address
+
+
+def graph_of(text, data=None):
+    return bmodel.Model(text, data)._bound.graph
+
+
+def simulated(text, data, rng):
+    """A draw of every variable from the prior."""
+    graph = graph_of(text, data)
+    steps = [*graph.steps, *forward_steps(Builder(graph.memory), graph.nodes)]
+    values = graph.memory.values.copy()
+    values[STREAM] = stream_address(rng)
+    run(steps, values)
+    return {name: values[variable.cells] for name, variable in graph.memory.variables.items()}
+
+
+def filled(graph, state):
+    """A memory for the graph, with the unknowns' values from another."""
+    values = np.append(graph.memory.values, np.zeros(SLACK))
+    own = graph.state[graph.state < len(state)]
+    values[own] = state[own]
+    return values
+
+
+def density(graph, state):
+    return log_density(graph.terms, run(graph.steps, filled(graph, state)))
+
+
+def assert_close(found, expected, what, tolerance=1e-8):
+    assert np.allclose(found, expected, rtol=tolerance, atol=tolerance), (
+        f"{what}: {found} is not {expected}"
+    )
+
+
+class Case:
+    """A model, with two states of positive density. `plain` is the oracle's graph."""
+
+    def __init__(self, text, data, seed=0):
+        self.model, self.rng = bmodel.Model(text, data), np.random.default_rng(seed)
+        graph = self.model._bound.graph
+        self.planner = Planner(graph, True, {})
+        self.plain, self.tidy = self.planner.plain, self.planner.folded
+        fit = self.model.sample(
+            draws=1, warmup=20, chains=2, cores=1, seed=seed, plan="gibbs", monitor=[]
+        )
+        self.states = np.tile(graph.memory.values, (2, 1))
+        self.states[:, graph.state] = fit._run.derive(graph.state)[:, :, 0].T
+
+    def with_cells(self, cells, source=1):
+        state = self.states[0].copy()
+        state[cells] = self.states[source][cells] if np.isscalar(source) else source
+        return state
+
+    def change(self, cells):
+        """By how much the oracle's density changes when the cells take the other state's values."""
+        return density(self.tidy, self.with_cells(cells)) - density(self.tidy, self.states[0])
+
+    def computed(self, steps, exprs, state):
+        values = run(steps, filled(self.tidy, state))
+        return [evaluate(expr, values) for expr in exprs]
+
+
+def check_normal_form(case):
+    """Inlining, simplifying, folding and compiling all keep the density itself."""
+    if len(case.tidy.recoveries) > 1:
+        return
+    kernel = kernel_of(case.tidy, joint_density(case.tidy))
+    for state in case.states:
+        expected = density(case.plain, state)
+        assert np.isfinite(expected)
+        assert_close(density(case.tidy, state), expected, "the normal form")
+        assert_close(kernel(filled(case.tidy, state)), expected, "the kernel")
+
+
+def check_sites(case):
+    for unknown in (each.elements() for each in case.tidy.unknowns if each.geometry == "free"):
+        kernels = site_kernels(case.tidy, np.arange(len(unknown)), unknown.first)
+        refresh = kernels.refresher
+        for site, cell in enumerate(unknown.first):
+            refresh(values := filled(case.tidy, case.states[0]))
+            before = kernels.conditional(values, site)
+            values[cell] = case.states[1][cell]
+            found = np.nan_to_num(
+                kernels.conditional(values, site) - before, nan=-np.inf, neginf=-np.inf
+            )
+            assert_close(found, case.change([cell]), f"the conditional of {unknown.node.name}")
+
+
+def check_conjugate(case, conjugate):
+    builder = Builder(case.tidy.memory, steps=list(conjugate.statistics.steps))
+    law, cells = conjugate.law(builder), conjugate.unknown.first
+    t = case.tidy.memory.allocate(len(cells))
+    exprs = [law.guarded_log_density(load(t)), conjugate.family.back(load(t))]
+    grids = 0.5 + 0.1 * np.arange(2)[:, None] + np.array([0, -1e-6, 1e-6])
+    for site, cell in enumerate(cells):
+        derived, exact = [], []
+        for grid in grids:
+            values = run(builder.steps, filled(case.tidy, case.states[0]))
+            found = []
+            for point in grid:
+                values[t] = point
+                found.append([wide(evaluate(expr, values), len(cells))[site] for expr in exprs])
+            (log_p, x), (_, left), (_, right) = found
+            derived.append(log_p - np.log(abs(right - left)))
+            smooth = replace(case.tidy, terms=[term for term in case.tidy.terms if not term.hard])
+            exact.append(density(smooth, case.with_cells([cell], [x])))
+        if np.isfinite(derived).all() or not conjugate.cut_short:
+            assert_close(np.diff(derived), np.diff(exact), conjugate.family.title, 1e-6)
+
+
+def check_array(case, unknown, analysis):
+    found = analysis(case.tidy, unknown, Builder(case.tidy.memory))
+    if isinstance(found, Obstacle):
+        return None
+    law, statistics = found
+    shape = unknown.node.shape if unknown.geometry == "definite" else unknown.table.shape[1:]
+    log_p = law.guarded_log_density(shaped(len(unknown), shape, load(unknown.cells)))
+    steps, states = (
+        [*statistics.steps, *law.builder.steps],
+        (case.states[0], case.with_cells(unknown.cells)),
+    )
+    before, after = (case.computed(steps, [log_p], state)[0].sum() for state in states)
+    assert_close(after - before, case.change(unknown.cells), law.distribution.title)
+    return law.distribution.title
+
+
+def check_gaussian(case, unknowns):
+    if isinstance(quadratic := quadratic_in(case.tidy, unknowns), Obstacle):
+        return None
+    size, pieces = len(quadratic.cells), [*quadratic.precision, *quadratic.shift]
+    lower, shift = np.zeros(size * size), np.zeros(size)
+    for piece, values in zip(
+        pieces,
+        case.computed(quadratic.steps, [p.value for p in pieces], case.states[0]),
+        strict=True,
+    ):
+        np.add.at(
+            lower if piece in quadratic.precision else shift, piece.cells, wide(values, len(piece))
+        )
+    precision = lower.reshape(size, size) + np.triu(lower.reshape(size, size), 1).T
+    before, after = (shift @ x - x @ precision @ x / 2 for x in case.states[:, quadratic.cells])
+    assert_close(after - before, case.change(quadratic.cells), "a normal block")
+    return "normal block"
+
+
+def check_closed_forms(case):
+    """Return the families that were found for each variable."""
+    found = {}
+    for unknown in (each for each in case.tidy.unknowns if not each.discrete):
+        titles = found.setdefault(unknown.node.name, set())
+        if unknown.geometry == "free":
+            for each in scalar_conditionals(case.tidy, unknown.elements()):
+                if isinstance(each, Conjugate):
+                    check_conjugate(case, each)
+                    titles.add(each.family.title)
+        elif unknown.geometry in ("simplex", "definite"):
+            analysis = (
+                dirichlet_conditional if unknown.geometry == "simplex" else wishart_conditional
+            )
+            titles.add(check_array(case, unknown, analysis))
+        if may_be_gaussian(unknown):
+            titles.add(check_gaussian(case, [unknown]))
+        titles.discard(None)
+    if len(normals := list(filter(may_be_gaussian, case.tidy.unknowns))) > 1:
+        check_gaussian(case, normals)
+    return found
+
+
+def removed_by(reduced, original):
+    return original.unknowns_but(reduced.state)
+
+
+def check_summation(case, most=600):
+    """Return whether there was a sum small enough to do by brute force."""
+    if (summed := case.planner.sum_out(case.planner.tidy)) is None:
+        return False
+    removed = [each.elements() for each in removed_by(summed, case.tidy)]
+    values = [
+        np.arange(low, high + 1)
+        for each in removed
+        for low, high in zip(each.lower, each.upper, strict=True)
+    ]
+    if np.prod([float(len(each)) for each in values]) > most:
+        return False
+    cells = np.concatenate([each.cells for each in removed])
+    expected = logsumexp(
+        [density(case.tidy, case.with_cells(cells, np.array(each))) for each in product(*values)]
+    )
+    assert_close(density(summed, case.states[0]), expected, "the sum")
+    assert_close(
+        kernel_of(summed, joint_density(summed))(filled(summed, case.states[0])),
+        expected,
+        "the sum's kernel",
+    )
+    return True
+
+
+def second_differences(f, x):
+    steps = np.eye(len(x))
+    slope = np.array([(f(x + e) - f(x - e)) / 2 for e in steps])
+    ahead, here = np.array([f(x + e) for e in steps]), f(x)
+    return (
+        here,
+        slope,
+        np.array([[f(x + a + b) for b in steps] for a in steps])
+        - np.add.outer(ahead, ahead)
+        + here,
+    )
+
+
+def check_integration(case):
+    """A normal integral is exact from second differences. Return whether there was one to check."""
+    collapsed = case.planner.integrate(case.tidy)
+    removed = removed_by(collapsed, case.tidy) if collapsed else ()
+    if (
+        not removed
+        or not all(map(may_be_gaussian, removed))
+        or sum(each.table.size for each in removed) > 12
+    ):
+        return False
+    cells = np.concatenate([each.cells for each in removed])
+    here, slope, bend = second_differences(
+        lambda x: density(case.tidy, case.with_cells(cells, x)), case.states[0][cells]
+    )
+    expected = (
+        here
+        - slope @ np.linalg.solve(bend, slope) / 2
+        - np.linalg.slogdet(-bend / (2 * np.pi))[1] / 2
+    )
+    assert_close(density(collapsed, case.states[0]), expected, "the integral", 1e-6)
+    return True
+
+
+def check_gradient(case, graph):
+    """The transforms' round trip and Jacobian, and the gradient against central differences."""
+    unknowns = [each for each in graph.unknowns if not each.discrete]
+    if not unknowns or not len(
+        (moved := unconstrained(graph, unknowns, non_centred=True)).position
+    ):
+        return
+    position, cells = moved.position, np.concatenate([each.cells for each in unknowns])
+    kernels = Density(moved.graph, position)
+    still, both, only = (
+        kernel_of(graph, kernels.still),
+        kernels.value_and_gradient,
+        kernels.gradient,
+    )
+    values = filled(graph, case.states[0])
+    for plate in moved.centrings:
+        values[plate.curvature], values[plate.pull] = case.rng.random((2, len(plate.pull)))
+    point = run(moved.entry, values)[position].copy()
+
+    def at(u):
+        values[position] = u
+        return log_density(moved.graph.terms, run(moved.graph.steps, values)), values[cells].copy()
+
+    assert_close(at(point)[1], case.states[0][cells], "the round trip", 1e-7)
+    pairs = [(at(point + e), at(point - e)) for e in 1e-6 * np.eye(len(point))]
+    if all(each.geometry == "free" for each in unknowns):
+        jacobian = np.array([(ahead[1] - behind[1]) / 2e-6 for ahead, behind in pairs])
+        assert_close(
+            at(point)[0],
+            density(graph, case.states[0]) + np.linalg.slogdet(jacobian)[1],
+            "the Jacobian",
+            1e-5,
+        )
+    values[position] = point
+    still(values)
+    for kernel in (both, only):
+        kernel(values)
+        expected = [(ahead[0] - behind[0]) / 2e-6 for ahead, behind in pairs]
+        assert_close(values[kernels.slopes], expected, "the gradient", 2e-4)
+
+
+def check_everything(case):
+    check_normal_form(case)
+    check_sites(case)
+    check_closed_forms(case)
+    check_summation(case)
+    check_integration(case)
+    summed = case.planner.sum_out(case.planner.tidy)
+    for graph in filter(None, (case.tidy, summed, case.planner.integrate(summed or case.tidy))):
+        check_gradient(case, graph)
