@@ -191,6 +191,11 @@ class Graph:
     def state(self) -> Ints:
         return joined(unknown.cells for unknown in self.unknowns)
 
+    @property
+    def proper(self) -> bool:
+        """Whether the prior is a distribution, so that there is a marginal likelihood."""
+        return not any(node.distribution.improper or node.ring for node in self.nodes)
+
     def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
         stays = ~self.mask(cells)
         whole = [
