@@ -13,7 +13,7 @@ from bmodel.grammar.limits import MAX_PROGRAM_CHARACTERS
 from bmodel.stdlib.symbolic import Symbolic
 
 NAME = re.compile(r"(?!(?:in|else)$)[^\W\d_][\w.]*")
-ALIKE = "exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh floor ceiling"
+ALIKE = "exp sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh floor ceiling"
 TEMPLATES = {
     **{name: f"{name}({{0}})" for name in [*ALIKE.split(), "log1p", "expm1"]},
     "Abs": "abs({0})",
@@ -88,6 +88,8 @@ def written(node: Symbolic) -> str:
         return number_text(node)
     if isinstance(node, sympy.Piecewise):
         return piecewise(node.args)
+    if isinstance(node, sympy.log):
+        return log_text(node.args[0])
     if isinstance(node, AppliedUndef):  # a function of the language, called by name
         return f"{name_text(kind)}({', '.join(map(text_of, node.args))})"
     if not node.is_Relational and kind not in (*TEMPLATES, *LOGARITHMS, *INFIX, *NESTED):
@@ -99,9 +101,28 @@ def written(node: Symbolic) -> str:
         return f"({INFIX[kind].join(args)})"
     if kind in NESTED:
         return reduce(lambda a, b: f"{NESTED[kind]}({a}, {b})", args)
-    if kind == "log" and (inner := type(node.args[0]).__name__) in LOGARITHMS:
-        return LOGARITHMS[inner].format(*map(text_of, node.args[0].args))
     return (TEMPLATES.get(kind) or f"exp({LOGARITHMS[kind]})").format(*args)
+
+
+def log_text(node: Symbolic) -> str:
+    """The log of a density as a sum of logs, since its factors alone may overflow."""
+    if (kind := type(node).__name__) in LOGARITHMS:
+        return LOGARITHMS[kind].format(*map(text_of, node.args))
+    if kind == "exp":
+        return text_of(node.args[0])
+    if kind == "Pow" and is_unsigned(node):
+        return f"({text_of(node.exp)} * {log_text(node.base)})"
+    if kind == "Mul" and (apart := [factor for factor in node.args if is_unsigned(factor)]):
+        rest = sympy.Mul(*(factor for factor in node.args if factor not in apart))
+        return f"({' + '.join(map(log_text, [*apart, *[rest] * (rest != 1)]))})"
+    return f"log({text_of(node)})"
+
+
+def is_unsigned(node: Symbolic) -> bool:
+    """A power that need not be whole is defined only for a base that is not negative."""
+    if isinstance(node, sympy.Pow):
+        return is_unsigned(node.base) or not (node.exp.is_Integer or node.base.is_negative)
+    return type(node).__name__ in ("exp", *LOGARITHMS) or bool(node.is_nonnegative)
 
 
 def piecewise(pieces: Sequence[Symbolic]) -> str:

@@ -52,6 +52,7 @@ def test_mistakes_in_imports(tmp_path, other, words, place):
     [
         sympy.gamma(x) / sympy.beta(x, y) + sympy.binomial(y, x) - sympy.factorial(x),
         sympy.loggamma(x) + sympy.log(sympy.gamma(200 * y)),
+        sympy.log((x - 1) * (x - y) * (x - 3) ** 2 * y**x * sympy.exp(-x) / sympy.beta(x, y)),
         sympy.erf(x) * sympy.erfc(y) + sympy.erfinv(x),
         sympy.lowergamma(x, y) + 2 * sympy.uppergamma(x, y) + sympy.besselk(x, y),
         sympy.Abs(x - y) ** -x * sympy.sign(x - y) + sympy.Mod(y, x) + sympy.sqrt(y) / 3,
