@@ -1,0 +1,50 @@
+"""`bmodel repl`, and plain `bmodel`"""
+
+import shutil
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bmodel.cli.main import DONE, MISTAKE
+
+if TYPE_CHECKING:
+    from bmodel.repl.session import Session
+
+WIDEST_PLOT = 80
+
+
+def started(options: Namespace) -> "Session":
+    from bmodel.repl import running  # noqa: F401  # all that the first line will need
+    from bmodel.repl.plots import Canvas
+    from bmodel.repl.session import Host, Session
+    from bmodel.repl.storage import add_data, load_model
+
+    def canvas() -> Canvas:
+        width = min(max(shutil.get_terminal_size().columns - 8, 24), WIDEST_PLOT)
+        return Canvas(width, unicode="utf" in (sys.stdout.encoding or "").lower())
+
+    session = Session(Host(canvas=canvas, progress=sys.stderr.isatty()))
+    if options.model:
+        load_model(session, options.model, options.data)
+    elif options.data:
+        add_data(session, options.data)
+    if options.dialect:
+        session.change(session.staged(replace(session.state, dialect=options.dialect)))
+    return session
+
+
+def repl(options: Namespace) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        from bmodel.repl.running import run_lines
+
+        getattr(sys.stdin, "reconfigure", dict)(encoding="utf-8-sig", errors="replace")
+        return DONE if run_lines(started(options), sys.stdin) else MISTAKE
+    from bmodel.repl.terminal import Loader, interact
+
+    if options.model or options.data:  # a mistake in the files should end the command
+        session = started(options)
+        interact(Loader(lambda: session))
+    else:
+        interact(Loader(lambda: started(options)))
+    return DONE

@@ -1,0 +1,110 @@
+"""Questions, and the commands that put them to the model."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bmodel.api.drawing import Diagram, diagram_of
+from bmodel.api.summary import aligned
+from bmodel.dsl.binding.expressions import number_text
+from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.placement import names_in
+from bmodel.dsl.density import value_of
+from bmodel.dsl.exact.refusal import NoExactAnswer
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.queries import known_value, read_query
+from bmodel.grammar import tree
+from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
+from bmodel.grammar.parser import parse
+from bmodel.repl.arguments import check_writable, no_argument, output_file
+from bmodel.repl.sampling import summary
+from bmodel.repl.session import Session
+from bmodel.repl.state import is_computed
+
+MOST_SHOWN = 200
+EXPLAINED = ("plan", "seed", "inits")
+
+
+def ask(session: Session, question: tree.Expression) -> object:
+    """A value where the data decide it, a query's answer, or else the expression's summary."""
+    if (value := from_data(session, question)) is not None:
+        return array_text(value)
+    text, bound = question.span.source.text, session.model()._bound
+    if not any(map(is_question, tree.walk(question))):
+        value = known_value(bound, question)
+        return summary(session, question.span.text) if value is None else array_text(value)
+    read_query(bound, text)  # a mistake in it should not wait for the sampler
+    if session.stage.fit is None:
+        with suppress(NoExactAnswer):
+            return session.model().exact().query(text)
+    return session.fit().query(text)
+
+
+def is_question(node: tree.Syntax) -> bool:
+    return isinstance(node, tree.Call) and node.name in CONDITIONAL_SUMMARIES
+
+
+def needs_model(call: tree.Syntax, library: Library) -> bool:
+    """Of data, `mean` and `sd` are the language's own functions."""
+    if not isinstance(call, tree.Call):
+        return False
+    function = library.function(call.name)
+    if function is None:
+        return is_question(call) or call.name == "|"
+    return function.kind == "node" or call.name.startswith("random.")
+
+
+def from_data(session: Session, question: tree.Expression) -> Floats | None:
+    """This needs only the relations behind the expression, so the model may be unfinished."""
+    state, library = session.state, session.library
+    names = state.sources(name.name for name in names_in([question], set()))
+    in_other_dialect = (state.dialect or state.suffix) not in ("jags", ".bmodel")
+    if any(map(state.is_random, names)) or (in_other_dialect and state.is_complete()):
+        return None
+    needed = state.draft.keeping(lambda each: each.target.name in names and is_computed(each))
+    beside = [statement for piece in needed.pieces for statement in piece.statements]
+    if any(needs_model(node, library) for node in tree.walk(question, *beside)):
+        return None
+    return value_of(question, state.data.variables, library, beside)
+
+
+def array_text(value: Floats) -> str:
+    if value.ndim == 2 and value.size <= MOST_SHOWN:
+        return aligned([["", *map(number_text, row)] for row in value])
+    if value.ndim > 2 and value.size <= MOST_SHOWN:
+        places = (",".join(str(k + 1) for k in at) for at in np.ndindex(value.shape))
+        return aligned(
+            [[f"[{at}]", number_text(x)] for at, x in zip(places, value.flat, strict=True)]
+        )
+    shown = " ".join(map(number_text, value.flat[:MOST_SHOWN]))
+    return shown + f" ... ({shape_text(value.shape)})" * (value.size > MOST_SHOWN)
+
+
+def exact(session: Session, argument: str) -> object:
+    no_argument("exact", argument)
+    try:
+        return session.model().exact()
+    except NoExactAnswer as refusal:
+        return f"There is no exact posterior: {refusal}"
+
+
+def explain(session: Session, argument: str) -> str:
+    """The plan of the present draws, if there are any."""
+    if fit := session.stage.fit:
+        return fit.explain(argument or "text")
+    options = {name: value for name, value in session.options.items() if name in EXPLAINED}
+    return session.model().explain(format=argument or "text", **options)
+
+
+def graph(session: Session, argument: str) -> Diagram | None:
+    """This needs only the text, so the model may be unfinished."""
+    state = session.state
+    diagram = diagram_of(parse(state.draft.text(), state.path), state.data.variables)
+    if not argument:
+        return diagram
+    path, replacing = output_file("graph", argument)
+    check_writable([path], replacing)
+    diagram.save(path)
+    session.host.tell(f"wrote {path}")
+    return None

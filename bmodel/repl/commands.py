@@ -1,0 +1,73 @@
+"""The table of commands. It imports nothing heavy, so the prompt can appear at once.
+
+To add one, add a line here and write `handler(session, argument)`. What that returns is shown.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Command:
+    """`handler` is "module:function" in this package. `takes` says what Tab completes after it."""
+
+    usage: str
+    summary: str
+    handler: str
+    takes: Literal["names", "files", "topics", "options"] = "names"
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    def load(self) -> Callable[..., object]:
+        module, function = self.handler.split(":")
+        handler: Callable[..., object] = getattr(import_module(f"bmodel.repl.{module}"), function)
+        return handler
+
+
+TABLE = (
+    Command("show", "the model so far, and what it still needs", "editing:show"),
+    Command("data [FILE...]", "list the data, or add those in files", "storage:data", "files"),
+    Command("remove [data] NAME...", "drop relations, definitions or data", "editing:remove"),
+    Command("undo", "take back the last change", "editing:undo"),
+    Command("reset", "start again with no model and no data", "editing:reset"),
+    Command("load MODEL [DATA...]", "replace the model with a file's", "storage:load", "files"),
+    Command(
+        "save FILE [replace]",
+        "write the model and its data, or to a .csv the draws",
+        "storage:save",
+        "files",
+    ),
+    Command(
+        "sample [DRAWS] [OPTION=VALUE...]", "draw from the posterior", "sampling:sample", "options"
+    ),
+    Command(
+        "extend [DRAWS]", "add draws to each chain: by default, as many again", "sampling:extend"
+    ),
+    Command("summary [EXPRESSION, ...]", "means, intervals and diagnostics", "sampling:summary"),
+    Command("plot [EXPRESSION, ...]", "draw posterior distributions", "sampling:plot"),
+    Command("trace [EXPRESSION, ...]", "draw each chain's path", "sampling:trace"),
+    Command("exact", "the posterior in closed form, or why there is none", "asking:exact"),
+    Command(
+        "explain [latex]", "each full conditional, and how each node is updated", "asking:explain"
+    ),
+    Command("graph [FILE] [replace]", "the model as DOT, or a picture", "asking:graph", "files"),
+    Command(
+        "set [OPTION=VALUE...]",
+        "list or keep options, such as seed=1",
+        "options:set_options",
+        "options",
+    ),
+    Command(
+        "help [NAME]",
+        "on a command, distribution or function; also ?NAME",
+        "helping:help_on",
+        "topics",
+    ),
+    Command("quit", "leave; also exit, or Ctrl-D", "editing:leave"),
+)
+COMMANDS = {command.name: command for command in TABLE}
+COMMANDS |= {"exit": COMMANDS["quit"], "summarise": COMMANDS["summary"]}

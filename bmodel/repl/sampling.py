@@ -1,0 +1,94 @@
+"""Commands that make draws, or show them."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from bmodel.api.summary import Summary, summary_rows
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.queries import extended
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse_expression
+from bmodel.repl.arguments import expressions
+from bmodel.repl.options import SAMPLING, count, options_in, value_of, without_unset
+from bmodel.repl.plots import histogram, paths, ridges
+from bmodel.repl.reading import INPUT
+from bmodel.repl.session import Session
+from bmodel.runtime.diagnostics import diagnose
+from bmodel.runtime.findings import listed
+
+MOST_PLOTS, MOST_LINES = 6, 30
+Item = TypeVar("Item")
+Elements = dict[str, Floats]
+"""The draws of some scalars, by name, as (chains, draws)."""
+
+
+def sample(session: Session, argument: str) -> Summary:
+    given = options_in(argument, SAMPLING)
+    chosen = session.options | ({"draws": None} if "ess" in given else {}) | given
+    return session.sample(without_unset(chosen)).summary()
+
+
+def extend(session: Session, argument: str) -> Summary:
+    if (fit := session.stage.fit) is None:
+        raise ModelError("there are no draws to extend: sample first")
+    more = value_of("draws", argument, count) if argument else fit.draws
+    session.report(fit.extend(more, session.host.progress))
+    return fit.summary()
+
+
+def elements_of(session: Session, text: str) -> Elements:
+    draws = session.fit().derive(text)
+    if draws.ndim == 2:
+        return {text: draws}
+    name = text if text.replace(".", "_").isidentifier() else f"({text})"
+    return {
+        f"{name}[{','.join(str(k + 1) for k in at)}]": draws[(..., *at)]
+        for at in np.ndindex(draws.shape[2:])
+    }
+
+
+def groups_asked(session: Session, argument: str) -> list[Elements]:
+    """The elements of each expression, or with none, of each monitored variable."""
+    if texts := expressions(argument):
+        # A mistake in them should not wait for the sampler.
+        extended(session.model()._bound, [parse_expression(text, INPUT) for text in texts])
+        return [elements_of(session, text) for text in texts]
+    fit, groups = session.fit(), dict[str, Elements]()
+    for name in fit.names:
+        groups.setdefault(name.partition("[")[0], {})[name] = fit[name]
+    return list(groups.values())
+
+
+def summary(session: Session, argument: str) -> Summary:
+    if not argument:
+        return session.fit().summary()
+    elements = {k: x for group in groups_asked(session, argument) for k, x in group.items()}
+    draws, whole = np.stack(list(elements.values())), session.fit().summary()
+    rows = summary_rows(list(elements), draws, diagnose(draws))
+    # A monitored scalar keeps its own row, which may be exact.
+    rows |= {name: whole[name] for name in rows if name in whole}
+    return Summary(rows, whole.labels, {k: form for k, form in whole.forms.items() if k in rows})
+
+
+def first(session: Session, items: dict[str, Item], most: int) -> dict[str, Item]:
+    if len(items) > most:
+        session.host.tell(f"not drawn: {listed(list(items)[most:])}")
+    return dict(list(items.items())[:most])
+
+
+def plot(session: Session, argument: str) -> str:
+    groups = {next(iter(group)): group for group in groups_asked(session, argument)}
+    canvas = session.host.canvas()
+    return "\n\n".join(
+        histogram(name, group[name], canvas)
+        if len(group) == 1
+        else ridges(first(session, group, MOST_LINES), canvas)
+        for name, group in (groups if argument else first(session, groups, MOST_PLOTS)).items()
+    )
+
+
+def trace(session: Session, argument: str) -> str:
+    elements = {k: x for group in groups_asked(session, argument) for k, x in group.items()}
+    shown = first(session, elements, MOST_LINES if argument else MOST_PLOTS)
+    return "\n".join(paths(name, draws, session.host.canvas()) for name, draws in shown.items())

@@ -1,0 +1,111 @@
+"""A session: its model and data, what was computed from them, and where results go."""
+
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bmodel.api.fit import Fit
+from bmodel.api.libraries import library_for
+from bmodel.api.model import ConvergenceWarning, Model
+from bmodel.dsl.binding.library import Library
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse
+from bmodel.repl.plots import Canvas
+from bmodel.repl.state import State
+
+MOST_UNDOS = 200
+
+
+def to_stderr(note: str) -> None:
+    print(note, file=sys.stderr, flush=True)
+
+
+@dataclass
+class Host:
+    """Where results and notes go, and what the screen can show."""
+
+    show: Callable[[object], None] = lambda result: print(result, flush=True)
+    tell: Callable[[str], None] = to_stderr
+    canvas: Callable[[], Canvas] = Canvas
+    progress: bool = False
+
+
+@dataclass
+class Stage:
+    """One state of a session, with what has been computed from it."""
+
+    state: State
+    library: Library
+    model: Model | None = None
+    fit: Fit | None = None
+
+
+@dataclass
+class Session:
+    """`options` serve every sampling. `registered` is a library that was made in Python."""
+
+    host: Host = field(default_factory=Host)
+    registered: Library | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    ended: bool = False
+    interrupted: bool = False
+
+    def __post_init__(self) -> None:
+        self.stage = self.staged(State())
+        self.earlier: list[Stage] = []
+        self.saved: State = self.state
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.state.variables()
+
+    @property
+    def state(self) -> State:
+        return self.stage.state
+
+    @property
+    def library(self) -> Library:
+        return self.stage.library
+
+    def staged(self, state: State) -> Stage:
+        program = parse(replace(state.draft, pieces=()).text(), state.path)
+        return Stage(state, library_for(program, state.path, self.registered))
+
+    def change(self, stage: Stage) -> None:
+        """One assignment makes a change, so an error or Ctrl-C before it leaves all as it was."""
+        for older in self.earlier[-1:]:  # draws can be large: keep them for one undo only
+            older.model = older.fit = None
+        self.earlier, self.stage = [*self.earlier[-MOST_UNDOS:], self.stage], stage
+
+    def model(self) -> Model:
+        stage, state = self.stage, self.state
+        if not state.draft.pieces:
+            raise ModelError("there is no model yet", hint="Type a relation, or load a file.")
+        stage.model = stage.model or Model(
+            state.draft.text(),
+            state.data,
+            dialect=state.dialect,
+            path=state.path,
+            library=self.registered,
+        )
+        return stage.model
+
+    def sample(self, options: Mapping[str, Any]) -> Fit:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fit = self.model().sample(**options, progress=self.host.progress)
+        self.stage.fit = fit
+        self.report(fit)
+        return fit
+
+    def fit(self) -> Fit:
+        """The draws for the present model, made now if there are none."""
+        return self.stage.fit or self.sample(self.options)
+
+    def report(self, fit: Fit) -> None:
+        self.interrupted = fit.interrupted
+        self.host.tell(
+            f"{'kept ' * fit.interrupted}{fit.chains} x {fit.draws:,} draws; seed {fit.seed}"
+        )
+        for warning in fit.warnings:
+            self.host.tell(f"warning: {warning}")

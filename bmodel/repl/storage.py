@@ -1,0 +1,143 @@
+"""Commands that read and write files."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import cast
+
+from bmodel.api.libraries import library_for
+from bmodel.api.saving import coda_stem, paths_written
+from bmodel.dsl.binding.expressions import number_text
+from bmodel.dsl.binding.library import Dialect
+from bmodel.dsl.data import Dataset, Datum
+from bmodel.dsl.dialects import DIALECTS, narrowed
+from bmodel.dsl.lowering.builder import shape_text
+from bmodel.files import read_data, read_text, write_text
+from bmodel.files.draws import r_array
+from bmodel.files.sources import BINARY_READERS, TEXT_READERS
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse
+from bmodel.repl.arguments import check_writable, output_file, words
+from bmodel.repl.draft import draft_of
+from bmodel.repl.entering import adopt
+from bmodel.repl.session import Session
+from bmodel.repl.state import State
+from bmodel.runtime.findings import listed
+
+SHOWN = 8
+# A saved model ends with the command that runs it, which tells `load` where its data are.
+RUN_LINE = re.compile(
+    rf"^# bmodel run .*?(?: --data (.+?))?(?: --dialect ({'|'.join(DIALECTS)}))?$", re.M
+)
+
+
+def data(session: Session, argument: str) -> str | None:
+    if argument:
+        add_data(session, words(argument))
+        return None
+    variables = session.state.data.variables
+    width = max(map(len, variables), default=0)
+    lines = (f"{name:{width}}  {glimpse(datum)}" for name, datum in variables.items())
+    return "\n".join(lines) or "There are no data yet. Type y <- c(1, 2), or data FILE."
+
+
+def glimpse(datum: Datum) -> str:
+    if datum.problem:
+        return f"unusable: {datum.problem.message}"
+    labels = dict(enumerate(datum.labels, 1))
+    first = [labels.get(x, number_text(x)) for x in datum.values.ravel()[:SHOWN]]
+    values = ", ".join(first) + ", ..." * (datum.values.size > SHOWN)
+    return values if datum.values.size == 1 else f"{shape_text(datum.values.shape)}: {values}"
+
+
+def add_data(session: Session, sources: list[str]) -> None:
+    more = read_data(sources)
+    adopt(session, session.staged(session.state.with_data(more)))
+    session.host.tell(f"data: {listed(list(more.variables))}")
+
+
+def load(session: Session, argument: str) -> None:
+    if not (names := words(argument)):
+        raise ModelError("load needs a model file")
+    if Path(names[0]).suffix.lower() in BINARY_READERS | TEXT_READERS:
+        add_data(session, names)
+    else:
+        load_model(session, names[0], names[1:])
+
+
+def load_model(session: Session, name: str, sources: list[str]) -> None:
+    """The session's data stay, unless other data are named, here or by a saved file."""
+    path = Path(os.path.expanduser(name))
+    program = parse(text := read_text(path), name)
+    library_for(program, path, session.registered)  # its mistakes should name the file
+    run_line = RUN_LINE.fullmatch(text.rstrip().rpartition("\n")[2])
+    if run_line and run_line[1] and not sources:
+        sources = [str(path.parent / each) for each in words(run_line[1])[:1]]
+    state = State(
+        draft_of(program, path.parent, has_heading=True),
+        read_data(sources) if sources else session.state.data,
+        cast(Dialect | None, run_line and run_line[2]),
+        path.suffix,
+    )
+    session.change(session.staged(state))
+    session.saved = state
+    if missing := state.missing():
+        session.host.tell(f"still needed: {listed(missing)}")
+
+
+def save(session: Session, argument: str) -> None:
+    path, replacing = output_file("save", argument)
+    if path.suffix.lower() == ".csv" or coda_stem(path) is not None:
+        if (fit := session.stage.fit) is None:
+            raise ModelError("there are no draws to save: sample first")
+        check_writable(written := paths_written(path, fit.chains), replacing)
+        fit.save(path)
+    elif path.suffix in ("", ".bmodel") and path.name not in ("", ".."):
+        written = save_model(session, path.with_suffix(".bmodel"), replacing)
+    else:
+        hint = "Use FILE.bmodel for the model and its data, or FILE.csv for the draws."
+        raise ModelError(f"cannot tell what to save from the name {path}", hint=hint)
+    session.host.tell(f"wrote {' and '.join(map(str, written))}")
+
+
+def save_model(session: Session, path: Path, replacing: bool) -> list[Path]:
+    state, data_path = session.state, path.with_suffix(".data.R")
+    command, texts = ["bmodel", "run", path.name], {}
+    if values := data_text(state.data):
+        command += ["--data", data_path.name]
+        texts[data_path] = values
+    if dialect := dialect_to_keep(session):
+        command += ["--dialect", dialect]
+    texts = {path: f"{state.draft.text(path.parent)}\n# {shlex.join(command)}\n"} | texts
+    check_writable(texts, replacing)
+    for target, text in texts.items():
+        write_text(target, text)
+    session.saved = state
+    return list(texts)
+
+
+def dialect_to_keep(session: Session) -> Dialect | None:
+    """A .bmodel file is read as JAGS's, so a model that came from another must say how it was."""
+    state = session.state
+    if state.dialect or state.suffix == ".bmodel":
+        return state.dialect
+    try:
+        return session.model().dialect
+    except ModelError:
+        fitting, _ = narrowed(parse(state.draft.text()), state.data.marks)
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def data_text(data: Dataset) -> str:
+    lines = []
+    for name, datum in data.variables.items():
+        quoted = name if re.fullmatch(r"[^\W\d_][\w.]*", name) else json.dumps(name)
+        values = r_array(datum.values, datum.labels)
+        if not datum.problem:
+            # Only a list(...) leaves the order of an array to the dialect.
+            lines.append(
+                f"list({quoted} = {values})" if datum.order_unknown else f"{quoted} <- {values}"
+            )
+    return "".join(f"{line}\n" for line in lines)
