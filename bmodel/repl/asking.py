@@ -10,6 +10,7 @@ from bmodel.dsl.binding.expressions import number_text
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import names_in
 from bmodel.dsl.density import value_of
+from bmodel.dsl.dialects import ordered_data
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.builder import shape_text
@@ -66,7 +67,7 @@ def from_data(session: Session, question: tree.Expression) -> Floats | None:
     beside = [statement for piece in needed.pieces for statement in piece.statements]
     if any(needs_model(node, library) for node in tree.walk(question, *beside)):
         return None
-    return value_of(question, state.data.variables, library, beside)
+    return value_of(question, ordered_data(state.data, state.dialect, names)[0], library, beside)
 
 
 def array_text(value: Floats) -> str:

@@ -126,7 +126,9 @@ def dialect_to_keep(session: Session) -> Dialect | None:
     try:
         return session.model().dialect
     except ModelError:
-        fitting, _ = narrowed(parse(state.draft.text()), state.data.marks)
+        # Naming a dialect would also settle the order of an array, which the data's marks cannot.
+        unsure = any(datum.order_unknown for datum in state.data.variables.values())
+        fitting, _ = narrowed(parse(state.draft.text()), {} if unsure else state.data.marks)
         return fitting[0] if len(fitting) == 1 else None
 
 

@@ -56,12 +56,18 @@ def test_a_saved_session_comes_back_the_same():
 
 def test_another_dialect_survives_saving():
     Path("a.bug").write_text("model { for (i in 1:N-1) { y[i] ~ dnorm(m[1, 2], 1) } }")
-    Path("a.txt").write_text("list(N = 3, m = structure(c(1, 2, 3, 4), .Dim = c(2, 2)))")
+    Path("a.txt").write_text("list(N = 3, m = structure(.Data = c(1, 2, 3, 4), .Dim = c(2, 2)))")
     first = Conversation("load a.bug a.txt\nsave b.bmodel")
     assert Path("b.bmodel").read_text().endswith("--data b.data.R --dialect openbugs\n")
     for talk in (first, Conversation("load b.bmodel")):
         assert talk.session.model().log_density({"y": [2, 2]}) == pytest.approx(-np.log(2 * np.pi))
         assert talk("m[1, 2]") == "2"
+
+
+def test_an_open_order_of_filling_stays_open():
+    talk = Conversation("list(m = structure(c(1, 2, 3, 4), .Dim = c(2, 2)))\nsave a\nload a.bmodel")
+    assert "in which order" in talk.mistake("m[1, 2]")
+    assert talk("set dialect=openbugs\nm[1, 2]") == "2"
 
 
 @pytest.mark.parametrize("existing", ["a.bmodel", "a.data.R"])
