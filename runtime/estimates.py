@@ -103,7 +103,7 @@ class Sample:
         parts = [estimate(part) for part in np.array_split(self.kept, SECTIONS)]
         gaps = [part - value for part in parts if part.shape == value.shape]
         error = np.sqrt(np.mean(np.square(gaps), axis=0)) if len(gaps) > 2 else value * np.nan
-        return Estimate(value, np.asarray(error / SECTIONS ** (1 / 3)))
+        return Estimate(value, np.asarray(error / (1.5 if self.discrete else SECTIONS ** (1 / 3))))
 
     def peaked(
         self, of_atoms: Callable[[Atoms], Floats], of_spacings: Callable[[Floats], Floats]

@@ -41,7 +41,7 @@ def form_of(quantity: Quantity) -> str:
             else f"Bernoulli({number_text(masses[1])})"
         )
     if len(values) == 1 or len(values) > MOST_LISTED:
-        return "constant" if len(values) == 1 else f"a table of {len(values):,} values"
+        return "constant" if len(values) == 1 else "by summation"
     return ", ".join(f"{x:.6g}: {number_text(p)}" for x, p in zip(values, masses, strict=True))
 
 
@@ -81,7 +81,7 @@ class ExactPosterior:
     @property
     def log_marginal_likelihood(self) -> float | None:
         """The log probability, or density, of the data. None under an improper prior."""
-        return self._log_mass if self._solution.proper else None
+        return self._log_mass if self._solution.model.proper else None
 
     def query(self, text: str) -> Answer:
         """Raises `NoExactAnswer` where `Model.query` would sample."""

@@ -1,8 +1,9 @@
 """Draws from a posterior."""
 
 from functools import cached_property
+from itertools import cycle, islice
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,11 +19,11 @@ from bmodel.grammar.parser import parse_expression
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, judge
 from bmodel.runtime.deriving import derived
-from bmodel.runtime.explanation import explanation
 from bmodel.runtime.findings import findings
 from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
+from bmodel.runtime.settings import MOST_CHAINS
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
@@ -41,10 +42,15 @@ class Fit:
     """`interrupted` says that Ctrl-C ended the last sampling early."""
 
     def __init__(
-        self, model: "Model", run: Run, verdict: Verdict | None = None, interrupted: bool = False
+        self,
+        model: "Model",
+        run: Run,
+        verdict: Verdict | None = None,
+        interrupted: bool = False,
+        sampling: dict[str, Any] | None = None,
     ) -> None:
         self.model, self._run, self.interrupted = model, run, interrupted
-        self._verdict = verdict
+        self._verdict, self._sampling = verdict, sampling or {}
 
     @property
     def names(self) -> list[str]:
@@ -192,9 +198,40 @@ class Fit:
         """Write the draws. The name's ending chooses the format."""
         save_fit(self, path)
 
-    def explain(self) -> str:
-        """Which update each node got, and why."""
-        return explanation(self._run)
+    def explain(self, format: str = "text") -> str:
+        """Each full conditional worked out, and the plan: as "text" or as a "latex" document."""
+        from bmodel.api.explaining import explained
+
+        return explained(self._run, {name: form for name, _, form in self._exact_rows}, format)
+
+    def update(
+        self, data: object = None, *, fill: object = None, replace: object = None, **sampling: Any
+    ) -> "Fit":
+        """A new fit with more data, given as for `Model.update`. Each chain starts where it ended.
+
+        The keywords are those of `sample`, and by default what they were for this fit.
+        """
+        from bmodel.runtime.starting.resuming import last_draws
+
+        model = self.model.update(data, fill=fill, replace=replace)
+        kept = {
+            name: value
+            for name, value in self._sampling.items()
+            if name != "draws" or "ess" not in sampling
+        }
+        options = kept | {"chains": self.chains, "seed": self.seed + 1} | sampling
+        if "inits" not in options and self.draws and len(self._run.graph.state):
+            starts = last_draws(self._run, model._bound)
+            count = options["chains"] if isinstance(options["chains"], int) else self.chains
+            # The new data may rule out where a chain was.
+            try:
+                return model.sample(
+                    **options, inits=list(islice(cycle(starts), max(min(count, MOST_CHAINS), 1)))
+                )
+            except ModelError as error:
+                if hasattr(error, "status"):  # it ran out of time
+                    raise
+        return model.sample(**options)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -14,8 +14,9 @@ from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.data import Dataset
 from bmodel.dsl.density import log_density_at
-from bmodel.dsl.dialects import DIALECTS, read_in_dialect
+from bmodel.dsl.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors
@@ -35,8 +36,10 @@ from bmodel.runtime.starting.inits import given_cells
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
+    from bmodel.api.drawing import Diagram
     from bmodel.api.exact import ExactPosterior
     from bmodel.dsl.exact.solution import Solution
+    from bmodel.runtime.grid import Grid
 
 Inits = object
 
@@ -83,6 +86,7 @@ class Model:
             seed,
         )
         self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
+        self._options: dict[str, Any] = {"seed": seed, "library": library}
         self._queried: tuple[str, Fit] | None = None
 
     def __repr__(self) -> str:
@@ -134,7 +138,7 @@ class Model:
     def query(self, text: str, **sampling: Any) -> "Answer":
         """Answer a question such as "Pr(theta < 0.1)": exactly, or else by sampling.
 
-        The keywords are those of `sample`. The fit serves later queries that give none, or the same.
+        The keywords are those of `sample`. The fit serves later queries, unless they give others.
         """
         from bmodel.api.queries import Result, answer
 
@@ -241,7 +245,7 @@ class Model:
                         if interrupted
                         else OutOfTime("the time limit came before the first draw")
                     ) from None
-        fit = Fit(self, run, verdict, interrupted)
+        fit = Fit(self, run, verdict, interrupted, chosen | {"monitor": monitor})
         if draws is None and not fit.converged:
             warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=2)
         return fit
@@ -253,13 +257,61 @@ class Model:
         samplers: Mapping[str, str] | None = None,
         seed: int = 0,
         inits: Inits = None,
+        format: str = "text",
     ) -> str:
-        """Which update each node gets, and why. This runs the warm-up, to compare plans."""
+        """Each full conditional worked out, then which update each node gets, and why.
+
+        `format` is "text" or "latex". This runs the warm-up, to compare plans.
+        """
+        from bmodel.api.explaining import check_format
+
+        check_format(format)
         settings = Settings(seed=seed, plan=plan, samplers=samplers or {})
-        return Fit(
-            self,
-            self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress()),
-        ).explain()
+        run = self._warmed_up(settings, self._monitors(None), inits, Progress())
+        return Fit(self, run).explain(format)
+
+    def graph(self, constants: bool = True) -> "Diagram":
+        """The model drawn with its plates."""
+        from bmodel.api.drawing import diagram_of
+
+        return diagram_of(self.program, self.data.variables, constants)
+
+    def grid(self, points: int = 200) -> "Grid":
+        """The posterior of one or two continuous unknowns, at this many points along each."""
+        from bmodel.runtime.grid import grid_graph, on_grid
+
+        if not isinstance(points, int | np.integer) or not 10 <= points <= 2000:
+            raise ModelError(f"points must be a whole number from 10 to 2000, not {points!r}")
+        graph = grid_graph(Planner(self._bound.graph, True, {}))
+        pilot = self._warmed_up(Settings(seed=0, chains=8), Monitors(graph.state), None, Progress())
+        pilot.extend(250)
+        draws = pilot.draws.columns().reshape(len(graph.state), -1)
+        return on_grid(graph, draws, points, self._bound.graph.proper)
+
+    def update(
+        self, data: object = None, *, fill: object = None, replace: object = None
+    ) -> "Model":
+        """A new model with more data. This one stays as it is.
+
+        `data` has further rows of arrays, which sizes such as N follow, and values for nodes that
+        had none. `fill` has whole arrays whose values go where the old ones are NA. `replace` has
+        variables that take the place of the old ones.
+        """
+        from bmodel.dsl.updating import check_all_observed, updated
+
+        old, rows, fills, changed = (
+            ordered_data(each, self.dialect, set(each.variables))[0]
+            for each in (self.data, *map(read_data, (data, fill, replace)))
+        )
+        variables = updated(self.program, old, rows, fills, changed)
+        try:
+            model = Model(
+                self.text, Dataset(variables), dialect=self.dialect, path=self.path, **self._options
+            )
+        except ModelError as error:
+            raise error.reworded("with the new data, ", "") from None
+        check_all_observed(model._bound, old | changed, set(rows))
+        return model
 
 
 def load(

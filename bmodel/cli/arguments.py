@@ -199,12 +199,20 @@ def parser() -> ArgumentParser:
         add_model,
         add_inits,
     )
-    command(
+    explain = command(
         "explain",
         "inspecting:explain",
-        "show which update each node gets, and why",
+        "derive each full conditional, and show which update each node gets",
         add_model,
         add_plan,
+    )
+    explain.add_argument("--format", choices=("text", "latex"), default="text")
+    graph = command("graph", "inspecting:graph", "draw the model with its plates", add_model)
+    graph.add_argument(
+        "--output", metavar="FILE", help="a .svg, .png, .pdf or .dot file (default: print DOT)"
+    )
+    graph.add_argument(
+        "--no-constants", dest="constants", action="store_false", help="leave the fixed inputs out"
     )
     repl = command("repl", "repl:repl", "build a model line by line (the default)", add_data)
     repl.add_argument("model", nargs="?", metavar="MODEL", help="a model file to start from")

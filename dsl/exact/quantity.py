@@ -23,7 +23,7 @@ from bmodel.dsl.exact.solving.fractions import Irrational, recovered
 from bmodel.dsl.exact.variables import at_rows, value_at
 from bmodel.dsl.ir.expr import ONE, Expr, apply, hole, summands
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, wide
+from bmodel.dsl.ir.rows import Floats, ints, wide
 from bmodel.dsl.ir.steps import Step
 from bmodel.grammar.errors import ModelError
 
@@ -209,12 +209,15 @@ class Quantity:
         return self.expect(lambda subject: apply("le", subject, LEVEL), x)
 
     @cached_property
+    def _scattered(self) -> list[Floats]:
+        return [scatter(joint, FINE if self.work <= 8 else COARSE)[0] for _, joint in self.joints]
+
+    @cached_property
     def mesh(self) -> Floats:
-        scores = FINE if self.work <= 8 else COARSE
-        values = np.unique(np.hstack([scatter(joint, scores)[0] for _, joint in self.joints]))
+        values = np.unique(np.hstack(self._scattered))
         values, most = values[np.isfinite(values)], 80 if self.work >= 100 else 2000
         require(len(values), "it is never finite")
-        return values[np.unique(np.linspace(0, len(values) - 1, most).round().astype(int))]
+        return np.asarray(values[np.unique(ints(np.linspace(0, len(values) - 1, most).round()))])
 
     def quantile(self, p: Floats) -> Floats:
         if self.discrete:
@@ -233,6 +236,16 @@ class Quantity:
 
     @cached_property
     def shape(self) -> Shape:
+        # A value with a probability of its own turns up again and again.
+        constant = [
+            own
+            for own, (_, joint) in zip(self._scattered, self.joints, strict=True)
+            if not joint.dimensions
+        ]
+        values, counts = np.unique(np.hstack([*self._scattered, *constant]), return_counts=True)
+        suspects = values[np.argsort(-counts)[:8]]
+        atoms = self.expect(lambda x: apply("eq", x, LEVEL), suspects[np.isfinite(suspects)])
+        require(not atoms.any(), "it has no density: some values have a probability of their own")
         return Shape(self.cdf, self.mesh)
 
     def density(self, x: Floats) -> Floats:

@@ -88,11 +88,6 @@ class Solution:
             return np.ones(1)
         return np.exp([case.log_mass - self.log_mass for case in self.cases])
 
-    @property
-    def proper(self) -> bool:
-        """Whether the prior is a distribution, so that there is a marginal likelihood."""
-        return not any(node.distribution.improper or node.ring for node in self.model.nodes)
-
 
 def continuous_parts(graph: Graph) -> list[Part]:
     blocks, rest = normals_integrated(graph)

@@ -1,0 +1,175 @@
+"""A model's data with more observations: rows added, NAs filled, or values replaced."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.expressions import number_text
+from bmodel.dsl.binding.library import plural
+from bmodel.dsl.binding.placement import flatten
+from bmodel.dsl.data import Datum
+from bmodel.dsl.ir.memory import Variable
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.lowering.builder import shape_text
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError, did_you_mean
+
+Data = Mapping[str, Datum]
+OTHER_WAYS = "To change values use replace=, and to give those that are NA use fill=."
+
+
+def row_ends(program: tree.Program) -> Iterator[tuple[str, tree.Expression]]:
+    """Each array whose first index runs over a range, with the end of that range."""
+    for nested in flatten([*program.data, *program.model]):
+        loops = {
+            part.counter.name: part.over for part, _ in nested.path if isinstance(part, tree.Loop)
+        }
+        for node in tree.walk(nested.relation):
+            if isinstance(node, tree.Target | tree.Index) and node.slots:
+                root, first = node.base if isinstance(node, tree.Index) else node, node.slots[0]
+                over = loops.get(first.name) if isinstance(first, tree.Name) else first
+                if (
+                    isinstance(root, tree.Name | tree.Target)
+                    and isinstance(over, tree.Call)
+                    and over.name == ":"
+                ):
+                    yield root.name, over.args[1]
+
+
+def in_common_codes(name: str, old: Datum, new: Datum) -> tuple[Floats, tuple[str, ...]]:
+    """The new values, with their text coded as before. Labels not seen before get the next codes."""
+    if not new.labels:
+        return new.values, old.labels
+    if not old.labels and not np.isnan(old.values).all():
+        raise ModelError(f"{name} has been numbers, but is text in {new.origin}")
+    labels = tuple(dict.fromkeys((*old.labels, *new.labels)))
+    codes = np.array([np.nan, *(labels.index(label) + 1 for label in new.labels)])
+    return codes[np.nan_to_num(new.values).astype(int)], labels
+
+
+def appended(name: str, old: Datum, new: Datum) -> Datum:
+    (values, labels), before = in_common_codes(name, old, new), np.atleast_1d(old.values)
+    if values.shape == before.shape[1:]:
+        values = values[None]
+    if before.size and values.shape[1:] != before.shape[1:]:
+        raise ModelError(
+            f"each row of {name} is {shape_text(before.shape[1:])}, so {shape_text(values.shape)} cannot be added to it"
+        )
+    whole = np.concatenate([before, values]) if before.size else values
+    return Datum(
+        whole, f"{old.origin} and {new.origin}" if len(old.origin) < 200 else old.origin, labels
+    )
+
+
+def filled(name: str, old: Datum, new: Datum) -> Datum:
+    values, labels = in_common_codes(name, old, new)
+    if shape_text(values.shape) != shape_text(old.values.shape):
+        message = (
+            f"{name} is {shape_text(old.values.shape)}, but fill= gives {shape_text(values.shape)}"
+        )
+        raise ModelError(message, hint="Give all of it, with NA where there is nothing new.")
+    values = values.reshape(old.values.shape)
+    if (clash := ~np.isnan(values) & ~np.isnan(old.values) & (values != old.values)).any():
+        place = int(np.argmax(clash.ravel(order="F")))
+        element, known = (
+            Variable(name, 0, values.shape).element(place),
+            old.values.ravel(order="F")[place],
+        )
+        raise ModelError(
+            f"{element} is {number_text(known)} already, so it cannot be filled",
+            hint="To change it, use replace=.",
+        )
+    return replace(old, values=np.where(np.isnan(values), old.values, values), labels=labels)
+
+
+def row_count(datum: Datum | None) -> int:
+    return len(np.atleast_1d(datum.values)) if datum else 0
+
+
+def with_rows(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
+    """The variables that change. A size follows if it was the number of rows of what has grown."""
+    ends = list(row_ends(program))
+    by_row = {name for name, _ in ends}
+    lengths = {row_count(old[name]) for name in by_row & new.keys() & old.keys()}
+    changed = {}
+    for name, datum in new.items():
+        if name not in old:
+            changed[name] = datum
+        elif name in by_row or (old[name].values.ndim and row_count(old[name]) in lengths):
+            changed[name] = appended(name, old[name], datum)
+    sizes: dict[str, str] = {}
+    for name, end in ends:
+        if name in changed and isinstance(end, tree.Name) and end.name in old:
+            before, after = row_count(old.get(name)), row_count(changed[name])
+            if old[end.name].values.size == 1 and old[end.name].values.item() == before:
+                first = sizes.setdefault(end.name, name)
+                if row_count(changed[first]) != after:
+                    counts = (
+                        plural(row_count(changed[each]) - before, "new row")
+                        for each in (first, name)
+                    )
+                    raise ModelError(f"{first} has {next(counts)}, but {name} has {next(counts)}")
+                changed[end.name] = replace(old[end.name], values=np.array(float(after)))
+    for name in new.keys() & old.keys() - (changed.keys() - sizes.keys()):
+        check_restated(name, old[name], new[name], changed.get(name))
+    return changed
+
+
+def check_restated(name: str, old: Datum, new: Datum, grown: Datum | None) -> None:
+    """A batch may repeat the constants, and give a size as its own or as the new total."""
+    allowed = [grown.values, grown.values - old.values] if grown else [old.values]
+    if not any(
+        np.array_equal(new.values.squeeze(), each.squeeze(), equal_nan=True) for each in allowed
+    ):
+        if grown:
+            added = plural(int(allowed[1].item()), "new row")
+            raise ModelError(
+                f"{name} in {new.origin} does not fit its {added}", hint="Leave it out."
+            )
+        message = (
+            f"{name} has a value already, and no loop runs over its rows, so none can be added"
+        )
+        raise ModelError(message, hint=OTHER_WAYS)
+
+
+def updated(
+    program: tree.Program, old: Data, rows: Data, fills: Data, replacements: Data
+) -> dict[str, Datum]:
+    """Replacements come first, then fills, then rows. Names that the model lacks are passed over."""
+    nodes = tree.walk(
+        *program.data, *program.model, *(s for d in program.declarations for s in d.sizes)
+    )
+    used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+    data = dict(old)
+    for given in (replacements, fills, rows):
+        if given and not (given.keys() & used):
+            name = next(iter(given))
+            raise ModelError(f"the model has no variable {name}.{did_you_mean(name, used)}")
+        for name in given.keys() & used:
+            if problem := given[name].problem:
+                raise problem
+    data |= replacements
+    data |= {
+        name: filled(name, data[name], each) if name in data else each
+        for name, each in fills.items()
+        if name in used
+    }
+    return data | with_rows(
+        program, data, {name: each for name, each in rows.items() if name in used}
+    )
+
+
+def check_all_observed(bound: Bound, old: Data, names: set[str]) -> None:
+    """A new row that no relation reaches would be lost without a word."""
+    graph = bound.graph
+    reached = graph.mask(*(node.cells for node in graph.nodes))
+    for node in (node for node in graph.nodes if node.name in names):
+        cells = np.atleast_1d(graph.memory.variables[node.name].cells)[
+            row_count(old.get(node.name)) :
+        ]
+        if (lost := ~reached[cells] & ~np.isnan(graph.memory.values[cells])).any():
+            message = f"{graph.memory.name(cells[lost][0])} is new, but no relation reaches it"
+            hint = "Let the loop end at a size in the data that equals the number of rows, or at length()."
+            raise ModelError(message, node.span, hint=hint)

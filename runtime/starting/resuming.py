@@ -1,0 +1,30 @@
+"""Where a run's chains have got to, as initial values for the same model with more data."""
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.data import Dataset, Datum
+from bmodel.runtime.posterior import Run
+
+
+def last_draws(run: Run, bound: Bound) -> list[Dataset]:
+    """For each chain. Elements that are new, or are no longer unknown, are left out."""
+    before, after, cells = run.bound.graph.memory, bound.graph.memory, run.planner.plain.state
+    states = run.draws.states()[:, -1:]
+    last = run.replayed(run.deriver(cells, ()), cells, states)[:, :, 0].T
+    unknown, inits = bound.graph.mask(bound.graph.state), []
+    for draw in last:
+        values, own = np.full(before.size, np.nan), {}
+        values[cells] = draw
+        for name in before.variables.keys() & after.variables.keys():
+            old, new = before.variables[name].cells, after.variables[name].cells
+            if old.ndim == new.ndim and unknown[new].any():
+                shared = (
+                    *(slice(min(pair)) for pair in zip(old.shape, new.shape, strict=True)),
+                    ...,
+                )
+                start = np.full(new.shape, np.nan)
+                start[shared] = values[old[shared]]
+                own[name] = Datum(np.where(unknown[new], start, np.nan))
+        inits.append(Dataset(own))
+    return inits
