@@ -164,9 +164,9 @@ def read_in_dialect(
         for n in tree.walk(*program.data, *program.model)
         if isinstance(n, tree.Name | tree.Target)
     }
-    variables, order = ordered_data(
-        data, chosen or ("openbugs" if fitting == ["openbugs"] else None), used
-    )
+    # R's dput writes list( too, so only the model's own marks can settle an array's order.
+    of_openbugs = fitting == narrowed(program, {})[0] == ["openbugs"]
+    variables, order = ordered_data(data, chosen or ("openbugs" if of_openbugs else None), used)
     doubts = list(differences(program, library)) if len(fitting) > 1 else []
     if not nimble_marked and not any(of_nimble for _, _, of_nimble in doubts):
         fitting = [dialect for dialect in fitting if dialect != "nimble"] or fitting

@@ -1,12 +1,14 @@
 """Sampling until the draws can be trusted."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.runtime.diagnostics import Diagnostics, diagnose
+from bmodel.runtime.impropriety import adrift
 from bmodel.runtime.posterior import Run
 
 LARGEST_RHAT = 1.01
@@ -20,13 +22,14 @@ HOPELESS = 30  # times the time that is left
 class Verdict:
     """The diagnostics of the monitored scalars and then of the joint log density.
 
-    `needed` is the ESS that each must reach.
+    `needed` is the ESS that each must reach. Nothing holds the unknowns that are `adrift`.
     """
 
     names: list[str]
     diagnostics: Diagnostics
     needed: Floats
     draws: int
+    adrift: Sequence[str] = ()
 
     @property
     def shortfall(self) -> Floats:
@@ -44,13 +47,13 @@ class Verdict:
 
     @property
     def converged(self) -> bool:
-        return self.draws >= 4 and not self.failing.any()
+        return self.draws >= 4 and not self.failing.any() and not self.adrift
 
 
 def judge(run: Run) -> Verdict:
     found, needed = diagnose(run.draws.columns()), np.full(len(run.names), float(run.settings.ess))
     if not len(run.graph.state) or not run.draws.count:
-        return Verdict(run.names, found, needed, run.draws.count)
+        return Verdict(run.names, found, needed, run.draws.count, adrift(run))
     joint = diagnose(run.log_densities()[None])
     both = Diagnostics(*np.hstack([found, joint]))
     return Verdict(
@@ -58,6 +61,7 @@ def judge(run: Run) -> Verdict:
         both,
         np.append(needed, run.settings.ess / run.draws.stride),
         run.draws.count,
+        adrift(run),
     )
 
 
@@ -80,7 +84,7 @@ def sample_until_converged(run: Run) -> Verdict:
             run.draws.count,
         )
         verdict = quick if quick.failing.any() else judge(run)
-        if verdict.converged:
+        if verdict.converged or verdict.adrift:
             return verdict
         if verdict is not quick and len(run.names) > 4 * SUSPECTS:
             suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]

@@ -55,6 +55,11 @@ def cause_of(x: Floats, rhat: float) -> str:
 def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
     if verdict.draws < 4:
         yield "there are too few draws to judge convergence"
+    if verdict.adrift:
+        yield (
+            f"the data do not hold {listed(list(verdict.adrift))}: under its flat prior "
+            "the posterior is improper, or as good as. Give it a proper prior"
+        )
     order = [place for place in np.argsort(-verdict.shortfall) if verdict.failing[place]]
     rhat, bulk, tail = verdict.diagnostics
     for place in order[:LISTED]:

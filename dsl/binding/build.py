@@ -11,7 +11,7 @@ from bmodel.dsl.binding.expressions import InDefinition, Scope
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import Nested, flatten
-from bmodel.dsl.binding.static_checks import static_mistakes
+from bmodel.dsl.binding.static_checks import expressions_of, free_names, static_mistakes
 from bmodel.dsl.binding.violations import impossible_data
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.evaluator import run, settle
@@ -39,6 +39,16 @@ def in_text_order(errors: list[ModelError]) -> list[ModelError]:
     return sorted(errors, key=lambda error: error.span.start if error.span else -1)
 
 
+def spoilt_by(mistakes: list[ModelError], relations: Sequence[Nested]) -> set[str]:
+    starts = [error.span.start for error in mistakes if error.span]
+    return {
+        nested.target.name
+        for nested in (relations if starts else ())
+        for part in (nested.relation, *expressions_of(nested))
+        if any(part.span.start <= start < part.span.end for start in starts)
+    }
+
+
 def build_block(
     block: Sequence[tree.Statement],
     declarations: Sequence[tree.Declaration],
@@ -46,11 +56,14 @@ def build_block(
     library: Library,
 ) -> Bound:
     relations = list(flatten(block))
-    raise_all(in_text_order(static_mistakes(relations, declarations, library, data)))
+    mistakes = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
     scope = Scope(builder, library, dict(data))
-    binder = Binder(scope, relations, declarations)
-    nodes, errors = binder.bind(), binder.errors
+    # What the first mistakes leave untouched is still bound, to find the others.
+    spoilt = spoilt_by(mistakes, relations)
+    binder = Binder(scope, [n for n in relations if n.target.name not in spoilt], declarations)
+    binder.failed |= spoilt | (set(free_names(relations, declarations)) - set(data))
+    nodes, errors = binder.bind(), mistakes + binder.errors
     if not errors:
         answer_requests(scope, nodes)
         builder.steps[:] = settle(builder.memory, builder.steps)

@@ -112,7 +112,7 @@ def tabulated(
         for node in postorder(piece.value):
             if (found := function_of_one_cell(node)) and settled[found[1].array].all():
                 uses[found[0]].append((node, found[1]))
-    steps, replacements = list[Step](), {}
+    steps, replacements = list[Step](), dict[Expr, Expr]()
     for function, pairs in uses.items():
         cells = np.unique(joined(leaf.array for _, leaf in pairs))
         if len(pairs) >= FEWEST:

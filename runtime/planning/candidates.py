@@ -10,6 +10,7 @@ import numpy as np
 from bmodel.dsl.analysis.families import Conjugate, scalar_conditionals
 from bmodel.dsl.analysis.gaussian import may_be_gaussian
 from bmodel.dsl.analysis.statistics import Obstacle
+from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
@@ -70,6 +71,11 @@ def floor_of(plan: Plan) -> float:
                     40 * size + work / len(plan.claims) if claim.exact else 600 * size + 30 * work
                 ) / claim.period
     return floor
+
+
+def has_finite_total(graph: Graph) -> bool:
+    """For a graph with no unknowns left."""
+    return bool(np.isfinite(log_density(graph.terms, run(graph.steps, graph.memory.values.copy()))))
 
 
 class Planner:
@@ -219,9 +225,11 @@ class Planner:
             graphs.append((self.folded, ""))
         for graph, done in graphs:
             if not graph.unknowns:
-                yield Plan(done + "independent draws", graph)
-                return
-            if not all(each.discrete for each in graph.unknowns):
+                # If the total is zero or infinite, a sampler will find out where the fault lies.
+                if has_finite_total(graph):
+                    yield Plan(done + "independent draws", graph)
+                    return
+            elif not all(each.discrete for each in graph.unknowns):
                 yield self.hamiltonian(graph, done + "a Hamiltonian block")
                 yield self.hamiltonian(
                     graph, done + "a Hamiltonian block for what is smooth", wary=True

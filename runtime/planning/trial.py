@@ -9,7 +9,7 @@ from bmodel.dsl.ir.evaluator import run
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.rewrites.recovery import recovery_phases
 from bmodel.runtime.chains import Chain, Runner
-from bmodel.runtime.planning.candidates import Planner, floor_of
+from bmodel.runtime.planning.candidates import Planner, floor_of, has_finite_total
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, WarmUp
 
@@ -58,7 +58,7 @@ def choose_plan(
             continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
         chains = [Chain(each) for each in seeds]
-        if not plan.graph.unknowns:
+        if not plan.graph.unknowns and has_finite_total(plan.graph):
             return Trial(Outcome(plan, chains, plan.schedule(), cost=0), tried)
         if best:
             carry_over(best, planner, chains)

@@ -96,7 +96,10 @@ class Starter:
                 nearest = f"The search came closest with {listed}. " if listed else ""
                 errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + advice))
         raise_all(list(errors.values())[:3])
-        raise ModelError(FAILURE + "the density is zero or infinite wherever the search went")
+        raise ModelError(
+            FAILURE + "the density is zero or infinite wherever the search went",
+            hint="Under flat priors, the posterior may be improper. Try proper priors.",
+        )
 
 
 def enter(plan: Plan, values: Floats) -> None:

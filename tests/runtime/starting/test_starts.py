@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+import bmodel
+from support.grids import PLANS, fitted
+
+RNG = np.random.default_rng(0)
+SEEN = RNG.random((30, 5)) < 0.3 * (RNG.random((30, 1)) < 0.6)
+HISTORIES = np.column_stack([np.ones(30), SEEN])
+
+# Models whose priors almost never give a state that fits the data.
+HARD = {
+    "occupancy": (
+        """psi ~ dunif(0, 1)  p ~ dunif(0, 1)
+        for (i in 1:30) { z[i] ~ dbern(psi)  for (j in 1:5) { y[i, j] ~ dbern(z[i] * p) } }""",
+        {"y": SEEN},
+    ),
+    "capture-recapture": (
+        """s ~ dunif(0, 1)  p ~ dunif(0, 1)
+        for (i in 1:30) {
+            z[i, 1] <- 1
+            for (t in 2:6) { z[i, t] ~ dbern(s * z[i, t - 1])  y[i, t] ~ dbern(p * z[i, t]) }
+        }""",
+        {"y": HISTORIES},
+    ),
+    "N-mixture": (
+        """log(m) <- a  a ~ dnorm(0, 0.001)  p ~ dunif(0, 1)
+        for (i in 1:20) { n[i] ~ dpois(m)  for (j in 1:3) { y[i, j] ~ dbin(p, n[i]) } }""",
+        {"y": RNG.poisson(300, (20, 3))},
+    ),
+    "censored": (
+        """r ~ dgamma(0.001, 0.001)  k ~ dexp(0.001)
+        for (i in 1:4) { t[i] ~ dweib(k, r)  over[i] ~ dinterval(t[i], 5000) }""",
+        {"t": [1200, None, 3100, None], "over": [0, 1, 0, 1]},
+    ),
+    "ordered": (
+        """for (k in 1:5) { c[k] ~ dnorm(0, 1e-6) }
+        for (i in 1:12) {
+            p[i, 1] <- ilogit(c[1])  p[i, 6] <- 1 - ilogit(c[5])
+            for (k in 2:5) { p[i, k] <- ilogit(c[k]) - ilogit(c[k - 1]) }
+            y[i] ~ dcat(p[i, ])
+        }""",
+        {"y": [1, 2, 3, 4, 5, 6] * 2},
+    ),
+    "latent intervals": (
+        """for (k in 1:3) { u[k] ~ dnorm(0, 0.01) }  c <- sort(u)
+        for (i in 1:40) { z[i] ~ dnorm(0, 1)  y[i] ~ dinterval(z[i], c) }""",
+        {"y": [0, 1, 2, 3] * 10},
+    ),
+    "bounded by the data": (
+        "a ~ dnorm(0, 1e-4)  w ~ dexp(1)  for (i in 1:3) { y[i] ~ dunif(a, a + w) }",
+        {"y": [500, 540, 520]},
+    ),
+    "a sum": ("for (j in 1:3) { x[j] ~ dbin(0.1, 40) }  s ~ sum(x)", {"s": 111}),
+    "a probability on the log scale": (
+        """a ~ dnorm(0, 1e-6)  b ~ dnorm(0, 1e-6)
+        for (i in 1:4) { y[i] ~ dbin(exp(a + b * x[i]), 20) }""",
+        {"x": [-20, 5, 30, 90], "y": [3, 5, 9, 19]},
+    ),
+}
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("name", HARD)
+def test_hard_models_start_by_themselves(name, plan):
+    text, data = HARD[name]
+    for seed in range(2):
+        fit = fitted(text, data, plan=plan, draws=2, warmup=0, seed=seed)
+        values = {v: fit.derive(v)[0, 0] for v in {n.name for n in fit.model._bound.graph.nodes}}
+        unknown = {
+            v: np.where(np.isnan(np.array(data.get(v, np.nan), float)), x, np.nan)
+            for v, x in values.items()
+        }
+        assert np.isfinite(fit.model.log_density(unknown))
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_vague_priors_give_sane_and_different_starts(plan):
+    text = """
+        a ~ dnorm(0, 1.0E-10)  tau ~ dgamma(1e-6, 1e-6)
+        for (i in 1:3) { b[i] ~ dnorm(a, tau)  y[i] ~ dpois(exp(b[i])) }"""
+    fit = fitted(text, {"y": [3, 9, 4]}, plan=plan, draws=1, warmup=0, chains=8)
+    assert np.abs(fit["b"]).max() < 15
+    assert len(np.unique(fit["b[1]"])) == 8
+
+
+TWO_MODES = "x ~ dunif(-100, 100)  s ~ dexp(1)  y ~ dnorm(x^2, 1e4)"
+
+
+@pytest.mark.parametrize(
+    "inits",
+    [[{"x": -50}, {"x": 50, "s": 2}], lambda chain: {"x": 100 * chain - 150}],
+    ids=["list", "function"],
+)
+def test_each_chain_takes_its_own_partial_inits(inits):
+    fit = fitted(TWO_MODES, {"y": 2500}, inits=inits, draws=50)
+    assert np.allclose(fit["x"].mean(axis=1), [-50, 50], atol=0.01)
+    assert not fit.converged
+    assert "the chains disagree" in fit.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "inits", "mentions"),
+    [
+        ("n ~ dbin(0.5, 4)  y ~ dbin(0.5, n)", {"y": 6}, None, ["y", "6", "n"]),
+        ("a ~ dunif(0, 1)  y ~ dunif(0, a)", {"y": 2}, None, ["y", "2", "a"]),
+        (
+            "z ~ dbern(0.5)  u ~ dbern(z)  v ~ dbern(1 - z)",
+            {"u": 1, "v": 1},
+            None,
+            ["no valid starting values", "z = "],
+        ),
+        ("z ~ dbern(0.5)  y ~ dbern(0.3 * z)", {"y": 1}, {"z": 0}, ["z = 0", "Leave them out"]),
+        ("s ~ dunif(0, 5)  y ~ dnorm(0, s)", {"y": 1}, {"s": 7}, ["s", "7"]),
+        ("s ~ dunif(0, 5)  y ~ dnorm(0, s)", {"y": 1}, {"y": 3}, ["y", "the data fix it"]),
+        ("s ~ dunif(0, 5)  t <- 2 * s", {}, {"t": 3}, ["t", "computed"]),
+        ("s ~ dunif(0, 5)", {}, {"s": [1, 2]}, ["s", "2"]),
+    ],
+)
+def test_an_impossible_start_names_the_conflict(text, data, inits, mentions):
+    with pytest.raises(bmodel.ModelError) as caught:
+        fitted(text, data, inits=inits)
+    assert all(each in str(caught.value) for each in mentions), str(caught.value)
