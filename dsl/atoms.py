@@ -41,7 +41,7 @@ class Atoms:
     def region(self, p: float) -> Floats:
         """The most probable values that together hold p or more, as a row for each run of them."""
         ordered = np.sort(self.probabilities)[::-1]
-        last = min(np.searchsorted(np.cumsum(ordered), p * (1 - ROUNDING)), len(ordered) - 1)
+        last = int(np.searchsorted(np.cumsum(ordered)[:-1], p * (1 - ROUNDING)))
         chosen = self.values[self.probabilities >= ordered[last] * (1 - ROUNDING)]
         apart = (np.diff(chosen) != 1) | (chosen[1:] % 1 != 0)
         return np.column_stack([chosen[np.append(True, apart)], chosen[np.append(apart, True)]])

@@ -41,7 +41,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Query:
-    """In `formula`, each key of `values` stands for that number, and of `questions` for its answer."""
+    """The names in `formula` stand for `values`, and for the answers to `questions`."""
 
     text: str
     formula: tree.Expression
@@ -56,6 +56,12 @@ class Extension:
     memory: Memory
     steps: list[Step]
     cells: list[Ints]
+
+
+def parsed(text: object) -> tree.Expression:
+    if not isinstance(text, str):
+        raise ModelError(f'an expression or a query is text, such as "a / b", not {text!r}')
+    return parse_query(text)
 
 
 def extended(
@@ -151,7 +157,7 @@ class Reading:
         self.values: dict[str, Floats] = {}
 
     def is_question(self, node: tree.Syntax) -> bool:
-        """Of data, `mean` and `sd` are the language's own functions."""
+        """Of an array of data, `mean` and `sd` are the language's own functions."""
         if not isinstance(node, tree.Call) or node.name not in CONDITIONAL_SUMMARIES:
             return False
         if node.name not in ("mean", "sd") or len(node.args) != 1:
@@ -159,7 +165,9 @@ class Reading:
         inner = node.args[0]
         if isinstance(inner, tree.Call) and inner.name == "|":
             return True
-        return not self.asks(inner) and known_value(self.bound, inner) is None
+        if self.asks(inner):
+            return False
+        return (value := known_value(self.bound, inner)) is None or not value.ndim
 
     def asks(self, node: tree.Expression) -> bool:
         return self.is_question(node) or any(map(self.asks, tree.children(node)))  # type: ignore[arg-type]
@@ -195,10 +203,8 @@ class Reading:
 
 def read_query(bound: Bound, text: str) -> Query:
     """Raises every mistake that shows without draws."""
-    if not isinstance(text, str):
-        raise ModelError(f'a query is text, such as "Pr(theta < 0.1)", not {text!r}')
     reading = Reading(bound)
-    formula = reading.formula(parse_query(text))
+    formula = reading.formula(parsed(text))
     for question in reading.questions.values():
         if question.kind == "hdi" and not isinstance(formula, tree.Name):
             message = "a highest-density region may be several intervals, so it must stand alone"

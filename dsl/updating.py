@@ -39,7 +39,7 @@ def row_ends(program: tree.Program) -> Iterator[tuple[str, tree.Expression]]:
 
 
 def in_common_codes(name: str, old: Datum, new: Datum) -> tuple[Floats, tuple[str, ...]]:
-    """The new values, with their text coded as before. Labels not seen before get the next codes."""
+    """The new values, with their text coded as before. New labels get the next codes."""
     if not new.labels:
         return new.values, old.labels
     if not old.labels and not np.isnan(old.values).all():
@@ -55,7 +55,8 @@ def appended(name: str, old: Datum, new: Datum) -> Datum:
         values = values[None]
     if before.size and values.shape[1:] != before.shape[1:]:
         raise ModelError(
-            f"each row of {name} is {shape_text(before.shape[1:])}, so {shape_text(values.shape)} cannot be added to it"
+            f"each row of {name} is {shape_text(before.shape[1:])}, "
+            f"so {shape_text(values.shape)} cannot be added to it"
         )
     whole = np.concatenate([before, values]) if before.size else values
     return Datum(
@@ -88,16 +89,33 @@ def row_count(datum: Datum | None) -> int:
     return len(np.atleast_1d(datum.values)) if datum else 0
 
 
+def outcomes_of(program: tree.Program) -> set[str]:
+    """The left sides of `~`, and the data that any of them is a transformation of."""
+    relations = list(flatten([*program.data, *program.model]))
+    drawn = {each.target.name for each in relations if isinstance(each.relation, tree.Stochastic)}
+    computed = (each for each in relations if isinstance(each.relation, tree.Deterministic))
+    return drawn.union(
+        name.name for each in computed if each.target.name in drawn for name in each.right_names()
+    )
+
+
 def with_rows(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
-    """The variables that change. A size follows if it was the number of rows of what has grown."""
-    ends = list(row_ends(program))
-    by_row = {name for name, _ in ends}
+    """The variables that change: observations, and the arrays that run over the same range.
+
+    A size follows if it was the number of rows of what has grown.
+    """
+    ends, observed = list(row_ends(program)), outcomes_of(program)
+    growing = {end.span.text for name, end in ends if name in new and name in observed}
+    by_row = {name for name, end in ends if end.span.text in growing}
+    indexed = {name for name, _ in ends}
     lengths = {row_count(old[name]) for name in by_row & new.keys() & old.keys()}
     changed = {}
     for name, datum in new.items():
         if name not in old:
             changed[name] = datum
-        elif name in by_row or (old[name].values.ndim and row_count(old[name]) in lengths):
+        elif name in by_row or (
+            name not in indexed and old[name].values.ndim and row_count(old[name]) in lengths
+        ):
             changed[name] = appended(name, old[name], datum)
     sizes: dict[str, str] = {}
     for name, end in ends:
@@ -128,16 +146,14 @@ def check_restated(name: str, old: Datum, new: Datum, grown: Datum | None) -> No
             raise ModelError(
                 f"{name} in {new.origin} does not fit its {added}", hint="Leave it out."
             )
-        message = (
-            f"{name} has a value already, and no loop runs over its rows, so none can be added"
-        )
+        message = f"{name} has a value already, and does not go row by row with new observations"
         raise ModelError(message, hint=OTHER_WAYS)
 
 
 def updated(
     program: tree.Program, old: Data, rows: Data, fills: Data, replacements: Data
 ) -> dict[str, Datum]:
-    """Replacements come first, then fills, then rows. Names that the model lacks are passed over."""
+    """Replacements come first, then fills, then rows. Unused names are passed over."""
     nodes = tree.walk(
         *program.data, *program.model, *(s for d in program.declarations for s in d.sizes)
     )
@@ -171,5 +187,5 @@ def check_all_observed(bound: Bound, old: Data, names: set[str]) -> None:
         ]
         if (lost := ~reached[cells] & ~np.isnan(graph.memory.values[cells])).any():
             message = f"{graph.memory.name(cells[lost][0])} is new, but no relation reaches it"
-            hint = "Let the loop end at a size in the data that equals the number of rows, or at length()."
+            hint = "End the loop at a size in the data that equals the number of rows."
             raise ModelError(message, node.span, hint=hint)

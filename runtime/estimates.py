@@ -9,7 +9,7 @@ import numpy as np
 from bmodel.dsl.atoms import Atoms
 from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.runtime.diagnostics import mean_error
-from bmodel.runtime.regions import Spacings
+from bmodel.runtime.regions import CELLS, Spacings
 
 SECTIONS = 10
 FEWEST_IN_SECTION = 8
@@ -82,9 +82,9 @@ class Sample:
         assert shares.influence is not None
         slope = np.divide(spread, shares.mcse, out=np.zeros(len(p)), where=shares.mcse > 0)
         # Too few draws beyond a quantile say nothing of how far out it lies.
-        beyond = np.minimum(p, 1 - p) * len(self.kept)
+        unknown = (np.minimum(p, 1 - p) * len(self.kept) < 1) | np.isnan(shares.mcse)
         return Estimate(
-            value, np.where(beyond < 1, np.nan, spread), shares.influence * slope[:, None, None]
+            value, np.where(unknown, np.nan, spread), shares.influence * slope[:, None, None]
         )
 
     @cached_property
@@ -123,4 +123,6 @@ class Sample:
     def region(self, p: float) -> Estimate:
         smooth = np.isfinite(self.kept).all() and not self.discrete
         valleys = Spacings(self.kept).valleys(p, self.effective) if smooth else np.zeros(0)
-        return self.peaked(lambda atoms: atoms.region(p), lambda x: Spacings(x).region(p, valleys))
+        found = self.peaked(lambda atoms: atoms.region(p), lambda x: Spacings(x).region(p, valleys))
+        resolved = not smooth or min(p, 1 - p) * min(CELLS, len(self.kept) / SECTIONS) > 0.999
+        return found if resolved else Estimate(found.value, found.mcse * np.nan)

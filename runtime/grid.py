@@ -31,16 +31,9 @@ class Axis:
 
     def fitted(self, draws: Floats) -> "Axis":
         with np.errstate(all="ignore"):
-            sides = (
-                np.log(gap) if np.isfinite(end) else 0
-                for end, gap in ((self.lower, draws - self.lower), (self.upper, self.upper - draws))
-            )
-            free = (
-                next(sides)
-                - next(sides)
-                + (draws if np.isinf([self.lower, self.upper]).all() else 0)
-            )
-        free = free[np.isfinite(free)]
+            above, below = np.log(draws - self.lower), np.log(self.upper - draws)
+        free = np.where(np.isinf(self.lower), 0, above) - np.where(np.isinf(self.upper), 0, below)
+        free = draws if np.isinf([self.lower, self.upper]).all() else free[np.isfinite(free)]
         low, middle, high = np.quantile(free, [0.1, 0.5, 0.9])
         ends = np.arcsinh((np.array([free.min(), free.max()]) - middle) / (high - low))
         return replace(self, centre=middle, scale=high - low, ends=(ends[0], ends[1]))
@@ -96,7 +89,7 @@ class Grid:
 
     def sd(self, name: str) -> float:
         place, mass = self._margin(name)
-        return float(mass @ (self.axes[place] - self.mean(name)) ** 2) ** 0.5
+        return float(np.sqrt(mass @ (self.axes[place] - self.mean(name)) ** 2))
 
     def __repr__(self) -> str:
         lines = (
@@ -119,7 +112,8 @@ def grid_graph(planner: Planner) -> Graph:
     if len(graph.state) not in (1, 2):
         listed = f": {names}" * bool(names)
         raise ModelError(
-            f"a grid needs one or two continuous unknowns that data bear on, but there are {len(graph.state):,}{listed}"
+            f"a grid needs one or two continuous unknowns that data bear on, "
+            f"but there are {len(graph.state):,}{listed}"
         )
     return graph
 

@@ -1,5 +1,7 @@
 """Modes and highest-density regions from the gaps between ordered draws. Nothing is smoothed."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
@@ -43,10 +45,7 @@ class Spacings:
             held = sum(end - start for start, end in self.densest(np.exp(middle), price))
             low, high = (middle, high) if held < p * CELLS else (low, middle)
         runs = self.densest(np.exp(high), price)
-        gaps = [
-            end + np.argmax(widths[end:start])
-            for (_, end), (start, _) in zip(runs, runs[1:], strict=False)
-        ]
+        gaps = [end + np.argmax(widths[end:start]) for (_, end), (start, _) in pairwise(runs)]
         return np.array([self.edges[gap : gap + 2].mean() for gap in gaps])
 
     def region(self, p: float, valleys: Floats) -> Floats:

@@ -33,7 +33,7 @@ class Diagram:
             raise ModelError(f"a picture can be {', '.join(PICTURES)}, but not {format!r}")
         if (program := shutil.which("dot")) is None:
             hint = (
-                "Install it with apt install graphviz, brew install graphviz or conda install graphviz.\n"
+                "Install it with apt, brew or conda: the package is called graphviz.\n"
                 "A file that ends in .dot needs no program."
             )
             raise ModelError(

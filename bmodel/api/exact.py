@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.monitors import chosen_monitors, default_monitors, names_of
-from bmodel.dsl.queries import read_query
+from bmodel.dsl.queries import parsed, read_query
 from bmodel.grammar.errors import ModelError
-from bmodel.grammar.parser import parse_expression
+from bmodel.runtime.findings import listed
 
 MOST_LISTED = 6
 
@@ -57,7 +58,7 @@ def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[tuple
     reader, left = Reader(solution, memory.copy()), budget
     variables = sum(len(each) for each in solution.cases[0].finite)
     for name, cell in zip(names_of(memory, cells), cells.tolist(), strict=True):
-        if (left := left - (len(solution.cases) + variables / 4) / 20) < 0:
+        if (left := left - (len(solution.cases) + variables / 8) / 6) < 0:
             return
         with suppress(NoExactAnswer):
             quantity = reader.quantity(cell)
@@ -88,7 +89,7 @@ class ExactPosterior:
         return answer(self._bound, read_query(self._bound, text), self._solution, None)
 
     def _quantities(self, text: str) -> tuple[list[Quantity], tuple[int, ...]]:
-        return quantities(self._bound, self._solution, parse_expression(text))
+        return quantities(self._bound, self._solution, parsed(text))
 
     def _number(self, text: str) -> Quantity:
         found, shape = self._quantities(text)
@@ -101,9 +102,7 @@ class ExactPosterior:
         from bmodel.api.frozen import frozen, frozen_array
 
         try:
-            if (
-                joint := frozen_array(self._bound, self._solution, parse_expression(text))
-            ) is not None:
+            if (joint := frozen_array(self._bound, self._solution, parsed(text))) is not None:
                 return joint
             found, shape = self._quantities(text)
             return np.array([frozen(each) for each in found]).reshape(shape)[()]
@@ -115,30 +114,40 @@ class ExactPosterior:
         return form_of(self._number(text))
 
     def probabilities(self, text: str) -> dict[float, float | Fraction]:
-        """Of each value of a discrete quantity: as fractions, if the model's inputs are rational."""
+        """Of each value of a discrete quantity: as fractions, if the inputs are rational."""
         quantity = self._number(text)
         require(quantity.discrete, f"{text} is continuous, so no single value has a probability")
         values = (int(x) if x % 1 == 0 else x for x in quantity.atoms.values.tolist())
         return dict(zip(values, quantity.atoms.masses.tolist(), strict=True))
 
     def summary(self, monitor: str | Sequence[str] | None = None) -> Summary:
-        """It leaves out the nodes whose figures cannot be found exactly."""
-        names = [monitor] if isinstance(monitor, str) else monitor
-        monitors = (
-            default_monitors(self._bound) if names is None else chosen_monitors(self._bound, names)
-        )
-        found = list(exact_rows(self._solution, monitors.cells, 200 if names is None else np.inf))
+        """It leaves out the nodes whose figures cannot be found exactly, or by default quickly."""
+        if monitor is None:
+            cells, budget = default_monitors(self._bound).cells, 200.0
+        else:
+            names = [monitor] if isinstance(monitor, str) else monitor
+            cells, budget = chosen_monitors(self._bound, names).cells, np.inf
+        found = list(exact_rows(self._solution, cells, budget))
         return Summary(
             {name: row for name, row, _ in found}, forms={name: form for name, _, form in found}
         )
 
-    def _evidence(self) -> str:
-        if (value := self.log_marginal_likelihood) is None:
-            return "no marginal likelihood: the prior is improper"
-        return f"log marginal likelihood: {value:.6g}"
+    def _notes(self, summary: Summary) -> list[str]:
+        names = names_of(self._bound.graph.memory, default_monitors(self._bound).cells)
+        missing = [name for name in names if name not in summary]
+        evidence = "none, as the prior is improper"
+        if self.log_marginal_likelihood is not None:
+            evidence = f"{self.log_marginal_likelihood:.6g}"
+        return [f"not shown: {listed(missing)}"] * bool(missing) + [
+            f"log marginal likelihood: {evidence}"
+        ]
 
     def __repr__(self) -> str:
-        return f"{self.summary()}\n{self._evidence()}"
+        summary = self.summary()
+        return "\n".join([repr(summary)] * bool(summary) + self._notes(summary))
 
     def _repr_html_(self) -> str:
-        return f"{self.summary()._repr_html_()}<p>{self._evidence()}</p>"
+        summary = self.summary()
+        return summary._repr_html_() + "".join(
+            f"<p>{escape(note)}</p>" for note in self._notes(summary)
+        )

@@ -1,7 +1,6 @@
 """Draws from a posterior."""
 
 from functools import cached_property
-from itertools import cycle, islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +12,8 @@ from bmodel.api.terminal import showing
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.dsl.monitors import labelled_names
-from bmodel.dsl.queries import Question, read_query
+from bmodel.dsl.queries import Question, parsed, read_query
 from bmodel.grammar.errors import ModelError, did_you_mean
-from bmodel.grammar.parser import parse_expression
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, judge
 from bmodel.runtime.deriving import derived
@@ -23,7 +21,6 @@ from bmodel.runtime.findings import findings
 from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
-from bmodel.runtime.settings import MOST_CHAINS
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
@@ -192,7 +189,7 @@ class Fit:
 
     def derive(self, expression: str) -> Floats:
         """The draws of any expression, monitored or not, as (chains, draws, *shape)."""
-        return derived(self._run, [parse_expression(expression)])[0]
+        return derived(self._run, [parsed(expression)])[0]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the draws. The name's ending chooses the format."""
@@ -211,26 +208,22 @@ class Fit:
 
         The keywords are those of `sample`, and by default what they were for this fit.
         """
+        from bmodel.api.model import OutOfTime
         from bmodel.runtime.starting.resuming import last_draws
 
         model = self.model.update(data, fill=fill, replace=replace)
-        kept = {
-            name: value
-            for name, value in self._sampling.items()
-            if name != "draws" or "ess" not in sampling
-        }
-        options = kept | {"chains": self.chains, "seed": self.seed + 1} | sampling
+        options: dict[str, Any] = self._sampling | {"chains": self.chains, "seed": self.seed + 1}
+        options |= ({"draws": None} if "ess" in sampling else {}) | sampling
         if "inits" not in options and self.draws and len(self._run.graph.state):
             starts = last_draws(self._run, model._bound)
-            count = options["chains"] if isinstance(options["chains"], int) else self.chains
-            # The new data may rule out where a chain was.
             try:
                 return model.sample(
-                    **options, inits=list(islice(cycle(starts), max(min(count, MOST_CHAINS), 1)))
+                    **options, inits=lambda chain: starts[(chain - 1) % self.chains]
                 )
-            except ModelError as error:
-                if hasattr(error, "status"):  # it ran out of time
-                    raise
+            except OutOfTime:
+                raise
+            except ModelError:
+                pass  # the new data may rule out where a chain was
         return model.sample(**options)
 
     def __repr__(self) -> str:

@@ -47,7 +47,7 @@ class Result:
 
 def levels_of(question: Question) -> Floats:
     if question.kind == "interval":
-        return (1 + question.level * np.array([-1, 1])) / 2
+        return np.array([1 - question.level, 1 + question.level]) / 2
     return question.level
 
 

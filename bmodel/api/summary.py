@@ -83,7 +83,7 @@ class Summary(Mapping[str, Row]):
                 [
                     self.labels.get(name, name),
                     *(
-                        figure(row[key], max(scale, abs(row[key]) / 1e12))
+                        figure(row[key], scale and max(scale, abs(row[key]) / 1e12))
                         for key in ("mean", "sd", *QUANTILES)
                     ),
                     figure(row["mcse"], digits=2) if row["mcse"] else "0",

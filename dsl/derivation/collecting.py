@@ -5,46 +5,21 @@ from collections.abc import Callable
 
 import sympy
 
-from bmodel.dsl.binding.library import Library, match_arguments
 from bmodel.dsl.derivation.factors import Instance
 from bmodel.dsl.derivation.notation import (
     SUM,
     Unwritable,
     call,
     calls_in,
-    in_algebra,
     is_vector,
     name_of,
 )
-from bmodel.grammar import tree
-from bmodel.stdlib.symbolic import Symbolic, written_out
+from bmodel.stdlib.symbolic import Symbolic
 
 Terms = dict[Symbolic, Symbolic]
 """The coefficient of each statistic."""
 
 ONE = sympy.S.One
-
-
-def log_density(factor: Instance, library: Library, x: Symbolic) -> Symbolic:
-    relation = factor.nested.relation
-    assert isinstance(relation, tree.Stochastic)
-    written, (law, *bounds) = relation.distribution, factor.right
-    declared = library.distribution_for(written)
-    if declared.value:
-        return sympy.S.Zero
-    texts, form = match_arguments(declared, written)
-    values = [each.args[1] if name_of(each) == "=" else each for each in law.args]
-    as_given = dict(zip((*written.args, *(text for _, text in written.named)), values, strict=True))
-    given = {sympy.Symbol(name): as_given[text] for name, text in texts.items()}
-    derived = {name: written_out(f) for name, f in declared.defaults.items() if name not in texts}
-    derived |= written_out(form) if form else {}
-    given |= {sympy.Symbol(name): (ONE * each).xreplace(given) for name, each in derived.items()}
-    density = (ONE * written_out(declared.log_density)).xreplace(
-        given | {sympy.Symbol("x"): factor.left}
-    )
-    if bounds and name_of(bounds[0]) == "T" and factor.right.has(x):
-        density -= sympy.log(call("mass between", factor.left, *bounds[0].args, x))
-    return in_algebra(density)
 
 
 def added(*parts: Terms) -> Terms:
@@ -121,7 +96,7 @@ def over_rows(factor: Instance, value: Symbolic) -> Symbolic:
 
 
 def terms_of(factor: Instance, density: Symbolic, x: Symbolic) -> Terms:
-    """A statistic that differs from row to row cannot leave its sum, which becomes the statistic."""
+    """If a statistic differs from row to row, its whole sum takes its place."""
     found = []
     for statistic, weight in collected(density, x).items():
         if statistic.free_symbols & set(factor.loops):
@@ -170,7 +145,7 @@ def for_simplex(density: Symbolic, x: Symbolic, places: Symbolic) -> Symbolic:
 
 
 def for_matrix(density: Symbolic, x: Symbolic, order: int) -> Symbolic:
-    """In the statistics x, inverse(x) and logdet(x), of which the first two go element by element."""
+    """In the statistics logdet(x), and x or inverse(x) element by element."""
 
     def inverse(matrix: Symbolic) -> Symbolic | None:
         scale, rest = matrix.as_independent(x, as_Add=False)

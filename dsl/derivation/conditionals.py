@@ -18,10 +18,10 @@ from bmodel.dsl.derivation.collecting import (
     for_matrix,
     for_scale,
     for_simplex,
-    log_density,
     quadratic_form,
     terms_of,
 )
+from bmodel.dsl.derivation.densities import Densities
 from bmodel.dsl.derivation.factors import Instance, Loops, Text, with_plain_counters
 from bmodel.dsl.derivation.notation import EMPTY, EQUAL, RANGE, Unwritable, call
 from bmodel.dsl.derivation.printing import PLAIN, is_negative, order
@@ -83,9 +83,8 @@ class Working:
         self.target, self.x = target, sympy.Dummy("x")
         self.taken = {*text.variables, *(counter.name for counter in self.target.loops)}
         self.factors = with_plain_counters(text.factors(self.target, self.x), self.taken)
-        self.densities = [
-            log_density(each, text.bound.scope.library, self.x) for each in self.factors
-        ]
+        densities = Densities(text.bound.scope.library, self.x, target.nested.relation.span)
+        self.densities = [densities.of(each.left, *each.right) for each in self.factors]
         self.result = Derivation([self.target.left, *rows_of(self.target)])
 
     def step(self, sentence: Line, *lines: Line) -> None:
@@ -136,11 +135,7 @@ class Working:
             [for_scale(density, self.x, each.left) for each, density in pairs]
         )
         if self.unknown.discrete:
-            self.step(
-                [
-                    "It is discrete. The probability of each value is in proportion to the exp of that."
-                ]
-            )
+            self.step(["It is discrete: the exp of that is the weight of each of its values."])
         elif not self.verdict.family:
             self.blame(parts)
         elif (family := self.family_for(terms)) and family.title == self.verdict.family:
@@ -149,7 +144,7 @@ class Working:
             self.step([unwritten(self.verdict)])
 
     def blame(self, parts: list[Terms]) -> None:
-        """The prior, if only it is out of the ordinary, or else the first factor that does not fit."""
+        """The prior if only it is unusual, and else the first factor that does not fit."""
         odd_prior = (
             parts[0] and not self.family_for(parts[0]) and self.family_for(added(*parts[1:]))
         )
@@ -306,11 +301,11 @@ class Working:
 
 def unwritten(verdict: Verdict) -> str:
     if verdict.obstacle == DISCRETE:
-        return "It is discrete. The probability of each value is in proportion to their product."
+        return "It is discrete: their product is the weight of each of its values."
     if not verdict.family:
         return f"Its full conditional is in no standard family: {verdict.obstacle}."
     bounded = ", within bounds" * verdict.restricted
-    return f"Its full conditional is {verdict.family}{bounded}. The parameters are found element by element."
+    return f"Its full conditional is {verdict.family}{bounded}, with parameters found row by row."
 
 
 def in_words(text: Text, nested: Nested, verdict: Verdict) -> Derivation:

@@ -1,4 +1,4 @@
-"""The factors of the joint density that mention one node, with its deterministic children inlined."""
+"""The factors of the joint density that mention one node, with what it feeds written out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +71,7 @@ class Instance:
         return [each for each in found if each.args[0].name in names]
 
     def equating(self, own: Sequence[Symbolic], wanted: Sequence[Symbolic]) -> "Instance":
-        """The rows in which these indices have those values. Counters are solved for if they can be."""
+        """The rows in which these indices have those values. It solves for counters if it can."""
         found, pairs = self, sympy.Tuple(*zip(own, wanted, strict=True))
         for place in range(len(pairs)):
             index, value = pairs[place]
@@ -197,7 +197,7 @@ class Text:
         return case
 
     def pruned(self, instance: Instance, judge: Instance) -> list[Instance]:
-        """Drop the conditions that hold in all of the judge's rows, or the instance if one never does."""
+        """Drop conditions that hold in all the judge's rows, and the instance if one never does."""
         shares = {each: self.share(judge, each) for each in instance.conditions}
         if 0 in shares.values():
             return []
@@ -288,7 +288,7 @@ class Text:
 def element_of_sum(
     case: Instance, vector: Symbolic, target: Symbolic, x: Symbolic
 ) -> tuple[Instance, Symbolic]:
-    """Take the target out of the sum or inner product that reads a vector. Also return its element."""
+    """Take the target out of the sum or inner product of a vector. Also return its element."""
 
     def element(reference: Symbolic, place: Symbolic) -> Symbolic:
         slots = [each for each in reference.args[1:] if is_vector(each)]

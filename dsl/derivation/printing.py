@@ -79,7 +79,8 @@ class Plain:
         return f"{float(value):.12g}", ATOM
 
     def quotient(self, above: Sequence[Symbolic], below: Sequence[Symbolic]) -> str:
-        return f"{self.product(above)}/{self.at_least(POWER, below[0]) if len(below) == 1 else self.brackets(self.product(below))}"
+        divisor = self.product(below)
+        return f"{self.product(above)}/{self.brackets(divisor) if below[1:] else divisor}"
 
     def power(self, base: Symbolic, exponent: Symbolic) -> Shown:
         if exponent == sympy.S.Half:
@@ -94,10 +95,8 @@ class Plain:
 
     def function(self, name: str, args: Sequence[Symbolic]) -> Shown:
         if name == "!":
-            return (
-                f"1 - {self.at_least(MUL, sympy.Function('!=')(args[0], 0) if name_of(args[0]) not in OPERATORS else args[0])}",
-                ADD,
-            )
+            test = args[0] if name_of(args[0]) in OPERATORS else sympy.Function("!=")(args[0], 0)
+            return f"1 - {self.at_least(MUL, test)}", ADD
         if name == "outer":
             return f"{self.at_least(ATOM, args[0])} %*% t({self(args[1])})", ADD
         return f"{'sum' if name == SUM.__name__ else name}({', '.join(map(self, args))})", ATOM
@@ -206,8 +205,8 @@ class Plain:
 
         if name == "mass between":
             outcome, *ends, _ = args
-            sides = [pair for pair in ((ends[0], outcome), (outcome, ends[1])) if EMPTY not in pair]
-            events = [sympy.Function("<=")(*pair) for pair in sides]
+            pairs = [pair for pair in ((ends[0], outcome), (outcome, ends[1])) if EMPTY not in pair]
+            events = [sympy.Function("<=")(*pair) for pair in pairs]
             return self.function("Pr", [sympy.Function("&&")(*events)] if events[1:] else events)
         return self.function(name, args)
 

@@ -54,7 +54,7 @@ def inverted(cdf: Cdf, mesh: Floats, p: Floats) -> Floats:
     found = np.where(on_mesh <= x[1], on_mesh, x[1])
     margin = AGREEMENT * (scale + np.abs(found) / 1000)
     require(brackets(cdf, found, p, margin), "its CDF is too flat there")
-    return found
+    return np.asarray(found)
 
 
 class Shape:

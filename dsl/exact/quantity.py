@@ -20,7 +20,7 @@ from bmodel.dsl.exact.peaks import Shape, brackets, inverted
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.fractions import Irrational, recovered
-from bmodel.dsl.exact.variables import at_rows, value_at
+from bmodel.dsl.exact.variables import Variable, at_rows, value_at
 from bmodel.dsl.ir.expr import ONE, Expr, apply, hole, summands
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, ints, wide
@@ -63,7 +63,7 @@ def scatter(joint: Joint, scores: Floats) -> tuple[Floats, NDArray[Any]]:
             rows, places = np.divmod(np.arange(count * len(z)), len(z))
             x, p = (
                 variable.at_score(z[places], at_rows(points, rows)),
-                np.abs(z[places]) < 9,
+                (np.abs(z[places]) < 9).astype(float),
             )
             if last:  # also each side of every jump
                 cells, _ = Integral(
@@ -109,6 +109,13 @@ class Quantity:
         if others or joint.points or joint.condition != ONE or len(joint.variables) != 1:
             return None
         return named(joint.subject, joint.variables[0])
+
+    @property
+    def _itself(self) -> Variable | None:
+        """The continuous variable that it is, if it is just that."""
+        joint = self.joints[0][1]
+        plain = self.named and joint.subject == joint.variables[0].symbol and not self.discrete
+        return joint.variables[0] if plain else None
 
     def _sum(self, function: Callable[[Expr], Expr], levels: Floats) -> Floats:
         sums = np.zeros((3, len(levels)))
@@ -206,6 +213,8 @@ class Quantity:
         return float(self.expect(lambda x: (x - float(mean)) * (x - float(mean)))[0])
 
     def cdf(self, x: Floats) -> Floats:
+        if (only := self._itself) is not None:
+            return only.tails(np.clip(x, *only.ends({})), {})[0]
         return self.expect(lambda subject: apply("le", subject, LEVEL), x)
 
     @cached_property
@@ -236,6 +245,8 @@ class Quantity:
 
     @cached_property
     def shape(self) -> Shape:
+        if self._itself:
+            return Shape(self.cdf, self.mesh)
         # A value with a probability of its own turns up again and again.
         constant = [
             own
@@ -245,11 +256,15 @@ class Quantity:
         values, counts = np.unique(np.hstack([*self._scattered, *constant]), return_counts=True)
         suspects = values[np.argsort(-counts)[:8]]
         atoms = self.expect(lambda x: apply("eq", x, LEVEL), suspects[np.isfinite(suspects)])
-        require(not atoms.any(), "it has no density: some values have a probability of their own")
+        require(atoms.max() < 1e-11, "it has no density: one value has a probability of its own")
         return Shape(self.cdf, self.mesh)
 
     def density(self, x: Floats) -> Floats:
-        """From the slope of the CDF, so to fewer digits than that."""
+        """For a function of a variable it is the slope of the CDF, and has fewer digits."""
+        if only := self._itself:
+            low, high = only.ends({})
+            logs = value_at(only.log_density, {only.symbol: x})
+            return np.where((low <= x) & (x <= high), np.exp(logs), 0)
         shape, found = self.shape, np.zeros(len(x))
         places = np.clip(np.searchsorted(shape.mesh, x), 1, len(shape.mesh) - 2)
         room = np.minimum(x - shape.mesh[0], shape.mesh[-1] - x)
@@ -267,7 +282,7 @@ class Quantity:
 
 
 class Reader:
-    """Gives the laws of cells. `memory` is a copy of the model's, which `steps` may have added to."""
+    """Gives the laws of cells. `memory` is a copy of the model's, with any that `steps` write."""
 
     def __init__(
         self, solution: Solution, memory: Memory, steps: Sequence[Step] = (), rational: bool = False

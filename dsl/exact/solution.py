@@ -99,8 +99,10 @@ def continuous_parts(graph: Graph) -> list[Part]:
         parts += independent_parts(rest, unknown, lost_df)
         for block in blocks:
             if block.spread is not None and block.spread[0] in unknown.first:
-                assert isinstance(matrices := parts[-1], Arrays)
-                if block.inverted != (matrices.distribution is INVERSE_WISHART):
+                inverse = (
+                    isinstance(last := parts[-1], Arrays) and last.distribution is INVERSE_WISHART
+                )
+                if block.inverted != inverse:
                     raise entangled(graph, unknown)
     return parts + blocks
 

@@ -208,6 +208,11 @@ class Variable:
             below, above = between(start, here) / mass, between(here, end) / mass
             return np.clip(below, 0, 1), np.clip(above, 0, 1)
 
+    def step_at(self, x: Floats, points: Points) -> Floats:
+        """A count's probability from its CDF, for large parameters that cancel in its density."""
+        with np.errstate(all="ignore"):
+            return between(self._whole_tails(x - 1, points), self._whole_tails(x, points))
+
     def quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
         """For a continuous variable. NaN where its parameters are invalid."""
         low, high = self.ends(points)
@@ -231,4 +236,4 @@ class Variable:
 
 def score_of(tails: Tails) -> Floats:
     ndtri = scipy_special().ndtri
-    return np.where(tails[0] < tails[1], ndtri(tails[0]), -ndtri(tails[1]))
+    return np.asarray(np.where(tails[0] < tails[1], ndtri(tails[0]), -ndtri(tails[1])))

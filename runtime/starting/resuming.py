@@ -19,10 +19,7 @@ def last_draws(run: Run, bound: Bound) -> list[Dataset]:
         for name in before.variables.keys() & after.variables.keys():
             old, new = before.variables[name].cells, after.variables[name].cells
             if old.ndim == new.ndim and unknown[new].any():
-                shared = (
-                    *(slice(min(pair)) for pair in zip(old.shape, new.shape, strict=True)),
-                    ...,
-                )
+                shared = tuple(map(slice, map(min, old.shape, new.shape)))
                 start = np.full(new.shape, np.nan)
                 start[shared] = values[old[shared]]
                 own[name] = Datum(np.where(unknown[new], start, np.nan))

@@ -14,7 +14,7 @@ from bmodel.dsl.ir.expr import BINDERS, Expr, apply, postorder
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.stdlib.primitives import PRIMITIVES
 
-PARTS, ROUNDS = 16, 16
+PARTS, ROUNDS = 16, 22
 MOST_PER_ROW, MOST_AT_ALL = 40, 2000
 
 
@@ -25,7 +25,7 @@ class Cells(NamedTuple):
     low: Floats
     high: Floats
 
-    def where(self, keep: Mask) -> "Cells":
+    def where(self, keep: Mask | Ints) -> "Cells":
         return Cells(self.rows[keep], self.low[keep], self.high[keep])
 
 

@@ -61,6 +61,14 @@ def outcomes(variable: Variable, points: Points, count: int) -> tuple[Ints, Floa
         mass, beyond = np.bincount(rows, p), np.bincount(rows, p * far)
         if not (short := np.isinf(high) & ((mass < 0.999) | (beyond > 1e-22))).any():
             keep = p > 0
+            if (
+                np.abs(mass - 1).max() > 1e-11
+                and variable.distribution.log_cdf
+                and not variable.truncated
+            ):
+                p = p.copy()
+                p[keep] = variable.step_at(x[keep], at_rows(points, rows[keep]))
+                mass = np.bincount(rows, p)
             return rows[keep], x[keep], (p / mass[rows])[keep], (far + abs(mass - 1)[rows])[keep]
         widths = np.where(short, 2 * widths, widths)
 
@@ -133,7 +141,7 @@ class Integral:
         joined, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
         # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
         mass = np.abs(self.masses(scores)) * (joined & (sliver | (cells.low == cells.high)))
-        self.lost = np.bincount(cells.rows, mass * (mass > 1e-13), self.count)
+        self.lost = by_row(cells.rows, (mass * (mass > 1e-13))[None], self.count)[0]
         keep = joined & ~sliver & (scores[0] < scores[1])
         return cells.where(keep), scores[:, keep]
 
@@ -170,7 +178,7 @@ class Integral:
             if not rough.any():
                 break
             cells, (start, end) = cells.where(rough), scores[:, rough]
-            cells, middle = Cells(*(np.tile(each, 2) for each in cells)), (start + end) / 2
+            cells, middle = cells.where(np.tile(np.arange(len(start)), 2)), (start + end) / 2
             scores = np.array([np.append(start, middle), np.append(middle, end)])
         return result
 
@@ -178,7 +186,7 @@ class Integral:
         """Each cell's sums, and how far the rule is from having converged there."""
         nodes, weights, last_terms = clenshaw_curtis()
         require(len(cells.rows) * len(nodes) <= MOST_POINTS, TOO_MUCH)
-        rows, low, high = (np.repeat(each, len(nodes)) for each in cells)
+        rows, low, high = cells.where(np.repeat(np.arange(len(cells.rows)), len(nodes)))
         widths = (scores[1] - scores[0])[:, None]
         z = scores[0][:, None] + widths * nodes
         x = np.clip(self.inside(z.ravel(), rows), low, high)

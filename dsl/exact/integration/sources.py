@@ -40,7 +40,7 @@ class Sources:
         self.informed = model.mask(*(each.cells for each in case.finite))
 
     def node_row(self, cell: int) -> Node:
-        node = self.case.model.nodes[self.node_of[cell]]
+        node = self.case.model.nodes[int(self.node_of[cell])]
         return node.take(np.flatnonzero((node.table == cell).any(axis=1)))
 
     @cached_property
@@ -83,7 +83,7 @@ class Sources:
     def is_finite(self, cell: int) -> bool:
         if self.node_of[cell] < 0:
             return bool(self.informed[cell])
-        return (
+        return bool(
             self.case.model.nodes[self.node_of[cell]].distribution.support.whole
             and self.tabulated[cell]
         )

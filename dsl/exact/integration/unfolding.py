@@ -55,7 +55,7 @@ TOO_LONG = "it is too long to write out"
 
 @dataclass(frozen=True)
 class Joint:
-    """`subject` given `condition`: first a row of `points` by its weight, then `variables` in turn."""
+    """`subject` given `condition`: a row of `points` by its weight, then `variables` in turn."""
 
     subject: Expr
     condition: Expr

@@ -20,7 +20,7 @@ from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
 from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Floats, Ints, any_in_row, firsts, ints, number, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, firsts, ints, joined, number, wide
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
@@ -101,6 +101,12 @@ class Outcomes:
     probabilities: NDArray[Any]
 
 
+def rows_reading(node: Node, marked: Mask) -> Ints:
+    """Or whose own cells are marked."""
+    heads = (ends[wide(any_in_row(marked[sources]), len(ends))] for sources, ends in node.edges)
+    return np.flatnonzero(any_in_row(marked[node.table]) | np.isin(node.first, joined(heads)))
+
+
 class Network:
     """The factors of the graph's nodes, over `cells`. Other cells have the values in `point`."""
 
@@ -122,14 +128,8 @@ class Network:
         for variable, cell in enumerate(self.cells):
             below = flow.below(graph.mask(ints([cell])))
             for node, found in readers.items():
-                heads = [
-                    targets[wide(any_in_row(below[sources]), len(targets))]
-                    for sources, targets in node.edges
-                ]
-                if len(
-                    heads := np.concatenate([node.first[any_in_row(node.table == cell)], *heads])
-                ):
-                    found[variable] = np.flatnonzero(np.isin(node.first, heads))
+                if len(rows := rows_reading(node, below)):
+                    found[variable] = rows
         return [Plate(self, node, found) for node, found in readers.items()]
 
     @cached_property

@@ -47,7 +47,8 @@ class Precision:
 
     def __init__(self, size: int, i: Ints, j: Ints, weights: Floats) -> None:
         self.size, (codes, places) = size, np.unique(j * size + i, return_inverse=True)
-        self.piece = Piece(codes, data(weights := np.bincount(places, weights)))
+        weights = np.bincount(places, weights).astype(float)
+        self.piece = Piece(codes, data(weights))
         j, i = np.divmod(codes, size)
         diagonal = np.bincount(i, weights * (i == j), size)
         if not (diagonal > 0).all() or not np.isfinite(weights).all():
@@ -157,7 +158,7 @@ class Normal:
 
 @dataclass(frozen=True)
 class Products:
-    """Entry e adds weights[e] times curves[kinds[e]] of the cell scales[e] to the place codes[e]."""
+    """Entry e adds weights[e] times curve number kinds[e] of the cell scales[e] to codes[e]."""
 
     codes: Ints
     weights: Floats
@@ -241,7 +242,7 @@ class Block:
         weights = self.entries.weights[own] * values[self.entries.scales[own]]
         precision = Precision(len(sites), np.maximum(i, j), np.minimum(i, j), weights)
         pull = np.bincount(local[shift.codes], shift.weights * values[shift.scales], len(sites))
-        return precision, precision.solve(pull[:, None])[:, 0]
+        return precision, precision.solve(pull.astype(float)[:, None])[:, 0]
 
     def with_scalar_scales(self, sites: Ints) -> Normal:
         free = self.graph.mask(
@@ -264,7 +265,7 @@ class Block:
         return Normal(self.cells[sites, None], mean[:, None], precision, scales)
 
     def with_matrix_scale(self, sites: Ints) -> Normal:
-        """The entries are linear in the matrix, so a form that holds at a random one always does."""
+        """The entries are linear in the matrix, so what holds at a random one always does."""
         cells, inverted = self.matrices[int(self.owner[self.scales[sites[0]]])]
         width = round(len(cells) ** 0.5)
         columns, off_diagonal = np.divmod(self.place[self.scales[sites]], width + 1)
@@ -291,7 +292,9 @@ class Block:
         ):
             raise Entangled
         i, j = np.tril_indices(len(table))
-        precision = Precision(len(table), i, j, np.linalg.inv(plain[::width, ::width])[i, j])
+        precision = Precision(
+            len(table), i, j, np.asarray(np.linalg.inv(plain[::width, ::width])[i, j], float)
+        )
         return Normal(self.cells[table], mean.reshape(table.shape), precision, (), cells, inverted)
 
 

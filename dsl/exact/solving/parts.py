@@ -14,7 +14,7 @@ from bmodel.dsl.analysis.families import (
 from bmodel.dsl.analysis.statistics import Obstacle, X
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.variables import Variable, symbol, value_at
-from bmodel.dsl.ir.expr import Expr, apply, data
+from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.memory import Memory
@@ -23,11 +23,11 @@ from bmodel.dsl.ir.values import Value, as_number, is_known
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import translate
-from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law, choose
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART
 
-NEGLIGIBLE = 1e-16
+NEGLIGIBLE, MOST_TRIES = 1e-16, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +41,16 @@ class Numbers:
     def draws(self, builder: Builder, moved: Ints) -> Expr:
         variable = self.variable
         law = variable.law(builder.over(len(self.cells)))
-        if variable.truncated and (variable.mass() < 1 - NEGLIGIBLE).any():
+        missed = float(1 - variable.mass().min()) if variable.truncated else 0
+        if missed**MOST_TRIES > NEGLIGIBLE:
             return self.family.back(as_number(law.draw(variable.lower, variable.upper)))
-        return self.family.back(as_number(law.draw()))
+        # Inverting the CDF is slow. Try so often that some draw is as good as sure to be inside.
+        t = as_number(law.draw())
+        for _ in range(next(k for k in range(MOST_TRIES) if missed ** (k + 1) <= NEGLIGIBLE)):
+            inside = apply("le", variable.lower, t) * apply("le", t, variable.upper)
+            t = choose(inside, t, as_number(law.draw()))
+            t = load(builder.store(t, len(self.cells)) + np.arange(len(self.cells)))
+        return self.family.back(t)
 
     def centre(self) -> tuple[Floats, float]:
         """Values of the cells, and the log density there."""
@@ -91,7 +98,7 @@ class Arrays:
         return (width,) if self.distribution is DIRICHLET else (round(width**0.5),) * 2
 
     def parameter(self, row: int) -> Floats:
-        return self.array[row].reshape(self.shape)
+        return np.reshape(self.array[row], self.shape)
 
     @property
     def proper(self) -> bool:
@@ -176,7 +183,7 @@ def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
 
 
 def independent_parts(graph: Graph, unknown: Unknown, lost_df: Floats) -> list[Numbers | Arrays]:
-    """`lost_df` is what integrating out normal vectors has taken from a matrix, by its first cell."""
+    """`lost_df` is what integrating out normal vectors takes from a matrix, by its first cell."""
     if unknown.geometry == "free":
         parts: list[Numbers | Arrays] = []
         for found in scalar_conditionals(graph, unknown.elements()):

@@ -6,14 +6,14 @@ import numpy as np
 
 from bmodel.dsl.analysis.gaussian import may_be_gaussian
 from bmodel.dsl.analysis.statistics import SYMBOLIC
-from bmodel.dsl.ir.expr import Expr, fold, loads, take
+from bmodel.dsl.ir.expr import Expr, fold, loads, postorder, take
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Ints, Mask, ints, joined
-from bmodel.dsl.ir.steps import Assign
+from bmodel.dsl.ir.steps import Assign, Call
 
 MOST_CASES = 256
-FIRST = ints([0])
+FIRST, A_MATRIX = ints([0]), -1
 
 
 def is_finite(unknown: Unknown) -> bool:
@@ -46,8 +46,9 @@ def is_algebraic(expr: Expr, continuous: Mask) -> bool:
     return fold(expr, visit) < 2
 
 
-def cells_behind(graph: Graph, cells: Ints, unknown: Mask) -> Ints:
-    """The cells, and what any sums among them add up."""
+def cells_behind(graph: Graph, roots: list[Expr], unknown: Mask) -> Ints:
+    """The cells that these load, and some of what any sums among those add up."""
+    cells = joined(leaf.array for leaf in loads(*roots))
     found = [cells]
     for step in graph.steps if len(sums := cells[~unknown[cells]]) else ():
         for piece in step.pieces if isinstance(step, Assign) and step.combine == "add" else ():
@@ -60,21 +61,34 @@ def cells_behind(graph: Graph, cells: Ints, unknown: Mask) -> Ints:
 def has_one_scale_each(graph: Graph) -> bool:
     """A term may have one unknown that is not normal, and a normal one always meets the same."""
     normal, scale = graph.mask(), np.zeros(graph.memory.size, dtype=np.int64)
+    for call in (step for step in graph.steps if isinstance(step, Call)):
+        scale[call.cells] = A_MATRIX
     for unknown in (each for each in graph.unknowns if not each.discrete):
         if may_be_gaussian(unknown):
             normal[unknown.table] = True
-        elif unknown.geometry == "free":
-            scale[unknown.table] = unknown.table
+        elif unknown.geometry in ("free", "definite"):
+            scale[unknown.table] = unknown.table if unknown.geometry == "free" else A_MATRIX
     continuous, met = normal | (scale > 0), dict[int, set[int]]()
     for term in (term for term in graph.terms if not term.hard):
         value = take(term.value, FIRST)
-        cells = cells_behind(graph, joined(leaf.array for leaf in loads(value)), continuous)
-        scales = set(scale[cells].tolist()) - {0}
+        cells = cells_behind(graph, [value], continuous)
+        curved = cells_behind(graph, [n for n in postorder(value) if n.op == "exp"], continuous)
+        scales = {*scale[cells].tolist(), *curved[normal[curved]].tolist()} - {0}
         if len(scales) > 1 or not is_algebraic(value, continuous):
             return False
-        if any(met.setdefault(cell, scales) != scales for cell in cells[normal[cells]].tolist()):
-            return False
+        for cell in set(cells[normal[cells]].tolist()) - scales:
+            if met.setdefault(cell, scales) != scales:
+                return False
     return True
+
+
+def has_conditions(graph: Graph) -> bool:
+    """On continuous unknowns. Tidying has moved those that are mere bounds out of the terms."""
+    if not (hard := [term for term in graph.terms if term.hard]):
+        return False
+    cells = graph.mask(*(each.cells for each in graph.unknowns if not each.discrete))
+    below = Flow(graph.steps, graph.memory.size).below(cells)
+    return any(term.reads(below).any() for term in hard)
 
 
 def may_be_exact(graph: Graph, most_cases: int) -> bool:
@@ -82,4 +96,6 @@ def may_be_exact(graph: Graph, most_cases: int) -> bool:
         return False
     if all(each.discrete for each in graph.unknowns):
         return True
-    return case_count(graph) <= most_cases if is_mixed(graph) else has_one_scale_each(graph)
+    if is_mixed(graph):
+        return case_count(graph) <= most_cases
+    return has_one_scale_each(graph) and not has_conditions(graph)

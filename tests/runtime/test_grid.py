@@ -1,0 +1,51 @@
+"""The grid against closed forms and SciPy's quadrature."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import bmodel
+from support.solvable import SOLVABLE
+
+
+def model_of(text, **data):
+    return bmodel.Model(f"model {{ {text} }}", data)
+
+
+def test_two_unknowns_match_their_closed_form():
+    model = SOLVABLE["normal and gamma"].model()
+    grid, exact = model.grid(), model.exact()
+    assert grid.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, abs=1e-8)
+    for name in grid.names:
+        points, density = grid.marginal(name)
+        np.testing.assert_allclose(density, exact[name].pdf(points), atol=1e-7)
+        assert (grid.mean(name), grid.sd(name) ** 2) == pytest.approx(exact[name].stats(), 1e-6)
+
+
+def test_a_density_that_is_infinite_at_its_bound():
+    grid = model_of("p ~ dbeta(0.5, 0.5); y ~ dbin(p, 5)", y=0).grid()
+    assert grid.mean("p") == pytest.approx(0.5 / 6, 1e-7)
+
+
+def test_two_modes_and_heavy_tails_with_labels_summed_out():
+    text = "m ~ dt(0, 0.1, 3); for (i in 1:2) { z[i] ~ dbern(0.5); y[i] ~ dt(m, 1 + z[i], 1) }"
+    grid = model_of(text, y=[-4, 6]).grid(400)
+
+    def joint(m):
+        mixed = stats.cauchy.pdf([[-4], [6]], m, [1, 0.5**0.5]).mean(axis=1)
+        return mixed.prod() * stats.t.pdf(m, 3, scale=10**0.5)
+
+    total = integrate.quad(joint, -np.inf, np.inf)[0]
+    assert grid.log_marginal_likelihood == pytest.approx(np.log(total), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a ~ dexp(1); b ~ dexp(a); c ~ dexp(b); y ~ dexp(c)", "there are 3: a, b, c"),
+        ("n ~ dpois(3); y ~ dbin(0.5, n)", "which n is not"),
+    ],
+)
+def test_mistakes(text, message):
+    with pytest.raises(bmodel.ModelError, match=message):
+        model_of(text, y=1).grid()
