@@ -126,14 +126,12 @@ def impossible(question: Question, message: str) -> ModelError:
 
 def estimate_of(question: Question, sample: Sample, efficiency: Callable[[], float]) -> Estimate:
     match question.kind:
-        case "Pr":
+        case "Pr" | "E":
             found = sample.mean()
-            if found.mcse != 0:
+            if found.mcse != 0 or found.value not in (0, 1):
                 return found
             # No draw went the other way, but one in as many independent draws might.
             return Estimate(found.value, np.array(min(1 / (efficiency() * len(sample.kept)), 0.5)))
-        case "E":
-            return sample.mean()
         case "var":
             return sample.variance()
         case "sd":
