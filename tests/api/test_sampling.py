@@ -86,7 +86,11 @@ def test_default_monitors_leave_out_large_latent_arrays():
 @pytest.mark.parametrize("sampler", ["slice", "metropolis", "hmc", "conjugate"])
 def test_a_pinned_sampler_is_used_and_right(model, sampler):
     fit = model.sample(6000, chains=2, seed=1, samplers={"mu": sampler})
-    line = next(each for each in fit.explain().splitlines() if each.strip().startswith("mu "))
+    line = next(
+        each
+        for each in fit.explain().partition("Plan:")[2].splitlines()
+        if each.strip().startswith("mu ")
+    )
     assert {"hmc": "Hamiltonian"}.get(sampler, sampler).lower() in line.lower()
     assert distance(fit["mu"], model.sample(6000, chains=2, seed=2)["mu"]) < 5
 
