@@ -9,15 +9,24 @@ from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, load
 from bmodel.dsl.ir.graph import Node, Term, Unknown
 from bmodel.dsl.ir.rows import firsts, groups, ints, spread
 from bmodel.dsl.ir.values import Array, Value
+from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose, within
 from bmodel.stdlib.distribution import POSITIVE, Rule
+from bmodel.stdlib.symbolic import written_out
 
 SIGNED = ("mean", "prec_param", "scale_param")
 
 
 def law_of(builder: Builder, node: Node) -> Law:
     return Law(builder.over(node.frame.count), node.distribution, node.arguments)
+
+
+def centring_of(builder: Builder, node: Node) -> list[Expr]:
+    """The mean and precision of a node whose distribution has a centring."""
+    assert node.distribution.centring
+    builder, both = builder.over(node.frame.count), written_out(node.distribution.centring)
+    return [builder.reduce("add", formulas.lower(builder, each, node.arguments)) for each in both]
 
 
 def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:

@@ -15,11 +15,10 @@ from bmodel.dsl.ir.rows import Ints, Mask, groups, joined, label_rows, matches
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.lowering import shapes
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import shaped
-from bmodel.dsl.lowering.formulas import lower, operate
+from bmodel.dsl.lowering.densities import centring_of, shaped
+from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.rewrites.integration import with_steps
 from bmodel.stdlib.native.abi import LANES
-from bmodel.stdlib.symbolic import written_out
 
 
 @dataclass(frozen=True)
@@ -124,11 +123,7 @@ class Transformer:
         own, rows = matches(unknown.first, node.first)
         if not self.non_centred or not node.distribution.centring or len(own) < len(unknown):
             return None
-        builder, arguments = self.forward.over(len(rows)), node.take(rows).arguments
-        formulas = written_out(node.distribution.centring)
-        mean, precision = (
-            builder.reduce("add", lower(builder, each, arguments)) for each in formulas
-        )
+        mean, precision = centring_of(self.forward, node.take(rows))
         # The node's arguments are as first bound, so they need the model's own steps.
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
         steps = needed(graph.recoveries[0].steps, read_by(memory.size, parents))

@@ -73,6 +73,11 @@ def floor_of(plan: Plan) -> float:
     return floor
 
 
+def likely_cost(plan: Plan) -> float:
+    """A small block comes near its floor. Other plans seldom do."""
+    return floor_of(plan) * (1 if plan.block and plan.block.alone and plan.block.dense else 4)
+
+
 def has_finite_total(graph: Graph) -> bool:
     """For a graph with no unknowns left."""
     return bool(np.isfinite(log_density(graph.terms, run(graph.steps, graph.memory.values.copy()))))

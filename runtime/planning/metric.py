@@ -64,7 +64,7 @@ def extreme_directions(
         values, vectors = np.linalg.eigh((projected + projected.T) / 2)
         return np.maximum(np.abs(values), 1e-10), vectors
 
-    while count < len(basis) and np.isfinite(image := curvature(vector)).all():
+    while count < len(basis) and np.abs(image := curvature(vector)).max() < 1e100:
         basis[count], images[count], count = vector, image, count + 1
         for _ in range(2):
             image = image - (basis[:count] @ image) @ basis[:count]

@@ -9,15 +9,13 @@ from bmodel.dsl.ir.evaluator import run
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.rewrites.recovery import recovery_phases
 from bmodel.runtime.chains import Chain, Runner
-from bmodel.runtime.planning.candidates import Planner, floor_of, has_finite_total
+from bmodel.runtime.planning.candidates import Planner, floor_of, has_finite_total, likely_cost
 from bmodel.runtime.planning.plans import Plan
-from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, WarmUp
+from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, Rivalry, WarmUp
 
 MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
 CHEAP_ENOUGH = 2500  # instructions for an effective draw, below which no other plan is tried
 SHORTEST_COMPARED = 200
-LEAST_ALLOWANCE = 3e8
-ALLOWANCE_IN_DRAWS = 600
 
 
 @dataclass
@@ -50,10 +48,11 @@ def choose_plan(
     may_restart: bool,
 ) -> Trial:
     """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh."""
-    queue, tried = sorted(filter(None, planner.candidates()), key=floor_of), list[Outcome]()
+    queue, tried = sorted(filter(None, planner.candidates()), key=likely_cost), list[Outcome]()
     compared = planner.rewrites and (warmup is None or warmup >= SHORTEST_COMPARED)
     while queue and (compared or not tried):
         plan, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
+        may_stall = compared and not best and any(not each.block for each in queue)
         if best and (floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH):
             continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
@@ -67,10 +66,15 @@ def choose_plan(
         warming = (
             BlockWarmUp(plan, chains, runner, rng, may_restart)
             if plan.block
-            else WarmUp(plan, chains, runner)
+            else WarmUp(plan, chains, runner, may_restart and planner.rewrites)
         )
-        limit = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * best.score) if best else np.inf
-        tried.append(warming.complete(warmup, compared, limit))
+        outcome = warming.complete(
+            warmup, compared, Rivalry(best.score if best else np.inf, may_stall)
+        )
+        if outcome.stalled:
+            queue = sorted([plan, *queue], key=lambda each: each.block is not None)
+            continue
+        tried.append(outcome)
         queue[:0] = filter(None, suggested_by(tried, planner) if compared else ())
     return Trial(min(tried, key=lambda each: each.score), tried)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.metric import (
     Metric,
@@ -145,20 +146,21 @@ class Tuner:
                     new[plate.coordinates - self.position.start] = values[plate.coordinates]
         return np.where(np.isfinite(remapped), remapped, draws)
 
-    def adapt(self, chains: Sequence[Chain], recorded: Floats, recentre: bool) -> None:
+    def recentred(self, chains: Sequence[Chain], recorded: Floats) -> Floats:
+        """A thinned copy of what was recorded, in coordinates fitted to it."""
+        every = 1 + recorded[..., 0].size // MOST_REMAPPED
+        draws = self.recentre(chains, recorded[:, ::-1, : self.block.size][:, ::every][:, ::-1])
+        gradients = [
+            [self.gradient(chain.values, point) for point in own]
+            for chain, own in zip(chains, draws, strict=True)
+        ]
+        return np.concatenate([draws, gradients], axis=2)
+
+    @one_blas_thread()
+    def adapt(self, chains: Sequence[Chain], recorded: Floats) -> None:
         """`recorded` is (chains, draws, watched cells), and ends at the chains' current points."""
         size = self.block.size
         draws, gradients = recorded[..., :size], recorded[..., size:]
-        if recentre and self.block.moved.centrings:
-            draws = self.recentre(
-                chains, draws[:, ::-1][:, :: 1 + draws[..., 0].size // MOST_REMAPPED][:, ::-1]
-            )
-            gradients = np.array(
-                [
-                    [self.gradient(c.values, point) for point in own]
-                    for c, own in zip(chains, draws, strict=True)
-                ]
-            )
         gradients = np.nan_to_num(gradients, nan=0, posinf=0, neginf=0).clip(-1e100, 1e100)
         x, g = (
             (each - each.mean(axis=1, keepdims=True)).reshape(-1, size)

@@ -22,6 +22,8 @@ FIRST_WINDOW, SHORTEST_LAST, LONGEST_WINDOW = 12, 90, 50_000
 SHORTEST_PILOT, LONGEST_PILOT = 60, 1500
 # Instructions for each chain: what polish may cost, what a pilot may, and what settling may.
 POLISH, PILOT, PATIENCE = 2.5e8, 3e7, 1e10
+LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS = 3e8, 600
+STALLED_STEP = 4e-3
 MOST_RECORDED = 2_000_000
 MOST_STEPS = 512
 # Shares of trajectories that may diverge: on their own, and between Gibbs sweeps.
@@ -46,6 +48,7 @@ class Outcome:
     divergent: float = 0
     restarts: int = 0
     abandoned: bool = False
+    stalled: bool = False
     highest: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
@@ -59,11 +62,23 @@ class Outcome:
         return self.cost * (1 + 50 * self.disagreement) * rough
 
 
+@dataclass(frozen=True)
+class Rivalry:
+    """`score` is the best plan's so far. A plan `may_stall` if Gibbs sweeps can start it anew."""
+
+    score: float = np.inf
+    may_stall: bool = False
+
+    def beats(self, spent: float, pace: float) -> bool:
+        allowance = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * self.score)
+        return spent > allowance or (pace > 4 * self.score and spent > LEAST_ALLOWANCE)
+
+
 class WarmUp:
     """For any plan. `BlockWarmUp` adds the tuning of a Hamiltonian block."""
 
-    def __init__(self, plan: Plan, chains: list[Chain], runner: Runner) -> None:
-        self.plan, self.chains, self.runner = plan, chains, runner
+    def __init__(self, plan: Plan, chains: list[Chain], runner: Runner, may_restart: bool) -> None:
+        self.plan, self.chains, self.runner, self.may_restart = plan, chains, runner, may_restart
         self.outcome, self.spent, self.pace = Outcome(plan, chains, plan.schedule()), 0.0, 1.0
         unbounded = (
             each for each in plan.graph.unknowns if each.discrete and np.isinf(each.upper).all()
@@ -113,10 +128,26 @@ class WarmUp:
     def adapt(self, window: Window, settled_windows: int, last: bool) -> None:
         """Slice widths and Metropolis proposals adapt by themselves."""
 
-    def settle(self, length: int | None, limit: float) -> None:
-        """Run windows for `length` sweeps or for as many as it takes, but give up past `limit`."""
+    def restart_stragglers(self, window: Window) -> None:
+        """A chain caught where the density is next to nothing takes up the best chain's state."""
+        early, late = np.array_split(window.density.clip(-1e100), 2, axis=1)
+        level, best = late.mean(axis=1), int(np.argmax(late.mean(axis=1)))
+        hoped = level + 4 * np.maximum(level - early.mean(axis=1), 0)
+        for place in np.flatnonzero(hoped < level[best] - 25 - 6 * late[best].std()):
+            self.chains[place].values[1:] = self.chains[best].values[1:]
+            window.tuning[place], window.watched[:, place] = (
+                window.tuning[best],
+                window.watched[:, best],
+            )
+            self.outcome.restarts += 1
+
+    def is_stalled(self, window: Window) -> bool:
+        return False
+
+    def settle(self, length: int | None, rivalry: Rivalry) -> None:
+        """Run windows for `length` sweeps or for as many as it takes, unless a rival is better."""
         size, settled_windows, done = FIRST_WINDOW, 0, length == 0
-        while not done and not self.outcome.abandoned:
+        while not done:
             left = np.inf if length is None else length - self.outcome.sweeps
             window = self.run(size := int(size if left >= 3 * size else left))
             settled_windows = settled_windows + 1 if window.rhat < 1.15 else 0
@@ -125,7 +156,13 @@ class WarmUp:
             elif size >= SHORTEST_LAST:
                 spent = size >= LONGEST_WINDOW or self.spent > PATIENCE
                 done = spent or (settled_windows > 0 and self.is_ready(window, settled_windows))
-            self.outcome.abandoned = self.spent > limit and not done
+            self.outcome.stalled = rivalry.may_stall and not done and self.is_stalled(window)
+            beaten = rivalry.beats(self.spent, self.pace)
+            self.outcome.abandoned = (beaten or self.outcome.stalled) and not done
+            if self.outcome.abandoned:
+                return
+            if self.may_restart and window.density.shape[1] >= 2 * FIRST_WINDOW:
+                self.restart_stragglers(window)
             self.adapt(window, settled_windows, done)
             size *= 2
         self.last_size = size // 2
@@ -146,9 +183,9 @@ class WarmUp:
         self.efficiency = window.ess() / window.density.size
         return window.work / window.ess()
 
-    def complete(self, length: int | None, compared: bool, limit: float) -> Outcome:
+    def complete(self, length: int | None, compared: bool, rivalry: Rivalry) -> Outcome:
         """`length` fixes the sweeps that adapt. A plan to be `compared` then runs a pilot."""
-        self.settle(length, limit)
+        self.settle(length, rivalry)
         if compared and not self.outcome.abandoned:
             self.outcome.cost = self.measure()
         return self.outcome
@@ -164,8 +201,8 @@ class BlockWarmUp(WarmUp):
         may_restart: bool,
     ) -> None:
         assert plan.block is not None
-        self.block, self.tuner, self.may_restart = plan.block, Tuner(plan.block, rng), may_restart
-        super().__init__(plan, chains, runner)
+        self.block, self.tuner = plan.block, Tuner(plan.block, rng)
+        super().__init__(plan, chains, runner, may_restart)
         self.groups, self.lengths = [chains], list[tuple[float, float]]()
         for chain in chains:
             self.tuner.begin(chain)
@@ -187,13 +224,18 @@ class BlockWarmUp(WarmUp):
     def is_ready(self, window: Window, settled_windows: int) -> bool:
         return settled_windows > 1 and self.has_mixed(window, 600 + 40 * min(self.block.size, 100))
 
+    def is_stalled(self, window: Window) -> bool:
+        """Far from the posterior, a few stiff coordinates can hold back all the others."""
+        step = min(self.tuner.total([chain], hmc.STEP_SIZE) for chain in self.chains)
+        length = window.density.shape[1]
+        crawling = length >= 4 * FIRST_WINDOW and window.rhat > 1.7
+        return self.spent > POLISH and length > FIRST_WINDOW and (crawling or step < STALLED_STEP)
+
     def adapt(self, window: Window, settled_windows: int, last: bool) -> None:
         """Chains in different modes each keep their own settings."""
         length = window.density.shape[1]
         if length < 4:
             return
-        if self.may_restart and length >= 2 * FIRST_WINDOW:
-            self.restart_stragglers(window)
         if settled_windows and length >= 40:
             self.tune_length(window)
         self.tuner.set(
@@ -202,24 +244,16 @@ class BlockWarmUp(WarmUp):
         start = 0 if settled_windows else length // 3
         together = largest_rhat(window.watched[:, :, start:]) < 2.5
         self.groups = [self.chains] if together else [[chain] for chain in self.chains]
-        for place, group in enumerate(self.groups):
-            recorded = (
-                window.tuning[:, start:] if together else window.tuning[place : place + 1, start:]
-            )
-            self.tuner.adapt(group, recorded, recentre=not last or settled_windows < 3)
-
-    def restart_stragglers(self, window: Window) -> None:
-        """A chain caught where the density is next to nothing takes up the best chain's state."""
-        early, late = np.array_split(window.density.clip(-1e100), 2, axis=1)
-        level, best = late.mean(axis=1), int(np.argmax(late.mean(axis=1)))
-        hoped = level + 4 * np.maximum(level - early.mean(axis=1), 0)
-        for place in np.flatnonzero(hoped < level[best] - 25 - 6 * late[best].std()):
-            self.chains[place].values[1:] = self.chains[best].values[1:]
-            window.tuning[place], window.watched[:, place] = (
-                window.tuning[best],
-                window.watched[:, best],
-            )
-            self.outcome.restarts += 1
+        recorded = window.tuning[:, start:]
+        if self.block.moved.centrings and (not last or settled_windows < 3):
+            # In the end all need the same coordinates, or their densities could not be compared.
+            if together or last or length >= SHORTEST_LAST:
+                recorded = self.tuner.recentred(self.chains, recorded)
+            else:
+                own = zip(self.groups, recorded[:, None], strict=True)
+                recorded = np.concatenate([self.tuner.recentred(*each) for each in own])
+        for group, each in zip(self.groups, np.split(recorded, len(self.groups)), strict=True):
+            self.tuner.adapt(group, each)
 
     def tune_length(self, window: Window) -> None:
         """Lengthen trajectories while the slowest cell barely moves in one, and that pays."""
@@ -277,9 +311,9 @@ class BlockWarmUp(WarmUp):
         self.tuner.set(self.chains, hmc.JUMP_SHARE, 0)
         outcome.schedule = plain
 
-    def complete(self, length: int | None, compared: bool, limit: float) -> Outcome:
+    def complete(self, length: int | None, compared: bool, rivalry: Rivalry) -> Outcome:
         outcome = self.outcome
-        self.settle(length and length - length // 6, limit)
+        self.settle(length and length - length // 6, rivalry)
         if outcome.abandoned:
             return outcome
         self.fix_step_size(max(self.pilot // 3, 40) if length is None else length // 6)

@@ -13,13 +13,14 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, wide
 from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import law_of
+from bmodel.dsl.lowering.densities import centring_of, law_of
 from bmodel.dsl.lowering.laws import can_draw
 from bmodel.stdlib.distributions.observable import RANKS
 
 DRAWS = 5
 VAGUE_SPREAD = 5.0
 NARROW = 10.0
+MANY_EFFECTS = 20
 
 
 class Prior:
@@ -36,7 +37,18 @@ class Prior:
             law = law_of(builder, node.take(np.tile(np.arange(count), self.repeats)))
             self.draws = law.builder.expand(law.draw())[1]
         self.ends = (*law_of(builder, node).ends(), node.lower, node.upper)
+        self.centring: list[Expr] = []
+        if node.distribution.centring and count >= MANY_EFFECTS and not node.bounded:
+            self.centring = centring_of(builder, node)
         self.steps = sequence(Flow(builder.steps, graph.memory.size))
+
+    def tamed(self, x: Floats, values: Floats) -> Floats:
+        """Among many effects the farthest would be absurd, so keep all near their means."""
+        if not self.centring:
+            return x
+        mean, precision = (evaluate(each, values) for each in self.centring)
+        near = mean + (x - mean) * np.minimum(0.7 * np.sqrt(precision), 1)
+        return np.where(np.isfinite(near), near, x)
 
     def sample(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """The draws, and each cell's lower and upper bounds."""
@@ -158,6 +170,7 @@ class Guesser:
                     )
                 else:
                     fresh = numbers(draws, low, high, rng, daring)
+                    fresh = fresh if daring else unit.tamed(fresh, values)
             values[cells[~keep[cells]]] = fresh[~keep[cells]]
         for cells, ranks in self.ranked():
             if not keep[cells].any():

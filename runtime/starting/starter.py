@@ -42,13 +42,14 @@ class Starter:
 
     def __call__(self, plan: Plan, chains: list[Chain], fresh: bool) -> None:
         """Unless `fresh`, the chains have values of the model's own unknowns to try first."""
-        for chain, given in zip(chains, self.inits, strict=True):
+        for place, (chain, given) in enumerate(zip(chains, self.inits, strict=True)):
             if not fresh:
                 enter(plan, chain.catch_up(plan.base.memory))
-            if (fresh or height(plan, chain) == -np.inf) and not self.best_guess(
-                plan, chain, given
-            ):
-                self.search(plan, chain, given)
+            if fresh or height(plan, chain) == -np.inf:
+                # Either kind of guess can lead into a trap, so chains differ in which they try.
+                order = DARING if place % 2 == 0 else sorted(DARING)
+                if not self.best_guess(plan, chain, given, order):
+                    self.search(plan, chain, given)
 
     def guess(self, plan: Plan, chain: Chain, given: Given, daring: float) -> float:
         guesser = self.guesser
@@ -59,9 +60,9 @@ class Starter:
         meet_equations(plan.base, values)
         return height(plan, chain)
 
-    def best_guess(self, plan: Plan, chain: Chain, given: Given) -> bool:
+    def best_guess(self, plan: Plan, chain: Chain, given: Given, order: Sequence[float]) -> bool:
         state, found = plan.base.state, list[tuple[float, Floats]]()
-        for daring in DARING:
+        for daring in order:
             if (level := self.guess(plan, chain, given, daring)) > -np.inf:
                 found.append((level, chain.values[state]))
             if len(found) >= (1 if np.isin(state, given[0]).all() else ENOUGH_GUESSES):
