@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
     from bmodel.repl.magic import load_ipython_extension
+    from bmodel.runtime.progress import SamplingNotice
 
 __all__ = [
     "ConvergenceWarning",
@@ -26,6 +27,7 @@ __all__ = [
     "Model",
     "ModelError",
     "NoExactAnswer",
+    "SamplingNotice",
     "__version__",
     "evaluate",
     "load",
@@ -39,6 +41,7 @@ _HOMES = (
     "grammar.errors",
     "grammar.parser",
     "dsl.exact.refusal",
+    "runtime.progress",
     "api.model",
     "api.expressions",
     "api.libraries",

@@ -37,9 +37,10 @@ NAME_MARKS = {
 
 @dataclass(frozen=True)
 class Reading:
-    """A bound model, and a line for the run's header on how it was read."""
+    """A bound model, its data in their settled order, and a line on how it was read."""
 
     bound: Bound
+    variables: dict[str, Datum]
     dialect: Dialect
     note: str
 
@@ -194,7 +195,10 @@ def read_in_dialect(
         reason = "no other reading fits the data"
     elif len(fitting) > 1:
         names = " and ".join(TITLES[name] for name in (readings if doubts else fitting))
-        return Reading(bound, dialect, f"{names} read it alike{order}")
+        return Reading(bound, variables, dialect, f"{names} read it alike{order}")
     return Reading(
-        bound, dialect, f"{TITLES[dialect]} dialect{f' ({reason})' * bool(reason)}{order}"
+        bound,
+        variables,
+        dialect,
+        f"{TITLES[dialect]} dialect{f' ({reason})' * bool(reason)}{order}",
     )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.samplers import sweep
-from bmodel.stdlib.native.abi import STREAM, Task, pack, stream_address
-from bmodel.stdlib.native.compiled import task
+from bmodel.stdlib.native.abi import STREAM, stream_address
+from bmodel.stdlib.native.compiled import Compiled, task
+from bmodel.stdlib.native.tasks import Task, aligned, pack
 
-CHUNK_SECONDS = 0.05
 NO_CELLS = np.zeros(0, dtype=np.int64)
 
 
@@ -34,10 +35,8 @@ class Chain:
         """Take on the cells that memory has gained since."""
         size = len(self.values) - SLACK
         if size < memory.size:
-            grown = np.zeros(memory.size + 2 * SLACK)
-            grown = grown[-grown.ctypes.data // 8 % 8 :][: memory.size + SLACK]
-            grown[:size], grown[size : memory.size] = self.values[:size], memory.values[size:]
-            self.values = grown
+            parts = self.values[:size], memory.values[size:], np.zeros(SLACK)
+            self.values = aligned(np.concatenate(parts))
         if (
             known := int(np.count_nonzero(memory.known))
         ) != self.known:  # a rewrite found more constants
@@ -45,6 +44,14 @@ class Chain:
             self.known = known
         self.values[STREAM] = stream_address(self.rng)
         return self.values
+
+    def random_states(self) -> list[Any]:
+        return [rng.bit_generator.state for rng in (self.rng, self.side_rng)]
+
+    def restore(self, values: Floats, random_states: Sequence[Any]) -> None:
+        self.rng.bit_generator.state, self.side_rng.bit_generator.state = random_states
+        self.values[: len(values)] = values
+        self.values[STREAM] = stream_address(self.rng)
 
 
 @dataclass
@@ -92,6 +99,25 @@ class Recorder:
         )
 
 
+@dataclass
+class Chunk:
+    """The next draws of one chain, numbered from `first`, and the arrays to put them in."""
+
+    sweeps: Task
+    recorder: Recorder
+    chain: Chain
+    first: int
+    columns: Floats
+    states: Floats
+
+    def run(self) -> None:
+        self.chain.values[STREAM] = stream_address(self.chain.rng)
+        job = self.recorder.job(
+            sweep.run_sweeps, self.chain, self.columns, self.states, self.first, self.sweeps.job
+        )
+        job(self.chain.values, self.columns.shape[1])
+
+
 class Stopped(Exception):
     """Sampling ended early, by Ctrl-C or for lack of time. `block` has what all chains finished."""
 
@@ -107,6 +133,7 @@ class Runner:
     cores: int = field(default_factory=lambda: os.cpu_count() or 1)
     deadline: float = np.inf
     on_progress: Callable[[int], None] = lambda sweeps: None
+    chunk_seconds: float = 0.05
 
     def each(self, work: Callable[[int, threading.Event], None], count: int) -> bool:
         """Run work(0), work(1), ... on threads. Return whether Ctrl-C cut them short."""
@@ -123,6 +150,11 @@ class Runner:
         for future in futures:
             future.result()
         return False
+
+    def run_chunk(self, chunk: "Chunk", stop: threading.Event) -> bool:
+        """Return whether it was done."""
+        chunk.run()
+        return True
 
     def advance(
         self,
@@ -141,7 +173,7 @@ class Runner:
 
         columns = np.empty((len(chains), len(recorder.cells), draws))
         states = np.empty((len(chains), kept(draws), len(recorder.state)))
-        sweeps, keep = schedule.job(thin, adapting)
+        sweeps = schedule.task(thin, adapting)
         done, waiting, lock = [0] * len(chains), list(range(len(chains))), threading.Lock()
 
         def work(_: int, stop: threading.Event) -> None:
@@ -153,24 +185,20 @@ class Runner:
                     waiting.remove(place := min(waiting, key=done.__getitem__))
                 chain, start, began = chains[place], done[place], time.perf_counter()
                 count = min(max(chain.chunk // thin, 1), draws - start)
-                job = recorder.job(
-                    sweep.run_sweeps,
-                    chain,
-                    columns[place, :, start:],
-                    states[place, kept(start) :],
-                    first + start,
-                    sweeps,
+                own = (
+                    columns[place, :, start : start + count],
+                    states[place, kept(start) : kept(start + count)],
                 )
-                job(chain.values, count)
+                if not self.run_chunk(Chunk(sweeps, recorder, chain, first + start, *own), stop):
+                    return
                 pace = count * thin / max(time.perf_counter() - began, 1e-6)
-                chain.chunk = int(min(pace * CHUNK_SECONDS, 30 * max(chain.chunk, count))) + 1
+                chain.chunk = int(min(pace * self.chunk_seconds, 30 * max(chain.chunk, count))) + 1
                 with lock:
                     done[place] += count
                     waiting.extend([place] * (done[place] < draws))
                     self.on_progress(count * thin)
 
         interrupted = self.each(work, len(chains)) if draws else False
-        del keep
         if (level := min(done)) < draws or interrupted:
             raise Stopped(Block(columns[:, :, :level], states[:, : kept(level)]), interrupted)
         return Block(columns, states)
@@ -184,9 +212,10 @@ class Schedule:
     control: int
     sweeps_per_draw: int = 1
 
-    def job(self, thin: int, adapting: bool) -> tuple[Ints, object]:
+    def task(self, thin: int, adapting: bool) -> Task:
+        """Its job is what `run_sweeps` needs."""
         rows = ints([[*each.pair, period, cost] for each, period, cost in self.tasks])
-        return pack(
+        job, targets = pack(
             sweep.Sweeps,
             control=self.control,
             updates=rows,
@@ -194,3 +223,4 @@ class Schedule:
             adapting=adapting,
             thin=thin * self.sweeps_per_draw,
         )
+        return Task(Compiled(sweep.run_sweeps), job, [*targets, *(each[0] for each in self.tasks)])

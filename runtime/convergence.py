@@ -67,34 +67,31 @@ def judge(run: Run) -> Verdict:
 
 def sample_until_converged(run: Run) -> Verdict:
     """Checks come at draw counts that follow from the draws alone, so a seed fixes them."""
-    settings, suspects, began = run.settings, np.zeros(0, dtype=np.int64), time.monotonic()
-    goal = max(-(-settings.ess * 5 // (4 * settings.chains)), 100)
+    settings, began = run.settings, time.monotonic()
+    more = 0 if run.goal else max(-(-settings.ess * 5 // (4 * settings.chains)), 100)
     most = max(KEPT_PER_EFFECTIVE * settings.ess // settings.chains, 2000)
-    run.progress.stage("sampling", goal * settings.chains * run.thin)
+    run.progress.stage("sampling", more * settings.chains * run.thin or None)
     while True:
-        while goal > most:
-            run.halve()
-            goal = (goal + 1) // 2
-        run.extend(goal - run.draws.count)
+        run.extend(more, most)
         # With many columns, a look at the last check's worst is usually enough.
         quick = Verdict(
             [],
-            diagnose(run.draws.columns(suspects)),
-            np.full(len(suspects), settings.ess),
+            diagnose(run.draws.columns(run.suspects)),
+            np.full(len(run.suspects), settings.ess),
             run.draws.count,
         )
         verdict = quick if quick.failing.any() else judge(run)
         if verdict.converged or verdict.adrift:
             return verdict
         if verdict is not quick and len(run.names) > 4 * SUSPECTS:
-            suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
+            run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
         factor, now = float(verdict.shortfall.max()), time.monotonic()
         if (now - began) * factor > HOPELESS * (run.runner.deadline - now) and now - began > 10:
             return judge(run)
-        goal = int(run.draws.count * np.clip(1.1 * factor, 1.25, 4)) + 1
+        more = int(run.draws.count * np.clip(1.1 * factor - 1, 0.25, 3)) + 1
         least = np.nanmin(np.fmin(verdict.diagnostics.bulk, verdict.diagnostics.tail))
         text = (
             f"sampling: ESS {least:,.0f} of {settings.ess:,}, "
             f"R-hat {np.nanmax(verdict.diagnostics.rhat):.3f}"
         )
-        run.progress.stage(text, (goal - run.draws.count) * settings.chains * run.thin)
+        run.progress.stage(text, more * settings.chains * run.thin)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -19,20 +20,24 @@ from bmodel.runtime.chains import NO_CELLS, Chain, Recorder, Runner, Stopped
 from bmodel.runtime.codegen.compiler import kernel_of, recovering
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.trial import choose_plan
-from bmodel.runtime.progress import Progress
+from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.samplers import hamiltonian as hmc
 from bmodel.runtime.samplers import sweep
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.starting.starter import Starter
-from bmodel.runtime.storage import Draws
-from bmodel.stdlib.native.abi import Task
+from bmodel.runtime.storage import Draws, most_draws
+from bmodel.stdlib.native.tasks import Task
 
 STATE_SHARE = 0.2  # of the memory limit
 FEWEST_STATES = 64
 
 
 class Run:
-    """Building one warms the chains up. That raises `Stopped` if it is cut short."""
+    """Building one warms the chains up. That raises `Stopped` if it is cut short.
+
+    `goal` is the number of draws that it is working toward, and `suspects` the columns that were
+    furthest from converged at the last check.
+    """
 
     def __init__(
         self,
@@ -63,11 +68,17 @@ class Run:
         self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
         self.graph = self.plan.graph
         self.watch(monitors, settings.thin)
-        self.on_block: Callable[[Run], None] | None = None
-        self.block_size: Callable[[int], int] = lambda left: left
+        self.let_go()
+        self.suspects = NO_CELLS
         if block := self.plan.block:
             for chain in self.chains:
                 chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+
+    def let_go(self) -> None:
+        """Aim at no more draws, and make any further ones in this process, in one block."""
+        self.goal, self.sampler = self.draws.count, self.runner
+        self.on_block: Callable[[], None] = lambda: None
+        self.block_size: Callable[[int], int] = lambda left: left
 
     def watch(self, monitors: Monitors, thin: int) -> None:
         """Forget the draws so far, and keep these cells from now on."""
@@ -77,7 +88,7 @@ class Run:
             self.names.append(DEVIANCE)
             cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
         self.recorder = Recorder(self.deriver(cells, builder.steps), cells, self.graph.state)
-        self.draws = Draws(len(self.chains), len(cells), len(self.graph.state))
+        self.draws, self.goal = Draws(len(self.chains), len(cells), len(self.graph.state)), 0
 
     def scope(self) -> Scope:
         """For expressions in the model's variables, whose steps `derive` can then run."""
@@ -88,50 +99,49 @@ class Run:
 
     @property
     def most_draws(self) -> int:
-        """As many as the memory limit allows. Summaries need room for a second copy."""
-        return max(
-            int(self.settings.max_memory / (20 * len(self.chains) * max(len(self.names), 1))), 8
-        )
+        return most_draws(self.settings, len(self.names))
 
     def halve(self) -> None:
         self.draws.halve()
-        self.thin *= 2
+        self.thin, self.goal = 2 * self.thin, (self.goal + 1) // 2
 
-    def extend(self, count: int) -> None:
-        """Add draws to each chain, thinning all of them if they would not fit in memory."""
-        while self.draws.count + count > self.most_draws:
+    def extend(self, count: int, most: int | None = None) -> None:
+        """Move the goal on by this many draws, and reach it. Thin all so as to keep at `most`."""
+        self.goal += count
+        while most and self.goal > most:
             self.halve()
-            count = (count + 1) // 2
+        if self.goal > self.most_draws:
+            while self.goal > self.most_draws:
+                self.halve()
+            warnings.warn(
+                f"to fit in {self.settings.max_memory / 1e9:g} GB, the draws are thinned to 1 in "
+                f"{self.thin:,}. To keep more, monitor less or raise the memory limit",
+                SamplingNotice,
+                stacklevel=2,
+            )
         state_bytes = 8 * len(self.chains) * len(self.graph.state)
         most_states = max(
             STATE_SHARE * self.settings.max_memory / max(state_bytes, 1), FEWEST_STATES
         )
-        while (self.draws.count + count) / self.draws.stride > most_states:
+        while self.goal / self.draws.stride > most_states:
             self.draws.halve_states()
-        self.advance_to(self.draws.count + count)
-
-    def advance_to(self, total: int) -> None:
         self.recorder.stride = self.draws.stride
         for chain in self.chains:
             chain.catch_up(self.graph.memory)
-        while (left := total - self.draws.count) > 0:
-            try:
-                schedule = self.trial.best.schedule
-                self.draws.add(
-                    self.runner.advance(
-                        self.chains,
-                        schedule,
-                        self.recorder,
-                        self.block_size(left),
-                        self.thin,
-                        self.draws.count,
-                    )
-                )
-            except Stopped as stopped:
-                self.draws.add(stopped.block)
-                raise
-            if self.on_block:
-                self.on_block(self)
+        while (left := self.goal - self.draws.count) > 0:
+            self.add_block(self.block_size(left))
+            self.on_block()
+
+    def add_block(self, size: int) -> None:
+        schedule, first = self.trial.best.schedule, self.draws.count
+        try:
+            self.draws.add(
+                self.sampler.advance(self.chains, schedule, self.recorder, size, self.thin, first)
+            )
+        except Stopped as stopped:
+            self.draws.add(stopped.block)
+            self.goal = self.draws.count
+            raise
 
     def replayed(self, task: Task, cells: Ints, states: Floats, at: Ints | None = None) -> Floats:
         """Run the task at each state, and return the cells as (cells, chains, states).

@@ -1,6 +1,10 @@
 """How a run tells its host what it is doing."""
 
 
+class SamplingNotice(UserWarning):
+    """A run is going on in another way than was asked."""
+
+
 class Progress:
     """This one is silent. `advance` is called from the chains' threads."""
 

@@ -1,9 +1,31 @@
 """The draws that a run has kept."""
 
+import warnings
+
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.runtime.chains import Block
+from bmodel.runtime.progress import SamplingNotice
+from bmodel.runtime.settings import Settings
+
+
+def most_draws(settings: Settings, columns: int) -> int:
+    """As many in each chain as the memory limit allows. Summaries need room for a second copy."""
+    return max(int(settings.max_memory / (20 * settings.chains * max(columns, 1))), 8)
+
+
+def check_memory(settings: Settings, columns: int) -> None:
+    """Thinning is no help if too few draws fit for the ESS that is wanted."""
+    fitting = most_draws(settings, columns) * settings.chains
+    if settings.draws is None and fitting < 2 * settings.ess:
+        warnings.warn(
+            f"only {fitting:,} draws of {columns:,} monitored values fit in "
+            f"{settings.max_memory / 1e9:g} GB, too few to reach an ESS of {settings.ess:,}. "
+            "Monitor less, or raise the memory limit",
+            SamplingNotice,
+            stacklevel=3,
+        )
 
 
 class Draws:

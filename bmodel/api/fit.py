@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bmodel.api.analyses import FitAnalyses
 from bmodel.api.saving import save_fit
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
@@ -35,7 +36,7 @@ class NotMonitored(ModelError, KeyError):
     pass
 
 
-class Fit:
+class Fit(FitAnalyses):
     """`interrupted` says that Ctrl-C ended the last sampling early."""
 
     def __init__(

@@ -1,7 +1,9 @@
 """A model with its data."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from functools import cached_property
 from inspect import signature
 from os import PathLike
@@ -10,29 +12,33 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bmodel.api.analyses import ModelAnalyses
 from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
+from bmodel.api.recipes import Recipe
 from bmodel.api.terminal import showing
+from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.library import Dialect, Library
-from bmodel.dsl.data import Dataset
+from bmodel.dsl.data import Dataset, Datum
 from bmodel.dsl.density import log_density_at
 from bmodel.dsl.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors
+from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors, names_of
 from bmodel.dsl.queries import Question, read_query
 from bmodel.files import read_data, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.runtime.chains import Stopped
-from bmodel.runtime.convergence import sample_until_converged
+from bmodel.runtime.convergence import Verdict, sample_until_converged
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.starting.inits import given_cells
+from bmodel.runtime.storage import check_memory
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
@@ -54,7 +60,7 @@ class OutOfTime(ModelError):
     status = 3
 
 
-class Model:
+class Model(ModelAnalyses):
     """A model's text, bound to its data and checked.
 
     `data` is a mapping, a data frame, a path or a list of these. `dialect` is "jags", "openbugs" or
@@ -74,20 +80,43 @@ class Model:
     ) -> None:
         if dialect not in (None, *DIALECTS):
             raise ModelError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
-        self.text, self.path, self.data = text, path, read_data(data)
-        self.program = parse(text, "<model>" if path is None else str(path))
+        given, name = read_data(data), None if path is None else str(path)
+        program = parse(text, name or "<model>")
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
-        reading = read_in_dialect(
-            self.program,
-            self.data,
-            library_for(self.program, path, library),
-            dialect,
-            default,
+        library = library_for(program, path, library)
+        reading = read_in_dialect(program, given, library, dialect, default, seed)
+        library = reading.bound.scope.library
+        recipe = Recipe(
+            text,
+            name,
+            reading.variables,
+            "\n".join(each.syntax.span.text for each in library.own.values()),
             seed,
+            reading.dialect,
+            library.certain,
+            library.allows_rings,
+            reading.note,
         )
-        self._bound, self.dialect, self.dialect_note = reading.bound, reading.dialect, reading.note
-        self._options: dict[str, Any] = {"seed": seed, "library": library}
+        self._adopt(recipe, program, reading.bound)
+
+    def _adopt(self, recipe: Recipe, program: tree.Program, bound: Bound) -> None:
+        self._recipe, self.program, self._bound = recipe, program, bound
+        self.text, self.path, self.data = recipe.text, recipe.path, Dataset(recipe.variables)
+        self.dialect, self.dialect_note = recipe.dialect, recipe.note
         self._queried: tuple[str, Fit] | None = None
+
+    def __getstate__(self) -> Recipe:
+        return self._recipe
+
+    def __setstate__(self, recipe: Recipe) -> None:
+        self._adopt(recipe, *recipe.followed())
+
+    def _with_data(self, variables: dict[str, Datum]) -> "Model":
+        """The same text, read in the same way, bound to these data alone."""
+        model, library = object.__new__(Model), self._bound.scope.library
+        bound = build(self.program, variables, library, self._recipe.seed)
+        model._adopt(dataclasses.replace(self._recipe, variables=variables), self.program, bound)
+        return model
 
     def __repr__(self) -> str:
         graph = self._bound.graph
@@ -203,11 +232,15 @@ class Model:
         max_time: float | None = None,
         max_memory: float | None = None,
         progress: bool | Progress = False,
+        executor: Executor | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        resume: bool = False,
     ) -> Fit:
         """Draw from the posterior: until it has converged, or `draws` in each chain.
 
         `inits` is one set of values for all chains, a list with one for each, or a function that
-        makes one. Ctrl-C returns the draws so far.
+        makes one. Ctrl-C returns the draws so far. After warm-up the chains go to the `executor`.
+        A long run keeps itself in the file `checkpoint`, from which it can `resume`.
         """
         if chains is None and isinstance(inits, list | tuple) and len(inits) > 1:
             chains = len(inits)
@@ -225,26 +258,25 @@ class Model:
             "max_memory": max_memory,
         }
         settings = Settings(**{name: value for name, value in chosen.items() if value is not None})
+        monitors, keeper = self._monitors(monitor), None
+        if resume and checkpoint is None:
+            raise ModelError("there is no checkpoint to resume from: name its file")
+        if checkpoint is not None:
+            from bmodel.api.checkpoints import Keeper
+
+            names = [*names_of(self._bound.graph.memory, monitors.cells), str(monitors.deviance)]
+            keeper = Keeper(checkpoint, self._recipe, settings, names, resume, seed is not None)
+            settings = keeper.settings
+        check_memory(settings, len(monitors.cells) + monitors.deviance)
         with showing(progress) as shown:
-            run, verdict, interrupted = (
-                self._warmed_up(settings, self._monitors(monitor), inits, shown),
-                None,
-                False,
-            )
-            try:
-                if draws is None:
-                    verdict = sample_until_converged(run)
-                else:
-                    shown.stage("sampling", draws * settings.chains * thin)
-                    run.extend(draws)
-            except (Stopped, KeyboardInterrupt) as stop:
-                interrupted = not isinstance(stop, Stopped) or stop.interrupted
-                if not run.draws.count:
-                    raise (
-                        KeyboardInterrupt
-                        if interrupted
-                        else OutOfTime("the time limit came before the first draw")
-                    ) from None
+            run = self._warmed_up(settings, monitors, inits, shown)
+            if executor is not None:
+                from bmodel.runtime.remote import RemoteRunner
+
+                run.sampler = RemoteRunner(run.runner, executor)
+            if keeper:
+                keeper.attach(run)
+            verdict, interrupted = sample_to_the_end(run)
         fit = Fit(self, run, verdict, interrupted, chosen | {"monitor": monitor})
         if draws is None and not fit.converged:
             warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=2)
@@ -305,13 +337,31 @@ class Model:
         )
         variables = updated(self.program, old, rows, fills, changed)
         try:
-            model = Model(
-                self.text, Dataset(variables), dialect=self.dialect, path=self.path, **self._options
-            )
+            model = self._with_data(variables)
         except ModelError as error:
             raise error.reworded("with the new data, ", "") from None
         check_all_observed(model._bound, old | changed, set(rows))
         return model
+
+
+def sample_to_the_end(run: Run) -> tuple[Verdict | None, bool]:
+    """Return the verdict, if one was needed, and whether Ctrl-C ended the run."""
+    settings = run.settings
+    try:
+        if settings.draws is None:
+            return sample_until_converged(run), False
+        run.progress.stage("sampling", settings.draws * settings.chains * settings.thin)
+        run.extend(0 if run.goal else settings.draws)
+        return None, False
+    except (Stopped, KeyboardInterrupt) as stop:
+        interrupted = not isinstance(stop, Stopped) or stop.interrupted
+        if run.draws.count:
+            return None, interrupted
+        if interrupted:
+            raise KeyboardInterrupt from None
+        raise OutOfTime("the time limit came before the first draw") from None
+    finally:
+        run.let_go()
 
 
 def load(

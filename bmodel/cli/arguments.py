@@ -135,6 +135,9 @@ def add_sampling(command: ArgumentParser) -> None:
         metavar="GB",
         help="thin the draws to fit in this much (default 2)",
     )
+    command.add_argument(
+        "--scheduler", metavar="ADDRESS", help="send the work to the Dask cluster at this address"
+    )
 
 
 def add_format(command: ArgumentParser) -> None:
@@ -152,6 +155,8 @@ def sampling_options(options: Namespace) -> dict[str, Any]:
 
 
 def parser() -> ArgumentParser:
+    from bmodel.cli.analysis_arguments import add_analyses  # it builds on the groups above
+
     top = ArgumentParser(
         prog="bmodel", description="Fit Bayesian models written in the BUGS language."
     )
@@ -192,6 +197,10 @@ def parser() -> ArgumentParser:
         metavar="FILE",
         help="write the draws: FILE.csv, or CODA files if it ends in CODA or index.txt",
     )
+    run.add_argument(
+        "--resume", action="store_true", help="carry on from the checkpoint beside the --output"
+    )
+    add_analyses(command)
     command(
         "check",
         "inspecting:check",

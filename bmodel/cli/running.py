@@ -5,17 +5,23 @@ import sys
 import time
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, nullcontext
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 from bmodel.api.answers import Answer
 from bmodel.api.fit import Fit
+from bmodel.api.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.api.saving import paths_written
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.dsl.queries import read_query
 from bmodel.files import check_output
+from bmodel.files.output import is_stream
 from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.runtime.findings import listed
 
@@ -48,10 +54,19 @@ def loaded(options: Namespace) -> Model:
     return model
 
 
+@contextmanager
+def executor_for(options: Namespace) -> Iterator[Executor | None]:
+    with cluster(options.scheduler) if options.scheduler else nullcontext() as executor:
+        yield executor
+
+
 def sampled(model: Model, options: Namespace, **more: Any) -> Fit:
     began = time.monotonic()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fit = model.sample(**sampling_options(options) | more, progress=sys.stderr.isatty())
+    with warnings.catch_warnings(), executor_for(options) as executor:
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.showwarning = lambda message, *rest: tell(f"note: {message}")
+        chosen = sampling_options(options) | more
+        fit = model.sample(**chosen, progress=sys.stderr.isatty(), executor=executor)
     thinned = f", thinned to 1 in {fit.thin:,}" * (fit.thin > 1)
     tell(
         f"{fit.chains} x {fit.draws:,} draws{thinned}, "
@@ -88,6 +103,33 @@ def answers_to(fit: Fit, queries: list[str]) -> tuple[list[Answer], list[ModelEr
     return answers, mistakes
 
 
+def failures_to_save(fit: Fit, paths: list[str]) -> list[ModelError]:
+    """A full disk must not cost the table or the other outputs."""
+    failures = []
+    for path in paths:
+        try:
+            fit.save(path)
+        except ModelError as error:
+            failures.append(error)
+    return failures
+
+
+def checkpoint_for(options: Namespace) -> Path | None:
+    """It lies beside the first output. Unless those draws were written, it is the only copy."""
+    files = [paths_written(path, 1)[0].expanduser() for path in options.output]
+    if not (files := [each for each in files if not is_stream(each)]):
+        if options.resume:
+            raise ModelError("--resume needs the --output of the run to resume")
+        return None
+    output, checkpoint = files[0], Path(f"{files[0]}.checkpoint")
+    if checkpoint.exists() and not options.resume:
+        if not output.exists() or output.stat().st_mtime < checkpoint.stat().st_mtime:
+            hint = "Add --resume to carry on with it, or delete it to start again."
+            raise ModelError(f"{checkpoint} holds a run that did not finish", hint=hint)
+        checkpoint.unlink()
+    return checkpoint
+
+
 def run(options: Namespace) -> int:
     for path in options.output:
         for target in paths_written(path, options.chains or max(len(options.inits), 4)):
@@ -95,9 +137,9 @@ def run(options: Namespace) -> int:
     model = loaded(options)
     for text in options.query:
         read_query(model._bound, text)
-    fit = sampled(model, options)
-    for path in options.output:
-        fit.save(path)
+    checkpoint = checkpoint_for(options)
+    fit = sampled(model, options, checkpoint=checkpoint, resume=options.resume)
+    unsaved = failures_to_save(fit, options.output)
     answers, mistakes = answers_to(fit, options.query)
     if options.format == "json":
         print_json(
@@ -114,5 +156,9 @@ def run(options: Namespace) -> int:
         sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
         tell(f"not monitored: {sizes}. Add one with --monitor")
     status = status_of(fit, options)
-    raise_all(mistakes)
+    if checkpoint and status == DONE and not unsaved:
+        checkpoint.unlink(missing_ok=True)
+    elif checkpoint and checkpoint.exists():
+        tell("the same command with --resume carries on")
+    raise_all(unsaved + mistakes)
     return status

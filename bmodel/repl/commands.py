@@ -3,30 +3,8 @@
 To add one, add a line here and write `handler(session, argument)`. What that returns is shown.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Literal
-
-
-@dataclass(frozen=True)
-class Command:
-    """`handler` is "module:function" in this package. `takes` says what Tab completes after it."""
-
-    usage: str
-    summary: str
-    handler: str
-    takes: Literal["names", "files", "topics", "options"] = "names"
-
-    @property
-    def name(self) -> str:
-        return self.usage.split()[0]
-
-    def load(self) -> Callable[..., object]:
-        module, function = self.handler.split(":")
-        handler: Callable[..., object] = getattr(import_module(f"bmodel.repl.{module}"), function)
-        return handler
-
+from bmodel.repl.analysis_commands import ANALYSES
+from bmodel.repl.command import Command
 
 TABLE = (
     Command("show", "the model so far, and what it still needs", "editing:show"),
@@ -55,6 +33,7 @@ TABLE = (
         "explain [latex]", "each full conditional, and how each node is updated", "asking:explain"
     ),
     Command("graph [FILE] [replace]", "the model as DOT, or a picture", "asking:graph", "files"),
+    *ANALYSES,
     Command(
         "set [OPTION=VALUE...]",
         "list or keep options, such as seed=1",

@@ -10,7 +10,8 @@ from bmodel.grammar.lexing import source_of
 from bmodel.grammar.parser import parse_query, parse_statements
 from bmodel.grammar.r_data import parse_r_data
 from bmodel.grammar.source import Source
-from bmodel.repl.commands import COMMANDS, Command
+from bmodel.repl.command import Command
+from bmodel.repl.commands import COMMANDS
 
 INPUT = "<input>"
 COMMENTS = r"(?:\s|#.*+)*+"

@@ -93,6 +93,7 @@ class Session:
 
     def sample(self, options: Mapping[str, Any]) -> Fit:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.showwarning = lambda message, *rest: self.host.tell(f"note: {message}")
             fit = self.model().sample(**options, progress=self.host.progress)
         self.stage.fit = fit
         self.report(fit)

@@ -22,9 +22,9 @@ from bmodel.runtime.codegen.operations import (
     wild_in,
 )
 from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink
-from bmodel.stdlib.native.abi import Task
-from bmodel.stdlib.native.compiled import address_of
+from bmodel.stdlib.native.compiled import Compiled
 from bmodel.stdlib.native.llvm import MachineCode, assemble, vector_width
+from bmodel.stdlib.native.tasks import Target, Task, aligned
 
 SLACK = 16  # cells past the end of memory, which a vector's spare lanes may touch
 OVERHEAD = 20
@@ -41,12 +41,15 @@ def loaded(text: str) -> MachineCode:
     return MachineCode(assemble(text))
 
 
-def aligned(table: Ints) -> Ints:
-    """A copy that begins on a cache line."""
-    buffer = np.empty(table.size + 8, dtype=np.int64)
-    copy = buffer[-buffer.ctypes.data // 8 % 8 :][: table.size]
-    copy[:] = table.ravel()
-    return copy
+class Generated:
+    """A kernel's code. Another process compiles it again, for its own processor."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.machine_code = text, loaded(text)
+        self.address = self.machine_code.address("kernel")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generated, (self.text,)
 
 
 def bits(array: Any) -> Ints:
@@ -59,7 +62,7 @@ class Writer:
     def __init__(self, computed: Mask) -> None:
         self.code, self.computed = Assembly(), computed
         self.job: list[int] = []
-        self.tables: list[Any] = []
+        self.targets: list[Target] = []
         self.cost = 0.0
 
     def word(self, value: Any, kind: Kind = "i64") -> Register:
@@ -67,8 +70,8 @@ class Writer:
         return self.code.job.at(len(self.job) - 1).load(kind)
 
     def table(self, words: Ints) -> Register:
-        self.tables.append(aligned(words))
-        return self.word(self.tables[-1].ctypes.data, "ptr")
+        self.targets.append(table := aligned(words))
+        return self.word(table.ctypes.data, "ptr")
 
     def span(
         self, stages: Ints | None, count: int, stage: Register, stage_count: int
@@ -106,8 +109,8 @@ class Writer:
         jobs, first = call.jobs(block.slopes, stages)
         native = routine.forward if block.slopes is None else routine.backward
         assert native is not None
-        function, table = self.word(address_of(native), "ptr"), self.table(jobs)
-        self.tables.append(call.structure)
+        function, table = self.word(Compiled(native).address, "ptr"), self.table(jobs)
+        self.targets += [Compiled(native), *([] if call.structure is None else [call.structure])]
 
         def one(row: Register, _: Carried) -> Carried:
             self.code.emit(
@@ -391,9 +394,7 @@ def compile_kernel(program: Sequence[Block], computed: Mask, stage_count: int = 
     result.store(writer.code.constant(0))
     for block in program:
         writer.block(block, writer.code.argument, stage_count, 1 / stage_count)
-    code = loaded(writer.code.module("kernel", result.load(), vector_width()))
-    kernel = Kernel(
-        code.address("kernel"), np.array(writer.job, dtype=np.int64), (code, writer.tables)
-    )
+    code = Generated(writer.code.module("kernel", result.load(), vector_width()))
+    kernel = Kernel(code, np.array(writer.job, dtype=np.int64), writer.targets)
     kernel.cost = OVERHEAD + writer.cost
     return kernel

@@ -16,7 +16,7 @@ from bmodel.runtime.rules import closed_form, constrained, lines
 from bmodel.runtime.rules.block import Block
 from bmodel.runtime.rules.update import Claim, Declined, Rule
 from bmodel.runtime.samplers import sweep
-from bmodel.stdlib.native.abi import Task
+from bmodel.stdlib.native.tasks import Task
 
 CONJUGATE: tuple[Rule, ...] = (
     closed_form.conjugate_arrays,

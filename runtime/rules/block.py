@@ -16,8 +16,9 @@ from bmodel.dsl.rewrites.transforms import Transformed, unconstrained
 from bmodel.runtime.codegen.compiler import Density, computing, kernel_of
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.samplers import hamiltonian as hmc
-from bmodel.stdlib.native.abi import LANES, Task
+from bmodel.stdlib.native.abi import LANES
 from bmodel.stdlib.native.compiled import task
+from bmodel.stdlib.native.tasks import Task
 from bmodel.stdlib.primitives import PRIMITIVES
 
 LARGEST_DENSE = 96

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.stdlib.native.abi import Task
+from bmodel.stdlib.native.tasks import Task
 
 
 @dataclass(frozen=True)

@@ -83,34 +83,3 @@ def reordered(function: Helper) -> Helper:
 def stream_address(rng: np.random.Generator) -> float:
     """Return the value for the STREAM cell. A double holds any address exactly."""
     return float(rng.bit_generator.ctypes.bit_generator.value or 0)
-
-
-class Task:
-    """A native function with its job. It keeps alive whatever the job points to."""
-
-    def __init__(self, address: int, job: NDArray[np.int64], keep: Any = None) -> None:
-        self.job = job
-        self.pair = np.array([address, job.ctypes.data], dtype=np.int64)
-        self._function = C_FUNCTION(address)
-        self._keep = keep
-
-    def __call__(self, memory: NDArray[np.float64], k: int = 0) -> float:
-        return float(self._function(memory.ctypes.data, int(self.pair[1]), k))
-
-
-def pack(layout: Any, **fields: Any) -> tuple[NDArray[np.int64], list[Any]]:
-    """Write a job for `unpack`, and return it with the objects that it points to.
-
-    A pointer is given as an array, which may be copied, as a task, or as an address.
-    """
-    job, keep = list[int](), list[Any]()
-    for name, kind in layout.__annotations__.items():
-        value = fields[name]
-        if isinstance(value, Task):
-            keep.append(value)
-            value = value.pair
-        if kind in (Ints, Table) and not isinstance(value, int):
-            keep.append(np.ascontiguousarray(value, np.int64 if kind is Ints else np.float64))
-            value = keep[-1].ctypes.data
-        job.append(value)
-    return np.array(job, dtype=np.int64), keep

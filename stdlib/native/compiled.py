@@ -10,6 +10,7 @@ import os
 import tempfile
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -18,17 +19,27 @@ from typing import Any
 import llvmlite
 from platformdirs import user_cache_path
 
-from bmodel.stdlib.native.abi import Function, Task, pack
+from bmodel.stdlib.native.abi import Function
 from bmodel.stdlib.native.llvm import MachineCode, assemble, host
+from bmodel.stdlib.native.tasks import Task, pack
 
 ENTRY = "bmodel_entry"
 log = logging.getLogger("bmodel.compile")
 compiling = threading.Lock()
 
 
+@dataclass(frozen=True)
+class Compiled:
+    function: Function
+
+    @property
+    def address(self) -> int:
+        return address_of(self.function)
+
+
 def task(function: Function, layout: Any, **fields: Any) -> Task:
     """Bind a function to the job that it will `unpack`."""
-    return Task(address_of(function), *pack(layout, **fields))
+    return Task(Compiled(function), *pack(layout, **fields))
 
 
 def address_of(function: Function) -> int:

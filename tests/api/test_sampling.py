@@ -62,7 +62,7 @@ def test_a_default_run_meets_its_targets(model):
 def test_a_run_that_gives_up_warns(model):
     model.sample(1, plan="gibbs")  # compiles
     with pytest.warns(bmodel.ConvergenceWarning, match="has not converged"):
-        assert not model.sample(seed=1, ess=10**9, max_time=3, warmup=50, plan="gibbs").converged
+        assert not model.sample(seed=1, ess=10**6, max_time=3, warmup=50, plan="gibbs").converged
 
 
 def test_names_and_shapes(model):

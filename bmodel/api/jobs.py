@@ -1,0 +1,51 @@
+"""Independent jobs, run here or on an executor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import contextmanager
+from typing import TypeVar
+
+from bmodel.api.extras import extra
+from bmodel.grammar.errors import ModelError
+from bmodel.runtime.progress import Progress
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+CONNECTION_SECONDS = 10
+
+
+def run_jobs(
+    work: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    executor: Executor | None,
+    progress: Progress,
+    title: str,
+) -> Iterator[tuple[int, Result]]:
+    """Each job's place and result, as it ends. The work, jobs and results must be picklable."""
+    progress.stage(title, len(jobs))
+    if executor is None:
+        for place, job in enumerate(jobs):
+            yield place, work(job)
+            progress.advance(1)
+        return
+    futures = {executor.submit(work, job): place for place, job in enumerate(jobs)}
+    try:
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+            progress.advance(1)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    """The executor of the Dask scheduler at this address."""
+    try:
+        client = extra("distributed", "dask").Client(
+            address, timeout=CONNECTION_SECONDS, set_as_default=False
+        )
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
