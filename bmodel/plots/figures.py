@@ -1,0 +1,115 @@
+"""What all plots share: the style, plain labels, and the ways to show and save one."""
+
+import io
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bmodel.api.extras import extra
+from bmodel.files import atomic_write
+from bmodel.grammar.errors import ModelError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#555555")
+BLUE, ORANGE, GREY, INK = COLOURS[0], COLOURS[1], "#999999", "#222222"
+PANEL = (3.3, 2.2)  # inches
+LONGEST_LABEL = 40
+# Without dates, the same plot makes the same file.
+METADATA: dict[str, dict[str, None]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+STYLE = {
+    "text.parse_math": False,  # a label with two dollar signs is still text
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.labelsize": 9,
+    "figure.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bmodel",
+}
+STYLING = threading.RLock()  # matplotlib has one set of settings for all threads
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with STYLING, extra("matplotlib", "plots").rc_context(STYLE):
+        yield
+
+
+def plain(text: str, most: int = LONGEST_LABEL) -> str:
+    """A user's text on one line, cut in the middle, less the characters that SVG cannot hold."""
+    text = re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def picture_format(path: str | os.PathLike[str]) -> str:
+    """Call this before any long work: it also finds out whether matplotlib is there."""
+    if (format := Path(path).suffix.lower().removeprefix(".")) not in METADATA:
+        hint = "End it in .png, .svg or .pdf."
+        raise ModelError(f"cannot tell which format to write from the name {path}", hint=hint)
+    extra("matplotlib", "plots")
+    return format
+
+
+@dataclass(frozen=True, repr=False)
+class Plot:
+    """A notebook shows it. `figure` is matplotlib's, and pyplot does not know of it."""
+
+    figure: "Figure"
+
+    def picture(self, format: str = "png", dpi: float = 150) -> bytes:
+        if format not in METADATA:
+            raise ModelError(f"a picture can be {', '.join(METADATA)}, but not {format!r}")
+        content = io.BytesIO()
+        with styled(), warnings.catch_warnings():
+            if format == "svg":  # the viewer's fonts draw the text
+                warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.figure.savefig(content, format=format, dpi=dpi, metadata=METADATA[format])
+        return content.getvalue()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The name's ending chooses the format: .png, .svg or .pdf."""
+        content = self.picture(picture_format(path))
+        with atomic_write(path) as draft:
+            draft.write_bytes(content)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
+        return self.picture(dpi=192), {"width": round(96 * self.figure.get_figwidth())}
+
+    def __repr__(self) -> str:
+        return "<a plot: show it in a notebook, or save it as .png, .svg or .pdf>"
+
+
+@contextmanager
+def panels(
+    count: int = 1, columns: int = 3, size: tuple[float, float] = PANEL
+) -> Iterator[tuple[Plot, list["Axes"]]]:
+    """A new plot and its axes, row by row, each of `size` inches. Draw inside the block."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    with styled():
+        from matplotlib.figure import Figure
+
+        figure = Figure((columns * size[0], rows * size[1]), layout="constrained")
+        grid = figure.add_gridspec(rows, columns)
+        yield Plot(figure), [figure.add_subplot(grid[place]) for place in range(count)]
