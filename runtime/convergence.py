@@ -14,7 +14,7 @@ from bmodel.runtime.posterior import Run
 LARGEST_RHAT = 1.01
 JOINT = "the joint log density"
 KEPT_PER_EFFECTIVE = 24  # beyond this, thinning loses next to nothing
-SUSPECTS = 8
+SUSPECTS, FEWEST_STATES = 8, 30
 HOPELESS = 30  # times the time that is left
 
 
@@ -22,7 +22,8 @@ HOPELESS = 30  # times the time that is left
 class Verdict:
     """The diagnostics of the monitored scalars and then of the joint log density.
 
-    `needed` is the ESS that each must reach. Nothing holds the unknowns that are `adrift`.
+    `needed` is the ESS that each must reach. Nothing holds the unknowns that are `adrift`, and
+    those that are `frozen` should have moved and never did.
     """
 
     names: list[str]
@@ -30,6 +31,7 @@ class Verdict:
     needed: Floats
     draws: int
     adrift: Sequence[str] = ()
+    frozen: Sequence[str] = ()
 
     @property
     def shortfall(self) -> Floats:
@@ -47,7 +49,16 @@ class Verdict:
 
     @property
     def converged(self) -> bool:
-        return self.draws >= 4 and not self.failing.any() and not self.adrift
+        return self.draws >= 4 and not self.failing.any() and not (self.adrift or self.frozen)
+
+
+def frozen(run: Run) -> list[str]:
+    """A constant passes for converged, so look for any that trajectories have failed to move."""
+    block, states = run.plan.block, run.draws.states()
+    if block is None or not block.alone or states.shape[1] < FEWEST_STATES:
+        return []
+    still = run.graph.mask(run.graph.state[(np.ptp(states, axis=1) == 0).any(axis=0)])
+    return sorted({each.node.name for each in run.graph.unknowns if still[each.cells].any()})
 
 
 def judge(run: Run) -> Verdict:
@@ -62,6 +73,7 @@ def judge(run: Run) -> Verdict:
         np.append(needed, run.settings.ess / run.draws.stride),
         run.draws.count,
         adrift(run),
+        frozen(run),
     )
 
 
@@ -85,7 +97,7 @@ def sample_until_converged(run: Run) -> Verdict:
             return verdict
         if verdict is not quick and len(run.names) > 4 * SUSPECTS:
             run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
-        factor, now = float(verdict.shortfall.max()), time.monotonic()
+        factor, now = 1e9 if verdict.frozen else float(verdict.shortfall.max()), time.monotonic()
         if (now - began) * factor > HOPELESS * (run.runner.deadline - now) and now - began > 10:
             return judge(run)
         more = int(run.draws.count * np.clip(1.1 * factor - 1, 0.25, 3)) + 1

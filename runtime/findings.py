@@ -60,6 +60,8 @@ def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
             f"the data do not hold {listed(list(verdict.adrift))}: under its flat prior "
             "the posterior is improper, or as good as. Give it a proper prior"
         )
+    if verdict.frozen:
+        yield f"a chain never moved in {listed(list(verdict.frozen))}. Try inits, or --plan gibbs"
     order = [place for place in np.argsort(-verdict.shortfall) if verdict.failing[place]]
     rhat, bulk, tail = verdict.diagnostics
     for place in order[:LISTED]:

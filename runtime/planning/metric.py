@@ -84,6 +84,8 @@ def extreme_directions(
 def balanced_scales(draws: Floats, gradients: Floats, previous: Floats) -> Floats:
     with np.errstate(all="ignore"):
         scales = np.sqrt(draws.std(axis=0) / gradients.std(axis=0))
+        # A step too small to change a coordinate would otherwise stay so for ever.
+        scales = np.where(scales == 0, np.minimum(1 / gradients.std(axis=0), 1), scales)
     return np.where((scales > 1e-150) & (scales < 1e150), scales, previous)
 
 

@@ -21,6 +21,7 @@ DRAWS = 5
 VAGUE_SPREAD = 5.0
 NARROW = 10.0
 MANY_EFFECTS = 20
+TIMID = -0.4999  # keeps coefficients so near 0 that a covariate in the thousands does no harm
 
 
 class Prior:
@@ -141,7 +142,7 @@ class Guesser:
             self.order += [*priors, *ready] * (3 if group.links and priors else 1)
 
     def guess(self, values: Floats, given: Mask, rng: np.random.Generator, daring: float) -> None:
-        """Fill the unknowns that are not `given`."""
+        """Fill the unknowns that are not `given`. `daring` may be TIMID."""
         keep = given | self.plain.memory.known[: len(given)]
         for unknown in self.plain.unknowns:
             values[unknown.cells[~keep[unknown.cells]]] = np.nan
@@ -170,7 +171,7 @@ class Guesser:
                     )
                 else:
                     fresh = numbers(draws, low, high, rng, daring)
-                    fresh = fresh if daring else unit.tamed(fresh, values)
+                    fresh = fresh if daring > 0 else unit.tamed(fresh, values)
             values[cells[~keep[cells]]] = fresh[~keep[cells]]
         for cells, ranks in self.ranked():
             if not keep[cells].any():

@@ -4,10 +4,10 @@ import numpy as np
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.data import Dataset, Datum
-from bmodel.runtime.posterior import Run
+from bmodel.runtime.posterior import Posterior
 
 
-def last_draws(run: Run, bound: Bound) -> list[Dataset]:
+def last_draws(run: Posterior, bound: Bound) -> list[Dataset]:
     """For each chain. Elements that are new, or are no longer unknown, are left out."""
     before, after, cells = run.bound.graph.memory, bound.graph.memory, run.planner.plain.state
     states = run.draws.states()[:, -1:]

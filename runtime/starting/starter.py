@@ -13,15 +13,16 @@ from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.plans import Plan
-from bmodel.runtime.starting.guesses import Guesser
+from bmodel.runtime.starting.guesses import TIMID, Guesser
 from bmodel.runtime.starting.inits import blamed, check_inits
 from bmodel.runtime.starting.search import Search, meet_equations
 
 Given = tuple[Ints, Floats]
 
 # For each guess in turn, the share of vague priors that it draws from.
-DARING = (0, 0, 1, 0, 0.5, 0, 0.5, 1)
+DARING = (0, 0, 1, TIMID, 0.5, 0, 0.5, 1)
 ENOUGH_GUESSES = 3
+POOR, ABSURD = 1e4, 30  # a log density, and by what factor a timid guess must beat it
 SEARCHES, SWEEPS = 6, 70
 SEARCH_WORK = 2e10
 FAILURE = "no valid starting values were found: "
@@ -47,7 +48,7 @@ class Starter:
                 enter(plan, chain.catch_up(plan.base.memory))
             if fresh or height(plan, chain) == -np.inf:
                 # Either kind of guess can lead into a trap, so chains differ in which they try.
-                order = DARING if place % 2 == 0 else sorted(DARING)
+                order = DARING if place % 2 == 0 else sorted(DARING, key=abs)
                 if not self.best_guess(plan, chain, given, order):
                     self.search(plan, chain, given)
 
@@ -67,6 +68,9 @@ class Starter:
                 found.append((level, chain.values[state]))
             if len(found) >= (1 if np.isin(state, given[0]).all() else ENOUGH_GUESSES):
                 break
+        if found and (best := max(each[0] for each in found)) < -POOR:
+            if (level := self.guess(plan, chain, given, TIMID)) > best / ABSURD:
+                found.append((level, chain.values[state]))
         if found:
             chain.values[state] = max(found, key=lambda each: each[0])[1]
         return bool(found) and height(plan, chain) > -np.inf
