@@ -10,10 +10,10 @@ from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.queries import extended
 from bmodel.grammar import tree
 from bmodel.runtime.codegen.compiler import computing, kernel_of
-from bmodel.runtime.posterior import Run
+from bmodel.runtime.posterior import Posterior
 
 
-def from_monitors(run: Run, cells: Ints, last: Sequence[Step]) -> Floats | None:
+def from_monitors(run: Posterior, cells: Ints, last: Sequence[Step]) -> Floats | None:
     """Nodes that were summed out or drawn forward then keep the values that the fit shows."""
     graph, model = run.graph, run.bound.graph
     watched, wanted = graph.mask(run.monitors.cells), graph.mask(cells)
@@ -28,7 +28,7 @@ def from_monitors(run: Run, cells: Ints, last: Sequence[Step]) -> Floats | None:
     )
 
 
-def derived(run: Run, expressions: Sequence[tree.Expression]) -> list[Floats]:
+def derived(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
     """Joint draws, each as (chains, draws, *shape)."""
     found = extended(run.bound, expressions, run.scope())
     cells = joined(found.cells)

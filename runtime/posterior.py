@@ -1,4 +1,4 @@
-"""A run: warmed-up chains, and the draws so far."""
+"""The draws so far, and the run of warmed-up chains that adds to them."""
 
 import threading
 import time
@@ -10,13 +10,14 @@ import numpy as np
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import Scope
-from bmodel.dsl.ir.memory import RESULT
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.memory import NOUGHT, RESULT
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.likelihood import deviance_of
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.monitors import DEVIANCE, Monitors, names_of
-from bmodel.runtime.chains import NO_CELLS, Chain, Recorder, Runner, Stopped
+from bmodel.runtime.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped
 from bmodel.runtime.codegen.compiler import kernel_of, recovering
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.trial import choose_plan
@@ -32,63 +33,23 @@ STATE_SHARE = 0.2  # of the memory limit
 FEWEST_STATES = 64
 
 
-class Run:
-    """Building one warms the chains up. That raises `Stopped` if it is cut short.
+class Posterior:
+    """Draws, and what can be derived from them. The kept states are of `graph`'s unknowns."""
 
-    `goal` is the number of draws that it is working toward, and `suspects` the columns that were
-    furthest from converged at the last check.
-    """
+    graph: Graph
+    chains: list[Chain]
+    warmup: int
 
-    def __init__(
-        self,
-        bound: Bound,
-        settings: Settings,
-        monitors: Monitors,
-        inits: Sequence[tuple[Ints, Floats]],
-        progress: Progress,
-    ) -> None:
-        self.bound, self.settings, self.progress = bound, settings, progress
-        self.runner = Runner(
-            settings.cores, time.monotonic() + settings.time_limit, progress.advance
-        )
-        self.seed = np.random.SeedSequence(settings.seed)
-        progress.stage("warming up")
+    def __init__(self, bound: Bound, settings: Settings) -> None:
+        self.bound, self.settings, self.runner = bound, settings, Runner(settings.cores)
         self.planner = Planner(bound.graph, settings.plan == "auto", settings.samplers)
-        own_starts = len({cells.tobytes() + numbers.tobytes() for cells, numbers in inits}) > 1
-        starter = Starter(bound, self.planner, inits)
-        self.trial = choose_plan(
-            self.planner,
-            self.seed,
-            settings.chains,
-            starter,
-            self.runner,
-            settings.warmup,
-            not own_starts,
-        )
-        self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
-        self.graph = self.plan.graph
-        self.watch(monitors, settings.thin)
-        self.let_go()
-        self.suspects = NO_CELLS
-        if block := self.plan.block:
-            for chain in self.chains:
-                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
-
-    def let_go(self) -> None:
-        """Aim at no more draws, and make any further ones in this process, in one block."""
-        self.goal, self.sampler = self.draws.count, self.runner
-        self.on_block: Callable[[], None] = lambda: None
-        self.block_size: Callable[[int], int] = lambda left: left
 
     def watch(self, monitors: Monitors, thin: int) -> None:
         """Forget the draws so far, and keep these cells from now on."""
-        self.monitors, self.thin, cells = monitors, thin, monitors.cells
-        self.names, builder = names_of(self.bound.graph.memory, cells), Builder(self.graph.memory)
-        if monitors.deviance:
-            self.names.append(DEVIANCE)
-            cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
-        self.recorder = Recorder(self.deriver(cells, builder.steps), cells, self.graph.state)
-        self.draws, self.goal = Draws(len(self.chains), len(cells), len(self.graph.state)), 0
+        self.monitors, self.thin = monitors, thin
+        self.names = names_of(self.bound.graph.memory, monitors.cells)
+        self.names += [DEVIANCE] * monitors.deviance
+        self.draws = Draws(len(self.chains), len(self.names), len(self.graph.state))
 
     def scope(self) -> Scope:
         """For expressions in the model's variables, whose steps `derive` can then run."""
@@ -101,47 +62,10 @@ class Run:
     def most_draws(self) -> int:
         return most_draws(self.settings, len(self.names))
 
-    def halve(self) -> None:
-        self.draws.halve()
-        self.thin, self.goal = 2 * self.thin, (self.goal + 1) // 2
-
-    def extend(self, count: int, most: int | None = None) -> None:
-        """Move the goal on by this many draws, and reach it. Thin all so as to keep at `most`."""
-        self.goal += count
-        while most and self.goal > most:
-            self.halve()
-        if self.goal > self.most_draws:
-            while self.goal > self.most_draws:
-                self.halve()
-            warnings.warn(
-                f"to fit in {self.settings.max_memory / 1e9:g} GB, the draws are thinned to 1 in "
-                f"{self.thin:,}. To keep more, monitor less or raise the memory limit",
-                SamplingNotice,
-                stacklevel=2,
-            )
-        state_bytes = 8 * len(self.chains) * len(self.graph.state)
-        most_states = max(
-            STATE_SHARE * self.settings.max_memory / max(state_bytes, 1), FEWEST_STATES
-        )
-        while self.goal / self.draws.stride > most_states:
-            self.draws.halve_states()
-        self.recorder.stride = self.draws.stride
-        for chain in self.chains:
-            chain.catch_up(self.graph.memory)
-        while (left := self.goal - self.draws.count) > 0:
-            self.add_block(self.block_size(left))
-            self.on_block()
-
-    def add_block(self, size: int) -> None:
-        schedule, first = self.trial.best.schedule, self.draws.count
-        try:
-            self.draws.add(
-                self.sampler.advance(self.chains, schedule, self.recorder, size, self.thin, first)
-            )
-        except Stopped as stopped:
-            self.draws.add(stopped.block)
-            self.goal = self.draws.count
-            raise
+    def most_states(self, size: int) -> float:
+        """How many states of this many cells each chain may keep."""
+        state_bytes = 8 * len(self.chains) * max(size, 1)
+        return max(STATE_SHARE * self.settings.max_memory / state_bytes, FEWEST_STATES)
 
     def replayed(self, task: Task, cells: Ints, states: Floats, at: Ints | None = None) -> Floats:
         """Run the task at each state, and return the cells as (cells, chains, states).
@@ -179,6 +103,105 @@ class Run:
             states[:, :: -(-states.shape[1] // most)] if most else states,
         )
 
+
+class Run(Posterior):
+    """Building one warms the chains up. That raises `Stopped` if it is cut short.
+
+    `goal` is the number of draws that it is working toward, and `suspects` the columns that were
+    furthest from converged at the last check.
+    """
+
+    def __init__(
+        self,
+        bound: Bound,
+        settings: Settings,
+        monitors: Monitors,
+        inits: Sequence[tuple[Ints, Floats]],
+        progress: Progress,
+    ) -> None:
+        deadline = time.monotonic() + settings.time_limit
+        progress.stage("warming up")
+        super().__init__(bound, settings)
+        self.runner.deadline, self.runner.on_progress = deadline, progress.advance
+        self.progress, self.seed = progress, np.random.SeedSequence(settings.seed)
+        own_starts = len({cells.tobytes() + numbers.tobytes() for cells, numbers in inits}) > 1
+        starter = Starter(bound, self.planner, inits)
+        self.trial = choose_plan(
+            self.planner,
+            self.seed,
+            settings.chains,
+            starter,
+            self.runner,
+            settings.warmup,
+            not own_starts,
+        )
+        self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
+        self.graph, self.warmup = self.plan.graph, self.trial.best.sweeps
+        self.watch(monitors, settings.thin)
+        self.let_go()
+        self.suspects = NO_CELLS
+        if block := self.plan.block:
+            for chain in self.chains:
+                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+
+    def let_go(self) -> None:
+        """Aim at no more draws, and make any further ones in this process, in one block."""
+        self.goal, self.sampler = self.draws.count, self.runner
+        self.on_block: Callable[[], None] = lambda: None
+        self.block_size: Callable[[int], int] = lambda left: left
+
+    def watch(self, monitors: Monitors, thin: int) -> None:
+        """The last cell that is recorded counts the divergences."""
+        super().watch(monitors, thin)
+        cells, builder, block = monitors.cells, Builder(self.graph.memory), self.plan.block
+        if monitors.deviance:
+            cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
+        recorded = np.append(cells, block.at["state"] + hmc.DIVERGENCES if block else NOUGHT)
+        self.recorder = Recorder(self.deriver(cells, builder.steps), recorded, self.graph.state)
+        self.goal = 0
+
+    def halve(self) -> None:
+        self.draws.halve()
+        self.thin, self.goal = 2 * self.thin, (self.goal + 1) // 2
+
+    def extend(self, count: int, most: int | None = None) -> None:
+        """Move the goal on by this many draws, and reach it. Thin all so as to keep at `most`."""
+        self.goal += count
+        while most and self.goal > most:
+            self.halve()
+        if self.goal > self.most_draws:
+            while self.goal > self.most_draws:
+                self.halve()
+            warnings.warn(
+                f"to fit in {self.settings.max_memory / 1e9:g} GB, the draws are thinned to 1 in "
+                f"{self.thin:,}. To keep more, monitor less or raise the memory limit",
+                SamplingNotice,
+                stacklevel=2,
+            )
+        while self.goal / self.draws.stride > self.most_states(len(self.graph.state)):
+            self.draws.halve_states()
+        self.recorder.stride = self.draws.stride
+        for chain in self.chains:
+            chain.catch_up(self.graph.memory)
+        while (left := self.goal - self.draws.count) > 0:
+            self.add_block(self.block_size(left))
+            self.on_block()
+
+    def add_block(self, size: int) -> None:
+        schedule, first = self.trial.best.schedule, self.draws.count
+        before = [chain.values[self.recorder.cells[-1:]] for chain in self.chains]
+
+        def keep(block: Block) -> None:
+            diverging = np.diff(block.columns[:, -1], prepend=np.array(before)) > 0
+            self.draws.add(Block(block.columns[:, :-1], block.states), diverging)
+
+        try:
+            keep(self.sampler.advance(self.chains, schedule, self.recorder, size, self.thin, first))
+        except Stopped as stopped:
+            keep(stopped.block)
+            self.goal = self.draws.count
+            raise
+
     def log_densities(self, first: int = 0) -> Floats:
         """Of the kept states from number `first`, as (chains, states)."""
         return np.asarray(
@@ -193,3 +216,14 @@ class Run:
             for cell in (hmc.DIVERGENCES, hmc.TRAJECTORIES)
         ]
         return int(counts[0]), int(counts[1])
+
+    def statistics(self) -> dict[str, Floats]:
+        """What is known of the sampler at each draw, as (chains, draws), by ArviZ's names."""
+        found, shape = {}, (len(self.chains), self.draws.count)
+        if len(self.graph.state):
+            found["lp"] = np.full(shape, np.nan)
+            found["lp"][:, :: self.draws.stride] = self.log_densities()
+        if block := self.plan.block:
+            sizes = [[chain.values[block.at["state"] + hmc.STEP_SIZE]] for chain in self.chains]
+            found |= {"step_size": sizes * np.ones(shape), "diverging": 1.0 * self.draws.diverging}
+        return found

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.runtime.chains import Block
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.settings import Settings
@@ -29,14 +29,18 @@ def check_memory(settings: Settings, columns: int) -> None:
 
 
 class Draws:
-    """Monitored columns for every draw, and the sampler's state for every `stride`-th."""
+    """Monitored columns for every draw, and the sampler's state for every `stride`-th.
+
+    `diverging` says, as (chains, draws), whether a trajectory has diverged since the last draw.
+    """
 
     def __init__(self, chains: int, columns: int, state_size: int) -> None:
         self.blocks = [Block(np.zeros((chains, columns, 0)), np.zeros((chains, 0, state_size)))]
-        self.count, self.stride = 0, 1
+        self.count, self.stride, self.diverging = 0, 1, np.zeros((chains, 0), dtype=bool)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, diverging: Mask) -> None:
         self.blocks.append(block)
+        self.diverging = np.hstack([self.diverging, diverging])
         self.count += block.columns.shape[2]
 
     def columns(self, which: Ints | slice = slice(None)) -> Floats:
@@ -66,4 +70,5 @@ class Draws:
             self.halve_states()
         states = self.states()
         self.blocks = [Block(self.blocks[0].columns[:, :, ::2].copy(), states)]
+        self.diverging = np.diff(self.diverging.cumsum(axis=1)[:, ::2], prepend=0) > 0
         self.count, self.stride = (self.count + 1) // 2, self.stride // 2

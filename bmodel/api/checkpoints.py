@@ -106,7 +106,7 @@ class Keeper:
                 SamplingNotice,
                 stacklevel=2,
             )
-        run.draws.add(Block(arrays["columns"].transpose(1, 0, 2), states))
+        run.draws.add(Block(arrays["columns"].transpose(1, 0, 2), states), arrays["diverging"])
         run.thin, run.goal, run.draws.stride = header["thin"], header["goal"], header["stride"]
         run.suspects = arrays["suspects"]
 
@@ -145,5 +145,6 @@ class Keeper:
                 values=np.stack([chain.values[: self.size] for chain in run.chains]),
                 columns=run.draws.columns(),
                 states=run.draws.states(),
+                diverging=run.draws.diverging,
                 suspects=run.suspects,
             )

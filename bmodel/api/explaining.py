@@ -8,9 +8,8 @@ from bmodel.dsl.derivation.documents import as_latex, as_text
 from bmodel.dsl.rewrites.forward import drawn_forward
 from bmodel.dsl.rewrites.tidy import tidy
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.explanation import explanation
 from bmodel.runtime.planning.candidates import UNROLLED
-from bmodel.runtime.posterior import Run
+from bmodel.runtime.posterior import Posterior
 
 FORMATS = {"text": as_text, "latex": as_latex}
 MOST_DERIVATIONS, MOST_FORMS = 100, 20
@@ -21,7 +20,7 @@ def check_format(format: str) -> None:
         raise ModelError(f"format must be {' or '.join(FORMATS)}, not {format!r}")
 
 
-def explained(run: Run, forms: dict[str, str], format: str) -> str:
+def explained(run: Posterior, forms: dict[str, str], plan: str, format: str) -> str:
     check_format(format)
     model = run.bound.graph
     graph = tidy(drawn_forward(replace(model, memory=model.memory.copy())), UNROLLED)
@@ -33,4 +32,4 @@ def explained(run: Run, forms: dict[str, str], format: str) -> str:
         width = max(map(len, forms))
         lines = (f"  {name:{width}}  {form}" for name, form in islice(forms.items(), MOST_FORMS))
         parts.append("\n".join(["Exact posterior:", "", *lines]))
-    return FORMATS[format](found, "\n\n".join([*parts, explanation(run)]))
+    return FORMATS[format](found, "\n\n".join([*parts, plan]))

@@ -1,5 +1,6 @@
 """Draws from a posterior."""
 
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -18,15 +19,18 @@ from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, judge
 from bmodel.runtime.deriving import derived
+from bmodel.runtime.explanation import explanation
 from bmodel.runtime.findings import findings
 from bmodel.runtime.planning.exact import solution_of
-from bmodel.runtime.posterior import Run
+from bmodel.runtime.posterior import Posterior, Run
 from bmodel.runtime.progress import Progress
+from bmodel.runtime.restoring import Restored, adopt
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
     from bmodel.api.model import Model
     from bmodel.api.queries import Result
+    from bmodel.api.snapshots import Snapshot
     from bmodel.dsl.exact.solution import Solution
 
 EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each
@@ -42,13 +46,41 @@ class Fit(FitAnalyses):
     def __init__(
         self,
         model: "Model",
-        run: Run,
+        run: Posterior,
         verdict: Verdict | None = None,
         interrupted: bool = False,
         sampling: dict[str, Any] | None = None,
     ) -> None:
         self.model, self._run, self.interrupted = model, run, interrupted
         self._verdict, self._sampling = verdict, sampling or {}
+        self._warnings: list[str] | None = None
+
+    def __getstate__(self) -> "Snapshot":
+        from bmodel.api.snapshots import snapshot_of
+
+        return snapshot_of(self)
+
+    def __setstate__(self, snapshot: "Snapshot") -> None:
+        from bmodel.api.snapshots import restored
+
+        vars(self).update(vars(restored(snapshot)))
+
+    def _live(self, progress: bool | Progress = False) -> Run:
+        """A fit that was saved or pickled warms up new chains, from where its own ended."""
+        from bmodel.runtime.starting.resuming import last_draws
+
+        if isinstance(old := self._run, Restored):
+            # The first seed would repeat the random numbers that made the draws so far.
+            seed = int(np.random.default_rng([self.seed, self.draws]).integers(2**62))
+            settings = replace(old.settings, seed=seed, draws=1, max_time=None)
+            with showing(progress) as shown:
+                run = self.model._warmed_up(
+                    settings, old.monitors, last_draws(old, old.bound), shown
+                )
+            adopt(run, old)
+            self._run = run
+        assert isinstance(self._run, Run)
+        return self._run
 
     @property
     def names(self) -> list[str]:
@@ -75,7 +107,7 @@ class Fit(FitAnalyses):
 
     @property
     def warmup(self) -> int:
-        return self._run.trial.best.sweeps
+        return self._run.warmup
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -124,7 +156,8 @@ class Fit(FitAnalyses):
         """Add draws to each chain, in place."""
         if not isinstance(draws, int | np.integer) or draws < 0:
             raise ModelError(f"draws must be a whole number, 0 or more, not {draws!r}")
-        run, self._verdict, self.interrupted = self._run, None, False
+        run = self._live(progress)
+        self._verdict, self._warnings, self.interrupted = None, None, False
         with showing(progress) as shown:
             run.runner.deadline, run.runner.on_progress = np.inf, shown.advance
             shown.stage("sampling", draws * self.chains * self.thin)
@@ -136,7 +169,7 @@ class Fit(FitAnalyses):
 
     @property
     def verdict(self) -> Verdict:
-        self._verdict = self._verdict or judge(self._run)
+        self._verdict = self._verdict or judge(self._live())
         return self._verdict
 
     @property
@@ -146,7 +179,9 @@ class Fit(FitAnalyses):
 
     @property
     def warnings(self) -> list[str]:
-        return findings(self._run, self.verdict)
+        if self._warnings is None:
+            self._warnings = findings(self._live(), self.verdict)
+        return list(self._warnings)
 
     def summary(self) -> Summary:
         run = self._run
@@ -200,7 +235,16 @@ class Fit(FitAnalyses):
         """Each full conditional worked out, and the plan: as "text" or as a "latex" document."""
         from bmodel.api.explaining import explained
 
-        return explained(self._run, {name: form for name, _, form in self._exact_rows}, format)
+        forms = {name: form for name, _, form in self._exact_rows}
+        return explained(self._run, forms, self._plan(), format)
+
+    def _plan(self) -> str:
+        run = self._run
+        return run.plan_text if isinstance(run, Restored) else explanation(self._live())
+
+    def _statistics(self) -> dict[str, Floats]:
+        run = self._run
+        return run.statistics if isinstance(run, Restored) else self._live().statistics()
 
     def update(
         self, data: object = None, *, fill: object = None, replace: object = None, **sampling: Any

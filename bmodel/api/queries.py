@@ -24,7 +24,7 @@ from bmodel.grammar.errors import ModelError
 from bmodel.runtime.deriving import derived
 from bmodel.runtime.diagnostics import mean_error
 from bmodel.runtime.estimates import Estimate, Sample
-from bmodel.runtime.posterior import Run
+from bmodel.runtime.posterior import Posterior
 
 MOST_ELEMENTS, MOST_WORK = 2000, 2000
 ARITHMETIC: dict[str, Callable[..., Fraction]] = {
@@ -147,7 +147,7 @@ def estimate_of(question: Question, sample: Sample, efficiency: Callable[[], flo
     )
 
 
-def from_draws(run: Run, question: Question, efficiency: Callable[[], float]) -> Result:
+def from_draws(run: Posterior, question: Question, efficiency: Callable[[], float]) -> Result:
     draws, *given = derived(run, [question.subject, *filter(None, [question.condition])])
     shape, flat = draws.shape[2:], draws.reshape(*draws.shape[:2], -1)
     holds = np.broadcast_to(

@@ -29,14 +29,16 @@ class Recipe:
     allows_rings: bool
     note: str
 
-    def followed(self) -> tuple[tree.Program, Bound]:
+    def followed(self, results: dict[str, Datum] | None = None) -> tuple[tree.Program, Bound]:
+        """`results` take the place of the data block, whose random draws may not repeat."""
         program = parse(self.text, self.path or "<model>")
         definitions = (
             parse(self.definitions, "<definitions>").definitions if self.definitions else ()
         )
         library = extended(standard_library(), definitions)
         library = library.with_dialect(self.dialect, self.certain, self.allows_rings)
-        return program, build(program, self.variables, library, self.seed)
+        built = replace(program, data=()) if results else program
+        return program, build(built, self.variables | (results or {}), library, self.seed)
 
     def digest(self) -> str:
         """The same for two recipes that give the same posterior, wherever their files lay."""

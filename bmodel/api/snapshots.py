@@ -1,0 +1,103 @@
+"""A fit as plain values, for a file or for another process. Nothing in it depends on the plan."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bmodel.api.fit import Fit
+from bmodel.api.model import Model
+from bmodel.api.recipes import Recipe
+from bmodel.dsl.binding.placement import flatten
+from bmodel.dsl.data import Datum
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.monitors import DEVIANCE, Monitors
+from bmodel.runtime.chains import Block
+from bmodel.runtime.convergence import Verdict
+from bmodel.runtime.restoring import Restored, own_states, unknown_names
+from bmodel.runtime.settings import Settings
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`columns` has the monitored `names`, as (names, chains, draws).
+
+    `states` has the `unknowns` likewise, at every `stride`-th draw, less those that `columns`
+    shows already. `results` are those of the data block, and `sampling` the keywords of `sample`.
+    """
+
+    recipe: Recipe
+    results: dict[str, Datum]
+    settings: Settings
+    sampling: dict[str, Any]
+    names: list[str]
+    columns: Floats
+    unknowns: list[str]
+    states: Floats
+    stride: int
+    statistics: dict[str, Floats]
+    verdict: Verdict
+    warnings: list[str]
+    left_out: dict[str, int]
+    thin: int
+    warmup: int
+    plan: str
+    interrupted: bool
+
+
+def snapshot_of(fit: Fit) -> Snapshot:
+    run, data, places = fit._run, fit._run.bound.scope.data, fit._places
+    columns, unknowns, (states, stride) = run.draws.columns(), unknown_names(run), own_states(run)
+    new = [
+        row
+        for row, name in enumerate(unknowns)
+        if name not in places or (states[row] != columns[places[name], :, ::stride]).any()
+    ]
+    made = {nested.target.name for nested in flatten(fit.model.program.data)}
+    return Snapshot(
+        recipe=fit.model._recipe,
+        results={name: datum for name, datum in data.items() if name in made},
+        settings=run.settings,
+        sampling=fit._sampling,
+        names=fit.names,
+        columns=columns,
+        unknowns=[unknowns[row] for row in new],
+        states=states if len(new) == len(states) else states[new],
+        stride=stride,
+        statistics=fit._statistics(),
+        verdict=fit.verdict,
+        warnings=fit.warnings,
+        left_out=fit.left_out,
+        thin=fit.thin,
+        warmup=fit.warmup,
+        plan=fit._plan(),
+        interrupted=fit.interrupted,
+    )
+
+
+def cells_of(memory: Memory, names: list[str]) -> Ints:
+    parts = [name.rstrip("]").partition("[") for name in names]
+    tables = {name: memory.variables[name].cells for name in {part[0] for part in parts}}
+    return ints(
+        [tables[name][tuple(int(i) - 1 for i in at.split(",") if i)] for name, _, at in parts]
+    )
+
+
+def restored(saved: Snapshot) -> Fit:
+    model = object.__new__(Model)
+    model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
+    run = Restored(model._bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
+    memory = model._bound.graph.memory
+    deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
+    cells = cells_of(memory, saved.names[: len(saved.names) - deviance])
+    run.watch(Monitors(cells, deviance, saved.left_out), saved.thin)
+    shown = saved.columns[:, :, :: saved.stride]
+    rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *saved.states], strict=True))
+    states = np.reshape([rows[name] for name in unknown_names(run)], (-1, *shown.shape[1:]))
+    diverging = saved.statistics.get("diverging", np.zeros(saved.columns.shape[1:])) > 0
+    run.draws.add(Block(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
+    run.draws.stride = saved.stride
+    fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
+    fit._warnings = saved.warnings
+    return fit
