@@ -4,8 +4,8 @@ The log density is collected in the largest subexpressions that are linear in th
 then are these written out, as sparse matrices whose entries are expressions.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy
@@ -48,6 +48,15 @@ class Entries:
     rows: Ints
     sites: Ints
     weights: Expr
+
+
+def like_joined(entries: Iterable[Entries]) -> tuple[Entries, ...]:
+    """One entry for each pattern of rows and sites: a square costs their number squared."""
+    found: dict[bytes, Entries] = {}
+    for each in entries:
+        earlier = found.get(key := each.rows.tobytes() + each.sites.tobytes())
+        found[key] = replace(each, weights=earlier.weights + each.weights) if earlier else each
+    return tuple(found.values())
 
 
 @dataclass(frozen=True)
@@ -152,9 +161,8 @@ class Linearity:
             if not moving:
                 return Linear(node)
             if node.op == "add":
-                return Linear(
-                    total(arg.offset for arg in args), tuple(e for arg in args for e in arg.entries)
-                )
+                every = (each for arg in args for each in arg.entries)
+                return Linear(total(arg.offset for arg in args), like_joined(every))
             if node.op != "mul" or len(moving) > 1:
                 raise NotCollectable(node.op if node.op != "mul" else "a product")
             scale = product(arg.offset for arg in args if not arg.entries)
