@@ -36,9 +36,10 @@ WIDEST_IN_LINE = 32
 
 
 def is_costly(expr: Expr) -> bool:
-    """Whether it holds more than sums, products and squares."""
+    """Whether it holds more than sums, products and squares, beyond what all its rows share."""
     return any(
         node.args
+        and node.uniform == expr.uniform
         and node.op not in ("add", "mul", "pick")
         and not (node.op == "pow" and node.args[1].number == 2)
         for node in postorder(expr)

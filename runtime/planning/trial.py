@@ -69,7 +69,7 @@ def choose_plan(
             else WarmUp(plan, chains, runner, may_restart and planner.rewrites)
         )
         outcome = warming.complete(
-            warmup, compared, Rivalry(best.score if best else np.inf, may_stall)
+            warmup, compared, Rivalry(best.score if best else np.inf, may_stall, len(tried))
         )
         if outcome.stalled:
             queue = sorted([plan, *queue], key=lambda each: each.block is not None)

@@ -64,13 +64,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Rivalry:
-    """`score` is the best plan's so far. A plan `may_stall` if Gibbs sweeps can start it anew."""
+    """`score` is the best of the `rivals` so far. A plan `may_stall` if Gibbs can start it anew."""
 
     score: float = np.inf
     may_stall: bool = False
+    rivals: int = 0
 
     def beats(self, spent: float, pace: float) -> bool:
-        allowance = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * self.score)
+        allowance = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * self.score / max(self.rivals, 1))
         return spent > allowance or (pace > 4 * self.score and spent > LEAST_ALLOWANCE)
 
 
