@@ -1,6 +1,4 @@
-"""The log likelihood of each observation, as steps that follow the model's own."""
-
-from dataclasses import dataclass
+"""The deviance as BUGS monitors it, in steps that follow the model's own."""
 
 import numpy as np
 
@@ -9,14 +7,6 @@ from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, terms_of
-
-
-@dataclass(frozen=True)
-class Observations:
-    """Some rows of a node, with the log likelihood of each."""
-
-    node: Node
-    log_likelihood: Expr
 
 
 def row_densities(builder: Builder, node: Node) -> Expr:

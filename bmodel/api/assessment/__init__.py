@@ -1,0 +1,1 @@
+"""Simulating from, checking and comparing models, and the results that a user sees."""

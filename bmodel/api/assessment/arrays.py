@@ -1,0 +1,24 @@
+"""A fit's log likelihoods and replicates, as whole arrays."""
+
+from bmodel.api.fit import Fit
+from bmodel.dsl.checking.grafting import matching
+from bmodel.dsl.checking.observations import Names
+from bmodel.dsl.checking.pointwise import likelihood_of
+from bmodel.dsl.checking.replication import outcomes_of, replica_of
+from bmodel.dsl.ir.rows import Floats, joined
+from bmodel.runtime.checking.evaluating import as_variables, graft, pointwise
+
+
+def log_likelihood(fit: Fit, observed: Names) -> dict[str, Floats]:
+    found = likelihood_of(fit._run.bound, observed)
+    return as_variables(fit._run, found.leaders, pointwise(fit._run, found))
+
+
+def replicates(fit: Fit, observed: Names, fresh: Names) -> dict[str, Floats]:
+    run = fit._run
+    outcomes = outcomes_of(run.bound, fit.model.program, observed)
+    replica, cells = replica_of(outcomes, fresh), joined(outcomes.cells.values())
+    graph = replica.bound.graph
+    own = matching(run.bound.graph, graph)[cells]
+    drawn = run.derive(*graft(run, graph.memory, replica.steps, own, replica.source))
+    return as_variables(run, cells, [drawn])

@@ -1,0 +1,147 @@
+"""Which nodes are observations, and which only look like them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, wide
+from bmodel.dsl.ir.values import as_number
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.stdlib.distributions import discrete, observable
+
+Names = str | Sequence[str] | None
+SIGNALS = (observable.INTERVAL, observable.ROUNDED)
+TRICKS = {discrete.POISSON: 0, discrete.BERNOULLI: 1}
+
+
+@dataclass
+class Roles:
+    """The rows of a model's nodes that the data bear on directly.
+
+    `seen` rows have a density, and `partial` ones are vectors with gaps. `censored` rows are
+    unknowns that their own bounds confine, or the `signals`: observed `dinterval` and `dround`
+    rows. `constraints` belong to the prior. `opaque` data, such as a `dsum`, have no density.
+    `fixed` parameters have a value in the data, and a prior that nothing can inform.
+    """
+
+    seen: list[Node] = field(default_factory=list)
+    partial: list[Node] = field(default_factory=list)
+    censored: list[Node] = field(default_factory=list)
+    signals: list[Node] = field(default_factory=list)
+    constraints: list[Node] = field(default_factory=list)
+    opaque: list[Node] = field(default_factory=list)
+    fixed: list[Node] = field(default_factory=list)
+
+    @property
+    def counted(self) -> list[Node]:
+        return [*self.seen, *self.partial, *self.censored]
+
+
+def names_of_nodes(nodes: Iterable[Node]) -> list[str]:
+    return list(dict.fromkeys(node.name for node in nodes))
+
+
+def as_list(names: Names) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            hint = f"Choose from {', '.join(known)}." if known else ""
+            raise ModelError(f"{name} is not {what}.{did_you_mean(str(name), known)}", hint=hint)
+
+
+def subject_of(signal: Node) -> Ints:
+    """The cell that each row tells of, or 0 if it tells of an expression."""
+    value = as_number(signal.arguments["t"])
+    return wide(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
+
+
+def rows_reading(node: Node, marked: Mask) -> Mask:
+    rows = np.zeros(len(marked), dtype=bool)
+    for sources, heads in node.edges:
+        rows[heads[wide(any_in_row(marked[sources]), len(heads))]] = True
+    return rows[node.first]
+
+
+def parents_in(graph: Graph) -> Mask:
+    """The cells that some distribution depends on."""
+    proper = (node for node in graph.nodes if not node.distribution.value)
+    return Flow(graph.steps, graph.memory.size).above(read_by(graph.memory.size, proper))
+
+
+def covariates(bound: Bound) -> set[str]:
+    """The names that another variable's distribution depends on, whether or not they are known."""
+    drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
+    computed, found = [each for each in bound.relations if each not in drawn], set[str]()
+    signals = {node.name for node in bound.graph.nodes if node.distribution in SIGNALS}
+    for nested in (each for each in drawn if each.target.name not in signals):
+        names, more = set[str](), {name.name for name in nested.right_names()}
+        while more:
+            names |= more
+            sources = (each for each in computed if each.target.name in more)
+            more = {name.name for each in sources for name in each.right_names()} - names
+        found |= names - {nested.target.name}
+    return found
+
+
+def is_trick(bound: Bound, node: Node) -> bool:
+    """Real counts may all be 0 too, so the zeros must be made by the model, or be named as such."""
+    if node.distribution is observable.LOG_LIKELIHOOD:
+        return True
+    made = any(
+        each.target.name == node.name and isinstance(each.relation, tree.Deterministic)
+        for each in bound.relations
+    )
+    datum = bound.scope.data.get(node.name)
+    made |= datum is not None and datum.origin == "the data block"
+    return bool(
+        (made or re.search(r"(?i)(?<![a-z])(zero|ones?(?![a-z])|dummy|trick)", node.name))
+        and (bound.graph.memory.values[node.cells] == TRICKS.get(node.distribution)).all()
+    )
+
+
+def roles_of(bound: Bound) -> Roles:
+    graph, memory, roles = bound.graph, bound.graph.memory, Roles()
+    random, parents = ~memory.known, parents_in(graph)
+    latent = [node for node in graph.nodes if not node.observed]
+    # Bounds on a parameter confine its prior. Bounds on a datum or on a leaf are news of it.
+    hideable = graph.mask(
+        *(
+            node.first[~parents[node.first] | (node.name in bound.scope.data)]
+            for node in latent
+            if node.distribution.has_cdf and not node.ring
+        )
+    )
+    for node in (node for node in graph.nodes if node.observed):
+        if node.distribution in SIGNALS:
+            telling = hideable[subject_of(node)] | ~rows_reading(node, random)
+            roles.signals += node.where(telling)
+            is_interval = node.distribution is observable.INTERVAL
+            (roles.constraints if is_interval else roles.opaque).extend(node.where(~telling))
+        elif node.distribution is observable.CONSTRAINT:
+            roles.constraints.append(node)
+        elif node.distribution.value or node.distribution is observable.RANKS:
+            roles.opaque.append(node)
+        else:
+            roles.seen.append(node)
+    signalled = graph.mask(joined(map(subject_of, roles.signals)))
+    for node in latent:
+        own = node.bounded and not node.normalised
+        roles.censored += node.where(hideable[node.first] & (signalled[node.first] | own))
+        if node.name in bound.scope.data and node.distribution.geometry == "free":
+            roles.partial += node.where(any_in_row(memory.known[node.table]))
+    informative = {node.name for node in roles.counted if rows_reading(node, random).any()}
+    fixed = covariates(bound) - informative - {node.name for node in latent}
+    if any(node.name not in fixed for node in roles.counted):
+        roles.fixed = [node for node in roles.seen if node.name in fixed]
+        roles.seen = [node for node in roles.seen if node.name not in fixed]
+    return roles

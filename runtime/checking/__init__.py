@@ -1,0 +1,1 @@
+"""The arithmetic of checking and comparing models."""

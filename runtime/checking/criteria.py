@@ -1,0 +1,81 @@
+"""Estimates of how well a model predicts, from log likelihoods as (units, draws)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bmodel.dsl.checking.pointwise import Likelihood
+from bmodel.dsl.ir import evaluator
+from bmodel.dsl.ir.flow import needed, read_by, restricted
+from bmodel.dsl.ir.rows import Floats, firsts, label_rows, mask_of
+from bmodel.dsl.rewrites.tidy import tidy_steps
+from bmodel.runtime.checking.evaluating import blocks, pointwise, shape_of
+from bmodel.runtime.diagnostics import batches, halves, plain_ess, varies
+from bmodel.runtime.planning.windows import evenly
+from bmodel.runtime.posterior import Posterior
+
+Smoother = Callable[[Floats, float], tuple[Floats, Floats]]
+"""From log likelihoods and the draws' efficiency, normalised log weights and each Pareto k."""
+
+
+def log_mean_exp(x: Floats) -> Floats:
+    top = np.nan_to_num(x.max(axis=-1), neginf=0)
+    with np.errstate(divide="ignore"):
+        return np.asarray(top + np.log(np.exp(x - top[..., None]).mean(axis=-1)))
+
+
+def by_unit(
+    run: Posterior,
+    found: Likelihood,
+    figures: Callable[[Floats], list[Floats]],
+    advance: Callable[[int], None],
+) -> Floats:
+    """Some figures of each unit's draws, as (figures, units)."""
+    parts = []
+    for batch in (each for block in pointwise(run, found) for each in batches(block)):
+        with np.errstate(all="ignore"):
+            parts.append(figures(batch.reshape(len(batch), -1)))
+        advance(len(batch))
+    return np.hstack(parts)
+
+
+def efficiency(run: Posterior) -> float:
+    """The monitored scalars' mean ESS for each draw, as ArviZ takes it."""
+    x = run.draws.columns(evenly(np.arange(len(run.names)), 100))[:, :, :: run.draws.stride]
+    with np.errstate(all="ignore"):
+        sizes = plain_ess(halves(x[varies(x)])) if len(x) and varies(x).any() else np.zeros(0)
+    sizes = sizes[np.isfinite(sizes)]
+    return float(sizes.mean() / np.prod(shape_of(run))) if len(sizes) else 1.0
+
+
+def leave_one_out(x: Floats, smooth: Smoother, efficient: float) -> list[Floats]:
+    """Each unit's elpd, penalty and Pareto k. With few distinct weights, there is no k."""
+    labels = label_rows([x.sum(axis=1), x[:, 0], x[:, x.shape[1] // 2], x[:, -1]], len(x))
+    x, count = x[firsts(labels)], x.shape[1]  # counts and binary data repeat a lot
+    weights, k = -x - (log_mean_exp(-x) + np.log(count))[:, None], np.full(len(x), np.nan)
+    tail = min(count / 5, 3 * np.sqrt(count / efficient))
+    fitting = np.flatnonzero((x == x.min(axis=1, keepdims=True)).sum(axis=1) < tail // 1)
+    if len(fitting):
+        smoothed, shapes = smooth(x[fitting], efficient)
+        good = np.isfinite(smoothed).all(axis=1)
+        weights[fitting[good]], k[fitting[good]] = smoothed[good], shapes[good]
+    elpd = log_mean_exp(x + weights) + np.log(count)
+    return [each[labels] for each in (elpd, log_mean_exp(x) - elpd, k)]
+
+
+def widely_applicable(x: Floats) -> list[Floats]:
+    """Each unit's elpd and penalty."""
+    penalty = x.var(axis=1)
+    return [log_mean_exp(x) - penalty, penalty]
+
+
+def at_posterior_means(run: Posterior, found: Likelihood) -> Floats:
+    """Each unit's log likelihood, with the unknowns that it reads at their posterior means."""
+    memory = found.memory.copy()
+    steps = needed(restricted(found.steps, ~memory.known), mask_of(memory.size, found.totals))
+    state = run.bound.graph.state
+    inputs = state[(read_by(memory.size, steps) & ~memory.known)[state]]
+    steps, _ = tidy_steps(memory, steps, ())
+    values = memory.values.copy()
+    values[inputs] = np.hstack([[], *(block.mean(axis=(1, 2)) for block in blocks(run, inputs))])
+    return evaluator.run(steps, values)[found.totals]
