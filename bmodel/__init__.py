@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bmodel.api.fit import Fit
     from bmodel.api.libraries import register_distribution, register_function
     from bmodel.api.model import ConvergenceWarning, Model, load
+    from bmodel.api.outputs.netcdf import load_fit
     from bmodel.dsl.exact.refusal import NoExactAnswer
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
@@ -31,6 +32,7 @@ __all__ = [
     "__version__",
     "evaluate",
     "load",
+    "load_fit",
     "load_ipython_extension",
     "parse",
     "register_distribution",
@@ -45,6 +47,7 @@ _HOMES = (
     "api.model",
     "api.expressions",
     "api.libraries",
+    "api.outputs.netcdf",
     "repl.magic",
 )
 

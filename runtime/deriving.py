@@ -28,12 +28,16 @@ def from_monitors(run: Posterior, cells: Ints, last: Sequence[Step]) -> Floats |
     )
 
 
+def cell_draws(run: Posterior, cells: Ints, last: Sequence[Step] = ()) -> Floats:
+    """As (cells, chains, draws): at every draw if the monitors suffice, or else at kept states."""
+    columns = from_monitors(run, cells, last)
+    return run.derive(cells, last) if columns is None else columns
+
+
 def derived(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
     """Joint draws, each as (chains, draws, *shape)."""
     found = extended(run.bound, expressions, run.scope())
-    cells = joined(found.cells)
-    columns = from_monitors(run, cells, found.steps)
-    columns = run.derive(cells, found.steps) if columns is None else columns
+    columns = cell_draws(run, joined(found.cells), found.steps)
     parts = np.split(columns, np.cumsum([each.size for each in found.cells])[:-1])
     return [
         part.transpose(1, 2, 0).reshape(columns.shape[1:] + own.shape)

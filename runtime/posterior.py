@@ -95,13 +95,24 @@ class Posterior:
         return columns.transpose(1, 0, 2)
 
     def derive(self, cells: Ints, steps: Sequence[Step] = (), most: int | None = None) -> Floats:
-        """Any cells at the kept states, or at up to `most` of them for each chain."""
-        states = self.draws.states()
-        return self.replayed(
-            self.deriver(cells, steps),
-            cells,
-            states[:, :: -(-states.shape[1] // most)] if most else states,
-        )
+        """Any cells at the kept states, or at up to `most` of them for each chain.
+
+        Nodes that the plan removed are drawn again, unless the monitors show every unknown.
+        """
+        graph, states = self.graph, self.draws.states()
+        step = -(-states.shape[1] // most) if most else 1
+        if graph is not self.planner.plain and (shown := self.shown_state()) is not None:
+            graph, states = self.planner.plain, shown[:, :, :: self.draws.stride].transpose(1, 2, 0)
+        task = kernel_of(graph, recovering(graph, cells, steps))
+        return self.replayed(task, cells, states[:, ::step], graph.state)
+
+    def shown_state(self) -> Floats | None:
+        """The columns of the unknowns that cannot be drawn forward, if all are monitored."""
+        cells, watched = self.planner.plain.state, self.monitors.cells
+        if not np.isin(cells, watched).all():
+            return None
+        order = np.argsort(watched)
+        return self.draws.columns(order[np.searchsorted(watched, cells, sorter=order)])
 
 
 class Run(Posterior):
@@ -124,6 +135,7 @@ class Run(Posterior):
         super().__init__(bound, settings)
         self.runner.deadline, self.runner.on_progress = deadline, progress.advance
         self.progress, self.seed = progress, np.random.SeedSequence(settings.seed)
+        self.had_inits = any(len(cells) for cells, _ in inits)
         own_starts = len({cells.tobytes() + numbers.tobytes() for cells, numbers in inits}) > 1
         starter = Starter(bound, self.planner, inits)
         self.trial = choose_plan(

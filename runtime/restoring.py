@@ -45,10 +45,9 @@ def unknown_names(posterior: Posterior) -> list[str]:
 
 def own_states(posterior: Posterior) -> tuple[Floats, int]:
     """Joint draws of a restored state as (cells, chains, draws), and the stride between them."""
-    cells, draws, watched = posterior.planner.plain.state, posterior.draws, posterior.monitors.cells
-    if np.isin(cells, watched).all():
-        order = np.argsort(watched)
-        return draws.columns(order[np.searchsorted(watched, cells, sorter=order)]), 1
+    if (shown := posterior.shown_state()) is not None:
+        return shown, 1
+    cells, draws = posterior.planner.plain.state, posterior.draws
     stride = draws.stride
     while draws.count / stride > posterior.most_states(len(cells)):
         stride *= 2

@@ -1,7 +1,10 @@
 """Draws from a posterior."""
 
+import platform
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +28,7 @@ from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Posterior, Run
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.restoring import Restored, adopt
+from bmodel.version import VERSION
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
     from bmodel.api.queries import Result
     from bmodel.api.snapshots import Snapshot
     from bmodel.dsl.exact.solution import Solution
+    from bmodel.plots.figures import Plot
 
 EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each
 
@@ -54,6 +59,18 @@ class Fit(FitAnalyses):
         self.model, self._run, self.interrupted = model, run, interrupted
         self._verdict, self._sampling = verdict, sampling or {}
         self._warnings: list[str] | None = None
+        # What else it would take to repeat the run.
+        self._history = ["It started from given values."] * (isinstance(run, Run) and run.had_inits)
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        libraries = ("numpy", "scipy", "sympy", "numba", "llvmlite")
+        return {
+            "bmodel": VERSION,
+            "Python": platform.python_version(),
+            **{name: import_module(name).__version__ for name in libraries},
+            "processor": import_module("llvmlite.binding").get_host_cpu_name(),
+        }
 
     def __getstate__(self) -> "Snapshot":
         from bmodel.api.snapshots import snapshot_of
@@ -156,7 +173,9 @@ class Fit(FitAnalyses):
         """Add draws to each chain, in place."""
         if not isinstance(draws, int | np.integer) or draws < 0:
             raise ModelError(f"draws must be a whole number, 0 or more, not {draws!r}")
+        how = "saved, and then extended" if isinstance(self._run, Restored) else "extended"
         run = self._live(progress)
+        self._history = [*self._history, f"At {self.draws:,} draws it was {how} by {draws:,}."]
         self._verdict, self._warnings, self.interrupted = None, None, False
         with showing(progress) as shown:
             run.runner.deadline, run.runner.on_progress = np.inf, shown.advance
@@ -227,9 +246,49 @@ class Fit(FitAnalyses):
         """The draws of any expression, monitored or not, as (chains, draws, *shape)."""
         return derived(self._run, [parsed(expression)])[0]
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the draws. The name's ending chooses the format."""
-        save_fit(self, path)
+    def save(
+        self,
+        path: str | PathLike[str],
+        *,
+        log_likelihood: bool | None = None,
+        posterior_predictive: bool | None = None,
+    ) -> None:
+        """Write the whole fit to FILE.nc, with keywords as for `to_arviz`, or the draws to CSV."""
+        save_fit(self, path, log_likelihood, posterior_predictive)
+
+    def to_dataframe(self) -> Any:
+        """A pandas frame with a column for each name. Its index is the chain and draw, from 1."""
+        from bmodel.api.outputs.exporting import data_frame
+
+        return data_frame(self)
+
+    def to_arviz(
+        self, *, log_likelihood: bool | None = None, posterior_predictive: bool | None = None
+    ) -> Any:
+        """An xarray DataTree, or an InferenceData if ArviZ 0.x is installed.
+
+        By default it has the two groups that the keywords name, unless they would be large.
+        """
+        from bmodel.api.outputs.exporting import for_arviz
+
+        return for_arviz(self, log_likelihood, posterior_predictive)
+
+    def plot(self, kind: str = "density", *expressions: str, most: int | None = None) -> "Plot":
+        """Draw the expressions, or else the monitored nodes, up to `most` scalars.
+
+        The kinds are trace, rank, density, autocorrelation, intervals, shrinkage and pairs.
+        """
+        from bmodel.api.outputs.plotting import plot_of
+
+        return plot_of(self, kind, expressions, most)
+
+    def report(self, path: str | PathLike[str], queries: str | Sequence[str] = ()) -> None:
+        """Write one web page with the results, diagnostics, plots, model and plan."""
+        from bmodel.api.outputs.report import check_report, write_report
+
+        check_report(path)
+        texts = [queries] if isinstance(queries, str) else queries
+        write_report(self, path, [self.query(text) for text in texts])
 
     def explain(self, format: str = "text") -> str:
         """Each full conditional worked out, and the plan: as "text" or as a "latex" document."""
@@ -237,6 +296,13 @@ class Fit(FitAnalyses):
 
         forms = {name: form for name, _, form in self._exact_rows}
         return explained(self._run, forms, self._plan(), format)
+
+    def _counts(self) -> str:
+        thinned = f", thinned to 1 in {self.thin:,}" * (self.thin > 1)
+        return (
+            f"{self.chains} x {self.draws:,} draws{thinned}, "
+            f"after {self.warmup:,} of warm-up; seed {self.seed}"
+        )
 
     def _plan(self) -> str:
         run = self._run

@@ -1,6 +1,8 @@
 """A fit as plain values, for a file or for another process. Nothing in it depends on the plan."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from bmodel.runtime.chains import Block
 from bmodel.runtime.convergence import Verdict
 from bmodel.runtime.restoring import Restored, own_states, unknown_names
 from bmodel.runtime.settings import Settings
+
+TYPED = "the command"
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,26 @@ class Snapshot:
     warmup: int
     plan: str
     interrupted: bool
+    history: list[str]
+    versions: dict[str, str]
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it knows both separators
+
+
+def without_paths(model: Model) -> Recipe:
+    """For others' eyes: only the data that the model uses, and no folder's name."""
+    recipe, unused = model._recipe, model.unused_data
+    variables = {
+        # The origin of a value such as N=20 is that text, in quotes.
+        name: replace(x, origin=TYPED if x.origin[:1] in ("'", '"') else file_name(x.origin))
+        for name, x in recipe.variables.items()
+        if name not in unused
+    }
+    name = file_name(recipe.path or "<none>")  # the REPL's is <session>.bmodel
+    path, note = None if name.startswith("<") else name, re.sub(r" \(.*\)", "", recipe.note)
+    return replace(recipe, path=path, variables=variables, note=note)
 
 
 def snapshot_of(fit: Fit) -> Snapshot:
@@ -73,6 +97,8 @@ def snapshot_of(fit: Fit) -> Snapshot:
         warmup=fit.warmup,
         plan=fit._plan(),
         interrupted=fit.interrupted,
+        history=fit._history,
+        versions=fit._versions,
     )
 
 
@@ -84,9 +110,10 @@ def cells_of(memory: Memory, names: list[str]) -> Ints:
     )
 
 
-def restored(saved: Snapshot) -> Fit:
-    model = object.__new__(Model)
-    model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
+def restored(saved: Snapshot, model: Model | None = None) -> Fit:
+    if model is None:
+        model = object.__new__(Model)
+        model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
     run = Restored(model._bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
     memory = model._bound.graph.memory
     deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
@@ -99,5 +126,5 @@ def restored(saved: Snapshot) -> Fit:
     run.draws.add(Block(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
     run.draws.stride = saved.stride
     fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
-    fit._warnings = saved.warnings
+    fit._warnings, fit._history, fit._versions = saved.warnings, saved.history, saved.versions
     return fit

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bmodel.api.extras import extra
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.diagnostics import Diagnostics, batches, mean_error
 
@@ -109,9 +110,7 @@ class Summary(Mapping[str, Row]):
         return html_table(self.cells())
 
     def to_dataframe(self) -> Any:
-        import pandas
-
-        return pandas.DataFrame.from_dict(self.rows, orient="index")
+        return extra("pandas", "arviz").DataFrame.from_dict(self.rows, orient="index")
 
 
 def summary_rows(names: Sequence[str], draws: Floats, diagnostics: Diagnostics) -> dict[str, Row]:

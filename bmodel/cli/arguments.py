@@ -144,6 +144,27 @@ def add_format(command: ArgumentParser) -> None:
     command.add_argument("--format", choices=("table", "json"), default="table")
 
 
+def add_results(command: ArgumentParser) -> None:
+    add_format(command)
+    command.add_argument(
+        "--query",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help='a question such as "Pr(theta < 0.1)"; may be repeated',
+    )
+    command.add_argument(
+        "--output",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="save the fit as FILE.nc, or the draws as FILE.csv or as CODA files (NAMECODA)",
+    )
+    command.add_argument(
+        "--report", metavar="FILE.html", help="write one page with the results, plots and model"
+    )
+
+
 def sampling_options(options: Namespace) -> dict[str, Any]:
     """The keyword arguments of `Model.sample`."""
     chosen = {name: getattr(options, name) for name in SAMPLING}
@@ -181,25 +202,27 @@ def parser() -> ArgumentParser:
         "sample the posterior and summarise it",
         add_model,
         add_sampling,
-        add_format,
-    )
-    run.add_argument(
-        "--query",
-        action="append",
-        default=[],
-        metavar="EXPR",
-        help='a question such as "Pr(theta < 0.1)"; may be repeated',
-    )
-    run.add_argument(
-        "--output",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="write the draws: FILE.csv, or CODA files if it ends in CODA or index.txt",
+        add_results,
     )
     run.add_argument(
         "--resume", action="store_true", help="carry on from the checkpoint beside the --output"
     )
+    summary = command("summary", "saved:summary", "summarise or query a saved fit", add_results)
+    summary.add_argument("fit", metavar="FIT.nc", help="written by run --output")
+    plot = command("plot", "saved:plot", "draw a saved fit, or sample a model and draw that")
+    plot.add_argument(
+        "kind",
+        metavar="KIND",
+        help="trace, rank, density, autocorrelation, intervals, shrinkage or pairs",
+    )
+    plot.add_argument("model", metavar="FILE", help="a saved fit (.nc), or a model")
+    plot.add_argument(
+        "expressions", nargs="*", metavar="EXPR", help="what to draw (default: what is monitored)"
+    )
+    plot.add_argument("--output", required=True, metavar="FILE", help="a .png, .svg or .pdf file")
+    plot.add_argument("--most", type=at_least(1), metavar="N", help="draw up to N scalars")
+    add_data(plot)
+    add_sampling(plot)
     add_analyses(command)
     command(
         "check",

@@ -16,7 +16,7 @@ from bmodel.api.answers import Answer
 from bmodel.api.fit import Fit
 from bmodel.api.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
-from bmodel.api.saving import paths_written
+from bmodel.api.saving import is_saved_fit, paths_written
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.dsl.queries import read_query
@@ -42,6 +42,9 @@ def print_json(value: Any) -> None:
 
 
 def loaded(options: Namespace) -> Model:
+    if is_saved_fit(options.model):
+        hint = "bmodel summary and bmodel plot read it."
+        raise ModelError(f"{options.model} is a saved fit, not a model", hint=hint)
     model = load(
         options.model,
         options.data,
@@ -60,24 +63,31 @@ def executor_for(options: Namespace) -> Iterator[Executor | None]:
         yield executor
 
 
+@contextmanager
+def noting() -> Iterator[None]:
+    """Show Python's warnings as plain lines."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *rest: tell(f"note: {message}")
+        yield
+
+
 def sampled(model: Model, options: Namespace, **more: Any) -> Fit:
     began = time.monotonic()
-    with warnings.catch_warnings(), executor_for(options) as executor:
+    with noting(), executor_for(options) as executor:
         warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.showwarning = lambda message, *rest: tell(f"note: {message}")
         chosen = sampling_options(options) | more
         fit = model.sample(**chosen, progress=sys.stderr.isatty(), executor=executor)
-    thinned = f", thinned to 1 in {fit.thin:,}" * (fit.thin > 1)
-    tell(
-        f"{fit.chains} x {fit.draws:,} draws{thinned}, "
-        f"after {fit.warmup:,} of warm-up; seed {fit.seed}; {time.monotonic() - began:.1f} s"
-    )
+    tell(f"{fit._counts()}; {time.monotonic() - began:.1f} s")
     return fit
 
 
-def status_of(fit: Fit, options: Namespace) -> int:
+def tell_warnings(fit: Fit) -> None:
     for warning in fit.warnings:
         tell(f"warning: {warning}")
+
+
+def status_of(fit: Fit, options: Namespace) -> int:
+    tell_warnings(fit)
     if fit.interrupted:
         tell("interrupted: these are the draws so far")
         return INTERRUPTED
@@ -130,15 +140,19 @@ def checkpoint_for(options: Namespace) -> Path | None:
     return checkpoint
 
 
-def run(options: Namespace) -> int:
+def check_outputs(options: Namespace, chains: int, inputs: list[str]) -> None:
     for path in options.output:
-        for target in paths_written(path, options.chains or max(len(options.inits), 4)):
-            check_output(target, [options.model, *options.data, *options.inits])
-    model = loaded(options)
-    for text in options.query:
-        read_query(model._bound, text)
-    checkpoint = checkpoint_for(options)
-    fit = sampled(model, options, checkpoint=checkpoint, resume=options.resume)
+        for target in paths_written(path, chains):
+            check_output(target, inputs)
+    if options.report:
+        from bmodel.api.outputs.report import check_report
+
+        check_report(options.report, inputs)
+
+
+@noting()
+def show(fit: Fit, options: Namespace) -> tuple[list[ModelError], list[ModelError]]:
+    """Return the failures to save the draws, and then any others."""
     unsaved = failures_to_save(fit, options.output)
     answers, mistakes = answers_to(fit, options.query)
     if options.format == "json":
@@ -155,6 +169,25 @@ def run(options: Namespace) -> int:
     if fit.left_out:
         sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
         tell(f"not monitored: {sizes}. Add one with --monitor")
+    if options.report:
+        from bmodel.api.outputs.report import write_report
+
+        try:
+            write_report(fit, options.report, answers)
+        except ModelError as error:
+            mistakes.append(error)
+    return unsaved, mistakes
+
+
+def run(options: Namespace) -> int:
+    inputs = [options.model, *options.data, *options.inits]
+    check_outputs(options, options.chains or max(len(options.inits), 4), inputs)
+    model = loaded(options)
+    for text in options.query:
+        read_query(model._bound, text)
+    checkpoint = checkpoint_for(options)
+    fit = sampled(model, options, checkpoint=checkpoint, resume=options.resume)
+    unsaved, mistakes = show(fit, options)
     status = status_of(fit, options)
     if checkpoint and status == DONE and not unsaved:
         checkpoint.unlink(missing_ok=True)

@@ -12,10 +12,15 @@ TABLE = (
     Command("remove [data] NAME...", "drop relations, definitions or data", "editing:remove"),
     Command("undo", "take back the last change", "editing:undo"),
     Command("reset", "start again with no model and no data", "editing:reset"),
-    Command("load MODEL [DATA...]", "replace the model with a file's", "storage:load", "files"),
+    Command(
+        "load MODEL [DATA...]",
+        "replace the model with a file's, or a saved fit's",
+        "storage:load",
+        "files",
+    ),
     Command(
         "save FILE [replace]",
-        "write the model and its data, or to a .csv the draws",
+        "write the model and its data; to a .nc the fit, to a .csv the draws",
         "storage:save",
         "files",
     ),
@@ -28,6 +33,12 @@ TABLE = (
     Command("summary [EXPRESSION, ...]", "means, intervals and diagnostics", "sampling:summary"),
     Command("plot [EXPRESSION, ...]", "draw posterior distributions", "sampling:plot"),
     Command("trace [EXPRESSION, ...]", "draw each chain's path", "sampling:trace"),
+    Command(
+        "figure KIND [EXPRESSION, ...] [FILE]",
+        "a picture: trace, rank, density, intervals, pairs...",
+        "pictures:figure",
+    ),
+    Command("report FILE [replace]", "write a web page on the fit", "pictures:report", "files"),
     Command("exact", "the posterior in closed form, or why there is none", "asking:exact"),
     Command(
         "explain [latex]", "each full conditional, and how each node is updated", "asking:explain"

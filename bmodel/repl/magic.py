@@ -76,7 +76,7 @@ def load_ipython_extension(shell: Any) -> None:
     def show(result: object) -> None:
         (print if isinstance(result, str) else display)(result)
 
-    notebook = Notebook(shell.user_ns, Host(show, tell=print))
+    notebook = Notebook(shell.user_ns, Host(show, tell=print, pictures=True))
 
     def bmodel(line: str, cell: str | None = None) -> None:
         """Run relations, data, commands and queries, as at bmodel's prompt.

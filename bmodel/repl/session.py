@@ -30,6 +30,7 @@ class Host:
     tell: Callable[[str], None] = to_stderr
     canvas: Callable[[], Canvas] = Canvas
     progress: bool = False
+    pictures: bool = False
 
 
 @dataclass

@@ -4,11 +4,12 @@ import json
 import os
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from bmodel.api.libraries import library_for
-from bmodel.api.saving import coda_stem, paths_written
+from bmodel.api.saving import coda_stem, is_saved_fit, paths_written
 from bmodel.dsl.binding.expressions import number_text
 from bmodel.dsl.binding.library import Dialect
 from bmodel.dsl.data import Dataset, Datum
@@ -63,8 +64,30 @@ def load(session: Session, argument: str) -> None:
         raise ModelError("load needs a model file")
     if Path(names[0]).suffix.lower() in BINARY_READERS | TEXT_READERS:
         add_data(session, names)
+    elif is_saved_fit(names[0]):
+        load_saved(session, *names)
     else:
         load_model(session, names[0], names[1:])
+
+
+def load_saved(session: Session, name: str, *more: str) -> None:
+    """What the model imported becomes its own definitions."""
+    from bmodel.api.outputs.netcdf import load_fit
+
+    if more:
+        raise ModelError(f"{name} has its own data, so no file can follow it")
+    model = (fit := load_fit(name)).model
+    own = model._bound.scope.library.own
+    draft = replace(
+        draft_of(model.program, Path(), has_heading=True),
+        imports=(),
+        definitions=tuple((key, each.syntax.span.text) for key, each in own.items()),
+    )
+    state = State(draft, model.data, model.dialect)
+    session.change(replace(session.staged(state), model=model, fit=fit))
+    session.saved = state
+    session.report(fit)
+    session.interrupted = False
 
 
 def load_model(session: Session, name: str, sources: list[str]) -> None:
@@ -89,7 +112,7 @@ def load_model(session: Session, name: str, sources: list[str]) -> None:
 
 def save(session: Session, argument: str) -> None:
     path, replacing = output_file("save", argument)
-    if path.suffix.lower() == ".csv" or coda_stem(path) is not None:
+    if path.suffix.lower() in (".csv", ".nc") or coda_stem(path) is not None:
         if (fit := session.stage.fit) is None:
             raise ModelError("there are no draws to save: sample first")
         check_writable(written := paths_written(path, fit.chains), replacing)
@@ -97,7 +120,10 @@ def save(session: Session, argument: str) -> None:
     elif path.suffix in ("", ".bmodel") and path.name not in ("", ".."):
         written = save_model(session, path.with_suffix(".bmodel"), replacing)
     else:
-        hint = "Use FILE.bmodel for the model and its data, or FILE.csv for the draws."
+        hint = (
+            "Use FILE.bmodel for the model and its data, FILE.nc for the fit, "
+            "or FILE.csv for the draws."
+        )
         raise ModelError(f"cannot tell what to save from the name {path}", hint=hint)
     session.host.tell(f"wrote {' and '.join(map(str, written))}")
 

@@ -1,0 +1,140 @@
+"""A fit in the forms of other libraries: a data frame, and the groups that ArviZ knows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+
+from bmodel.api.extras import extra
+from bmodel.api.fit import Fit
+from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
+from bmodel.api.snapshots import Snapshot, restored, snapshot_of
+from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups
+from bmodel.dsl.monitors import DEVIANCE
+from bmodel.grammar.errors import ModelError
+from bmodel.runtime.progress import SamplingNotice
+from bmodel.version import VERSION
+
+Group = dict[str, Array]
+ATTRIBUTES = {"inference_library": "bmodel", "inference_library_version": VERSION}
+# The share of the memory limit up to which each group is there by default, and what makes it.
+POINTWISE: dict[str, tuple[float, Callable[[Fit], dict[str, Floats]]]] = {
+    "log_likelihood": (0.1, Fit.log_likelihood),
+    "posterior_predictive": (0.025, Fit.replicates),
+}
+
+
+def data_frame(fit: Fit) -> Any:
+    pandas, count = extra("pandas", "arviz"), fit.chains * fit.draws
+    index = pandas.MultiIndex.from_product(
+        [range(1, fit.chains + 1), range(1, fit.draws + 1)], names=DRAWS
+    )
+    values = fit._run.draws.columns().reshape(-1, count).T
+    return pandas.DataFrame(values, index, fit.names, copy=False)
+
+
+def by_variable(memory: Memory, cells: Ints) -> list[Ints]:
+    """The places of each variable's cells, in the order of their first."""
+    owners = np.searchsorted([each.start for each in memory.variables.values()], cells, "right")
+    return sorted(groups(owners), key=min) if len(cells) else []
+
+
+class Export:
+    """`places` has the variable in `posterior`, and the flat index there, of each monitor."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.dimensions = fit, Dimensions(fit._run.bound)
+        self.memory, self.places = fit._run.bound.graph.memory, dict[str, tuple[str, int]]()
+
+    def drawn(self, array: Array, stride: int = 1) -> Array:
+        chains, draws = array.values.shape[:2]
+        axes = dict(zip(DRAWS, (np.arange(chains), stride * np.arange(draws)), strict=True))
+        return Array(axes | array.axes, array.values)
+
+    def posterior(self) -> Iterator[tuple[str, Array]]:
+        run = self.fit._run
+        for own in by_variable(self.memory, run.monitors.cells):
+            draws = run.draws.columns(own).transpose(1, 2, 0)
+            name, array, places = self.dimensions.array(run.monitors.cells[own], draws, True)
+            self.places |= {
+                run.names[k]: (name, int(at)) for k, at in zip(own, places, strict=True)
+            }
+            yield name, self.drawn(array)
+        if run.monitors.deviance:
+            self.places[DEVIANCE] = DEVIANCE, 0
+            yield DEVIANCE, self.drawn(Array({}, self.fit[DEVIANCE]))
+
+    def data(self, chosen: Mask) -> Group:
+        cells = np.flatnonzero(chosen & self.memory.known & ~np.isnan(self.memory.values))
+        parts = (cells[own] for own in by_variable(self.memory, cells))
+        return dict(self.dimensions.array(own, self.memory.values[own])[:2] for own in parts)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return snapshot_of(self.fit)
+
+    @cached_property
+    def fixed(self) -> Fit:
+        """A live fit may draw removed nodes anew for each group, and LOO-PIT needs them joint."""
+        return restored(self.snapshot, self.fit.model)
+
+    def pointwise(
+        self, group: str, wanted: bool | None, observations: int
+    ) -> Iterator[tuple[str, Array]]:
+        share, method = POINTWISE[group]
+        size = 8 * observations * self.fit.chains * self.fit.draws
+        if wanted is None and size > share * self.fit._run.settings.max_memory:
+            message = f"{group} is left out, as it would take {size / 1e6:,.0f} MB."
+            warnings.warn(
+                f"{message} In Python, {group}=True adds it", SamplingNotice, stacklevel=2
+            )
+        elif wanted or (wanted is None and observations):
+            # Some models have none, such as those that use the zeros trick.
+            with nullcontext() if wanted else suppress(ModelError):
+                for name, values in method(self.fixed).items():
+                    flat = values.reshape(*values.shape[:2], -1)
+                    there = ~np.isnan(flat).all(axis=(0, 1))
+                    cells = self.memory.variables[name].cells.ravel()[there]
+                    if len(cells):
+                        own = flat if there.all() else flat[..., there]
+                        name, array, _ = self.dimensions.array(cells, own)
+                        yield name, self.drawn(array, self.snapshot.stride)
+
+    def groups(self, log_likelihood: bool | None, predictive: bool | None) -> dict[str, Group]:
+        graph, data = self.fit._run.bound.graph, self.fit._run.bound.scope.data
+        outcomes = graph.mask(*(node.cells for node in graph.nodes))
+        given = graph.mask(*(x.cells for name, x in self.memory.variables.items() if name in data))
+        count = int((outcomes & self.memory.known).sum())
+        found = {
+            "posterior": dict(self.posterior()),
+            "sample_stats": {
+                name: self.drawn(Array({}, values > 0 if name == "diverging" else values))
+                for name, values in self.fit._statistics().items()
+            },
+            "observed_data": self.data(outcomes),
+            "constant_data": self.data(given & ~outcomes),
+        }
+        for group, wanted in zip(POINTWISE, (log_likelihood, predictive), strict=True):
+            found[group] = dict(self.pointwise(group, wanted, count))
+        return {name: group for name, group in found.items() if group}
+
+
+def for_arviz(fit: Fit, log_likelihood: bool | None, predictive: bool | None) -> Any:
+    xarray = extra("xarray", "arviz")
+    nodes = {
+        name: xarray.Dataset(
+            {key: (tuple(array.axes), array.values) for key, array in group.items()},
+            {axis: ticks for array in group.values() for axis, ticks in array.axes.items()},
+            ATTRIBUTES,
+        )
+        for name, group in Export(fit).groups(log_likelihood, predictive).items()
+    }
+    with suppress(PackageNotFoundError):
+        if version("arviz").startswith("0."):  # its functions take no DataTree
+            return extra("arviz", "arviz").InferenceData(attrs=ATTRIBUTES, **nodes)
+    return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=ATTRIBUTES)} | nodes)
