@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.memory import Memory, with_room
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.samplers import sweep
 from bmodel.stdlib.native.abi import STREAM, stream_address
 from bmodel.stdlib.native.compiled import Compiled, task
-from bmodel.stdlib.native.tasks import Task, aligned, pack
+from bmodel.stdlib.native.tasks import Task, pack
 
 NO_CELLS = np.zeros(0, dtype=np.int64)
 
@@ -28,22 +28,27 @@ class Chain:
         self.rng, self.side_rng = (
             np.random.Generator(np.random.SFC64(each)) for each in seed.spawn(2)
         )
-        self.values: Floats = np.zeros(SLACK)
+        self.room: Floats = np.zeros(SLACK)
+        self.values = self.room
         self.known, self.chunk = 0, 1
 
     def catch_up(self, memory: Memory) -> Floats:
         """Take on the cells that memory has gained since."""
-        size = len(self.values) - SLACK
+        size, in_use = len(self.values) - SLACK, memory.in_use()
         if size < memory.size:
-            parts = self.values[:size], memory.values[size:], np.zeros(SLACK)
-            self.values = aligned(np.concatenate(parts))
-        if (
-            known := int(np.count_nonzero(memory.known))
-        ) != self.known:  # a rewrite found more constants
-            np.copyto(self.values[: memory.size], memory.values, where=memory.known)
-            self.known = known
+            if self.values.base is not self.room.base or len(self.room) < memory.size + SLACK:
+                self.room = with_room(self.values[:size], memory.size + SLACK)
+            self.values = self.room[: memory.size + SLACK]
+            np.copyto(self.values[size : memory.size], memory.values[size:], where=in_use[size:])
+        # A rewrite may have found more constants, or a kernel may need some that lay idle.
+        if (count := int(np.count_nonzero(constants := memory.known & in_use))) != self.known:
+            np.copyto(self.values[: memory.size], memory.values, where=constants)
+            self.known = count
         self.values[STREAM] = stream_address(self.rng)
         return self.values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"room": np.zeros(0)}
 
     def random_states(self) -> list[Any]:
         return [rng.bit_generator.state for rng in (self.rng, self.side_rng)]

@@ -122,7 +122,10 @@ def on_grid(graph: Graph, draws: Floats, points: int, proper: bool) -> Grid:
     """Some `draws` of each unknown say where to look. The ends move out until nothing is lost."""
     kernel, cells = kernel_of(graph, joint_density(graph)), graph.state.tolist()
     values, (low, high) = Chain(np.random.SeedSequence(0)).catch_up(graph.memory), graph.bounds()
-    axes = [Axis(low[cell], high[cell]).fitted(own) for cell, own in zip(cells, draws, strict=True)]
+    axes = [
+        Axis(float(low[cell]), float(high[cell])).fitted(own)
+        for cell, own in zip(cells, draws, strict=True)
+    ]
 
     def height(point: tuple[float, ...]) -> float:
         values[cells] = point

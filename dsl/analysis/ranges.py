@@ -12,7 +12,7 @@ from bmodel.dsl.ir.evaluator import REDUCERS
 from bmodel.dsl.ir.expr import Expr, candidates, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, wide
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, mask_of, wide
 from bmodel.dsl.ir.steps import IDENTITY, Call, Step
 from bmodel.stdlib.primitives import PRIMITIVES, TINY
 
@@ -53,7 +53,7 @@ class Ranges:
         self, memory: Memory, unknowns: Iterable[Unknown], steps: Iterable[Step] = ()
     ) -> None:
         self.memory = memory
-        self.low, self.high, self.whole = np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool)
+        self.low, self.high, self.whole = ByCell(0, -inf), ByCell(0, inf), np.zeros(0, dtype=bool)
         self._found: dict[tuple[bytes, bool], Interval] = {}
         self.grow()
         for unknown in unknowns:
@@ -70,15 +70,19 @@ class Ranges:
 
     def grow(self) -> None:
         """Cover the cells that memory has gained."""
-        if (start := len(self.low)) < self.memory.size:
-            values, known = self.memory.values[start:], self.memory.known[start:]
-            self.low = np.append(
-                self.low, np.where(known, np.where(values == values, values, inf), -inf)
-            )
-            self.high = np.append(
-                self.high, np.where(known, np.where(values == values, values, -inf), inf)
-            )
-            self.whole = np.append(self.whole, known & ~(values > np.floor(values)))
+        if len(self.whole) < self.memory.size:
+            size = self.memory.size * 5 // 4
+            self.low, self.high = self.low.widened(size), self.high.widened(size)
+            self.whole = mask_of(size, np.flatnonzero(self.whole))
+
+    def of_cells(self, cells: Ints) -> tuple[Floats, Floats, Mask]:
+        low, high, whole = self.low[cells], self.high[cells], self.whole[cells]
+        if (known := self.memory.known[cells]).any():
+            values = self.memory.values[cells[known]]
+            low[known] = np.where(values == values, values, inf)
+            high[known] = np.where(values == values, values, -inf)
+            whole[known] = ~(values > np.floor(values))
+        return low, high, whole
 
     def learn(self, step: Step) -> None:
         """Find the limits of a step's cells, after those of the steps before it."""
@@ -98,7 +102,7 @@ class Ranges:
                 for piece, interval in found:
                     with np.errstate(all="ignore"):
                         REDUCERS[step.combine].at(
-                            limits,
+                            limits.values,
                             piece.cells,
                             wide((interval.low, interval.high)[end], len(piece)),
                         )
@@ -122,9 +126,8 @@ class Ranges:
             low = high = node.array
             whole = bool((low == np.floor(low)).all())
         elif node.op in ("load", "pick"):
-            cells: Ints = candidates(node)
-            low, high = self.low[cells].min(axis=1), self.high[cells].max(axis=1)
-            whole = bool(self.whole[cells].all())
+            lows, highs, wholes = self.of_cells(candidates(node))
+            low, high, whole = lows.min(axis=1), highs.max(axis=1), bool(wholes.all())
         else:
             low, high, whole = operation(node, args)
         if not by_row and max(len(low), len(high)) > 1:

@@ -273,34 +273,37 @@ def locate(leaf: Expr, args: list[Floats]) -> tuple[Ints, NDArray[np.bool_]]:
     return leaf.array + ints(np.where(valid, offset, 0)), valid
 
 
-def evaluate(expr: Expr, memory: Floats, holes: Mapping[Expr, Floats] | None = None) -> Floats:
-    """Compute the expression with NumPy. The result may have one entry that serves all rows."""
-    results: dict[bytes, Floats] = {}
+class Evaluation:
+    def __init__(self, memory: Floats, holes: Mapping[Expr, Floats]) -> None:
+        self.memory, self.holes, self.results = memory, holes, dict[bytes, Floats]()
 
-    def value(node: Expr) -> Floats:
-        if node.key not in results:
-            results[node.key] = fresh(node)
-        return results[node.key]
+    def value(self, node: Expr) -> Floats:
+        if node.key not in self.results:
+            self.results[node.key] = self.fresh(node)
+        return self.results[node.key]
 
-    def fresh(node: Expr) -> Floats:
+    def fresh(self, node: Expr) -> Floats:
         if node.op == "data":
             return node.array
         if node.op == "load":
-            return np.asarray(memory[node.array])
+            return np.asarray(self.memory[node.array])
         if node.op == "hole":
-            return (holes or {})[node]
+            return self.holes[node]
         if node.op in BINDERS:
             body, variable, low, high = node.args
 
             def at(x: Floats) -> Floats:
-                return evaluate(body, memory, {**(holes or {}), variable: x})
+                return evaluate(body, self.memory, {**self.holes, variable: x})
 
-            return compute(node.op, [at, value(low), value(high)])
-        args = [value(arg) for arg in node.args]
+            return compute(node.op, [at, self.value(low), self.value(high)])
+        args = [self.value(arg) for arg in node.args]
         if node.op == "pick":
             addresses, valid = locate(node, args)
-            return np.where(valid, memory[addresses], np.nan)
+            return np.where(valid, self.memory[addresses], np.nan)
         return compute(node.op, args)
 
+
+def evaluate(expr: Expr, memory: Floats, holes: Mapping[Expr, Floats] | None = None) -> Floats:
+    """Compute the expression with NumPy. The result may have one entry that serves all rows."""
     with np.errstate(all="ignore"):
-        return value(expr)
+        return Evaluation(memory, holes or {}).value(expr)

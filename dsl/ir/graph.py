@@ -8,7 +8,7 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, take
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, mask_of
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, joined, mask_of
 from bmodel.dsl.ir.steps import Edges, Piece, Step
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
@@ -204,9 +204,9 @@ class Graph:
         ]
         return tuple(part for each in whole for part in each.where(stays[each.first]))
 
-    def bounds(self) -> tuple[Floats, Floats]:
+    def bounds(self) -> tuple[ByCell, ByCell]:
         """The fixed bounds of each cell."""
-        lower, upper = np.full(self.memory.size, -np.inf), np.full(self.memory.size, np.inf)
+        lower, upper = ByCell(self.memory.size, -np.inf), ByCell(self.memory.size, np.inf)
         for unknown in self.unknowns:
             lower[unknown.table], upper[unknown.table] = (
                 unknown.lower[:, None],

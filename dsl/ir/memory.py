@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
@@ -12,7 +14,7 @@ from bmodel.grammar.errors import ModelError
 
 # The first cells: the random stream, a constant zero, and the sum that a kernel returns.
 NOUGHT, RESULT, RESERVED = 1, 2, 3
-MOST_CELLS = 200_000_000
+MOST_CELLS, LARGE = 200_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Variable:
         return prod(self.shape)
 
     @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    @property
     def cells(self) -> Ints:
         return np.arange(self.start, self.start + self.size).reshape(self.shape, order="F")
 
@@ -38,12 +44,24 @@ class Variable:
         return f"{self.name}[{','.join(str(i + 1) for i in place)}]"
 
 
+def with_room(array: NDArray[Any], size: int = 0) -> NDArray[Any]:
+    """A copy on a cache line, with zeros to grow into. They take no memory until then."""
+    buffer = np.zeros(2 * max(size, len(array)) + 8, dtype=array.dtype)
+    roomy = buffer[-buffer.ctypes.data // 8 % 8 :][: len(buffer) - 8]
+    roomy[: len(array)] = array
+    return roomy
+
+
 class Memory:
-    """The variables, and the values of those cells that are `known` before sampling."""
+    """The variables, and the values of those cells that are `known` before sampling.
+
+    Nothing reads the first values of the `idle` variables, so chains need no copy of them.
+    """
 
     def __init__(self) -> None:
         self.size = RESERVED
         self.variables: dict[str, Variable] = {}
+        self.idle: list[Variable] = []
         self._values: Floats = np.full(1024, np.nan)
         self._known: Mask = np.zeros(1024, dtype=bool)
         self._values[NOUGHT], self._known[NOUGHT] = 0, True
@@ -59,7 +77,7 @@ class Memory:
     def copy(self) -> "Memory":
         other = Memory()
         other.size, other.variables = self.size, dict(self.variables)
-        other._values, other._known = self.values.copy(), self.known.copy()
+        other._values, other._known = with_room(self.values), with_room(self.known)
         return other
 
     def reserve(self, count: int) -> int:
@@ -68,9 +86,9 @@ class Memory:
         if self.size > MOST_CELLS:
             raise ModelError(f"the model needs more than the limit of {MOST_CELLS:,} values")
         if self.size > len(self._values):
-            spare = self.size + self.size // 2 - len(self._values)
-            self._values = np.concatenate([self._values, np.full(spare, np.nan)])
-            self._known = np.concatenate([self._known, np.zeros(spare, dtype=bool)])
+            self._values = with_room(self._values[:start], self.size)
+            self._known = with_room(self._known[:start], self.size)
+        self._values[start : self.size] = np.nan
         return start
 
     def allocate(self, count: int) -> Ints:
@@ -90,6 +108,22 @@ class Memory:
     def fix(self, cells: Ints, values: Floats | float) -> None:
         self._values[cells] = values
         self._known[cells] = True
+
+    def lay_idle(self, read: Mask) -> None:
+        """Data are built into expressions, which leaves most large variables unread."""
+        self.idle = [each for each in self.variables.values() if each.size >= LARGE]
+        self.wake(read)
+
+    def wake(self, read: Mask) -> None:
+        self.idle = [
+            each for each in self.idle if not (read[each.span] & self.known[each.span]).any()
+        ]
+
+    def in_use(self) -> Mask:
+        mask = np.ones(self.size, dtype=bool)
+        for variable in self.idle:
+            mask[variable.span] = False
+        return mask
 
     def read(self, addresses: Ints) -> Expr:
         """The cells as an expression: data if all are known."""

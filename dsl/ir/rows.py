@@ -102,3 +102,22 @@ def any_in_row(matrix: Mask) -> Mask:
 def wide(column: NDArray[np.generic], count: int) -> NDArray[Any]:
     """A column with one entry for each row, whether or not it was stored as a single entry."""
     return column if len(column) == count else np.broadcast_to(column, (count, *column.shape[1:]))
+
+
+class ByCell:
+    """A number for each cell. Until it is set, a cell has the default and takes no memory."""
+
+    def __init__(self, size: int, default: float) -> None:
+        self.default, self.values, self.given = default, np.zeros(size), np.zeros(size, dtype=bool)
+
+    def __getitem__(self, cells: Any) -> Floats:
+        return np.where(self.given[cells], self.values[cells], self.default)
+
+    def __setitem__(self, cells: Any, values: Any) -> None:
+        self.values[cells], self.given[cells] = values, True
+
+    def widened(self, size: int) -> "ByCell":
+        wider = ByCell(size, self.default)
+        cells = np.flatnonzero(self.given)
+        wider[cells] = self.values[cells]
+        return wider

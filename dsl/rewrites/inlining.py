@@ -32,9 +32,12 @@ class Inliner:
         self.row = np.zeros(0, dtype=np.int32)
 
     def grow(self) -> None:
-        if spare := self.memory.size - len(self.row):
-            self.definition = np.append(self.definition, np.full(spare, STORED, dtype=np.int32))
-            self.row = np.append(self.row, np.zeros(spare, dtype=np.int32))
+        if len(self.row) < self.memory.size:
+            # Zeros that are never written take no memory.
+            defined, size = np.flatnonzero(self.definition), self.memory.size * 5 // 4
+            both = np.zeros((2, size), dtype=np.int32)
+            both[:, defined] = self.definition[defined], self.row[defined]
+            self.definition, self.row = both
             self.ranges.grow()
 
     def define(self, step: Step) -> None:
@@ -42,14 +45,14 @@ class Inliner:
         if isinstance(step, Assign) and not step.combine and not step.barrier:
             for piece in step.pieces:
                 if (size := len(postorder(piece.value))) <= LARGEST:
-                    self.definition[piece.cells] = len(self.definitions)
+                    self.definition[piece.cells] = len(self.definitions) - STORED
                     self.row[piece.cells] = np.arange(len(piece))
                     self.definitions.append(piece.value)
                     self.sizes.append(size)
 
     def sources(self, leaf: Expr) -> Ints:
         """For each row, the definition that the load reads."""
-        found, known = ints(self.definition[leaf.array]), self.memory.known[leaf.array]
+        found, known = ints(self.definition[leaf.array]) + STORED, self.memory.known[leaf.array]
         # Beside continuous unknowns, a constant is not worth a piece of its own.
         if known.any() and ((found >= 0) | (self.ranges.whole[leaf.array] & ~known)).any():
             found[known] = KNOWN

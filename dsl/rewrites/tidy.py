@@ -12,7 +12,7 @@ from bmodel.dsl.ir.expr import ZERO, coefficient, summands, total
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, wide
+from bmodel.dsl.ir.rows import ByCell, wide
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.rewrites.inlining import Inliner, unrolled
 from bmodel.dsl.rewrites.matrices import MatrixIdentities, fix_simplex_sums
@@ -122,12 +122,11 @@ def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
 
     A discrete unknown that is left with one value becomes a constant.
     """
-    memory = graph.memory
-    low, high = graph.bounds()
+    memory, state, (low, high) = graph.memory, graph.state, graph.bounds()
     free, whole = graph.mask(), graph.mask()
     for unknown in graph.unknowns:
         free[unknown.table], whole[unknown.table] = unknown.geometry == "free", unknown.discrete
-    before, absorbed = (low.copy(), high.copy()), {}
+    before, absorbed = np.array([low[state], high[state]]), {}
     for term in (term for term in graph.terms if term.hard):
         for limit in (limit for limit in limits_in(term.value) if free[limit.leaf.array].any()):
             cells, sign = wide(limit.leaf.array, len(term)), 1 if limit.is_lower else -1
@@ -139,30 +138,30 @@ def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
             )
             keep = free[cells]
             (np.maximum if limit.is_lower else np.minimum).at(
-                low if limit.is_lower else high, cells[keep], bound[keep]
+                (low if limit.is_lower else high).values, cells[keep], bound[keep]
             )
             if limit.bound.known:
                 absorbed[term] = cells
     # A contradiction stays in its terms, where the search for a start can name it.
-    conflict = free & np.where(whole, low > high, low >= high)
-    low[conflict], high[conflict] = before[0][conflict], before[1][conflict]
-    moved = ~(
-        np.isclose(low, before[0], rtol=1e-9, atol=0)
-        & np.isclose(high, before[1], rtol=1e-9, atol=0)
-    )
-    if not moved.any() and all((conflict | ~free)[cells].all() for cells in absorbed.values()):
+    after = np.array([low[state], high[state]])
+    conflict = free[state] & np.where(whole[state], after[0] > after[1], after[0] >= after[1])
+    low[state], high[state] = after = np.where(conflict, before, after)
+    free[state[conflict]] = False
+    moved = not np.allclose(after, before, rtol=1e-9, atol=0)
+    if not moved and not any(free[cells].any() for cells in absorbed.values()):
         return None
-    memory.fix(np.flatnonzero(free & (low == high)), low[free & (low == high)])
+    single = free[state] & (after[0] == after[1])
+    memory.fix(state[single], after[0, single])
     unknowns = [part for unknown in graph.unknowns for part in bounded(unknown, low, high)]
     terms = [
         part
         for term in graph.terms
-        for part in (term.where((conflict | ~free)[absorbed[term]]) if term in absorbed else [term])
+        for part in (term.where(~free[absorbed[term]]) if term in absorbed else [term])
     ]
     return replace(graph, unknowns=tuple(unknowns), terms=tuple(terms))
 
 
-def bounded(unknown: Unknown, low: Floats, high: Floats) -> list[Unknown]:
+def bounded(unknown: Unknown, low: ByCell, high: ByCell) -> list[Unknown]:
     table = unknown.table
     if unknown.geometry != "free":
         return [unknown]

@@ -39,6 +39,7 @@ def computing(
     memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]
 ) -> list[Block]:
     """A program that leaves those wanted cells that the steps write up to date."""
+    memory.wake(wanted)
     cells = [step.cells[wanted[step.cells]] for step in steps]
     return storing(
         memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns
@@ -46,6 +47,8 @@ def computing(
 
 
 def kernel_of(graph: Graph, program: Sequence[Block], stage_count: int = 1) -> Kernel:
+    if graph.memory.idle:
+        graph.memory.wake(cells_read(program, graph.memory.size))
     return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
 
 
@@ -94,7 +97,7 @@ class Density:
 
     @property
     def slopes(self) -> Ints:
-        return np.asarray(self.differentiator.slopes[self.position])
+        return np.asarray(self.differentiator.slopes[self.position], dtype=np.int64)
 
     def gradient_kernel(self, with_value: bool) -> Kernel:
         blocks = [
@@ -114,6 +117,7 @@ class Density:
 
 def recovering(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Block]:
     """A program that fills the cells from the graph's unknowns, by undoing its rewrites."""
+    graph.memory.wake(graph.mask(cells))
     return [
         block
         for steps, wanted in recovery_phases(graph, cells, last)

@@ -20,7 +20,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, Mask, mask_of, runs
+from bmodel.dsl.ir.rows import Ints, Mask, ints, mask_of, runs
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink, filled
@@ -123,14 +123,14 @@ class Differentiator:
                 else:
                     shadowed[sources.min() : sources.max() + 1] = True
         self.cells = memory.preset(np.zeros(shadowed.sum())) + np.arange(shadowed.sum())
-        self.slopes = self.cells[0] - 1 + np.cumsum(shadowed)
+        self.slopes = np.cumsum(shadowed, dtype=np.int32) + np.int32(self.cells[0] - 1)
 
     def sinks(
         self, value: Expr, seed: Expr, own: dict[Expr, Expr] | None = None
     ) -> tuple[Sink, ...]:
         return tuple(
             Sink(
-                Expr(leaf.op, leaf.args, self.slopes[leaf.array]),
+                Expr(leaf.op, leaf.args, ints(self.slopes[leaf.array])),
                 substitute(slope, own or {}),
                 "add",
             )
@@ -156,7 +156,11 @@ class Differentiator:
             return [Calls(step, staged, self.slopes)] if step.routine.backward else []
         loops: list[Loop | Calls] = []
         for piece in step.pieces:
-            seed, result, value = load(self.slopes[piece.cells]), load(piece.cells), piece.value
+            seed, result, value = (
+                load(ints(self.slopes[piece.cells])),
+                load(piece.cells),
+                piece.value,
+            )
             if step.combine == "mul":
                 seed *= apply("div", result, value)
             elif step.combine in ("min", "max"):

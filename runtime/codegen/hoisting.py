@@ -91,23 +91,8 @@ class Hoister:
         return None
 
     def within(self, piece: Piece, root_too: bool = False) -> Piece:
-        done, moves = dict[Expr, Expr](), not self.is_still(piece.value)
-
-        def visit(node: Expr, may_lift: bool = True) -> Expr:
-            if not node.args or node.op in BINDERS:
-                return node
-            if node not in done:
-                done[node] = (may_lift and self.lifted(node, len(piece), moves)) or rebuilt(node)
-            return done[node]
-
-        def rebuilt(node: Expr) -> Expr:
-            shared = [arg for arg in node.args if arg.uniform]
-            if node.op in ("add", "mul") and 1 < len(shared) < len(node.args):
-                rest = (visit(arg) for arg in node.args if not arg.uniform)
-                return combine(node.op, [visit(combine(node.op, shared)), *rest])
-            return with_args(node, [visit(arg) for arg in node.args])
-
-        return piece.to(visit(piece.value, root_too))
+        pass_ = Pass(self, len(piece), not self.is_still(piece.value))
+        return piece.to(pass_.visit(piece.value, root_too))
 
     def all(self, pieces: Iterable[Piece]) -> list[Piece]:
         """Long plates go first: shorter ones may then find their own values stored."""
@@ -117,6 +102,28 @@ class Hoister:
             for piece in sorted(pieces, key=len, reverse=True)
         }
         return [done[piece] for piece in pieces]
+
+
+class Pass:
+    """The hoister's work on one piece of `count` rows."""
+
+    def __init__(self, hoister: Hoister, count: int, moves: bool) -> None:
+        self.hoister, self.count, self.moves, self.done = hoister, count, moves, dict[Expr, Expr]()
+
+    def visit(self, node: Expr, may_lift: bool = True) -> Expr:
+        if not node.args or node.op in BINDERS:
+            return node
+        if node not in self.done:
+            lifted = may_lift and self.hoister.lifted(node, self.count, self.moves)
+            self.done[node] = lifted or self.rebuilt(node)
+        return self.done[node]
+
+    def rebuilt(self, node: Expr) -> Expr:
+        shared = [arg for arg in node.args if arg.uniform]
+        if node.op in ("add", "mul") and 1 < len(shared) < len(node.args):
+            rest = (self.visit(arg) for arg in node.args if not arg.uniform)
+            return combine(node.op, [self.visit(combine(node.op, shared)), *rest])
+        return with_args(node, [self.visit(arg) for arg in node.args])
 
 
 def prepared(

@@ -89,6 +89,9 @@ class Planner:
     def __init__(self, graph: Graph, rewrites: bool, pins: Mapping[str, str]) -> None:
         self.model = graph
         self.plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
+        self.plain.memory.lay_idle(
+            read_by(graph.memory.size, (*graph.steps, *graph.terms, *graph.nodes))
+        )
         self.pins = checked_pins(graph, pins)
         self.has_cut = any(isinstance(step, Assign) and step.barrier for step in graph.steps)
         self.rewrites = rewrites and not self.has_cut

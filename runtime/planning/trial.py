@@ -38,6 +38,7 @@ def carry_over(source: Outcome, planner: Planner, chains: list[Chain]) -> None:
         chain.values[cells] = values[cells]
 
 
+@np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
 def choose_plan(
     planner: Planner,
     seed: np.random.SeedSequence,

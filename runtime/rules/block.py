@@ -152,7 +152,8 @@ class Block:
         """The first cell of each of the job's arrays."""
         memory, width = self.outer.memory, self.padded if self.dense else HIGHEST_RANK
         sizes = dict.fromkeys(VECTORS, max(self.padded, HIGHEST_RANK)) | {"state": hmc.STATE_SIZE}
-        sizes |= dict.fromkeys(("covariance", "root", "whiten"), self.padded * width)
+        sizes |= dict.fromkeys(("covariance", "whiten"), self.padded * width)
+        sizes["root"] = width * (self.padded if self.dense else 1)
         return {name: memory.preset(np.zeros(size)) for name, size in sizes.items()}
 
     def task(self, control: int, jumping: bool = False) -> Task:

@@ -71,16 +71,30 @@ def not_an_unknown(bound: Bound, cell: int, role: str) -> ModelError:
     )
 
 
+def culprits_of(bound: Bound, term: Term, head: int, suspects: Mask) -> Ints:
+    size, row = len(suspects), term.node.where(term.node.first == head)
+    above = Flow(bound.graph.steps, size).above(read_by(size, row) | mask_of(size, row[0].cells))
+    return np.flatnonzero(above & suspects)
+
+
+def other_claims(bound: Bound, term: Term, head: int, suspects: Mask) -> str:
+    """The other relations that bear on the unknowns behind an impossible row."""
+    graph, culprits = bound.graph, culprits_of(bound, term, head, suspects)
+    moved = Flow(graph.steps, graph.memory.size).below(graph.mask(culprits))
+    spans = {
+        each.node.span.start: each.node.span
+        for each in graph.terms
+        if each.node.relation is not term.node.relation and each.reads(moved).any()
+    }
+    lines = [f"  line {span.line}: {span.text}" for _, span in sorted(spans.items())][:NAMED]
+    return "\n".join(["These must hold as well:", *lines, ""]) if lines else ""
+
+
 def blamed(
     bound: Bound, term: Term, head: int, values: Floats, suspects: Mask
 ) -> tuple[ModelError, str]:
     """Why a node's row is impossible, and the values of the suspects that it depends on."""
-    graph, size = bound.graph, max(len(values), len(suspects))
-    row = term.node.where(term.node.first == head)
-    above = Flow(graph.steps, size).above(read_by(size, row) | mask_of(size, row[0].cells))[
-        : len(suspects)
-    ]
-    culprits = np.flatnonzero(above & suspects)
+    graph, culprits = bound.graph, culprits_of(bound, term, head, suspects)
     listed = ", ".join(
         f"{graph.memory.name(cell)} = {number_text(values[cell])}" for cell in culprits[:NAMED]
     )

@@ -14,7 +14,7 @@ from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.starting.guesses import TIMID, Guesser
-from bmodel.runtime.starting.inits import blamed, check_inits
+from bmodel.runtime.starting.inits import blamed, check_inits, other_claims
 from bmodel.runtime.starting.search import Search, meet_equations
 
 Given = tuple[Ints, Floats]
@@ -98,7 +98,8 @@ class Starter:
             if (failing := term_values(term, values) == -np.inf).any():
                 head = int(term.cells[np.argmax(failing)])
                 error, listed = blamed(self.bound, term, head, values, unknown)
-                nearest = f"The search came closest with {listed}. " if listed else ""
+                nearest = f"The search came closest with {listed}.\n" if listed else ""
+                nearest += other_claims(self.bound, term, head, unknown)
                 errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + advice))
         raise_all(list(errors.values())[:3])
         raise ModelError(

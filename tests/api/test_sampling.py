@@ -119,3 +119,13 @@ def test_log_density_is_normalised():
     assert model.log_density({"m": 1}) == pytest.approx(expected)
     with pytest.raises(bmodel.ModelError, match="a value for m"):
         model.log_density({})
+
+
+@pytest.mark.parametrize("plan", ["auto", "gibbs"])
+def test_large_data_that_the_sampler_does_not_read_can_still_be_asked_for(plan):
+    x = np.arange(60_000) % 7 + 1.0
+    text = "model { m ~ dlogis(0, 1)  k ~ dcat(c(1, 1))  for (i in 1:N) { y[i] ~ dnorm(m, x[i]) } }"
+    model = bmodel.Model(text, {"N": len(x), "x": x, "y": -x})
+    fit = model.sample(20, warmup=20, seed=1, plan=plan, monitor=["y[9]", "k"])
+    assert (fit["y[9]"] == -2).all()
+    assert np.array_equal(fit.derive("x[k + 2]"), fit["k"] + 2)

@@ -65,7 +65,7 @@ class Sources:
         graph.memory.fix(case.fixed, case.point[case.fixed])
         graph = tidy(replace(graph, unknowns=(*case.finite, *own)))
         low, high = (
-            np.where(graph.memory.known, graph.memory.values, end)[: len(kept)]
+            np.where(graph.memory.known, graph.memory.values, end[:])[: len(kept)]
             for end in graph.bounds()
         )
         kept[kept] = high[kept] - low[kept] < MOST_VALUES

@@ -102,7 +102,7 @@ def test_each_chain_takes_its_own_partial_inits(inits):
 @pytest.mark.parametrize(
     ("text", "data", "inits", "mentions"),
     [
-        ("n ~ dbin(0.5, 4)  y ~ dbin(0.5, n)", {"y": 6}, None, ["y", "6", "n"]),
+        ("n ~ dbin(0.5, 4)  y ~ dbin(0.5, n)", {"y": 6}, None, ["y ", "n ", "line 1: "]),
         ("a ~ dunif(0, 1)  y ~ dunif(0, a)", {"y": 2}, None, ["y", "2", "a"]),
         (
             "z ~ dbern(0.5)  u ~ dbern(z)  v ~ dbern(1 - z)",
@@ -120,4 +120,5 @@ def test_each_chain_takes_its_own_partial_inits(inits):
 def test_an_impossible_start_names_the_conflict(text, data, inits, mentions):
     with pytest.raises(bmodel.ModelError) as caught:
         fitted(text, data, inits=inits)
-    assert all(each in str(caught.value) for each in mentions), str(caught.value)
+    told = "\n".join(line for line in str(caught.value).splitlines() if "model {" not in line)
+    assert all(each in told for each in mentions), told
