@@ -233,8 +233,10 @@ class Run(Posterior):
         """What is known of the sampler at each draw, as (chains, draws), by ArviZ's names."""
         found, shape = {}, (len(self.chains), self.draws.count)
         if len(self.graph.state):
-            found["lp"] = np.full(shape, np.nan)
-            found["lp"][:, :: self.draws.stride] = self.log_densities()
+            found["lp"], densities = np.full(shape, np.nan), self.log_densities()
+            # A run that resumed with another plan lacks its first states.
+            kept = found["lp"][:, :: self.draws.stride]
+            kept[:, kept.shape[1] - densities.shape[1] :] = densities
         if block := self.plan.block:
             sizes = [[chain.values[block.at["state"] + hmc.STEP_SIZE]] for chain in self.chains]
             found |= {"step_size": sizes * np.ones(shape), "diverging": 1.0 * self.draws.diverging}

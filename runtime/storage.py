@@ -39,7 +39,7 @@ class Draws:
         self.count, self.stride, self.diverging = 0, 1, np.zeros((chains, 0), dtype=bool)
 
     def add(self, block: Block, diverging: Mask) -> None:
-        self.blocks.append(block)
+        self.blocks = [*self.blocks, block] if self.count else [block]
         self.diverging = np.hstack([self.diverging, diverging])
         self.count += block.columns.shape[2]
 

@@ -27,8 +27,8 @@ TYPED = "the command"
 class Snapshot:
     """`columns` has the monitored `names`, as (names, chains, draws).
 
-    `states` has the `unknowns` likewise, at every `stride`-th draw, less those that `columns`
-    shows already. `results` are those of the data block, and `sampling` the keywords of `sample`.
+    `states` has the `unknowns` likewise, at every `stride`-th draw, but may leave out those that
+    `columns` shows. `results` are those of the data block, and `sampling` the keywords of `sample`.
     """
 
     recipe: Recipe
@@ -76,8 +76,10 @@ def snapshot_of(fit: Fit) -> Snapshot:
     new = [
         row
         for row, name in enumerate(unknowns)
-        if name not in places or (states[row] != columns[places[name], :, ::stride]).any()
+        if name not in places or not np.array_equal(states[row], columns[places[name], :, ::stride])
     ]
+    if len(new) > 0.9 * len(unknowns):  # a copy of the rest would cost more than it saves
+        new = list(range(len(unknowns)))
     made = {nested.target.name for nested in flatten(fit.model.program.data)}
     return Snapshot(
         recipe=fit.model._recipe,
@@ -119,9 +121,10 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
     cells = cells_of(memory, saved.names[: len(saved.names) - deviance])
     run.watch(Monitors(cells, deviance, saved.left_out), saved.thin)
-    shown = saved.columns[:, :, :: saved.stride]
-    rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *saved.states], strict=True))
-    states = np.reshape([rows[name] for name in unknown_names(run)], (-1, *shown.shape[1:]))
+    states, shown = saved.states, saved.columns[:, :, :: saved.stride]
+    if (wanted := unknown_names(run)) != saved.unknowns:
+        rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *states], strict=True))
+        states = np.reshape([rows[name] for name in wanted], (-1, *shown.shape[1:]))
     diverging = saved.statistics.get("diverging", np.zeros(saved.columns.shape[1:])) > 0
     run.draws.add(Block(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
     run.draws.stride = saved.stride

@@ -47,6 +47,7 @@ STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "bmodel",
 }
+NO_GLYPH = "matplotlib's font lacks some characters of the labels. An SVG file can show them"
 STYLING = threading.RLock()  # matplotlib has one set of settings for all threads
 
 
@@ -81,10 +82,12 @@ class Plot:
         if format not in METADATA:
             raise ModelError(f"a picture can be {', '.join(METADATA)}, but not {format!r}")
         content = io.BytesIO()
-        with styled(), warnings.catch_warnings():
-            if format == "svg":  # the viewer's fonts draw the text
-                warnings.filterwarnings("ignore", "Glyph .* missing")
+        with styled(), warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "Glyph")
             self.figure.savefig(content, format=format, dpi=dpi, metadata=METADATA[format])
+        for text in dict.fromkeys(re.sub("^Glyph.*", NO_GLYPH, str(x.message)) for x in caught):
+            if text != NO_GLYPH or format != "svg":  # there the viewer's fonts draw the text
+                warnings.warn(text, stacklevel=1)
         return content.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:

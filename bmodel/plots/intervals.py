@@ -1,6 +1,5 @@
 """Many scalars side by side: their intervals, and how far each is from a raw estimate."""
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,8 +19,11 @@ WIDTH, ROW, CROWD, MARGIN = 6.0, 0.2, 2.6, 0.5  # inches
 def quantiles(scalars: Sequence[Scalar]) -> Floats:
     """The ends of the 95% and 50% intervals and the median, in order, as (5, scalars)."""
     levels = [0.025, 0.25, 0.5, 0.75, 0.975]
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all undefined
-        return np.transpose([np.nanquantile(x.shown, levels) for x in scalars])
+    ends = np.full((len(levels), len(scalars)), np.nan)
+    for place, x in enumerate(scalars):
+        if len(ordered := np.sort(x.finite)):
+            ends[:, place] = ordered[np.rint(np.multiply(levels, len(ordered) - 1)).astype(int)]
+    return ends
 
 
 def in_rows(axes: "Axes", scalars: Sequence[Scalar], ends: Floats) -> None:

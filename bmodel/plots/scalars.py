@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 HUGE = 1e150  # its square is still a number
-MOST_CHAINS, MOST_POINTS, MOST_BARS, BINS = 16, 2000, 40, 400
+MOST_CHAINS, MOST_POINTS, MOST_BARS, BINS = 32, 2000, 40, 400
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Scalar:
     stride: int = 1
     prior: Floats | None = None
 
-    @cached_property
+    @property
     def shown(self) -> Floats:
         return np.where(np.abs(self.draws) < HUGE, self.draws, np.nan)
 
-    @cached_property
+    @property
     def finite(self) -> Floats:
-        return self.shown[~np.isnan(self.shown)]
+        return self.draws[np.abs(self.draws) < HUGE]
 
     @cached_property
     def constant(self) -> bool:
@@ -91,6 +91,7 @@ def rank(axes: "Axes", x: Scalar) -> None:
         axes.stairs(chain + row, edges, baseline=chain, fill=True, color=colour, alpha=0.8)
     places = np.arange(len(heights))
     axes.hlines(places + heights.mean(), 0, 1, INK, "dashed", lw=0.7)
+    places = places[:: -(-len(places) // 8)]
     axes.set_yticks(places + heights.mean() / 2, map(str, places + 1))
     axes.set(xlabel="rank among all draws", ylabel="chain", xlim=(0, 1))
 
@@ -155,11 +156,12 @@ def density(axes: "Axes", x: Scalar) -> None:
     axes.plot(at, height, color=BLUE, label="posterior")
     top = height.max()
     if x.prior is not None and len(prior := x.prior[(x.prior != atom) & ~np.isnan(x.prior)]):
-        margin = (high - low) / 5
+        margin = (high - low) / 2
         ends = max(low - margin, min(prior.min(), low)), min(high + margin, max(prior.max(), high))
         at, height = curve(prior, x.prior.size, *ends, least)
-        axes.plot(at, height, "--", color=ORANGE, label="prior")
-        top = np.clip(height.max(), top, 2 * top)
+        near = (low - margin / 3 < at) & (at < high + margin / 3)  # clear of a false reflection
+        axes.plot(at[near], height[near], "--", color=ORANGE, label="prior")
+        top = max(top, height.max()) if height.max() < 3 * top else top
     if not np.isnan(atom):
         axes.axvline(atom, color=INK)
         axes.set_xlabel(f"{counts.max() / x.draws.size:.0%} of the draws are {atom + 0:.4g}")

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,7 @@ def test_a_resumed_run_has_the_draws_of_an_unbroken_one(killed, writes, options)
     assert resumed.seed == 4
     assert np.array_equal(resumed.array(), unbroken.array())
     assert np.array_equal(resumed.derive("b"), unbroken.derive("b"))
+    assert np.array_equal(resumed._run.draws.diverging, unbroken._run.draws.diverging)
 
 
 def test_the_stored_draws_are_used_and_not_made_again(killed):
@@ -80,6 +83,7 @@ def test_another_version_keeps_the_stored_draws(killed, monkeypatch):
     assert fit.draws == 400
     assert np.array_equal(fit.array()[:, :194], stored)
     assert fit.summary()["mu"]["rhat"] < 1.05
+    assert np.array_equal(pickle.loads(pickle.dumps(fit)).array(), fit.array())
 
 
 @pytest.mark.parametrize(

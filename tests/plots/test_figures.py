@@ -26,6 +26,12 @@ def test_labels_stay_text_whatever_the_users_settings():
     assert texts.count(AWKWARD.replace("\x01", " ")) == 2
 
 
+def test_missing_characters_get_one_warning():
+    with pytest.warns(UserWarning, match="An SVG file") as caught:
+        titled(AWKWARD).picture("png")
+    assert len(caught) == 1
+
+
 def test_a_long_label_keeps_both_ends():
     assert plain("theta[" + "x" * 100 + ",7]", 16) == "theta[xx…xxxx,7]"
 

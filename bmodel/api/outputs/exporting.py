@@ -44,6 +44,14 @@ def by_variable(memory: Memory, cells: Ints) -> list[Ints]:
     return sorted(groups(owners), key=min) if len(cells) else []
 
 
+def as_counts(array: Array) -> Array:
+    """ArviZ tells a discrete variable by its type."""
+    with np.errstate(invalid="ignore"):
+        whole = array.values.astype(np.int64)
+    same = (whole == array.values) & (np.signbit(array.values) == (whole < 0))
+    return Array(array.axes, whole) if same.all() else array
+
+
 class Export:
     """`places` has the variable in `posterior`, and the flat index there, of each monitor."""
 
@@ -109,7 +117,8 @@ class Export:
         graph, data = self.fit._run.bound.graph, self.fit._run.bound.scope.data
         outcomes = graph.mask(*(node.cells for node in graph.nodes))
         given = graph.mask(*(x.cells for name, x in self.memory.variables.items() if name in data))
-        count = int((outcomes & self.memory.known).sum())
+        censored = (x.frame.count for x in graph.nodes if x.bounded and not x.normalised)
+        count = int((outcomes & self.memory.known).sum()) + sum(censored)
         found = {
             "posterior": dict(self.posterior()),
             "sample_stats": {
@@ -121,6 +130,13 @@ class Export:
         }
         for group, wanted in zip(POINTWISE, (log_likelihood, predictive), strict=True):
             found[group] = dict(self.pointwise(group, wanted, count))
+        counts = {
+            self.dimensions.names[x.name] for x in graph.nodes if x.distribution.support.whole
+        }
+        for group in ("posterior", "observed_data", "posterior_predictive"):
+            found[group] |= {
+                name: as_counts(x) for name, x in found[group].items() if name in counts
+            }
         return {name: group for name, group in found.items() if group}
 
 

@@ -70,14 +70,15 @@ class SavedVerdict(Verdict):
         return self.passed
 
 
-def checksum(header: bytes, arrays: Iterable[NDArray[Any]]) -> str:
+def checksum(header: bytes, arrays: Iterable[NDArray[Any]]) -> int:
+    """A number, since HDF5 can loop for ever when it reads a damaged string."""
     value = zlib.crc32(header)
     for array in arrays:
         value = zlib.crc32(np.ascontiguousarray(array, dtype="<f8").reshape(-1).data, value)
-    return f"{value:08x}"
+    return value
 
 
-def own_group(saved: Snapshot, places: dict[str, tuple[str, int]]) -> tuple[Group, str]:
+def own_group(saved: Snapshot, places: dict[str, tuple[str, int]]) -> tuple[Group, int]:
     """What ArviZ's groups lack, and the checksum of all that will be read back."""
     recipe, monitor = saved.recipe, saved.sampling.get("monitor")
     settings = replace(saved.settings, samplers=dict(saved.settings.samplers))
@@ -106,7 +107,7 @@ def own_group(saved: Snapshot, places: dict[str, tuple[str, int]]) -> tuple[Grou
     text = json.dumps(header, default=lambda number: number.item()).encode()
     arrays = {
         "data": np.concatenate([[], *(datum.values.ravel() for _, _, datum in data)]),
-        "unknowns": saved.states,
+        "unknowns": np.ascontiguousarray(saved.states),
         "diagnostics": np.array([*saved.verdict.diagnostics, saved.verdict.needed]),
     }
     total = checksum(text, [*arrays.values(), saved.columns, *saved.statistics.values()])
@@ -156,10 +157,10 @@ def snapshot_in(root: Any) -> Snapshot:
     columns = np.reshape(
         [drawn[name].reshape(*shape, -1)[..., place] for _, name, place in header["monitors"]],
         (-1, *shape),
-    )
+    ).astype(float, copy=False)
     statistics = {name: 1.0 * root["sample_stats"][name][()] for name in header["statistics"]}
     total = checksum(text, [data, states, figures, columns, *statistics.values()])
-    if total != np.asarray(root.attrs["bmodel_checksum"], dtype=str).item():
+    if total != root.attrs["bmodel_checksum"]:
         raise ValueError
     variables, results = dict[str, Datum](), dict[str, Datum]()
     names = [row[0] for row in header["monitors"]]

@@ -1,7 +1,7 @@
 """Choosing the draws that a plot of a fit shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,7 @@ from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import Scalar
+from bmodel.runtime.chains import NO_CELLS
 from bmodel.runtime.deriving import cell_draws
 from bmodel.runtime.unpooling import unpooled
 
@@ -32,12 +33,13 @@ MOST_GROUPS = 20
 
 @dataclass(frozen=True)
 class Group:
-    """Some elements of a variable or an expression, of which there are `size` in all."""
+    """Some `elements`, in C order, of a variable or an expression that has `size` in all."""
 
     name: str
     scalars: list[Scalar]
-    cells: Ints
     size: int
+    cells: Ints
+    elements: Ints
 
 
 def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None = None) -> None:
@@ -65,7 +67,7 @@ def shares(sizes: Sequence[int], most: int) -> list[int]:
 
 
 def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
-    """Where not all can be shown, any that have not converged come first."""
+    """Where not all can be shown, any that have not converged are."""
     run, names, places = fit._run, fit.names, dict[str, list[int]]()
     moving = ~np.isnan(fit.verdict.diagnostics.bulk[: len(names)])
     for place in np.flatnonzero(moving | constants | ~moving.any()).tolist():
@@ -76,12 +78,18 @@ def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
     groups = []
     for name, own in places.items():
         shown = np.sort(ints(sorted(own, key=urgency.__getitem__)[: counts[name]]))
-        cells = run.monitors.cells[shown[shown < len(run.monitors.cells)]]
-        labels = labelled_names(run.bound, cells) or [name] * len(shown)
-        groups.append(
-            Group(name, list(map(Scalar, labels, run.draws.columns(shown))), cells, len(own))
-        )
+        if not (variable := run.bound.graph.memory.variables.get(name)):
+            groups.append(deviance(fit, len(shown)))
+            continue
+        cells = run.monitors.cells[shown]
+        found = list(map(Scalar, labelled_names(run.bound, cells), run.draws.columns(shown)))
+        elements = variable.cells.ravel().argsort()[cells - variable.start]
+        groups.append(Group(name, found, len(own), cells, elements))
     return groups
+
+
+def deviance(fit: "Fit", count: int = 1) -> Group:
+    return Group(DEVIANCE, [Scalar(DEVIANCE, fit[DEVIANCE])] * count, 1, NO_CELLS, NO_CELLS)
 
 
 def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
@@ -94,20 +102,34 @@ def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
     defined = [np.flatnonzero(~undefined[each.ravel()]) for each in found.cells]
     shown = [own[:n] for own, n in zip(defined, shares(list(map(len, defined)), most), strict=True)]
     cells = [each.ravel()[own] for each, own in zip(found.cells, shown, strict=True)]
-    draws = cell_draws(run, joined(cells), found.steps)
-    stride, rows, groups = 1 if draws.shape[2] == fit.draws else run.draws.stride, iter(draws), []
-    for text, whole, own, places, every in zip(
-        texts, found.cells, cells, shown, defined, strict=True
-    ):
-        if len(own) and model.variable_at(own[0]) and own.max() < model.size:
-            labels = labelled_names(run.bound, own)
+    draws, groups = cell_draws(run, joined(cells), found.steps), []
+    stride, rows = 1 if draws.shape[2] == fit.draws else run.draws.stride, iter(draws)
+    for k, text in enumerate(texts):
+        if all(map(model.variable_at, cells[k])):
+            labels = labelled_names(run.bound, cells[k])
         else:
-            at = np.argwhere(np.ones(whole.shape))[places] + 1
-            labels = [f"({text})[{','.join(map(str, k))}]" if len(k) else text for k in at]
-        groups.append(Group(text, [Scalar(x, next(rows), stride) for x in labels], own, len(every)))
-    if built_in:
-        groups.append(Group(DEVIANCE, [Scalar(DEVIANCE, fit[DEVIANCE])], ints([]), 1))
-    return groups
+            at = np.argwhere(np.ones(found.cells[k].shape))[shown[k]] + 1
+            labels = [f"({text})[{','.join(map(str, i))}]" if len(i) else text for i in at]
+        own = [Scalar(label, next(rows), stride) for label in labels]
+        groups.append(Group(text, own, len(defined[k]), cells[k], shown[k]))
+    return [*groups, deviance(fit)] if built_in else groups
+
+
+def with_priors(fit: "Fit", groups: Sequence[Group]) -> tuple[list[Scalar], str]:
+    """Also say why any is missing."""
+    from bmodel.api.outputs.priors import prior_draws
+
+    wanted = {group.name: group.elements for group in groups if len(group.elements)}
+    try:
+        priors = prior_draws(fit, wanted)
+        note = "An improper prior is not drawn." * (len(priors) < len(wanted))
+    except ModelError as error:
+        priors, note = {}, f"No prior is drawn: {error.message}."
+    return [
+        replace(x, prior=priors[group.name][k]) if group.name in priors else x
+        for group in groups
+        for k, x in enumerate(group.scalars)
+    ], note
 
 
 def note_on(groups: Sequence[Group], shown: int) -> str:
@@ -144,10 +166,13 @@ def plot_of(fit: "Fit", kind: str, texts: Sequence[str], most: int | None = None
         parts = parts[:MOST_GROUPS]
         return intervals.intervals(parts, note_on(groups, sum(len(own) for _, own in parts)))
     if kind != "pairs":
-        return scalars.each_scalar(kind, chosen, note_on(groups, len(chosen)))
+        chosen, remark = with_priors(fit, groups) if kind == "density" else (chosen, "")
+        return scalars.each_scalar(kind, chosen, f"{note_on(groups, len(chosen))} {remark}".strip())
     if len(chosen := [x for x in chosen if not x.constant]) < 2:
         raise ModelError("pairs needs two or more scalars that vary")
     stride = max(x.stride for x in chosen)
-    chosen = [Scalar(x.label, x.draws[:, :: stride // x.stride]) for x in chosen]
-    diverging = fit._run.draws.diverging[:, ::stride]
+    level = [x.draws[:, :: stride // x.stride] for x in chosen]
+    count = min(each.shape[1] for each in level)
+    chosen = [Scalar(x.label, own[:, -count:]) for x, own in zip(chosen, level, strict=True)]
+    diverging = fit._run.draws.diverging[:, ::stride][:, -count:]
     return scalars.pairs(chosen, diverging, note_on(groups, len(chosen)))

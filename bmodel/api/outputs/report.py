@@ -17,6 +17,7 @@ from bmodel.api.outputs import plotting
 from bmodel.api.recipes import Recipe
 from bmodel.api.snapshots import TYPED, file_name, without_paths
 from bmodel.api.summary import html_table
+from bmodel.dsl.monitors import labelled_names
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
 from bmodel.grammar import tree
@@ -68,12 +69,15 @@ def table(rows: Sequence[Sequence[str]], style: str = "") -> str:
 
 
 def diagnostics(fit: "Fit") -> Iterator[str]:
-    verdict, labels = fit.verdict, fit.summary().labels
+    verdict, run = fit.verdict, fit._run
     rhat, ess = verdict.diagnostics.rhat, np.fmin(*verdict.diagnostics[1:])
     lines = [f"Warning: {each}." for each in fit.warnings]
     if not np.isnan(rhat).all():
         worst, least = np.nanargmax(rhat), np.nanargmin(ess / verdict.needed)
-        slow, apart = (labels.get(verdict.names[k], verdict.names[k]) for k in (least, worst))
+        slow, apart = (
+            [*labelled_names(run.bound, run.monitors.cells[k : k + 1]), verdict.names[k]][0]
+            for k in (least, worst)
+        )
         lines += [
             f"R-hat compares the chains, and their halves, and is 1 if they agree. The largest is "
             f"{rhat[worst]:.3f}, for {apart}. It should be {LARGEST_RHAT} or less.",
@@ -107,7 +111,7 @@ def results(fit: "Fit", answers: Sequence[Answer]) -> Iterator[str]:
 def plots(fit: "Fit") -> Iterator[str]:
     """A picture for each panel lets them flow into as many columns as the screen has room for."""
     groups = plotting.monitored(fit, MOST_PANELS)
-    chosen = [x for group in groups for x in group.scalars]
+    chosen, remark = plotting.with_priors(fit, groups)
     if note := plotting.note_on(groups, len(chosen)):
         yield tag("p", f"In the plots with a panel for each scalar, {note}", "aside")
     for kind, caption in CAPTIONS.items() if chosen else ():
@@ -118,7 +122,9 @@ def plots(fit: "Fit") -> Iterator[str]:
         else:
             style = "panels"
             shown = [picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen]
-        yield tag("h3", kind.capitalize()) + tag("p", caption, "aside")
+        yield tag("h3", kind.capitalize()) + tag(
+            "p", caption + f" {remark}" * (kind == "density"), "aside"
+        )
         yield f"<div class={style}>{''.join(shown)}</div>"
 
 
@@ -166,7 +172,11 @@ def options_of(fit: "Fit") -> dict[str, Any]:
 
 
 def command_line(recipe: Recipe, sources: list[str], options: dict[str, Any]) -> str:
-    flags = {"data": sources, "dialect": [recipe.dialect] * recipe.certain} | options
+    flags: dict[str, Any] = {
+        "data": sources,
+        "dialect": [recipe.dialect] * recipe.certain,
+        **options,
+    }
     flags["sampler"] = [f"{node}={name}" for node, name in flags.pop("samplers", {}).items()]
     if "max_memory" in flags:
         flags["max_memory"] /= 1e9
