@@ -61,7 +61,7 @@ def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None =
 def shares(sizes: Sequence[int], most: int) -> list[int]:
     """Groups take turns, so that a large one cannot crowd out the rest."""
     turns = joined(np.arange(min(size, most)) for size in sizes)
-    owners = np.repeat(np.arange(len(sizes)), np.minimum(sizes, most))
+    owners = np.repeat(np.arange(len(sizes)), np.minimum(ints(sizes), most))
     taken = owners[np.argsort(turns, kind="stable")[:most]]
     return list(np.bincount(taken, minlength=len(sizes)))
 

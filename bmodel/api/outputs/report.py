@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from html import escape
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,8 +97,10 @@ def diagnostics(fit: "Fit") -> Iterator[str]:
 
 def results(fit: "Fit", answers: Sequence[Answer]) -> Iterator[str]:
     head, *rows = fit.summary().cells()
-    yield table([head, *rows[:OPEN_ROWS]])
-    if rest := rows[OPEN_ROWS:]:
+    variables = [list(own) for _, own in groupby(rows, lambda row: row[0].partition("[")[0])]
+    parts = list(zip(variables, plotting.shares(list(map(len, variables)), OPEN_ROWS), strict=True))
+    yield table([head, *(row for own, count in parts for row in own[:count])])
+    if rest := [row for own, count in parts for row in own[count:]]:
         yield f"<details><summary>{len(rest):,} more rows</summary>{table([head, *rest])}</details>"
     yield tag(
         "p", "MCSE is the error of the mean that comes from having only so many draws.", "aside"
@@ -197,7 +200,7 @@ def repeating(fit: "Fit") -> Iterator[str]:
     in_files = not any(each.startswith("the ") for each in sources)
     seeded = any(isinstance(n, tree.Stochastic) for n in tree.walk(*fit.model.program.data))
     if recipe.path and in_files and (recipe.seed == fit.seed or not seeded):
-        yield tag("pre", command_line(recipe, sources, options))
+        yield tag("pre", command_line(recipe, sources, options), "call")
     arguments = [
         f"load({recipe.path!r}" if recipe.path else "Model(text",
         repr(sources) if in_files else "data",
@@ -205,7 +208,9 @@ def repeating(fit: "Fit") -> Iterator[str]:
         *[f"seed={recipe.seed}"] * seeded,
     ]
     keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
-    yield tag("pre", f"model = bmodel.{', '.join(arguments)})\nfit = model.sample({keywords})")
+    yield tag(
+        "pre", f"model = bmodel.{', '.join(arguments)})\nfit = model.sample({keywords})", "call"
+    )
     yield from (tag("p", line) for line in fit._history)
     yield tag("p", "With the same versions and kind of processor, the seed gives the same draws.")
     facts = {"dialect": recipe.note, "fingerprint of model and data": recipe.digest()[:12]}

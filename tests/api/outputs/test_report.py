@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bmodel
+from bmodel.api.outputs import report
 from bmodel.cli.main import main
 from support.towns import TOWNS, towns_fit
 
@@ -61,3 +62,13 @@ def test_the_page_names_no_folder_and_its_command_repeats_the_run(tmp_path, monk
 def test_a_report_must_be_named_as_a_page(tmp_path):
     with pytest.raises(bmodel.ModelError, match=r"must end in \.html"):
         bmodel.Model("model { x ~ dexp(1) }").sample(5).report(tmp_path / "r.csv")
+
+
+def test_a_long_table_shows_each_variable_before_it_folds(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "CAPTIONS", {})
+    model = bmodel.Model("model { for (j in 1:50) { x[j] ~ dexp(1) }  last ~ dexp(1) }")
+    model.sample(5, seed=1).report(path := tmp_path / "r.html")
+    texts = Page(path).texts
+    assert texts.index("last") < texts.index("11 more rows") < texts.index("x[50]")
+    model.sample(5, monitor=[]).report(path)
+    assert "x[1]" not in Page(path).texts
