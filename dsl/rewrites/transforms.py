@@ -20,6 +20,8 @@ from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.rewrites.integration import with_steps
 from bmodel.stdlib.native.abi import LANES
 
+MOST_CENTRINGS = 8  # of small plates: nested in each other, they make the expressions grow
+
 
 @dataclass(frozen=True)
 class Centring:
@@ -122,6 +124,8 @@ class Transformer:
         graph, node, memory = self.graph, unknown.node, self.graph.memory
         own, rows = matches(unknown.first, node.first)
         if not self.non_centred or not node.distribution.centring or len(own) < len(unknown):
+            return None
+        if len(unknown) < MOST_CENTRINGS <= len(self.centrings):
             return None
         mean, precision = centring_of(self.forward, node.take(rows))
         # The node's arguments are as first bound, so they need the model's own steps.
