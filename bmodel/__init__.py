@@ -11,6 +11,7 @@ if not (Path(__file__).parent / "dsl").exists():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from bmodel.api.assessment.comparison import compare
     from bmodel.api.expressions import evaluate
     from bmodel.api.fit import Fit
     from bmodel.api.libraries import register_distribution, register_function
@@ -30,6 +31,7 @@ __all__ = [
     "NoExactAnswer",
     "SamplingNotice",
     "__version__",
+    "compare",
     "evaluate",
     "load",
     "load_fit",
@@ -49,6 +51,7 @@ _HOMES = (
     "api.libraries",
     "api.outputs.netcdf",
     "repl.magic",
+    "api.assessment.comparison",
 )
 
 

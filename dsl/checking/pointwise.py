@@ -14,6 +14,7 @@ from bmodel.dsl.checking.observations import (
     check_names,
     is_trick,
     names_of_nodes,
+    parents_in,
     roles_of,
     subject_of,
 )
@@ -26,6 +27,7 @@ from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of, shaped, terms_of
 from bmodel.dsl.rewrites.censoring import mass_terms
+from bmodel.dsl.rewrites.forward import without_rows
 from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distributions import multivariate, observable
 from bmodel.stdlib.symbolic import F, Formula, Symbolic
@@ -182,6 +184,22 @@ class Likelihood:
         totals = builder.store(builder.gather(load(self.totals), joint, size), size)
         changes = {"totals": totals + np.arange(size), "unit": joint[self.unit]}
         return replace(self, memory=builder.memory, steps=builder.steps, ties=ties, **changes)
+
+    def without(self, units: Ints) -> Bound:
+        """The model less these units' terms. Where their data are predictors, they stay."""
+        graph = replace(self.bound.graph, memory=self.bound.graph.memory.copy())
+        gone = graph.mask(self.heads[np.isin(self.unit, units)])
+        for signal in self.roles.signals:
+            gone[signal.first] = gone[subject_of(signal)]
+        rest = without_rows(graph, gone)[0]
+        lost = np.setdiff1d(graph.state, rest.state)
+        if (read := parents_in(rest)[lost]).any():
+            name = graph.memory.name(lost[np.argmax(read)])
+            raise ModelError(
+                f"{name} is only partly observed and has children, so it cannot be left out"
+            )
+        rest.memory.fix(lost, np.nan)
+        return replace(self.bound, graph=rest)
 
 
 def in_name_order(graph: Graph, cells: Ints) -> Ints:

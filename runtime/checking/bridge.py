@@ -64,10 +64,9 @@ def bridged(own: Floats, proposed: Floats) -> tuple[float, float]:
     return level, float(np.sqrt(variance + mean_error(np.exp(below - means[1])[None])[0] ** 2))
 
 
-def log_marginal(run: Posterior) -> tuple[float, float]:
-    """The estimate, and its standard error."""
+def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
+    """The estimate and its standard error, on the model's reduced graph."""
     side = Restored(run.bound, run.settings, 0, "", {})
-    graph = reduced(Planner(run.bound.graph, True, {}))
     if not graph.unknowns:
         return log_density(graph.terms, run_steps(graph.steps, graph.memory.values.copy())), 0
     side.graph, moved = graph, unconstrained(graph, graph.unknowns)

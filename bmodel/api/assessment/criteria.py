@@ -1,0 +1,257 @@
+"""LOO, WAIC, DIC and K-fold cross-validation of one model."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bmodel.api.assessment.fitting import (
+    Sampling,
+    checked,
+    finished,
+    fitted,
+    gave_up,
+    reseeded,
+    whole,
+    with_bound,
+)
+from bmodel.api.assessment.tables import Table
+from bmodel.api.extras import extra
+from bmodel.api.fit import Fit
+from bmodel.api.model import Model
+from bmodel.api.terminal import showing
+from bmodel.dsl.checking.observations import Names, check_names, names_of_nodes
+from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
+from bmodel.dsl.ir.rows import Floats, Ints, label_rows
+from bmodel.dsl.monitors import names_of
+from bmodel.grammar.errors import ModelError
+from bmodel.runtime.checking import criteria
+from bmodel.runtime.checking.evaluating import graft, shape_of
+from bmodel.runtime.findings import listed
+from bmodel.runtime.progress import Progress
+
+FEWEST_DRAWS, LARGEST_WAIC_PENALTY = 100, 0.4
+PENALTIES = {
+    "pD": "the mean deviance less the deviance at the posterior means",
+    "pV": "half the variance of the deviance",
+}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Score(Table):
+    """`elpd` is the expected log predictive density, which is higher for a better model.
+
+    `pointwise` has each observation's share of it, in the order of `names`, and `pareto_k` its
+    diagnostic. `penalty` is the effective number of parameters.
+    """
+
+    elpd: float
+    se: float
+    penalty: float
+    names: list[str]
+    pointwise: Floats
+    pareto_k: Floats | None = None
+
+    key: ClassVar[str] = "criterion"
+    formats: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("elpd", "se", "p_loo", "p_waic", "dic", "deviance", "pD", "pV", "max_k"), ".2f"
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {"elpd": self.pointwise, "pareto_k": self.pareto_k}
+        found = {key: each.tolist() for key, each in arrays.items() if each is not None}
+        return super().to_json() | {"pointwise": {"name": self.names} | found}
+
+
+def units_of(model: Model, observed: Names, by: str | None) -> Likelihood:
+    found = likelihood_of(model._bound, observed)
+    if by is None:
+        return found
+    data = model._bound.scope.data
+    check_names([by], data, "in the data")
+    if problem := data[by].problem:
+        raise problem
+    groups, labels = data[by].values, np.zeros(len(found.cells))
+    for name, places in found.variables.items():
+        variable = found.memory.variables[name]
+        if (
+            groups.shape != variable.shape[: groups.ndim]
+            or np.isnan(groups).any()
+            or not groups.ndim
+        ):
+            raise ModelError(f"{by} must give a group for each row of {name}")
+        labels[places] = groups.ravel(order="F")[
+            (found.cells[places] - variable.start) % groups.size
+        ]
+    return found.merged(label_rows([labels], len(labels)), f"one value of {by}")
+
+
+def described(found: Likelihood) -> tuple[list[str], list[str]]:
+    """Notes on what counts as an observation, and warnings."""
+    roles, names, count = found.roles, listed(list(found.variables)), len(found.totals)
+    if found.ties or (found.summed and count < len(np.unique(found.heads))):
+        unit = (
+            f"all of {names} that goes with "
+            f"{found.ties or 'linked values of ' + listed(found.summed)}"
+        )
+    else:
+        unit = f"one {'value' if count == len(found.cells) else 'vector'} of {names}"
+    notes = [f"An observation is {unit}: {count:,} in all."]
+    if found.summed:
+        notes[0] += f" Summed out: {listed(found.summed)}."
+    if censored := sum(node.frame.count for node in roles.censored):
+        notes[0] += f" The {censored:,} censored values count by their probability."
+    if others := names_of_nodes([*roles.fixed, *roles.constraints, *roles.opaque]):
+        notes.append(f"Taken as given, and not counted: {listed(others)}.")
+    if found.given:
+        notes.append(f"The likelihood is conditional on the discrete {listed(found.given)}.")
+    warnings = [
+        f"{name} looks like a zeros or ones trick. Its log likelihood includes any constant that "
+        "the trick adds, and lacks any that it leaves out."
+        for name in found.tricks
+    ]
+    return notes, warnings + ["one observation is too few to estimate this from."] * (count == 1)
+
+
+def score(
+    found: Likelihood,
+    title: str,
+    pointwise: Floats,
+    penalty: float,
+    row: dict[str, Any],
+    doubts: list[str],
+    **more: Any,
+) -> Score:
+    notes, warnings = described(found)
+    done = pointwise[~np.isnan(pointwise)]
+    with np.errstate(all="ignore"):
+        elpd = float(done.sum())
+        se = float(np.sqrt(len(done) * done.var())) if len(done) > 1 else np.nan
+    return Score(
+        rows={title: {"elpd": elpd, "se": se} | row},
+        notes=notes,
+        warnings=warnings + doubts,
+        elpd=elpd,
+        se=se,
+        penalty=penalty,
+        names=names_of(found.memory, found.leaders),
+        pointwise=pointwise,
+        **more,
+    )
+
+
+def worst(found: Likelihood, figures: Floats, limit: float) -> str:
+    places = np.argsort(-figures)[: (figures > limit).sum()]
+    return listed(names_of(found.memory, found.leaders[places]))
+
+
+def figures_of(fit: Fit, found: Likelihood, work: Any, progress: bool | Progress) -> Floats:
+    if np.prod(shape_of(fit._run)) < FEWEST_DRAWS:
+        raise ModelError(f"this needs a fit with at least {FEWEST_DRAWS} draws in all")
+    with showing(progress) as shown:
+        shown.stage("scoring the observations", len(found.totals))
+        return criteria.by_unit(fit._run, found, work, shown.advance)
+
+
+def smoother() -> Any:
+    return extra("arviz_stats.base", "arviz").array_stats
+
+
+def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
+    smooth, efficient = smoother().psislw, criteria.efficiency(fit._run)
+    elpd, penalty, k = figures_of(
+        fit, found, lambda x: criteria.leave_one_out(x, smooth, efficient), progress
+    )
+    limit = min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7)
+    high, total = int((k > limit).sum()), float(penalty.sum())
+    doubt = (
+        f"Pareto k is above {limit:.2f} for {high:,} of the {len(k):,} observations, so LOO is "
+        f"unreliable for them: {worst(found, k, limit)}. K-fold cross-validation does not need it."
+    )
+    row = {"p_loo": total, "max_k": float(np.fmax.reduce(k)), "high_k": high}
+    return score(found, "PSIS-LOO", elpd, total, row, [doubt] * bool(high), pareto_k=k)
+
+
+def waic(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
+    elpd, penalty = figures_of(fit, found, criteria.widely_applicable, progress)
+    names, total = worst(found, penalty, LARGEST_WAIC_PENALTY), float(penalty.sum())
+    doubt = f"the penalty is above {LARGEST_WAIC_PENALTY} for {names}, so LOO is safer than WAIC."
+    return score(found, "WAIC", elpd, total, {"p_waic": total}, [doubt] * bool(names))
+
+
+def dic(
+    fit: Fit, found: Likelihood, penalty: str | None, progress: bool | Progress = False
+) -> Score:
+    """A discrete unknown has no useful mean, so the penalty is then pV."""
+    check_names([penalty := penalty or ("pV" if found.given else "pD")], PENALTIES, "a penalty")
+    if penalty == "pD" and found.given:
+        message = f"pD needs the posterior mean of {found.given[0]}, which is discrete"
+        raise ModelError(message, hint="Use the penalty pV.")
+    (means,) = figures_of(fit, found, lambda x: [x.mean(axis=1)], progress)
+    if penalty == "pD":
+        shares = 2 * (criteria.at_posterior_means(fit._run, found) - means)
+    else:  # the variance of the sum belongs to no one observation
+        total = found.merged(0 * found.unit, "")
+        draws = fit._run.derive(*graft(fit._run, total.memory, total.steps, total.totals))
+        shares = np.full(len(means), 2 * draws.var(ddof=1) / len(means))
+    size, deviance = float(shares.sum()), float(-2 * means.sum())
+    if not np.isfinite(size):
+        raise ModelError(
+            f"the penalty {penalty} is not finite", hint="Try LOO, or the other penalty."
+        )
+    row = {"dic": deviance + size, "deviance": deviance, penalty: size}
+    doubt = "pD is negative: the posterior means are far from the posterior. Try the penalty pV."
+    result = score(found, "DIC", means - shares / 2, size, row, [doubt] * (size < 0))
+    result.notes.append(f"dic = deviance + {penalty} = -2 elpd. {penalty} is {PENALTIES[penalty]}.")
+    return result
+
+
+@dataclass(frozen=True)
+class Fold:
+    """`labels` gives the unit of each datum, and `units` those that are held out."""
+
+    model: Model
+    observed: Names
+    labels: Ints
+    units: Ints
+    sampling: Sampling
+
+
+def held_out(fold: Fold) -> tuple[Floats, bool]:
+    found = likelihood_of(fold.model._bound, fold.observed).merged(fold.labels, "")
+    training = with_bound(fold.model, found.without(fold.units))
+    fit, own = fitted(training, fold.sampling), replace(found, totals=found.totals[fold.units])
+    (elpd,) = criteria.by_unit(fit._run, own, lambda x: [criteria.log_mean_exp(x)], lambda _: None)
+    return elpd, gave_up(fit)
+
+
+def kfold(
+    model: Model,
+    found: Likelihood,
+    observed: Names,
+    folds: int,
+    executor: Executor | None,
+    progress: bool | Progress,
+    sampling: Sampling,
+) -> Score:
+    sampling, count = checked(sampling), len(found.totals)
+    if (folds := min(whole("folds", folds, 2), count)) < 2:
+        raise ModelError("cross-validation needs at least two observations")
+    order = np.random.default_rng(sampling["seed"]).permutation(count)
+    jobs = [
+        Fold(model, observed, found.unit, np.sort(order[k::folds]), reseeded(sampling, k))
+        for k in range(folds)
+    ]
+    done, elpd = finished(held_out, jobs, executor, progress, "folds"), np.full(count, np.nan)
+    for place, error in done.failures.items():
+        raise error.reworded(f"without fold {place + 1}, ", "")
+    for place, (values, _) in done.results.items():
+        elpd[jobs[place].units] = values
+    state = done.state("folds", sum(short for _, short in done.results.values()))
+    doubts = state.pop("warnings")
+    if impossible := worst(found, -elpd, np.finfo(float).max):
+        doubts.append(f"no draw from the other folds allows {impossible}.")
+    result = score(found, f"{folds}-fold", elpd, np.nan, {}, doubts, **state)
+    result.notes.append(f"The folds are drawn at random; seed {sampling['seed']}.")
+    return result
