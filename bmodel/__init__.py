@@ -41,26 +41,28 @@ __all__ = [
     "register_function",
 ]
 
-_HOMES = (
-    "grammar.errors",
-    "grammar.parser",
-    "dsl.exact.refusal",
-    "runtime.progress",
-    "api.model",
-    "api.expressions",
-    "api.libraries",
-    "api.outputs.netcdf",
-    "repl.magic",
-    "api.assessment.comparison",
-)
+_HOMES = {
+    "ConvergenceWarning": "api.model",
+    "Fit": "api.fit",
+    "Model": "api.model",
+    "ModelError": "grammar.errors",
+    "NoExactAnswer": "dsl.exact.refusal",
+    "SamplingNotice": "runtime.progress",
+    "compare": "api.assessment.comparison",
+    "evaluate": "api.expressions",
+    "load": "api.model",
+    "load_fit": "api.outputs.netcdf",
+    "load_ipython_extension": "repl.magic",
+    "parse": "grammar.parser",
+    "register_distribution": "api.libraries",
+    "register_function": "api.libraries",
+}
 
 
 def __getattr__(name: str) -> object:
     """Load on first use, so that `bmodel --help` and `bmodel.parse` start quickly."""
-    if name in __all__:
-        for home in _HOMES:
-            if hasattr(module := import_module(f"bmodel.{home}"), name):
-                return getattr(module, name)
+    if name in _HOMES:
+        return getattr(import_module(f"bmodel.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'bmodel' has no attribute {name!r}")
 
 

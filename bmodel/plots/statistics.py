@@ -31,14 +31,14 @@ def statistics_plot(
             if not (len(real.finite) and len(fake.finite)):
                 axes.set_axis_off()
             elif real.constant:
-                axes.hist(fake.finite, edges_for(fake), color=BLUE, alpha=0.75)
+                axes.hist(fake.finite, edges_for(fake).tolist(), color=BLUE, alpha=0.75)
                 axes.axvline(real.finite[0], color=ORANGE, linewidth=2)
                 axes.set(xlabel="replicated (bars) and observed (line)", yticks=[])
                 axes.spines["left"].set_visible(False)
             else:
                 step = -(-real.shown.size // MOST_POINTS)
-                points = (each.shown.ravel()[::step] for each in (real, fake))
-                axes.scatter(*points, s=4, color=BLUE, alpha=0.4, linewidths=0)
+                x, y = (each.shown.ravel()[::step] for each in (real, fake))
+                axes.scatter(x, y, s=4, color=BLUE, alpha=0.4, linewidths=0)
                 ends = min(real.window[0], fake.window[0]), max(real.window[1], fake.window[1])
                 axes.plot(ends, ends, color=INK, linewidth=0.8)
                 axes.set(xlabel="observed", ylabel="replicated", xlim=ends, ylim=ends)

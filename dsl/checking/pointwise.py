@@ -182,8 +182,8 @@ class Likelihood:
             return self
         builder = Builder(self.memory.copy(), steps=list(self.steps))
         totals = builder.store(builder.gather(load(self.totals), joint, size), size)
-        changes = {"totals": totals + np.arange(size), "unit": joint[self.unit]}
-        return replace(self, memory=builder.memory, steps=builder.steps, ties=ties, **changes)
+        joined_up = replace(self, totals=totals + np.arange(size), unit=joint[self.unit], ties=ties)
+        return replace(joined_up, memory=builder.memory, steps=builder.steps)
 
     def without(self, units: Ints) -> Bound:
         """The model less these units' terms. Where their data are predictors, they stay."""

@@ -41,8 +41,8 @@ def root_of(x: Floats) -> Floats:
     """Of the covariance of (draws, coordinates), with noisy correlations shrunk away."""
     scale, (count, size) = x.std(axis=0), x.shape
     if not 1 < size <= LARGEST_DENSE:
-        return scale
-    r, off = np.corrcoef(x.T), ~np.eye(size, dtype=bool)
+        return np.asarray(scale)
+    r, off = np.asarray(np.corrcoef(x.T)), ~np.eye(size, dtype=bool)
     shrinkage = np.clip(((1 - r[off] ** 2) ** 2).sum() / count / (r[off] ** 2).sum(), 1e-9, 1)
     return np.asarray(scale[:, None] * np.linalg.cholesky(np.where(off, r * (1 - shrinkage), 1)))
 

@@ -87,7 +87,8 @@ def spans_of(model: Model, name: str) -> list[Span]:
 
 
 def variant(model: Model, point: Mapping[str, float]) -> Model:
-    bound, variables, edits = model._bound, dict(model.data.variables), {}
+    bound, variables = model._bound, dict(model.data.variables)
+    edits: dict[tuple[int, int], str] = {}
     for name, value in point.items():
         root = name.partition("[")[0]
         if spans := spans_of(model, name):

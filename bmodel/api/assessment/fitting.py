@@ -42,7 +42,8 @@ def checked(sampling: Mapping[str, Any]) -> Sampling:
 
 
 def reseeded(sampling: Sampling, place: int) -> Sampling:
-    return sampling | {"seed": int(np.random.default_rng([sampling["seed"], place]).integers(1e9))}
+    rng = np.random.default_rng([sampling["seed"], place])
+    return sampling | {"seed": int(rng.integers(10**9))}
 
 
 def with_bound(model: Model, bound: Bound) -> Model:

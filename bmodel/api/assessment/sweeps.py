@@ -55,7 +55,9 @@ def at_point(
 ) -> tuple[Record, Record, bool]:
     """Each number's value and its error, and whether a fit gave up."""
     original, point, queries, sampling = job
-    model, values, errors, fits = variant(original, point), {}, {}, list[Fit]()
+    model, fits = variant(original, point), list[Fit]()
+    values: Record = {}
+    errors: Record = {}
 
     @cache
     def fit() -> Fit:
@@ -94,7 +96,7 @@ def sweep(
     for place, (*parts, _) in done.results.items():
         table[:, :, place] = [[part.get(name, np.nan) for name in names] for part in parts]
     noisy = np.nan_to_num(table[1]).any(axis=1)
-    columns = {}
+    columns: dict[str, list[float]] = {}
     for name, values, errors, is_noisy in zip(names, *table.tolist(), noisy, strict=True):
         columns |= {name: values} | ({f"mcse of {name}": errors} if is_noisy else {})
     shape = [len(each) for each in axes.values()]
