@@ -12,4 +12,5 @@ def extra(module: str, name: str) -> Any:
         return import_module(module)
     except ImportError as error:
         message = f"this needs {error.name or module}, which is not installed"
-        raise ModelError(message, hint=f'Install it with: pip install "bmodel[{name}]"') from None
+        hint = f'In the source folder of bmodel, run: pip install ".[{name}]"'
+        raise ModelError(message, hint=hint) from None

@@ -40,8 +40,8 @@ def test_a_model_can_be_plotted_at_once(command):
 @pytest.mark.parametrize(
     ("missing", "arguments", "message"),
     [
-        ("h5netcdf", [*RUN, "--output", "fit.nc"], 'pip install "bmodel[arviz]"'),
-        ("matplotlib", [*RUN, "--report", "r.html"], 'pip install "bmodel[plots]"'),
+        ("h5netcdf", [*RUN, "--output", "fit.nc"], 'pip install ".[arviz]"'),
+        ("matplotlib", [*RUN, "--report", "r.html"], 'pip install ".[plots]"'),
         ("", [*RUN, "--report", "nowhere/r.html"], "folder does not exist"),
         ("", ["plot", "trace", "m.bug", "nu", *RUN[2:], "--output", "t.png"], "no variable nu"),
         ("", ["plot", "trace", *RUN[1:], "--output", "t.gif"], "End it in .png"),
