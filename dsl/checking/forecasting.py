@@ -141,4 +141,5 @@ def forecast(
         raise ModelError(
             "the new data change the model for the data that it was fitted to", hint=hint
         )
-    return Replica(new, drawing(Builder(graph.memory), graph, kept), source)
+    steps = drawing(Builder(graph.memory), graph, kept)  # which adds working cells to the memory
+    return Replica(new, steps, matching(graph, old))

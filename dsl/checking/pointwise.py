@@ -88,8 +88,8 @@ def partial_part(builder: Builder, node: Node) -> Part:
     return Part(node.cells[seen], node.heads[seen], values[seen], values[seen], terms)
 
 
-def censored_part(builder: Builder, node: Node, signals: list[Node], in_data: bool) -> Part:
-    """A latent value that is in no data set, as in an ordered probit, goes by its signal's name."""
+def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Expr, Expr, Ints]:
+    """The ends of the range that each row lies in, and the cell of any signal that tells of it."""
     count, cells = node.frame.count, node.first.copy()
     lows, highs = ([Piece(np.arange(count), end)] for end in (node.lower, node.upper))
     for signal in signals:
@@ -100,8 +100,14 @@ def censored_part(builder: Builder, node: Node, signals: list[Node], in_data: bo
             is_strict = node.distribution.support.whole and signal.distribution.support.whole
             lows.append(Piece(rows, apply("floor", low) + 1 if is_strict else low))
             highs.append(Piece(rows, high))
-            cells[rows] = cells[rows] if in_data else signal.first
-    ends = builder.gather_all(lows, count, "max"), builder.gather_all(highs, count, "min")
+            cells[rows] = signal.first
+    return builder.gather_all(lows, count, "max"), builder.gather_all(highs, count, "min"), cells
+
+
+def censored_part(builder: Builder, node: Node, signals: list[Node], in_data: bool) -> Part:
+    """A latent value that is in no data set, as in an ordered probit, goes by its signal's name."""
+    lower, upper, telling = censoring_of(builder, node, signals)
+    ends, cells = (lower, upper), node.first if in_data else telling
     shown = builder.memory.values[cells]
     least, most = (np.where(np.isnan(shown) & end.known, end.array, shown) for end in ends)
     return Part(cells, node.first, least, most, mass_terms(builder, node, *ends))

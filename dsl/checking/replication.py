@@ -21,6 +21,7 @@ from bmodel.dsl.checking.observations import (
     roles_of,
     subject_of,
 )
+from bmodel.dsl.checking.pointwise import censoring_of
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
@@ -170,6 +171,18 @@ class Replica:
     steps: list[Step]
     source: Ints
     frozen: str = ""
+
+
+def completed(outcomes: Outcomes, host: Graph) -> Replica:
+    """The real data, with each censored value drawn within its range at the host's parameters."""
+    graph = replace(old := outcomes.bound.graph, memory=old.memory.copy())
+    builder, roles = Builder(graph.memory, steps=list(graph.steps)), outcomes.roles
+    confined = []
+    for node in (node for node in roles.censored if node in outcomes.nodes):
+        lower, upper, _ = censoring_of(builder, node, roles.signals)
+        confined.append(replace(node, lower=lower, upper=upper, normalised=True))
+    steps = [*builder.steps, *forward_steps(builder, confined)]
+    return Replica(replace(outcomes.bound, graph=graph), steps, matching(graph, host))
 
 
 def replica_of(outcomes: Outcomes, fresh: Names = None) -> Replica:

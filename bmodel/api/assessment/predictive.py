@@ -13,7 +13,7 @@ from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.grafting import matching
 from bmodel.dsl.checking.observations import Names, as_list, names_of_nodes
-from bmodel.dsl.checking.replication import Outcomes, Replica, outcomes_of, replica_of
+from bmodel.dsl.checking.replication import Outcomes, Replica, completed, outcomes_of, replica_of
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, ints, joined, mask_of
 from bmodel.dsl.ir.steps import Combine, Wired
@@ -48,13 +48,12 @@ class PredictiveCheck(Table):
         return statistics_plot(self.observed, self.replicated, tails)
 
 
-def statistics_in(bound: Bound, outcomes: Outcomes, texts: list[str], seen_only: bool) -> Selection:
+def statistics_in(bound: Bound, outcomes: Outcomes, texts: list[str]) -> Selection:
     chosen = Selection(bound)
     for text in texts:
         chosen.expression(text)
     builder, own = chosen.builder, matching(outcomes.bound.graph, bound.graph)
     for name, cells in () if texts else outcomes.cells.items():
-        cells = cells[outcomes.bound.graph.memory.known[cells] | (not seen_only)]
         if len(cells) <= 1:
             chosen.variable(name, bound.graph.mask(own[cells]))
             continue
@@ -102,6 +101,17 @@ def rows_of(observed: Floats, replicated: Floats) -> list[Record]:
     ]
 
 
+def on_gaps(outcomes: Outcomes, named: bool) -> list[str]:
+    """What stands in for the values that the data lack."""
+    graph, censored = outcomes.bound.graph, outcomes.roles.censored
+    missing = graph.mask(graph.state) & ~graph.mask(*(node.first for node in censored))
+    gaps = [n for n in outcomes.cells if missing[graph.memory.variables[n].cells].any()]
+    hidden = [name for name in names_of_nodes(censored) if name in outcomes.cells]
+    notes = [f"Censored values of {listed(hidden)} are drawn within their bounds."] * bool(hidden)
+    how = "drawn from the model" if named else "left out"
+    return notes + [f"Missing values of {listed(gaps)} are {how}."] * bool(gaps)
+
+
 def compared(
     run: Posterior,
     outcomes: Outcomes,
@@ -113,24 +123,20 @@ def compared(
     """Both sides of each comparison come from one draw of the parameters."""
     if not outcomes.roles.counted:
         raise ModelError("the model has no observations to check")
-    graph, from_prior, cells, steps = outcomes.bound.graph, run.bound is not outcomes.bound, [], []
+    cells, steps = [], []
     for side in (real, fake):
-        chosen = statistics_in(side.bound, outcomes, as_list(statistics), from_prior)
+        chosen = statistics_in(side.bound, outcomes, as_list(statistics))
         own = [*side.steps, *chosen.builder.steps]
         moved, more = graft(run, chosen.builder.memory, own, chosen.cells, side.source)
         cells.append(moved)
         steps += more
-    if not chosen.names:
-        raise ModelError("every value is censored, so name a statistic")
     check_varying(chosen, outcomes)
     names, values = chosen.names, run.derive(joined(cells), steps, most_for(run, 4 * len(moved)))
     observed, replicated = np.split(values, 2)
     count, undefined = observed[0].size, np.isnan(observed) | np.isnan(replicated)
     lead = f"{count:,} replicates of {listed(list(outcomes.cells))}. p_above is the share whose "
     notes = [lead + "statistic is at least the observed one, and p_below at most.", *notes]
-    if gaps := [n for n in names_of_nodes(u.node for u in graph.unknowns) if n in outcomes.cells]:
-        how = "drawn from the prior, or by default left out" if from_prior else "imputed"
-        notes.append(f"Missing and censored values of {listed(gaps)} are {how}.")
+    notes += on_gaps(outcomes, bool(statistics))
     warnings = [
         f"{names[k]} is undefined in {undefined[k].sum():,} draws, which are left out."
         for k in np.flatnonzero(undefined.any(axis=(1, 2)))[:5]
@@ -161,5 +167,8 @@ def prior_check(
     model: Model, statistics: Names, draws: int, given: object, observed: Names, seed: int | None
 ) -> PredictiveCheck:
     prior = prior_of(model, draws, given, observed, seed)
-    real, fake = (as_it_is(bound, prior.run) for bound in (model._bound, prior.run.bound))
+    real, fake = (
+        completed(prior.outcomes, prior.run.bound.graph),
+        as_it_is(prior.run.bound, prior.run),
+    )
     return compared(prior.run, prior.outcomes, statistics, real, fake, prior.notes)
