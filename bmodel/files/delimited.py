@@ -19,6 +19,8 @@ def read_delimited(source: Source) -> Contents:
     # The comma in a heading such as y[,1] separates nothing.
     top = re.sub(BARE_ARRAY_COLUMN, r'"\g<0>"', "\n".join(top_lines))
     top = re.sub(r"\A# *(?=.*\n[-+.\d])", "", top)  # NumPy writes the header as a comment
+    # Other comments on top become empty lines, or their words would look like a header.
+    top = re.sub(r"\A(?:(?:# .*|#)?\n)+", lambda lines: "\n" * lines[0].count("\n"), top)
     separator = max(SEPARATORS, key=lambda separator: fit(top, separator))
     try:
         rows, lines = split(f"{top}\n{rest}", separator)

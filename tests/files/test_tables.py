@@ -54,6 +54,8 @@ def test_labels_are_sorted_as_in_r_and_rows_know_their_lines(save):
         ("home town\nNew York\nBern\n", {"home.town": ["New York", "Bern"]}),
         ('"x" "y"\n"1" 5 6\n', {"x": [5], "y": [6]}),
         ("# x y\n5 6\n", {"x": [5], "y": [6]}),
+        ("# Scores, simulated\n# with mean 12 and sd 3.\ny\n11\n14\n", {"y": [11, 14]}),
+        ("# Two things measured\n#\nx y\n5 6\n", {"x": [5], "y": [6]}),
         ("ok,sex\nTRUE,F\nfalse,F\n", {"ok": [1, 0], "sex": ["F", "F"]}),
         ("id,arm\n1_1,None\n1_2,Drug\n", {"id": ["1_1", "1_2"], "arm": ["None", "Drug"]}),
         ("gene,g\nAA,e\u0301\nAa,\u00e9\n", {"gene": ["AA", "Aa"], "g": ["é", "é"]}),
