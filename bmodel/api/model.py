@@ -120,7 +120,10 @@ class Model(ModelAnalyses):
 
     def __repr__(self) -> str:
         graph = self._bound.graph
-        observed = sum(node.table.size for node in graph.nodes if node.observed)
+        known = ~graph.mask(graph.state)
+        # The data may give only a part of a multivariate node, which then counts as unobserved.
+        given = (node for node in graph.nodes if node.observed or node.name in self.data.variables)
+        observed = sum(int(known[node.table].sum()) for node in given)
         return (
             f"{self.program.source.name}: {self.dialect_note}; {observed:,} observed, "
             f"{len(graph.state):,} unknown"

@@ -129,3 +129,9 @@ def test_large_data_that_the_sampler_does_not_read_can_still_be_asked_for(plan):
     fit = model.sample(20, warmup=20, seed=1, plan=plan, monitor=["y[9]", "k"])
     assert (fit["y[9]"] == -2).all()
     assert np.array_equal(fit.derive("x[k + 2]"), fit["k"] + 2)
+
+
+def test_a_partly_observed_row_counts_its_given_values():
+    data = {"y": [[1, None], [2, 3]], "P": np.eye(2)}
+    model = bmodel.Model("for (i in 1:2) { y[i, ] ~ dmnorm(c(0, 0), P) }", data)
+    assert repr(model).endswith("3 observed, 1 unknown")
