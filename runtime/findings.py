@@ -100,7 +100,7 @@ def top_level_disagreements(run: Run) -> Iterator[str]:
         if (far := rhat > LARGEST_RHAT + 0.09).any():
             names = listed(names_of(graph.memory, cells[far]))
             yield (
-                f"the chains disagree on {names}, which is not monitored. "
+                f"the chains disagree on {names} (not monitored). "
                 "That is harmless if only labels or an order differ"
             )
 
