@@ -218,6 +218,11 @@ class Binder:
                 return outcome_dims(
                     lowering, relation.distribution, *arguments_of(lowering, relation.distribution)
                 )
+            read = {each.name for each in placed.nested.right_names()}
+            if any(each not in self.cells for name in read for each in self.defining.get(name, ())):
+                # In a recursion, nothing has been claimed yet, so no cell can be called undefined.
+                lenient = replace(self.scope, undefined={}, requests=[]).lowering(placed.frame)
+                return dims_of(lenient.value(relation.value))
             placed.value = lowering.value(relation.value)
         except Unsized:  # in a recursion: other relations must give the size
             return None

@@ -24,6 +24,7 @@ MISTAKES = {
     "rate ~ dexp(2)": ["rate", "line 2"],
     "z <- z + 1": ["z", "itself"],
     "a ~ dnorm(b, 1)  b ~ dnorm(a, 1)": ["a, b", "each other"],
+    "a <- b  b <- a": ["a, b", "each other"],
     "y[1] <- rate": ["y[1]", "data"],
     LOOP % "z ~ dnorm(0, 1)": ["z", "i"],
     LOOP % "y[i + 1] ~ dpois(rate)": ["y", "4", "i = 3"],
