@@ -1,5 +1,7 @@
 """Data as the compiler takes them, whatever file or object they came from."""
 
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -26,6 +28,15 @@ class Datum:
     order_unknown: bool = False
     problem: ModelError | None = None
 
+    def coded_by(self, labels: tuple[str, ...]) -> "Datum":
+        """The same text, with the codes of these labels, which include its own."""
+        if labels == self.labels:
+            return self
+        places = {label: code for code, label in enumerate(labels, 1)}
+        codes = np.array([np.nan, *(places[label] for label in self.labels)])
+        values = np.asarray(codes[np.nan_to_num(self.values).astype(int)])
+        return replace(self, values=values, labels=labels)
+
     def filled_by_rows(self) -> "Datum":
         values = self.values.ravel(order="F").reshape(self.values.shape)
         return replace(self, values=values, order_unknown=False)
@@ -37,3 +48,13 @@ class Dataset:
 
     variables: dict[str, Datum] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """Sort as R does in most locales: by the letters first, then by accents and case."""
+
+    def key(label: str) -> tuple[str, str]:
+        parts = unicodedata.normalize("NFD", label)
+        return "".join(c for c in parts if not unicodedata.combining(c)).lower(), parts.swapcase()
+
+    return sorted(labels, key=key)

@@ -72,7 +72,10 @@ def extended(
     builder, variables, cells = scope.builder, bound.graph.memory.variables, []
     for name in names_in(expressions, set(variables)):
         message = f"the model has no variable {name.name}.{did_you_mean(name.name, variables)}"
-        raise ModelError(message, name.span)
+        labelled = any(name.name in labels for labels in bound.scope.labels.values())
+        raise ModelError(
+            message, name.span, hint=f'Put a label in quotes: "{name.name}".' * labelled
+        )
     for expression in expressions:
         value = scope.lowering(Frame()).value(expression)
         rows, elements = builder.expand(value)

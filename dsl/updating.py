@@ -45,8 +45,7 @@ def in_common_codes(name: str, old: Datum, new: Datum) -> tuple[Floats, tuple[st
     if not old.labels and not np.isnan(old.values).all():
         raise ModelError(f"{name} has been numbers, but is text in {new.origin}")
     labels = tuple(dict.fromkeys((*old.labels, *new.labels)))
-    codes = np.array([np.nan, *(labels.index(label) + 1 for label in new.labels)])
-    return codes[np.nan_to_num(new.values).astype(int)], labels
+    return new.coded_by(labels).values, labels
 
 
 def appended(name: str, old: Datum, new: Datum) -> Datum:

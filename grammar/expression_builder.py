@@ -1,16 +1,17 @@
 """Build expressions as the parser recognises them. Each method is a rule of model.lark."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lark import Transformer, v_args
 
 from bmodel.grammar.errors import ModelError
-from bmodel.grammar.lexing import Lexeme, joined
+from bmodel.grammar.lexing import Lexeme, joined, unquoted
 from bmodel.grammar.operators import nest
 from bmodel.grammar.source import Span
-from bmodel.grammar.tree import Call, Expression, Index, Name, Number
+from bmodel.grammar.tree import Call, Expression, Index, Label, Name, Number
 
 SYNONYMS = {"**": "^", "&": "&&", "|": "||"}
 
@@ -29,12 +30,22 @@ def indices(subscript: Arguments) -> tuple[Expression | None, ...]:
     return subscript.slots
 
 
+def refuse_labels(parts: Iterable[object]) -> None:
+    for part in parts:
+        if isinstance(part, Label):
+            hint = 'It can be an index, as in b["north"], or follow == or !=.'
+            raise ModelError("text cannot stand here", part.span, hint=hint)
+
+
 @v_args(inline=True)
 class ExpressionBuilder(Transformer[Lexeme, Any]):
     def number(self, token: Lexeme) -> Number:
         if math.isinf(value := float(token)):
             raise ModelError("this number is too large: the limit is about 1.8e308", token.span)
         return Number(value, token.span)
+
+    def label(self, token: Lexeme) -> Label:
+        return Label(unquoted(token), token.span)
 
     def name(self, token: Lexeme) -> Name:
         return Name(token.value, token.span)
@@ -65,6 +76,8 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
         if len(parts) > 3:
             hint = "Write a < b && b < c for a < b < c."
             raise ModelError("comparisons cannot be chained", parts[3].span, hint=hint)
+        if parts[1] not in ("==", "!="):
+            refuse_labels(parts[2:])
         return self.chain(*parts)
 
     def empty(self) -> None:
@@ -85,6 +98,7 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
 
     def call(self, name: Lexeme, arguments: Arguments) -> Call:
         slots, named, _ = arguments
+        refuse_labels(slots)
         span = joined(name.span, arguments.span)
         given = tuple(slot for slot in slots if slot is not None)
         if len(given) < len(slots) and len(slots) + len(named) > 1:

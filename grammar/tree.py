@@ -14,6 +14,14 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
+class Label:
+    """Text in quotes. It stands only as an index, or after == or !=."""
+
+    text: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
 class Name:
     name: str
     span: Span
@@ -43,7 +51,7 @@ class Call:
     bracketed: bool = False
 
 
-Expression = Number | Name | Index | Call
+Expression = Number | Label | Name | Index | Call
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +172,7 @@ Syntax = Expression | Statement | Target | Bounds
 def children(node: Syntax) -> list[Syntax]:
     parts: tuple[Syntax | None, ...]
     match node:
-        case Number() | Name():
+        case Number() | Label() | Name():
             parts = ()
         case Index():
             parts = (node.base, *node.slots)

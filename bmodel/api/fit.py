@@ -133,7 +133,15 @@ class Fit(FitAnalyses):
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._run.names)}
+        """By each name and each labelled name, without spaces."""
+        names = [*enumerate(self._labels.values()), *enumerate(self._run.names)]
+        return {name.replace(" ", ""): place for place, name in names}
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        run = self._run
+        shown = labelled_names(run.bound, run.monitors.cells) if run.bound.scope.labels else ()
+        return dict(zip(run.names, shown, strict=False))
 
     def __contains__(self, name: str) -> bool:
         return name in self._places or any(each.startswith(f"{name}[") for each in self._places)
@@ -143,7 +151,8 @@ class Fit(FitAnalyses):
 
         A variable has NaN where it is undefined or was not monitored.
         """
-        run, memory, name = self._run, self._run.bound.graph.memory, name.replace(" ", "")
+        run, memory = self._run, self._run.bound.graph.memory
+        name = name.replace(" ", "").replace('"', "")
         if name in self._places:
             return np.asarray(run.draws.columns(ints([self._places[name]]))[0])
         if name not in memory.variables or name not in self:
@@ -204,15 +213,10 @@ class Fit(FitAnalyses):
 
     def summary(self) -> Summary:
         run = self._run
-        labels = (
-            dict(zip(run.names, labelled_names(run.bound, run.monitors.cells), strict=False))
-            if run.bound.scope.labels
-            else {}
-        )
         rows = summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics)
         for name, figures, _ in self._exact_rows:
             rows[name] |= figures
-        return Summary(rows, labels, {name: form for name, _, form in self._exact_rows})
+        return Summary(rows, self._labels, {name: form for name, _, form in self._exact_rows})
 
     @cached_property
     def _exact_rows(self) -> list[tuple[str, Row, str]]:

@@ -18,6 +18,7 @@ from bmodel.api.libraries import library_for
 from bmodel.api.recipes import Recipe
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.labels import with_shared_codes
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.data import Dataset, Datum
 from bmodel.dsl.density import log_density_at
@@ -114,6 +115,7 @@ class Model(ModelAnalyses):
     def _with_data(self, variables: dict[str, Datum]) -> "Model":
         """The same text, read in the same way, bound to these data alone."""
         model, library = object.__new__(Model), self._bound.scope.library
+        variables = with_shared_codes(self.program, variables)
         bound = build(self.program, variables, library, self._recipe.seed)
         model._adopt(dataclasses.replace(self._recipe, variables=variables), self.program, bound)
         return model

@@ -63,6 +63,8 @@ class Summary(Mapping[str, Row]):
     forms: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Row:
+        if name not in self.rows:
+            name = next((key for key, shown in self.labels.items() if shown == name), name)
         return self.rows[name]
 
     def __iter__(self) -> Iterator[str]:

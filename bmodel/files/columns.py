@@ -7,9 +7,8 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.data import Datum, sorted_labels
 from bmodel.files.cells import BLANKS, unusable
-from bmodel.files.labels import sorted_labels
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.data import Datum, sorted_labels
 from bmodel.grammar.errors import ModelError
 
 GENOTYPE = r"(?:(.)\1)+"  # in AA, Aa and aa the case matters
@@ -25,16 +25,6 @@ def read_labels(name: str, cells: Sequence[str], texts: Iterable[str], place: Da
             hint = "Spell them alike if they are one group, and more differently if they are two."
             return replace(place, problem=ModelError(message, hint=hint))
     return coded(list(map(label_of.get, cells)), levels, place)
-
-
-def sorted_labels(labels: Iterable[str]) -> list[str]:
-    """Sort as R does in most locales: by the letters first, then by accents and case."""
-
-    def key(label: str) -> tuple[str, str]:
-        parts = unicodedata.normalize("NFD", label)
-        return "".join(c for c in parts if not unicodedata.combining(c)).lower(), parts.swapcase()
-
-    return sorted(labels, key=key)
 
 
 def coded(cells: Sequence[object], levels: Sequence[object], place: Datum) -> Datum:

@@ -8,6 +8,7 @@ import numpy as np
 from bmodel.dsl.binding.binder import Binder
 from bmodel.dsl.binding.cycles import without_cycles
 from bmodel.dsl.binding.expressions import InDefinition, Scope
+from bmodel.dsl.binding.labels import axis_labels
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import Nested, flatten
@@ -58,7 +59,7 @@ def build_block(
     relations = list(flatten(block))
     mistakes = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
-    scope = Scope(builder, library, dict(data))
+    scope = Scope(builder, library, dict(data), labels=axis_labels(relations, data))
     # What the first mistakes leave untouched is still bound, to find the others.
     spoilt = spoilt_by(mistakes, relations)
     binder = Binder(scope, [n for n in relations if n.target.name not in spoilt], declarations)

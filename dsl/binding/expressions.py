@@ -18,7 +18,7 @@ from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
 from bmodel.dsl.lowering.law_functions import law_function
 from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, excerpt
+from bmodel.grammar.errors import ModelError, did_you_mean, excerpt
 from bmodel.grammar.source import Span
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.symbolic import Formula, names_of, written_out
@@ -119,6 +119,8 @@ class Lowering:
         match node:
             case tree.Number():
                 return data(node.value)
+            case tree.Label():
+                raise self.error("text cannot stand here", node.span)
             case tree.Name(name) if name in self.frame.counters:
                 return data(self.frame.counters[name])
             case tree.Name() | tree.Index():
@@ -186,8 +188,7 @@ class Lowering:
     ) -> Value | None:
         if node is None:
             return None
-        self.note_labels(name, axis, node)
-        value = self.subscript(node, name)
+        value = self.subscript(node, name, axis)
         if is_known(value):
             extent = indexing.extents(base)[:, axis]
             outside = self.builder.apply("lt", data(extent), value)
@@ -201,8 +202,10 @@ class Lowering:
                 raise self.error(message, node.span, row, self.origin(name))
         return value
 
-    def subscript(self, node: tree.Expression, name: str) -> Value:
+    def subscript(self, node: tree.Expression, name: str, axis: int = 0) -> Value:
         """Lower an index. If it is known, it must be whole numbers from 1."""
+        if isinstance(node, tree.Label):
+            return self.code(node, self.scope.labels.get((name, axis), ()), f"this index of {name}")
         value = self.value(node)
         if isinstance(value, Array) and not value.sizes.all():
             row = int(np.argmax(value.sizes[value.rows] == 0))
@@ -222,16 +225,26 @@ class Lowering:
         return data(whole) if isinstance(value, Expr) else replace(value, expr=data(whole))
 
     def index_text(self, node: tree.Expression, row: int, value: float) -> str:
-        if isinstance(node, tree.Number):
+        if isinstance(node, tree.Number | tree.Label):
             return f"is {number_text(value)}"
         verb = "reaches" if isinstance(node, tree.Call) and node.name == ":" else "is"
         return f"{self.name_in(node, row)} {verb} {number_text(value)}"
 
-    def note_labels(self, name: str, axis: int, node: tree.Expression) -> None:
-        root = node.base if isinstance(node, tree.Index) else node
-        if isinstance(root, tree.Name) and root.name in self.scope.data:
-            if labels := self.scope.data[root.name].labels:
-                self.scope.labels[name, axis] = labels
+    def code(self, label: tree.Label, labels: Sequence[str], owner: str) -> Expr:
+        if label.text in labels:
+            return data(labels.index(label.text) + 1)
+        listed = f"It has {', '.join(labels[:8])}{', ...' * (len(labels) > 8)}."
+        message = f"{owner} has no label {label.text}.{did_you_mean(label.text, labels)}"
+        hint = listed if labels else "Labels come from a column of text in the data."
+        raise self.error(message, label.span, hint=hint)
+
+    def operand(self, node: tree.Expression, first: tree.Expression, unread: bool) -> Value:
+        """A label has the code that it has in the text which it is compared with."""
+        if not isinstance(node, tree.Label):
+            return self.value(node, unread)
+        root = first.base if isinstance(first, tree.Index) else first
+        datum = self.scope.data.get(root.span.text) if self.is_variable(root.span.text) else None
+        return self.code(node, datum.labels if datum else (), root.span.text)
 
     def reference(self, node: tree.Name | tree.Index, unread: bool) -> Value:
         base, where = self.locate(node)
@@ -304,13 +317,14 @@ class Lowering:
         if function.name == "dim" and isinstance(subset := node.args[0], tree.Index):
             return self.subset_dims(subset)
         unread = function.name in ("length", "dim")
-        args = [self.value(arg, unread) for arg in node.args]
+        args = [self.operand(arg, node.args[0], unread) for arg in node.args]
         if function.formula:
             named = dict(node.named)
             args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
             result = formulas.call(self.builder, function.formula, *args)
         elif function.name == "matmul":
             outer = self.scope.outer_products or self.scope.library.dialect == "nimble"
+            outer |= any(getattr(arg, "name", "") in ("asCol", "asRow") for arg in node.args)
             result = shapes.matmul(self.builder, args[0], args[1], outer)
         else:
             result = formulas.operate(self.builder, function.name, *args)

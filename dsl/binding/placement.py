@@ -151,8 +151,8 @@ def place(scope: Scope, frame: Frame, nested: Nested) -> Placed:
     if target.slots is None:
         return Placed(nested, frame, None)
     slots: list[Value | None] = []
-    for slot in target.slots:
-        slots.append(None if slot is None else lowering.subscript(slot, target.name))
+    for axis, slot in enumerate(target.slots):
+        slots.append(None if slot is None else lowering.subscript(slot, target.name, axis))
         if slot is not None and (value := slots[-1]) is not None and not is_known(value):
             message = (
                 f"an index on the left must be known from the data, but {slot.span.text} is random"

@@ -1,6 +1,6 @@
 """Mistakes that show in the text alone, or in the text and the data's names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from bmodel.dsl.binding.library import Library, match_arguments, plural, signature
 from bmodel.dsl.binding.placement import Nested, names_in
@@ -117,16 +117,17 @@ def misnamed_data(relations: Sequence[Nested], given: Mapping[str, Datum]) -> It
             yield ModelError(message, target.span, hint=hint)
 
 
+def text_column(node: tree.Syntax, counters: Container[str], given: Mapping[str, Datum]) -> str:
+    """The name of the text data that the node refers to, if it does."""
+    root = node.base if isinstance(node, tree.Index) else node
+    name = root.name if isinstance(root, tree.Name | tree.Target) else ""
+    return name if name not in counters and name in given and given[name].labels else ""
+
+
 def text_as_number(
     relations: Sequence[Nested], given: Mapping[str, Datum], library: Library
 ) -> Iterator[ModelError]:
     """The codes 1..K of a text column mean something as indices and categories only."""
-
-    def labelled(node: tree.Syntax, counters: set[str]) -> str:
-        root = node.base if isinstance(node, tree.Index) else node
-        name = root.name if isinstance(root, tree.Name | tree.Target) else ""
-        return name if name not in counters and name in given and given[name].labels else ""
-
     for nested in relations:
         relation = nested.relation
         calls = [node for node in tree.walk(relation) if isinstance(node, tree.Call)]
@@ -138,13 +139,13 @@ def text_as_number(
         elif (law := library.distribution(relation.distribution.name)) and law.support.lower != 1:
             uses.append(relation.target)
         for use in uses:
-            if name := labelled(use, nested.counters):
+            if name := text_column(use, nested.counters, given):
                 labels = given[name].labels
                 shown = ", ".join(labels[:4]) + ", ..." * (len(labels) > 4)
                 message = f"{name} holds text ({shown}), but is used here as a number"
                 hint = (
                     f"Use it as an index, as in effect[{use.span.text}], or test it: "
-                    f"{use.span.text} == 2 means {labels[:2][-1]}."
+                    f'{use.span.text} == "{labels[:2][-1]}".'
                 )
                 yield ModelError(message, use.span, hint=hint)
 

@@ -76,6 +76,8 @@ def translated(
                 return EMPTY
             case tree.Number():
                 return sympy.Rational(Fraction(repr(node.value)))
+            case tree.Label():
+                return sympy.Symbol(node.span.text)
             case tree.Name(name) if name in counters:
                 return counters[name]
             case tree.Name(name):

@@ -47,5 +47,5 @@ def test_an_unknown_ending_and_a_missing_library_are_explained(monkeypatch):
     with pytest.raises(ModelError, match=r"End it in \.png"):
         picture_format("plot.jpeg")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ModelError, match=r'pip install "bmodel\[plots\]"'):
+    with pytest.raises(ModelError, match=r'pip install "\.\[plots\]"'):
         picture_format("plot.png")

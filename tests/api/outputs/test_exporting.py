@@ -36,8 +36,8 @@ def test_dimensions_have_names_and_labels(fit):
     posterior = fit.to_arviz().posterior
     assert list(posterior["town"].values) == TOWNS
     assert np.array_equal(posterior["b"].sel(town="_x"), fit["b[2]"])
-    assert posterior["m"].dims == ("chain", "draw", "r", "c")
-    assert np.array_equal(posterior["m"].sel(r=2, c=1), fit["m[2,1]"])
+    assert posterior["m"].dims == ("chain", "draw", "r", "town")
+    assert np.array_equal(posterior["m"].sel(r=2, town=TOWNS[0]), fit["m[2,1]"])
     assert np.array_equal(posterior["draw_"], fit["draw"])
     assert np.array_equal(posterior["y"].sel(y_i=4), fit["y[4]"])
     assert np.array_equal(posterior["deviance"], fit["deviance"])
@@ -102,5 +102,5 @@ def test_the_file_has_the_same_groups(fit, tmp_path):
 @pytest.mark.parametrize(("module", "method"), [("pandas", "to_dataframe"), ("xarray", "to_arviz")])
 def test_a_missing_library_gets_the_install_command(fit, monkeypatch, module, method):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(bmodel.ModelError, match=r'pip install "bmodel\[arviz\]"'):
+    with pytest.raises(bmodel.ModelError, match=r'pip install "\.\[arviz\]"'):
         getattr(fit, method)()

@@ -23,6 +23,8 @@ MEANINGS = {
     "model { for (i in 1:3) { z[i] <- sum(v[1:i]) } }": [10, 30, 60],
     "model { z <- A[c(2, 1), c(3, 1)] }": [[6, 4], [3, 1]],
     "model { z[] <- v[1:2] }": [10, 20],
+    "model { z <- asCol(v[1:2]) %*% asRow(v[1:2]) }": [[100, 200], [200, 400]],
+    "model { z[1] <- 1  half <- z[1] / 2  z[2] <- half }": [1, 0.5],
     "model { z <- 1:3 - 1 }": [0, 1, 2],
     "model { z <- v[0.1 * 3 * 10] }": 30,
     "model { gap[2] <- 5  z <- sum(gap) }": 9,

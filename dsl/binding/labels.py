@@ -1,0 +1,81 @@
+"""Text in the data: the axes that it names, and the codes that it has there."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from bmodel.dsl.binding.placement import Nested, flatten
+from bmodel.dsl.binding.static_checks import expressions_of, text_column
+from bmodel.dsl.data import Datum, sorted_labels
+from bmodel.grammar import tree
+
+Axis = tuple[str, int]
+Labels = tuple[str, ...]
+
+
+def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Expression]]:
+    for node in tree.walk(*expressions_of(nested)):
+        if isinstance(node, tree.Index | tree.Target):
+            root = node.base if isinstance(node, tree.Index) else node
+            if isinstance(root, tree.Name | tree.Target):
+                slots = enumerate(node.slots or ())
+                yield from (((root.name, axis), slot) for axis, slot in slots if slot)
+
+
+def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict[Axis, list[str]]:
+    """The text columns that index each axis."""
+    found: dict[Axis, list[str]] = {}
+    for nested in relations if any(datum.labels for datum in data.values()) else ():
+        for axis, slot in indexed(nested):
+            if column := text_column(slot, nested.counters, data):
+                found.setdefault(axis, []).append(column)
+    return found
+
+
+def axis_labels(relations: Sequence[Nested], data: Mapping[str, Datum]) -> dict[Axis, Labels]:
+    """Axes that text indexes, and those in step with one: in `p[s] <- exp(a[s])`, both or none."""
+    found = {axis: data[names[0]].labels for axis, names in text_indices(relations, data).items()}
+    in_step = [
+        [
+            axis
+            for axis, slot in indexed(nested)
+            if isinstance(slot, tree.Name) and slot.name == name
+        ]
+        for nested in (relations if found else ())
+        for name in sorted(nested.counters)
+    ]
+    count = 0
+    while count < len(found):
+        count = len(found)
+        for axes in in_step:
+            if len(known := {found[axis] for axis in axes if axis in found}) == 1:
+                found |= dict.fromkeys(axes, known.pop())
+    return found
+
+
+def union(sets: Sequence[Labels]) -> Labels:
+    """In the order of one that has them all, or else alphabetical if each of them is."""
+    every = tuple(dict.fromkeys(label for labels in sets for label in labels))
+    if whole := next((labels for labels in sets if len(labels) == len(every)), None):
+        return whole
+    if all(list(labels) == sorted_labels(labels) for labels in sets):
+        return tuple(sorted_labels(every))
+    return every
+
+
+def with_shared_codes(program: tree.Program, data: Mapping[str, Datum]) -> dict[str, Datum]:
+    """Columns that index one axis, such as winner and loser, must give a label the same code."""
+    relations, shared = list(flatten([*program.data, *program.model])), dict(data)
+    compared = [
+        [text_column(side, nested.counters, data) for side in node.args]
+        for nested in relations
+        for node in tree.walk(*expressions_of(nested))
+        if isinstance(node, tree.Call) and node.name in ("==", "!=", "equals")
+    ]
+    groups: list[set[str]] = []
+    for names in filter(all, [*text_indices(relations, data).values(), *compared]):
+        joined = set(names).union(*(group for group in groups if group.intersection(names)))
+        groups = [joined, *(group for group in groups if not group & joined)]
+    for group in groups:
+        labels = union([data[name].labels for name in sorted(group)])
+        for name in group:
+            shared[name] = data[name].coded_by(labels)
+    return shared
