@@ -4,11 +4,13 @@ import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.data import Datum, sorted_labels
 from bmodel.files.draws import FORMULA_STARTS, r_array, write_text
 from bmodel.files.output import atomic_write
 from bmodel.files.text import AnyPath
@@ -45,6 +47,17 @@ def data_paths(path: AnyPath, count: int) -> list[Path]:
         return [whole]
     digits = len(str(count))
     return [whole.with_stem(f"{whole.stem}-{k:0{digits}}") for k in range(1, count + 1)]
+
+
+def as_given(datum: Datum) -> NDArray[Any]:
+    """With text in place of its codes, if reading that text would give the same codes again."""
+    codes = np.nan_to_num(datum.values).astype(np.int64) if datum.labels else None
+    if codes is None or not np.array_equal(
+        np.setdiff1d(codes, 0), np.arange(len(datum.labels)) + 1
+    ):
+        return datum.values.copy()
+    is_sorted = list(datum.labels) == sorted_labels(datum.labels)
+    return np.array([None, *datum.labels])[codes] if is_sorted else datum.values.copy()
 
 
 def columns_of(variables: Mapping[str, Datum], rows: int) -> dict[str, list[object]]:
@@ -86,5 +99,5 @@ def write_data_sets(
             continue
         if any(np.isinf(datum.values).any() for datum in variables.values()):
             raise ModelError("JSON cannot hold an infinite value", hint="End the name in .R.")
-        arrays = {name: datum.values.tolist() for name, datum in variables.items()}
+        arrays = {name: np.asarray(as_given(datum)).tolist() for name, datum in variables.items()}
         write_text(target, orjson.dumps(arrays).decode() + "\n")

@@ -23,12 +23,21 @@ def scale_of(values: Floats) -> str:
     return "log" if steps[1].max() / steps[1].min() < steps[0].max() / steps[0].min() else "linear"
 
 
+def label_logs(axes: "Axes") -> None:
+    """The usual labels of a log scale are mathtext, which is off so that names stay text."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
+
+
 def contours(axes: "Axes", x: Floats, y: Floats, z: Floats) -> None:
     if np.isfinite(z).sum() > 3 and np.nanmax(z) > np.nanmin(z):
         filled = axes.contourf(x, y, z.T, 9, cmap="Blues", alpha=0.55)
         lines = axes.contour(x, y, z.T, filled.levels, colors=INK, linewidths=0.6)
         axes.clabel(lines, fmt="%.3g", fontsize=8)
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]], yscale=scale_of(y))
+    label_logs(axes)
 
 
 def sweep_plot(
@@ -51,6 +60,7 @@ def sweep_plot(
             )
             z = np.where(np.isfinite(z), z, np.nan)
             axes.set(title=plain(name), xlabel=plain(across), xscale=scale_of(x))
+            label_logs(axes)
             if len(y) > MOST_LINES:
                 contours(axes, x, y, z)
                 axes.set_ylabel(plain(other[0]))

@@ -144,6 +144,8 @@ def ppc(session: Session, argument: str) -> None:
 
 def predict(session: Session, argument: str) -> None:
     asked = request(session, argument, "monitor", values=True)
+    if not (asked.rest or asked.values):
+        raise ModelError("give the new rows: predict FILE, or predict NAME=VALUE")
     new = read_data([*asked.paths(), *asked.data()])
     asked.answer(lambda: session.fit().predict(new, **asked.options))
 
@@ -190,5 +192,6 @@ def calibrate(session: Session, argument: str) -> None:
 
 
 def batch(session: Session, argument: str) -> None:
-    asked = request(session, argument, *FITTING)
+    if not (asked := request(session, argument, *FITTING)).rest:
+        raise ModelError("name the files of the data sets: batch FILE...")
     asked.answer(lambda: session.model().fit_each(asked.paths(), **asked.fitting()))

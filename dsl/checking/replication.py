@@ -174,14 +174,16 @@ class Replica:
 
 
 def completed(outcomes: Outcomes, host: Graph) -> Replica:
-    """The real data, with each censored value drawn within its range at the host's parameters."""
+    """The real data, with their gaps drawn at the host's parameters, within any censoring."""
     graph = replace(old := outcomes.bound.graph, memory=old.memory.copy())
     builder, roles = Builder(graph.memory, steps=list(graph.steps)), outcomes.roles
-    confined = []
+    censored = graph.mask(*(node.first for node in roles.censored))
+    gaps = (node for node in graph.nodes if node.name in outcomes.cells and not node.observed)
+    drawn = [replace(part, normalised=True) for n in gaps for part in n.where(~censored[n.first])]
     for node in (node for node in roles.censored if node in outcomes.nodes):
         lower, upper, _ = censoring_of(builder, node, roles.signals)
-        confined.append(replace(node, lower=lower, upper=upper, normalised=True))
-    steps = [*builder.steps, *forward_steps(builder, confined)]
+        drawn.append(replace(node, lower=lower, upper=upper, normalised=True))
+    steps = [*builder.steps, *forward_steps(builder, drawn)]
     return Replica(replace(outcomes.bound, graph=graph), steps, matching(graph, host))
 
 

@@ -39,7 +39,8 @@ def in_place_of(model: Model, shared: Dataset, source: object) -> dict[str, Datu
         ordered_data(each, model.dialect, set(each.variables))[0]
         for each in (shared, read_data(source))
     )
-    return updated(model.program, old, {}, {}, resized(model.program, old, new) | new)
+    sizes = resized(model.program, model.data.variables, new)
+    return updated(model.program, old, {}, {}, {n: x for n, x in sizes.items() if n in old} | new)
 
 
 def fit_to(job: tuple[Model, dict[str, Datum] | ModelError, Sampling]) -> Fit:
@@ -74,12 +75,13 @@ def fit_each(
         jobs.append((model, variables, reseeded(sampling, place)))
     done = finished(fit_to, jobs, executor, progress, "data sets")
     fits = {names[place]: fit for place, fit in done.results.items()}
+    rows = {}
+    for key, fit in fits.items():
+        for name, row in (summary := fit.summary()).items():
+            label = summary.labels.get(name, name)  # its code may differ from one set to the next
+            rows[f"{key}: {label}"] = {"data": str(key), "name": label} | {k: row[k] for k in SHOWN}
     return Batch(
-        rows={
-            f"{key}: {name}": {"data": str(key), "name": name} | {k: row[k] for k in SHOWN}
-            for key, fit in fits.items()
-            for name, row in fit.summary().items()
-        },
+        rows=rows,
         notes=[f"Seed {sampling['seed']}."],
         **done.state("data sets", sum(map(gave_up, fits.values()))),
         fits=fits,

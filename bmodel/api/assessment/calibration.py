@@ -66,7 +66,7 @@ class Calibration(Table):
     def plot(self) -> "Plot":
         from bmodel.plots.calibration import ranks_plot
 
-        return ranks_plot(self.ranks, self.failing)
+        return ranks_plot(self.labelled(self.ranks), [self.labels.get(n, n) for n in self.failing])
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,8 @@ def calibrate(
     else:
         columns["p_uniform"] = tails = ranks.uniformity(found)
         failing = [names[k] for k in np.argsort(tails) if tails[k] < FALSE_ALARM / len(names)]
-        verdict = f"Not calibrated: the ranks of {listed(failing)} are not uniform."
+        culprits = listed([truth.labels.get(name, name) for name in failing])
+        verdict = f"Not calibrated: the ranks of {culprits} are not uniform."
         verdict = verdict if failing else "No sign of miscalibration: the ranks look uniform."
     rows = np.array(list(columns.values())).T.tolist()
     state = done.state("replicates", sum(short for _, short in done.results.values()))
@@ -178,6 +179,7 @@ def calibrate(
             for name, row in zip(names, rows, strict=True)
         },
         notes=[f"{count:,} fake data sets. {prior.notes[0]}", *prior.notes[1:], verdict],
+        labels=truth.labels,
         **state,
         ranks=dict(zip(names, found.T, strict=True)),
         failing=failing,

@@ -115,12 +115,11 @@ def by_score(scores: Mapping[str, Score]) -> tuple[dict[str, Record], str]:
                 "se_difference": float(np.sqrt(len(gaps) * gaps.var())),
             }
         ((title, row),) = scores[name].items()
-        rows[name] = {"elpd": row["elpd"], "se": row["se"]} | apart | row
-    return (
-        rows,
-        f"By {title}: a higher elpd is better. A difference within 2 of its se, or under 4, "
-        "is weak.",
-    )
+        rows[name] = (
+            {"elpd": row["elpd"], "se": row["se"]} | (apart if len(order) > 1 else {}) | row
+        )
+    advice = " A difference within 2 of its se, or under 4, is weak." * (len(order) > 1)
+    return rows, f"By {title}: a higher elpd is better.{advice}"
 
 
 def by_evidence(scores: Mapping[str, Evidence]) -> tuple[dict[str, Record], str]:

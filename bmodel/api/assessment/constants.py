@@ -41,7 +41,8 @@ def values_in(text: str) -> Floats:
 def axes_of(grid: Mapping[str, Any]) -> dict[str, Floats]:
     """Each constant's values are numbers, or text as on the command line."""
     if not isinstance(grid, Mapping) or not grid:
-        raise ModelError('name the constants to vary, each with its values: {"a": [1, 2, 5]}')
+        hint = 'Write a=1,2,5, or in Python {"a": [1, 2, 5]}.'
+        raise ModelError("name the constants to vary, each with its values", hint=hint)
     axes = {}
     for name, given in grid.items():
         try:
@@ -92,7 +93,7 @@ def variant(model: Model, point: Mapping[str, float]) -> Model:
     for name, value in point.items():
         root = name.partition("[")[0]
         if spans := spans_of(model, name):
-            edits |= {(span.start, span.end): f"({value!r})" for span in spans}
+            edits |= {(span.start, span.end): repr(value).removesuffix(".0") for span in spans}
         elif root == name and name in variables and variables[name].values.size == 1:
             variables[name] = Datum(np.full_like(variables[name].values, value), "the grid")
         else:

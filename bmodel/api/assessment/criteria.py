@@ -98,6 +98,8 @@ def described(found: Likelihood) -> tuple[list[str], list[str]]:
     else:
         unit = f"one {'value' if count == len(found.cells) else 'vector'} of {names}"
     notes = [f"An observation is {unit}: {count:,} in all."]
+    if count < len(found.cells):
+        notes[0] += " Each is named after its first value."
     if found.summed:
         notes[0] += f" Summed out: {listed(found.summed)}."
     if censored := sum(node.frame.count for node in roles.censored):

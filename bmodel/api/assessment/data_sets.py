@@ -12,7 +12,7 @@ from bmodel.api.fit import Fit
 from bmodel.dsl.checking.editing import values_of
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.rows import Floats
-from bmodel.files.records import write_data_sets
+from bmodel.files.records import as_given, write_data_sets
 from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.evaluating import shape_of
@@ -37,7 +37,7 @@ class DataSets(Sequence[dict[str, Floats]]):
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):
             return [self[each] for each in range(len(self))[place]]
-        return {name: datum.values.copy() for name, datum in self.variables(place).items()}
+        return {name: as_given(datum) for name, datum in self.variables(place).items()}
 
     def __len__(self) -> int:
         return len(self.made)

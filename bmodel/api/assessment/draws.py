@@ -1,7 +1,7 @@
 """Simulated or predicted values of some variables and expressions."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -12,12 +12,12 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.observations import check_names
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.monitors import names_of
+from bmodel.dsl.monitors import labelled_names, names_of
 from bmodel.dsl.queries import extended, parsed
 from bmodel.files import write_csv
 from bmodel.files.records import check_suffix
 from bmodel.files.text import AnyPath
-from bmodel.runtime.diagnostics import diagnose
+from bmodel.runtime.diagnostics import Diagnostics, diagnose
 
 MOST_SHOWN = 20
 
@@ -30,12 +30,16 @@ def element_names(text: str, shape: tuple[int, ...]) -> list[str]:
 
 
 class Selection:
-    """Named cells of a model. The `builder` has the steps for those that are expressions."""
+    """Named cells of a model. The `builder` has the steps for those that are expressions.
+
+    `labels` has the names as shown, where an index stands for text.
+    """
 
     def __init__(self, bound: Bound) -> None:
         self.bound, self.builder = bound, Builder(bound.graph.memory.copy())
         self.names: list[str] = []
         self.cells, self.places = joined([]), dict[str, Ints]()
+        self.labels: dict[str, str] = {}
 
     def add(self, label: str, cells: Ints, names: list[str], keep: Mask | None = None) -> None:
         if label not in self.places:
@@ -51,7 +55,9 @@ class Selection:
         cells = cells[first_row:] if cells.ndim else cells
         defined = ~(memory.known[cells] & np.isnan(memory.values[cells]))
         if (keep := np.asarray(defined if wanted is None else defined & wanted[cells])).any():
-            self.add(name, cells, names_of(memory, cells[keep]), keep)
+            self.add(name, cells, names := names_of(memory, cells[keep]), keep)
+            if any(name == labelled for labelled, _ in self.bound.scope.labels):
+                self.labels |= zip(names, labelled_names(self.bound, cells[keep]), strict=True)
 
     def expression(self, text: str) -> None:
         if isinstance(text, str) and text in self.bound.graph.memory.variables:
@@ -60,15 +66,23 @@ class Selection:
         cells, label = extended(self.bound, [parsed(text)], scope).cells[0], " ".join(text.split())
         return self.add(label, cells, element_names(label, cells.shape))
 
+    def drawn(self, columns: Floats, notes: Sequence[str], independent: bool) -> "Draws":
+        return Draws(self.names, columns, self.places, self.labels, list(notes), independent)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Draws(Mapping[str, Floats]):
-    """Maps each variable or expression to (draws, *shape). `names` are the scalars."""
+    """Maps each variable or expression to (draws, *shape). `names` are the scalars.
+
+    Draws that are `independent` come from no Markov chain, and need no diagnostics.
+    """
 
     names: list[str]
     columns: Floats
     places: dict[str, Ints]
-    notes: list[str] = field(default_factory=list)
+    labels: dict[str, str]
+    notes: list[str]
+    independent: bool
 
     def __getitem__(self, name: str) -> Floats:
         flat = self.columns.reshape(len(self.names), -1)
@@ -92,7 +106,13 @@ class Draws(Mapping[str, Floats]):
         """Of every scalar, or of at `most` so many of each variable."""
         rows = joined(each[each >= 0][:most] for each in self.places.values())
         columns = self.columns[rows]
-        return Summary(summary_rows([self.names[k] for k in rows], columns, diagnose(columns)))
+        names = [self.names[k] for k in rows]
+        if not self.independent:
+            return Summary(summary_rows(names, columns, diagnose(columns)), self.labels)
+        found = summary_rows(names, columns, Diagnostics(*np.full((3, len(names)), np.nan)))
+        for row in found.values():
+            del row["rhat"], row["ess_bulk"], row["ess_tail"]
+        return Summary(found, self.labels)
 
     def remarks(self) -> list[str]:
         long = [name for name, each in self.places.items() if (each >= 0).sum() > MOST_SHOWN]

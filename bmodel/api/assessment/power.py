@@ -46,7 +46,7 @@ class PowerScaling(Table):
     def plot(self) -> "Plot":
         from bmodel.plots.sensitivity import power_plot
 
-        return power_plot(self.powers, self.shifts)
+        return power_plot(self.powers, self.labelled(self.shifts))
 
 
 def priors_in(fit: Fit, found: Likelihood, names: Names) -> list[Node]:
@@ -130,6 +130,7 @@ def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> Powe
             for name, (a, b) in zip(chosen.names, figures.tolist(), strict=True)
         },
         notes=notes,
+        labels=chosen.labels,
         powers=POWERS,
         shifts=dict(zip(chosen.names, shifts, strict=True)),
     )

@@ -53,4 +53,4 @@ def predict(fit: Fit, data: object, monitor: Names) -> Draws:
     )
     notes += [f"The new data's own {listed(answers)} was not used."] * bool(answers)
     columns = run.derive(*task, most=most_for(run, len(chosen.cells)))
-    return Draws(chosen.names, columns, chosen.places, notes)
+    return chosen.drawn(columns, notes, independent=False)

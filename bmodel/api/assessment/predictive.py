@@ -21,7 +21,7 @@ from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.evaluating import graft, most_for
-from bmodel.runtime.diagnostics import mean_error
+from bmodel.runtime.diagnostics import mean_error, varies
 from bmodel.runtime.findings import listed
 from bmodel.runtime.posterior import Posterior
 
@@ -137,6 +137,8 @@ def compared(
     lead = f"{count:,} replicates of {listed(list(outcomes.cells))}. p_above is the share whose "
     notes = [lead + "statistic is at least the observed one, and p_below at most.", *notes]
     notes += on_gaps(outcomes, bool(statistics))
+    if varies(observed).any():
+        notes.append("Where the observed statistic varies from draw to draw, its mean is shown.")
     warnings = [
         f"{names[k]} is undefined in {undefined[k].sum():,} draws, which are left out."
         for k in np.flatnonzero(undefined.any(axis=(1, 2)))[:5]

@@ -35,6 +35,7 @@ class Prior:
     run: Posterior
     given: list[str]
     notes: list[str]
+    independent: bool
 
     def parameters(self, monitor: Names) -> Selection:
         """By default, what a fit would monitor."""
@@ -95,12 +96,12 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
     notes = [
         f"Drawn from the prior{f', given {listed(held)}' * bool(held)}; seed {run.settings.seed}."
     ]
-    if len(sampled) and run.graph.unknowns:
+    if chained := bool(len(sampled) and run.graph.unknowns):
         names = listed(names_of_nodes(each.node for each in blank._planner.plain.unknowns))
         notes.append(
             f"That needs a Markov chain for {names}, which was thinned to 1 in {THINNING}."
         )
-    return Prior(outcomes, run, list(fixed), notes)
+    return Prior(outcomes, run, list(fixed), notes, not chained)
 
 
 def simulate(
@@ -112,7 +113,7 @@ def simulate(
         chosen.variable(name)
     if not chosen.names:
         raise ModelError("there is nothing to simulate")
-    return Draws(chosen.names, prior.values(chosen, joined([])), chosen.places, prior.notes)
+    return chosen.drawn(prior.values(chosen, joined([])), prior.notes, prior.independent)
 
 
 def worlds(prior: Prior, chosen: Selection) -> tuple[Draws, Ints, Floats]:
@@ -128,7 +129,7 @@ def worlds(prior: Prior, chosen: Selection) -> tuple[Draws, Ints, Floats]:
             f"or beyond {WILD:g}. The prior may be too vague: narrow it, or give values"
         )
         warnings.warn(message, SamplingNotice, stacklevel=4)
-    return Draws(chosen.names, values[:count].copy(), chosen.places), cells, values[count:, 0].T
+    return chosen.drawn(values[:count].copy(), [], prior.independent), cells, values[count:, 0].T
 
 
 def in_memory(bound: Bound, cells: Ints, world: Floats) -> Floats:

@@ -20,11 +20,13 @@ class Table(Mapping[str, Record]):
     """`interrupted` says that Ctrl-C left some of the work undone.
 
     `warnings` are reasons not to trust the figures, such as a fit that `gave_up` before converging.
+    `labels` has the rows' names as shown, where an index stands for text.
     """
 
     rows: dict[str, Record]
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
     interrupted: bool = False
     gave_up: bool = False
 
@@ -44,7 +46,13 @@ class Table(Mapping[str, Record]):
         """The rows, all with the same keys."""
         columns = dict.fromkeys(key for row in self.rows.values() for key in row)
         lead = [self.key] * bool(self.key)
-        return [dict.fromkeys(lead, name) | columns | row for name, row in self.rows.items()]
+        return [
+            dict.fromkeys(lead, self.labels.get(name, name)) | columns | row
+            for name, row in self.rows.items()
+        ]
+
+    def labelled(self, by_name: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.labels.get(name, name): each for name, each in by_name.items()}
 
     def shown(self, column: str, value: Any) -> str:
         if value is None or value != value:
