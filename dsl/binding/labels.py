@@ -11,7 +11,18 @@ Axis = tuple[str, int]
 Labels = tuple[str, ...]
 
 
-def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Expression]]:
+def categories(relation: tree.Relation) -> Iterator[Axis]:
+    """In `y ~ dcat(P[k, ])`, y picks from the second axis of P."""
+    if isinstance(relation, tree.Stochastic) and relation.distribution.name == "dcat":
+        match relation.distribution.args:
+            case [tree.Name(name)]:
+                yield name, 0
+            case [tree.Index(tree.Name(name), slots)] if slots.count(None) == 1:
+                yield name, slots.index(None)
+
+
+def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
+    yield from ((axis, nested.target) for axis in categories(nested.relation))
     for node in tree.walk(*expressions_of(nested)):
         if isinstance(node, tree.Index | tree.Target):
             root = node.base if isinstance(node, tree.Index) else node

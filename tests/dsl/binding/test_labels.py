@@ -24,6 +24,11 @@ def test_labels_pass_along_a_relation_but_not_along_a_loop(fit):
     assert list(fit.summary().labels.values())[2:4] == ["a[sand]", "b[1]"]
 
 
+def test_an_outcome_labels_its_probabilities():
+    model = bmodel.Model("p ~ ddirch(rep(1, 3))  for (i in 1:4) { soil[i] ~ dcat(p[]) }", SOILS)
+    assert model.query('E(p["clay"])').value == pytest.approx(3 / 7)
+
+
 def test_a_label_names_an_element(fit):
     assert np.array_equal(fit["a[peat]"], fit["a[2]"])
     assert np.array_equal(fit.derive('a["peat"]'), fit["a[2]"])
