@@ -13,9 +13,9 @@ from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by
-from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.rows import Floats, ints
-from bmodel.dsl.ir.steps import Assign, Call
+from bmodel.dsl.ir.steps import Assign, Call, Piece
 from bmodel.dsl.rewrites.censoring import censoring_integrated
 from bmodel.dsl.rewrites.folding import folded
 from bmodel.dsl.rewrites.forward import drawn_forward
@@ -39,16 +39,19 @@ UNROLLED = 8
 FEWEST_EFFECTS = 3
 WIDEST_WINDOW = 400
 CUT_REPEATS = 20
+# Operations in a density, and instructions for each further one, charged to each effective draw.
+QUICK_TO_COMPILE, COMPILING_PER_DRAW = 450, 600
+
+
+def unknown_pieces(graph: Graph) -> list[Term | Piece]:
+    assigned = (piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces)
+    return [piece for piece in (*graph.terms, *assigned) if not piece.value.known]
 
 
 def work_of(graph: Graph) -> float:
     """A rough count of the instructions in one evaluation of the density."""
-    pieces = [
-        *graph.terms,
-        *(p for step in graph.steps if isinstance(step, Assign) for p in step.pieces),
-    ]
     total = sum(step.work for step in graph.steps if isinstance(step, Call))
-    for piece in (piece for piece in pieces if not piece.value.known):
+    for piece in unknown_pieces(graph):
         total += 4 + sum(
             cost_of(node, 8) * (1 if node.uniform else -(-len(piece) // 8))
             for node in postorder(expanded(piece.value))
@@ -56,11 +59,18 @@ def work_of(graph: Graph) -> float:
     return total
 
 
+def compiling_of(graph: Graph) -> float:
+    """A long gradient takes seconds to compile, which the draws of a long run must repay."""
+    size = sum(len(postorder(expanded(piece.value))) for piece in unknown_pieces(graph))
+    return COMPILING_PER_DRAW * max(size - QUICK_TO_COMPILE, 0)
+
+
 def floor_of(plan: Plan) -> float:
     """A hopeful guess at the instructions for one effective draw."""
     work, floor = work_of(plan.base), 0.0
     if plan.block:
         floor += (1.5 if plan.block.size < 30 else 6) * work + 40 * plan.block.size + 300
+        floor += compiling_of(plan.base)
     for claim in plan.claims:
         for unknown in claim.unknowns:
             size = unknown.table.size

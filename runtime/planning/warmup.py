@@ -70,9 +70,13 @@ class Rivalry:
     may_stall: bool = False
     rivals: int = 0
 
-    def beats(self, spent: float, pace: float) -> bool:
-        allowance = max(LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS * self.score / max(self.rivals, 1))
-        return spent > allowance or (pace > 4 * self.score and spent > LEAST_ALLOWANCE)
+    def beats(self, spent: float, pace: float, window: Window) -> bool:
+        """A short window says what a sweep costs, and a longer one what an effective draw does."""
+        if spent <= LEAST_ALLOWANCE or np.isinf(self.score):
+            return False
+        telling = window.density.shape[1] >= 2 * SHORTEST_LAST
+        cost = window.work / window.ess() if telling else pace
+        return cost > 4 * self.score or spent > ALLOWANCE_IN_DRAWS * self.score / self.rivals
 
 
 class WarmUp:
@@ -158,7 +162,7 @@ class WarmUp:
                 spent = size >= LONGEST_WINDOW or self.spent > PATIENCE
                 done = spent or (settled_windows > 0 and self.is_ready(window, settled_windows))
             self.outcome.stalled = rivalry.may_stall and not done and self.is_stalled(window)
-            beaten = rivalry.beats(self.spent, self.pace)
+            beaten = rivalry.beats(self.spent, self.pace, window)
             self.outcome.abandoned = (beaten or self.outcome.stalled) and not done
             if self.outcome.abandoned:
                 return
