@@ -8,7 +8,7 @@ from bmodel.dsl.ir.expr import ONE, Expr, data, pick, take
 from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Ints, ints, spread, wide
 from bmodel.dsl.ir.values import Array, Value, as_number
-from bmodel.dsl.lowering.builder import FIRST, Aligned, Builder, element_choice
+from bmodel.dsl.lowering.builder import Aligned, Builder, element_choice
 
 SMALL_TABLE = 64
 
@@ -94,12 +94,6 @@ def index(builder: Builder, base: Value | Variable, slots: Slots) -> Value:
         base if isinstance(base, Variable) else builder.array(builder.with_rank(base, len(slots)))
     )
     return read(builder, source, positions(builder, source, slots))
-
-
-def constant_array(values: object) -> Array:
-    """The same known array in every row."""
-    array = np.asarray(values, dtype=float)
-    return Array(data(array.ravel(order="F")), ints([array.shape]), FIRST)
 
 
 def numbers(array: Array, stored: int = 0) -> Floats:

@@ -1,4 +1,7 @@
 import pickle
+import shutil
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +65,15 @@ def test_a_resumed_run_has_the_draws_of_an_unbroken_one(killed, writes, options)
     assert np.array_equal(resumed.array(), unbroken.array())
     assert np.array_equal(resumed.derive("b"), unbroken.derive("b"))
     assert np.array_equal(resumed._run.draws.diverging, unbroken._run.draws.diverging)
+
+
+def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("format1.checkpoint"), tmp_path)
+    stored = np.load(path)["columns"].transpose(1, 2, 0)
+    with warnings.catch_warnings(action="ignore", category=bmodel.SamplingNotice):
+        fit = bmodel.Model(TEXT, DATA).sample(150, checkpoint=path, resume=True)
+    assert (stored.shape[1], fit.draws) == (97, 150)
+    assert np.array_equal(fit.array()[:, :97], stored)
 
 
 def test_the_stored_draws_are_used_and_not_made_again(killed):
