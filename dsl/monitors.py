@@ -7,6 +7,7 @@ import numpy as np
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import elements
+from bmodel.dsl.binding.labels import with_quotes
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
@@ -64,7 +65,7 @@ def labelled_names(bound: Bound, cells: Ints) -> list[str]:
 
 def cells_named(bound: Bound, text: str) -> Ints:
     """The defined cells of a variable or of a part of one, row by row."""
-    memory, node = bound.graph.memory, parse_expression(text, "monitor")
+    memory, node = bound.graph.memory, with_quotes(parse_expression(text, "monitor"), bound.scope)
     root = node.base if isinstance(node, tree.Index) else node
     if not isinstance(root, tree.Name):
         raise ModelError(

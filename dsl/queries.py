@@ -8,6 +8,7 @@ import numpy as np
 from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import Scope
+from bmodel.dsl.binding.labels import with_quotes
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import names_in
 from bmodel.dsl.ir.expr import Expr, load
@@ -70,12 +71,10 @@ def extended(
     """Give the expressions cells, each in its shape less any axes of length 1."""
     scope = scope or replace(bound.scope, builder=Builder(bound.graph.memory.copy()), requests=[])
     builder, variables, cells = scope.builder, bound.graph.memory.variables, []
+    expressions = [with_quotes(each, bound.scope) for each in expressions]
     for name in names_in(expressions, set(variables)):
         message = f"the model has no variable {name.name}.{did_you_mean(name.name, variables)}"
-        labelled = any(name.name in labels for labels in bound.scope.labels.values())
-        raise ModelError(
-            message, name.span, hint=f'Put a label in quotes: "{name.name}".' * labelled
-        )
+        raise ModelError(message, name.span)
     for expression in expressions:
         value = scope.lowering(Frame()).value(expression)
         rows, elements = builder.expand(value)

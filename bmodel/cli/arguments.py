@@ -1,7 +1,8 @@
 """The command line's grammar."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from bmodel.version import VERSION
@@ -251,3 +252,12 @@ def parser() -> ArgumentParser:
     script = command("script", "script:run_script", "run a JAGS script")
     script.add_argument("script", metavar="FILE", help="the script, such as run.cmd")
     return top
+
+
+def parsed(argv: Sequence[str] | None) -> Namespace:
+    options, rest = (top := parser()).parse_known_args(argv)
+    if rest:
+        stray_file = "data" in options and os.path.isfile(rest[0])
+        advice = ". Put --data before each data file" * stray_file
+        top.error(f"unrecognized arguments: {' '.join(rest)}{advice}")
+    return options

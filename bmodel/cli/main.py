@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from bmodel.cli.arguments import parser
+from bmodel.cli.arguments import parsed
 from bmodel.grammar.errors import ModelError
 
 DONE, MISTAKE, UNCONVERGED, INTERRUPTED, PIPE_CLOSED = 0, 1, 3, 130, 141
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
-    options = parser().parse_args(argv)
+    options = parsed(argv)
     log, notice = logging.getLogger("bmodel.compile"), CompileNotice()
     log.setLevel(logging.INFO)
     log.addHandler(notice)

@@ -19,6 +19,8 @@ from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.api.saving import is_saved_fit, paths_written
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.static_checks import names_read
 from bmodel.dsl.queries import read_query
 from bmodel.files import check_output
 from bmodel.files.output import is_stream
@@ -41,6 +43,13 @@ def print_json(value: Any) -> None:
     print(json.dumps(plain(value), indent=1))
 
 
+def simulated_arrays(bound: Bound) -> list[str]:
+    """Outcomes that nothing reads. Beside unused data, one of them may be a misnamed column."""
+    known = names_read(bound.relations) | set(bound.scope.data)
+    nodes = (node for node in bound.graph.nodes if not node.observed and node.cells.size > 1)
+    return list(dict.fromkeys(node.name for node in nodes if node.name not in known))
+
+
 def loaded(options: Namespace) -> Model:
     if is_saved_fit(options.model):
         hint = "bmodel summary and bmodel plot read it."
@@ -54,6 +63,8 @@ def loaded(options: Namespace) -> Model:
     tell(repr(model))
     if model.unused_data:
         tell(f"unused data: {listed(model.unused_data)}")
+        if simulated := simulated_arrays(model._bound):
+            tell(f"not in the data, so only simulated: {listed(simulated)}")
     return model
 
 

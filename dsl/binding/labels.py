@@ -1,7 +1,9 @@
 """Text in the data: the axes that it names, and the codes that it has there."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.binding.placement import Nested, flatten
 from bmodel.dsl.binding.static_checks import expressions_of, text_column
 from bmodel.dsl.data import Datum, sorted_labels
@@ -60,6 +62,21 @@ def axis_labels(relations: Sequence[Nested], data: Mapping[str, Datum]) -> dict[
             if len(known := {found[axis] for axis in axes if axis in found}) == 1:
                 found |= dict.fromkeys(axes, known.pop())
     return found
+
+
+def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
+    """Read `b[north]`, as a summary shows it, as `b["north"]`, unless north is a variable."""
+    if isinstance(node, tree.Call) and scope.labels:
+        named = tuple((name, with_quotes(value, scope)) for name, value in node.named)
+        return replace(node, args=tuple(with_quotes(arg, scope) for arg in node.args), named=named)
+    if not isinstance(node, tree.Index):
+        return node
+    slots = [slot and with_quotes(slot, scope) for slot in node.slots]
+    for axis, slot in enumerate(slots):
+        if isinstance(slot, tree.Name) and slot.name not in scope.builder.memory.variables:
+            if (node.base.span.text, axis) in scope.labels:
+                slots[axis] = tree.Label(slot.name, slot.span)
+    return replace(node, slots=tuple(slots))
 
 
 def union(sets: Sequence[Labels]) -> Labels:

@@ -1,6 +1,6 @@
 """Mistakes that show in the text alone, or in the text and the data's names."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from bmodel.dsl.binding.library import Library, match_arguments, plural, signature
 from bmodel.dsl.binding.placement import Nested, names_in
@@ -93,24 +93,50 @@ def undefined_names(
                 f"{name} is a loop counter, but is used outside its loop", mention.span
             )
         elif given is not None:
+            unused = list(unused_names(relations, given))
             hint = "Give it in the data, define it with <-, or give it a prior with ~."
             if name in ("pi", "TRUE", "FALSE", "NA", "Inf"):
                 hint = (
                     f"The language has no constants. Define {name} with <-, or give it in the data."
                 )
-            message = f"{name} is not defined and not in the data.{did_you_mean(name, known)}"
+            elif name in ("N", "n") and (columns := [k for k, x in given.items() if is_column(x)]):
+                hint += f"\nThe number of rows is length({columns[0]})."
+            elif unused:
+                hint += (
+                    f"\nThe data also have {', '.join(unused[:12])}{', ...' * bool(unused[12:])}"
+                )
+            longer = [each for each in unused if f"{stem(each)}.".startswith(f"{stem(name)}.")]
+            guess = f" Did you mean {longer[0]}?" if longer else did_you_mean(name, known)
+            message = f"{name} is not defined and not in the data.{guess}"
             yield ModelError(message, mention.span, hint=hint)
+
+
+def is_column(datum: Datum) -> bool:
+    return datum.lines is not None and datum.values.ndim == 1 and not datum.problem
+
+
+def stem(name: str) -> str:
+    """A name without its case, or the units that its heading had: `Mass (g)` is `Mass..g.`."""
+    return name.lower().replace("_", ".").partition("..")[0]
+
+
+def names_read(relations: Sequence[Nested]) -> set[str]:
+    return {
+        name.name for each in relations for name in (*each.placing_names(), *each.right_names())
+    }
+
+
+def unused_names(relations: Sequence[Nested], given: Iterable[str]) -> Iterator[str]:
+    used = names_read(relations) | {each.target.name for each in relations}
+    return (name for name in given if name not in used)
 
 
 def misnamed_data(relations: Sequence[Nested], given: Mapping[str, Datum]) -> Iterator[ModelError]:
     """If the data say Y where the model says y, a run would quietly sample the prior."""
-    read = {
-        name.name for each in relations for name in (*each.placing_names(), *each.right_names())
-    }
-    used = read | {each.target.name for each in relations}
-    unused = {name.lower().replace("_", "."): name for name in given if name not in used}
+    read = names_read(relations)
+    unused = {stem(name): name for name in unused_names(relations, given)}
     for target in (each.target for each in relations if isinstance(each.relation, tree.Stochastic)):
-        other = unused.get(target.name.lower().replace("_", "."))
+        other = unused.get(stem(target.name))
         if other and target.name not in given and target.name not in read:
             message = f"{target.name} is not in the data, but {other} is, and nothing uses it"
             hint = f"To observe {target.name}, spell both the same. To simulate it, remove {other}."

@@ -109,3 +109,26 @@ def test_explain_says_what_each_node_got_and_why(command):
     out = command("explain", "m.bug", "--data", "d.R", "--plan", "gibbs").out
     assert "slice" in out
     assert "y[i] ~ dt(mu, tau, 4)" in out
+
+
+def test_a_data_file_without_its_option(command):
+    result = command("run", "m.bug", "d.R")
+    assert (result.status, "Put --data before" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("relation", "status", "words"),
+    [
+        ("for (i in 1:N) { z[i] ~ dexp(1) }", 1, "length(Mass..g.)"),
+        ("z ~ dexp(wing[1])", 1, "Did you mean Wing.length?"),
+        ("z ~ dexp(size[1])", 1, "also have Mass..g., Wing.length"),
+        ("for (i in 1:2) { mass[i] ~ dexp(1) }", 1, "but Mass..g. is"),
+        ("for (i in 1:2) { weight[i] ~ dexp(Wing.length[i]) }", 0, "only simulated: weight"),
+    ],
+)
+def test_a_column_under_another_name(command, tmp_path, relation, status, words):
+    (tmp_path / "birds.csv").write_text("Mass (g),Wing length\n12,7\n14,8\n")
+    (tmp_path / "m.bug").write_text(relation)
+    result = command("check", "m.bug", "--data", "birds.csv")
+    assert result.status == status
+    assert words in result.err

@@ -32,8 +32,9 @@ def test_an_outcome_labels_its_probabilities():
 def test_a_label_names_an_element(fit):
     assert np.array_equal(fit["a[peat]"], fit["a[2]"])
     assert np.array_equal(fit.derive('a["peat"]'), fit["a[2]"])
+    assert np.array_equal(fit.derive("-a[peat]"), -fit["a[2]"])
     assert fit.summary()["a[peat]"] == fit.summary()["a[2]"]
-    assert fit.model.sample(draws=1, monitor="rate['sand']").names == ["rate[3]"]
+    assert fit.model.sample(draws=1, monitor="rate[sand]").names == ["rate[3]"]
 
 
 def test_a_model_can_name_labels():
@@ -49,7 +50,7 @@ def test_a_model_can_name_labels():
     ("query", "words"),
     [
         ('E(a["pete"])', "Did you mean peat"),
-        ("E(a[peat])", 'in quotes: "peat"'),
+        ("E(a[pete])", "Did you mean peat"),
         ('E(b["peat"])', "column of text"),
         ('Pr(y[1] == "peat")', "y has no label"),
         ('Pr(soil[1] > "peat")', "text cannot stand here"),
