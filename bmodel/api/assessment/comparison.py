@@ -52,7 +52,10 @@ def model_of(candidate: Candidate) -> Model:
 
 
 def named(candidates: Mapping[str, Candidate] | Sequence[Candidate]) -> dict[str, Candidate]:
-    found = list(candidates.values() if isinstance(candidates, Mapping) else candidates)
+    if isinstance(candidates, Mapping):
+        found = list(candidates.values())
+    else:
+        found = list(candidates) if isinstance(candidates, Sequence) else []
     if not found or not all(isinstance(each, Model | Fit) for each in found):
         raise ModelError("compare takes models or fits, in a list or by name in a dictionary")
     if isinstance(candidates, Mapping):

@@ -137,8 +137,9 @@ def compared(
     lead = f"{count:,} replicates of {listed(list(outcomes.cells))}. p_above is the share whose "
     notes = [lead + "statistic is at least the observed one, and p_below at most.", *notes]
     notes += on_gaps(outcomes, bool(statistics))
-    if varies(observed).any():
-        notes.append("Where the observed statistic varies from draw to draw, its mean is shown.")
+    with np.errstate(invalid="ignore"):  # a vague prior can give infinite statistics
+        if varies(observed).any():
+            notes.append("Where the observed value varies from draw to draw, its mean is shown.")
     warnings = [
         f"{names[k]} is undefined in {undefined[k].sum():,} draws, which are left out."
         for k in np.flatnonzero(undefined.any(axis=(1, 2)))[:5]

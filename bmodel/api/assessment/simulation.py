@@ -89,7 +89,7 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
             message = f"{node.name} has an improper prior, so it cannot be simulated"
             raise ModelError(message, node.span, hint="Give it a value, or a proper prior.")
     sampled = blank._planner.plain.state
-    sampling = checked({"draws": draws, "chains": 1, "seed": seed})
+    sampling = checked({"draws": whole("draws", draws, 1), "chains": 1, "seed": seed})
     sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
     run = fitted(blank, sampling, Monitors(joined([])))._run
     held = [*fixed, *names_of_nodes([*outcomes.staying, *outcomes.roles.constraints])]
