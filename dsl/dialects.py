@@ -23,6 +23,7 @@ DIALECTS: tuple[Dialect, ...] = get_args(Dialect)
 TITLES = {"jags": "JAGS", "openbugs": "OpenBUGS", "nimble": "NIMBLE"}
 
 JAGS, OPENBUGS, NIMBLE = {"jags"}, {"openbugs"}, {"nimble"}
+NAMED = "named arguments"
 SYNTAX_MARKS = {"var": JAGS, "data": JAGS, "T(dist)": NIMBLE, "nimbleCode": NIMBLE}
 NAME_MARKS = {
     **dict.fromkeys(("dsum", "dround", "dmnorm.vcov", "dscaled.gamma", "dscaled.wishart"), JAGS),
@@ -54,7 +55,7 @@ def marks_of(program: tree.Program) -> Iterator[tuple[set[str], str]]:
         if isinstance(node, tree.Bounds) and node.kind == "C":
             yield OPENBUGS, "C(,)"
         elif isinstance(node, tree.Call) and node.named:
-            yield NIMBLE, "named arguments"
+            yield NIMBLE, NAMED
         elif isinstance(node, tree.Call) and node.name.startswith("logdensity."):
             yield JAGS, node.name
         elif isinstance(node, tree.Call) and node.name in NAME_MARKS:
@@ -161,6 +162,8 @@ def read_in_dialect(
     nimble_marked = any(dialects == NIMBLE for dialects, _ in marks_of(program))
     if chosen or (default and (default in fitting or program.source.name.endswith(".bmodel"))):
         fitting, reason = [chosen or default or "jags"], ""
+    elif default and {mark for own, mark in marks_of(program) if default not in own} == {NAMED}:
+        fitting, reason = [default, "nimble"], ""  # bmodel's own models name their arguments too
     used = {
         n.name
         for n in tree.walk(*program.data, *program.model)

@@ -103,3 +103,9 @@ def test_fractional_counts_are_for_openbugs_alone(load):
     assert load(text, ("d.txt", "list(y = 1.5)")).log_density({"m": 1}) < 0
     with pytest.raises(bmodel.ModelError, match="whole"):
         load(text, ("d.R", "y <- 1.5"))
+
+
+def test_named_arguments_alone_do_not_make_text_nimble():
+    assert bmodel.Model("m ~ dnorm(0, sd = 2)").dialect == "jags"
+    with pytest.raises(bmodel.ModelError, match="--dialect"):
+        bmodel.Model("m ~ dnorm(pnorm(1, 0, 4), sd = 2)")
