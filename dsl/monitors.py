@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import elements
-from bmodel.dsl.binding.labels import with_quotes
+from bmodel.dsl.binding.labels import index_text, result_labels, with_quotes
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
@@ -16,6 +16,7 @@ from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.lexing import between_commas
 from bmodel.grammar.parser import parse_expression
 
 DEVIANCE = "deviance"
@@ -55,12 +56,22 @@ def labelled_names(bound: Bound, cells: Ints) -> list[str]:
     shown = []
     for name in names_of(bound.graph.memory, cells):
         variable, _, indices = name.rstrip("]").partition("[")
-        places = [
-            dict(enumerate(bound.scope.labels.get((variable, axis), ()), 1)).get(int(index), index)
-            for axis, index in enumerate(indices.split(",") if indices else ())
-        ]
-        shown.append(f"{variable}[{','.join(places)}]" if places else name)
+        at = [int(index) - 1 for index in indices.split(",") if index]
+        labels = [bound.scope.labels.get((variable, axis), ()) for axis in range(len(at))]
+        shown.append(f"{variable}[{index_text(at, labels)}]" if at else name)
     return shown
+
+
+def element_names(
+    bound: Bound, node: tree.Expression, cells: Ints, chosen: Ints, labelled: bool = True
+) -> list[str]:
+    """Name some elements, counted in C order, of an expression that has been given `cells`."""
+    memory, own = bound.graph.memory, cells.ravel()[chosen]
+    if all(map(memory.variable_at, own)):
+        return labelled_names(bound, own) if labelled else names_of(memory, own)
+    text, labels = node.span.text, result_labels(node, bound.scope) if labelled else ()
+    places = np.argwhere(np.ones(cells.shape))[chosen].tolist()
+    return [f"({text})[{index_text(at, labels)}]" if at else text for at in places]
 
 
 def cells_named(bound: Bound, text: str) -> Ints:
@@ -98,6 +109,7 @@ def cells_named(bound: Bound, text: str) -> Ints:
 
 
 def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
+    texts = [part for text in texts for part in between_commas(text)]
     built_in = DEVIANCE not in bound.graph.memory.variables
     cells = joined(
         cells_named(bound, text) for text in texts if not (built_in and text == DEVIANCE)

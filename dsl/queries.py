@@ -66,9 +66,15 @@ def parsed(text: object) -> tree.Expression:
 
 
 def extended(
-    bound: Bound, expressions: Sequence[tree.Expression], scope: Scope | None = None
+    bound: Bound,
+    expressions: Sequence[tree.Expression],
+    scope: Scope | None = None,
+    holes: bool = False,
 ) -> Extension:
-    """Give the expressions cells, each in its shape less any axes of length 1."""
+    """Give the expressions cells, each in its shape less any axes of length 1.
+
+    With `holes`, a plain reference may take in elements that are never defined.
+    """
     scope = scope or replace(bound.scope, builder=Builder(bound.graph.memory.copy()), requests=[])
     builder, variables, cells = scope.builder, bound.graph.memory.variables, []
     expressions = [with_quotes(each, bound.scope) for each in expressions]
@@ -76,7 +82,7 @@ def extended(
         message = f"the model has no variable {name.name}.{did_you_mean(name.name, variables)}"
         raise ModelError(message, name.span)
     for expression in expressions:
-        value = scope.lowering(Frame()).value(expression)
+        value = scope.lowering(Frame()).value(expression, unread=holes)
         rows, elements = builder.expand(value)
         if not len(rows):
             raise ModelError(f"{expression.span.text} has no elements", expression.span)

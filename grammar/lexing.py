@@ -40,6 +40,17 @@ def joined(first: Span, last: Span) -> Span:
     return Span(first.source, first.start, last.end)
 
 
+def between_commas(text: str) -> list[str]:
+    """Split a list of expressions at the commas outside all brackets."""
+    parts, start, depth = [], 0, 0
+    for place, character in enumerate(f"{text},"):
+        depth += (character in "([") - (character in ")]")
+        if place == len(text) or (character == "," and not depth):
+            parts.append(text[start:place].strip())
+            start = place + 1
+    return parts
+
+
 def unquoted(string: Lexeme) -> str:
     """Return what stands between a string's quotes, as it was typed."""
     return string.span.source.text[string.span.start + 1 : string.span.end - 1]

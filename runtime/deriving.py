@@ -36,7 +36,7 @@ def cell_draws(run: Posterior, cells: Ints, last: Sequence[Step] = ()) -> Floats
 
 def derived(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
     """Joint draws, each as (chains, draws, *shape)."""
-    found = extended(run.bound, expressions, run.scope())
+    found = extended(run.bound, expressions, run.scope(), holes=True)
     columns = cell_draws(run, joined(found.cells), found.steps)
     parts = np.split(columns, np.cumsum([each.size for each in found.cells])[:-1])
     return [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.summary import figure
+from bmodel.dsl.binding.labels import Labels, index_text
 
 LONGEST_FRACTION = 10**12
 
@@ -26,9 +27,13 @@ class Answer:
     exact: bool
     fraction: Fraction | None = None
     kind: str = ""
+    labels: tuple[Labels, ...] = ()
 
     def __float__(self) -> float:
         return float(self.value)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.value, specification) if specification else repr(self)
 
     def to_json(self) -> dict[str, object]:
         value, mcse = (np.asarray(each).tolist() for each in (self.value, self.mcse))
@@ -58,7 +63,7 @@ class Answer:
         own = {"hdi": 2, "interval": 1, "quantiles": 1}.get(self.kind, 0)
         if value.ndim > own:
             lines = (
-                f"  [{','.join(str(i + 1) for i in at)}] {self._element(value[at], error[at])}"
+                f"  [{index_text(at, self.labels)}] {self._element(value[at], error[at])}"
                 for at in np.ndindex(value.shape[: value.ndim - own])
             )
             return "\n".join([f"{self.query}  ({mark})", *lines])

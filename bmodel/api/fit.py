@@ -1,7 +1,7 @@
 """Draws from a posterior."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bmodel.api.analyses import FitAnalyses
+from bmodel.api.elements import summary_of
 from bmodel.api.saving import save_fit
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
@@ -143,6 +144,9 @@ class Fit(FitAnalyses):
         shown = labelled_names(run.bound, run.monitors.cells) if run.bound.scope.labels else ()
         return dict(zip(run.names, shown, strict=False))
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
     def __contains__(self, name: str) -> bool:
         return name in self._places or any(each.startswith(f"{name}[") for each in self._places)
 
@@ -211,7 +215,10 @@ class Fit(FitAnalyses):
             self._warnings = findings(self._live(), self.verdict)
         return list(self._warnings)
 
-    def summary(self) -> Summary:
+    def summary(self, *expressions: str) -> Summary:
+        """Of the monitored scalars, or of any expressions."""
+        if expressions:
+            return summary_of(self, expressions)
         run = self._run
         rows = summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics)
         for name, figures, _ in self._exact_rows:

@@ -1,6 +1,8 @@
 """A model with its data."""
 
 import dataclasses
+import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
@@ -81,6 +83,9 @@ class Model(ModelAnalyses):
     ) -> None:
         if dialect not in (None, *DIALECTS):
             raise ModelError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+        if not isinstance(text, str) or re.fullmatch(r"[^\n~<={#]+\.(bmodel|bugs?|jags|txt)", text):
+            message = "Model takes the text of a model"
+            raise ModelError(message, hint="To read a file, use bmodel.load(path, data).")
         given, name = read_data(data), None if path is None else str(path)
         program = parse(text, name or "<model>")
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
@@ -378,4 +383,7 @@ def load(
     library: Library | None = None,
 ) -> Model:
     """Read a model file."""
+    if isinstance(path, str) and re.search(r"\n|\s~|<-", path) and not os.path.exists(path):
+        message = "load takes the name of a file"
+        raise ModelError(message, hint="For a model's text, use bmodel.Model(text, data).")
     return Model(read_text(path), data, dialect=dialect, path=path, seed=seed, library=library)

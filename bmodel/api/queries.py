@@ -11,6 +11,7 @@ import numpy as np
 
 from bmodel.api.answers import Answer
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.labels import Labels, result_labels
 from bmodel.dsl.data import Datum
 from bmodel.dsl.density import value_of
 from bmodel.dsl.exact.quantity import ImpossibleCondition, Quantity, Reader
@@ -242,13 +243,14 @@ def answer(
                 message = f"{question.call.span.text} has no exact answer: {refusal.message}"
                 raise NoExactAnswer(message, question.call.span) from None
             results[name] = estimated(question)
-    kind = ""
+    kind, labels = "", tuple[Labels, ...]()
     if isinstance(query.formula, tree.Name) and results:
         (result,), (question,) = results.values(), query.questions.values()
         kind = "quantiles" if question.level.ndim else question.kind
+        labels = result_labels(question.subject, bound.scope)
     else:
         result = combined(bound, query, results)
     value, mcse = (
         each if each.ndim else float(each) for each in (result.estimate.value, result.estimate.mcse)
     )
-    return Answer(query.text, value, mcse, result.exact, result.fraction, kind)
+    return Answer(query.text, value, mcse, result.exact, result.fraction, kind, labels)

@@ -210,6 +210,9 @@ def parser() -> ArgumentParser:
     )
     summary = command("summary", "saved:summary", "summarise or query a saved fit", add_results)
     summary.add_argument("fit", metavar="FIT.nc", help="written by run --output")
+    summary.add_argument(
+        "expressions", nargs="*", metavar="EXPR", help="what to show (default: what is monitored)"
+    )
     plot = command("plot", "saved:plot", "draw a saved fit, or sample a model and draw that")
     plot.add_argument(
         "kind",

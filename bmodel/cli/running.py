@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from math import isfinite
@@ -162,24 +162,28 @@ def check_outputs(options: Namespace, chains: int, inputs: list[str]) -> None:
 
 
 @noting()
-def show(fit: Fit, options: Namespace) -> tuple[list[ModelError], list[ModelError]]:
+def show(
+    fit: Fit, options: Namespace, expressions: Sequence[str] = ()
+) -> tuple[list[ModelError], list[ModelError]]:
     """Return the failures to save the draws, and then any others."""
     unsaved = failures_to_save(fit, options.output)
     answers, mistakes = answers_to(fit, options.query)
+    summary = fit.summary(*expressions)
     if options.format == "json":
         print_json(
             {
                 "converged": fit.converged,
-                "summary": dict(fit.summary()),
+                "summary": dict(summary),
                 "queries": [each.to_json() for each in answers],
                 "seed": fit.seed,
             }
         )
     else:
-        print(fit.summary(), *[""] * bool(answers), *answers, sep="\n")
-    if fit.left_out:
+        print(summary, *[""] * bool(answers), *answers, sep="\n")
+    if fit.left_out and not expressions:
         sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
-        tell(f"not monitored: {sizes}. Add one with --monitor")
+        advice = "Add one with --monitor" if "monitor" in options else "Name one after the file"
+        tell(f"not monitored: {sizes}. {advice}")
     if options.report:
         from bmodel.api.outputs.report import write_report
 

@@ -40,7 +40,7 @@ def summary(options: Namespace) -> int:
     check_outputs(options, fit.chains, [options.fit])
     for text in options.query:
         read_query(fit.model._bound, text)
-    unsaved, mistakes = show(fit, options)
+    unsaved, mistakes = show(fit, options, options.expressions)
     status = saved_status(fit)
     raise_all(unsaved + mistakes)
     return status

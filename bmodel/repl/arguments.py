@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bmodel.files import check_output
 from bmodel.grammar.errors import ModelError
+from bmodel.grammar.lexing import between_commas
 
 
 def no_argument(command: str, argument: str) -> None:
@@ -31,13 +32,7 @@ def expressions(argument: str) -> list[str]:
     """Those between commas. Plain names need only spaces."""
     if all(re.fullmatch(r"[^\W\d_][\w.]*(\[[\d,:]*\])?", word) for word in argument.split()):
         return argument.split()
-    texts, start, depth = [], 0, 0
-    for place, character in enumerate(f"{argument},"):
-        depth += (character in "([") - (character in ")]")
-        if place == len(argument) or (character == "," and not depth):
-            texts.append(argument[start:place].strip())
-            start = place + 1
-    return texts
+    return between_commas(argument)
 
 
 def output_file(command: str, argument: str) -> tuple[Path, bool]:

@@ -2,9 +2,8 @@
 
 from typing import TypeVar
 
-import numpy as np
-
-from bmodel.api.summary import Summary, summary_rows
+from bmodel.api.elements import elements_of
+from bmodel.api.summary import Summary
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.queries import extended
 from bmodel.grammar.errors import ModelError
@@ -14,7 +13,6 @@ from bmodel.repl.options import SAMPLING, count, options_in, value_of, without_u
 from bmodel.repl.plots import histogram, paths, ridges
 from bmodel.repl.reading import INPUT
 from bmodel.repl.session import Session
-from bmodel.runtime.diagnostics import diagnose
 from bmodel.runtime.findings import listed
 
 MOST_PLOTS, MOST_LINES = 6, 30
@@ -37,38 +35,28 @@ def extend(session: Session, argument: str) -> Summary:
     return fit.summary()
 
 
-def elements_of(session: Session, text: str) -> Elements:
-    draws = session.fit().derive(text)
-    if draws.ndim == 2:
-        return {text: draws}
-    name = text if text.replace(".", "_").isidentifier() else f"({text})"
-    return {
-        f"{name}[{','.join(str(k + 1) for k in at)}]": draws[(..., *at)]
-        for at in np.ndindex(draws.shape[2:])
-    }
+def checked(session: Session, argument: str) -> list[str]:
+    """A mistake in the expressions should not wait for the sampler."""
+    texts = expressions(argument)
+    extended(session.model()._bound, [parse_expression(text, INPUT) for text in texts], holes=True)
+    return texts
 
 
 def groups_asked(session: Session, argument: str) -> list[Elements]:
     """The elements of each expression, or with none, of each monitored variable."""
-    if texts := expressions(argument):
-        # A mistake in them should not wait for the sampler.
-        extended(session.model()._bound, [parse_expression(text, INPUT) for text in texts])
-        return [elements_of(session, text) for text in texts]
-    fit, groups = session.fit(), dict[str, Elements]()
+    texts, fit = checked(session, argument), session.fit()
+    if texts:
+        found = (elements_of(fit, text) for text in texts)
+        return [{each.label: each.draws for each in group} for group in found if group]
+    groups = dict[str, Elements]()
     for name in fit.names:
-        groups.setdefault(name.partition("[")[0], {})[name] = fit[name]
+        groups.setdefault(name.partition("[")[0], {})[fit._labels.get(name, name)] = fit[name]
     return list(groups.values())
 
 
 def summary(session: Session, argument: str) -> Summary:
-    if not argument:
-        return session.fit().summary()
-    elements = {k: x for group in groups_asked(session, argument) for k, x in group.items()}
-    draws, whole = np.stack(list(elements.values())), session.fit().summary()
-    rows = summary_rows(list(elements), draws, diagnose(draws))
-    # A monitored scalar keeps its own row, which may be exact.
-    rows |= {name: whole[name] for name in rows if name in whole}
-    return Summary(rows, whole.labels, {k: form for k, form in whole.forms.items() if k in rows})
+    texts = checked(session, argument)
+    return session.fit().summary(*texts)
 
 
 def first(session: Session, items: dict[str, Item], most: int) -> dict[str, Item]:

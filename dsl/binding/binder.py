@@ -126,7 +126,9 @@ class Binder:
             for nested in self.defining[name]
         ):
             return ModelError(f"{name} is used, but the loops that define it never run", span)
-        hint = f"Give its size in the indices on the left, or declare it: var {name}[...]"
+        hint = (
+            f"Is {name} missing from the data? If not, size it on the left, or by var {name}[...]"
+        )
         return ModelError(f"the size of {name} depends on {name} itself", span, hint=hint)
 
     def bind_variables(self, names: list[str]) -> None:

@@ -8,6 +8,7 @@ from bmodel.dsl.binding.placement import Nested, flatten
 from bmodel.dsl.binding.static_checks import expressions_of, text_column
 from bmodel.dsl.data import Datum, sorted_labels
 from bmodel.grammar import tree
+from bmodel.stdlib.functions import ELEMENTWISE
 
 Axis = tuple[str, int]
 Labels = tuple[str, ...]
@@ -77,6 +78,27 @@ def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
             if (node.base.span.text, axis) in scope.labels:
                 slots[axis] = tree.Label(slot.name, slot.span)
     return replace(node, slots=tuple(slots))
+
+
+def result_labels(node: tree.Expression, scope: Scope) -> tuple[Labels, ...]:
+    """Of each whole axis that an expression keeps, through functions of single elements."""
+    if isinstance(node, tree.Call):
+        found = {result_labels(arg, scope) for arg in node.args if node.name in ELEMENTWISE} - {()}
+        return found.pop() if len(found) == 1 else ()
+    root = node.base if isinstance(node, tree.Index) else node
+    if not isinstance(root, tree.Name) or root.name not in scope.builder.memory.variables:
+        return ()
+    shape = scope.builder.memory.variables[root.name].shape
+    slots = node.slots if isinstance(node, tree.Index) else [None] * len(shape)
+    kept = [k for k, slot in enumerate(slots[: len(shape)]) if slot is None and shape[k] > 1]
+    labels = tuple(scope.labels.get((root.name, axis), ()) for axis in kept)
+    return labels if any(labels) else ()
+
+
+def index_text(at: Sequence[int], labels: Sequence[Labels] = ()) -> str:
+    """An element's place, from 0, as it is shown: "north,2"."""
+    axes = labels if len(labels) == len(at) else [()] * len(at)
+    return ",".join(own[k] if k < len(own) else str(k + 1) for k, own in zip(at, axes, strict=True))
 
 
 def union(sets: Sequence[Labels]) -> Labels:

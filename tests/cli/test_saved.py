@@ -53,3 +53,9 @@ def test_mistakes_show_before_sampling(command, monkeypatch, missing, arguments,
     assert result.status == 1
     assert message in result.err
     assert "warm-up" not in result.err
+
+
+def test_a_summary_of_what_was_not_monitored(command):
+    command(*RUN, "--monitor", "tau", "--output", "fit.nc")
+    rows = command("summary", "fit.nc", "1/tau", "mu").out.splitlines()[1:]
+    assert [row.split()[0] for row in rows] == ["1/tau", "mu"]

@@ -9,7 +9,7 @@ import numpy as np
 from bmodel.api.extras import extra
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
-from bmodel.dsl.monitors import DEVIANCE, labelled_names
+from bmodel.dsl.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.queries import extended, parsed
 from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.plots import intervals, scalars
@@ -51,7 +51,7 @@ def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None =
         )
     if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= KINDS[kind][1]):
         raise ModelError(f"most must be a whole number from 1 to {KINDS[kind][1]:,}, not {most!r}")
-    found = extended(bound, [parsed(text) for text in texts if text != DEVIANCE]).cells
+    found = extended(bound, [parsed(text) for text in texts if text != DEVIANCE], holes=True).cells
     if kind == "shrinkage" and (len(found) not in (1, 2) or found[0].shape != found[-1].shape):
         hint = "Name the effects, as in theta. Raw estimates of the same shape may follow: y / n."
         raise ModelError("shrinkage needs one expression, or two of the same shape", hint=hint)
@@ -97,7 +97,7 @@ def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
     run, model = fit._run, fit._run.bound.graph.memory
     built_in = DEVIANCE in texts and DEVIANCE not in model.variables
     texts = [text for text in texts if not (built_in and text == DEVIANCE)]
-    found = extended(run.bound, [parsed(text) for text in texts], run.scope())
+    found = extended(run.bound, [parsed(text) for text in texts], run.scope(), holes=True)
     undefined = found.memory.known & np.isnan(found.memory.values)
     defined = [np.flatnonzero(~undefined[each.ravel()]) for each in found.cells]
     shown = [own[:n] for own, n in zip(defined, shares(list(map(len, defined)), most), strict=True)]
@@ -105,11 +105,7 @@ def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
     draws, groups = cell_draws(run, joined(cells), found.steps), []
     stride, rows = 1 if draws.shape[2] == fit.draws else run.draws.stride, iter(draws)
     for k, text in enumerate(texts):
-        if all(map(model.variable_at, cells[k])):
-            labels = labelled_names(run.bound, cells[k])
-        else:
-            at = np.argwhere(np.ones(found.cells[k].shape))[shown[k]] + 1
-            labels = [f"({text})[{','.join(map(str, i))}]" if len(i) else text for i in at]
+        labels = element_names(run.bound, parsed(text), found.cells[k], shown[k])
         own = [Scalar(label, next(rows), stride) for label in labels]
         groups.append(Group(text, own, len(defined[k]), cells[k], shown[k]))
     return [*groups, deviance(fit)] if built_in else groups
