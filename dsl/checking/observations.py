@@ -48,7 +48,9 @@ def names_of_nodes(nodes: Iterable[Node]) -> list[str]:
 
 
 def as_list(names: Names) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(names)
+    return [] if names is None else [names]
 
 
 def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:

@@ -146,7 +146,8 @@ class Likelihood:
 
     A unit is the least that can be left out alone. Each datum, in the order of names and indices,
     has its cell, the head of its node's row, its `unit`, and a row of `ranges` that it lies in.
-    The nodes `summed` are summed out, and the discrete nodes `given` are not.
+    The nodes `summed` are summed out, and the discrete nodes `given` are not. The support of the
+    nodes `edged` ends at a parameter.
     """
 
     bound: Bound
@@ -160,6 +161,7 @@ class Likelihood:
     ranges: Floats
     summed: list[str]
     given: list[str]
+    edged: list[str]
     ties: str = ""
 
     @property
@@ -252,4 +254,5 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
         ranges.T[order],
         found.names if found else [],
         names_of_nodes(given),
+        names_of_nodes(t.node for t in graph.terms if t.kind == "support" and not t.value.known),
     )

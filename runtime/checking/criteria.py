@@ -48,18 +48,22 @@ def efficiency(run: Posterior) -> float:
     return float(sizes.mean() / np.prod(shape_of(run))) if len(sizes) else 1.0
 
 
-def leave_one_out(x: Floats, smooth: Smoother, efficient: float) -> list[Floats]:
-    """Each unit's elpd, penalty and Pareto k. With few distinct weights, there is no k."""
+def leave_one_out(x: Floats, smooth: Smoother, efficient: float, even: float) -> list[Floats]:
+    """Each unit's elpd, penalty and Pareto k.
+
+    Weights that take few values, or are all under `even` times their mean, are used as they are,
+    and have no k.
+    """
     labels = label_rows([x.sum(axis=1), x[:, 0], x[:, x.shape[1] // 2], x[:, -1]], len(x))
     x, count = x[firsts(labels)], x.shape[1]  # counts and binary data repeat a lot
-    weights, k = -x - (log_mean_exp(-x) + np.log(count))[:, None], np.full(len(x), np.nan)
+    elpd, k, least = -log_mean_exp(-x), np.full(len(x), np.nan), x.min(axis=1)
     tail = min(count / 5, 3 * np.sqrt(count / efficient))
-    fitting = np.flatnonzero((x == x.min(axis=1, keepdims=True)).sum(axis=1) < tail // 1)
-    if len(fitting):
-        smoothed, shapes = smooth(x[fitting], efficient)
-        good = np.isfinite(smoothed).all(axis=1)
-        weights[fitting[good]], k[fitting[good]] = smoothed[good], shapes[good]
-    elpd = log_mean_exp(x + weights) + np.log(count)
+    distinct = (x == least[:, None]).sum(axis=1) < tail // 1
+    if len(fitting := np.flatnonzero(distinct & (np.exp(elpd - least) >= even))):
+        weights, shapes = smooth(x[fitting], efficient)
+        good = np.isfinite(weights).all(axis=1)
+        elpd[fitting[good]] = log_mean_exp(x[fitting] + weights)[good] + np.log(count)
+        k[fitting[good]] = shapes[good]
     return [each[labels] for each in (elpd, log_mean_exp(x) - elpd, k)]
 
 

@@ -32,6 +32,8 @@ from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
 
 FEWEST_DRAWS, LARGEST_WAIC_PENALTY = 100, 0.4
+# Fitting a tail is most of LOO's work, and changes next to nothing where the weights are even.
+MOST_SMOOTHED, EVEN_WEIGHTS = 2000, 2
 PENALTIES = {
     "pD": "the mean deviance less the deviance at the posterior means",
     "pV": "half the variance of the deviance",
@@ -148,6 +150,15 @@ def worst(found: Likelihood, figures: Floats, limit: float) -> str:
     return listed(names_of(found.memory, found.leaders[places]))
 
 
+def unseen_by_draws(found: Likelihood) -> list[str]:
+    """No draw lies where an observation is impossible, so no reweighting can reach there."""
+    text = (
+        f"the range of {listed(found.edged)} ends at a parameter, so this may be far too hopeful. "
+        "K-fold cross-validation is safe."
+    )
+    return [text] * bool(found.edged)
+
+
 def figures_of(fit: Fit, found: Likelihood, work: Any, progress: bool | Progress) -> Floats:
     if np.prod(shape_of(fit._run)) < FEWEST_DRAWS:
         raise ModelError(f"this needs a fit with at least {FEWEST_DRAWS} draws in all")
@@ -162,8 +173,9 @@ def smoother() -> Any:
 
 def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
     smooth, efficient = smoother().psislw, criteria.efficiency(fit._run)
+    even = EVEN_WEIGHTS * (len(found.totals) > MOST_SMOOTHED)
     elpd, penalty, k = figures_of(
-        fit, found, lambda x: criteria.leave_one_out(x, smooth, efficient), progress
+        fit, found, lambda x: criteria.leave_one_out(x, smooth, efficient, even), progress
     )
     limit = min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7)
     high, total = int((k > limit).sum()), float(penalty.sum())
@@ -172,14 +184,19 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
         f"unreliable for them: {worst(found, k, limit)}. K-fold cross-validation does not need it."
     )
     row = {"p_loo": total, "max_k": float(np.fmax.reduce(k)), "high_k": high}
-    return score(found, "PSIS-LOO", elpd, total, row, [doubt] * bool(high), pareto_k=k)
+    doubts = [doubt] * bool(high) + unseen_by_draws(found)
+    result = score(found, "PSIS-LOO", elpd, total, row, doubts, pareto_k=k)
+    if plain := np.isnan(k).sum():
+        result.notes.append(f"{plain:,} have no Pareto k, as their weights have no tail to fit.")
+    return result
 
 
 def waic(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
     elpd, penalty = figures_of(fit, found, criteria.widely_applicable, progress)
     names, total = worst(found, penalty, LARGEST_WAIC_PENALTY), float(penalty.sum())
     doubt = f"the penalty is above {LARGEST_WAIC_PENALTY} for {names}, so LOO is safer than WAIC."
-    return score(found, "WAIC", elpd, total, {"p_waic": total}, [doubt] * bool(names))
+    doubts = [doubt] * bool(names) + unseen_by_draws(found)
+    return score(found, "WAIC", elpd, total, {"p_waic": total}, doubts)
 
 
 def dic(

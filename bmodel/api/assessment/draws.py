@@ -107,11 +107,13 @@ class Draws(Mapping[str, Floats]):
         rows = joined(each[each >= 0][:most] for each in self.places.values())
         columns = self.columns[rows]
         names = [self.names[k] for k in rows]
-        if not self.independent:
-            return Summary(summary_rows(names, columns, diagnose(columns)), self.labels)
-        found = summary_rows(names, columns, Diagnostics(*np.full((3, len(names)), np.nan)))
-        for row in found.values():
-            del row["rhat"], row["ess_bulk"], row["ess_tail"]
+        blank = Diagnostics(*np.full((3, len(names)), np.nan))
+        found = summary_rows(names, columns, blank if self.independent else diagnose(columns))
+        for row, draws in zip(found.values(), columns, strict=True):
+            if draws.min() == draws.max():  # a given value has no spread, even by rounding
+                row |= {"mean": row["q50"], "sd": 0.0, "mcse": 0.0}
+            if self.independent:
+                del row["rhat"], row["ess_bulk"], row["ess_tail"]
         return Summary(found, self.labels)
 
     def remarks(self) -> list[str]:

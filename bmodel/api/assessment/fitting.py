@@ -115,6 +115,8 @@ def finished(
     title: str,
 ) -> Finished[Result]:
     """Ctrl-C keeps what is done. With no result at all, the cause is raised."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise ModelError(f"executor must be one from concurrent.futures, not {executor!r}")
     done: dict[int, Result | ModelError] = {}
     try:
         with showing(progress) as shown:

@@ -24,7 +24,7 @@ from bmodel.runtime.posterior import Posterior
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.starting.inits import given_cells
 
-MOST_VALUES, THINNING, WILD = 250_000_000, 25, 1e15
+MOST_DRAWS, MOST_VALUES, THINNING, WILD = 10_000_000, 250_000_000, 25, 1e15
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ def fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
 
 
 def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int | None) -> Prior:
+    if whole("draws", draws, 1) > MOST_DRAWS:
+        raise ModelError(f"at most {MOST_DRAWS:,} can be drawn from the prior, not {draws:,}")
     outcomes = outcomes_of(model._bound, model.program, observed)
     for node in outcomes.staying if observed is None else ():
         reason = obstacle(model._bound, node) or "another relation for it has no draws"
@@ -89,7 +91,7 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
             message = f"{node.name} has an improper prior, so it cannot be simulated"
             raise ModelError(message, node.span, hint="Give it a value, or a proper prior.")
     sampled = blank._planner.plain.state
-    sampling = checked({"draws": whole("draws", draws, 1), "chains": 1, "seed": seed})
+    sampling = checked({"draws": draws, "chains": 1, "seed": seed})
     sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
     run = fitted(blank, sampling, Monitors(joined([])))._run
     held = [*fixed, *names_of_nodes([*outcomes.staying, *outcomes.roles.constraints])]

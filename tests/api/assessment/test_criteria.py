@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bmodel
+from bmodel.api.assessment import criteria
 from support import checked
 from support.agreement import LIMIT
 from support.checked import LATE, TIMES, X, Y, censored, grouped, normal
@@ -18,9 +19,9 @@ def fit():
     return normal().sample(5000, seed=1)
 
 
-def importance_errors(fit):
+def importance_errors(fit, y=Y):
     """Of each log mean of 1 / likelihood, and of their sum, for independent draws."""
-    weights = 1 / stats.norm.pdf(Y, fit["mu"].reshape(-1, 1))
+    weights = 1 / stats.norm.pdf(y, fit["mu"].reshape(-1, 1))
     weights /= weights.mean(axis=0) * np.sqrt(len(weights))
     return weights.std(axis=0), weights.sum(axis=1).std()
 
@@ -57,6 +58,17 @@ def test_loo_agrees_with_exact_leave_one_out(fit):
     assert not score.warnings
 
 
+def test_among_many_observations_only_uneven_weights_are_smoothed(monkeypatch):
+    y = np.append(np.random.default_rng(1).normal(size=299), 12)
+    fit = normal(y).sample(500, seed=1)
+    whole = fit.loo()
+    monkeypatch.setattr(criteria, "MOST_SMOOTHED", 100)
+    quick = fit.loo()
+    assert np.isnan(quick.pareto_k).sum() > 280
+    assert quick.pareto_k[-1] == whole.pareto_k[-1]
+    assert np.all(np.abs(quick.pointwise - whole.pointwise) < importance_errors(fit, y)[0] / 2)
+
+
 def test_folds_of_one_agree_with_exact_leave_one_out(fit):
     score = normal().kfold(12, draws=5000, seed=1)
     assert np.all(np.abs(score.pointwise - LEFT_OUT) < LIMIT * importance_errors(fit)[0])
@@ -89,6 +101,12 @@ def test_an_outlier_gets_a_high_pareto_k():
     score = normal(np.array([0.1, -0.2, 0.3, 25.0])).sample(1000, seed=1).loo()
     assert score.pareto_k[3] > 0.7
     assert "unreliable for them: y[4]" in score.warnings[0]
+
+
+def test_a_support_that_ends_at_a_parameter_gets_a_warning():
+    text = "model { top ~ dpar(1, 0.5)  for (i in 1:4) { y[i] ~ dunif(0, top) } }"
+    fit = bmodel.Model(text, {"y": [0.2, 0.4, 0.9, 3]}).sample(500, seed=1)
+    assert all("ends at a parameter" in each.warnings[-1] for each in (fit.loo(), fit.waic()))
 
 
 @pytest.mark.parametrize("style", checked.CENSORING)
@@ -157,6 +175,8 @@ def test_the_comparison_puts_the_better_model_first(fit):
         (lambda: bmodel.compare("a.bug"), "models or fits"),
         (lambda: bmodel.compare([normal()], draw=5), "Did you mean draws"),
         (lambda: normal().sample(5, seed=1).loo(), "at least 100 draws"),
+        (lambda: normal().kfold(executor=2), "executor must be"),
+        (lambda: normal().kfold(observed=2), "2 is not an observed variable"),
         (lambda: normal().kfold(1), "folds must be"),
         (lambda: normal().kfold(by="N"), "a group for each row of y"),
         (lambda: normal().kfold(observed="mu"), "mu is not an observed variable"),

@@ -23,6 +23,7 @@ def test_draws_from_the_prior_ignore_the_data():
 def test_given_parameters_and_expressions():
     draws = normal().simulate(4000, given={"mu": 7}, monitor="mean(y)", seed=1)
     assert_follows(draws["mean(y)"][None], stats.norm(7, 12**-0.5))
+    assert normal().simulate(given={"mu": 0.1}).summary()["mu"]["sd"] == 0
 
 
 def test_a_constraint_stays_part_of_the_prior():
@@ -85,6 +86,7 @@ FLAT = "model { m ~ dflat()  y ~ dnorm(m, 1) }"
         (lambda: normal().simulate(given={"nu": 1}), "nu is not a variable"),
         (lambda: normal().simulate(given={"y": Y}), "y.* (observed|given)"),
         (lambda: normal().simulate(0), "draws must be"),
+        (lambda: normal().simulate(10**9), "at most 10,000,000"),
         (lambda: normal().simulate(None), "draws must be"),
         (lambda: normal().fake_data(0), "sets must be"),
         (lambda: normal().sample(10, seed=1).impute(), "no gaps"),
