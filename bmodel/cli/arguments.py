@@ -259,6 +259,9 @@ def parser() -> ArgumentParser:
 
 def parsed(argv: Sequence[str] | None) -> Namespace:
     options, rest = (top := parser()).parse_known_args(argv)
+    # argparse fills a list of arguments at its first chance, and leaves any that follow an option.
+    while rest and "expressions" in options and not rest[0].startswith("-"):
+        options.expressions = [*options.expressions, rest.pop(0)]
     if rest:
         stray_file = "data" in options and os.path.isfile(rest[0])
         advice = ". Put --data before each data file" * stray_file

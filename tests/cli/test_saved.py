@@ -57,5 +57,5 @@ def test_mistakes_show_before_sampling(command, monkeypatch, missing, arguments,
 
 def test_a_summary_of_what_was_not_monitored(command):
     command(*RUN, "--monitor", "tau", "--output", "fit.nc")
-    rows = command("summary", "fit.nc", "1/tau", "mu").out.splitlines()[1:]
+    rows = command("summary", "fit.nc", "1/tau", "--format", "table", "mu").out.splitlines()[1:]
     assert [row.split()[0] for row in rows] == ["1/tau", "mu"]
