@@ -11,7 +11,7 @@ sh status=1        The same, but it must end with this status.
 bmodel             Build it if it needs no data, and otherwise check its text.
 text output        Some lines of what the last block to run printed, in order. `...` stands for any
                    text. A command's standard error comes before its standard output.
-text random        The same, but figures and spacing may differ: for anything that was sampled.
+text random        The same, but figures, spaces and blank lines may differ: for what was sampled.
 ANY file=NAME      Write it to this file. If there is one already, the block must be a part of it.
 ANY skip           Leave it alone, as any other block is.
 """
@@ -67,7 +67,7 @@ def run_python(text, namespace):
 def shows(printed, shown, random):
     if random:
         printed, shown = (
-            re.sub(r"(?m)^ | $", "", re.sub(" +", " ", re.sub(FIGURE, "0", text)))
+            re.sub(r"\s*\n\s*", "\n", re.sub(" +", " ", re.sub(FIGURE, "0", text))).strip()
             for text in (printed, shown)
         )
     pattern = ".*?".join(map(re.escape, re.split(r"\s*\.\.\.\s*", shown.strip("\n"))))
