@@ -1,4 +1,5 @@
-# Writes references.json, from long runs of JAGS. From the repository's root, with rjags and jsonlite:
+# Writes references.json, from long runs of JAGS. It needs rjags and jsonlite.
+# From the repository's root:
 #
 #   Rscript tests/examples/references.R
 #
@@ -77,6 +78,7 @@ found$occupancy <- posterior("model {
   list(z = rep(1, nrow(d))), c("b", "detection", "squares.occupied"), 10000)
 
 d <- data_of("field/network_meta_analysis.csv")
+d$treatment <- match(d$treatment, c("none", "self", "individual", "group"))
 found$network_meta_analysis <- posterior("model {
   for (i in 1:50) {
     odds[i] ~ dnorm(baseline[trial[i]] + effect[treatment[i]], 2 / heterogeneity^2)
@@ -130,10 +132,12 @@ found$disease_mapping <- posterior("model {
   doubled <- risk[85] > 2
 }", list(deaths = d$deaths, expected = d$births * sum(d$deaths) / sum(d$births), zero = 0,
          borders = sum(once), a = from[once], b = adjacent[once], none = rep(0, sum(once))),
-  list(field = sin(1:100) / 2), c("spatial.sd", "local.sd", "risk[2]", "risk[85]", "doubled"), 40000)
+  list(field = sin(1:100) / 2),
+  c("spatial.sd", "local.sd", "risk[2]", "risk[85]", "doubled"), 40000)
 
 rows <- sapply(names(found), function(example) {
   lines <- sapply(found[[example]], jsonlite::toJSON, auto_unbox = TRUE, digits = I(6))
-  sprintf('  "%s": {\n%s\n  }', example, paste0('    "', names(lines), '": ', lines, collapse = ",\n"))
+  body <- paste0('    "', names(lines), '": ', lines, collapse = ",\n")
+  sprintf('  "%s": {\n%s\n  }', example, body)
 })
 writeLines(c("{", paste(rows, collapse = ",\n"), "}"), "tests/examples/references.json")

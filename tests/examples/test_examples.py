@@ -392,10 +392,12 @@ def occupancy(output):
 
 @check
 def network_meta_analysis(output):
-    references = from_jags("network_meta_analysis")
-    best = [references.pop(f"best[{k}]") for k in range(1, 5)]
-    assert_summary(output, references)
-    assert_queries(output, *best)
+    """The codes are alphabetical: group, individual, none and self are JAGS's 4, 3, 1 and 2."""
+    jags = from_jags("network_meta_analysis")
+    assert output["summary"].pop("effect[3]")["mean"] == 0
+    effects = {f"effect[{ours}]": jags[f"effect[{k}]"] for ours, k in [(1, 4), (2, 3), (4, 2)]}
+    assert_summary(output, effects | {"heterogeneity": jags["heterogeneity"]})
+    assert_queries(output, *(jags[f"best[{k}]"] for k in (4, 3, 1, 2)))
 
 
 @check
@@ -406,6 +408,6 @@ def survival(output):
 @check
 def disease_mapping(output):
     references = from_jags("disease_mapping")
-    doubled = references.pop("doubled")
-    assert_summary(output, references, long_tailed="risk[2]")
-    assert_queries(output, doubled)
+    queried = [references.pop(name) for name in ("risk[2]", "risk[85]", "doubled")]
+    assert_summary(output, references)
+    assert_queries(output, *queried)
