@@ -77,7 +77,7 @@ def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]
         return [term for term in terms if term.kind != "parameter"]
     parts = law.log_density(x)
     if node.bounded and node.normalised:
-        mass = law.log_mass(node.lower, node.upper)
+        mass = law.log_normaliser(node.lower, node.upper)
         parts.append(-mass)
         rule = Rule(lambda: 1, "some probability between {lower} and {upper}")
         possible = Condition(apply("lt", -np.inf, mass), rule, "parameter")

@@ -17,6 +17,7 @@ from bmodel.stdlib.symbolic import Formula, written_out
 from bmodel.stdlib.tails import log_difference
 
 NO_LOWER, NO_UPPER = data(-inf), data(inf)
+LEAST_LOG_MASS = -1e13
 REACHES = (30, 1000, 30_000, 900_000)
 
 
@@ -153,6 +154,11 @@ class Law:
         if upper.known:
             result = choose(apply("eq", upper, inf), above, result)
         return choose(apply("eq", lower, -inf), below, result) if lower.known else result
+
+    def log_normaliser(self, lower: Expr, upper: Expr) -> Expr:
+        """What truncation takes from the log density. It rules out where only rounding is left."""
+        mass = self.log_mass(lower, upper)
+        return mass if mass.known else choose(apply("lt", LEAST_LOG_MASS, mass), mass, inf)
 
     def quantile(self, log_p: Expr, log_q: Expr) -> Expr:
         """The least x whose CDF reaches p, where q is 1 - p."""

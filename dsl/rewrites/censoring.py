@@ -96,6 +96,6 @@ def mass_terms(builder: Builder, node: Node, lower: Expr, upper: Expr) -> list[T
     law = law_of(builder, node)
     mass = law.log_mass(lower, upper)
     if node.normalised:
-        mass -= law.log_mass(node.lower, node.upper)
+        mass -= law.log_normaliser(node.lower, node.upper)
     valid = [term for term in terms_of(builder, node) if term.kind == "parameter"]
     return [*valid, Term(node.first, mass, node)]

@@ -26,8 +26,9 @@ def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
         before = memory[cell]
         for k in range(size):
             memory[cell] = job.lower[site] + k
-            job.weights[k] = invoke(job.conditional, memory, site)
-            peak = job.weights[k] if job.weights[k] > peak else peak
+            density = invoke(job.conditional, memory, site)
+            job.weights[k] = density if density < math.inf else -math.inf
+            peak = max(job.weights[k], peak)
         for k in range(size):
             gap = job.weights[k] - peak
             job.weights[k] = 1.0 if gap == 0 else math.exp(gap) if gap > -700 else 0.0

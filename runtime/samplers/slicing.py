@@ -69,7 +69,8 @@ def density_at(memory: Reals, job: Lines, line: int, t: float) -> float:
         if not (low <= x <= high if kind == WHOLE else low < x < high):
             return -math.inf
         memory[job.cells[entry]] = x
-    return invoke(job.conditional, memory, job.sites[line]) + log_jacobian
+    density = invoke(job.conditional, memory, job.sites[line]) + log_jacobian
+    return density if density < math.inf else -math.inf  # no chain could leave an overflow
 
 
 def slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:

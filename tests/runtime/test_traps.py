@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 from scipy.stats import beta, binom, expon, gamma, norm, poisson, uniform
 
+import bmodel
 from support.agreement import assert_follows, assert_mean
 from support.grids import PLANS, assert_posterior, fitted, marginals
 
@@ -221,3 +222,17 @@ def test_truncation_far_in_the_tail(plan, edge):
     text = f"x ~ dnorm(0, 1) T({edge}, )  y ~ dnorm(x, 1e-12)  z ~ dlogis(x, 1e-9)"
     fit = fitted(text, {"y": 0, "z": 0}, plan=plan)
     assert_mean(fit["x"], np.exp(norm.logpdf(edge) - norm.logsf(edge)))
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_a_normaliser_lost_to_rounding_traps_no_chain(plan):
+    """At a rate of 1e200 both ends of the range have one CDF, and the density came out infinite."""
+    text = "model { t ~ dlnorm(0, 0.01)  for (i in 1:2) { n[i] ~ dpois(t) T(1, 6) } }"
+    fit = bmodel.Model(text, {"n": [2, 6]}).sample(2000, chains=16, seed=1, plan=plan)
+    logs = np.linspace(-15, 15, 3001)
+    each = poisson.logpmf(np.arange(1, 7)[:, None], np.exp(logs))
+    weights = special.softmax(
+        norm.logpdf(logs, 0, 10) + each[1] + each[5] - 2 * special.logsumexp(each, axis=0)
+    )
+    assert_mean(np.log(fit["t"]), weights @ logs)
+    assert fit["t"].max() < 1e4
