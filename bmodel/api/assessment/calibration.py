@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 LIKELIHOOD, FALSE_ALARM = "log likelihood", 0.01
 DEFAULTS = {"ess": 300, "chains": 2, "max_time": 60}
+TOO_FEW = f"each fit needs at least {ranks.DRAWS} draws in all"
 LEVELS = {"cover50": 0.5, "cover90": 0.9}
 
 
@@ -102,7 +103,7 @@ def outcome_of(job: Replicate) -> tuple[Floats, bool]:
         found.merged(0 * found.unit, ""),
     )
     if np.prod(shape_of(run := fit._run)) < ranks.DRAWS:
-        raise ModelError(f"each fit needs at least {ranks.DRAWS} draws in all")
+        raise ModelError(TOO_FEW)
     own = graft(run, chosen.builder.memory, chosen.builder.steps, cells)
     last = graft(run, total.memory, total.steps, total.totals)
     draws = run.derive(joined([own[0], last[0]]), [*own[1], *last[1]]).reshape(len(cells) + 1, -1)
@@ -148,7 +149,11 @@ def calibrate(
         )
         for place, world in enumerate(drawn)
     ]
-    done = finished(outcome_of, jobs, executor, progress, "replicates")
+    try:
+        done = finished(outcome_of, jobs, executor, progress, "replicates")
+    except ModelError as error:
+        advice = "" if error.message == TOO_FEW else "If the prior is very vague, narrow it."
+        raise error.reworded("no fake data set could be fitted: ", advice) from None
     found, errors, *covered = np.array([each for each, _ in done.results.values()]).swapaxes(0, 1)
     names, count, found = [*truth.names, LIKELIHOOD], len(errors), found.astype(np.int64)
     with np.errstate(all="ignore"):

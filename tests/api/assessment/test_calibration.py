@@ -67,6 +67,12 @@ def test_the_test_of_ranks_keeps_its_false_alarm_rate():
     assert abs((tails < 0.05).mean() - 0.05) < LIMIT * np.sqrt(0.05 * 0.95 / 4000)
 
 
+def test_a_prior_too_vague_for_any_data_set_is_blamed():
+    model = bmodel.Model("model { m ~ dunif(800, 900)  y ~ dpois(exp(m)) }", {"y": 1})
+    with pytest.warns(bmodel.SamplingNotice), pytest.raises(bmodel.ModelError, match="very vague"):
+        model.calibrate(2, seed=1)
+
+
 def test_mistakes():
     with pytest.raises(bmodel.ModelError, match="replicates must be"):
         normal().calibrate(1)
