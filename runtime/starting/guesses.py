@@ -6,11 +6,11 @@ from math import isqrt
 import numpy as np
 
 from bmodel.dsl.ir.evaluator import run_step, sequence
-from bmodel.dsl.ir.expr import Expr, evaluate
+from bmodel.dsl.ir.expr import Expr, evaluate, loads, postorder
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, wide
-from bmodel.dsl.ir.steps import Step, Wired
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, wide
+from bmodel.dsl.ir.steps import Assign, Step, Wired
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import centring_of, law_of
@@ -21,6 +21,8 @@ DRAWS = 5
 VAGUE_SPREAD = 5.0
 NARROW = 10.0
 MANY_EFFECTS = 20
+MANY_SCORES, FAINT = 4, 0.02  # for each loading, and the factor that brings its guess near 0
+PASSES, MENDING = 3, 600  # over a chain of nodes, and the further steps that it may take
 TIMID = -0.4999  # keeps coefficients so near 0 that a covariate in the thousands does no harm
 
 
@@ -124,6 +126,26 @@ def arrays(node: Node, draws: Floats, free: Mask, rng: np.random.Generator) -> F
     return np.where(np.isfinite(draws[0]), draws[0], np.tile(identity, count)).reshape(count, width)
 
 
+def loadings_of(graph: Graph) -> Ints:
+    """The unknowns that each multiply many others, as a loading does the scores of a factor.
+
+    From the wrong sign, the scores would turn to match it and the chain be caught in a minor
+    mode. So these start near 0, and take their sign from the data.
+    """
+    real = graph.mask(
+        *(each.cells for each in graph.unknowns if each.geometry == "free" and not each.discrete)
+    )
+    pieces = [piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces]
+    found = []
+    for node in postorder(*(piece.value for piece in (*pieces, *graph.terms))):
+        for factor in node.args if node.op == "mul" else ():
+            if factor.op == "load" and len(own := np.unique(factor.array[real[factor.array]])):
+                others = joined(each.array for each in loads(*set(node.args) - {factor}))
+                if len(np.unique(others[real[others]])) >= MANY_SCORES * len(own):
+                    found.append(own)
+    return joined(found)
+
+
 class Guesser:
     """`plain` has the model's own nodes, and `tidy` the tightest bounds."""
 
@@ -133,51 +155,65 @@ class Guesser:
         latent = [node for node in plain.nodes if not node.observed]
         steps = needed(plain.steps, read_by(memory.size, latent))
         flow: Flow[Wired] = Flow([*steps, *latent], memory.size)
-        self.order: list[Step | Prior] = []
+        self.loadings = loadings_of(tidy)
+        self.groups: list[tuple[list[Prior], list[Step], bool]] = []
         for group in flow.groups:
             own = [unit for unit in group.units if not isinstance(unit, Node)]
             ready = sequence(Flow([step for step in steps if step in own], memory.size))
             priors = [Prior(plain, unit) for unit in group.units if isinstance(unit, Node)]
-            # A chain of nodes is not followed link by link: a few passes over all will do.
-            self.order += [*priors, *ready] * (3 if group.links and priors else 1)
+            self.groups.append((priors, list(ready), bool(group.links and priors)))
 
     def guess(self, values: Floats, given: Mask, rng: np.random.Generator, daring: float) -> None:
         """Fill the unknowns that are not `given`. `daring` may be TIMID."""
         keep = given | self.plain.memory.known[: len(given)]
         for unknown in self.plain.unknowns:
             values[unknown.cells[~keep[unknown.cells]]] = np.nan
-        for unit in self.order:
-            if not isinstance(unit, Prior):
-                run_step(unit, values)
-                continue
-            node, cells = unit.node, unit.node.cells
-            with np.errstate(all="ignore"):
-                draws, low, high = unit.sample(values)
-                fixed_low, fixed_high = self.lower[cells], self.upper[cells]
-                low, high = np.fmax(low, fixed_low), np.fmin(high, fixed_high)
-                low, high = (
-                    np.where(low <= high, low, fixed_low),
-                    np.where(low <= high, high, fixed_high),
-                )
-                if node.distribution.geometry != "free":
-                    fresh = arrays(node, draws, ~self.plain.memory.known[node.table], rng).ravel()
-                elif node.distribution.support.whole:
-                    fresh = np.clip(
-                        np.where(
-                            np.abs(draws[0]) < 1e9, draws[0], np.floor(rng.random(len(cells)) * 3)
-                        ),
-                        np.ceil(low),
-                        np.floor(high),
-                    )
-                else:
-                    fresh = numbers(draws, low, high, rng, daring)
-                    fresh = fresh if daring > 0 else unit.tamed(fresh, values)
-            values[cells[~keep[cells]]] = fresh[~keep[cells]]
+        for priors, steps, linked in self.groups:
+            # A chain of nodes is not followed link by link: a few passes over all will do. Only
+            # where its links bound each other do more passes mend the values that are out of order.
+            cost = len(steps) + sum(1 + prior.node.table.size // 1000 for prior in priors)
+            for number in range(PASSES + MENDING // cost if linked else 1):
+                changed = False
+                for prior in priors:
+                    cells = prior.node.cells
+                    fresh, astray = self.propose(prior, values, rng, daring)
+                    wanted = ~keep[cells] & (astray | (number < PASSES))
+                    values[cells[wanted]] = fresh[wanted]
+                    changed |= bool(wanted.any())
+                for step in steps:
+                    run_step(step, values)
+                if not changed:
+                    break
         for cells, ranks in self.ranked():
             if not keep[cells].any():
                 values[cells[np.argsort(ranks + rng.random(len(ranks)) / 2)]] = np.sort(
                     values[cells]
                 )
+
+    @np.errstate(all="ignore")
+    def propose(
+        self, prior: Prior, values: Floats, rng: np.random.Generator, daring: float
+    ) -> tuple[Floats, Mask]:
+        """New values for a node's cells, and which real numbers are now outside their bounds."""
+        node, cells = prior.node, prior.node.cells
+        draws, low, high = prior.sample(values)
+        fixed_low, fixed_high = self.lower[cells], self.upper[cells]
+        low, high = np.fmax(low, fixed_low), np.fmin(high, fixed_high)
+        low, high = np.where(low <= high, low, fixed_low), np.where(low <= high, high, fixed_high)
+        none = np.zeros(len(cells), dtype=bool)
+        if node.distribution.geometry != "free":
+            return arrays(node, draws, ~self.plain.memory.known[node.table], rng).ravel(), none
+        if node.distribution.support.whole:
+            small = np.floor(rng.random(len(cells)) * 3)
+            counts = np.where(np.abs(draws[0]) < 1e9, draws[0], small)
+            return np.clip(counts, np.ceil(low), np.floor(high)), none
+        fresh = numbers(draws, low, high, rng, daring)
+        fresh = fresh if daring > 0 else prior.tamed(fresh, values)
+        if daring < 1:
+            one_sided = np.abs(draws).min(axis=0) > np.ptp(draws, axis=0)
+            either_sign = (low < 0) & (high > 0) & ~one_sided
+            fresh = np.where(either_sign & np.isin(cells, self.loadings), FAINT * fresh, fresh)
+        return fresh, (values[cells] < low) | (values[cells] > high)
 
     def ranked(self) -> Iterator[tuple[Ints, Ints]]:
         """Latent values that must be in the order of some data, and the data's ranks."""

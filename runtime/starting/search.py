@@ -25,6 +25,8 @@ def softened(term: Term, penalty: Expr) -> Term:
     value = term.value
     if not term.hard:
         tempered = apply("max", value, -MILD - apply("log1p", apply("abs", value)))
+        # A truncation's normaliser has no limit in the tail, and would lure the search there.
+        tempered = apply("min", tempered, MILD)
         soft = choose(apply("lt", -1e308, value), tempered, -penalty - MILD)
     elif value.op in ("lt", "le", "eq", "equation"):
         gap = apply("log1p", apply("abs", value.args[0] - value.args[1]))

@@ -47,6 +47,16 @@ HARD = {
         for (i in 1:40) { z[i] ~ dnorm(0, 1)  y[i] ~ dinterval(z[i], c) }""",
         {"y": [0, 1, 2, 3] * 10},
     ),
+    "each truncated by the last": (
+        """u[1] ~ dnorm(0, 0.1)  for (k in 2:30) { u[k] ~ dnorm(0, 0.1) T(, u[k - 1]) }
+        for (k in 1:30) { y[k] ~ dnorm(u[k], 1) }""",
+        {"y": np.linspace(2, -2, 30)},
+    ),
+    "each uniform above the last": (
+        """u[1] ~ dunif(0, 50)  for (k in 2:30) { u[k] ~ dunif(u[k - 1], 50) }
+        for (k in 1:30) { y[k] ~ dnorm(u[k], 1) }""",
+        {"y": np.arange(30)},
+    ),
     "bounded by the data": (
         "a ~ dnorm(0, 1e-4)  w ~ dexp(1)  for (i in 1:3) { y[i] ~ dunif(a, a + w) }",
         {"y": [500, 540, 520]},
@@ -82,6 +92,20 @@ def test_vague_priors_give_sane_and_different_starts(plan):
     fit = fitted(text, {"y": [3, 9, 4]}, plan=plan, draws=1, warmup=0, chains=8)
     assert np.abs(fit["b"]).max() < 15
     assert len(np.unique(fit["b[1]"])) == 8
+
+
+def test_loadings_take_their_sign_from_the_data():
+    text = """
+        load[1] <- 1  for (j in 2:4) { load[j] ~ dnorm(0, 0.01) }
+        spread ~ dgamma(1, 1)  for (j in 1:4) { noise[j] ~ dgamma(1, 1) }
+        for (i in 1:150) {
+            score[i] ~ dnorm(0, spread)
+            for (j in 1:4) { y[i, j] ~ dnorm(load[j] * score[i], noise[j]) }
+        }"""
+    rng, signs = np.random.default_rng(1), np.array([1, 1, -1, 1])
+    y = rng.normal(size=(150, 1)) * signs + rng.normal(0, 0.5, (150, 4))
+    fit = fitted(text, {"y": y}, plan="gibbs", draws=1, warmup=20, chains=16)
+    assert (np.sign(fit.derive("load")[:, 0]) == signs).all()
 
 
 TWO_MODES = "x ~ dunif(-100, 100)  s ~ dexp(1)  y ~ dnorm(x^2, 1e4)"
