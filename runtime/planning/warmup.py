@@ -13,6 +13,7 @@ from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.runtime.chains import Chain, Recorder, Runner, Schedule
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.planning.plans import Plan
+from bmodel.runtime.planning.stragglers import stragglers
 from bmodel.runtime.planning.tuning import Tuner
 from bmodel.runtime.planning.windows import Window, largest_rhat, watched_cells
 from bmodel.runtime.samplers import hamiltonian as hmc
@@ -135,10 +136,8 @@ class WarmUp:
 
     def restart_stragglers(self, window: Window) -> None:
         """A chain caught where the density is next to nothing takes up the best chain's state."""
-        early, late = np.array_split(window.density.clip(-1e100), 2, axis=1)
-        level, best = late.mean(axis=1), int(np.argmax(late.mean(axis=1)))
-        hoped = level + 4 * np.maximum(level - early.mean(axis=1), 0)
-        for place in np.flatnonzero(hoped < level[best] - 25 - 6 * late[best].std()):
+        behind, best = stragglers(self.plan, self.chains, window.density)
+        for place in behind:
             self.chains[place].values[1:] = self.chains[best].values[1:]
             window.tuning[place], window.watched[:, place] = (
                 window.tuning[best],
