@@ -50,10 +50,10 @@ class Search:
         plan.claim([lines.enumerations, lines.slices, lines.metropolis_plates], left)
         self.moves = plan.moves
 
-    def sweep(self, values: Floats, number: int) -> float:
-        """Return the instructions spent."""
+    def sweep(self, values: Floats, number: int, far: bool) -> float:
+        """Return the instructions spent. To go `far`, the steps lengthen while they succeed."""
         values[self.penalty] = PENALTIES[number // 5 % len(PENALTIES)]
-        return sum(cost + task(values) for task, _, cost in self.moves)
+        return sum(cost + task(values, int(far)) for task, _, cost in self.moves)
 
 
 def meet_equations(graph: Graph, values: Floats) -> None:

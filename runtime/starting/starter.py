@@ -23,7 +23,8 @@ Given = tuple[Ints, Floats]
 DARING = (0, 0, 1, TIMID, 0.5, 0, 0.5, 1)
 ENOUGH_GUESSES = 3
 POOR, ABSURD = 1e4, 30  # a log density, and by what factor a timid guess must beat it
-SEARCHES, SWEEPS = 6, 70
+SEARCHES, SWEEPS = 8, 70
+NEAR = 3  # the first searches take short steps, which keep the values sane
 SEARCH_WORK = 2e10
 FAILURE = "no valid starting values were found: "
 
@@ -82,7 +83,7 @@ class Starter:
         for sweep in range(SEARCHES * SWEEPS):
             if sweep % SWEEPS == 0:
                 self.guess(plan, chain, given, DARING[sweep // SWEEPS])
-            work += self.searches[key].sweep(chain.values, sweep % SWEEPS)
+            work += self.searches[key].sweep(chain.values, sweep % SWEEPS, sweep >= NEAR * SWEEPS)
             if height(plan, chain) > -np.inf:
                 return
             if work > SEARCH_WORK:

@@ -61,6 +61,11 @@ HARD = {
         "a ~ dnorm(0, 1e-4)  w ~ dexp(1)  for (i in 1:3) { y[i] ~ dunif(a, a + w) }",
         {"y": [500, 540, 520]},
     ),
+    "a large count less its removals": (
+        """m ~ dgamma(0.01, 0.01)  n ~ dpois(m)  p ~ dunif(0, 1)  left[1] <- n
+        for (t in 1:3) { y[t] ~ dbin(p, left[t])  left[t + 1] <- left[t] - y[t] }""",
+        {"y": [90_000, 41_000, 22_000]},
+    ),
     "a sum": ("for (j in 1:3) { x[j] ~ dbin(0.1, 40) }  s ~ sum(x)", {"s": 111}),
     "a probability on the log scale": (
         """a ~ dnorm(0, 1e-6)  b ~ dnorm(0, 1e-6)
