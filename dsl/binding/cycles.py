@@ -10,6 +10,7 @@ from bmodel.dsl.ir.flow import Flow, compact
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Ints, Mask, joined, mask_of
 from bmodel.dsl.ir.steps import Wired
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 
@@ -33,23 +34,39 @@ def loops_in(flow: Flow[Wired]) -> list[Ints]:
 
 
 def without_cycles(scope: Scope, nodes: list[Node], relations: list[Nested]) -> list[Node]:
-    """Refuse a cycle, unless it is OpenBUGS's ring of flat priors that bound each other."""
-    memory = scope.builder.memory
-    loops = loops_in(Flow([*scope.builder.steps, *nodes], memory.size))
+    """Refuse a cycle, unless it is OpenBUGS's ring of priors that bound each other.
+
+    Censoring bounds only cut a region out of the prior, so any priors may have them. A cycle
+    through the parameters is allowed only among flat priors.
+    """
+    memory, steps = scope.builder.memory, scope.builder.steps
+    loops = loops_in(Flow([*steps, *nodes], memory.size))
     if not loops:
         return nodes
-    for loop in loops:
+    uncensored = [
+        node if node.normalised else replace(node, lower=NO_LOWER, upper=NO_UPPER) for node in nodes
+    ]
+    true_loops = loops_in(Flow([*steps, *uncensored], memory.size))
+    for loop in true_loops if scope.library.allows_rings else loops:
         inside = mask_of(memory.size, loop)
         members = [node for node in nodes if inside[node.first].any()]
         flat = bool(members) and all(node.distribution.name in FLAT for node in members)
         if not (flat and scope.library.allows_rings):
-            raise cycle_error(scope, inside, relations, flat)
-    inside = mask_of(memory.size, joined(loops))
-    rings = [replace(part, ring=True) for node in nodes for part in node.where(inside[node.first])]
+            bounded = bool(members) and all(node.bounded for node in members)
+            raise cycle_error(scope, inside, relations, flat, bounded)
+    inside, level = (mask_of(memory.size, joined(each)) for each in (loops, true_loops))
+    rings = [
+        replace(part, ring=True, flat=flat)
+        for flat, rows in ((True, level), (False, inside & ~level))
+        for node in nodes
+        for part in node.where(rows[node.first])
+    ]
     return [part for node in nodes for part in node.where(~inside[node.first])] + rings
 
 
-def cycle_error(scope: Scope, inside: Mask, relations: list[Nested], flat: bool) -> ModelError:
+def cycle_error(
+    scope: Scope, inside: Mask, relations: list[Nested], flat: bool, bounded: bool
+) -> ModelError:
     memory = scope.builder.memory
     named = [int(cell) for cell in np.flatnonzero(inside) if memory.variable_at(cell)][:6]
     names = [memory.name(cell) for cell in named]
@@ -72,5 +89,10 @@ def cycle_error(scope: Scope, inside: Mask, relations: list[Nested], flat: bool)
         hint = (
             "OpenBUGS reads flat priors that bound each other as flat on their region: "
             "--dialect openbugs"
+        )
+    elif bounded:
+        hint = (
+            "To put values in order, give each the plain prior and take sort() of them. "
+            "With --dialect openbugs, I(,) bounds may refer to each other."
         )
     return ModelError(message, relation.span, hint=hint)

@@ -6,14 +6,15 @@ import numpy as np
 
 from bmodel.dsl.binding.expressions import Lowering, canonical, elements
 from bmodel.dsl.binding.library import match_arguments
-from bmodel.dsl.binding.placement import dims_of
-from bmodel.dsl.ir.expr import Expr, data, load
+from bmodel.dsl.binding.placement import dims_of, reference_to
+from bmodel.dsl.ir.expr import Expr, data, load, take
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Ints, any_in_row, groups, ints, label_rows, wide
 from bmodel.dsl.ir.values import Value, is_known, take_value
 from bmodel.dsl.lowering.builder import differing, shape_text
 from bmodel.dsl.lowering.densities import law_of
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, choose
+from bmodel.dsl.lowering.shapes import concatenate
 from bmodel.grammar import tree
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions import discrete, observable, spatial
@@ -80,6 +81,43 @@ def outcome_dims(
     return np.column_stack(axes) if axes else dims_of(data(0))
 
 
+def is_real_vector(distribution: Distribution) -> bool:
+    support = distribution.support
+    free = distribution.geometry == "free" and not distribution.value
+    return free and len(support.shape) == 1 and not support.whole
+
+
+def censors_elements(lowering: Lowering, bounds: tree.Bounds, distribution: Distribution) -> bool:
+    censoring = "CI" if lowering.scope.library.dialect == "openbugs" else "C"
+    return bounds.kind in censoring and is_real_vector(distribution)
+
+
+def element_limits(
+    lowering: Lowering, relation: tree.Stochastic, bounds: tree.Bounds, where: Value
+) -> list[Node]:
+    """Censor each missing element of a vector by an observed `dinterval` of its own."""
+    builder, memory = lowering.builder, lowering.builder.memory
+    rows, cells = builder.expand(where)
+    missing = np.flatnonzero(~memory.known[wide(cells.array, len(rows))])
+    ends = []
+    for end, unbounded in ((bounds.lower, NO_LOWER), (bounds.upper, NO_UPPER)):
+        value = unbounded if end is None else lowering.value(end)
+        with lowering.blaming(relation.distribution):
+            spread_out = builder.elementwise([where, value], lambda _, both: both[1])
+        ends.append(take(builder.expand(spread_out)[1], missing))
+    if not len(missing):
+        return []
+    frame, inside = lowering.frame.take(rows[missing]), memory.allocate(len(missing))
+    memory.fix(inside, 1)
+    arguments = {"t": take(cells, missing), "c": concatenate(builder.over(frame.count), *ends)}
+    texts = {"t": reference_to(relation.target), "c": tree.Name("its bounds", bounds.span)}
+    given: Given = {name: (value, texts[name]) for name, value in arguments.items()}
+    law, table = observable.INTERVAL, inside[:, None]
+    return [
+        Node(relation, law, frame, table, (), arguments, given, NO_LOWER, NO_UPPER, False, True)
+    ]
+
+
 def bounds_of(
     lowering: Lowering, relation: tree.Stochastic, distribution: Distribution, fixed: bool
 ) -> tuple[Expr, Expr, bool]:
@@ -87,8 +125,12 @@ def bounds_of(
     bounds = relation.bounds
     if bounds is None:
         return NO_LOWER, NO_UPPER, False
+    if censors_elements(lowering, bounds, distribution):
+        return NO_LOWER, NO_UPPER, False
     if not distribution.scalar or distribution.value:
-        raise lowering.error(f"{distribution.name} cannot have bounds", bounds.span)
+        hint = "C(lo[], hi[]) can censor its elements." if is_real_vector(distribution) else ""
+        verb = "be truncated" if hint else "have bounds"
+        raise lowering.error(f"{distribution.name} cannot {verb}", bounds.span, hint=hint)
     lower = NO_LOWER if bounds.lower is None else lowering.number(bounds.lower, "a bound")
     upper = NO_UPPER if bounds.upper is None else lowering.number(bounds.upper, "a bound")
     truncates = bounds.kind == "T"
@@ -159,6 +201,8 @@ def nodes_of(lowering: Lowering, relation: tree.Stochastic, where: Value) -> lis
         nodes += [
             latent for unseen in node.where(~observed) for latent in as_unobserved(lowering, unseen)
         ]
+    if relation.bounds and censors_elements(lowering, relation.bounds, distribution):
+        nodes += element_limits(lowering, relation, relation.bounds, where)
     return nodes
 
 

@@ -37,7 +37,8 @@ class Node:
 
     `table` holds each row's outcome cells. `given` is the arguments as written, by name, and
     `arguments` the distribution's own parameters. Bounds are `normalised` for truncation, and not
-    for censoring. A node in a `ring` is one of several flat priors that bound each other.
+    for censoring. A node in a `ring` is one of several priors that bound each other. If its
+    parameters do the bounding, it is `flat` on their region.
     """
 
     relation: tree.Stochastic
@@ -53,6 +54,7 @@ class Node:
     observed: bool
     fractional: bool = False
     ring: bool = False
+    flat: bool = False
 
     @property
     def name(self) -> str:

@@ -73,7 +73,7 @@ def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]
     law = law_of(builder, node)
     x = outcome_of(builder, node) if x is None else x
     terms = [t for each in conditions(law, node, x) for t in hard_term(law.builder, node, each)]
-    if node.ring:
+    if node.flat:
         return [term for term in terms if term.kind != "parameter"]
     parts = law.log_density(x)
     if node.bounded and node.normalised:
