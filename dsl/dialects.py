@@ -11,7 +11,8 @@ from typing import get_args
 
 from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.labels import with_shared_codes
-from bmodel.dsl.binding.library import R_PARAMETERS, Dialect, Library
+from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.r_idioms import r_order, without_options
 from bmodel.dsl.data import Dataset, Datum
 from bmodel.dsl.ir.steps import Assign
 from bmodel.grammar import tree
@@ -93,12 +94,12 @@ def differences(program: tree.Program, library: Library) -> Iterator[tuple[Span,
                 "Outside its grid, interp.lin is constant in JAGS and extrapolates in OpenBUGS.",
                 False,
             )
-        elif isinstance(node, tree.Call) and node not in laws and not node.named:
+        elif isinstance(node, tree.Call) and node not in laws:
             prefix, base = library.law_function(node.name) or ("", "")
             if (
                 len(prefix) == 1
                 and (law := library.distribution(base))
-                and law.name in R_PARAMETERS
+                and r_order(law, without_options(node, prefix, law))
             ):
                 yield (
                     node.span,

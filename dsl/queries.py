@@ -165,10 +165,10 @@ class Reading:
         self.values: dict[str, Floats] = {}
 
     def is_question(self, node: tree.Syntax) -> bool:
-        """Of an array of data, `mean` and `sd` are the language's own functions."""
+        """Of an array of data, `mean`, `sd` and `var` are the language's own functions."""
         if not isinstance(node, tree.Call) or node.name not in CONDITIONAL_SUMMARIES:
             return False
-        if node.name not in ("mean", "sd") or len(node.args) != 1:
+        if node.name not in ("mean", "sd", "var") or len(node.args) != 1:
             return True
         inner = node.args[0]
         if isinstance(inner, tree.Call) and inner.name == "|":

@@ -7,7 +7,7 @@ KEYWORDS = {
     ("for", "LPAR"): "FOR",
     ("if", "LPAR"): "IF",
     **{(kind, "LPAR"): "BOUND" for kind in "TIC"},
-    ("nimbleCode", "LPAR"): "NIMBLE",
+    **{(word, "LPAR"): "NIMBLE" for word in ("nimbleCode", "nimble::nimbleCode")},
     ("function", "LPAR"): "R_FUNCTION",
     ("model", "LBRACE"): "SECTION",
     ("model", "SEMICOLON"): "SECTION",

@@ -179,7 +179,7 @@ class StatementBuilder(ExpressionBuilder):
         return Section(heading.value, statements_of(*parts), heading.span)
 
     def r_code(self, keyword: Lexeme, *parts: Any) -> Section:
-        heading = "model" if keyword == "function" else keyword.value
+        heading = "model" if keyword == "function" else "nimbleCode"
         return Section(heading, statements_of(*parts), keyword.span)
 
     def wrapper(self, *parts: Any) -> Any:

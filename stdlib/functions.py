@@ -61,7 +61,10 @@ ELEMENTWISE: dict[str, Formula] = {
 # Functions of whole arrays that are formulas in the others.
 COMPOSITE: dict[str, Formula] = {
     "mean": lambda x: F.sum(x) / F.length(x),
-    "sd": lambda x: sqrt(F.div(F.sum((x - F.mean(x)) ** 2), F.length(x) - 1)),
+    "sd": lambda x: sqrt(F.var(x)),
+    "var": lambda x: F.div(F.sum((x - F.mean(x)) ** 2), F.length(x) - 1),
+    "any": lambda x: F.greatest(F.ne(x, 0)),
+    "all": lambda x: F.least(F.ne(x, 0)),
     "inprod": lambda a, b: F.sum(F.c(a) * F.c(b)),
     "ranked": lambda v, s: F.at(F.sort(v), s),
     "solve": lambda A, b: F.matmul(F.inverse(A), b),
@@ -89,6 +92,8 @@ ALIASES = {
     "iprobit": "phi",
     "loggam": "lgamma",
     "lfactorial": "logfact",
+    "pow_int": "pow",
+    "diag": "r_diag",
     "min": "least",
     "max": "greatest",
     "%*%": "matmul",

@@ -12,7 +12,8 @@ from bmodel.dsl.binding.labels import axis_labels
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import Nested, flatten
-from bmodel.dsl.binding.static_checks import expressions_of, free_names, static_mistakes
+from bmodel.dsl.binding.r_idioms import constants_among
+from bmodel.dsl.binding.static_checks import expressions_of, never_defined, static_mistakes
 from bmodel.dsl.binding.violations import impossible_data
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.evaluator import run, settle
@@ -57,13 +58,15 @@ def build_block(
     library: Library,
 ) -> Bound:
     relations = list(flatten(block))
+    needed = never_defined(relations, declarations)
+    data = {**constants_among(needed, library), **data}
     mistakes = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
     scope = Scope(builder, library, dict(data), labels=axis_labels(relations, data))
     # What the first mistakes leave untouched is still bound, to find the others.
     spoilt = spoilt_by(mistakes, relations)
     binder = Binder(scope, [n for n in relations if n.target.name not in spoilt], declarations)
-    binder.failed |= spoilt | (set(free_names(relations, declarations)) - set(data))
+    binder.failed |= spoilt | (set(needed) - set(data))
     nodes, errors = binder.bind(), mistakes + binder.errors
     if not errors:
         answer_requests(scope, nodes)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.library import R_PARAMETERS, Library, match_arguments, plural
+from bmodel.dsl.binding.library import Library, match_arguments, plural
+from bmodel.dsl.binding.r_idioms import OPTIONS, r_order, without_options
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
@@ -68,6 +69,10 @@ class Scope:
 
 def elements(value: Value) -> Expr:
     return value if isinstance(value, Expr) else value.expr
+
+
+def is_vector(value: Value) -> bool:
+    return isinstance(value, Array) and value.rank == 1
 
 
 def is_undefined(value: Value) -> bool:
@@ -161,7 +166,10 @@ class Lowering:
             base = self.variable(root.name)
         else:
             rank = len(node.slots) if isinstance(node, tree.Index) else 0
-            base = self.builder.array(self.builder.with_rank(self.value(root), rank))
+            value = self.value(root)
+            if rank == 2 and is_vector(value) and self.is_row(root):
+                value = shapes.transpose(self.builder, value)
+            base = self.builder.array(self.builder.with_rank(value, rank))
         if isinstance(node, tree.Name):
             slots: Sequence[Value | None] = [None] * len(self.variable(node.name).shape)
         else:
@@ -170,6 +178,12 @@ class Lowering:
                 self.slot(base, axis, slot, root.span.text) for axis, slot in enumerate(node.slots)
             ]
         return base, indexing.positions(self.builder, base, slots)
+
+    def is_row(self, node: tree.Expression) -> bool:
+        """A vector times a matrix is a row, which NIMBLE indexes as in `(p %*% G)[1, 1:3]`."""
+        if not isinstance(node, tree.Call) or node.name != "%*%":
+            return False
+        return is_vector(self.value(node.args[0]))
 
     def ranked(self, base: Variable | Array, rank: int, name: str, span: Span) -> Variable | Array:
         """The base as this many indices see it. Only axes of length 1 may come or go."""
@@ -388,13 +402,22 @@ class Lowering:
         )
         return load(cells)
 
+    def options(self, node: tree.Call, prefix: str) -> dict[str, bool]:
+        chosen = dict(OPTIONS.get(prefix, {}))
+        for name, text in node.named:
+            if name in chosen:
+                if (number := self.number(text, name).number) is None:
+                    raise self.error(f"{name} must be TRUE or FALSE throughout", text.span)
+                chosen[name] = bool(number)
+        return chosen
+
     def law_call(self, node: tree.Call) -> Value:
         library = self.scope.library
         prefix, distribution = library.law_called(node)
         skip = int(prefix != "random." and not (prefix == "d" and distribution.value))
-        in_r_order = library.dialect == "nimble" and len(prefix) == 1 and not node.named
-        order = R_PARAMETERS.get(distribution.name) if in_r_order else None
-        given, form = match_arguments(distribution, node, skip, order)
+        plain, options = without_options(node, prefix, distribution), self.options(node, prefix)
+        order = r_order(distribution, plain) if library.dialect == "nimble" and options else None
+        given, form = match_arguments(distribution, plain, skip, order)
         values = {name: self.value(arg) for name, arg in given.items()}
         point = self.value(node.args[0]) if skip else ONE
 
@@ -402,7 +425,9 @@ class Lowering:
             arguments = canonical(
                 builder, distribution, form, dict(zip(values, parts, strict=True))
             )
-            return law_function(Law(builder, distribution, arguments), prefix, x)
+            logged = options.get("log") or options.get("log.p", False)
+            upper = not options.get("lower.tail", True)
+            return law_function(Law(builder, distribution, arguments), prefix, x, logged, upper)
 
         if distribution.scalar and not any(p.shape for p in distribution.parameters.values()):
 

@@ -22,23 +22,13 @@ NODE_FUNCTIONS = {
     **dict.fromkeys(("replicate.post", "replicate.prior", "post.p.value", "prior.p.value"), 1),
     **dict.fromkeys(("cumulative", "density", "deviance"), 2),
 }
-INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues")
+INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues", "r_diag")
 PREFIXES = ("logdensity.", "logcdf.", "logsf.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
 BUILT_IN_FUNCTIONS = frozenset(
     {*functions.ELEMENTWISE, *functions.COMPOSITE, *functions.ALIASES, *shapes.PUBLIC}
     | {*ROUTINE_FUNCTIONS, *NODE_FUNCTIONS, "interp.lin"}
 )
 BUILT_IN = BUILT_IN_FUNCTIONS | set(DISTRIBUTIONS)
-# In NIMBLE the d, p and q functions take R's parameters.
-R_PARAMETERS = {
-    "dnorm": ("mean", "sd"),
-    "dlnorm": ("meanlog", "sdlog"),
-    "dlogis": ("location", "scale"),
-    "ddexp": ("location", "scale"),
-    "dweib": ("shape", "scale"),
-    "dbin": ("size", "prob"),
-    "dnegbin": ("size", "prob"),
-}
 
 
 @dataclass(frozen=True)

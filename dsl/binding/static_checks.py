@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from bmodel.dsl.binding.library import Library, match_arguments, plural, signature
 from bmodel.dsl.binding.placement import Nested, names_in
+from bmodel.dsl.binding.r_idioms import CONSTANTS, without_options
 from bmodel.dsl.data import Datum
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
@@ -47,6 +48,7 @@ def check_call(call: tree.Call, library: Library) -> None:
     if call.name == ":" or library.function_for(call).kind != "law":
         return
     prefix, distribution = library.law_called(call)
+    call = without_options(call, prefix, distribution)
     if prefix == "random." or (prefix == "d" and distribution.value):
         match_arguments(distribution, call)
     elif prefix == "d" and len(call.args) + len(call.named) == len(distribution.parameters):
@@ -61,7 +63,14 @@ def check_call(call: tree.Call, library: Library) -> None:
 def free_names(
     relations: Sequence[Nested], declarations: Sequence[tree.Declaration] = ()
 ) -> dict[str, tree.Name]:
-    """The first mention of each name that is read and never defined, and so must be data."""
+    """The first mention of each name that must be data."""
+    found = never_defined(relations, declarations)
+    return {name: mention for name, mention in found.items() if name not in CONSTANTS}
+
+
+def never_defined(
+    relations: Sequence[Nested], declarations: Sequence[tree.Declaration]
+) -> dict[str, tree.Name]:
     defined = {nested.target.name for nested in relations}
     used = [
         name for nested in relations for name in (*nested.placing_names(), *nested.right_names())
@@ -95,10 +104,10 @@ def undefined_names(
         elif given is not None:
             unused = list(unused_names(relations, given))
             hint = "Give it in the data, define it with <-, or give it a prior with ~."
-            if name in ("pi", "TRUE", "FALSE", "NA", "Inf"):
-                hint = (
-                    f"The language has no constants. Define {name} with <-, or give it in the data."
-                )
+            if name == "pi":
+                hint = "Only NIMBLE has it built in. For the number, add pi <- acos(-1)."
+            elif name == "NA":
+                hint = "NA can stand only in the data. To leave a bound open, write T(0, )."
             elif name in ("N", "n") and (columns := [k for k, x in given.items() if is_column(x)]):
                 hint += f"\nThe number of rows is length({columns[0]})."
             elif unused:

@@ -8,7 +8,10 @@ from bmodel.dsl.lowering.builder import Misuse
 from bmodel.dsl.lowering.laws import Law, can_draw, choose
 
 
-def law_function(law: Law, prefix: str, x: Value) -> Value:
+def law_function(
+    law: Law, prefix: str, x: Value, logged: bool = False, upper: bool = False
+) -> Value:
+    """As in R, a probability may be `logged`, and that of the `upper` tail."""
     declared = law.distribution
     if prefix == "d" and declared.value:
         return law.value(declared.value)
@@ -20,13 +23,19 @@ def law_function(law: Law, prefix: str, x: Value) -> Value:
         usable = can_draw(declared, bounded=True) if prefix == "q" else declared.has_cdf
         if not usable or not isinstance(x, Expr):
             raise Misuse(f"does not exist: {declared.name} has no such function")
-        if prefix in ("logcdf.", "logsf."):
-            return law.if_valid(law.log_tail(x, "cdf" if prefix == "logcdf." else "sf"))
-        if prefix != "q":
-            return law.if_valid(apply("exp", law.log_tail(x, "cdf")))
-        low, high = law.ends()
-        inside = law.quantile(apply("log", x), apply("log1p", -x))
-        at_ends = choose(apply("eq", x, 0), low, choose(apply("eq", x, 1), high, np.nan))
-        return law.if_valid(choose(apply("lt", 0, x * (1 - x)), inside, at_ends))
+        if prefix == "q":
+            return law.if_valid(quantile(law, apply("exp", x) if logged else x, upper))
+        tail = law.log_tail(x, "sf" if upper or prefix == "logsf." else "cdf")
+        return law.if_valid(tail if logged or prefix.startswith("log") else apply("exp", tail))
     density = law.guarded_log_density(law.builder.with_rank(x, len(declared.support.shape)))
-    return {"logdensity.": density, "dev.": -2 * density}.get(prefix) or apply("exp", density)
+    if logged or prefix == "logdensity.":
+        return density
+    return -2 * density if prefix == "dev." else apply("exp", density)
+
+
+def quantile(law: Law, p: Expr, upper: bool) -> Expr:
+    direction = -1 if upper else 1
+    at_0, at_1 = law.ends()[::direction]
+    inside = law.quantile(*(apply("log", p), apply("log1p", -p))[::direction])
+    at_ends = choose(apply("eq", p, 0), at_0, choose(apply("eq", p, 1), at_1, np.nan))
+    return choose(apply("lt", 0, p * (1 - p)), inside, at_ends)

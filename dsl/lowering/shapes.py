@@ -181,6 +181,22 @@ def diag(builder: Builder, value: Value) -> Array:
     return scattered(builder, aligned, vector, places, places, vector.sizes)
 
 
+def r_diag(builder: Builder, value: Value) -> Value:
+    """R's three functions in one, told apart by the argument's shape."""
+    if isinstance(value, Array):
+        return diag(builder, value) if value.squeezed().rank < 2 else diagonal(builder, value)
+    return diag(builder, repeat(builder, ONE, value)) if value.known else value
+
+
+def stick_breaking(builder: Builder, value: Value) -> Value:
+    """Each piece is its share of what the earlier ones left, and the last takes the rest."""
+    shares = concatenate(builder, value, ONE)
+    rows, places = spread(shares.sizes)
+    pieces, earlier = spread(places)
+    left = 1 - take(shares.expr, shares.starts[rows[pieces]] + earlier)
+    return replace(shares, expr=shares.expr * builder.gather(left, pieces, len(rows), "mul"))
+
+
 def links(adj: Array, num: Array) -> tuple[Ints, Ints]:
     """The two ends of each link of a neighbour list, counted from 0 within its row."""
     require_known(adj, num)
@@ -253,6 +269,8 @@ PUBLIC: dict[str, tuple[Callable[..., Value], int, int]] = {
     "rep": (repeat, 2, 2),
     "t": (transpose, 1, 1),
     "matmul": (matmul, 2, 2),
+    "r_diag": (r_diag, 1, 1),
+    "stick_breaking": (stick_breaking, 1, 1),
 }
 INTERNAL: dict[str, Callable[..., Value]] = {
     "total": reduction("add"),
