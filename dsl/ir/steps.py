@@ -8,7 +8,18 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, groups, ints, joined, runs, spread, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    any_in_row,
+    distinct,
+    groups,
+    ints,
+    joined,
+    runs,
+    spread,
+    wide,
+)
 from bmodel.stdlib.routine import Routine
 
 Combine = Literal["", "add", "mul", "min", "max"]
@@ -166,11 +177,3 @@ Step = Assign | Call
 
 def assign(cells: object, value: Expr, combine: Combine = "") -> Assign:
     return Assign((Piece(np.atleast_1d(ints(cells)), value),), combine)
-
-
-def distinct(cells: Ints) -> Ints:
-    """`np.unique`, without the sort where the cells are in order already."""
-    gaps = np.diff(cells)
-    return (
-        cells[np.append(True, gaps > 0)] if len(cells) and (gaps >= 0).all() else np.unique(cells)
-    )

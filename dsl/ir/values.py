@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
-from bmodel.dsl.ir.rows import Ints, runs, starts_of, wide
-from bmodel.dsl.ir.steps import Edges, distinct
+from bmodel.dsl.ir.rows import Ints, distinct, runs, starts_of, wide
+from bmodel.dsl.ir.steps import Edges
 
 
 @dataclass(frozen=True, eq=False)

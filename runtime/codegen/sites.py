@@ -13,7 +13,7 @@ from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.expr import coefficient, data, load, take
 from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, matches, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, distinct, joined, matches, wide
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Edges, Piece, Step
 from bmodel.dsl.rewrites.folding import is_costly
 from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
@@ -75,7 +75,7 @@ class Blanket:
             kept = np.flatnonzero(~whole[rows] & wide(any_in_row(fanout[sources] > 0), len(rows)))
             at, which = matches(wide(sources, len(rows))[kept].ravel(), self.cells)
             codes.append(self.sites[which] * count + rows[kept[at // sources.shape[1]]])
-        return whole, *np.divmod(np.unique(joined(codes)), count)
+        return whole, *np.divmod(distinct(joined(codes)), count)
 
     def rows_of(self, piece: Piece) -> tuple[Mask, Ints, Ints]:
         return self.reached(
@@ -131,15 +131,7 @@ class Blanket:
             return False
         found = [(piece, *self.rows_of(piece)) for piece in step.pieces]
         for piece, whole, _, rows in found:
-            harmless = ranges.of(piece.value).whole or not coefficient(piece.value)[0].uniform
-            if whole.any() or (
-                len(rows)
-                and (
-                    is_costly(piece.value)
-                    or not harmless
-                    or any(s.shape[1] > 1 for s, _ in piece.edges)
-                )
-            ):
+            if whole.any() or (len(rows) and not can_be_taken_back(piece, ranges)):
                 return False
         touched = []
         for piece, _, sites, rows in (each for each in found if len(each[3])):
@@ -151,11 +143,21 @@ class Blanket:
             )
             self.program.append(Loop(len(rows), sinks, sites))
             touched.append(sites * len(self.all) + piece.cells[rows])
-        sites, cells = np.divmod(np.unique(joined(touched)), len(self.all))
+        sites, cells = np.divmod(distinct(joined(touched)), len(self.all))
         everywhere = np.bincount(cells, minlength=len(self.all)) > 0.6 * self.count
         self.all |= everywhere
         self.changed(sites[~everywhere[cells]], cells[~everywhere[cells]])
         return True
+
+
+def can_be_taken_back(summand: Piece, ranges: Ranges) -> bool:
+    """An indicator can. A summand that may be huge or infinite would leave its rounding behind."""
+    if any(sources.shape[1] > 1 for sources, _ in summand.edges):
+        return False
+    low, high, whole = ranges.of(summand.value)
+    if is_costly(summand.value):
+        return bool(whole and np.all(low >= 0) and np.all(high <= 1))
+    return whole or not coefficient(summand.value)[0].uniform
 
 
 def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:

@@ -24,7 +24,10 @@ def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
     for site in range(job.site_count):
         cell, size, peak = job.cells[site], job.sizes[site], -math.inf
         before = memory[cell]
-        for k in range(size):
+        # The present value comes last: it is the likeliest to stay, and the steps then fit it.
+        k = last = int(min(max(before - job.lower[site], 0), size - 1))
+        for _ in range(size):
+            k = k + 1 if k + 1 < size else 0
             memory[cell] = job.lower[site] + k
             density = invoke(job.conditional, memory, site)
             job.weights[k] = density if density < math.inf else -math.inf
@@ -34,6 +37,6 @@ def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
             job.weights[k] = 1.0 if gap == 0 else math.exp(gap) if gap > -700 else 0.0
         chosen = choose(memory, job.weights, size)
         memory[cell] = job.lower[site] + chosen if chosen == chosen else before
-        if job.stateful and chosen != size - 1:
+        if job.stateful and chosen != last:
             invoke(job.conditional, memory, site)
     return 0.0
