@@ -9,7 +9,7 @@ from bmodel.dsl.analysis.gaussian import Linearity
 from bmodel.dsl.analysis.statistics import NotCollectable
 from bmodel.dsl.ir.flow import needed, read_by
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, groups, joined, wide
+from bmodel.dsl.ir.rows import Floats, Ints, distinct, groups, joined, wide
 from bmodel.grammar.errors import ModelError
 
 
@@ -24,7 +24,7 @@ class Equations:
 
     @property
     def cells(self) -> Ints:
-        return np.unique(self.read)
+        return distinct(self.read)
 
     def systems(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Each set of equations that share cells: the cells, the matrix and the right side."""
@@ -74,7 +74,7 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
                 term.node.span,
             )
         read = graph.state[joined(each.sites for each in form.entries)]
-        if len(kinds := np.unique(whole[read])) > 1:
+        if len(kinds := distinct(whole[read])) > 1:
             raise ModelError(
                 f"the terms of {term.node.distribution.name} must "
                 "be all discrete or all continuous",

@@ -32,7 +32,7 @@ from bmodel.dsl.ir.expr import (
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import NOUGHT
-from bmodel.dsl.ir.rows import Ints, joined, matches, wide
+from bmodel.dsl.ir.rows import Ints, distinct, joined, matches, wide
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.rewrites.inlining import branched
@@ -291,7 +291,8 @@ def quadratic_in(graph: Graph, unknowns: Sequence[Unknown]) -> Quadratic | Obsta
     except NotCollectable as error:
         return Obstacle(f"it enters through {error}", node)
     diagonal = np.arange(len(cells)) * (len(cells) + 1)
-    if not np.isin(diagonal, joined(piece.cells for piece in result.precision)).all():
+    entries = distinct(joined(piece.cells for piece in result.precision))
+    if not np.isin(diagonal, entries, assume_unique=True).all():
         return Obstacle("its log density has no square")
     result.steps += linearity.builder.steps
     return result

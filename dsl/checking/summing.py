@@ -13,7 +13,7 @@ from bmodel.dsl.checking.observations import names_of_nodes
 from bmodel.dsl.ir.expr import load
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
-from bmodel.dsl.ir.rows import Ints, Mask, joined, wide
+from bmodel.dsl.ir.rows import Ints, Mask, distinct, joined, wide
 from bmodel.dsl.ir.steps import Piece, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
@@ -83,14 +83,14 @@ def attempt(graph: Graph, latent: list[Node], others: list[Node]) -> Summed | Ma
     """If it fails, mark the cells at fault, where that is known."""
     builder = Builder(graph.memory.copy(), steps=list(graph.steps))
     own = [term for node in latent for term in terms_of(builder, node)]
-    cells, heads = joined(n.first for n in latent), np.unique(joined(t.cells for t in graph.terms))
+    cells, heads = joined(n.first for n in latent), distinct(joined(t.cells for t in graph.terms))
     graph = replace(graph, memory=builder.memory, steps=tuple(builder.steps))
     hidden, size = graph.mask(cells), graph.memory.size
     if (faulty := behind(graph, others) & hidden).any():
         return faulty
     steps = needed(graph.steps, read_by(size, [*graph.terms, *own]))
     group = linked(Flow(steps, size).below(hidden), [*steps, *graph.terms, *own])
-    if len(np.unique(group[heads])) < min(FEWEST_GROUPS, max(len(heads), 2)):
+    if len(distinct(group[heads])) < min(FEWEST_GROUPS, max(len(heads), 2)):
         return graph.mask()
     # With no other unknowns, tidying cannot turn an observation's support into bounds on them.
     unknowns = graph.unknowns_but(np.flatnonzero(~hidden))

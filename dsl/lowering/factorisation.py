@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bmodel.dsl.ir.expr import ZERO, Expr, apply, load, take, total
-from bmodel.dsl.ir.rows import Ints, groups, ints, joined, spread, starts_of
+from bmodel.dsl.ir.rows import Ints, distinct, groups, ints, joined, number, spread, starts_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
@@ -46,19 +47,29 @@ class Factor:
         )
 
 
-def sparse_factor(size: int, i: Ints, j: Ints) -> Factor:
-    """Have SuperLU order and factor a matrix of the same pattern in which nothing cancels."""
+def factored_like(size: int, i: Ints, j: Ints, ordering: str) -> Any:
+    """Have SuperLU order and factor a matrix of this pattern in which nothing cancels."""
     from scipy.sparse import coo_array, diags_array
     from scipy.sparse.linalg import splu
 
     links = coo_array((np.ones(2 * len(i)), (np.append(i, j), np.append(j, i))), (size, size))
     matrix = (diags_array(links.sum(axis=0) + 1e-9) - links).tocsc()
     options = {"SymmetricMode": True, "Equil": False}
-    done = splu(
-        matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, panel_size=1, options=options
-    )
+    return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
+
+
+def sparse_factor(size: int, i: Ints, j: Ints) -> Factor:
+    """Sites that meet very many others go last: minimum degree takes quadratic time over them."""
+    hub = np.bincount(np.append(i, j), minlength=size) > 10 * np.sqrt(size)
+    rest = ~(hub[i] | hub[j])
+    done = factored_like(size, i[rest], j[rest], "MMD_AT_PLUS_A")
+    place = ints(done.perm_c)
+    if hub.any():
+        place = number(place + size * hub)[0]
+        done = factored_like(size, place[i], place[j], "NATURAL")
+        place = ints(done.perm_c)[place]
     lower = done.L.tocoo()
-    return Factor(ints(done.perm_c), np.unique(ints(lower.col) * size + lower.row))
+    return Factor(place, np.sort(ints(lower.col) * size + lower.row))
 
 
 class System:
@@ -66,7 +77,7 @@ class System:
 
     def __init__(self, size: int, precision: list[Piece], shift: list[Piece]) -> None:
         self.size, self.precision, self.shift = size, precision, shift
-        self.codes = np.unique(joined(piece.cells for piece in precision))
+        self.codes = distinct(joined(piece.cells for piece in precision))
         self.j, self.i = np.divmod(self.codes, size)
 
     @cached_property
@@ -152,7 +163,7 @@ class System:
         ]
         pieces += [Piece(inputs[count + place[piece.cells]], piece.value) for piece in self.shift]
         step = Assign(tuple(pieces), "add")
-        memory.fix(np.setdiff1d(inputs, step.cells), 0)
+        memory.fix(np.setdiff1d(inputs, step.cells, assume_unique=True), 0)
         builder.emit(step)
         spans = (inputs[:1], ints([len(inputs)]), outputs[:1], ints([len(outputs)]), ints([size]))
         builder.emit(Call(GAUSSIAN_DRAW if random else GAUSSIAN_MEAN, *spans, factor.structure()))

@@ -23,7 +23,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, firsts, groups, label_rows, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, distinct, firsts, groups, label_rows, wide
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.rewrites.tidy import with_terms
@@ -189,7 +189,7 @@ class SquareFolder:
             firsts(same)[same],
             np.arange(len(same)),
         )
-        used = np.unique(same)
+        used = distinct(same)
         if (
             np.minimum(np.bincount(labels), len(used) - (len(forms) == 1)).sum()
             > WORTHWHILE * count

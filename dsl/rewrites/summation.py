@@ -26,7 +26,18 @@ from bmodel.dsl.ir.expr import (
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.memory import NOUGHT
-from bmodel.dsl.ir.rows import Ints, Mask, firsts, ints, joined, label_rows, spread, starts_of, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    distinct,
+    firsts,
+    ints,
+    joined,
+    label_rows,
+    spread,
+    starts_of,
+    wide,
+)
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
@@ -166,7 +177,7 @@ class Elimination:
         count, scopes = len(self.cells), tables.scopes
         first, second = np.repeat(scopes, scopes.shape[1], axis=1), np.tile(scopes, scopes.shape[1])
         return np.divmod(
-            np.unique((first * count + second)[(first >= 0) & (second >= 0) & (first != second)]),
+            distinct((first * count + second)[(first >= 0) & (second >= 0) & (first != second)]),
             count,
         )
 

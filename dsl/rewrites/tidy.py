@@ -12,7 +12,7 @@ from bmodel.dsl.ir.expr import ZERO, coefficient, summands, total
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, wide
+from bmodel.dsl.ir.rows import ByCell, distinct, wide
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.rewrites.inlining import Inliner, unrolled
 from bmodel.dsl.rewrites.matrices import MatrixIdentities, fix_simplex_sums
@@ -68,7 +68,7 @@ def without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
     for piece in pieces:
         zero = wide(coefficient(piece.value)[0].array == 0, len(piece))
         if 0.5 < zero.mean() < 1 and not piece.value.known:
-            kept += [*piece.where(~zero), Piece(np.unique(piece.cells[zero]), ZERO)]
+            kept += [*piece.where(~zero), Piece(distinct(piece.cells[zero]), ZERO)]
         else:
             kept.append(piece)
     return kept

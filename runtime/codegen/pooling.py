@@ -24,7 +24,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import needed, read_by
 from bmodel.dsl.ir.memory import RESULT, Memory
-from bmodel.dsl.ir.rows import Ints, Mask, joined, mask_of, wide
+from bmodel.dsl.ir.rows import Ints, Mask, distinct, joined, mask_of, wide
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.rewrites.folding import is_costly, merged
 
@@ -114,7 +114,7 @@ def tabulated(
                 uses[found[0]].append((node, found[1]))
     steps, replacements = list[Step](), dict[Expr, Expr]()
     for function, pairs in uses.items():
-        cells = np.unique(joined(leaf.array for _, leaf in pairs))
+        cells = distinct(joined(leaf.array for _, leaf in pairs))
         if len(pairs) >= FEWEST:
             results = memory.allocate(len(cells))
             steps.append(assign(results, substitute(function, {ARGUMENT: load(cells)})))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bmodel.dsl.ir.flow import Flow, needed
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.ir.rows import Floats, Ints, distinct, ints
 from bmodel.dsl.rewrites.tidy import simplified
 from bmodel.dsl.rewrites.transforms import unconstrained
 from bmodel.runtime.codegen.compiler import computing, kernel_of
@@ -44,7 +44,7 @@ def line_moves(graph: Graph, lines: LineSet, done: int | None = None) -> list[Mo
     for matrix in (each for each in graph.unknowns if each.geometry == "definite"):
         shares[matrix.table] = (1 + np.eye(isqrt(matrix.table.shape[1])).ravel()) / 2
     sites, cells = np.divmod(
-        np.unique(lines.sites[lines.lines] * memory.size + lines.cells), memory.size
+        distinct(lines.sites[lines.lines] * memory.size + lines.cells), memory.size
     )
     kernels = site_kernels(graph, sites, cells)
     job = task(
