@@ -93,7 +93,9 @@ def numbers(
     sane, spread = sane_numbers(low, high, rng, 1 + 2 * daring), most - least
     plausible = (least - 2 * spread < sane) & (sane < most + 2 * spread)
     at_edge = np.minimum(least - low, high - most) < 1e-7 * np.minimum(np.abs(middle), 1) + 1e-12
-    vague = ((spread > VAGUE_SPREAD) & plausible & (rng.random(len(low)) >= daring)) | at_edge
+    # A timid guess is central under any prior, so that many correlations make a valid matrix.
+    loose = (spread > VAGUE_SPREAD) | (daring == TIMID)
+    vague = (loose & plausible & (rng.random(len(low)) >= daring)) | at_edge
     x = (draws[0] + middle) / 2
     return np.where(vague | ~((low < x) & (x < high)), sane, x)
 

@@ -66,6 +66,14 @@ HARD = {
         for (t in 1:3) { y[t] ~ dbin(p, left[t])  left[t + 1] <- left[t] - y[t] }""",
         {"y": [90_000, 41_000, 22_000]},
     ),
+    "correlations one by one": (
+        """for (j in 1:12) {
+            for (k in (j + 1):12) { r[j, k] ~ dunif(-1, 1)  S[j, k] <- r[j, k]  S[k, j] <- r[j, k] }
+            S[j, j] <- 1
+        }
+        y ~ dmnorm.vcov(rep(0, 12), S)""",
+        {"y": np.linspace(-1, 1, 12)},
+    ),
     "a sum": ("for (j in 1:3) { x[j] ~ dbin(0.1, 40) }  s ~ sum(x)", {"s": 111}),
     "a probability on the log scale": (
         """a ~ dnorm(0, 1e-6)  b ~ dnorm(0, 1e-6)
