@@ -98,7 +98,8 @@ def best_layout(
     ways = orders(streams, stages)
     plain = next(ways)
     options = [arranged(*plain, streams, 1, scalar_work)]
-    if lanes > 1 and len(stages) > 1:
+    # Two rows gain little from a vector, whose load must wait for any numbers just stored there.
+    if lanes > 1 and options[0].lengths.max() > 2:
         options.append(arranged(*plain, streams, lanes, work))
         if "any" in options[-1].modes:
             options += [arranged(*way, streams, lanes, work) for way in ways]
