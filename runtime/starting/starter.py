@@ -53,11 +53,17 @@ class Starter:
                 if not self.best_guess(plan, chain, given, order):
                     self.search(plan, chain, given)
 
-    def guess(self, plan: Plan, chain: Chain, given: Given, daring: float) -> float:
+    def guess(
+        self, plan: Plan, chain: Chain, given: Given, daring: float, direction: int = 0
+    ) -> float:
+        """With a `direction` of 1 or -1, each array of real numbers is put in that order."""
         guesser = self.guesser
         values = chain.catch_up(plan.base.memory)
         values[given[0]] = given[1]
         guesser.guess(values, plan.base.mask(given[0]), chain.rng, daring)
+        for unknown in self.planner.plain.unknowns_but(given[0]) if direction else ():
+            if unknown.geometry == "free" and not unknown.discrete:
+                values[unknown.cells] = np.sort(values[unknown.cells])[::direction]
         enter(plan, values)
         meet_equations(plan.base, values)
         return height(plan, chain)
@@ -77,6 +83,9 @@ class Starter:
         return bool(found) and height(plan, chain) > -np.inf
 
     def search(self, plan: Plan, chain: Chain, given: Given) -> None:
+        # A constraint of order that only says yes or no gives a search nothing to follow.
+        if any(self.guess(plan, chain, given, 0, direction) > -np.inf for direction in (1, -1)):
+            return
         if (key := (plan, given[0].tobytes())) not in self.searches:
             self.searches[key] = Search(plan.base, given[0])
         work = 0.0

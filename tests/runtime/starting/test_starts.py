@@ -74,6 +74,11 @@ HARD = {
         y ~ dmnorm.vcov(rep(0, 12), S)""",
         {"y": np.linspace(-1, 1, 12)},
     ),
+    "an order that the data oppose": (
+        """for (k in 1:15) { u[k] ~ dnorm(0, 0.01)  y[k] ~ dnorm(u[k], 1) }
+        one ~ dbern(prod(step(u[1:14] - u[2:15])))""",
+        {"y": np.arange(15), "one": 1},
+    ),
     "a sum": ("for (j in 1:3) { x[j] ~ dbin(0.1, 40) }  s ~ sum(x)", {"s": 111}),
     "a probability on the log scale": (
         """a ~ dnorm(0, 1e-6)  b ~ dnorm(0, 1e-6)
