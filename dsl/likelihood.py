@@ -25,7 +25,7 @@ def deviance_of(builder: Builder, graph: Graph) -> Expr:
     censored = (
         node
         for node in graph.nodes
-        if node.bounded and not node.normalised and node.distribution.has_cdf
+        if node.bounded and not node.normalised and node.distribution.has_cdf and not node.ring
     )
     parts += [(node, law_of(builder, node).log_mass(node.lower, node.upper)) for node in censored]
     return -2 * total(

@@ -130,7 +130,11 @@ class Model(ModelAnalyses):
         known = ~graph.mask(graph.state)
         # The data may give only a part of a multivariate node, which then counts as unobserved.
         given = (node for node in graph.nodes if node.observed or node.name in self.data.variables)
-        observed = sum(int(known[node.table].sum()) for node in given)
+        observed = sum(
+            int(known[node.table].sum())
+            for node in given
+            if graph.memory.variable_at(node.first[0])
+        )
         return (
             f"{self.program.source.name}: {self.dialect_note}; {observed:,} observed, "
             f"{len(graph.state):,} unknown"

@@ -14,7 +14,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
 from bmodel.api.snapshots import Snapshot, restored, snapshot_of
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups, mask_of
 from bmodel.dsl.monitors import DEVIANCE
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.progress import SamplingNotice
@@ -78,7 +78,8 @@ class Export:
             yield DEVIANCE, self.drawn(Array({}, self.fit[DEVIANCE]))
 
     def data(self, chosen: Mask) -> Group:
-        cells = np.flatnonzero(chosen & self.memory.known & ~np.isnan(self.memory.values))
+        named = mask_of(self.memory.size, *(each.cells for each in self.memory.variables.values()))
+        cells = np.flatnonzero(chosen & named & self.memory.known & ~np.isnan(self.memory.values))
         parts = (cells[own] for own in by_variable(self.memory, cells))
         return dict(self.dimensions.array(own, self.memory.values[own])[:2] for own in parts)
 

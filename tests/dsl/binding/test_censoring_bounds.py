@@ -37,6 +37,19 @@ def test_only_the_missing_elements_of_a_vector_are_censored(plan):
     assert_mean(fit, "m", first / total)
 
 
+def test_limits_are_not_data(tmp_path):
+    model = bmodel.Model(CENSORED, VECTORS, dialect="openbugs")
+    assert "1 observed" in repr(model)
+    model.sample(5, seed=1, cores=1).save(tmp_path / "fit.nc")
+    assert bmodel.load_fit(tmp_path / "fit.nc").draws == 5
+
+
+def test_an_order_among_priors_adds_no_deviance():
+    model = bmodel.Model(f"{ORDERED}  y ~ dnorm(u[2], 1)", {"y": 1}, dialect="openbugs")
+    fit = model.sample(5, monitor=["u", "deviance"], seed=1, cores=1)
+    np.testing.assert_allclose(fit["deviance"], -2 * stats.norm.logpdf(1, fit["u[2]"]))
+
+
 @pytest.mark.parametrize(
     ("text", "data", "told"),
     [
