@@ -109,7 +109,10 @@ def element_limits(
         return []
     frame, inside = lowering.frame.take(rows[missing]), memory.allocate(len(missing))
     memory.fix(inside, 1)
-    arguments = {"t": take(cells, missing), "c": concatenate(builder.over(frame.count), *ends)}
+    arguments: dict[str, Value] = {
+        "t": take(cells, missing),
+        "c": concatenate(builder.over(frame.count), *ends),
+    }
     texts = {"t": reference_to(relation.target), "c": tree.Name("its bounds", bounds.span)}
     given: Given = {name: (value, texts[name]) for name, value in arguments.items()}
     law, table = observable.INTERVAL, inside[:, None]
