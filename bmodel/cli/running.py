@@ -174,6 +174,7 @@ def show(
             {
                 "converged": fit.converged,
                 "summary": dict(summary),
+                "labels": {name: text for name, text in summary.labels.items() if text != name},
                 "queries": [each.to_json() for each in answers],
                 "seed": fit.seed,
             }

@@ -44,7 +44,7 @@ def documented(name):
     """The command in the example's opening comment."""
     text = (COURSE / f"{name}.bmodel").read_text().replace("\\\n#", "")
     words = shlex.split(re.search(r"^# +bmodel (.*)", text, re.MULTILINE)[1])
-    return [COURSE / word if word.startswith(name) else word for word in words]
+    return [COURSE / Path(word).name if name in word else word for word in words]
 
 
 def test_hoffs_table_9_1(answer):

@@ -132,3 +132,13 @@ def test_a_column_under_another_name(command, tmp_path, relation, status, words)
     result = command("check", "m.bug", "--data", "birds.csv")
     assert result.status == status
     assert words in result.err
+
+
+def test_json_gives_the_key_to_text_labels(command):
+    Path("soil.csv").write_text("soil,y\npeat,3\nclay,9\n")
+    Path("soil.bmodel").write_text(
+        "model { for (i in 1:2) { y[i] ~ dpois(rate[soil[i]])  rate[i] ~ dexp(1) } }"
+    )
+    found = json.loads(command("run", "soil.bmodel", "--data", "soil.csv", "--format", "json").out)
+    assert found["labels"] == {"rate[1]": "rate[clay]", "rate[2]": "rate[peat]"}
+    assert found["summary"]["rate[1]"]["mean"] == pytest.approx(5)

@@ -106,11 +106,10 @@ def command_of(path):
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_example(path, tmp_path, capsys):
-    arguments, relative = command_of(path), path.relative_to(EXAMPLES.parent)
+    arguments = command_of(path)
+    assert path.relative_to(EXAMPLES.parent).as_posix() in arguments
     shutil.copytree(EXAMPLES, tmp_path / "examples")  # a command may write files
-    from_root = relative.as_posix() in arguments
-    assert from_root or (path.name in arguments and f"{path.name}) †" in INDEX)
-    with chdir(tmp_path if from_root else tmp_path / relative.parent):
+    with chdir(tmp_path):
         status = main([*arguments, "--format", "json"])
         printed, told = capsys.readouterr()
         assert status == 0, told

@@ -155,8 +155,8 @@ def compare(
     A model is fitted first, where that is needed, with the keywords of `sample`. With `vary`, each
     model enters once for each combination of values of those constants.
     """
-    check_names([criterion], CRITERIA, "a criterion")
     candidates, sampling = named(models), checked(sampling)
+    check_names([criterion], CRITERIA, "a criterion")
     candidates = candidates if vary is None else dict(varied(candidates, vary))
     bare = {name: model_of(each) for name, each in candidates.items()}
     if criterion == "evidence" and (observed or by):
