@@ -74,7 +74,7 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
                 term.node.span,
             )
         read = graph.state[joined(each.sites for each in form.entries)]
-        if len(kinds := distinct(whole[read])) > 1:
+        if len(kinds := np.unique(whole[read])) > 1:
             raise ModelError(
                 f"the terms of {term.node.distribution.name} must "
                 "be all discrete or all continuous",

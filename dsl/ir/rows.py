@@ -39,7 +39,7 @@ def runs(starts: Ints, sizes: Ints) -> Ints:
 def distinct(values: Ints) -> Ints:
     """As `np.unique`, whose hash table is 30 to 100 times slower than this sort on large arrays."""
     ordered = np.sort(values, axis=None)
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+    return np.compress(np.diff(ordered, prepend=ordered[:1] - 1) != 0, ordered)
 
 
 def number(values: NDArray[np.generic]) -> tuple[Ints, int]:
