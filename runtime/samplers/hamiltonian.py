@@ -31,6 +31,8 @@ TRAJECTORIES, DIVERGENCES, STEP_WEIGHTS, LOG_STEPS, JUMPS, LANDINGS, STATE_SIZE 
 # What FRESH says is up to date: nothing, the density, or its gradient too.
 STALE, VALUED, SLOPED = range(3)
 DIVERGENT = 1000.0
+# Sweeps at the start of each window of warm-up, and the instructions that each may spend on leaps.
+LEAPING, LEAPING_COST = 50, 30_000
 CAUTIOUS_SHARE = 0.06  # of trajectories, which take short steps so as to enter narrow regions
 
 
@@ -207,6 +209,19 @@ def jump(memory: Reals, job: Hamiltonian) -> None:
         copy(job.position, job.start, job.padded)
 
 
+def leap(memory: Reals, job: Hamiltonian) -> None:
+    """Propose a far value for one coordinate, where a mode may lie that no trajectory reaches."""
+    i = int(uniform(memory) * job.size)
+    reach = max(0.5, 2 * job.scales[i]) * math.exp(4 * uniform(memory))
+    job.position[i] += reach if uniform(memory) < 0.5 else -reach
+    density = invoke(job.value_and_gradient, memory, 0)
+    if -math.inf < job.state[DENSITY] - density < exponential(memory):
+        set_push(job)
+        remember(job, density)
+    else:
+        job.position[i] = job.start[i]
+
+
 def hamiltonian(memory: Reals, packed: Ints, step: int) -> float:
     job = unpack(Hamiltonian, memory, packed)
     state = job.state
@@ -218,5 +233,7 @@ def hamiltonian(memory: Reals, packed: Ints, step: int) -> float:
         cost = job.value_cost
     else:
         cost = job.gradient_cost * trajectory(memory, job, step) + job.value_cost
+        for _ in range(min(LEAPING_COST // job.gradient_cost, 8) if 0 < step <= LEAPING else 0):
+            leap(memory, job)
     invoke(job.leave, memory, 0)
     return float(cost)

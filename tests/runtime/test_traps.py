@@ -236,3 +236,11 @@ def test_a_normaliser_lost_to_rounding_traps_no_chain(plan):
     )
     assert_mean(np.log(fit["t"]), weights @ logs)
     assert fit["t"].max() < 1e4
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_far_and_narrow_mode_is_found(seed):
+    """From near 0 the density rises towards t = -3.6, where it has 1e-14 of its mass."""
+    relations = "t ~ ddexp(0, 1)  for (i in 1:6) { y[i] ~ dlogis(t^2 / 2, exp(0.8 * t)) }"
+    data = {"y": [6.64, 6.72, 6.59, 6.69, 6.6, 6.7]}
+    assert fitted(relations, data, draws=200, chains=4, seed=seed, inits={"t": -1})["t"].min() > 3
