@@ -195,13 +195,16 @@ def mexp_backward(memory: Reals, job: Ints, k: int) -> float:
     n, m = call.size, 2 * call.size
     block, result = shift(call.outputs, n * n), shift(call.outputs, n * n + m * m)
     fill(block, m * m, 0.0)
+    size = 1e-300  # the slope goes in small, or it would call for squarings of its own
+    for i in range(n * n):
+        size += 8 * abs(call.output_slopes[i])
     for j in range(n):
         for i in range(n):
             block[i + j * m] = block[n + i + (n + j) * m] = call.inputs[j + i * n]
-            block[i + (n + j) * m] = call.output_slopes[i + j * n]
+            block[i + (n + j) * m] = call.output_slopes[i + j * n] / size
     exponentiate(result, block, m)
     for j in range(n):
-        add_scaled(shift(call.input_slopes, j * n), 1.0, shift(result, (n + j) * m), n)
+        add_scaled(shift(call.input_slopes, j * n), size, shift(result, (n + j) * m), n)
     return 0.0
 
 
@@ -236,7 +239,7 @@ def eigenvalues(memory: Reals, job: Ints, k: int) -> float:
 INVERSE = Routine("inverse", inverse, ("nn",), "nn", inverse_backward, lambda n: 3 * n * n)
 LOGDET = Routine("logdet", logdet, ("nn",), "", logdet_backward, lambda n: n * n + n)
 CHOL = Routine("chol", chol, ("nn",), "nn", chol_backward, lambda n: n * n)
-MEXP = Routine("mexp", mexp, ("nn",), "nn", mexp_backward, lambda n: 12 * n * n)
+MEXP = Routine("mexp", mexp, ("nn",), "nn", mexp_backward, lambda n: 12 * n * n, cost=600)
 EIGENVALUES = Routine(
     "eigenvalues", eigenvalues, ("nn",), "n", work=lambda n: n * n, bulk=np.linalg.eigvalsh
 )
