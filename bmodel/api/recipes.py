@@ -1,6 +1,7 @@
 """A model as plain values, from which another process or a later run builds it again."""
 
 import hashlib
+import json
 from dataclasses import dataclass, replace
 
 from bmodel.api.libraries import extended, standard_library
@@ -41,11 +42,14 @@ class Recipe:
         return program, build(built, self.variables | (results or {}), library, self.seed)
 
     def digest(self) -> str:
-        """The same for two recipes that give the same posterior, wherever their files lay."""
+        """The same for two recipes that give the same posterior, wherever their files lay.
+
+        Checkpoints store it, so a later release must compute it alike.
+        """
         arrays = {
             name: (datum.values.shape, hashlib.sha256(datum.values.tobytes()).hexdigest())
             for name, datum in sorted(self.variables.items())
         }
-        seed = self.seed if parse(self.text).data else 0
-        rest = replace(self, path=None, variables={}, note="", seed=seed)
-        return hashlib.sha256(repr((rest, arrays)).encode()).hexdigest()
+        seed = int(self.seed) if parse(self.text).data else 0
+        parts = [self.text, self.definitions, self.dialect, seed, arrays]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
