@@ -5,12 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, addressed, apply, candidates, data, load
+from bmodel.dsl.ir.expr import (
+    Expr,
+    addressed,
+    apply,
+    candidates,
+    data,
+    fold,
+    load,
+    total,
+    with_args,
+)
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Ints, Mask, runs
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step
+
+LARGEST_SHAPE = 1e11
 
 
 @dataclass(frozen=True)
@@ -104,9 +116,25 @@ def cells_read(blocks: Iterable[Block], size: int) -> Mask:
     return marked
 
 
+def unknown_part(expr: Expr) -> Expr:
+    return total(part for part in (expr.args if expr.op == "add" else [expr]) if not part.known)
+
+
+def within_precision(node: Expr, args: list[Expr]) -> Expr:
+    """Log gammas come in pairs that nearly cancel, so at a huge shape only rounding is left.
+
+    That can pass for a high density, and trap a chain. Undefined, it is rejected.
+    """
+    if node.op == "lgamma":
+        args = [apply("ifelse", apply("lt", unknown_part(args[0]), LARGEST_SHAPE), args[0], np.nan)]
+    return with_args(node, args)
+
+
 def addend(term: Term) -> Piece:
     """The term as rows that add to the kernel's result."""
-    value = apply("ifelse", term.value, 0, -np.inf) if term.hard else term.value
+    value = (
+        apply("ifelse", term.value, 0, -np.inf) if term.hard else fold(term.value, within_precision)
+    )
     return Piece(np.broadcast_to(RESULT, len(term)), value)
 
 

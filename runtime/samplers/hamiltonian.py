@@ -212,7 +212,8 @@ def jump(memory: Reals, job: Hamiltonian) -> None:
 def leap(memory: Reals, job: Hamiltonian) -> None:
     """Propose a far value for one coordinate, where a mode may lie that no trajectory reaches."""
     i = int(uniform(memory) * job.size)
-    reach = max(0.5, 2 * job.scales[i]) * math.exp(4 * uniform(memory))
+    # Not much further: on a log scale that would be where densities lose their precision.
+    reach = max(0.3, job.scales[i] / 10) * math.exp(4 * uniform(memory))
     job.position[i] += reach if uniform(memory) < 0.5 else -reach
     density = invoke(job.value_and_gradient, memory, 0)
     if -math.inf < job.state[DENSITY] - density < exponential(memory):

@@ -20,6 +20,7 @@ from bmodel.stdlib.native.abi import Ints, Reals, Table, exponential, invoke, un
 STRAIGHT, WHOLE, SCALED, SQUEEZED = range(4)
 MOST_STEPS_OUT = 12
 MOST_SHRINKS = 200
+BOLD_WIDTH = 24.0
 BOLD_SHARE = 0.05  # of updates, which start from a far wider interval so as to find other modes
 
 
@@ -81,7 +82,8 @@ def slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
     level = invoke(job.conditional, memory, job.sites[line]) - exponential(memory)
     here, width = uniform(memory) if job.kinds[line] == WHOLE else 0.0, job.widths[line]
     if uniform(memory) < BOLD_SHARE:
-        width, step = max(30 * width, 30.0), 0
+        # A short width may be on a log scale, where densities lose their precision further out.
+        width, step = 30 * width if width > BOLD_WIDTH else BOLD_WIDTH, 0
     left = here - width * uniform(memory)
     right, calls = left + width, 1
     steps_left = int(MOST_STEPS_OUT * uniform(memory))

@@ -244,3 +244,24 @@ def test_a_far_and_narrow_mode_is_found(seed):
     relations = "t ~ ddexp(0, 1)  for (i in 1:6) { y[i] ~ dlogis(t^2 / 2, exp(0.8 * t)) }"
     data = {"y": [6.64, 6.72, 6.59, 6.69, 6.6, 6.7]}
     assert fitted(relations, data, draws=200, chains=4, seed=seed, inits={"t": -1})["t"].min() > 3
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize(
+    ("relation", "limit"),
+    [
+        ("n[i] ~ dnegbin(k / (k + t), k)", lambda t: poisson.logpmf(COUNTS, t)),
+        ("n[i] ~ dnegbin.mean(t, k)", lambda t: poisson.logpmf(COUNTS, t)),
+        ("y[i] ~ dt(t, 1, k)", lambda t: norm.logpdf(Y, t)),
+        ("p[i] ~ dgamma(k, k / t)  n[i] ~ dpois(p[i])", lambda t: poisson.logpmf(COUNTS, t)),
+    ],
+    ids=["size", "size and mean", "degrees of freedom", "effects"],
+)
+def test_a_huge_shape_leaves_the_limiting_model(plan, relation, limit):
+    """The prior reaches far past 1e16, where a difference of log gammas is nothing but rounding."""
+    relations = f"t ~ dgamma(2, 1)  u ~ dunif(9, 60)  k <- exp(u)  for (i in 1:4) {{ {relation} }}"
+    fit = fitted(relations, DATA, plan=plan, monitor=["t"], inits={"u": 10})
+    grid = np.linspace(0.005, 12, 1200)
+    weights = special.softmax(gamma.logpdf(grid, 2) + limit(grid[:, None]).sum(axis=1))
+    assert_mean(fit["t"], weights @ grid)
+    assert any("nears 1e+11" in warning for warning in fit.warnings)
