@@ -43,6 +43,8 @@ def matrix_power(matrix: Floats, exponent: float) -> Floats:
 
 def geometric_mean(draws: Floats, gradients: Floats) -> tuple[Floats, Floats]:
     """Its eigenvalues and eigenvectors. Directions that the draws do not span get the value 1."""
+    # Under an improper posterior either may overflow, and LAPACK then gives up.
+    draws, gradients = (np.nan_to_num(each).clip(-1e60, 1e60) for each in (draws, gradients))
     count, size = draws.shape
     ridge = np.eye(size) * (1e-10 if count > 3 * size else 1e-5)
     precision = gradients.T @ gradients / count + ridge
