@@ -3,12 +3,15 @@
 import argparse
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import steps
 from cases import FAMILIES, Case, case_of
 from starting import starting_times
+
+import bmodel
 
 ANALYSED = ["counts", "gaps"]
 SUITES = {
@@ -42,9 +45,10 @@ def main() -> None:
     suites = [*SUITES, "starting"]
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--models", nargs="+", choices=list(FAMILIES))
-    parser.add_argument("--rows", nargs="+", type=int, default=[200, 10_000])
+    parser.add_argument("--rows", nargs="+", type=int, default=[200, 5000])
     parser.add_argument("--seed", type=int, default=1, help="for the data")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", bmodel.SamplingNotice)
     for suite in options.suites:
         if suite == "starting":
             print_table("Starting", {name: {"seconds": each} for name, each in starting_times()})

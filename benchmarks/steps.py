@@ -58,10 +58,10 @@ def fitting_by_command(case: Case) -> Steps:
     files = case.model, "--data", case.data_file
     yield "check", command(case, "check", *files)
     yield "run", command(case, "run", *files, *monitored(case))
-    yield "run to .csv", command(case, "run", *files, *monitored(case), "--output=draws.csv")
-    yield "run to .nc", command(case, "run", *files, *monitored(case), "--output=fit.nc")
+    outputs = "--output=draws.csv", "--output=fit.nc"
+    yield "run and save", command(case, "run", *files, *monitored(case), *outputs)
     yield "summary", command(case, "summary", "fit.nc", f"--query=E({case.monitor[0]})")
-    yield "explain", command(case, "explain", *files)
+    yield "graph", command(case, "graph", *files)
 
 
 def analyses_by_command(case: Case) -> Steps:

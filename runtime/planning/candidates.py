@@ -193,7 +193,7 @@ class Planner:
         interleaved: bool = False,
     ) -> Plan | None:
         """If `wary`, unknowns in which the density may jump stay out of the block."""
-        plan = Plan(title, graph)
+        plan = Plan(title, graph, wary=wary)
         left, members = plan.claim_fixed(self.pins), list[Unknown]()
         (barred, doubtful), ranked = gradient_obstacles(graph), list(rank_moves(graph))
         for unknown in left:

@@ -52,6 +52,7 @@ class Plan:
     claims: list[Claim] = field(default_factory=list)
     declined: list[Declined] = field(default_factory=list)
     sweeps_per_draw: int = 1
+    wary: bool = False  # its block leaves out the unknowns in which the density may jump
 
     @property
     def graph(self) -> Graph:

@@ -56,6 +56,8 @@ def choose_plan(
         may_stall = compared and not best and any(not each.block for each in queue)
         if best and (floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH):
             continue
+        if plan.wary and any(each.smooth and each.plan.base is plan.base for each in tried):
+            continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
         chains = [Chain(each) for each in seeds]
         if not plan.graph.unknowns and has_finite_total(plan.graph):

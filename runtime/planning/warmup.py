@@ -23,8 +23,9 @@ FIRST_WINDOW, SHORTEST_LAST, LONGEST_WINDOW = 12, 90, 50_000
 SHORTEST_PILOT, LONGEST_PILOT = 60, 1500
 # Instructions for each chain: what polish may cost, what a pilot may, and what settling may.
 POLISH, PILOT, PATIENCE = 2.5e8, 3e7, 1e10
-LEAST_ALLOWANCE, ALLOWANCE_IN_DRAWS = 3e8, 600
-STALLED_STEP = 4e-3
+# What a rival may spend: in the best plan's effective draws, and fewer where those are dear.
+LEAST_ALLOWANCE, CHEAP_DRAWS, DEAR_DRAWS, SPARE = 3e8, 600, 60, 2e9
+STALLED_STEP, SMOOTH_STEP = 4e-3, 0.1
 MOST_RECORDED = 2_000_000
 MOST_STEPS = 512
 # Shares of trajectories that may diverge: on their own, and between Gibbs sweeps.
@@ -37,7 +38,8 @@ class Outcome:
 
     `disagreement` is the excess of the density's R-hat over what chance gives in so short a pilot.
     `divergent` is the share of trajectories that diverged before their steps were shortened, and
-    `highest` the largest value that each unbounded count took.
+    `highest` the largest value that each unbounded count took. A block is `smooth` if its
+    trajectories could take long steps.
     """
 
     plan: Plan
@@ -50,6 +52,7 @@ class Outcome:
     restarts: int = 0
     abandoned: bool = False
     stalled: bool = False
+    smooth: bool = False
     highest: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
@@ -77,7 +80,8 @@ class Rivalry:
             return False
         telling = window.density.shape[1] >= 2 * SHORTEST_LAST
         cost = window.work / window.ess() if telling else pace
-        return cost > 4 * self.score or spent > ALLOWANCE_IN_DRAWS * self.score / self.rivals
+        allowance = min(CHEAP_DRAWS * self.score, DEAR_DRAWS * self.score + SPARE)
+        return cost > 4 * self.score or spent > allowance / self.rivals
 
 
 class WarmUp:
@@ -228,12 +232,17 @@ class BlockWarmUp(WarmUp):
     def is_ready(self, window: Window, settled_windows: int) -> bool:
         return settled_windows > 1 and self.has_mixed(window, 600 + 40 * min(self.block.size, 100))
 
+    @property
+    def step(self) -> float:
+        return min(self.tuner.total([chain], hmc.STEP_SIZE) for chain in self.chains)
+
     def is_stalled(self, window: Window) -> bool:
         """Far from the posterior, a few stiff coordinates can hold back all the others."""
-        step = min(self.tuner.total([chain], hmc.STEP_SIZE) for chain in self.chains)
         length = window.density.shape[1]
         crawling = length >= 4 * FIRST_WINDOW and window.rhat > 1.7
-        return self.spent > POLISH and length > FIRST_WINDOW and (crawling or step < STALLED_STEP)
+        return (
+            self.spent > POLISH and length > FIRST_WINDOW and (crawling or self.step < STALLED_STEP)
+        )
 
     def adapt(self, window: Window, settled_windows: int, last: bool) -> None:
         """Chains in different modes each keep their own settings."""
@@ -332,6 +341,7 @@ class BlockWarmUp(WarmUp):
                 self.tuner.set(self.chains, hmc.TARGET, target)
                 self.fix_step_size(max(self.pilot // 3, 40))
                 outcome.cost = self.measure()
+        outcome.smooth = outcome.divergent <= outcome.tolerated and self.step > SMOOTH_STEP
         if self.block.alone and self.block.dense and outcome.divergent <= outcome.tolerated:
             self.try_jumps()
         return outcome
