@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.analysis.ranges import Ranges
-from bmodel.dsl.ir.arithmetic import evaluate
 from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
-from bmodel.dsl.ir.expr import postorder
+from bmodel.dsl.ir.expr import evaluate, postorder
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, joined
