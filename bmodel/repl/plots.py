@@ -41,7 +41,7 @@ class Scale:
         """Of each column, up to 1."""
         edges = self.low + self.step * np.arange(self.bins + 1)
         counts = np.histogram(draws, edges)[0]
-        heights = np.repeat(counts / max(counts.max(), 1), self.thickness)
+        heights = np.repeat(counts / max(int(counts.max()), 1), self.thickness)
         if self.whole and self.thickness > 2:
             heights[self.thickness - 1 :: self.thickness] = 0
         return heights

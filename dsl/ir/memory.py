@@ -80,7 +80,7 @@ class Memory:
         other._values, other._known = with_room(self.values), with_room(self.known)
         return other
 
-    def reserve(self, count: int) -> int:
+    def reserve(self, count: int | np.integer) -> int:
         """Add cells, and return the address of the first."""
         start, self.size = self.size, self.size + int(count)
         if self.size > MOST_CELLS:
@@ -91,7 +91,7 @@ class Memory:
         self._values[start : self.size] = np.nan
         return start
 
-    def allocate(self, count: int) -> Ints:
+    def allocate(self, count: int | np.integer) -> Ints:
         return np.arange(self.reserve(count), self.size)
 
     def preset(self, values: Floats) -> int:
