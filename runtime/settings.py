@@ -12,6 +12,12 @@ PLANS = ("auto", "gibbs")
 MOST_CHAINS = 1024
 
 
+def whole(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
 @dataclass(frozen=True)
 class Settings:
     """Without `draws`, a run goes on until it has converged with an ESS of `ess`.
@@ -34,9 +40,8 @@ class Settings:
     def __post_init__(self) -> None:
         least = {"draws": 1, "ess": 1, "warmup": 0, "chains": 1, "thin": 1, "cores": 1, "seed": 0}
         for name, limit in least.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= limit):
-                raise ModelError(f"{name} must be a whole number, {limit} or more, not {value!r}")
+            if (value := getattr(self, name)) is not None:
+                whole(name, value, limit)
         if self.chains > MOST_CHAINS:
             raise ModelError(f"chains must be at most {MOST_CHAINS}, not {self.chains}")
         if self.plan not in PLANS:

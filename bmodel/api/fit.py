@@ -29,6 +29,7 @@ from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Posterior, Run
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.restoring import Restored, adopt
+from bmodel.runtime.settings import whole
 from bmodel.version import VERSION
 
 if TYPE_CHECKING:
@@ -184,8 +185,7 @@ class Fit(FitAnalyses):
 
     def extend(self, draws: int, progress: bool | Progress = False) -> "Fit":
         """Add draws to each chain, in place."""
-        if not isinstance(draws, int | np.integer) or draws < 0:
-            raise ModelError(f"draws must be a whole number, 0 or more, not {draws!r}")
+        whole("draws", draws, 0)
         how = "saved, and then extended" if isinstance(self._run, Restored) else "extended"
         run = self._live(progress)
         self._history = [*self._history, f"At {self.draws:,} draws it was {how} by {draws:,}."]

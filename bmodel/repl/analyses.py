@@ -1,7 +1,6 @@
 """The commands that check and compare models. They take OPTION=VALUE among their other words."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 import bmodel
 from bmodel.api.assessment.outputs import check_outputs, save_outputs
-from bmodel.api.model import ConvergenceWarning, load
+from bmodel.api.model import load
 from bmodel.api.saving import is_saved_fit
 from bmodel.dsl.queries import extended, parsed
 from bmodel.files import read_data
@@ -83,8 +82,7 @@ class Request:
         """Check the files first, and show the result before writing them."""
         host, paths = self.session.host, check_outputs(*self.files, sets, self.paths_read())
         check_writable(paths, self.replacing)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.showwarning = lambda message, *rest: host.tell(f"note: {message}")
+        with self.session.noting():
             result = work()
         self.session.interrupted |= getattr(result, "interrupted", False)
         host.show(result)

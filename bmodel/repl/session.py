@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -92,9 +93,15 @@ class Session:
         )
         return stage.model
 
-    def sample(self, options: Mapping[str, Any]) -> Fit:
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Show Python's warnings as plain lines. Results report their own convergence."""
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.showwarning = lambda message, *rest: self.host.tell(f"note: {message}")
+            yield
+
+    def sample(self, options: Mapping[str, Any]) -> Fit:
+        with self.noting():
             fit = self.model().sample(**options, progress=self.host.progress)
         self.stage.fit = fit
         self.report(fit)

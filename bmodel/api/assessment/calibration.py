@@ -14,7 +14,6 @@ from bmodel.api.assessment.fitting import (
     fitted,
     gave_up,
     reseeded,
-    whole,
     with_bound,
 )
 from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
@@ -32,6 +31,7 @@ from bmodel.runtime.checking import ranks
 from bmodel.runtime.checking.evaluating import graft, shape_of
 from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
+from bmodel.runtime.settings import whole
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot

@@ -13,7 +13,6 @@ from bmodel.api.assessment.fitting import (
     fitted,
     gave_up,
     reseeded,
-    whole,
     with_bound,
 )
 from bmodel.api.assessment.tables import Table
@@ -30,6 +29,7 @@ from bmodel.runtime.checking import criteria
 from bmodel.runtime.checking.evaluating import graft, shape_of
 from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
+from bmodel.runtime.settings import whole
 
 FEWEST_DRAWS, LARGEST_WAIC_PENALTY = 100, 0.4
 # Fitting a tail is most of LOO's work, and changes next to nothing where the weights are even.

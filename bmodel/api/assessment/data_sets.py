@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.assessment.draws import Draws
-from bmodel.api.assessment.fitting import whole
 from bmodel.api.fit import Fit
 from bmodel.dsl.checking.editing import values_of
 from bmodel.dsl.data import Datum
@@ -16,6 +15,7 @@ from bmodel.files.records import as_given, write_data_sets
 from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.evaluating import shape_of
+from bmodel.runtime.settings import whole
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -22,12 +22,6 @@ Sampling = dict[str, Any]
 SETTINGS = [each.name for each in fields(Settings)]
 
 
-def whole(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
-
-
 def settings_of(sampling: Sampling) -> Settings:
     return Settings(**{name: sampling[name] for name in SETTINGS if name in sampling})
 

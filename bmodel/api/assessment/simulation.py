@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.api.assessment.data_sets import DataSets
 from bmodel.api.assessment.draws import Draws, Selection
-from bmodel.api.assessment.fitting import checked, fitted, whole, with_bound
+from bmodel.api.assessment.fitting import checked, fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.editing import computed_names, values_of
@@ -22,6 +22,7 @@ from bmodel.runtime.checking.evaluating import graft
 from bmodel.runtime.findings import listed
 from bmodel.runtime.posterior import Posterior
 from bmodel.runtime.progress import SamplingNotice
+from bmodel.runtime.settings import whole
 from bmodel.runtime.starting.inits import given_cells
 
 MOST_DRAWS, MOST_VALUES, THINNING, WILD = 10_000_000, 250_000_000, 25, 1e15
