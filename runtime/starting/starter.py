@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.evaluator import run, term_values
+from bmodel.dsl.ir.evaluator import run
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.starting.guesses import TIMID, Guesser
-from bmodel.runtime.starting.inits import blamed, check_inits, other_claims
+from bmodel.runtime.starting.inits import check_inits
+from bmodel.runtime.starting.refusal import refuse_to_start
 from bmodel.runtime.starting.search import Search, meet_equations
 
 Given = tuple[Ints, Floats]
@@ -26,7 +25,6 @@ POOR, ABSURD = 1e4, 30  # a log density, and by what factor a timid guess must b
 SEARCHES, SWEEPS = 8, 70
 NEAR = 3  # the first searches take short steps, which keep the values sane
 SEARCH_WORK = 2e10
-FAILURE = "no valid starting values were found: "
 
 
 class Starter:
@@ -97,25 +95,7 @@ class Starter:
                 return
             if work > SEARCH_WORK:
                 break
-        self.refuse(chain.values, len(given[0]) > 0)
-
-    def refuse(self, values: Floats, had_inits: bool) -> NoReturn:
-        plain, errors = self.planner.plain, dict[int, ModelError]()
-        unknown = plain.mask(self.bound.graph.state)
-        advice = "Try fewer initial values." if had_inits else "Do the priors rule out the data?"
-        run(plain.steps, values)
-        for term in plain.terms:
-            if (failing := term_values(term, values) == -np.inf).any():
-                head = int(term.cells[np.argmax(failing)])
-                error, listed = blamed(self.bound, term, head, values, unknown)
-                nearest = f"The search came closest with {listed}.\n" if listed else ""
-                nearest += other_claims(self.bound, term, head, unknown)
-                errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + advice))
-        raise_all(list(errors.values())[:3])
-        raise ModelError(
-            FAILURE + "the density is zero or infinite wherever the search went",
-            hint="Under flat priors, the posterior may be improper. Try proper priors.",
-        )
+        refuse_to_start(self.bound, self.planner.plain, chain.values, len(given[0]) > 0)
 
 
 def enter(plan: Plan, values: Floats) -> None:
