@@ -8,13 +8,12 @@ import numpy as np
 
 from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
-from bmodel.dsl.ir.expr import evaluate, postorder
+from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.dsl.monitors import names_of
 from bmodel.dsl.rewrites.tidy import simplified, tidy
-from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
 from bmodel.runtime.convergence import JOINT, LARGEST_RHAT, Verdict
 from bmodel.runtime.diagnostics import diagnose
 from bmodel.runtime.posterior import Run
@@ -112,30 +111,6 @@ def some_states(run: Run, graph: Graph) -> Floats:
     return run.derive(graph.state, most=most).reshape(len(graph.state), -1).T
 
 
-def huge_shapes(run: Run) -> Iterator[str]:
-    graph = run.planner.tidy
-    shapes = {
-        unknown_part(node.args[0]): term.node.span.line
-        for term in graph.terms
-        for node in postorder(term.value)
-        if node.op == "lgamma" and not any(each.op == "hole" for each in postorder(node))
-    }
-    if not shapes or not len(graph.state) or not len(run.graph.state):
-        return
-    values, lines = graph.memory.values.copy(), set[int]()
-    ordered = sequence(Flow(graph.steps, len(values)))
-    for state in some_states(run, graph)[:: 1 + len(ordered) // 20]:
-        values[graph.state] = state
-        for step in ordered:
-            run_step(step, values)
-        lines |= {n for x, n in shapes.items() if evaluate(x, values).max() > LARGEST_SHAPE / 10}
-    for line in sorted(lines):
-        yield (
-            f"line {line}: a shape or size nears {LARGEST_SHAPE:g}, past which the density cannot "
-            "be computed, so its posterior is cut off there. Give it a narrower prior"
-        )
-
-
 def pressed_limits(run: Run) -> Iterator[str]:
     """An invalid parameter cuts the posterior off. See whether small steps reach one."""
     plain, rng = run.planner.plain, np.random.default_rng(0)
@@ -208,7 +183,7 @@ def findings(run: Run, verdict: Verdict) -> list[str]:
             f"{names} came out undefined in some draws, "
             "as 0/0 or an invalid parameter would make it"
         )
-    found += [*pressed_limits(run), *huge_shapes(run), *stray_indices(run)]
+    found += [*pressed_limits(run), *stray_indices(run)]
     found += top_level_disagreements(run)
     diverged, trajectories = run.divergences()
     if diverged > max(run.trial.best.tolerated * trajectories, 2):

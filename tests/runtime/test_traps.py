@@ -264,4 +264,3 @@ def test_a_huge_shape_leaves_the_limiting_model(plan, relation, limit):
     grid = np.linspace(0.005, 12, 1200)
     weights = special.softmax(gamma.logpdf(grid, 2) + limit(grid[:, None]).sum(axis=1))
     assert_mean(fit["t"], weights @ grid)
-    assert any("nears 1e+11" in warning for warning in fit.warnings)
