@@ -1,6 +1,5 @@
 """Which nodes are observations, and which only look like them."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -13,11 +12,10 @@ from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, wide
 from bmodel.dsl.ir.values import as_number
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
-from bmodel.stdlib.distributions import discrete, observable
+from bmodel.stdlib.distributions import observable
 
 Names = str | Sequence[str] | None
 SIGNALS = (observable.INTERVAL, observable.ROUNDED)
-TRICKS = {discrete.POISSON: 0, discrete.BERNOULLI: 1}
 
 
 @dataclass
@@ -93,22 +91,6 @@ def covariates(bound: Bound) -> set[str]:
             more = {name.name for each in sources for name in each.right_names()} - names
         found |= names - {nested.target.name}
     return found
-
-
-def is_trick(bound: Bound, node: Node) -> bool:
-    """Real counts may all be 0 too, so the zeros must be made by the model, or be named as such."""
-    if node.distribution is observable.LOG_LIKELIHOOD:
-        return True
-    made = any(
-        each.target.name == node.name and isinstance(each.relation, tree.Deterministic)
-        for each in bound.relations
-    )
-    datum = bound.scope.data.get(node.name)
-    made |= datum is not None and datum.origin == "the data block"
-    return bool(
-        (made or re.search(r"(?i)(?<![a-z])(zero|ones?(?![a-z])|dummy|trick)", node.name))
-        and (bound.graph.memory.values[node.cells] == TRICKS.get(node.distribution)).all()
-    )
 
 
 def roles_of(bound: Bound) -> Roles:

@@ -12,13 +12,13 @@ from bmodel.dsl.checking.observations import (
     Roles,
     as_list,
     check_names,
-    is_trick,
     names_of_nodes,
     parents_in,
     roles_of,
     subject_of,
 )
 from bmodel.dsl.checking.summing import behind, connected, summed
+from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.memory import Memory

@@ -15,13 +15,13 @@ from bmodel.dsl.checking.observations import (
     Roles,
     as_list,
     check_names,
-    is_trick,
     names_of_nodes,
     parents_in,
     roles_of,
     subject_of,
 )
 from bmodel.dsl.checking.pointwise import censoring_of
+from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
@@ -35,7 +35,7 @@ from bmodel.grammar.errors import ModelError
 
 def obstacle(bound: Bound, node: Node) -> str:
     """Why no data can be drawn for the node, if none can."""
-    if node.observed and is_trick(bound, node):
+    if is_trick(bound, node):
         return "it only adds a term to the likelihood"
     if node.distribution.value or not can_draw(node.distribution, node.bounded):
         return f"{node.distribution.name} has no draws"

@@ -8,7 +8,8 @@ from typing import ClassVar
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.checking.observations import check_names, is_trick, names_of_nodes, roles_of
+from bmodel.dsl.checking.observations import check_names, names_of_nodes, roles_of
+from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.graph import Graph
