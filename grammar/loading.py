@@ -10,7 +10,8 @@ from typing import Any
 from zlib import crc32
 
 import lark
-from platformdirs import user_cache_path
+
+from bmodel.cache import cache_folder
 
 
 class TablesFile(str):
@@ -35,7 +36,7 @@ def load_grammar(file: str, builder: type[lark.Transformer[Any, Any]], *starts: 
     )
     version = crc32(f"{text} {lark.__version__} {sys.version}".encode())
     try:
-        folder = user_cache_path("bmodel") / "grammars"
+        folder = cache_folder() / "grammars"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):  # no home, or a read-only one
         return build()

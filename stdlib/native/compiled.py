@@ -4,23 +4,19 @@ The cache holds plain object files, so a later run loads them without importing 
 """
 
 import hashlib
-import inspect
 import logging
-import os
 import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-import llvmlite
-from platformdirs import user_cache_path
-
+from bmodel.cache import cache_folder
 from bmodel.stdlib.native.abi import Function
-from bmodel.stdlib.native.llvm import MachineCode, assemble, host
+from bmodel.stdlib.native.fingerprint import fingerprint, helpers_of
+from bmodel.stdlib.native.llvm import MachineCode, assemble
 from bmodel.stdlib.native.tasks import Task, pack
 
 ENTRY = "bmodel_entry"
@@ -49,34 +45,27 @@ def address_of(function: Function) -> int:
 
 @cache
 def machine_code(function: Function) -> MachineCode:
-    helpers = helpers_of(function)
-    sources = {Path(inspect.getfile(helper)) for helper in helpers}
-    sources |= set(Path(__file__).parent.glob("*.py"))
-    key = hashlib.sha256(repr((host(), llvmlite.__version__)).encode())
-    for text in sorted(source.read_bytes() for source in sources):
-        key.update(text)
-    folder = Path(os.environ.get("BMODEL_CACHE") or user_cache_path("bmodel"))
-    path = folder / f"{function.__name__}-{key.hexdigest()[:24]}.bin"
+    path = cache_folder() / f"{function.__name__}-{fingerprint(function)}.bin"
     code = read_checked(path)
     if code is None:
         log.info(function.__name__)
-        from bmodel.stdlib.native.intrinsics import to_assembly
-
-        code = assemble(to_assembly(function, helpers, ENTRY))
+        code = compile_function(function)
         write_checked(path, code)
     return MachineCode(code)
 
 
-def helpers_of(function: Function) -> list[Any]:
-    """List the function and every function of ours that it can reach."""
-    found: list[Any] = [function]
-    for caller in found:
-        for name in caller.__code__.co_names:
-            callee = caller.__globals__.get(name)
-            ours = isinstance(callee, FunctionType) and callee.__module__.startswith("bmodel.")
-            if ours and callee not in found:
-                found.append(callee)
-    return found
+def compile_function(function: Function) -> bytes:
+    from numba import config
+
+    # NUMBA_DISABLE_JIT is for debugging the host's own functions. Ours run only as machine code.
+    disabled = config.DISABLE_JIT
+    config.DISABLE_JIT = False
+    try:
+        from bmodel.stdlib.native.intrinsics import to_assembly
+
+        return assemble(to_assembly(function, helpers_of(function), ENTRY))
+    finally:
+        config.DISABLE_JIT = disabled
 
 
 def read_checked(path: Path) -> bytes | None:

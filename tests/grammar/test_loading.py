@@ -7,7 +7,7 @@ from bmodel.grammar.script import ScriptBuilder
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setenv("BMODEL_CACHE", str(tmp_path / "bmodel"))
     return tmp_path / "bmodel"
 
 
