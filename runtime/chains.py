@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.ir.memory import Memory, with_room
+from bmodel.dsl.ir.noise import tag_of
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.samplers import sweep
@@ -19,10 +20,17 @@ from bmodel.stdlib.native.compiled import Compiled, task
 from bmodel.stdlib.native.tasks import Task, pack
 
 NO_CELLS = np.zeros(0, dtype=np.int64)
+KEY_RANGE = 2**52  # a double holds a draw's key exactly
+
+
+def draw_keys(seed: int, place: int, draws: range, thin: int) -> range:
+    """The keys of these draws of one chain. They count sweeps, so thinning leaves them alone."""
+    origin = 1 + tag_of(int(seed), place) % KEY_RANGE
+    return range(origin + draws.start * thin, origin + draws.stop * thin, draws.step * thin)
 
 
 class Chain:
-    """One chain's memory, its random stream for sampling, and another for what is derived."""
+    """One chain's memory, its random stream for sampling, and a generator for what is derived."""
 
     def __init__(self, seed: np.random.SeedSequence) -> None:
         self.rng, self.side_rng = (
@@ -69,12 +77,13 @@ class Block:
 
 @dataclass
 class Recorder:
-    """What to keep of each draw."""
+    """What to keep of each draw. `seed` keys the noise of what is derived."""
 
     derive: Task
     cells: Ints
     state: Ints = field(default_factory=lambda: NO_CELLS)
     stride: int = 1
+    seed: int = 0
 
     def job(
         self,
@@ -84,6 +93,7 @@ class Recorder:
         states: Floats,
         first: int,
         sweeps: Ints,
+        keys: range,
     ) -> Task:
         """The arrays are written in place, so their rows must be contiguous."""
         return task(
@@ -101,6 +111,8 @@ class Recorder:
             states=states.ctypes.data,
             state_stride=self.stride,
             first_draw=first,
+            first_key=keys.start,
+            key_step=keys.step,
         )
 
 
@@ -112,13 +124,20 @@ class Chunk:
     recorder: Recorder
     chain: Chain
     first: int
+    keys: range
     columns: Floats
     states: Floats
 
     def run(self) -> None:
         self.chain.values[STREAM] = stream_address(self.chain.rng)
         job = self.recorder.job(
-            sweep.run_sweeps, self.chain, self.columns, self.states, self.first, self.sweeps.job
+            sweep.run_sweeps,
+            self.chain,
+            self.columns,
+            self.states,
+            self.first,
+            self.sweeps.job,
+            self.keys,
         )
         job(self.chain.values, self.columns.shape[1])
 
@@ -194,7 +213,10 @@ class Runner:
                     columns[place, :, start : start + count],
                     states[place, kept(start) : kept(start + count)],
                 )
-                if not self.run_chunk(Chunk(sweeps, recorder, chain, first + start, *own), stop):
+                numbers = range(first + start, first + start + count)
+                keys = draw_keys(recorder.seed, place, numbers, thin)
+                chunk = Chunk(sweeps, recorder, chain, numbers.start, keys, *own)
+                if not self.run_chunk(chunk, stop):
                     return
                 pace = count * thin / max(time.perf_counter() - began, 1e-6)
                 chain.chunk = int(min(pace * self.chunk_seconds, 30 * max(chain.chunk, count))) + 1

@@ -14,7 +14,8 @@ from bmodel.runtime.posterior import Posterior
 
 
 def from_monitors(run: Posterior, cells: Ints, last: Sequence[Step]) -> Floats | None:
-    """Nodes that were summed out or drawn forward then keep the values that the fit shows."""
+    """The cells at every draw, if they follow from those that are monitored."""
+    run = run.scratch()
     graph, model = run.graph, run.bound.graph
     watched, wanted = graph.mask(run.monitors.cells), graph.mask(cells)
     steps = needed([*restricted(model.steps, ~watched), *last], wanted)
@@ -36,6 +37,7 @@ def cell_draws(run: Posterior, cells: Ints, last: Sequence[Step] = ()) -> Floats
 
 def derived(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
     """Joint draws, each as (chains, draws, *shape)."""
+    run = run.scratch()
     found = extended(run.bound, expressions, run.scope(), holes=True)
     columns = cell_draws(run, joined(found.cells), found.steps)
     parts = np.split(columns, np.cumsum([each.size for each in found.cells])[:-1])

@@ -1,5 +1,6 @@
 """The draws so far, and the run of warmed-up chains that adds to them."""
 
+import copy
 import threading
 import time
 import warnings
@@ -17,7 +18,7 @@ from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.likelihood import deviance_of
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.monitors import DEVIANCE, Monitors, names_of
-from bmodel.runtime.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped
+from bmodel.runtime.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped, draw_keys
 from bmodel.runtime.codegen.compiler import kernel_of, recovering
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.trial import choose_plan
@@ -39,6 +40,7 @@ class Posterior:
     graph: Graph
     chains: list[Chain]
     warmup: int
+    thin: int = 1
 
     def __init__(self, bound: Bound, settings: Settings) -> None:
         self.bound, self.settings, self.runner = bound, settings, Runner(settings.cores)
@@ -51,8 +53,14 @@ class Posterior:
         self.names += [DEVIANCE] * monitors.deviance
         self.draws = Draws(len(self.chains), len(self.names), len(self.graph.state))
 
+    def scratch(self) -> "Posterior":
+        """The same draws, with a memory of their own to which one query can add its cells."""
+        other = copy.copy(self)
+        other.graph = replace(self.graph, memory=self.graph.memory.copy(keep_idle=True))
+        return other
+
     def scope(self) -> Scope:
-        """For expressions in the model's variables, whose steps `derive` can then run."""
+        """For expressions whose steps `derive` can then run. Call it on a `scratch()`."""
         return replace(self.bound.scope, builder=Builder(self.graph.memory), requests=[])
 
     def deriver(self, cells: Ints, steps: Sequence[Step]) -> Task:
@@ -67,19 +75,28 @@ class Posterior:
         state_bytes = 8 * len(self.chains) * max(size, 1)
         return max(STATE_SHARE * self.settings.max_memory / state_bytes, FEWEST_STATES)
 
-    def replayed(self, task: Task, cells: Ints, states: Floats, at: Ints | None = None) -> Floats:
+    def replayed(
+        self,
+        task: Task,
+        cells: Ints,
+        states: Floats,
+        at: Ints | None = None,
+        draws: range | None = None,
+    ) -> Floats:
         """Run the task at each state, and return the cells as (cells, chains, states).
 
-        A state goes into the cells `at`, by default the unknowns. The chains themselves are left
-        alone, and the same call gives the same values.
+        A state goes into the cells `at`, by default the unknowns. `draws` says which draws the
+        states are of, and so fixes any noise. The chains themselves are left alone.
         """
+        numbers = draws or range(states.shape[1])
         columns, recorder = (
             np.empty((len(states), len(cells), states.shape[1])),
             Recorder(task, cells, self.graph.state if at is None else at),
         )
 
         def work(place: int, stop: threading.Event) -> None:
-            chain = Chain(np.random.SeedSequence([self.settings.seed, place, 1]))
+            chain = Chain(np.random.SeedSequence(0))
+            keys = draw_keys(self.settings.seed, place, numbers, self.thin)
             chain.values = self.chains[place].values.copy()
             values, own = chain.catch_up(self.graph.memory), np.ascontiguousarray(states[place])
             step = 1 + int(1e8 / (getattr(task, "cost", 0) + own.shape[1] + 50))
@@ -87,7 +104,13 @@ class Posterior:
                 if stop.is_set():
                     return
                 recorder.job(
-                    sweep.replay, chain, columns[place, :, start:], own[start:], 0, NO_CELLS
+                    sweep.replay,
+                    chain,
+                    columns[place, :, start:],
+                    own[start:],
+                    0,
+                    NO_CELLS,
+                    keys[start:],
                 )(values, min(step, len(own) - start))
 
         if self.runner.each(work, len(states)):
@@ -95,16 +118,39 @@ class Posterior:
         return columns.transpose(1, 0, 2)
 
     def derive(self, cells: Ints, steps: Sequence[Step] = (), most: int | None = None) -> Floats:
-        """Any cells at the kept states, or at up to `most` of them for each chain.
+        """Any cells at the kept states, or at up to `most` of them for each chain."""
 
-        Nodes that the plan removed are drawn again, unless the monitors show every unknown.
-        """
-        graph, states = self.graph, self.draws.states()
-        step = -(-states.shape[1] // most) if most else 1
-        if graph is not self.planner.plain and (shown := self.shown_state()) is not None:
-            graph, states = self.planner.plain, shown[:, :, :: self.draws.stride].transpose(1, 2, 0)
-        task = kernel_of(graph, recovering(graph, cells, steps))
-        return self.replayed(task, cells, states[:, ::step], graph.state)
+        def spaced(draws: range) -> slice:
+            return slice(0, None, max(-(-len(draws) // most), 1) if most else 1)
+
+        plain = self.planner.plain
+        if (
+            self.graph.recoveries is not plain.recoveries
+            and (shown := self.shown_state()) is not None
+        ):
+            draws = self.draws.due[spaced(self.draws.due)]
+            return self.recovered(plain, shown[:, :, draws].transpose(1, 2, 0), draws, cells, steps)
+        return self.derive_at(spaced(self.draws.kept), cells, steps)
+
+    def derive_at(self, which: slice, cells: Ints, steps: Sequence[Step] = ()) -> Floats:
+        """Any cells at some of the kept states, as (cells, chains, states)."""
+        draws = self.draws.kept[which]
+        states = self.draws.states()[:, which]
+        inherited = self.draws.inherited[:, which]
+        if not (split := inherited.shape[1]):
+            return self.recovered(self.graph, states, draws, cells, steps)
+        # This run's plan would recover other values than those that the saved fit had.
+        earlier = self.recovered(self.planner.plain, inherited, draws[:split], cells, steps)
+        later = self.recovered(self.graph, states[:, split:], draws[split:], cells, steps)
+        return np.concatenate([earlier, later], axis=2)
+
+    def recovered(
+        self, graph: Graph, states: Floats, draws: range, cells: Ints, steps: Sequence[Step]
+    ) -> Floats:
+        """The cells at these draws, from states of the graph's unknowns."""
+        side = self.scratch()
+        side.graph = replace(graph, memory=side.graph.memory)
+        return side.replayed(side.deriver(cells, steps), cells, states, draws=draws)
 
     def shown_state(self) -> Floats | None:
         """The columns of the unknowns that cannot be drawn forward, if all are monitored."""
@@ -193,6 +239,7 @@ class Run(Posterior):
         while self.goal / self.draws.stride > self.most_states(len(self.graph.state)):
             self.draws.halve_states()
         self.recorder.stride = self.draws.stride
+        self.recorder.seed = self.settings.seed
         for chain in self.chains:
             chain.catch_up(self.graph.memory)
         while (left := self.goal - self.draws.count) > 0:
@@ -233,10 +280,8 @@ class Run(Posterior):
         """What is known of the sampler at each draw, as (chains, draws), by ArviZ's names."""
         found, shape = {}, (len(self.chains), self.draws.count)
         if len(self.graph.state):
-            found["lp"], densities = np.full(shape, np.nan), self.log_densities()
-            # A run that resumed with another plan lacks its first states.
-            kept = found["lp"][:, :: self.draws.stride]
-            kept[:, kept.shape[1] - densities.shape[1] :] = densities
+            found["lp"] = np.full(shape, np.nan)
+            found["lp"][:, self.draws.kept] = self.log_densities()
         if block := self.plan.block:
             sizes = [[chain.values[block.at["state"] + hmc.STEP_SIZE]] for chain in self.chains]
             found |= {"step_size": sizes * np.ones(shape), "diverging": 1.0 * self.draws.diverging}

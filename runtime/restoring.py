@@ -51,10 +51,11 @@ def own_states(posterior: Posterior) -> tuple[Floats, int]:
     stride = draws.stride
     while draws.count / stride > posterior.most_states(len(cells)):
         stride *= 2
-    states = draws.states()[:, :: stride // draws.stride]
+    first = -draws.kept.start % stride // draws.stride
+    which = slice(first, None, stride // draws.stride)
     if isinstance(posterior, Restored):
-        return states.transpose(2, 0, 1), stride
-    return posterior.replayed(posterior.deriver(cells, ()), cells, states), stride
+        return draws.states()[:, which].transpose(2, 0, 1), stride
+    return posterior.derive_at(which, cells), stride
 
 
 def adopt(run: Run, old: Restored) -> None:
@@ -71,3 +72,4 @@ def adopt(run: Run, old: Restored) -> None:
     )
     run.settings, run.thin, run.warmup = old.settings, old.thin, old.warmup
     run.draws.stride, run.goal = draws.stride, draws.count
+    run.draws.inherited = draws.states()

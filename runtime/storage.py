@@ -32,11 +32,13 @@ class Draws:
     """Monitored columns for every draw, and the sampler's state for every `stride`-th.
 
     `diverging` says, as (chains, draws), whether a trajectory has diverged since the last draw.
+    `inherited` has the model's own unknowns at the first states, if a saved fit supplied those.
     """
 
     def __init__(self, chains: int, columns: int, state_size: int) -> None:
         self.blocks = [Block(np.zeros((chains, columns, 0)), np.zeros((chains, 0, state_size)))]
         self.count, self.stride, self.diverging = 0, 1, np.zeros((chains, 0), dtype=bool)
+        self.inherited: Floats = np.zeros((chains, 0, 0))
 
     def add(self, block: Block, diverging: Mask) -> None:
         self.blocks = [*self.blocks, block] if self.count else [block]
@@ -60,8 +62,20 @@ class Draws:
             ]
         return self.blocks[0].states
 
+    @property
+    def due(self) -> range:
+        """The draws at which a state is to be kept."""
+        return range(0, self.count, self.stride)
+
+    @property
+    def kept(self) -> range:
+        """The draws that have a state. A run that resumed with another plan lacks its first."""
+        return self.due[len(self.due) - self.states().shape[1] :]
+
     def halve_states(self) -> None:
-        states = self.states()[:, ::2].copy()
+        first = self.kept.start // self.stride % 2
+        states = self.states()[:, first::2].copy()
+        self.inherited = self.inherited[:, first::2].copy()
         self.blocks[0].states, self.stride = states, 2 * self.stride
 
     def halve(self) -> None:

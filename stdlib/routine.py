@@ -11,7 +11,7 @@ class Cells(NamedTuple):
     """One call of a routine: its arguments end to end, and its result followed by work space.
 
     Matrices are stored column by column. The slopes serve the backward pass, which adds to
-    `input_slopes`.
+    `input_slopes`. `key` is that of the first random variate, and any others count up from it.
     """
 
     inputs: Reals
@@ -20,6 +20,7 @@ class Cells(NamedTuple):
     output_slopes: Reals
     size: int
     structure: Ints
+    key: int
 
 
 @dataclass(frozen=True, eq=False)

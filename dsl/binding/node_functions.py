@@ -47,14 +47,15 @@ def answer(builder: Builder, request: NodeRequest, node: Node, x: Expr, nodes: l
     name = request.call.name
     if name in PREFIXES:
         return builder.reduce("add", law_function(law_of(builder, node), PREFIXES[name], x))
+    purpose = request.call.span.text  # separate queries use the same cells for their copies
     if "prior" in name:
-        node = with_new_ancestors(builder, node, nodes)
+        node = with_new_ancestors(builder, node, nodes, purpose)
     copy = replace(node, table=builder.memory.allocate(node.frame.count)[:, None])
-    builder.steps += forward_steps(builder, [copy])
+    builder.steps += forward_steps(builder, [copy], purpose)
     return load(copy.cells) if name.startswith("replicate") else apply("lt", load(copy.cells), x)
 
 
-def with_new_ancestors(builder: Builder, node: Node, nodes: list[Node]) -> Node:
+def with_new_ancestors(builder: Builder, node: Node, nodes: list[Node], purpose: str) -> Node:
     """The node, given a fresh draw from the prior of all its unknown ancestors."""
     memory, latent = builder.memory, [each for each in nodes if not each.observed]
     flow: Flow[Wired] = Flow([*builder.steps, *latent], memory.size)
@@ -68,5 +69,5 @@ def with_new_ancestors(builder: Builder, node: Node, nodes: list[Node]) -> Node:
     ancestors = [
         relocated_node(part, moved) for each in latent for part in each.where(above[each.first])
     ]
-    builder.steps += steps + forward_steps(builder, ancestors)
+    builder.steps += steps + forward_steps(builder, ancestors, purpose)
     return relocated_node(node, moved)

@@ -1,16 +1,21 @@
 """Running the steps of one model on the draws of another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.expr import addressed, candidates, load
 from bmodel.dsl.ir.flow import needed, read_by, restricted
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import Memory
+from bmodel.dsl.ir.noise import Noise, tag_of
 from bmodel.dsl.ir.relocation import relocated_step
 from bmodel.dsl.ir.rows import Ints, mask_of
-from bmodel.dsl.ir.steps import Assign, Step, assign
+from bmodel.dsl.ir.steps import Assign, Call, Step, assign
+
+REPLICATION = "replication"
 
 
 def matching(graph: Graph, other: Graph) -> Ints:
@@ -31,12 +36,36 @@ def matching(graph: Graph, other: Graph) -> Ints:
     return found
 
 
+def prediction_for(data: Mapping[str, Datum]) -> str:
+    """The purpose of draws for these new data. Other new data are other nodes."""
+    parts = [
+        (name, x.values.shape, x.values.tolist(), x.labels) for name, x in sorted(data.items())
+    ]
+    return f"prediction {tag_of(parts)}"
+
+
+def guest_noise(call: Call, source: Ints | None, purpose: str) -> Noise:
+    """Keys that depend on which of the host's nodes is drawn, and not on the guest's layout."""
+    noise = call.noise or Noise(call.outputs, np.zeros_like(call.outputs))
+    cells = noise.cells
+    if source is not None:
+        matched = np.append(source, -1)[np.minimum(cells, len(source))]
+        cells = np.where(matched >= 0, matched, -cells)
+    return Noise(cells, noise.tags + tag_of(purpose))
+
+
 def grafted(
-    host: Memory, guest: Memory, steps: Sequence[Step], cells: Ints, source: Ints | None = None
+    host: Memory,
+    guest: Memory,
+    steps: Sequence[Step],
+    cells: Ints,
+    source: Ints | None = None,
+    purpose: str = REPLICATION,
 ) -> tuple[Ints, list[Step]]:
     """Move the guest's cells, and the steps that they need, into the host.
 
     What no step computes is read from the host's cell `source`: by default, at the same address.
+    What the steps draw shares no noise with the host's own draws, or with another `purpose`.
     """
     wanted = mask_of(guest.size, cells)
     steps = needed(restricted(steps, ~guest.known), wanted)
@@ -52,4 +81,11 @@ def grafted(
     host.fix(moved[used & guest.known], guest.values[used & guest.known])
     origins = inputs if source is None else source[inputs]
     copies = [assign(moved[inputs], load(origins))] if len(inputs) else []
-    return moved[cells], [*copies, *(relocated_step(step, moved) for step in steps)]
+
+    def in_host(step: Step) -> Step:
+        copy = relocated_step(step, moved)
+        if isinstance(step, Call) and isinstance(copy, Call) and step.routine.random:
+            return replace(copy, noise=guest_noise(step, source, purpose))
+        return copy
+
+    return moved[cells], [*copies, *map(in_host, steps)]

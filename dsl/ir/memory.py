@@ -12,8 +12,8 @@ from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.grammar.errors import ModelError
 
-# The first cells: the random stream, a constant zero, and the sum that a kernel returns.
-NOUGHT, RESULT, RESERVED = 1, 2, 3
+# The first cells: the random stream, a constant zero, a kernel's sum, and the key of the draw.
+NOUGHT, RESULT, RESERVED = 1, 2, 4
 MOST_CELLS, LARGE = 200_000_000, 50_000
 
 
@@ -74,9 +74,10 @@ class Memory:
     def known(self) -> Mask:
         return self._known[: self.size]
 
-    def copy(self) -> "Memory":
+    def copy(self, keep_idle: bool = False) -> "Memory":
         other = Memory()
         other.size, other.variables = self.size, dict(self.variables)
+        other.idle = list(self.idle) if keep_idle else []
         other._values, other._known = with_room(self.values), with_room(self.known)
         return other
 

@@ -27,7 +27,8 @@ def relocated_value(value: Value, moved: Ints) -> Value:
 
 def relocated_step(step: Step, moved: Ints) -> Step:
     if isinstance(step, Call):
-        return replace(step, inputs=moved[step.inputs], outputs=moved[step.outputs])
+        noise = replace(step.noise, cells=moved[step.noise.cells]) if step.noise else None
+        return replace(step, inputs=moved[step.inputs], outputs=moved[step.outputs], noise=noise)
     return step.mapped(lambda piece: [Piece(moved[piece.cells], relocated(piece.value, moved))])[0]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
+from bmodel.dsl.ir.noise import Noise
 from bmodel.dsl.ir.rows import (
     Ints,
     Mask,
@@ -110,7 +111,10 @@ class Assign:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """Run a routine once for each row, on a run of input cells and into a run of output cells."""
+    """Run a routine once for each row, on a run of input cells and into a run of output cells.
+
+    A random routine's variates are keyed by `noise`, or else by the addresses of the outputs.
+    """
 
     routine: Routine
     inputs: Ints
@@ -119,6 +123,11 @@ class Call:
     output_sizes: Ints
     sizes: Ints
     structure: Any = None
+    noise: Noise | None = None
+
+    @property
+    def keys(self) -> Ints:
+        return self.noise.keys if self.noise else self.outputs
 
     @cached_property
     def cells(self) -> Ints:
@@ -145,7 +154,10 @@ class Call:
     def take(self, rows: Ints) -> "Call":
         parts = (self.inputs, self.input_sizes, self.outputs, self.output_sizes, self.sizes)
         inputs, input_sizes, outputs, output_sizes, sizes = (part[rows] for part in parts)
-        return Call(self.routine, inputs, input_sizes, outputs, output_sizes, sizes, self.structure)
+        noise = self.noise.take(rows) if self.noise else None
+        return Call(
+            self.routine, inputs, input_sizes, outputs, output_sizes, sizes, self.structure, noise
+        )
 
     def only(self, wanted: Mask) -> list["Step"]:
         rows = np.flatnonzero(np.isin(self.outputs, self.heads[wanted[self.cells]]))
@@ -162,6 +174,7 @@ class Call:
         first, sizes = np.arange(len(self.outputs)), self.sizes
         if self.routine.elementwise:
             joins = (np.diff(self.outputs) == 1) & (np.diff(self.inputs) == self.input_sizes[1:])
+            joins &= np.diff(self.keys) == 1
             if stages is not None:
                 joins &= np.diff(stages) == 0
             first = np.flatnonzero(np.append(True, ~joins))
@@ -169,7 +182,7 @@ class Call:
         inputs, outputs = self.inputs[first], self.outputs[first]
         shadows = (inputs, outputs) if slopes is None else (slopes[inputs], slopes[outputs])
         pointer = np.full(len(first), 0 if self.structure is None else self.structure.ctypes.data)
-        return np.column_stack([inputs, outputs, *shadows, sizes, pointer]), first
+        return np.column_stack([inputs, outputs, *shadows, sizes, pointer, self.keys[first]]), first
 
 
 Step = Assign | Call

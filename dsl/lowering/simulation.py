@@ -1,12 +1,14 @@
 """Drawing nodes from their own distributions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from bmodel.dsl.ir.expr import take
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.steps import Step
+from bmodel.dsl.ir.noise import noise_for, tag_of
+from bmodel.dsl.ir.steps import Call, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import draw_of
 from bmodel.dsl.lowering.laws import can_draw
@@ -19,8 +21,21 @@ def drawable(node: Node) -> bool:
     return can_draw(node.distribution, node.bounded) and not censored and not node.ring
 
 
-def forward_steps(builder: Builder, nodes: Iterable[Node]) -> list[Step]:
-    """Steps that draw the cells of these nodes that are not known."""
+def keyed(steps: Iterable[Step], node: Node, purpose: str) -> list[Step]:
+    """The steps of a node's draw, with each variate keyed by the row of the node that it serves."""
+    result, variates = list[Step](), 0
+    for step in steps:
+        if isinstance(step, Call) and step.routine.random:
+            variates += 1
+            noise = noise_for(node.first, len(step.outputs), tag_of(purpose, variates))
+            result.append(replace(step, noise=noise))
+        else:
+            result.append(step)
+    return result
+
+
+def forward_steps(builder: Builder, nodes: Iterable[Node], purpose: str = "") -> list[Step]:
+    """Steps that draw the cells of these nodes that are not known. Purposes share no noise."""
     inner = Builder(builder.memory)
     for node in nodes:
         if len(missing := np.flatnonzero(~inner.memory.known[node.cells])):
@@ -29,5 +44,7 @@ def forward_steps(builder: Builder, nodes: Iterable[Node]) -> list[Step]:
                     f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
                 )
                 raise ModelError(message, node.span)
+            first = len(inner.steps)
             inner.write(node.cells[missing], take(draw_of(inner, node), missing))
+            inner.steps[first:] = keyed(inner.steps[first:], node, purpose)
     return inner.steps

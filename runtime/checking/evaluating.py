@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bmodel.dsl.checking.grafting import grafted
+from bmodel.dsl.checking.grafting import REPLICATION, grafted
 from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
@@ -26,21 +26,28 @@ def most_for(run: Posterior, count: int) -> int:
 
 
 def blocks(run: Posterior, cells: Ints, steps: Sequence[Step] = ()) -> Iterator[Floats]:
-    """The cells' draws, some at a time. Separate blocks need not be joint draws."""
+    """The cells' draws, some at a time."""
     size = max(BLOCK // int(np.prod(shape_of(run))), 1)
     for start in range(0, len(cells), size):
         yield run.derive(cells[start : start + size], steps)
 
 
 def graft(
-    run: Posterior, memory: Memory, steps: Sequence[Step], cells: Ints, source: Ints | None = None
+    run: Posterior,
+    memory: Memory,
+    steps: Sequence[Step],
+    cells: Ints,
+    source: Ints | None = None,
+    purpose: str = REPLICATION,
 ) -> tuple[Ints, list[Step]]:
-    return grafted(run.scope().builder.memory, memory, steps, cells, source)
+    """This adds cells to the memory of `run`, which should be a fit's `scratch()`."""
+    return grafted(run.graph.memory, memory, steps, cells, source, purpose)
 
 
 def pointwise(run: Posterior, found: Likelihood, units: Ints | None = None) -> Iterator[Floats]:
     """Blocks of (units, chains, draws). What is undefined is impossible."""
     totals = found.totals if units is None else found.totals[units]
+    run = run.scratch()
     for block in blocks(run, *graft(run, found.memory, found.steps, totals)):
         yield np.fmax(block, -np.inf, out=block)
 

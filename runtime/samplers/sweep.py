@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import STREAM, Ints, Reals, Table, invoke, shift, unpack
+from bmodel.stdlib.native.abi import DRAW, STREAM, Ints, Reals, Table, invoke, shift, unpack
 
 # A chain's own cells.
 SWEEPS, LAST_UPDATE, WORK, STEP, CONTROLS = range(5)
@@ -19,8 +19,9 @@ class Sweeps(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """`derive` fills `cells`, on a random stream of its own. Each goes to a row of `columns`.
+    """`derive` fills `cells`, which go to the rows of `columns`.
 
+    It reseeds the generator `stream` from each draw's key: `first_key`, and then by `key_step`.
     The state of every draw whose number is a multiple of `state_stride` goes to a row of `states`.
     """
 
@@ -36,6 +37,8 @@ class Recording(NamedTuple):
     states: Table
     state_stride: int
     first_draw: int
+    first_key: int
+    key_step: int
 
 
 def sweep(memory: Reals, job: Sweeps) -> None:
@@ -52,7 +55,9 @@ def sweep(memory: Reals, job: Sweeps) -> None:
 
 def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
     own, memory[STREAM] = memory[STREAM], job.stream
+    memory[DRAW] = job.first_key + draw * job.key_step
     invoke(job.derive, memory, 0)
+    memory[DRAW] = 0
     memory[STREAM] = own
     for i in range(job.cell_count):
         job.columns[i * job.column_length + draw] = memory[job.cells[i]]

@@ -24,6 +24,8 @@ C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p,
 
 STREAM = 0
 """The cell that holds the address of the NumPy bit generator in use."""
+DRAW = 3
+"""The cell that holds the key of the draw that is being derived. It is not positive otherwise."""
 LANES = 8
 """Native matrices are padded to a multiple of this many rows."""
 
@@ -51,6 +53,11 @@ def multiply_panel(out: Reals, panel: Reals, vector: Reals, length: int) -> None
 
     `length` is a multiple of 4.
     """
+    raise NotImplementedError
+
+
+def reseed(memory: Reals, key: int) -> None:
+    """Put the stream, which must be an SFC64, in the state that belongs to the key and the draw."""
     raise NotImplementedError
 
 

@@ -109,10 +109,37 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
     return context.get_dummy_value()
 
 
+def scrambled(builder: Any, word: Any) -> Any:
+    """One step of SplitMix64 (Steele, Lea and Flood 2014), which here serves as a hash."""
+    word = builder.add(word, LONG(0x9E3779B97F4A7C15))
+    for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        word = builder.mul(builder.xor(word, builder.lshr(word, LONG(bits))), LONG(factor))
+    return builder.xor(word, builder.lshr(word, LONG(31)))
+
+
+def whole_at(builder: Any, memory: Any, cell: int) -> Any:
+    return builder.fptosi(builder.load(builder.gep(memory, [LONG(cell)])), LONG)
+
+
+@implements(abi.reseed, lambda memory, key: types.none)
+def reseed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    memory, key = args
+    draw = scrambled(builder, whole_at(builder, memory, abi.DRAW))
+    a = scrambled(builder, builder.xor(draw, key))
+    b = scrambled(builder, builder.add(a, key))
+    c = scrambled(builder, b)
+    # NumPy's bitgen_t begins with a pointer to the state: three words and a counter.
+    stream = whole_at(builder, memory, abi.STREAM)
+    state = builder.load(builder.inttoptr(stream, LONG.as_pointer().as_pointer()))
+    for place, word in enumerate((a, b, c, LONG(1))):
+        builder.store(word, builder.gep(state, [LONG(place)]))
+    return context.get_dummy_value()
+
+
 def call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
     """Call one of the C samplers that NumPy exports for extensions."""
     link(NUMPY_PREFIX + name)  # Numba loads what it compiles, too
-    stream = builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.STREAM)])), LONG)
+    stream = whole_at(builder, memory, abi.STREAM)
     kind = ir.FunctionType(result, [LONG, *(arg.type for arg in args)])
     sampler = cgutils.get_or_insert_function(builder.module, kind, NUMPY_PREFIX + name)
     return builder.call(sampler, [stream, *args])

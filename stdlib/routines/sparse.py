@@ -13,7 +13,7 @@ import math
 from bmodel.stdlib.native.abi import Ints, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
 from bmodel.stdlib.routines.matrices import add_scaled, copy, fill
-from bmodel.stdlib.routines.variates import normal
+from bmodel.stdlib.routines.variates import normal, select_stream
 
 
 def eliminate(call: Cells) -> None:
@@ -70,6 +70,7 @@ def gaussian_mean(memory: Reals, job: Ints, k: int) -> float:
 def gaussian_draw(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     eliminate(call)
+    select_stream(memory, call.key)
     for j in range(call.size):
         call.outputs[j] += normal(memory) * math.sqrt(
             call.outputs[call.size + 1 + call.structure[j]]

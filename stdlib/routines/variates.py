@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from bmodel.stdlib.native.abi import (
+    DRAW,
     Function,
     Ints,
     Reals,
@@ -15,6 +16,7 @@ from bmodel.stdlib.native.abi import (
     exponential,
     gamma,
     poisson,
+    reseed,
     uniform,
     unpack,
 )
@@ -37,6 +39,12 @@ def ziggurat_edges() -> list[float]:
 
 EDGES = np.array(ziggurat_edges())
 HEIGHTS = np.exp(-(EDGES**2) / 2)
+
+
+def select_stream(memory: Reals, key: int) -> None:
+    """What is derived from a draw has a stream for each key. A sampler keeps to its chain's."""
+    if memory[DRAW] > 0:
+        reseed(memory, key)
 
 
 def normal(memory: Reals) -> float:
@@ -90,6 +98,7 @@ def normal_between(memory: Reals, low: float, high: float) -> float:
 def random_uniform(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         call.outputs[i] = uniform(memory)
     return 0.0
 
@@ -97,6 +106,7 @@ def random_uniform(memory: Reals, job: Ints, k: int) -> float:
 def random_normal(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         call.outputs[i] = normal(memory)
     return 0.0
 
@@ -104,6 +114,7 @@ def random_normal(memory: Reals, job: Ints, k: int) -> float:
 def random_normal_between(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         call.outputs[i] = normal_between(memory, call.inputs[2 * i], call.inputs[2 * i + 1])
     return 0.0
 
@@ -111,6 +122,7 @@ def random_normal_between(memory: Reals, job: Ints, k: int) -> float:
 def random_exponential(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         call.outputs[i] = exponential(memory)
     return 0.0
 
@@ -118,6 +130,7 @@ def random_exponential(memory: Reals, job: Ints, k: int) -> float:
 def random_gamma(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         shape = call.inputs[i]
         call.outputs[i] = gamma(memory, shape) if 0 < shape < math.inf else math.nan
     return 0.0
@@ -126,6 +139,7 @@ def random_gamma(memory: Reals, job: Ints, k: int) -> float:
 def random_poisson(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         mean = call.inputs[i]
         if mean >= LARGEST_COUNT:  # its spread is below a billionth of it
             call.outputs[i] = mean
@@ -137,6 +151,7 @@ def random_poisson(memory: Reals, job: Ints, k: int) -> float:
 def random_binomial(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
+        select_stream(memory, call.key + i)
         p, n = call.inputs[2 * i], call.inputs[2 * i + 1]
         valid = 0 <= p <= 1 and 0 <= n < LARGEST_COUNT
         call.outputs[i] = binomial(memory, p, n) if valid else math.nan

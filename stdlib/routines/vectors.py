@@ -5,6 +5,7 @@ import math
 from bmodel.stdlib.native.abi import Ints, Reals, binomial, shift, uniform, unpack
 from bmodel.stdlib.routine import Cells, Routine
 from bmodel.stdlib.routines.matrices import copy, fill
+from bmodel.stdlib.routines.variates import select_stream
 
 
 def arrange(places: Reals, values: Reals, n: int) -> None:
@@ -129,12 +130,14 @@ def choose(memory: Reals, weights: Reals, n: int) -> float:
 
 def random_category(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
+    select_stream(memory, call.key)
     call.outputs[0] = 1 + choose(memory, call.inputs, call.size)
     return 0.0
 
 
 def random_multinomial(memory: Reals, job: Ints, k: int) -> float:
     call = unpack(Cells, memory, job)
+    select_stream(memory, call.key)
     n, weights, out = call.size, call.inputs, call.outputs
     trials = call.inputs[n]
     if not (total_weight(weights, n) > 0 and 0 <= trials < 1e18):

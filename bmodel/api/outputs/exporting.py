@@ -89,7 +89,7 @@ class Export:
 
     @cached_property
     def fixed(self) -> Fit:
-        """A live fit may draw removed nodes anew for each group, and LOO-PIT needs them joint."""
+        """The fit as a file gives it back, so that all groups are at the same draws."""
         return restored(self.snapshot, self.fit.model)
 
     def pointwise(

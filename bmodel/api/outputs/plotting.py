@@ -94,7 +94,7 @@ def deviance(fit: "Fit", count: int = 1) -> Group:
 
 def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
     """Only the elements that will be shown are derived, and all of them jointly."""
-    run, model = fit._run, fit._run.bound.graph.memory
+    run, model = fit._run.scratch(), fit._run.bound.graph.memory
     built_in = DEVIANCE in texts and DEVIANCE not in model.variables
     texts = [text for text in texts if not (built_in and text == DEVIANCE)]
     found = extended(run.bound, [parsed(text) for text in texts], run.scope(), holes=True)

@@ -43,7 +43,7 @@ def prior_draws(fit: "Fit", wanted: Mapping[str, Ints]) -> dict[str, Floats]:
         return {}
     last = last_draws(fit._run, bound)[0].variables if flat else {}
     given = Dataset({name: datum for name, datum in last.items() if name in flat})
-    run = prior_of(fit.model, DRAWS, given, None, fit.seed).run
+    run = prior_of(fit.model, DRAWS, given, None, fit.seed).run.scratch()
     found = extended(run.bound, [trees[text] for text in texts], run.scope(), holes=True)
     cells = [own.ravel()[wanted[text]] for text, own in zip(texts, found.cells, strict=True)]
     draws = run.derive(joined(cells), found.steps)[:, 0]
