@@ -1,25 +1,19 @@
 """What a user should know about a run, in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.analysis.ranges import Ranges
-from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
-from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by
-from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.dsl.monitors import names_of
-from bmodel.dsl.rewrites.tidy import simplified, tidy
 from bmodel.runtime.convergence import JOINT, LARGEST_RHAT, Verdict
+from bmodel.runtime.cutoffs import cut_off_warnings
 from bmodel.runtime.diagnostics import diagnose
 from bmodel.runtime.posterior import Run
 
 LISTED = 6
-SAMPLE, PROBES = 250, 60
+SAMPLE = 250
 MOST_TOP_LEVEL = 200
 
 
@@ -105,72 +99,6 @@ def top_level_disagreements(run: Run) -> Iterator[str]:
             )
 
 
-def some_states(run: Run, graph: Graph) -> Floats:
-    """A few draws of the graph's unknowns, one in each row."""
-    most = max(min(PROBES, 10**6 // graph.memory.size), 2)
-    return run.derive(graph.state, most=most).reshape(len(graph.state), -1).T
-
-
-def pressed_limits(run: Run) -> Iterator[str]:
-    """An invalid parameter cuts the posterior off. See whether small steps reach one."""
-    plain, rng = run.planner.plain, np.random.default_rng(0)
-    supports = tidy(
-        replace(plain, terms=tuple(term for term in plain.terms if term.kind == "support"))
-    )
-    checks = tuple(term for term in plain.terms if term.kind == "parameter")
-    graph = simplified(
-        replace(plain, unknowns=supports.unknowns, terms=(*checks, *supports.terms))
-    )[0]
-    walls = [term for term in graph.terms if term.kind == "parameter"]
-    if not walls or not len(cells := graph.state):
-        return
-    draws = some_states(run, graph)
-    continuous = graph.mask(*(each.cells for each in graph.unknowns if not each.discrete))[cells]
-    (low, high), steps = (
-        (end[cells] for end in graph.bounds()),
-        sequence(Flow(graph.steps, graph.memory.size)),
-    )
-    values, hits = graph.memory.values.copy(), Counter[Term]()
-    for draw in draws[: 1 + 20_000 // (len(steps) + len(graph.terms))]:
-        moved = draw + 0.3 * np.subtract(*draws[rng.integers(len(draws), size=2)])
-        values[cells] = np.where(continuous & (low < moved) & (moved < high), moved, draw)
-        for step in steps:
-            run_step(step, values)
-        failing = [term for term in graph.terms if term_values(term, values).min() < 0]
-        hits.update(failing if all(term in walls for term in failing) else ())
-    for term in {term.node.relation: term for term, count in hits.items() if count >= 3}.values():
-        needs = (
-            (term.rule.text if term.rule else "valid parameters")
-            .replace("{", "its ")
-            .replace("}", "")
-        )
-        yield (
-            f"line {term.node.span.line}: {term.node.distribution.name} needs {needs}, "
-            "and the draws keep meeting that limit, "
-            "so the posterior is cut off there. In the zeros or ones trick, use a larger constant"
-        )
-
-
-def stray_indices(run: Run) -> Iterator[str]:
-    graph = run.planner.tidy
-    picks = [
-        (term, node) for term in graph.terms for node in postorder(term.value) if node.op == "pick"
-    ]
-    ranges = Ranges(graph.memory, graph.unknowns, graph.steps) if picks else None
-    lines = set()
-    for term, node in picks:
-        for index, extent in zip(node.args[::3], node.args[2::3], strict=True):
-            assert ranges
-            low, high, whole = ranges.of(index, by_row=True)
-            if index.op == "load" and (not whole or (low < 1).any() or (high > extent.array).any()):
-                lines.add(term.node.span.line)
-    for line in sorted(lines):
-        yield (
-            f"line {line}: a random index can fall outside its array. "
-            "Such values were given probability zero"
-        )
-
-
 def findings(run: Run, verdict: Verdict) -> list[str]:
     """Warnings, with the most serious first."""
     found = list(unconverged(run, verdict))
@@ -183,7 +111,7 @@ def findings(run: Run, verdict: Verdict) -> list[str]:
             f"{names} came out undefined in some draws, "
             "as 0/0 or an invalid parameter would make it"
         )
-    found += [*pressed_limits(run), *stray_indices(run)]
+    found += cut_off_warnings(run)
     found += top_level_disagreements(run)
     diverged, trajectories = run.divergences()
     if diverged > max(run.trial.best.tolerated * trajectories, 2):

@@ -9,6 +9,7 @@ import numpy as np
 
 from bmodel.dsl.analysis.families import Conjugate, scalar_conditionals
 from bmodel.dsl.analysis.gaussian import may_be_gaussian
+from bmodel.dsl.analysis.hazards import Hazards, hazards_of
 from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.expr import postorder
@@ -122,6 +123,10 @@ class Planner:
     @cached_property
     def folded(self) -> Graph:
         return folded(self.tidy)
+
+    @cached_property
+    def hazards(self) -> Hazards | None:
+        return hazards_of(self.model)
 
     @cached_property
     def solution(self) -> "Solution | None":

@@ -45,31 +45,6 @@ def test_an_improper_prior_needs_data():
         fitted("a ~ dflat()  b ~ dnorm(a, 1)")
 
 
-@pytest.mark.parametrize("plan", PLANS)
-@pytest.mark.parametrize(
-    ("relations", "data"),
-    [
-        ("zero ~ dpois({} - logdensity.norm(2, m, 100) - 1000)", {"zero": 0}),
-        ("one ~ dbern(dnorm(2, m, 100) / ({} - 998))", {"one": 1}),
-    ],
-)
-def test_a_constant_that_is_too_small(plan, relations, data):
-    small, large = (
-        fitted("m ~ dnorm(0, 1)  " + relations.format(constant), data, plan=plan)
-        for constant in (1000.5, 1100)
-    )
-    assert "larger constant" in told(small)
-    assert not large.warnings
-
-
-@pytest.mark.parametrize("plan", PLANS)
-def test_a_random_index_that_leaves_its_array(plan):
-    text = "k ~ dpois(3)  y ~ dnorm(m[k], 1)  s ~ dlogis(k, 1)  w ~ dlogis(s, 1)"
-    fit = fitted(text, {"m": [1, 2, 3], "y": 2, "w": 1}, plan=plan, monitor="k")
-    assert set(fit["k"].ravel()) == {1, 2, 3}
-    assert "outside its array" in told(fit)
-
-
 def test_a_prediction_outside_its_array_is_undefined():
     fit = fitted("k ~ dpois(1e9)  z <- m[k]", {"m": [1, 2]}, monitor="z")
     assert "z came out undefined" in told(fit)

@@ -1,0 +1,94 @@
+"""Where a model's density may be cut off: by an invalid parameter, or by an index out of range."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bmodel.dsl.analysis.ranges import Ranges
+from bmodel.dsl.ir.expr import Expr, apply, pick, postorder, rewrite
+from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.graph import Graph, Term
+from bmodel.dsl.ir.steps import Assign, Piece
+from bmodel.dsl.rewrites.forward import drawn_forward
+from bmodel.dsl.rewrites.tidy import simplified, tidy, with_terms
+
+
+@dataclass(frozen=True)
+class RandomIndex:
+    """An index that interval analysis cannot confine to 1..extent, and the rows that use it."""
+
+    index: Expr
+    extent: Expr
+    user: Piece
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """The conditions of a model that its supports do not ensure."""
+
+    graph: Graph  # as written, less what is drawn forward, and with the supports as bounds
+    rules: list[Term]  # conditions on parameters
+    indices: list[RandomIndex]
+
+
+def hazards_of(model: Graph) -> Hazards | None:
+    """None if no state that the supports allow can be invalid."""
+    # A memory of its own, since the planner fixes an unknown if only one value is valid.
+    plain = drawn_forward(replace(model, memory=model.memory.copy()))
+    supports = tuple(term for term in plain.terms if term.kind == "support")
+    graph = replace(plain, unknowns=tidy(replace(plain, terms=supports)).unknowns)
+    graph = with_terms(graph, graph.terms)
+    rules = doubtful_rules(graph)
+    indices = doubtful_indices(graph)
+    return Hazards(graph, rules, indices) if rules or indices else None
+
+
+def doubtful_rules(graph: Graph) -> list[Term]:
+    rules = tuple(term for term in graph.terms if term.kind == "parameter")
+    unproved = simplified(replace(graph, terms=rules))[0].terms
+    keys = {(term.node, term.rule) for term in unproved}
+    return [term for term in rules if (term.node, term.rule) in keys]
+
+
+def doubtful_indices(graph: Graph) -> list[RandomIndex]:
+    steps = needed(graph.steps, read_by(graph.memory.size, graph.terms))
+    assigned = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
+    indices = [
+        RandomIndex(index, extent, piece)
+        for piece in (*assigned, *graph.terms)
+        for leaf in postorder(piece.value)
+        if leaf.op == "pick"
+        for index, extent in zip(leaf.args[::3], leaf.args[2::3], strict=True)
+    ]
+    if not indices:
+        return []
+    ranges = Ranges(graph.memory, graph.unknowns, steps)
+
+    def is_confined(each: RandomIndex) -> bool:
+        low, high, whole = ranges.of(each.index, by_row=True)
+        return bool(whole and np.all((low >= 1) & (high <= each.extent.array)))
+
+    return [each for each in indices if not is_confined(each)]
+
+
+def with_clamped_indices(graph: Graph) -> Graph:
+    """The same graph, in which an index that is out of range reads the nearest element."""
+
+    def clamp(leaf: Expr) -> Expr:
+        if leaf.op != "pick":
+            return leaf
+        args = list(leaf.args)
+        for at in range(0, len(args), 3):
+            args[at] = apply("min", apply("max", apply("floor", args[at]), 1), args[at + 2])
+        return pick(leaf.array, args)
+
+    def clamped(piece: Piece) -> list[Piece]:
+        return [piece.to(rewrite(piece.value, clamp))]
+
+    steps = [
+        part
+        for step in graph.steps
+        for part in (step.mapped(clamped) if isinstance(step, Assign) else [step])
+    ]
+    terms = [term.to(rewrite(term.value, clamp)) for term in graph.terms]
+    return replace(graph, steps=tuple(steps), terms=tuple(terms))
