@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 from concurrent.futures import Executor, wait
 from dataclasses import replace
 
@@ -9,6 +10,13 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.chains import Chain, Chunk, Runner
+from bmodel.runtime.executors import (
+    POLLING_SECONDS,
+    ExecutorFailed,
+    as_executor,
+    result_of,
+    submitted,
+)
 from bmodel.runtime.settings import MOST_CHAINS
 
 CHUNK_SECONDS = 5
@@ -27,14 +35,24 @@ class RemoteRunner(Runner):
 
     def __init__(self, local: Runner, executor: Executor) -> None:
         super().__init__(MOST_CHAINS, local.deadline, local.on_progress, CHUNK_SECONDS)
-        self.executor = executor
+        self.executor = as_executor(executor)
 
     def run_chunk(self, chunk: Chunk, stop: threading.Event) -> bool:
-        future = self.executor.submit(advanced, chunk)
-        while wait([future], timeout=0.1).not_done:
-            if stop.is_set():
+        try:
+            return self.run_remotely(chunk, stop)
+        except ExecutorFailed:
+            stop.set()  # the other chains' draws could not be kept without this one's
+            raise
+
+    def run_remotely(self, chunk: Chunk, stop: threading.Event) -> bool:
+        future = submitted(self.executor, advanced, chunk)
+        # `wait` is never woken for a future that was cancelled before it started.
+        while not future.done():
+            # A chunk that is under way at the deadline has the time to come back.
+            if stop.is_set() or time.monotonic() > self.deadline + CHUNK_SECONDS:
                 future.cancel()
                 return False
-        chain, chunk.columns[:], chunk.states[:] = future.result()
+            wait([future], timeout=POLLING_SECONDS)
+        chain, chunk.columns[:], chunk.states[:] = result_of(future)
         chunk.chain.restore(chain.values, chain.random_states())
         return True

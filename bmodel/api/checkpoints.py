@@ -25,6 +25,8 @@ from bmodel.runtime.settings import Settings
 from bmodel.version import VERSION
 
 FORMAT = 1
+HEADER = ("format", "analysis", "layout", "thin", "goal", "stride", "random")
+ARRAYS = ("values", "columns", "states", "diverging", "suspects")
 LEAST_SECONDS = 2
 WRITING_SHARE = 0.02  # of the run's time
 
@@ -35,16 +37,22 @@ def digest_of(value: object) -> str:
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
+        with zipfile.ZipFile(path) as archive:
+            # NumPy may stop short of an entry's end, where its checksum is tested.
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
         with np.load(path) as file:
-            arrays = dict(file)
-        header = json.loads(str(arrays.pop("header")))
-        newer = header["format"] > FORMAT
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+            header = json.loads(str(file["header"]))
+            if header["format"] > FORMAT:
+                raise ModelError(f"{path} was written by a newer bmodel")
+            return {key: header[key] for key in HEADER}, {name: file[name] for name in ARRAYS}
+    except ModelError:
+        raise
+    except PermissionError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    except Exception:  # zipfile and NumPy report damage by errors of many types
         hint = "Delete it to start again."
         raise ModelError(f"{path} is damaged, or is not a checkpoint", hint=hint) from None
-    if newer:
-        raise ModelError(f"{path} was written by a newer bmodel")
-    return header, arrays
 
 
 class Keeper:

@@ -1,12 +1,13 @@
 """Independent jobs, run here or on an executor."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from bmodel.api.extras import extra
 from bmodel.grammar.errors import ModelError
+from bmodel.runtime.executors import POLLING_SECONDS, as_executor, result_of, submitted
 from bmodel.runtime.progress import Progress
 
 Job = TypeVar("Job")
@@ -28,11 +29,15 @@ def run_jobs(
             yield place, work(job)
             progress.advance(1)
         return
-    futures = {executor.submit(work, job): place for place, job in enumerate(jobs)}
+    executor = as_executor(executor)
+    futures = {submitted(executor, work, job): place for place, job in enumerate(jobs)}
     try:
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-            progress.advance(1)
+        while futures:
+            # `wait` is never woken for a future that was cancelled before it started.
+            wait(futures, POLLING_SECONDS, FIRST_COMPLETED)
+            for future in [each for each in futures if each.done()]:
+                yield futures.pop(future), result_of(future)
+                progress.advance(1)
     finally:
         for future in futures:
             future.cancel()
@@ -48,4 +53,4 @@ def cluster(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        yield client.get_executor(pure=False)
+        yield as_executor(client)

@@ -1,10 +1,18 @@
-"""A progress bar on standard error."""
+"""Progress on standard error: a bar on a terminal, and lines in a log."""
 
+import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
 from bmodel.runtime.progress import Progress
+
+# Each line comes when the run is half as old again, within these limits, so a log stays short.
+SHORTEST_SILENCE = 10.0  # seconds
+LONGEST_SILENCE = 300.0
 
 
 class Bar(Progress):
@@ -19,11 +27,50 @@ class Bar(Progress):
         self.display.advance(self.task, sweeps)
 
 
+class Lines(Progress):
+    """Progress for a log. The clock prompts each line, so a run that has stalled shows too."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.ended = threading.Event()
+        self.stage("starting")
+
+    def stage(self, text: str, sweeps: int | None = None) -> None:
+        self.done = 0
+        self.total = sweeps
+        self.text = text
+
+    def advance(self, sweeps: int) -> None:
+        self.done += sweeps
+
+    def state(self) -> str:
+        if total := self.total:
+            return f"{self.text}, {min(self.done / total, 1):.1%} done"
+        return f"{self.text}, {self.done:,} sweeps" if self.done else self.text
+
+    def write_until_ended(self) -> None:
+        elapsed = 0.0
+        while not self.ended.wait(min(max(elapsed / 2, SHORTEST_SILENCE), LONGEST_SILENCE)):
+            elapsed = time.monotonic() - self.began
+            with suppress(OSError):  # a full log must not cost the run
+                clock = timedelta(seconds=round(elapsed))
+                print(f"[{clock}] {self.state()}", file=sys.stderr, flush=True)
+
+
 @contextmanager
-def showing(progress: bool | Progress) -> Iterator[Progress]:
-    if not isinstance(progress, bool) or not progress:
-        yield progress or Progress()
-        return
+def logging_lines() -> Iterator[Progress]:
+    lines = Lines()
+    writer = threading.Thread(target=lines.write_until_ended, daemon=True)
+    writer.start()
+    try:
+        yield lines
+    finally:
+        lines.ended.set()
+        writer.join()
+
+
+@contextmanager
+def drawing_bar() -> Iterator[Progress]:
     from rich import console
     from rich import progress as bars
 
@@ -35,3 +82,13 @@ def showing(progress: bool | Progress) -> Iterator[Progress]:
     options = {"transient": True, "redirect_stdout": False, "redirect_stderr": True}
     with bars.Progress(*columns, console=console.Console(stderr=True), **options) as display:  # type: ignore[arg-type]
         yield Bar(display)
+
+
+@contextmanager
+def showing(progress: bool | Progress) -> Iterator[Progress]:
+    if not isinstance(progress, bool) or not progress:
+        yield progress or Progress()
+        return
+    in_notebook = "ipykernel" in sys.modules
+    with drawing_bar() if sys.stderr.isatty() or in_notebook else logging_lines() as shown:
+        yield shown

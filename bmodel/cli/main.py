@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TextIO
 
 from bmodel.cli.arguments import parsed
 from bmodel.grammar.errors import ModelError
@@ -21,6 +22,14 @@ class CompileNotice(logging.Handler):
             print(
                 "Compiling the samplers that this model needs. This happens once.", file=sys.stderr
             )
+
+
+def discard(stream: TextIO) -> None:
+    """Drop what a stream cannot write, which Python would else try again as it exits."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +56,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return PIPE_CLOSED
+    except OSError as error:  # such as standard output on a full disk
+        discard(sys.stdout)
+        place = error.filename or "input or output failed"
+        print(f"error: {place}: {error.strerror or error}", file=sys.stderr)
+        return MISTAKE
     finally:
         log.removeHandler(notice)

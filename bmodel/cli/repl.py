@@ -24,7 +24,7 @@ def started(options: Namespace) -> "Session":
         width = min(max(shutil.get_terminal_size().columns - 8, 24), WIDEST_PLOT)
         return Canvas(width, unicode="utf" in (sys.stdout.encoding or "").lower())
 
-    session = Session(Host(canvas=canvas, progress=sys.stderr.isatty()))
+    session = Session(Host(canvas=canvas, progress=True))
     if options.model:
         load_model(session, options.model, options.data)
     elif options.data:

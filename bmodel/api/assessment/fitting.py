@@ -15,6 +15,7 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.observations import check_names
 from bmodel.dsl.monitors import Monitors
 from bmodel.grammar.errors import ModelError
+from bmodel.runtime.executors import ExecutorFailed
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 
@@ -108,14 +109,14 @@ def finished(
     progress: bool | Progress,
     title: str,
 ) -> Finished[Result]:
-    """Ctrl-C keeps what is done. With no result at all, the cause is raised."""
-    if executor is not None and not hasattr(executor, "submit"):
-        raise ModelError(f"executor must be one from concurrent.futures, not {executor!r}")
+    """Ctrl-C or a lost executor keeps what is done. With no result at all, the cause is raised."""
     done: dict[int, Result | ModelError] = {}
     try:
         with showing(progress) as shown:
             for place, result in run_jobs(Guarded(work), jobs, executor, shown, title):
                 done[place] = result
+    except ExecutorFailed as error:
+        done = dict.fromkeys(range(len(jobs)), error) | done
     except KeyboardInterrupt:
         if all(isinstance(each, ModelError) for each in done.values()):
             raise

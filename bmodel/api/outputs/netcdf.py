@@ -19,6 +19,7 @@ from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import Array
 from bmodel.api.outputs.exporting import ATTRIBUTES, Export, Group
+from bmodel.api.outputs.hdf5_file import UnfailingFile, write_hdf5
 from bmodel.api.recipes import Recipe
 from bmodel.api.snapshots import Snapshot, restored, without_paths
 from bmodel.dsl.data import Datum
@@ -141,11 +142,16 @@ def write_fit(
     groups = export.groups(log_likelihood, predictive)
     saved = replace(export.snapshot, recipe=without_paths(fit.model))
     groups["bmodel"], total = own_group(saved, export.places)
-    # Through Python's file, a full disk is a plain OSError, and no file system needs to lock.
-    with atomic_write(path) as draft, draft.open("w+b") as file, netcdf.File(file, "w") as root:
-        root.attrs.update(ATTRIBUTES | {"bmodel_format": FORMAT, "bmodel_checksum": total})
-        for name, group in groups.items():
-            write_group(root.create_group(name), group)
+
+    def fill(file: UnfailingFile) -> None:
+        with netcdf.File(file, "w") as root:
+            root.attrs.update(ATTRIBUTES | {"bmodel_format": FORMAT, "bmodel_checksum": total})
+            for name, group in groups.items():
+                if not file.failure:
+                    write_group(root.create_group(name), group)
+
+    with atomic_write(path) as draft:
+        write_hdf5(draft, fill)
 
 
 def snapshot_in(root: Any) -> Snapshot:
@@ -212,7 +218,9 @@ def read_snapshot(path: AnyPath) -> Snapshot:
                         hint="It was saved by a newer bmodel. Upgrade to read it.",
                     )
                 return snapshot_in(root)
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError, OverflowError):
+    except ModelError:
+        raise
+    except Exception:  # damage can show as any error, even as an array too large to allocate
         hint = "It may have been cut short in copying, or rewritten by another program."
         raise ModelError(f"{path} is damaged", hint=hint) from None
 
