@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from bmodel.dsl.binding.alignment import aligned
 from bmodel.dsl.binding.build import Bound, build
-from bmodel.dsl.binding.labels import with_shared_codes
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.binding.r_idioms import r_order, without_options
 from bmodel.dsl.data import Dataset, Datum
@@ -173,7 +173,7 @@ def read_in_dialect(
     # R's dput writes list( too, so only the model's own marks can settle an array's order.
     of_openbugs = fitting == narrowed(program, {})[0] == ["openbugs"]
     variables, order = ordered_data(data, chosen or ("openbugs" if of_openbugs else None), used)
-    variables = with_shared_codes(program, variables)
+    variables = aligned(program, variables, library)
     doubts = list(differences(program, library)) if len(fitting) > 1 else []
     if not nimble_marked and not any(of_nimble for _, _, of_nimble in doubts):
         fitting = [dialect for dialect in fitting if dialect != "nimble"] or fitting

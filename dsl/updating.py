@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bmodel.dsl.binding.alignment import aligned, relations_of
+from bmodel.dsl.binding.axes import range_ends
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import number_text
-from bmodel.dsl.binding.library import plural
+from bmodel.dsl.binding.library import Library, plural
 from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.memory import Variable
-from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.recoding import Recoding
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
 
@@ -22,34 +24,15 @@ OTHER_WAYS = "To change values use replace=, and to give those that are NA use f
 
 def row_ends(program: tree.Program) -> Iterator[tuple[str, tree.Expression]]:
     """Each array whose first index runs over a range, with the end of that range."""
-    for nested in flatten([*program.data, *program.model]):
-        loops = {
-            part.counter.name: part.over for part, _ in nested.path if isinstance(part, tree.Loop)
-        }
-        for node in tree.walk(nested.relation):
-            if isinstance(node, tree.Target | tree.Index) and node.slots:
-                root, first = node.base if isinstance(node, tree.Index) else node, node.slots[0]
-                over = loops.get(first.name) if isinstance(first, tree.Name) else first
-                if (
-                    isinstance(root, tree.Name | tree.Target)
-                    and isinstance(over, tree.Call)
-                    and over.name == ":"
-                ):
-                    yield root.name, over.args[1]
-
-
-def in_common_codes(name: str, old: Datum, new: Datum) -> tuple[Floats, tuple[str, ...]]:
-    """The new values, with their text coded as before. New labels get the next codes."""
-    if not new.labels:
-        return new.values, old.labels
-    if not old.labels and not np.isnan(old.values).all():
-        raise ModelError(f"{name} has been numbers, but is text in {new.origin}")
-    labels = tuple(dict.fromkeys((*old.labels, *new.labels)))
-    return new.coded_by(labels).values, labels
+    for (name, axis), end in range_ends(relations_of(program)):
+        if axis == 0:
+            yield name, end
 
 
 def appended(name: str, old: Datum, new: Datum) -> Datum:
-    (values, labels), before = in_common_codes(name, old, new), np.atleast_1d(old.values)
+    """The old rows and then the new ones, which are in the same codes."""
+    values = new.values
+    before = np.atleast_1d(old.values)
     if values.shape == before.shape[1:]:
         values = values[None]
     if before.size and values.shape[1:] != before.shape[1:]:
@@ -58,13 +41,14 @@ def appended(name: str, old: Datum, new: Datum) -> Datum:
             f"so {shape_text(values.shape)} cannot be added to it"
         )
     whole = np.concatenate([before, values]) if before.size else values
-    return Datum(
-        whole, f"{old.origin} and {new.origin}" if len(old.origin) < 200 else old.origin, labels
-    )
+    origin = f"{old.origin} and {new.origin}" if len(old.origin) < 200 else old.origin
+    datum = Datum(whole, origin, old.labels or new.labels, names=old.names)
+    return datum.with_names(0, old.names_along(0) + new.names_along(0))
 
 
 def filled(name: str, old: Datum, new: Datum) -> Datum:
-    values, labels = in_common_codes(name, old, new)
+    values = new.values
+    labels = old.labels or new.labels
     if shape_text(values.shape) != shape_text(old.values.shape):
         message = (
             f"{name} is {shape_text(old.values.shape)}, but fill= gives {shape_text(values.shape)}"
@@ -150,14 +134,13 @@ def check_restated(name: str, old: Datum, new: Datum, grown: Datum | None) -> No
 
 
 def updated(
-    program: tree.Program, old: Data, rows: Data, fills: Data, replacements: Data
+    program: tree.Program, library: Library, old: Data, rows: Data, fills: Data, replacements: Data
 ) -> dict[str, Datum]:
     """Replacements come first, then fills, then rows. Unused names are passed over."""
     nodes = tree.walk(
         *program.data, *program.model, *(s for d in program.declarations for s in d.sizes)
     )
     used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
-    data = dict(old)
     for given in (replacements, fills, rows):
         if given and not (given.keys() & used):
             name = next(iter(given))
@@ -165,15 +148,16 @@ def updated(
         for name in given.keys() & used:
             if problem := given[name].problem:
                 raise problem
-    data |= replacements
-    data |= {
-        name: filled(name, data[name], each) if name in data else each
-        for name, each in fills.items()
-        if name in used
-    }
-    return data | with_rows(
-        program, data, {name: each for name, each in rows.items() if name in used}
-    )
+    data = aligned(program, old, library)
+    if replacements:
+        data |= Recoding(program, data, library).replacements(replacements)
+        data = aligned(program, data, library)
+    recoding = Recoding(program, data, library)
+    for name, each in recoding.take_fills(fills, used).items():
+        known = recoding.data.get(name)
+        recoding.data[name] = filled(name, known, each) if known else each
+    rows = recoding.take_rows(rows, used)
+    return recoding.data | with_rows(program, recoding.data, rows)
 
 
 def check_all_observed(bound: Bound, old: Data, names: set[str]) -> None:

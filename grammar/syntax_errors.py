@@ -13,6 +13,12 @@ STAN_HINT = "Variables need no types, and all relations go in model { }, in any 
 
 # Habits from other languages: a pattern on the refused line, a message and a hint.
 HABITS = [
+    (
+        r"""\binits\s*\{|^\s*["'`][\w.]+["'`]\s*<-""",
+        "these are data or initial values inside the model's file, as runjags writes them",
+        "Move what is inside data{ } to a file of its own for --data, "
+        "and each inits{ } to one for --inits.",
+    ),
     (r"//", "// does not start a comment", "Use # or /* ... */."),
     (
         r"\b(parameters|transformed \w+|generated quantities|functions)\s*\{",
@@ -61,7 +67,7 @@ def foreign_habit(first: Lexeme, refused: Lexeme) -> ModelError | None:
     source, start = first.span.source, first.span.start
     window = max(source.text.rfind("\n", 0, start) + 1, start - 80), refused.span.end + 80
     for pattern, message, hint in HABITS:
-        for found in re.compile(pattern).finditer(source.text, *window):
+        for found in re.compile(pattern, re.MULTILINE).finditer(source.text, *window):
             in_comment = "#" in source.text[start : found.start()]
             if found.start() < refused.span.end and found.end() >= start and not in_comment:
                 return ModelError(message, Span(source, *found.span()), hint=hint)

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from inspect import signature
@@ -19,8 +19,8 @@ from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
 from bmodel.api.recipes import Recipe
 from bmodel.api.terminal import showing
+from bmodel.dsl.binding.alignment import aligned
 from bmodel.dsl.binding.build import Bound, build
-from bmodel.dsl.binding.labels import with_shared_codes
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.data import Dataset, Datum
 from bmodel.dsl.density import log_density_at
@@ -29,7 +29,7 @@ from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors, names_of
 from bmodel.dsl.queries import Question, read_query
-from bmodel.files import read_data, read_text
+from bmodel.files import read_data, read_inits, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
@@ -120,7 +120,7 @@ class Model(ModelAnalyses):
     def _with_data(self, variables: dict[str, Datum]) -> "Model":
         """The same text, read in the same way, bound to these data alone."""
         model, library = object.__new__(Model), self._bound.scope.library
-        variables = with_shared_codes(self.program, variables)
+        variables = aligned(self.program, variables, library)
         bound = build(self.program, variables, library, self._recipe.seed)
         model._adopt(dataclasses.replace(self._recipe, variables=variables), self.program, bound)
         return model
@@ -152,7 +152,8 @@ class Model(ModelAnalyses):
 
     def check(self, inits: Inits = None) -> None:
         """Try to start, which shows whether any values fit both the data and the priors."""
-        sets = len(inits) if isinstance(inits, list | tuple) and inits else 1
+        inits = self._init_sets(inits)
+        sets = len(inits) if isinstance(inits, list) else 1
         settings = Settings(draws=1, warmup=0, chains=sets, seed=0)
         self._warmed_up(settings, Monitors(np.zeros(0, dtype=np.int64)), inits, Progress())
 
@@ -193,19 +194,27 @@ class Model(ModelAnalyses):
         query = read_query(self._bound, text)
         return answer(self._bound, query, self._solution if query.questions else None, estimated)
 
-    def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
+    def _init_sets(self, inits: Inits) -> list[Dataset] | Callable[..., object]:
+        """The sets of initial values in a list, for one file may hold several. A function stays."""
         if callable(inits):
-            sources = [
-                inits(*[chain + 1][: len(signature(inits).parameters)]) for chain in range(chains)
-            ]
+            return inits
+        sources = (list(inits) or [None]) if isinstance(inits, list | tuple) else [inits]
+        shapes = {name: each.shape for name, each in self._bound.graph.memory.variables.items()}
+        return [each for source in sources for each in read_inits(source, shapes)]
+
+    def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
+        sets = self._init_sets(inits)
+        if callable(sets):
+            arity = len(signature(sets).parameters)
+            sources = [read_data(sets(*[chain + 1][:arity])) for chain in range(chains)]
         else:
-            sources = (list(inits) or [None]) if isinstance(inits, list | tuple) else [inits]
+            sources = sets
         if len(sources) not in (1, chains):
             raise ModelError(
                 f"there are {len(sources)} sets of initial values for {chains} chains",
                 hint="Give one for all, or one for each.",
             )
-        given = [given_cells(self._bound, read_data(source).variables) for source in sources]
+        given = [given_cells(self._bound, source.variables) for source in sources]
         return given * (chains // len(given))
 
     def _monitors(self, monitor: str | Sequence[str] | None) -> Monitors:
@@ -256,7 +265,8 @@ class Model(ModelAnalyses):
         makes one. Ctrl-C returns the draws so far. After warm-up the chains go to the `executor`.
         A long run keeps itself in the file `checkpoint`, from which it can `resume`.
         """
-        if chains is None and isinstance(inits, list | tuple) and len(inits) > 1:
+        inits = self._init_sets(inits)
+        if chains is None and isinstance(inits, list) and len(inits) > 1:
             chains = len(inits)
         chosen: dict[str, Any] = {
             "draws": draws,
@@ -349,7 +359,7 @@ class Model(ModelAnalyses):
             ordered_data(each, self.dialect, set(each.variables))[0]
             for each in (self.data, *map(read_data, (data, fill, replace)))
         )
-        variables = updated(self.program, old, rows, fills, changed)
+        variables = updated(self.program, self._bound.scope.library, old, rows, fills, changed)
         try:
             model = self._with_data(variables)
         except ModelError as error:

@@ -2,7 +2,7 @@
 
 from bmodel.files.draws import Series, coda_paths, write_coda, write_csv, write_r_dump, write_text
 from bmodel.files.output import atomic_write, check_output
-from bmodel.files.sources import read_data
+from bmodel.files.sources import read_data, read_inits
 from bmodel.files.text import read_text
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "check_output",
     "coda_paths",
     "read_data",
+    "read_inits",
     "read_text",
     "write_coda",
     "write_csv",

@@ -27,13 +27,28 @@ CURRENCY = "[$€£¥]"
 UNIT = rf"\s?(%|{CURRENCY})|\s[^\W\d]{{1,4}}"
 DECORATED_NUMBER = rf"[-+(']?{CURRENCY}? ?-?[.,]?\d[\d.,' ]*({UNIT}|[-)*])?"
 DATE = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?"
-DATE_OR_TIME = rf"{DATE}|\d+:\d\d(:\d\d.*)?( [AP]M)?|\d+ (days?,|\w*seco).*"
+DURATION = r"-?\d+ (days?(,| [-+]?\d+:)|\w*seco).*"
+DATE_OR_TIME = rf"{DATE}|\d+:\d\d(:\d\d.*)?( [AP]M)?|{DURATION}"
 # By decimal mark: a number, perhaps with its thousands set apart.
 NUMBER = {
     mark: rf"[-+]?(?:(?:[1-9]\d?\d?(?:[{other}' \u00a0\u202f\u2019]\d\d\d)+|\d+)(?:[{mark}]\d*)?"
     rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     for mark, other in GROUPING.items()
 }
+
+
+class NumberCell(str):
+    """A cell that a spreadsheet holds as a number. Its text serves only as a heading or a label."""
+
+    number: float
+
+
+class FormulaCell(str):
+    """A spreadsheet's formula whose value the file does not hold."""
+
+
+def untyped(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if not isinstance(cell, NumberCell)]
 
 
 def decimal_marks(cells: str) -> set[str]:
@@ -74,19 +89,26 @@ def read_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None =
 
     `mark` is the decimal mark, or None where the file leaves that open.
     """
-    if (values := plain_numbers(cells, mark)) is not None:
+    kinds = set(map(type, cells))
+    if FormulaCell in kinds:
+        formula = next(cell for cell in cells if isinstance(cell, FormulaCell))
+        return replace(place, problem=not_a_number(name, formula, cells, place, mark))
+    if NumberCell not in kinds and (values := plain_numbers(cells, mark)) is not None:
         return replace(place, values=values.reshape(place.values.shape))
+    typed = {row: cell.number for row, cell in enumerate(cells) if isinstance(cell, NumberCell)}
+    written = dict.fromkeys(cell.strip(BLANKS) for cell in untyped(cells))
+    distinct = [cell for cell in written if cell not in MISSING]
     cells = [cell.strip(BLANKS) for cell in cells]
-    distinct = [cell for cell in dict.fromkeys(cells) if cell not in MISSING]
     meanings = {cell: number for cell in distinct if (number := number_in(cell, mark)) is not None}
     texts = [cell for cell in distinct if cell not in meanings]
     if {text.lower() for text in texts} <= TRUTH_VALUES.keys() and texts not in (["F"], ["f"]):
         meanings |= {text: TRUTH_VALUES[text.lower()] for text in texts}
     elif strays := [text for text in texts if text not in MISSING_AMONG_NUMBERS]:
-        if not is_mostly_numeric(len(meanings), strays):
-            return read_labels(name, cells, distinct, place)
+        if not is_mostly_numeric(len({*meanings.values(), *typed.values()}), strays):
+            return read_labels(name, cells, set(cells) - MISSING, place)
         return replace(place, problem=not_a_number(name, strays[0], cells, place, mark))
     values = np.array([meanings.get(cell, np.nan) for cell in cells])
+    values[list(typed)] = list(typed.values())
     return replace(place, values=values.reshape(place.values.shape))
 
 
@@ -101,7 +123,10 @@ def not_a_number(
     index = np.unravel_index(cells.index(text), place.values.shape)
     element = f"{name}[{','.join(str(i + 1) for i in index)}]" if index else name
     line = "" if place.lines is None else f", line {place.lines[index[0]]}"
-    if re.fullmatch(DATE_OR_TIME, text):
+    if isinstance(text, FormulaCell):
+        cause = "a formula with no stored value"
+        hint = "Open the file in a spreadsheet program, recalculate it and save it."
+    elif re.fullmatch(DATE_OR_TIME, text):
         cause, hint = "a date or a time", "Give it as a number, such as days since the start."
     elif any(number_in(text, other) is not None for other in GROUPING if other != mark):
         cause = "ambiguous: its . or , may mark decimals or thousands"

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.data import Datum, sorted_labels
+from bmodel.dsl.data import Datum, union
 from bmodel.files.cells import BLANKS, unusable
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
@@ -33,19 +33,12 @@ def side_by_side(name: str, columns: Sequence[Datum]) -> Datum:
         return unusable(name, origin, "has columns of different lengths")
     if len({bool(column.labels) for column in columns if not np.isnan(column.values).all()}) > 1:
         return unusable(name, origin, "has columns of numbers and columns of text")
-    labels = first.labels
-    if any(column.labels != labels for column in columns):
-        labels = tuple(sorted_labels({label for column in columns for label in column.labels}))
-    values = np.column_stack([recoded(column, labels) for column in columns])
-    return Datum(values, origin, labels, first.lines if origin == first.origin else None)
-
-
-def recoded(column: Datum, labels: tuple[str, ...]) -> np.ndarray:
-    if column.labels == labels:
-        return column.values
-    code_of = {label: code for code, label in enumerate(labels, 1)}
-    codes = np.array([np.nan, *(code_of[label] for label in column.labels)])
-    return np.asarray(codes[np.nan_to_num(column.values).astype(int)])
+    labels = union([column.labels for column in columns])
+    values = np.column_stack([column.coded_by(labels).values for column in columns])
+    matrix = Datum(values, origin, labels).with_names(0, first.names_along(0))
+    if origin != first.origin:
+        return matrix
+    return replace(matrix, lines=first.lines, in_table=first.in_table)
 
 
 def gather_arrays(variables: dict[str, Datum]) -> list[tuple[str, Datum]]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from io import StringIO
 
 from bmodel.files.merging import Contents
-from bmodel.files.table import TOP_ROWS, Row, find_header, has_number, read_table
+from bmodel.files.rectangular import end_marks
+from bmodel.files.table import TOP_ROWS, Row, end_row, find_header, has_number, read_table
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.source import Source
 
@@ -29,7 +30,9 @@ def read_delimited(source: Source) -> Contents:
         raise ModelError(f"cannot read {source.name} as a table: {error}", hint=hint) from None
     if separator in "\t " and top[:1] == '"' and list(map(len, rows[1:2])) == [len(rows[0]) + 1]:
         rows[0] = ("", *rows[0])  # R's write.table puts no heading over the row names
-    return Contents(read_table(rows, lines, source.name, semicolons=separator == ";"))
+    variables = read_table(rows, lines, source.name, semicolons=separator == ";")
+    marks = end_marks(source.name) if end_row(rows) is not None else ()
+    return Contents(variables, marks)
 
 
 def split(text: str, separator: str, strict: bool = True) -> tuple[list[Row], Sequence[int]]:

@@ -88,13 +88,26 @@ def write_coda(stem: AnyPath, *series: Series) -> list[Path]:
     return paths
 
 
-def r_array(array: NDArray[np.float64], labels: Sequence[str] = ()) -> str:
+def r_strings(texts: Sequence[str]) -> str:
+    return f"c({', '.join(json.dumps(text, ensure_ascii=False) for text in texts)})"
+
+
+def r_array(
+    array: NDArray[np.float64], labels: Sequence[str] = (), names: Sequence[Sequence[str]] = ()
+) -> str:
+    """R's text for an array, with the `labels` of its codes and the `names` along its axes."""
     text = f"c({', '.join(repr(x).removesuffix('.0') for x in array.ravel(order='F').tolist())})"
     text = text.replace("nan", "NA").replace("inf", "Inf")
-    quoted = ", ".join(json.dumps(label, ensure_ascii=False) for label in labels)
-    attributes = f", .Dim = c({', '.join(map(str, array.shape))})" * (array.ndim > 1)
-    attributes += f", .Label = c({quoted})" * bool(labels)
-    return f"structure({text}{attributes})" if attributes else text
+    attributes = []
+    if array.ndim > 1:
+        attributes.append(f".Dim = c({', '.join(map(str, array.shape))})")
+    if labels:
+        attributes.append(f".Label = {r_strings(labels)}")
+    if any(names) and array.ndim > 1:
+        attributes.append(f".Dimnames = list({', '.join(map(r_strings, names))})")
+    elif any(names):
+        attributes.append(f".Names = {r_strings(names[0])}")
+    return f"structure({text}, {', '.join(attributes)})" if attributes else text
 
 
 def write_r_dump(path: AnyPath, variables: Mapping[str, NDArray[np.float64]]) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -12,6 +13,8 @@ from bmodel.files.merging import Contents
 from bmodel.files.objects import read_pairs
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.source import Source, Span
+
+MOST_SETS = 256  # a longer list of records is a table, and not one record for each chain
 
 
 class Object(dict[str, Any]):
@@ -44,5 +47,12 @@ def read_json(source: Source) -> Contents:
     if isinstance(document, list) and all(isinstance(record, Object) for record in document):
         keys = dict.fromkeys(key for record in document for key in record)
         columns = ((variable_name(key), [record.get(key) for record in document]) for key in keys)
-        return Contents(read_pairs(columns, source.name))
+        variables = [
+            (name, replace(datum, in_table=True))
+            for name, datum in read_pairs(columns, source.name)
+        ]
+        if len(document) > MOST_SETS:
+            return Contents(variables)
+        sets = tuple(read_pairs(record.pairs, source.name) for record in document)
+        return Contents(variables, sets=sets)
     raise ModelError(f'{source.name} must name its variables, as in {{"y": [1, 2]}}')

@@ -13,14 +13,20 @@ Variables = list[tuple[str, Datum]]
 
 
 class Contents(NamedTuple):
-    """What one source holds, and what it says of the dialect."""
+    """What one source holds, and what it says of the dialect.
+
+    `sets` has the members of a list of named lists, such as initial values for each chain.
+    """
 
     variables: Variables
     marks: tuple[tuple[str, str], ...] = ()
+    sets: tuple[Variables, ...] = ()
 
 
 def agree(first: Datum, second: Datum) -> bool:
     values = first.values.squeeze(), second.values.squeeze()
+    if first.names and second.names and first.names != second.names:
+        return False
     return first.labels == second.labels and np.array_equal(*values, equal_nan=True)
 
 

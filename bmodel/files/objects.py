@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.data import Datum, Labels
 from bmodel.files.cells import read_cells, unfilled, unusable
 from bmodel.files.columns import side_by_side, variable_name
 from bmodel.files.labels import coded
@@ -29,7 +29,7 @@ def frame_columns(frame: Any, origin: str) -> Iterator[tuple[str, Datum]]:
     columns = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
     for heading, series in columns:
         name = variable_name(str(heading))
-        yield name, datum_of(name, series, origin)
+        yield name, replace(datum_of(name, series, origin), in_table=True)
 
 
 def read_pairs(pairs: Iterable[tuple[Any, Any]], origin: str) -> list[tuple[str, Datum]]:
@@ -39,6 +39,35 @@ def read_pairs(pairs: Iterable[tuple[Any, Any]], origin: str) -> list[tuple[str,
 def datum_of(name: str, value: Any, origin: str) -> Datum:
     if isinstance(value, Datum):
         return value
+    if isinstance(value, Mapping):
+        datum = unnamed_datum(name, list(value.values()), origin)
+        return replace(datum, names=(tuple(map(text_of, value)),))
+    return replace(unnamed_datum(name, value, origin), names=names_of(value), in_table=False)
+
+
+def names_of(value: Any) -> tuple[Labels, ...]:
+    """The names along each axis of a series, a frame or an xarray."""
+    if hasattr(value, "axes"):
+        indexes = value.axes
+    elif is_frame(value):
+        indexes = [(), value.columns]
+    elif hasattr(value, "indexes"):
+        indexes = [value.indexes.get(dimension, ()) for dimension in value.dims]
+    else:
+        return ()
+    names = tuple(map(index_names, indexes))
+    return names if any(names) else ()
+
+
+def index_names(index: Any) -> Labels:
+    """The entries as text, unless they only count from 0, as pandas' do by default."""
+    entries = np.asarray(index)
+    if entries.dtype.kind in "iu" and np.array_equal(entries, np.arange(len(entries))):
+        return ()
+    return tuple(map(text_of, entries.tolist()))
+
+
+def unnamed_datum(name: str, value: Any, origin: str) -> Datum:
     if is_frame(value):
         columns = [datum for _, datum in frame_columns(value, origin)]
         return side_by_side(name, columns) if columns else unfilled((0, 0), origin)
@@ -65,8 +94,10 @@ def is_nested(kind: type) -> bool:
 
 def plain(item: Any) -> Any:
     """An array as lists, or as a number if it has no axes. What is masked becomes None."""
+    if isinstance(item, np.ndarray) and item.dtype.kind == "m":
+        return item.astype("timedelta64[us]").tolist()
     if isinstance(item, np.ndarray):
-        return (item.astype(str) if item.dtype.kind in "mMS" else item).tolist()
+        return (item.astype(str) if item.dtype.kind in "MS" else item).tolist()
     return item
 
 
@@ -97,7 +128,8 @@ def read_items(name: str, items: Sequence[Any], kinds: set[type], place: Datum) 
         if not issubclass(kind, NUMBERS + TEXTS) and kind.__name__ != "NAType":
             return unusable(name, place.origin, f"holds a {kind.__name__}, not numbers or labels")
     try:
-        if all(issubclass(kind, NUMBERS) for kind in kinds):
+        # NumPy counts a duration among its integers.
+        if np.timedelta64 not in kinds and all(issubclass(kind, NUMBERS) for kind in kinds):
             return replace(place, values=np.array(items, dtype=float).reshape(place.values.shape))
     except OverflowError:
         return unusable(name, place.origin, "holds a number that is too large")
@@ -107,4 +139,6 @@ def read_items(name: str, items: Sequence[Any], kinds: set[type], place: Datum) 
 def text_of(item: object) -> str:
     if isinstance(item, float) and item.is_integer():
         return f"{item:.0f}"
+    if isinstance(item, np.timedelta64):
+        return text_of(plain(np.asarray(item)))
     return "" if item is None else str(item)

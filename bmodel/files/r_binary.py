@@ -6,23 +6,39 @@ from typing import Any
 import numpy as np
 
 from bmodel.files.merging import Contents
-from bmodel.files.r_objects import RObject, r_datum, r_variables
+from bmodel.files.r_objects import RObject, member_variables, r_datum, r_variables, sets_among
 from bmodel.files.text import read_bytes, refusing_damaged
 
 LATIN_1_FLAG = 1 << 2
 
 
 def read_r_binary(path: str) -> Contents:
-    from rdata.parser import parse_data
+    from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
 
     with refusing_damaged(path, "R data"):
         # The library's own conversion warns about every class that it does not know.
-        root = parse_data(read_bytes(path), extension=Path(path).suffix.lower()).object
+        root = parse_data(
+            read_bytes(path),
+            extension=Path(path).suffix.lower(),
+            altrep_constructor_dict={**DEFAULT_ALTREP_MAP, b"compact_intseq": integer_range},
+        ).object
         if root.info.type.name in ("LIST", "NILVALUE"):
-            return Contents(r_variables(list(pairs_of(root).items()), path))
+            objects = pairs_of(root)
+            sets = sets_among(objects.values(), path)
+            return Contents(r_variables(list(objects.items()), path), sets=sets)
         value = converted(root)
-        members = value.members() or [(Path(path).stem, value)]
-        return Contents([(name, r_datum(name, member, path)) for name, member in members])
+        name = Path(path).stem
+        variables = member_variables(value, path) or [(name, r_datum(name, value, path))]
+        return Contents(variables, sets=sets_among([value], path))
+
+
+def integer_range(state: Any) -> tuple[Any, Any]:
+    """Expand a range such as 10:1. The library's own way drops the end of one that falls."""
+    from rdata.parser import DEFAULT_ALTREP_MAP
+
+    info, _ = DEFAULT_ALTREP_MAP[b"compact_intseq"](state)
+    length, first, step = state.value
+    return info, first + step * np.arange(length)
 
 
 def pairs_of(pair: Any) -> dict[str, RObject]:

@@ -22,7 +22,7 @@ Arguments = list[tuple[str, RObject]]
 WORDS = {"TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0} | dict.fromkeys(
     ["NA", "NA_real_", "NA_integer_", "NA_character_"], np.nan
 )
-OLD_ATTRIBUTES = {".Dim": "dim", ".Names": "names", ".Label": "levels"}
+OLD_ATTRIBUTES = {".Dim": "dim", ".Names": "names", ".Label": "levels", ".Dimnames": "dimnames"}
 
 
 class Refusal(Exception):
@@ -43,8 +43,9 @@ def evaluate(node: Node, in_bugs_list: bool = False) -> RObject:
         if node.function == "list":
             return named_list(arguments)
         if node.function == "c":
-            return RObject(concatenated([vector(value) for _, value in arguments]))
-        return RObject(apply(node, arguments))
+            return combined(arguments)
+        dimnames = {name: value for name, value in arguments if name == "dimnames"}
+        return RObject(apply(node, arguments), dimnames)
     except Refusal as refusal:
         call = "this range" if node.function == ":" else f"{node.function}(...)"
         raise ModelError(f"{call} {refusal}", node.span) from None
@@ -89,6 +90,15 @@ def vector(value: RObject) -> NDArray[Any]:
     if not isinstance(value.content, np.ndarray):
         raise Refusal("takes numbers here, not a list")
     return value.content.ravel(order="F")
+
+
+def combined(arguments: Arguments) -> RObject:
+    """What c(...) gives. In c(a = 1, b = 2), the elements have names."""
+    values = concatenated([vector(value) for _, value in arguments])
+    names = [each for name, value in arguments for each in value.strings("names") or [name]]
+    if len(names) == len(values) and any(names):
+        return RObject(values, {"names": RObject(np.array(names, dtype=object))})
+    return RObject(values)
 
 
 def concatenated(vectors: list[NDArray[Any]]) -> NDArray[Any]:

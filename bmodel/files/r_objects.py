@@ -1,12 +1,13 @@
 """R's objects as data, whether they come from text or from a binary file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.data import Datum, Labels
 from bmodel.files.cells import unusable
 from bmodel.files.columns import side_by_side, variable_name
 from bmodel.files.merging import Variables, merged
@@ -32,6 +33,25 @@ class RObject:
             return list(zip(names, self.content, strict=True))
         return []
 
+    def is_frame(self) -> bool:
+        return "data.frame" in self.strings("class")
+
+    def axis_names(self) -> tuple[Labels, ...]:
+        """The names along each axis, from a vector's names or from dimnames."""
+        if self.is_frame():
+            rows = self.attributes.get("row.names")
+            return rows.texts() if rows else (), tuple(self.strings("names"))
+        dimnames = self.attributes.get("dimnames")
+        if dimnames and isinstance(dimnames.content, list):
+            return tuple(each.texts() for each in dimnames.content)
+        names = self.strings("names")
+        return (tuple(names),) if any(names) else ()
+
+    def texts(self) -> Labels:
+        """The elements, if they are strings."""
+        is_text = isinstance(self.content, np.ndarray) and self.content.dtype == object
+        return tuple(map(str, np.ravel(np.asarray(self.content)))) if is_text else ()
+
 
 def named_list(members: list[tuple[str, RObject]]) -> RObject:
     names = RObject(np.array([name for name, _ in members], dtype=object))
@@ -43,15 +63,41 @@ def r_variables(objects: list[tuple[str, RObject]], origin: str) -> Variables:
     variables = [(name, r_datum(name, value, origin)) for name, value in objects]
     taken = {name for name, _ in objects}
     members = [
-        (variable_name(name), r_datum(name, member, f"{origin} ({parent})"))
+        (name, datum)
         for parent, value in objects
-        for name, member in value.members()
-        if variable_name(name) not in taken
+        for name, datum in member_variables(value, f"{origin} ({parent})")
+        if name not in taken
     ]
     return variables + list(merged(members, deferring=True).items())
 
 
+def member_variables(value: RObject, origin: str) -> Variables:
+    """The members of a named list, or the columns of a data frame."""
+    variables = []
+    for heading, member in value.members():
+        name = variable_name(heading)
+        datum = r_datum(name, member, origin)
+        if value.is_frame():
+            datum = replace(datum, in_table=True).with_names(0, value.axis_names()[0])
+        variables.append((name, datum))
+    return variables
+
+
+def sets_among(values: Iterable[RObject], origin: str) -> tuple[Variables, ...]:
+    """The members of each list of named lists."""
+    return tuple(
+        member_variables(each, origin)
+        for value in values
+        if isinstance(value.content, list) and all(each.members() for each in value.content)
+        for each in value.content
+    )
+
+
 def r_datum(name: str, value: RObject, origin: str) -> Datum:
+    return replace(unnamed_datum(name, value, origin), names=value.axis_names(), in_table=False)
+
+
+def unnamed_datum(name: str, value: RObject, origin: str) -> Datum:
     if value.content is None:
         return unusable(name, origin, "is not numbers or labels")
     if isinstance(value.content, list):
@@ -59,6 +105,8 @@ def r_datum(name: str, value: RObject, origin: str) -> Datum:
             name, value, [r_datum(name, each, origin) for each in value.content], origin
         )
     array = value.content
+    if "integer64" in value.strings("class"):
+        array = integers_in(array)
     if "dim" in value.attributes and array.ndim == 1:
         shape = [int(float(size)) for size in value.strings("dim")]
         array = array.reshape(shape, order="F")
@@ -72,8 +120,14 @@ def r_datum(name: str, value: RObject, origin: str) -> Datum:
     return datum
 
 
+def integers_in(doubles: NDArray[Any]) -> NDArray[np.float64]:
+    """The package bit64 keeps each integer in the bits of a double, with the lowest as NA."""
+    integers = doubles.view(np.int64)
+    return np.where(integers == np.iinfo(np.int64).min, np.nan, integers)
+
+
 def list_datum(name: str, value: RObject, elements: list[Datum], origin: str) -> Datum:
-    if elements and "data.frame" in value.strings("class"):
+    if elements and value.is_frame():
         return side_by_side(name, elements)
     if value.members() or any(element.problem or element.labels for element in elements):
         return unusable(name, origin, "is a list, not an array")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bmodel.files.merging import Contents, Variables
 from bmodel.files.r_evaluator import evaluate
-from bmodel.files.r_objects import r_datum, r_variables
+from bmodel.files.r_objects import RObject, member_variables, r_variables, sets_among
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.r_data import Application, Constants, Node, parse_r_data
 from bmodel.grammar.source import Source
@@ -17,19 +17,23 @@ def read_r_text(source: Source) -> Contents:
     marks = []
     if any(entry.operator == "<-" for entry in entries):
         marks.append(("jags", f"{source.name} is an R dump"))
+    sets = sets_among((value for _, value in assigned), source.name)
     for node in (entry.value for entry in entries if not entry.operator):
         if is_bugs := not is_from_dput(node):
             marks.append(("openbugs", f"{source.name} is a list(...) file"))
-        variables += list_variables(node, is_bugs)
-    return Contents(variables, tuple(marks))
+        value = evaluate(node, is_bugs)
+        own_sets = sets_among([value], source.name)
+        sets += own_sets
+        if value.members() or not own_sets:
+            variables += list_variables(node, value)
+    return Contents(variables, tuple(marks), sets)
 
 
-def list_variables(node: Node, is_bugs: bool) -> Variables:
-    value = evaluate(node, is_bugs)
+def list_variables(node: Node, value: RObject) -> Variables:
     if not value.members() and not (isinstance(value.content, list) and not value.content):
-        hint = "Write list(N = 3, y = c(1, 2, 3)), with one file for each chain's initial values."
+        hint = "Write list(N = 3, y = c(1, 2, 3))."
         raise ModelError("every value here needs a name", node.span, hint=hint)
-    return [(name, r_datum(name, each, node.span.source.name)) for name, each in value.members()]
+    return member_variables(value, node.span.source.name)
 
 
 def is_from_dput(node: Node) -> bool:

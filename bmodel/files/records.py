@@ -10,7 +10,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum, sorted_labels
+from bmodel.dsl.data import Datum
+from bmodel.files.cells import read_cells, unfilled
 from bmodel.files.draws import FORMULA_STARTS, r_array, write_text
 from bmodel.files.output import atomic_write
 from bmodel.files.text import AnyPath
@@ -56,8 +57,9 @@ def as_given(datum: Datum) -> NDArray[Any]:
         np.setdiff1d(codes, 0), np.arange(len(datum.labels)) + 1
     ):
         return datum.values.copy()
-    is_sorted = list(datum.labels) == sorted_labels(datum.labels)
-    return np.array([None, *datum.labels])[codes] if is_sorted else datum.values.copy()
+    if read_cells("", datum.labels, unfilled([len(datum.labels)], "")).labels != datum.labels:
+        return datum.values.copy()
+    return np.asarray(np.array([None, *datum.labels])[codes])
 
 
 def columns_of(variables: Mapping[str, Datum], rows: int) -> dict[str, list[object]]:
@@ -92,7 +94,7 @@ def write_data_sets(
     for target, variables in zip(data_paths(path, len(sets)), sets, strict=True):
         if suffix == ".r":
             lines = (
-                f"{json.dumps(name)} <- {r_array(datum.values, datum.labels)}\n"
+                f"{json.dumps(name)} <- {r_array(datum.values, datum.labels, datum.names)}\n"
                 for name, datum in variables.items()
             )
             write_text(target, "".join(lines))

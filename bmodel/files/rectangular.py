@@ -9,7 +9,12 @@ from bmodel.grammar.source import Source
 def read_rectangular(source: Source) -> Contents:
     tables = parse_rectangular(source)
     variables = [variable for table in tables for variable in variables_of(table, source.name)]
-    return Contents(variables, (("openbugs", f"{source.name} ends in END"),))
+    return Contents(variables, end_marks(source.name))
+
+
+def end_marks(origin: str) -> tuple[tuple[str, str], ...]:
+    """What a closing END says of the dialect."""
+    return (("openbugs", f"{origin} ends in END"),)
 
 
 def variables_of(table: Rectangle, origin: str) -> Variables:

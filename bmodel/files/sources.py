@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePath
 
 from bmodel.dsl.data import Dataset
+from bmodel.dsl.lowering.builder import shape_text
 from bmodel.files.columns import gather_arrays
 from bmodel.files.delimited import read_delimited
 from bmodel.files.json_text import read_json
@@ -36,12 +37,34 @@ TEXT_READERS: dict[str, TextReader] = {
 }
 COMMENTS = r"(?:\s++|#.*+)*+"
 R_OPENING = r"""(?!sep=\W\n)(?:[\w.]+|["'`].+?["'`])\s*(?:<-|=)|(?:list|structure)\s*\("""
+# A line of headings such as y[,1], with no quotes, no plain names and no commas between them.
+ARRAY_HEADINGS = r"(?:[\w.]+ *\[[^\]\n]*\][^\S\n]*+)++(?:[-+.\d#\n]|NA\b|END\b)"
 INLINE_NAME_LENGTH = 30
 
 
 def read_data(sources: object) -> Dataset:
     """Read a mapping, a frame, a path, text such as "N=20", a Dataset, or a list of these."""
-    return dataset_of(contents_of(sources))
+    contents = list(contents_of(sources))
+    for content in contents:
+        if content.sets and not content.variables:
+            origin = content.sets[0][0][1].origin
+            hint = "Write list(N = 3, y = c(1, 2, 3)). A list of lists serves as initial values."
+            raise ModelError(f"every value in {origin} needs a name", hint=hint)
+    return dataset_of(contents)
+
+
+def read_inits(source: object, shapes: Mapping[str, tuple[int, ...]]) -> list[Dataset]:
+    """One set of values for variables of these shapes, or a list of named lists as several."""
+    contents = list(contents_of(source))
+    whole = dataset_of(contents)
+    sets = [dataset_of([Contents(each)]) for content in contents for each in content.sets]
+    # A list of records in JSON is also a table, whose columns may be what the model needs.
+    fitting = [
+        shape_text(datum.values.shape) == shape_text(shapes[name])
+        for name, datum in whole.variables.items()
+        if name in shapes
+    ]
+    return [whole] if not sets or (fitting and all(fitting)) else sets
 
 
 def dataset_of(contents: Iterable[Contents]) -> Dataset:
@@ -98,6 +121,6 @@ def reader_for(text: str) -> TextReader:
         return read_json
     if re.match(rf"{COMMENTS}(?:{R_OPENING}|$)", text) or re.search(r"\n[ \t]*list *\(", text):
         return read_r_text
-    if re.match(rf"{COMMENTS}[\w.]+ *\[", text) and re.search(r"END\b", text):
+    if re.match(COMMENTS + ARRAY_HEADINGS, text) and re.search(r"END\b", text):
         return read_rectangular
     return read_delimited

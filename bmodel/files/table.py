@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from bmodel.files.cells import MISSING, decimal_marks, read_cells, unfilled
+from bmodel.files.cells import MISSING, decimal_marks, read_cells, unfilled, untyped
 from bmodel.files.columns import variable_name
 from bmodel.files.merging import Variables, merged
 from bmodel.grammar.errors import ModelError
@@ -64,7 +64,7 @@ def read_table(
     if (top := find_header(rows)) is None:
         hint = "The first row must name the columns, with names that start with a letter."
         raise ModelError(f"{origin} has no header", hint=hint)
-    kept = data_rows(rows, top)
+    kept = data_rows(rows[: end_row(rows)], top)
     body, numbers = [rows[place] for place in kept], [lines[place] for place in kept]
     variables = read_columns(rows[top], body, numbers, origin, semicolons)
     if doubt := doubtful_row(rows, top, kept):
@@ -72,6 +72,18 @@ def read_table(
         problem = ModelError(f"{origin}, line {lines[place]}, {what}", hint=hint)
         return [(name, replace(datum, problem=problem)) for name, datum in variables]
     return variables
+
+
+def end_row(rows: Sequence[Row]) -> int | None:
+    """The place of the END that closes a table whose headings are in the style of BUGS."""
+    top = find_header(rows)
+    if top is None or not any(heading.endswith("]") for heading in filled(rows[top])):
+        return None
+    for place in reversed(range(top, len(rows))):
+        cells = filled(rows[place])
+        if cells and not cells[0].startswith("#"):
+            return place if cells == ["END"] else None
+    return None
 
 
 def doubtful_row(rows: Sequence[Row], top: int, kept: list[int]) -> tuple[int, str, str] | None:
@@ -124,6 +136,7 @@ def read_columns(
     names = {place: variable_name(header[place]) for place in range(width) if header[place].strip()}
     columns = [list(map(itemgetter(place), rows)) for place in names]
     place = unfilled((len(rows),), origin, np.array(lines, dtype=np.int64))
+    place = replace(place, in_table=True)
     variables = [
         (name, read_cells(name, cells, place, mark))
         for name, cells, mark in zip(
@@ -141,9 +154,9 @@ def wrong_width(origin: str, line: int, found: int, expected: int) -> ModelError
 
 def marks_of(columns: Sequence[Row], semicolons: bool) -> list[str | None]:
     """Find each column's decimal mark, from its own cells or else from the other columns."""
-    texts = ["\n".join(cells) for cells in columns]
-    if not semicolons and not any("," in text for text in texts):
+    if not semicolons and not any("," in "".join(cells) for cells in columns):
         return ["."] * len(columns)
+    texts = ["\n".join(untyped(cells)) for cells in columns]
     proven = list(map(decimal_marks, texts))
     elsewhere = set().union(*proven)
     usual = [set() if semicolons or "," in text else {"."} for text in texts]

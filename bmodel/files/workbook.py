@@ -3,6 +3,8 @@
 from io import BytesIO
 from typing import Any
 
+from bmodel.files.cells import FormulaCell, NumberCell
+from bmodel.files.formulas import uncomputed_formulas
 from bmodel.files.merging import Contents, merged
 from bmodel.files.objects import text_of
 from bmodel.files.table import find_header, read_table
@@ -15,12 +17,16 @@ def read_workbook(path: str) -> Contents:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with refusing_damaged(path, "a spreadsheet"):
-        book = CalamineWorkbook.from_filelike(BytesIO(read_bytes(path)))
+        content = read_bytes(path)
+        book = CalamineWorkbook.from_filelike(BytesIO(content))
         sheets = {
             sheet.name: rows_of(book, sheet.name, knows_merges=not path.lower().endswith(".ods"))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
+        for name, row, column, formula in uncomputed_formulas(content):
+            if name in sheets:
+                put(sheets[name], row, column, FormulaCell(formula))
     tables = {name: rows for name, rows in sheets.items() if find_header(rows) is not None}
     if not tables:
         raise ModelError(f"no sheet of {path} has a header that names its columns")
@@ -34,10 +40,27 @@ def read_workbook(path: str) -> Contents:
 def rows_of(book: Any, name: str, knows_merges: bool) -> list[list[str]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    # An error such as #DIV/0! has its text as its value.
-    rows = [[text_of(getattr(cell, "value", cell)) for cell in row] for row in cells]
+    rows = [list(map(cell_of, row)) for row in cells]
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if knows_merges else ():
         # Cells merged down a column give their value to each of their rows.
         for row in rows[top + 1 : bottom + 1] if left == right else ():
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
+
+
+def cell_of(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        cell = NumberCell(text_of(value))
+        cell.number = value
+        return cell
+    # An error such as #DIV/0! has its text as its value.
+    return text_of(getattr(value, "value", value))
+
+
+def put(rows: list[list[str]], row: int, column: int, cell: str) -> None:
+    """Set a cell, which may lie beyond the last one that has a value."""
+    rows += ([""] * len(rows[0] if rows else ()) for _ in range(len(rows), row + 1))
+    if column >= len(rows[row]):
+        for each in rows:
+            each += [""] * (column + 1 - len(each))
+    rows[row][column] = cell

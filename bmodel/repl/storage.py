@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -131,7 +132,7 @@ def save(session: Session, argument: str) -> None:
 def save_model(session: Session, path: Path, replacing: bool) -> list[Path]:
     state, data_path = session.state, path.with_suffix(".data.R")
     command, texts = ["bmodel", "run", path.name], {}
-    if values := data_text(state.data):
+    if values := data_text(data_to_keep(session)):
         command += ["--data", data_path.name]
         texts[data_path] = values
     if dialect := dialect_to_keep(session):
@@ -142,6 +143,20 @@ def save_model(session: Session, path: Path, replacing: bool) -> list[Path]:
         write_text(target, text)
     session.saved = state
     return list(texts)
+
+
+def data_to_keep(session: Session) -> Dataset:
+    """An R dump has no tables, so a value takes the label in its table's row as its name."""
+    data = session.state.data
+    with suppress(ModelError):
+        bound = session.model().data.variables
+        named = {
+            name: bound[name]
+            for name in data.variables
+            if bound[name].labels or any(bound[name].names)
+        }
+        return replace(data, variables=data.variables | named)
+    return data
 
 
 def dialect_to_keep(session: Session) -> Dialect | None:
@@ -162,7 +177,7 @@ def data_text(data: Dataset) -> str:
     lines = []
     for name, datum in data.variables.items():
         quoted = name if re.fullmatch(r"[^\W\d_][\w.]*", name) else json.dumps(name)
-        values = r_array(datum.values, datum.labels)
+        values = r_array(datum.values, datum.labels, datum.names)
         if not datum.problem:
             # Only a list(...) leaves the order of an array to the dialect.
             lines.append(

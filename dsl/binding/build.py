@@ -62,7 +62,7 @@ def build_block(
     data = {**constants_among(needed, library), **data}
     mistakes = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
-    scope = Scope(builder, library, dict(data), labels=axis_labels(relations, data))
+    scope = Scope(builder, library, dict(data), labels=axis_labels(relations, data, library))
     # What the first mistakes leave untouched is still bound, to find the others.
     spoilt = spoilt_by(mistakes, relations)
     binder = Binder(scope, [n for n in relations if n.target.name not in spoilt], declarations)

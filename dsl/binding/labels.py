@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, spread
 from bmodel.dsl.binding.expressions import Scope
-from bmodel.dsl.binding.placement import Nested, flatten
+from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.placement import Nested
 from bmodel.dsl.binding.static_checks import expressions_of, text_column
-from bmodel.dsl.data import Datum, sorted_labels
+from bmodel.dsl.data import Datum, union
+from bmodel.dsl.data import Labels as Labels
 from bmodel.grammar import tree
 from bmodel.stdlib.functions import ELEMENTWISE
-
-Axis = tuple[str, int]
-Labels = tuple[str, ...]
 
 
 def categories(relation: tree.Relation) -> Iterator[Axis]:
@@ -20,18 +20,13 @@ def categories(relation: tree.Relation) -> Iterator[Axis]:
         match relation.distribution.args:
             case [tree.Name(name)]:
                 yield name, 0
-            case [tree.Index(tree.Name(name), slots)] if slots.count(None) == 1:
-                yield name, slots.index(None)
+            case [tree.Index(tree.Name(name), slots)]:
+                yield from ((name, axis) for axis, slot in enumerate(slots) if is_from_start(slot))
 
 
 def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
     yield from ((axis, nested.target) for axis in categories(nested.relation))
-    for node in tree.walk(*expressions_of(nested)):
-        if isinstance(node, tree.Index | tree.Target):
-            root = node.base if isinstance(node, tree.Index) else node
-            if isinstance(root, tree.Name | tree.Target):
-                slots = enumerate(node.slots or ())
-                yield from (((root.name, axis), slot) for axis, slot in slots if slot)
+    yield from indices(nested)
 
 
 def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict[Axis, list[str]]:
@@ -44,25 +39,12 @@ def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict
     return found
 
 
-def axis_labels(relations: Sequence[Nested], data: Mapping[str, Datum]) -> dict[Axis, Labels]:
+def axis_labels(
+    relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
+) -> dict[Axis, Labels]:
     """Axes that text indexes, and those in step with one: in `p[s] <- exp(a[s])`, both or none."""
     found = {axis: data[names[0]].labels for axis, names in text_indices(relations, data).items()}
-    in_step = [
-        [
-            axis
-            for axis, slot in indexed(nested)
-            if isinstance(slot, tree.Name) and slot.name == name
-        ]
-        for nested in (relations if found else ())
-        for name in sorted(nested.counters)
-    ]
-    count = 0
-    while count < len(found):
-        count = len(found)
-        for axes in in_step:
-            if len(known := {found[axis] for axis in axes if axis in found}) == 1:
-                found |= dict.fromkeys(axes, known.pop())
-    return found
+    return spread(found, axis_links(relations, data, library)) if found else {}
 
 
 def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
@@ -101,30 +83,25 @@ def index_text(at: Sequence[int], labels: Sequence[Labels] = ()) -> str:
     return ",".join(own[k] if k < len(own) else str(k + 1) for k, own in zip(at, axes, strict=True))
 
 
-def union(sets: Sequence[Labels]) -> Labels:
-    """In the order of one that has them all, or else alphabetical if each of them is."""
-    every = tuple(dict.fromkeys(label for labels in sets for label in labels))
-    if whole := next((labels for labels in sets if len(labels) == len(every)), None):
-        return whole
-    if all(list(labels) == sorted_labels(labels) for labels in sets):
-        return tuple(sorted_labels(every))
-    return every
-
-
-def with_shared_codes(program: tree.Program, data: Mapping[str, Datum]) -> dict[str, Datum]:
-    """Columns that index one axis, such as winner and loser, must give a label the same code."""
-    relations, shared = list(flatten([*program.data, *program.model])), dict(data)
+def code_groups(relations: Sequence[Nested], data: Mapping[str, Datum]) -> list[set[str]]:
+    """The text columns, in sets that index one axis or are compared, as winner and loser do."""
     compared = [
-        [text_column(side, nested.counters, data) for side in node.args]
+        [column for side in node.args if (column := text_column(side, nested.counters, data))]
         for nested in relations
         for node in tree.walk(*expressions_of(nested))
         if isinstance(node, tree.Call) and node.name in ("==", "!=", "equals")
     ]
     groups: list[set[str]] = []
-    for names in filter(all, [*text_indices(relations, data).values(), *compared]):
+    for names in filter(None, [*text_indices(relations, data).values(), *compared]):
         joined = set(names).union(*(group for group in groups if group.intersection(names)))
         groups = [joined, *(group for group in groups if not group & joined)]
-    for group in groups:
+    return groups
+
+
+def with_shared_codes(relations: Sequence[Nested], data: Mapping[str, Datum]) -> dict[str, Datum]:
+    """The data, in which a label has the same code in all the columns of a set."""
+    shared = dict(data)
+    for group in code_groups(relations, data):
         labels = union([data[name].labels for name in sorted(group)])
         for name in group:
             shared[name] = data[name].coded_by(labels)

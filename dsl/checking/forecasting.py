@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.checking.editing import edited
 from bmodel.dsl.checking.grafting import matching
@@ -16,6 +17,7 @@ from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.recoding import Recoding
 from bmodel.dsl.rewrites.forward import without_rows
 from bmodel.dsl.updating import appended, check_restated, row_count, row_ends
 from bmodel.grammar import tree
@@ -53,15 +55,19 @@ def resized(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
     return {name: replace(old[name], values=np.array(size)) for name, size in sizes.items()}
 
 
-def with_new_rows(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
+def with_new_rows(
+    program: tree.Program, library: Library, old: Data, new: Data
+) -> dict[str, Datum]:
     """Arrays that go row by row with a `~` grow, and its outcomes get NA. The rest is replaced."""
     used = {n.name for n in tree.walk(*program.data, *program.model) if hasattr(n, "name")}
     if new and not (new.keys() & used):
         name = next(iter(new))
         raise ModelError(f"the model has no variable {name}.{did_you_mean(name, used)}")
-    new = {name: datum for name, datum in new.items() if name in used}
-    for problem in filter(None, (datum.problem for datum in new.values())):
+    for problem in filter(None, (new[name].problem for name in new if name in used)):
         raise problem
+    recoding = Recoding(program, old, library)
+    new = recoding.take_rows(new, used)
+    old = recoding.data
     ends, drawn = [(name, end.span.text) for name, end in row_ends(program)], drawn_names(program)
     ranges = {end for name, end in ends if name in drawn}
     by_row = {name for name, end in ends if end in ranges and name in old}

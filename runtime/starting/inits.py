@@ -13,6 +13,7 @@ from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, mask_of, wide
 from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.recoding import values_in_model_order
 from bmodel.dsl.rewrites.tidy import tidy_steps
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
@@ -32,6 +33,7 @@ def given_cells(
         if datum.problem:
             raise datum.problem
         variable = memory.variables[name]
+        datum = values_in_model_order(bound, name, datum)
         if shape_text(datum.values.shape) != shape_text(variable.shape):
             raise ModelError(
                 f"{name} is {shape_text(variable.shape)}, "

@@ -44,7 +44,9 @@ def test_a_factor_keeps_its_levels(series):
 
 
 @pytest.mark.parametrize(
-    "value", [{"a": 1}, 1j, 10**400, [1, "a"], [date(2020, 1, 1)], [timedelta(days=2)]], ids=type
+    "value",
+    [{"a": {"b": 1}}, 1j, 10**400, [1, "a"], [date(2020, 1, 1)], [timedelta(days=2)]],
+    ids=type,
 )
 def test_other_values_are_an_error_if_used(value):
     assert read_data({"x": value}).variables["x"].problem.message.startswith("x")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any, ClassVar
 
+from bmodel.api.assessment.data_sets import DataSets
 from bmodel.api.assessment.fitting import Sampling, checked, finished, fitted, gave_up, reseeded
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
@@ -40,7 +41,8 @@ def in_place_of(model: Model, shared: Dataset, source: object) -> dict[str, Datu
         for each in (shared, read_data(source))
     )
     sizes = resized(model.program, model.data.variables, new)
-    return updated(model.program, old, {}, {}, {n: x for n, x in sizes.items() if n in old} | new)
+    sizes = {name: size for name, size in sizes.items() if name in old}
+    return updated(model.program, model._bound.scope.library, old, {}, {}, sizes | new)
 
 
 def fit_to(job: tuple[Model, dict[str, Datum] | ModelError, Sampling]) -> Fit:
@@ -60,6 +62,8 @@ def fit_each(
 ) -> Batch:
     if isinstance(data_sets, str) or not isinstance(data_sets, Mapping | Sequence) or not data_sets:
         raise ModelError("give the data sets in a list, or by name in a dictionary")
+    if isinstance(data_sets, DataSets):
+        data_sets = [Dataset(data_sets.variables(place)) for place in range(len(data_sets))]
     if not isinstance(data_sets, Mapping):
         files = [fspath(each) for each in data_sets if isinstance(each, str | PathLike)]
         keys = files if len(set(files)) == len(data_sets) else range(1, len(data_sets) + 1)

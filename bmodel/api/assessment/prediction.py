@@ -23,7 +23,8 @@ def rows_in(graph: Graph, name: str) -> int:
 def predict(fit: Fit, data: object, monitor: Names) -> Draws:
     run, model, given = fit._run, fit.model, read_data(data)
     old, new = model.data.variables, ordered_data(given, model.dialect, set(given.variables))[0]
-    variables, before = with_new_rows(model.program, old, new), run.bound.graph
+    variables = with_new_rows(model.program, run.bound.scope.library, old, new)
+    before = run.bound.graph
     # Test data may come with their answers, which must not stand in for the predictions.
     outcomes = set(names_of_nodes(before.nodes)) - covariates(run.bound)
     answers = [n for n in sorted(outcomes & new.keys() & old.keys()) if variables[n] is not new[n]]

@@ -1,0 +1,213 @@
+"""Data put in the order of the labels along their axes, so that position never pairs them."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.binding.axes import Axis, Link, axis_links, spread
+from bmodel.dsl.binding.labels import axis_labels, text_indices, with_shared_codes
+from bmodel.dsl.binding.library import Library, plural
+from bmodel.dsl.binding.placement import Nested, flatten
+from bmodel.dsl.data import Datum, Labels
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+
+Data = Mapping[str, Datum]
+Key = str | float
+
+SHOWN = 4
+HOW_TO_NAME = (
+    "Name each value by its label: in a series' index, a named R vector, a mapping, "
+    "or a table that has the labels in a column."
+)
+
+
+def relations_of(program: tree.Program) -> list[Nested]:
+    return list(flatten([*program.data, *program.model]))
+
+
+def some_of(labels: Sequence[str]) -> str:
+    return ", ".join([*labels[:SHOWN], "..."] if len(labels) > SHOWN else labels)
+
+
+def key_of(label: str) -> Key:
+    """What two spellings of one label share, such as 2 and 2.0."""
+    try:
+        return number if np.isfinite(number := float(label)) else label
+    except ValueError:
+        return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def spelt_as(labels: Labels, names: Labels) -> Labels:
+    """The names, with a label in place of each that is another spelling of it."""
+    exact = set(labels)
+    label_of = {key_of(label): label for label in labels}
+    return tuple(name if name in exact else label_of.get(key_of(name), name) for name in names)
+
+
+def is_constant(datum: Datum) -> bool:
+    """Whether all its values are equal, so that their order cannot matter."""
+    return len(np.unique(datum.values)) <= 1
+
+
+def along(tables: Mapping[Axis, Labels], data: Data) -> list[tuple[str, int, Labels]]:
+    """The name, the axis and its labels, for all data that lie along a labelled axis."""
+    return [
+        (name, axis, labels)
+        for (name, axis), labels in tables.items()
+        if name in data and not data[name].problem and data[name].extent(axis)
+    ]
+
+
+def table_keys(name: str, data: Data, labels: Labels) -> Labels:
+    """The column of a variable's own table that says which label each row belongs to."""
+    datum = data[name]
+    columns = {
+        other: spelt_as(labels, each.texts())
+        for other, each in data.items()
+        if datum.in_table and each.in_table and each.labels and each.origin == datum.origin
+        if each.values.shape == datum.values.shape[:1]
+    }
+    # A key has the most of the labels and, of equals, the fewest repeats.
+    merits = {other: (len({*keys} & {*labels}), len({*keys})) for other, keys in columns.items()}
+    best = [other for other, merit in merits.items() if merit[0] and merit == max(merits.values())]
+    if len({columns[other] for other in best}) > 1:
+        message = f"{' and '.join(best)} in {datum.origin} could each label the values of {name}"
+        raise ModelError(message, hint=HOW_TO_NAME)
+    return columns[best[0]] if best else ()
+
+
+def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
+    """The label of each element along an axis, or nothing if the data do not say."""
+    names = spelt_as(labels, data[name].names_along(axis))
+    if axis == 0 and set(names).isdisjoint(labels):
+        return table_keys(name, data, labels) or names
+    return names
+
+
+def arranged(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -> Datum:
+    """One element for each of the labels, or NA. `keys` has the label of each element now."""
+    if keys == labels:
+        return datum.with_names(axis, labels)
+    values = np.moveaxis(np.atleast_1d(datum.values), axis, 0)[: len(keys)]
+    first: dict[str, int] = {}
+    repeated = values[[first.setdefault(key, place) for place, key in enumerate(keys)]]
+    differs = ~np.isclose(values, repeated, rtol=0, atol=0, equal_nan=True)
+    if differs.any():
+        key = keys[np.argwhere(differs)[0, 0]] or "NA"
+        message = f"{name} in {datum.origin} has different values for {key}"
+        raise ModelError(message, hint="The model uses it with one value for each label.")
+    places = np.array([first.get(label, -1) for label in labels], dtype=np.int64)
+    values = values[places]
+    values[places < 0] = np.nan
+    lines = datum.lines[places] if axis == 0 and datum.lines is not None else datum.lines
+    result = replace(datum, values=np.moveaxis(values, 0, axis), lines=lines)
+    return result.with_names(axis, labels)
+
+
+def check_covered(name: str, datum: Datum, keys: Labels, needed: Sequence[str]) -> None:
+    given = set(keys)
+    if missing := [label for label in needed if label not in given]:
+        raise ModelError(
+            f"{name} in {datum.origin} has no value for {some_of(missing)}",
+            hint=f"It is matched by label, and it has {some_of(keys)}.",
+        )
+
+
+def not_one_each(name: str, datum: Datum, axis: int, labels: Labels) -> ModelError:
+    return ModelError(
+        f"{name} in {datum.origin} has {plural(datum.extent(axis), 'value')} "
+        f"for {plural(len(labels), 'label')} ({some_of(labels)})",
+        hint=f"It needs one for each. {HOW_TO_NAME}",
+    )
+
+
+def labels_in_use(data: Data, labels: Labels, columns: set[str]) -> list[str]:
+    """Those that occur in the columns: a factor may have further levels."""
+    codes = {
+        code
+        for name in columns
+        if data[name].labels == labels
+        for code in np.unique(data[name].values).tolist()
+    }
+    return [label for code, label in enumerate(labels, 1) if code in codes]
+
+
+def in_label_order(relations: Sequence[Nested], data: Data, library: Library) -> dict[str, Datum]:
+    """Arrange the data along each axis that text indexes. Further names become further labels."""
+    columns = {name for names in text_indices(relations, data).values() for name in names}
+    found = [
+        (name, axis, labels, keys_along(name, axis, data, labels))
+        for name, axis, labels in along(axis_labels(relations, data, library), data)
+    ]
+    grown: dict[Labels, Labels] = {}
+    for _, _, labels, keys in found:
+        grown[labels] = tuple(dict.fromkeys([*grown.get(labels, labels), *filter(None, keys)]))
+    result = dict(data)
+    for name, axis, labels, keys in found:
+        datum = result[name]
+        if keys:
+            check_covered(name, datum, keys, labels_in_use(data, labels, columns))
+            given = set(keys)
+            end = max(code for code, label in enumerate(grown[labels], 1) if label in given)
+            result[name] = arranged(name, datum, axis, keys, grown[labels][: max(end, len(labels))])
+        elif datum.extent(axis) > len(labels) and not is_constant(datum):
+            raise not_one_each(name, datum, axis, labels)
+        elif not is_constant(datum):
+            # With names, the values follow their labels when the codes change.
+            result[name] = datum.with_names(axis, labels[: datum.extent(axis)])
+    for name, datum in result.items():
+        if datum.labels in grown:
+            result[name] = datum.coded_by(grown[datum.labels])
+    return result
+
+
+def text_names(data: Data) -> dict[Axis, Labels]:
+    """The axes whose elements have distinct names that are no row numbers. Columns come first."""
+    found = {
+        (name, axis): names
+        for name, datum in data.items()
+        for axis in range(len(datum.names))
+        if not all(map(str.isdigit, names := datum.names_along(axis)))
+        if len(set(names)) == len(names) and not datum.problem
+    }
+    return dict(sorted(found.items(), key=lambda entry: entry[0][1] == 0))
+
+
+def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
+    """Where linked axes have the same names in different orders, give all the first one's order."""
+    result = dict(data)
+    named = text_names(data)
+    while named:
+        leader, order = next(iter(named.items()))
+        linked = spread({leader: order}, links)
+        for name, axis, _ in along(linked, data):
+            keys = named.get((name, axis), ())
+            if set(keys) != set(order):
+                continue
+            del named[name, axis]
+            if keys != order:
+                check_all_named(leader[0], name, linked, result)
+                result[name] = arranged(name, result[name], axis, keys, order)
+    return result
+
+
+def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data: Data) -> None:
+    """Between two orders of the same names, data with no names could be in either."""
+    for name, axis, _ in along(linked, data):
+        if not data[name].names_along(axis) and not is_constant(data[name]):
+            raise ModelError(
+                f"{first} and {second} have their names in different orders, and {name} has none",
+                hint=f"Put them in one order, or name the values of {name} too.",
+            )
+
+
+def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
+    """The data with one table of codes for each axis, and with all named values in its order."""
+    relations = relations_of(program)
+    data = in_label_order(relations, with_shared_codes(relations, data), library)
+    if text_names(data):
+        data = in_name_order(data, axis_links(relations, data, library))
+    return {name: replace(datum, in_table=False) for name, datum in data.items()}
