@@ -1,7 +1,8 @@
 """Warming up the most promising plans, and keeping the one whose effective draws cost least."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from bmodel.runtime.chains import Chain, Runner
 from bmodel.runtime.planning.candidates import Planner, floor_of, has_finite_total, likely_cost
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, Rivalry, WarmUp
+from bmodel.runtime.starting.scouting import move_to_the_mass
+from bmodel.runtime.starting.starter import Starter
 
 MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
 CHEAP_ENOUGH = 2500  # instructions for an effective draw, below which no other plan is tried
@@ -38,12 +41,24 @@ def carry_over(source: Outcome, planner: Planner, chains: list[Chain]) -> None:
         chain.values[cells] = values[cells]
 
 
+def warm_up_of(
+    plan: Plan,
+    runner: Runner,
+    rng: np.random.Generator,
+    chains: list[Chain],
+    may_restart: bool = False,
+) -> WarmUp:
+    if plan.block:
+        return BlockWarmUp(plan, chains, runner, rng, may_restart)
+    return WarmUp(plan, chains, runner, may_restart)
+
+
 @np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
 def choose_plan(
     planner: Planner,
     seed: np.random.SeedSequence,
     chain_count: int,
-    start: Callable[[Plan, list[Chain], bool], None],
+    start: Starter,
     runner: Runner,
     warmup: int | None,
     may_restart: bool,
@@ -51,6 +66,7 @@ def choose_plan(
     """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh."""
     queue, tried = sorted(filter(None, planner.candidates()), key=likely_cost), list[Outcome]()
     compared = planner.rewrites and (warmup is None or warmup >= SHORTEST_COMPARED)
+    moved = 0
     while queue and (compared or not tried):
         plan, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
         may_stall = compared and not best and any(not each.block for each in queue)
@@ -66,11 +82,13 @@ def choose_plan(
             carry_over(best, planner, chains)
         start(plan, chains, best is None)
         rng = np.random.default_rng(own_seed)
-        warming = (
-            BlockWarmUp(plan, chains, runner, rng, may_restart)
-            if plan.block
-            else WarmUp(plan, chains, runner, may_restart and planner.rewrites)
-        )
+        warm_up = partial(warm_up_of, plan, runner, rng)
+        # Below a cut no one density is the target, so modes cannot be weighed.
+        may_scout = best is None and warmup != 0 and not planner.has_cut
+        if may_scout and (scouts := start.scouts(plan, own_seed)):
+            moved = move_to_the_mass(chains, scouts, warm_up)
+        warming = warm_up(chains, may_restart and planner.rewrites)
+        warming.outcome.restarts = moved
         outcome = warming.complete(
             warmup, compared, Rivalry(best.score if best else np.inf, may_stall, len(tried))
         )

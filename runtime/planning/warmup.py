@@ -140,7 +140,7 @@ class WarmUp:
 
     def restart_stragglers(self, window: Window) -> None:
         """A chain caught where the density is next to nothing takes up the best chain's state."""
-        behind, best = stragglers(self.plan, self.chains, window.density)
+        behind, best = stragglers(self.plan, self.chains, window)
         for place in behind:
             self.chains[place].values[1:] = self.chains[best].values[1:]
             window.tuning[place], window.watched[:, place] = (

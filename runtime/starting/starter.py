@@ -15,6 +15,7 @@ from bmodel.runtime.starting.guesses import TIMID, Guesser
 from bmodel.runtime.starting.inits import check_inits
 from bmodel.runtime.starting.refusal import refuse_to_start
 from bmodel.runtime.starting.search import Search, meet_equations
+from bmodel.runtime.starting.suggestions import DataFit
 
 Given = tuple[Ints, Floats]
 
@@ -25,6 +26,7 @@ POOR, ABSURD = 1e4, 30  # a log density, and by what factor a timid guess must b
 SEARCHES, SWEEPS = 8, 70
 NEAR = 3  # the first searches take short steps, which keep the values sane
 SEARCH_WORK = 2e10
+CONFLICT = 4.5  # a fall in a prior's log density: for a normal, three standard deviations
 
 
 class Starter:
@@ -50,6 +52,29 @@ class Starter:
                 order = DARING if place % 2 == 0 else sorted(DARING, key=abs)
                 if not self.best_guess(plan, chain, given, order):
                     self.search(plan, chain, given)
+
+    @np.errstate(all="ignore")
+    def scouts(self, plan: Plan, seed: np.random.SeedSequence) -> list[Chain]:
+        """Chains that start at the data and at the priors, or none if the two are not at odds."""
+        fit = DataFit(self.planner.plain, self.planner.tidy)
+        if not fit.is_possible:
+            return []
+        at_data, at_priors = (Chain(each) for each in seed.spawn(2))
+        guessed = at_priors.catch_up(plan.base.memory)
+        self.guesser.guess(guessed, plan.base.mask(), at_priors.rng, 0)
+        fitted = at_data.catch_up(plan.base.memory)
+        fitted[1:] = guessed[1:]
+        fit.fit_locations(fitted)
+        surprise = fit.prior_log_densities(guessed) - fit.prior_log_densities(fitted)
+        if not (surprise > CONFLICT).any():
+            return []
+        for scout in (at_data, at_priors):
+            values = scout.catch_up(plan.base.memory)
+            fit.scatter_effects(values, scout.rng)
+            fit.fit_scales(values)
+            enter(plan, values)
+            meet_equations(plan.base, values)
+        return [scout for scout in (at_data, at_priors) if height(plan, scout) > -np.inf]
 
     def guess(
         self, plan: Plan, chain: Chain, given: Given, daring: float, direction: int = 0
