@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bmodel.dsl.checking.observations import censorable
 from bmodel.dsl.ir.expr import Expr, total
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.steps import Piece
@@ -20,12 +21,14 @@ def row_densities(builder: Builder, node: Node) -> Expr:
 
 
 def deviance_of(builder: Builder, graph: Graph) -> Expr:
-    """Minus twice the observed nodes' log density, with the probability of any under C(,)."""
+    """Minus twice the observed nodes' log density, with the probability of any censored data."""
     parts = [(node, row_densities(builder, node)) for node in graph.nodes if node.observed]
+    hideable = censorable(graph, {node.name for node in graph.nodes if node.observed})
     censored = (
-        node
+        part
         for node in graph.nodes
-        if node.bounded and not node.normalised and node.distribution.has_cdf and not node.ring
+        if node.bounded and not node.normalised
+        for part in node.where(hideable[node.first])
     )
     parts += [(node, law_of(builder, node).log_mass(node.lower, node.upper)) for node in censored]
     return -2 * total(

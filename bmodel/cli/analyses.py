@@ -1,6 +1,5 @@
 """The commands that check and compare models. Each finds what mistakes it can before it samples."""
 
-import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -71,7 +70,7 @@ def jobs_for(options: Namespace) -> Iterator[dict[str, Any]]:
     """The keywords of a method that makes many fits."""
     with executor_for(options) as executor:
         warnings.simplefilter("ignore", ConvergenceWarning)
-        yield sampling_options(options) | {"executor": executor, "progress": sys.stderr.isatty()}
+        yield sampling_options(options) | {"executor": executor, "progress": True}
 
 
 def from_prior(options: Namespace) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Which nodes are observations, and which only look like them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.checking.covariates import covariates_with_gaps, values_read
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, wide
@@ -26,6 +27,7 @@ class Roles:
     unknowns that their own bounds confine, or the `signals`: observed `dinterval` and `dround`
     rows. `constraints` belong to the prior. `opaque` data, such as a `dsum`, have no density.
     `fixed` parameters have a value in the data, and a prior that nothing can inform.
+    `covariates` have a `~` only for their gaps, and count as data only if the user names them.
     """
 
     seen: list[Node] = field(default_factory=list)
@@ -35,6 +37,7 @@ class Roles:
     constraints: list[Node] = field(default_factory=list)
     opaque: list[Node] = field(default_factory=list)
     fixed: list[Node] = field(default_factory=list)
+    covariates: list[Node] = field(default_factory=list)
 
     @property
     def counted(self) -> list[Node]:
@@ -93,18 +96,29 @@ def covariates(bound: Bound) -> set[str]:
     return found
 
 
-def roles_of(bound: Bound) -> Roles:
-    graph, memory, roles = bound.graph, bound.graph.memory, Roles()
-    random, parents = ~memory.known, parents_in(graph)
-    latent = [node for node in graph.nodes if not node.observed]
-    # Bounds on a parameter confine its prior. Bounds on a datum or on a leaf are news of it.
-    hideable = graph.mask(
+def censorable(graph: Graph, data_names: Collection[str]) -> Mask:
+    """The heads of the unknown rows whose bounds would be censoring.
+
+    Bounds on a parameter confine its prior. Bounds on a datum or on a leaf are news of it.
+    """
+    parents = parents_in(graph)
+    return graph.mask(
         *(
-            node.first[~parents[node.first] | (node.name in bound.scope.data)]
-            for node in latent
-            if node.distribution.has_cdf and not node.ring
+            node.first[~parents[node.first] | (node.name in data_names)]
+            for node in graph.nodes
+            if not node.observed and node.distribution.has_cdf and not node.ring
         )
     )
+
+
+def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
+    """The variables that the user has `named` as observed are never taken for covariates."""
+    graph = bound.graph
+    memory = graph.memory
+    roles = Roles()
+    random = ~memory.known
+    latent = [node for node in graph.nodes if not node.observed]
+    hideable = censorable(graph, bound.scope.data)
     for node in (node for node in graph.nodes if node.observed):
         if node.distribution in SIGNALS:
             telling = hideable[subject_of(node)] | ~rows_reading(node, random)
@@ -128,4 +142,23 @@ def roles_of(bound: Bound) -> Roles:
     if any(node.name not in fixed for node in roles.counted):
         roles.fixed = [node for node in roles.seen if node.name in fixed]
         roles.seen = [node for node in roles.seen if node.name not in fixed]
-    return roles
+    return without_covariates(bound, roles, named)
+
+
+def without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Roles:
+    """Move the covariates that have gaps, and the signals that censor them, out of the data."""
+    names = covariates_with_gaps(bound, names_of_nodes(roles.counted)).difference(named)
+    for signal in roles.signals:
+        if signal.name in named:
+            names -= set(values_read(signal.given["t"][1]))
+    if not names:
+        return roles
+    signals = [node for node in roles.signals if names & set(values_read(node.given["t"][1]))]
+    return replace(
+        roles,
+        seen=[node for node in roles.seen if node.name not in names],
+        partial=[node for node in roles.partial if node.name not in names],
+        censored=[node for node in roles.censored if node.name not in names],
+        signals=[node for node in roles.signals if node not in signals],
+        covariates=[node for node in roles.counted if node.name in names] + signals,
+    )

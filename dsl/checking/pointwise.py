@@ -44,6 +44,23 @@ ENDS: dict[object, tuple[Formula, Formula]] = {
 }
 
 
+def least_that_rounds_to(x: Symbolic, digits: Symbolic) -> Symbolic:
+    """The least whole number that rounds to x. A tie goes to the even side only."""
+    end = x - observable.half_unit(digits)
+    nearest = -F.floor(-end)
+    return F.ifelse(observable.within(end, nearest, x, digits), nearest, nearest + 1)
+
+
+# The least and the greatest value of a count. Unlike those in `ENDS`, both are always included.
+WHOLE_ENDS: dict[object, tuple[Formula, Formula]] = {
+    observable.INTERVAL: (
+        lambda x, c: F.floor(F.at(F.c(-np.inf, c), x + 1)) + 1,
+        ENDS[observable.INTERVAL][1],
+    ),
+    observable.ROUNDED: (least_that_rounds_to, lambda x, digits: -least_that_rounds_to(-x, digits)),
+}
+
+
 def normal_margin(x: Symbolic, gap: Symbolic, mean: Symbolic, P: Symbolic) -> Symbolic:
     """The seen part has the precision P11 - P12 inverse(P22) P21, and P22 is padded with ones."""
     residual = (1 - gap) * (x - mean)
@@ -96,9 +113,9 @@ def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Exp
         told, rows = matches(subject_of(signal), node.first)
         if len(told):
             law, x = law_of(builder, signal := signal.take(told)), outcome_of(builder, signal)
-            low, high = (law.number(end, x=x) for end in ENDS[signal.distribution])
-            is_strict = node.distribution.support.whole and signal.distribution.support.whole
-            lows.append(Piece(rows, apply("floor", low) + 1 if is_strict else low))
+            ends = WHOLE_ENDS if node.distribution.support.whole else ENDS
+            low, high = (law.number(end, x=x) for end in ends[signal.distribution])
+            lows.append(Piece(rows, low))
             highs.append(Piece(rows, high))
             cells[rows] = signal.first
     return builder.gather_all(lows, count, "max"), builder.gather_all(highs, count, "min"), cells
@@ -218,7 +235,7 @@ def in_name_order(graph: Graph, cells: Ints) -> Ints:
 
 
 def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) -> Likelihood:
-    roles = selected(roles_of(bound), bound, observed)
+    roles = selected(roles_of(bound, as_list(observed)), bound, observed)
     builder = Builder(bound.graph.memory.copy(), steps=list(bound.graph.steps))
     parts = list(parts_of(builder, bound, roles))
     terms = tuple(t for part in parts for t in part.terms if not (t.hard and t.value.known))

@@ -138,7 +138,9 @@ def uncensored_node(node: Node) -> Node:
 
 def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> Outcomes:
     """By default all the data that can be drawn, or if there are none, the model's leaves."""
-    graph, roles, names = bound.graph, roles_of(bound), as_list(observed)
+    graph = bound.graph
+    names = as_list(observed)
+    roles = roles_of(bound, names)
     data = [*roles.counted, *roles.opaque]
     if names:
         check_names(names, names_of_nodes(graph.nodes), "on the left of a ~")

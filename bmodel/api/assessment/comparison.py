@@ -115,7 +115,7 @@ def by_score(scores: Mapping[str, Score]) -> tuple[dict[str, Record], str]:
             gaps = scores[name].pointwise - scores[order[0]].pointwise
             apart = {
                 "difference": float(gaps.sum()),
-                "se_difference": float(np.sqrt(len(gaps) * gaps.var())),
+                "se_difference": criteria.standard_error(gaps),
             }
         ((title, row),) = scores[name].items()
         rows[name] = (

@@ -106,7 +106,9 @@ def described(found: Likelihood) -> tuple[list[str], list[str]]:
         notes[0] += f" Summed out: {listed(found.summed)}."
     if censored := sum(node.frame.count for node in roles.censored):
         notes[0] += f" The {censored:,} censored values count by their probability."
-    if others := names_of_nodes([*roles.fixed, *roles.constraints, *roles.opaque]):
+    if others := names_of_nodes(
+        [*roles.fixed, *roles.covariates, *roles.constraints, *roles.opaque]
+    ):
         notes.append(f"Taken as given, and not counted: {listed(others)}.")
     if found.given:
         notes.append(f"The likelihood is conditional on the discrete {listed(found.given)}.")
@@ -116,6 +118,13 @@ def described(found: Likelihood) -> tuple[list[str], list[str]]:
         for name in found.tricks
     ]
     return notes, warnings + ["one observation is too few to estimate this from."] * (count == 1)
+
+
+def standard_error(pointwise: Floats) -> float:
+    """The standard error of the sum, from the sample variance (Vehtari et al., 2017)."""
+    if len(pointwise) < 2:
+        return np.nan
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1)))
 
 
 def score(
@@ -131,7 +140,7 @@ def score(
     done = pointwise[~np.isnan(pointwise)]
     with np.errstate(all="ignore"):
         elpd = float(done.sum())
-        se = float(np.sqrt(len(done) * done.var())) if len(done) > 1 else np.nan
+        se = standard_error(done)
     return Score(
         rows={title: {"elpd": elpd, "se": se} | row},
         notes=notes,

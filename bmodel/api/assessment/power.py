@@ -54,7 +54,8 @@ def priors_in(fit: Fit, found: Likelihood, names: Names) -> list[Node]:
     graph, informed = found.bound.graph, found.bound.graph.mask(fit._run.planner.plain.state)
     informed[found.heads] = False
     nodes = [part for node in graph.nodes for part in node.where(informed[node.first])]
-    nodes = [node for node in nodes if node.name not in (*found.summed, *found.variables)]
+    no_priors = {*found.summed, *found.variables, *names_of_nodes(found.roles.covariates)}
+    nodes = [node for node in nodes if node.name not in no_priors]
     if names:
         check_names(as_list(names), names_of_nodes(nodes), "a parameter that the data bear on")
         return [node for node in nodes if node.name in as_list(names)]

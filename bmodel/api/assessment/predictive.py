@@ -108,6 +108,8 @@ def on_gaps(outcomes: Outcomes, named: bool) -> list[str]:
     gaps = [n for n in outcomes.cells if missing[graph.memory.variables[n].cells].any()]
     hidden = [name for name in names_of_nodes(censored) if name in outcomes.cells]
     notes = [f"Censored values of {listed(hidden)} are drawn within their bounds."] * bool(hidden)
+    if covariates := names_of_nodes(outcomes.roles.covariates):
+        notes.append(f"Taken as covariates, and not replicated: {listed(covariates)}.")
     how = "drawn from the model" if named else "left out"
     return notes + [f"Missing values of {listed(gaps)} are {how}."] * bool(gaps)
 

@@ -95,7 +95,8 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
     sampling = checked({"draws": draws, "chains": 1, "seed": seed})
     sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
     run = fitted(blank, sampling, Monitors(joined([])))._run
-    held = [*fixed, *names_of_nodes([*outcomes.staying, *outcomes.roles.constraints])]
+    kept = [*outcomes.staying, *outcomes.roles.covariates, *outcomes.roles.constraints]
+    held = [*fixed, *names_of_nodes(kept)]
     notes = [
         f"Drawn from the prior{f', given {listed(held)}' * bool(held)}; seed {run.settings.seed}."
     ]
