@@ -10,6 +10,7 @@ from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.rewrites.tidy import tidy_steps
+from bmodel.dsl.rewrites.ties import protected
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 
@@ -19,7 +20,7 @@ def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
     graph, memory = bound.graph, bound.graph.memory.copy()
     if len(missing := np.setdiff1d(graph.state, cells)):
         raise ModelError(f"the log density needs a value for {memory.name(missing[0])}")
-    steps, inliner = tidy_steps(memory, graph.steps, ())
+    steps, inliner = tidy_steps(memory, protected(graph.steps, graph.terms, memory.size), ())
     smooth = inliner.all(term for term in graph.terms if not term.hard)
     values = memory.values.copy()
     values[cells] = numbers

@@ -12,19 +12,19 @@ def primitive(name: str) -> Formula:
 
 
 ELEMENTWISE: dict[str, Formula] = {
-    "+": lambda a, b: a + b,
-    "-": lambda a, b: a - b,
-    "*": lambda a, b: a * b,
+    "+": lambda a, b: F.plus(a, b),
+    "-": lambda a, b: F.plus(a, -b),
+    "*": lambda a, b: F.times(a, b),
     "/": lambda a, b: F.div(a, b),
     "^": lambda a, b: F.pow(a, b),
-    "%%": lambda a, b: a - b * F.floor(F.div(a, b)),
+    "%%": lambda a, b: F.plus(a, -F.times(b, F.floor(F.div(a, b)))),
     "neg": lambda x: -x,
-    "<": lambda a, b: F.lt(a, b),
-    "<=": lambda a, b: F.le(a, b),
-    ">": lambda a, b: F.lt(b, a),
-    ">=": lambda a, b: F.le(b, a),
-    "==": lambda a, b: F.eq(a, b),
-    "!=": lambda a, b: F.ne(a, b),
+    "<": lambda a, b: F.written(F.lt(a, b)),
+    "<=": lambda a, b: F.written(F.le(a, b)),
+    ">": lambda a, b: F.written(F.lt(b, a)),
+    ">=": lambda a, b: F.written(F.le(b, a)),
+    "==": lambda a, b: F.written(F.eq(a, b)),
+    "!=": lambda a, b: F.written(F.ne(a, b)),
     "&&": lambda a, b: getattr(F, "and")(a, b),
     "||": lambda a, b: getattr(F, "or")(a, b),
     "!": lambda x: F.eq(x, 0),
@@ -46,10 +46,10 @@ ELEMENTWISE: dict[str, Formula] = {
     "logit": lambda p: log(p) - log(1 - p),
     "cloglog": lambda p: log(-F.log1p(-p)),
     "logfact": lambda x: F.lgamma(x + 1),
-    "round": lambda x: F.floor(x + 0.5),
+    "round": lambda x: F.floor(F.plus(x, 0.5)),
     "ceiling": lambda x: -F.floor(-x),
-    "step": lambda x: F.le(0, x),
-    "equals": lambda a, b: F.le(F.abs(a - b), TOLERANCE),
+    "step": lambda x: F.written(F.le(0, x)),
+    "equals": lambda a, b: F.written(F.le(F.abs(F.plus(a, -b)), TOLERANCE)),
     "ifelse": lambda condition, yes, no: F.ifelse(condition, yes, no),
     "pmin": lambda a, b: F.min(a, b),
     "pmax": lambda a, b: F.max(a, b),
@@ -60,7 +60,7 @@ ELEMENTWISE: dict[str, Formula] = {
 
 # Functions of whole arrays that are formulas in the others.
 COMPOSITE: dict[str, Formula] = {
-    "mean": lambda x: F.sum(x) / F.length(x),
+    "mean": lambda x: F.div(F.sum(x), F.length(x)),
     "sd": lambda x: sqrt(F.var(x)),
     "var": lambda x: F.div(F.sum((x - F.mean(x)) ** 2), F.length(x) - 1),
     "any": lambda x: F.greatest(F.ne(x, 0)),
@@ -84,7 +84,7 @@ def car_spectrum(C: object, adj: object, num: object, M: object) -> object:
 
 # Where a dialect gives a function another meaning or arity.
 NIMBLE_ROUND: Formula = primitive("rint")
-RANK_OF_ELEMENT: Formula = lambda v, s: F.sum(F.le(v, F.at(v, s)))  # noqa: E731
+RANK_OF_ELEMENT: Formula = lambda v, s: F.sum(F.written(F.le(v, F.at(v, s))))  # noqa: E731
 
 ALIASES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},

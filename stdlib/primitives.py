@@ -121,6 +121,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "and": test(np.logical_and),
     "or": test(np.logical_or),
     "ifelse": Primitive(lambda condition, a, b: np.where(condition != 0, a, b), tame=True),
+    # The number itself, marked so that the arithmetic beneath it stays as the user wrote it.
+    "written": Primitive(lambda x: x, lambda x: (1,), increasing=True, tame=True),
     "floor": rounding(np.floor),
     "trunc": rounding(np.trunc),
     "rint": rounding(np.rint),

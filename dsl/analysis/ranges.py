@@ -9,7 +9,7 @@ import numpy as np
 
 from bmodel.dsl.ir.arithmetic import compute, multiply
 from bmodel.dsl.ir.evaluator import REDUCERS
-from bmodel.dsl.ir.expr import Expr, candidates, postorder
+from bmodel.dsl.ir.expr import RELAXED, Expr, candidates, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, mask_of, wide
@@ -53,7 +53,10 @@ class Ranges:
         self, memory: Memory, unknowns: Iterable[Unknown], steps: Iterable[Step] = ()
     ) -> None:
         self.memory = memory
-        self.low, self.high, self.whole = ByCell(0, -inf), ByCell(0, inf), np.zeros(0, dtype=bool)
+        self.low, self.high = ByCell(0, -inf), ByCell(0, inf)
+        self.whole = np.zeros(0, dtype=bool)
+        self.unknown = np.zeros(0, dtype=bool)
+        self.continuous = np.zeros(0, dtype=bool)  # the unknowns that can each move on their own
         self._found: dict[tuple[bytes, bool], Interval] = {}
         self.grow()
         for unknown in unknowns:
@@ -65,6 +68,8 @@ class Ranges:
                 high = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
             self.low[unknown.table], self.high[unknown.table] = low, high
             self.whole[unknown.table] = unknown.discrete
+            self.unknown[unknown.table] = True
+            self.continuous[unknown.table] = not unknown.discrete and unknown.geometry == "free"
         for step in steps:
             self.learn(step)
 
@@ -74,6 +79,13 @@ class Ranges:
             size = self.memory.size * 5 // 4
             self.low, self.high = self.low.widened(size), self.high.widened(size)
             self.whole = mask_of(size, np.flatnonzero(self.whole))
+            self.unknown = mask_of(size, np.flatnonzero(self.unknown))
+            self.continuous = mask_of(size, np.flatnonzero(self.continuous))
+
+    def is_computed(self, cells: Ints) -> Mask:
+        """Which cells hold neither a constant nor an unknown."""
+        self.grow()
+        return ~(self.memory.known[cells] | self.unknown[cells])
 
     def of_cells(self, cells: Ints) -> tuple[Floats, Floats, Mask]:
         low, high, whole = self.low[cells], self.high[cells], self.whole[cells]
@@ -164,7 +176,9 @@ def magnitude(a: Interval) -> Interval:
 
 
 def operation(node: Expr, args: list[Interval]) -> Interval:
-    op = node.op
+    op = RELAXED.get(node.op, node.op)
+    if op == "written":
+        return args[0]
     if op == "add":
         return reduce(
             lambda a, b: Interval(a.low + b.low, a.high + b.high, a.whole and b.whole), args

@@ -13,6 +13,11 @@ LONGEST_SERIES = 10**6
 MAGNITUDE = np.int64(2**63 - 1)
 
 
+def add(*terms: Floats) -> Floats:
+    result: Floats = reduce(np.add, terms)
+    return result
+
+
 def multiply(*factors: Floats) -> Floats:
     result: Floats = reduce(np.multiply, factors)
     if np.isnan(result).any():
@@ -48,8 +53,10 @@ def log_series(term: Callable[[Floats], Floats], low: Floats, high: Floats) -> F
 
 
 STRUCTURAL: dict[str, Callable[..., Any]] = {
-    "add": lambda *terms: reduce(np.add, terms),
+    "add": add,
+    "plus": add,
     "mul": multiply,
+    "times": multiply,
     "bisect": bisect,
     "log_series": log_series,
 }

@@ -8,7 +8,8 @@ A leaf holds one entry for each row, or a single entry that serves all rows:
   stride * (index - 1). The value is NaN unless every index is a whole number in 1..extent.
 
 `add` and `mul` take any number of arguments, and a product with a zero factor is zero whatever
-the others are. `bisect` and `log_series` bind a `hole`. All else is a primitive of the library.
+the others are. `plus` and `times` are the same, but work strictly from left to right. `bisect` and
+`log_series` bind a `hole`. All else is a primitive of the library.
 Expressions are immutable, and equal if their `key` is.
 """
 
@@ -24,6 +25,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, ints
 
 NOTHING: NDArray[Any] = np.zeros(0)
 BINDERS = ("bisect", "log_series")
+RELAXED = {"plus": "add", "times": "mul"}
 Result = TypeVar("Result")
 
 
@@ -129,6 +131,10 @@ def apply(op: str, *operands: Operand) -> Expr:
     args = tuple(map(lift, operands))
     if op in ("add", "mul"):
         return combine(op, args)
+    if op in RELAXED:
+        return chain(op, args)
+    if op == "written" and args[0].op == "written":
+        return args[0]
     if op in BINDERS:
         bound = Expr(op, args)
         holes = {node for node in postorder(bound) if node.op == "hole"}
@@ -157,6 +163,26 @@ def combine(op: str, operands: Iterable[Expr]) -> Expr:
     if known and known[0].number != identity.number:
         args.insert(0, known[0])
     return Expr(op, tuple(args)) if len(args) > 1 else args[0] if args else identity
+
+
+def chain(op: str, operands: Iterable[Expr]) -> Expr:
+    """A `plus` or a `times`, with only those simplifications that cannot change its rounding."""
+    identity = ZERO if op == "plus" else ONE
+    args: list[Expr] = []
+    for operand in operands:
+        if op == "times" and operand.number == 0:
+            return ZERO
+        if operand.number == identity.number:
+            continue
+        if not args and operand.op == op:
+            args += operand.args
+        elif len(args) == 1 and args[0].known and operand.known:
+            args[0] = data(compute(op, [args[0].array, operand.array]))
+        else:
+            args.append(operand)
+    if len(args) > 1:
+        return Expr(op, tuple(args))
+    return args[0] if args else identity
 
 
 def total(terms: Iterable[Expr]) -> Expr:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import sympy
 
-from bmodel.dsl.ir.expr import BINDERS, Expr, apply, data, hole
+from bmodel.dsl.ir.expr import BINDERS, RELAXED, Expr, apply, data, hole
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering import shapes
 from bmodel.dsl.lowering.builder import Builder
@@ -67,7 +67,7 @@ def operate(builder: Builder, name: str | Callable[..., Value], *args: Value) ->
     """Apply a primitive, an array function or an expansion's operation."""
     if not isinstance(name, str):
         return name(builder, *args)
-    if name in PRIMITIVES or name in ("add", "mul", *BINDERS):
+    if name in PRIMITIVES or name in ("add", "mul", *RELAXED, *BINDERS):
         return builder.apply(name, *args)
     if name == "cut":
         return builder.elementwise(args, lambda inner, parts: inner.barrier(parts[0]))

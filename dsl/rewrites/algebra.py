@@ -13,12 +13,14 @@ from bmodel.dsl.ir.expr import (
     apply,
     coefficient,
     data,
+    fold,
     product,
     summands,
     total,
     with_args,
 )
 from bmodel.dsl.lowering.formulas import scalar_formula
+from bmodel.dsl.rewrites.ties import GUARDS, in_order, may_turn_on_rounding, relaxed_node
 from bmodel.stdlib.primitives import PRIMITIVES
 from bmodel.stdlib.tails import log_difference
 
@@ -57,17 +59,31 @@ def one_plus_exp(expr: Expr) -> Expr | None:
 
 class Algebra:
     def __init__(self, ranges: Ranges) -> None:
-        self.range, self.memory = ranges.of, ranges.memory
+        self.ranges, self.range, self.memory = ranges, ranges.of, ranges.memory
         self.done: dict[bytes, Expr] = {}
 
     def __call__(self, expr: Expr) -> Expr:
         if expr.key not in self.done:
-            node = with_args(expr, [self(arg) for arg in expr.args])
-            rule: Callable[..., Expr | None] | None = getattr(self, f"on_{node.op}", None)
-            result = rule(node, *node.args) if rule else None
-            result = self.decided(node) if result is None or result == node else self(result)
+            if expr.op in GUARDS and may_turn_on_rounding(expr, self.ranges):
+                result = self.as_written(expr)
+            else:
+                result = self.by_identities(expr)
             self.done[expr.key] = self.done[result.key] = result
         return self.done[expr.key]
+
+    def by_identities(self, expr: Expr) -> Expr:
+        node = with_args(expr, [self(arg) for arg in expr.args])
+        rule: Callable[..., Expr | None] | None = getattr(self, f"on_{node.op}", None)
+        result = rule(node, *node.args) if rule else None
+        return self.decided(node) if result is None or result == node else self(result)
+
+    def as_written(self, expr: Expr) -> Expr:
+        """The expression with what is known put in, and no identity applied."""
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            return self.on_load(node) if node.op == "load" else self.decided(in_order(node, args))
+
+        return fold(expr, visit)
 
     def decided(self, node: Expr) -> Expr:
         if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise):
@@ -78,6 +94,11 @@ class Algebra:
 
     def on_load(self, node: Expr) -> Expr:
         return self.memory.read(node.array)
+
+    def on_written(self, node: Expr, *args: Expr) -> Expr:
+        return relaxed_node(node, list(args))
+
+    on_plus = on_times = on_written
 
     def on_add(self, node: Expr, *args: Expr) -> Expr:
         match difference(node):
@@ -109,6 +130,8 @@ class Algebra:
         return None
 
     def on_div(self, node: Expr, a: Expr, b: Expr) -> Expr | None:
+        if self.range(a).whole and self.range(b).whole:
+            return None  # 3 / 10 is the double 0.3, and 3 * 0.1 is not
         # Otherwise 0/0 would become 0 * inf, which is 0.
         return a / b if self.range(a).non_zero or self.range(b).non_zero else None
 
@@ -117,9 +140,10 @@ class Algebra:
         if base.op == "exp":
             return apply("exp", base.args[0] * exponent)
         if k is None:
-            return (
-                apply("exp", exponent * apply("log", base)) if self.range(base).positive else None
-            )
+            stays_whole = self.range(node).whole  # 2^k is exact, and exp(k log(2)) is not
+            if stays_whole or not self.range(base).positive:
+                return None
+            return apply("exp", exponent * apply("log", base))
         if k == -1 and (x := one_plus_exp(base)) is not None:
             return apply("ilogit", -x)
         if base.op == "pow" and (

@@ -40,7 +40,7 @@ def is_costly(expr: Expr) -> bool:
     return any(
         node.args
         and node.uniform == expr.uniform
-        and node.op not in ("add", "mul", "pick")
+        and node.op not in ("add", "mul", "plus", "times", "written", "pick")
         and not (node.op == "pow" and node.args[1].number == 2)
         for node in postorder(expr)
     )

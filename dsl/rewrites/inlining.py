@@ -10,6 +10,7 @@ from bmodel.dsl.ir.expr import Expr, apply, data, loads, postorder, substitute, 
 from bmodel.dsl.ir.rows import Ints, Mask, groups, ints, label_rows, spread, wide
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.rewrites.algebra import Algebra
+from bmodel.dsl.rewrites.ties import ORDERED, unmarked
 
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
 
@@ -47,7 +48,7 @@ class Inliner:
                 if (size := len(postorder(piece.value))) <= LARGEST:
                     self.definition[piece.cells] = len(self.definitions) - STORED
                     self.row[piece.cells] = np.arange(len(piece))
-                    self.definitions.append(piece.value)
+                    self.definitions.append(unmarked(piece.value))
                     self.sizes.append(size)
 
     def sources(self, leaf: Expr) -> Ints:
@@ -129,6 +130,8 @@ def unrolled(step: Step, widest: int) -> list[Step]:
 
 
 def combined(op: str, values: list[Expr]) -> Expr:
+    if op in ORDERED and any(unmarked(value) is not value for value in values):
+        return apply("written", apply(ORDERED[op], *map(unmarked, values)))
     if op in ("add", "mul") or len(values) <= 2:
         return apply(op, *values) if len(values) > 1 else values[0]
     return apply(

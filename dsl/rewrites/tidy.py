@@ -16,6 +16,7 @@ from bmodel.dsl.ir.rows import ByCell, distinct, wide
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.rewrites.inlining import Inliner, unrolled
 from bmodel.dsl.rewrites.matrices import MatrixIdentities, fix_simplex_sums
+from bmodel.dsl.rewrites.ties import protected
 
 MOST_ROUNDS = 40
 
@@ -103,9 +104,8 @@ def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
 def simplified(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
     memory = graph.memory
     wanted = [term for term in graph.terms if term.kind != "geometry"]
-    steps, inliner = tidy_steps(
-        memory, needed(graph.steps, read_by(memory.size, wanted)), graph.unknowns, unroll
-    )
+    steps = protected(needed(graph.steps, read_by(memory.size, wanted)), wanted, memory.size)
+    steps, inliner = tidy_steps(memory, steps, graph.unknowns, unroll)
     terms = [each for term in inliner.all(wanted) for each in separated(term, inliner.ranges)]
     return with_terms(graph, terms, steps), inliner.ranges
 

@@ -59,9 +59,9 @@ def central_difference(node: Expr, place: int) -> Expr:
 
 def passed_back(node: Expr, place: int, slope: Expr) -> Expr:
     """The share of a node's slope that goes to one of its arguments."""
-    if node.op == "add":
+    if node.op in ("add", "plus"):
         return slope
-    if node.op == "mul":
+    if node.op in ("mul", "times"):
         return slope * product(node.args[:place] + node.args[place + 1 :])
     if node.op == "ifelse":
         return apply("ifelse", node.args[0], *((slope, ZERO) if place == 1 else (ZERO, slope)))

@@ -26,6 +26,7 @@ from bmodel.dsl.ir.rows import Ints, Mask, firsts, label_rows, mask_of
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.rewrites.folding import is_costly
 from bmodel.dsl.rewrites.tidy import tidy_steps
+from bmodel.dsl.rewrites.ties import protected
 from bmodel.runtime.codegen.pooling import pooled
 
 WIDEST = 32
@@ -134,7 +135,7 @@ def prepared(
     moving: Ints | None = None,
 ) -> tuple[list[Step], list[Piece]]:
     """The steps and outputs in their running form. The outputs' own cells are not inlined."""
-    steps = needed(steps, read_by(memory.size, outputs))
+    steps = protected(needed(steps, read_by(memory.size, outputs)), outputs, memory.size)
     steps, inliner = tidy_steps(memory, steps, unknowns, unroll=WIDEST)
     steps, outputs = pooled(memory, steps, inliner.all(outputs))
     flow: Flow[Step] = Flow(steps, memory.size)

@@ -161,11 +161,9 @@ class LoopWriter:
 
     def choose_layout(self) -> Layout:
         varying = [node for node in self.nodes if not node.uniform]
-        lanes = (
-            1
-            if any(map(is_call, varying)) or any(node.op in BINDERS for node in self.nodes)
-            else vector_width()
-        )
+        has_calls = any(map(is_call, varying)) or any(node.op in BINDERS for node in self.nodes)
+        keeps_order = any(sink.combine and sink.value.op == "written" for sink in self.sinks)
+        lanes = 1 if has_calls or keeps_order else vector_width()
         scattered = sum(sink.target.op == "pick" for sink in self.sinks)
         work = [
             len(self.sinks) + scattered * 6 * n + sum(cost_of(node, n) for node in varying)

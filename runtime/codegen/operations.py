@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -103,6 +103,12 @@ def power(x: Register, k: float) -> Register:
     return half * half
 
 
+def unfused(instruction: str, first: Register, second: Register) -> Register:
+    """A sum or a product that is rounded on its own, never as half of a fused multiply-add."""
+    a, b = first.code.alike(first, second)
+    return a.code.emit(f"{instruction} {a}, {b.name}", a.kind, a.lanes)
+
+
 COMBINERS: dict[str, Callable[[Register, Register], Register]] = {
     "add": lambda a, b: a + b,
     "mul": lambda a, b: a * b,
@@ -136,7 +142,7 @@ class Operations:
             if op == "ifelse":
                 return truth.choose(*map(self.number, rest))
             return code.binary(op, truth, as_truth(self.value(rest[0])))
-        if op in ("add", "mul", "pick", *BINDERS):
+        if op in ("add", "mul", "plus", "times", "written", "pick", *BINDERS):
             special: Callable[[Expr], Register] = getattr(self, f"on_{op}")
             return special(node)
         args = [self.number(arg) for arg in node.args]
@@ -189,7 +195,20 @@ class Operations:
             key=lambda value: value.lanes,
         )
         result = reduce(COMBINERS["mul"], numbers) if numbers else self.code.constant(1)
-        result = -result if negated else result
+        return self.zero_if_any_is(node, values, -result if negated else result)
+
+    def on_written(self, node: Expr) -> Register:
+        return self.value(node.args[0])
+
+    def on_plus(self, node: Expr) -> Register:
+        return reduce(partial(unfused, "fadd"), map(self.number, node.args))
+
+    def on_times(self, node: Expr) -> Register:
+        result = reduce(partial(unfused, "fmul"), map(self.number, node.args))
+        return self.zero_if_any_is(node, dict(enumerate(map(self.value, node.args))), result)
+
+    def zero_if_any_is(self, node: Expr, values: dict[int, Register], result: Register) -> Register:
+        """A product's result, made zero where a factor is. `values` has the factors by place."""
         risky = [place for place in values if node.args[place] in self.wild]
         for place, value in values.items():
             arg = node.args[place]

@@ -97,7 +97,7 @@ def multiple_of_matrix(
     require(
         np.isin(read, plate.table[row]).all()
         and {node.op for node in postorder(*(p.value for p in pieces))}
-        <= {"load", "data", "mul", "div"}
+        <= {"load", "data", "mul", "times", "div"}
         and all(isinstance(step, Assign) or step.routine is INVERSE for step in steps),
         TWICE,
     )

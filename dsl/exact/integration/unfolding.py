@@ -27,6 +27,7 @@ from bmodel.dsl.ir.expr import (
     data,
     fold,
     pick,
+    postorder,
     take,
     total,
     with_args,
@@ -39,6 +40,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import SIGNED, law_of
 from bmodel.dsl.lowering.laws import choose
 from bmodel.dsl.rewrites.inlining import combined
+from bmodel.dsl.rewrites.ties import ARITHMETIC, GUARDS, in_order, relaxed_node
 from bmodel.stdlib.distributions.continuous import GAMMA, NORMAL
 from bmodel.stdlib.distributions.continuous_extra import INVERSE_GAMMA
 from bmodel.stdlib.distributions.discrete import CATEGORICAL
@@ -92,11 +94,30 @@ class Unfolding:
         return name
 
     def written(self, expr: Expr) -> Expr:
-        """An expression of one row."""
+        """An expression of one row, in the symbols of the variables."""
+        return self.for_algebra(self.unfolded(expr))
+
+    def for_algebra(self, expr: Expr) -> Expr:
+        """The expression relaxed, but for guards over discrete variables, where ties have mass."""
 
         def visit(node: Expr, args: list[Expr]) -> Expr:
+            if node.op in GUARDS and self.may_tie(node):
+                return fold(node, in_order)
+            return relaxed_node(node, args)
+
+        return fold(expr, visit)
+
+    def may_tie(self, guard: Expr) -> bool:
+        if not any(node.op in ARITHMETIC for node in postorder(guard)):
+            return False
+        symbols = symbols_in(guard)
+        is_continuous = any(not self.variables[s].discrete for s in symbols & self.variables.keys())
+        return not is_continuous and not symbols & self.noises.keys()
+
+    def unfolded(self, expr: Expr) -> Expr:
+        def visit(node: Expr, args: list[Expr]) -> Expr:
             if node.op == "load":
-                return self.cell(int(node.array[0]))
+                return self.unfolded_cell(int(node.array[0]))
             return self.picked(node, args) if node.op == "pick" else with_args(node, args)
 
         return fold(expr, visit)
@@ -104,7 +125,7 @@ class Unfolding:
     def picked(self, node: Expr, args: list[Expr]) -> Expr:
         leaf = pick(node.array, args)
         if leaf.op == "load":
-            return self.cell(int(leaf.array[0]))
+            return self.unfolded_cell(int(leaf.array[0]))
         index, stride, extent, *others = leaf.args
         require(extent.array[0] <= MOST_CELLS, TOO_LONG)
         hits = [apply("eq", index, k + 1) for k in range(int(extent.array[0]))]
@@ -116,6 +137,9 @@ class Unfolding:
         return choose(total(hits), total(values), np.nan)
 
     def cell(self, cell: int) -> Expr:
+        return self.for_algebra(self.unfolded_cell(cell))
+
+    def unfolded_cell(self, cell: int) -> Expr:
         if self.memory.known[cell]:
             return data(self.memory.values[cell])
         if cell not in self.done:
@@ -156,7 +180,8 @@ class Unfolding:
             for row in np.flatnonzero(p.cells == cell)[: MOST_CELLS + 1]
         ]
         require(len(rows) <= MOST_CELLS, TOO_LONG)
-        return combined(step.combine, [self.written(take(p.value, ints([row]))) for p, row in rows])
+        values = [self.unfolded(take(p.value, ints([row]))) for p, row in rows]
+        return combined(step.combine, values)
 
     def of_block(self, block: Normal, row: int, column: int) -> Expr:
         if block.spread is None:
