@@ -25,11 +25,19 @@ LARGE, LARGE_AT_THE_TOP = 20, 200
 
 @dataclass(frozen=True)
 class Monitors:
-    """`left_out` has the number of elements of each latent array that a default left out."""
+    """The columns of a run: the cells, then any scalar `expressions`, and then the deviance.
+
+    `left_out` has the number of elements of each variable that a default left out.
+    """
 
     cells: Ints
     deviance: bool = False
     left_out: dict[str, int] = field(default_factory=dict)
+    expressions: tuple[str, ...] = ()
+
+
+def without_repeats(cells: Ints) -> Ints:
+    return cells[np.sort(np.unique(cells, return_index=True)[1])]
 
 
 def names_of(memory: Memory, cells: Ints) -> list[str]:
@@ -114,9 +122,7 @@ def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
     cells = joined(
         cells_named(bound, text) for text in texts if not (built_in and text == DEVIANCE)
     )
-    return Monitors(
-        cells[np.sort(np.unique(cells, return_index=True)[1])], built_in and DEVIANCE in texts
-    )
+    return Monitors(without_repeats(cells), built_in and DEVIANCE in texts)
 
 
 def default_monitors(bound: Bound) -> Monitors:

@@ -13,11 +13,12 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import NOUGHT, RESULT
-from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.likelihood import deviance_of
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.monitors import DEVIANCE, Monitors, names_of
+from bmodel.dsl.queries import extended, parsed
 from bmodel.runtime.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped, draw_keys
 from bmodel.runtime.codegen.compiler import kernel_of, recovering
 from bmodel.runtime.planning.candidates import Planner
@@ -50,7 +51,9 @@ class Posterior:
         """Forget the draws so far, and keep these cells from now on."""
         self.monitors, self.thin = monitors, thin
         self.names = names_of(self.bound.graph.memory, monitors.cells)
-        self.names += [DEVIANCE] * monitors.deviance
+        self.names += monitors.expressions
+        if monitors.deviance:
+            self.names.append(DEVIANCE)
         self.draws = Draws(len(self.chains), len(self.names), len(self.graph.state))
 
     def scratch(self) -> "Posterior":
@@ -60,7 +63,7 @@ class Posterior:
         return other
 
     def scope(self) -> Scope:
-        """For expressions whose steps `derive` can then run. Call it on a `scratch()`."""
+        """For expressions whose steps `derive` can then run. A query uses that of a `scratch()`."""
         return replace(self.bound.scope, builder=Builder(self.graph.memory), requests=[])
 
     def deriver(self, cells: Ints, steps: Sequence[Step]) -> Task:
@@ -211,7 +214,10 @@ class Run(Posterior):
     def watch(self, monitors: Monitors, thin: int) -> None:
         """The last cell that is recorded counts the divergences."""
         super().watch(monitors, thin)
-        cells, builder, block = monitors.cells, Builder(self.graph.memory), self.plan.block
+        scope, block = self.scope(), self.plan.block
+        found = extended(self.bound, [parsed(text) for text in monitors.expressions], scope)
+        cells = joined([monitors.cells, *found.cells])
+        builder = scope.builder
         if monitors.deviance:
             cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
         recorded = np.append(cells, block.at["state"] + hmc.DIVERGENCES if block else NOUGHT)

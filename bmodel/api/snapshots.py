@@ -119,8 +119,10 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     run = Restored(model._bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
     memory = model._bound.graph.memory
     deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
-    cells = cells_of(memory, saved.names[: len(saved.names) - deviance])
-    run.watch(Monitors(cells, deviance, saved.left_out), saved.thin)
+    names = saved.names[: len(saved.names) - deviance]
+    expressions = tuple(name for name in names if "(" in name)
+    cells = cells_of(memory, names[: len(names) - len(expressions)])
+    run.watch(Monitors(cells, deviance, saved.left_out, expressions), saved.thin)
     states, shown = saved.states, saved.columns[:, :, :: saved.stride]
     if (wanted := unknown_names(run)) != saved.unknowns:
         rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *states], strict=True))

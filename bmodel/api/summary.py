@@ -1,6 +1,6 @@
 """The table of a posterior's means, intervals and diagnostics."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from math import floor, isfinite, log10, nan
@@ -33,6 +33,10 @@ def figure(value: float, scale: float = 0, digits: int = 3) -> str:
     return f"{value:.{max(places, 0)}f}"
 
 
+def sizes_text(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """The first column goes to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -56,13 +60,22 @@ class Summary(Mapping[str, Row]):
     """Maps each scalar's name to its mean, sd, q2.5 to q97.5, mcse, ess_bulk, ess_tail and rhat.
 
     `labels` has the names as shown, where an index stands for text, and `forms` any closed forms.
+    `left_out` has the sizes of the variables that it does not list, whose rows `more` can supply.
     """
 
     rows: dict[str, Row]
     labels: dict[str, str] = field(default_factory=dict)
     forms: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
+    more: Callable[[str], "Summary"] | None = field(default=None, compare=False)
+    _fetched: dict[str, "Summary"] = field(default_factory=dict, compare=False)
 
     def __getitem__(self, name: str) -> Row:
+        variable = name.partition("[")[0]
+        if self.more and variable in self.left_out:
+            if variable not in self._fetched:
+                self._fetched[variable] = self.more(variable)
+            return self._fetched[variable][name]
         if name not in self.rows:
             name = next((key for key, shown in self.labels.items() if shown == name), name)
         return self.rows[name]
@@ -99,7 +112,15 @@ class Summary(Mapping[str, Row]):
             return [[*row[: len(HEADINGS) - 2], *row[len(HEADINGS) + 1 :]] for row in table]
         return table
 
+    def note(self) -> str:
+        if not self.left_out:
+            return ""
+        return f"Not shown: {sizes_text(self.left_out)}. For one of these, ask for its summary."
+
     def __repr__(self) -> str:
+        return f"{self.table()}\n\n{self.note()}".rstrip()
+
+    def table(self) -> str:
         if not self.forms:
             return aligned(self.cells())
         *figures, forms = zip(*self.cells(), strict=True)
@@ -109,7 +130,8 @@ class Summary(Mapping[str, Row]):
         )
 
     def _repr_html_(self) -> str:
-        return html_table(self.cells())
+        table = html_table(self.cells())
+        return f"{table}<p>{escape(self.note())}</p>" if self.left_out else table
 
     def to_dataframe(self) -> Any:
         return extra("pandas", "arviz").DataFrame.from_dict(self.rows, orient="index")

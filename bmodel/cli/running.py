@@ -17,6 +17,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.api.saving import is_saved_fit, paths_written
+from bmodel.api.summary import sizes_text
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.dsl.binding.build import Bound
@@ -87,7 +88,7 @@ def sampled(model: Model, options: Namespace, **more: Any) -> Fit:
     with noting(), executor_for(options) as executor:
         warnings.simplefilter("ignore", ConvergenceWarning)
         chosen = sampling_options(options) | more
-        fit = model.sample(**chosen, progress=sys.stderr.isatty(), executor=executor)
+        fit = model.sample(**chosen, progress=True, executor=executor)
     tell(f"{fit._counts()}; {time.monotonic() - began:.1f} s")
     return fit
 
@@ -180,11 +181,10 @@ def show(
             }
         )
     else:
-        print(summary, *[""] * bool(answers), *answers, sep="\n")
+        print(summary.table(), *[""] * bool(answers), *answers, sep="\n")
     if fit.left_out and not expressions:
-        sizes = ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items())
         advice = "Add one with --monitor" if "monitor" in options else "Name one after the file"
-        tell(f"not monitored: {sizes}. {advice}")
+        tell(f"not monitored: {sizes_text(fit.left_out)}. {advice}")
     if options.report:
         from bmodel.api.outputs.report import write_report
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
+from bmodel.api.terminal import showing
 from bmodel.cli.main import DONE
 from bmodel.cli.running import tell
 from bmodel.dsl.data import Dataset
@@ -28,7 +29,6 @@ from bmodel.files import (
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.script import Command, parse_script
-from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 
 MODULES = ("basemod", "bugs", "dic", "glm", "mix", "msm", "lecuyer")
@@ -175,9 +175,9 @@ class Session:
             settings = Settings(draws=1, chains=len(self.inits) or 1)
             settings = settings if self.seed is None else replace(settings, seed=self.seed)
             nothing = chosen_monitors(self.model._bound, [])
-            self.fit = Fit(
-                self.model, self.model._warmed_up(settings, nothing, self.inits, Progress())
-            )
+            with showing(True) as shown:
+                run = self.model._warmed_up(settings, nothing, self.inits, shown)
+            self.fit = Fit(self.model, run)
         return self.fit
 
     def update(self, command: Command) -> None:
@@ -194,7 +194,7 @@ class Session:
             raise ModelError(
                 f"{count // thin:,} draws of these monitors would not fit in memory: thin them"
             )
-        if Fit(self.model, run).extend(count // thin).interrupted:
+        if Fit(self.model, run).extend(count // thin, progress=True).interrupted:
             raise KeyboardInterrupt
         places, ends = (
             {name: k for k, name in enumerate(run.names)},

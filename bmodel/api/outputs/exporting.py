@@ -13,15 +13,17 @@ from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
 from bmodel.api.snapshots import Snapshot, restored, snapshot_of
+from bmodel.api.summary import sizes_text
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups, mask_of
-from bmodel.dsl.monitors import DEVIANCE
 from bmodel.grammar.errors import ModelError
+from bmodel.runtime.deriving import cell_draws
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.version import VERSION
 
 Group = dict[str, Array]
 ATTRIBUTES = {"inference_library": "bmodel", "inference_library_version": VERSION}
+UNLISTED_SHARE = 0.2  # of the memory limit, for the variables that the default table does not show
 # The share of the memory limit up to which each group is there by default, and what makes it.
 POINTWISE: dict[str, tuple[float, Callable[[Fit], dict[str, Floats]]]] = {
     "log_likelihood": (0.1, Fit.log_likelihood),
@@ -73,9 +75,33 @@ class Export:
                 run.names[k]: (name, int(at)) for k, at in zip(own, places, strict=True)
             }
             yield name, self.drawn(array)
-        if run.monitors.deviance:
-            self.places[DEVIANCE] = DEVIANCE, 0
-            yield DEVIANCE, self.drawn(Array({}, self.fit[DEVIANCE]))
+        for name in run.names[len(run.monitors.cells) :]:
+            stored = name.replace("/", "_")  # netCDF would take it for a path
+            self.places[name] = stored, 0
+            yield stored, self.drawn(Array({}, self.fit[name]))
+        yield from self.unlisted()
+
+    def unlisted(self) -> Iterator[tuple[str, Array]]:
+        """What the default table does not show, smallest first, as far as memory allows."""
+        fit, too_large = self.fit, {}
+        room = UNLISTED_SHARE * fit._run.settings.max_memory
+        for name, count in sorted(fit.left_out.items(), key=lambda item: item[1]):
+            cells = self.memory.variables[name].cells.ravel()
+            cells = cells[~self.memory.known[cells]]
+            room -= 8 * count * fit.chains * fit.draws
+            columns = cell_draws(self.fixed._run, cells) if room >= 0 else None
+            if columns is None or columns.shape[2] < fit.draws:
+                too_large[name] = count
+                continue
+            stored, array, _ = self.dimensions.array(cells, columns.transpose(1, 2, 0), True)
+            yield stored, self.drawn(array)
+        if too_large:
+            warnings.warn(
+                f"posterior lacks {sizes_text(too_large)}, which would not fit in the memory limit "
+                "at every draw. Raise the limit, or take them from the fit by name",
+                SamplingNotice,
+                stacklevel=2,
+            )
 
     def data(self, chosen: Mask) -> Group:
         named = mask_of(self.memory.size, *(each.cells for each in self.memory.variables.values()))

@@ -79,7 +79,8 @@ def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
     for name, own in places.items():
         shown = np.sort(ints(sorted(own, key=urgency.__getitem__)[: counts[name]]))
         if not (variable := run.bound.graph.memory.variables.get(name)):
-            groups.append(deviance(fit, len(shown)))
+            found = [Scalar(names[place], fit[names[place]]) for place in shown]
+            groups.append(Group(name, found, len(own), NO_CELLS, NO_CELLS))
             continue
         cells = run.monitors.cells[shown]
         found = list(map(Scalar, labelled_names(run.bound, cells), run.draws.columns(shown)))
@@ -88,8 +89,8 @@ def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
     return groups
 
 
-def deviance(fit: "Fit", count: int = 1) -> Group:
-    return Group(DEVIANCE, [Scalar(DEVIANCE, fit[DEVIANCE])] * count, 1, NO_CELLS, NO_CELLS)
+def deviance(fit: "Fit") -> Group:
+    return Group(DEVIANCE, [Scalar(DEVIANCE, fit[DEVIANCE])], 1, NO_CELLS, NO_CELLS)
 
 
 def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:

@@ -17,7 +17,7 @@ from bmodel.api.extras import extra
 from bmodel.api.outputs import plotting
 from bmodel.api.recipes import Recipe
 from bmodel.api.snapshots import TYPED, file_name, without_paths
-from bmodel.api.summary import html_table
+from bmodel.api.summary import html_table, sizes_text
 from bmodel.dsl.monitors import labelled_names
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
@@ -105,7 +105,7 @@ def results(fit: "Fit", answers: Sequence[Answer]) -> Iterator[str]:
     yield tag(
         "p", "MCSE is the error of the mean that comes from having only so many draws.", "aside"
     )
-    if sizes := ", ".join(f"{name} ({size:,})" for name, size in fit.left_out.items()):
+    if sizes := sizes_text(fit.left_out):
         yield tag("p", f"Not monitored: {sizes}.", "aside")
     if answers:
         yield tag("h3", "Queries") + tag("pre", "\n".join(map(str, answers)))

@@ -1,0 +1,129 @@
+"""Unknowns that the model reads only through `sort` or `abs`.
+
+The data say nothing of their order or sign, so chains may disagree on that for ever. A run shows
+and judges the sorted or absolute values instead.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.placement import Nested, names_in
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.rows import Ints, joined
+from bmodel.dsl.ir.steps import Wired
+from bmodel.dsl.monitors import Monitors, default_monitors, names_of, without_repeats
+from bmodel.dsl.queries import extended
+from bmodel.grammar import tree
+
+SIGN, ORDER = "sign", "order"
+DISCARDS = {"abs": SIGN, "sort": ORDER, "ranked": ORDER}
+SHAPE_FUNCTIONS = ("length", "dim")
+
+
+@dataclass(frozen=True)
+class Use:
+    """A call that discards the sign or the order of its first argument, and its relation."""
+
+    call: tree.Call
+    nested: Nested
+
+
+def references(argument: tree.Expression) -> Iterator[tree.Name]:
+    """The variables whose elements the argument passes on unchanged."""
+    if isinstance(argument, tree.Name):
+        yield argument
+    elif isinstance(argument, tree.Index):
+        yield from references(argument.base)
+    elif isinstance(argument, tree.Call) and argument.name == "c":
+        for part in argument.args:
+            yield from references(part)
+
+
+def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
+    """For each variable whose values are read in no other way."""
+    uses, others = dict[str, list[Use]](), set[str]()
+    for nested in bound.relations:
+        covered = set[tree.Name]()
+        for call in tree.walk(nested.relation):
+            if not isinstance(call, tree.Call) or not call.args:
+                continue
+            if call.name in SHAPE_FUNCTIONS:
+                covered.update(references(call.args[0]))
+            elif call.name in DISCARDS:
+                for name in references(call.args[0]):
+                    covered.add(name)
+                    uses.setdefault(name.name, []).append(Use(call, nested))
+        others |= {name.name for name in nested.right_names() if name not in covered}
+    return {
+        name: own
+        for name, own in uses.items()
+        if name not in others and len({DISCARDS[use.call.name] for use in own}) == 1
+    }
+
+
+def open_cells(bound: Bound, name: str) -> Ints:
+    """Those of a variable's cells that vary. A loop's counter has none."""
+    memory = bound.graph.memory
+    cells = memory.variables[name].cells.ravel() if name in memory.variables else joined([])
+    return cells[~memory.known[cells]]
+
+
+def is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
+    """Whether these are unknowns that data inform, and whose sign or order is free."""
+    graph = bound.graph
+    if not graph.mask(graph.state)[cells].all():
+        return False
+    lower, upper = (end[cells] for end in graph.bounds())
+    if discarded == SIGN and not ((lower < 0) & (upper > 0)).any():
+        return False
+    flow: Flow[Wired] = Flow([*graph.steps, *graph.nodes], graph.memory.size)
+    observed = graph.mask(*(node.first for node in graph.nodes if node.observed))
+    return bool(flow.above(observed)[cells].all())
+
+
+def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
+    """What shows the call's values: the variable that it defines, or else the call itself."""
+    call, relation = use.call, use.nested.relation
+    if isinstance(relation, tree.Deterministic) and relation.value is call:
+        defined = open_cells(bound, relation.target.name)
+        read = sum(len(open_cells(bound, each.name)) for each in references(call.args[0]))
+        if len(defined) <= read:
+            return Monitors(defined)
+    if DISCARDS[call.name] == SIGN:
+        names = names_of(bound.graph.memory, cells)
+        return Monitors(joined([]), expressions=tuple(f"abs({name})" for name in names))
+    vector = call.args[0]
+    if any(name.name in use.nested.counters for name in names_in([vector], set())):
+        return None
+    count = extended(bound, [vector]).cells[0].size
+    text = "".join(vector.span.text.split())
+    return Monitors(joined([]), expressions=tuple(f"sort({text})[{k + 1}]" for k in range(count)))
+
+
+def identified_monitors(bound: Bound) -> Monitors:
+    """The default monitors, with what the model uses in place of each ambiguous unknown."""
+    default = default_monitors(bound)
+    shown, left_out = default.cells, dict(default.left_out)
+    expressions = list[str]()
+    for name, uses in symmetric_uses(bound).items():
+        cells = open_cells(bound, name)
+        if not np.isin(cells, default.cells).any():
+            continue
+        if not is_ambiguous(bound, cells, DISCARDS[uses[0].call.name]):
+            continue
+        stand_ins = [each for use in uses if (each := stand_in(bound, cells, use))]
+        if len(stand_ins) < len(uses):
+            continue
+        added = joined(each.cells for each in stand_ins)
+        shown = joined([shown[~np.isin(shown, cells)], added])
+        expressions += [text for each in stand_ins for text in each.expressions]
+        left_out[name] = len(cells)
+        for use in uses:
+            if np.isin(open_cells(bound, use.nested.target.name), added).any():
+                left_out.pop(use.nested.target.name, None)
+    return Monitors(
+        without_repeats(shown), left_out=left_out, expressions=tuple(dict.fromkeys(expressions))
+    )
