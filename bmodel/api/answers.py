@@ -18,7 +18,8 @@ class Answer:
 
     Quantiles, and the two ends of an interval, lie along the last axis. A highest-density region
     has a row for each of its intervals, and NaN rows pad an array of regions. `fraction` is the
-    value as a `Fraction`, where it is known to be one.
+    value as a `Fraction`, where it is known to be one. `why_not_exact` says why the draws
+    had to answer.
     """
 
     query: str
@@ -28,6 +29,7 @@ class Answer:
     fraction: Fraction | None = None
     kind: str = ""
     labels: tuple[Labels, ...] = ()
+    why_not_exact: str = ""
 
     def __float__(self) -> float:
         return float(self.value)

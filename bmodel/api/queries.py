@@ -233,6 +233,7 @@ def answer(
 ) -> Answer:
     """Without `estimated`, the lack of an exact answer is an error."""
     results = {}
+    why_not_exact = ""
     for name, question in query.questions.items():
         try:
             require(solution, "the posterior has no closed form")
@@ -243,6 +244,7 @@ def answer(
                 message = f"{question.call.span.text} has no exact answer: {refusal.message}"
                 raise NoExactAnswer(message, question.call.span) from None
             results[name] = estimated(question)
+            why_not_exact = refusal.message
     kind, labels = "", tuple[Labels, ...]()
     if isinstance(query.formula, tree.Name) and results:
         (result,), (question,) = results.values(), query.questions.values()
@@ -253,4 +255,6 @@ def answer(
     value, mcse = (
         each if each.ndim else float(each) for each in (result.estimate.value, result.estimate.mcse)
     )
-    return Answer(query.text, value, mcse, result.exact, result.fraction, kind, labels)
+    return Answer(
+        query.text, value, mcse, result.exact, result.fraction, kind, labels, why_not_exact
+    )

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.atoms import Atoms
+from bmodel.dsl.exact.integration.counts import outcomes
 from bmodel.dsl.exact.integration.jumps import is_flat
-from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation, outcomes
+from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.integration.unfolding import Joint, Unfolding
 from bmodel.dsl.exact.named import Named, monotone_quantile, named
@@ -54,8 +55,9 @@ def scatter(joint: Joint, scores: Floats) -> tuple[Floats, NDArray[Any]]:
     for variable in joint.variables:
         count = len(weights)
         if variable.discrete:
-            rows, x, p, doubt = outcomes(variable, points, count)
-            require(p @ doubt <= TOLERANCE * count, "its probabilities lose digits")
+            found = outcomes(variable, points, count)
+            require(found.rounding.mean() <= TOLERANCE, "its probabilities lose digits")
+            rows, x, p = found.rows, found.values, found.probabilities
         else:
             require(count * len(scores) <= 1e6, "it has too many cases")
             last = variable is joint.variables[-1]
@@ -67,7 +69,7 @@ def scatter(joint: Joint, scores: Floats) -> tuple[Floats, NDArray[Any]]:
             )
             if last:  # also each side of every jump
                 cells, _ = Integral(
-                    joint.subject * joint.condition, variable, [], points, count
+                    joint.subject * joint.condition, [variable], points, count
                 ).smooth_cells()
                 rows, x = (
                     np.hstack([rows, cells.rows, cells.rows]),
@@ -125,12 +127,13 @@ class Quantity:
             with np.errstate(all="ignore"):
                 found = expectation(
                     function(joint.subject) * joint.condition, joint.variables, points, len(rows)
-                )
+                ).sums
                 sums += weight * joint.weights.astype(float) @ found.reshape(3, -1, len(levels))
         value, size, error = sums
         require(np.isfinite(sums).all(), "it can be infinite or undefined")
         require(
-            (error <= TOLERANCE * size + NEXT_TO_NOTHING).all(), "its integral does not converge"
+            (error <= TOLERANCE * size + NEXT_TO_NOTHING).all(),
+            "the error of its sum or integral cannot be bounded",
         )
         return np.where(np.abs(value) < 1e-14 * size, 0, value)
 

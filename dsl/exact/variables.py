@@ -1,23 +1,36 @@
 """A random number whose law may depend on earlier ones, computed with NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import NOTHING, Expr, Operand, evaluate, hole, lift, postorder, take
+from bmodel.dsl.exact.refusal import require
+from bmodel.dsl.ir.expr import (
+    NOTHING,
+    Evaluation,
+    Expr,
+    Operand,
+    evaluate,
+    hole,
+    lift,
+    postorder,
+    take,
+)
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.ir.rows import Floats, Ints, ints, wide
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, STUDENT
+from bmodel.stdlib.primitives import TINY
 
 Points = dict[Expr, Floats]
 """The value of each symbol, in each of some rows."""
 
+HUGE = 1e300
 SPOT, LOG_BELOW, LOG_ABOVE = hole("spot"), hole("below"), hole("above")
 
 
@@ -32,6 +45,14 @@ def symbols_in(*roots: Expr) -> set[Expr]:
 
 def value_at(expr: Expr, points: Points) -> Floats:
     return evaluate(expr, NOTHING, points)
+
+
+def values_at(exprs: Sequence[Expr], points: Points, count: int) -> Floats:
+    """A line for each expression. What they share is computed once."""
+    evaluation = Evaluation(NOTHING, points)
+    with np.errstate(all="ignore"):
+        lines = [wide(evaluation.value(each), count) for each in exprs]
+    return np.reshape(lines, (len(exprs), count))
 
 
 def at_rows(points: Points, rows: Ints) -> Points:
@@ -89,6 +110,12 @@ Tails = tuple[Floats, Floats]
 
 def between(start: Tails, end: Tails) -> Floats:
     return np.where(start[0] < 0.5, end[0] - start[0], start[1] - end[1])
+
+
+def normal_mass(start: Floats, end: Floats) -> Floats:
+    """The probability between two normal scores."""
+    ndtr = scipy_special().ndtr
+    return between((ndtr(start), ndtr(-start)), (ndtr(end), ndtr(-end)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +235,14 @@ class Variable:
             below, above = between(start, here) / mass, between(here, end) / mass
             return np.clip(below, 0, 1), np.clip(above, 0, 1)
 
+    @cached_property
+    def _log_above(self) -> Expr:
+        return self._log_tails[1] - self.law().log_mass(self.lower, self.upper)
+
+    def mass_above(self, x: Floats, points: Points) -> Floats:
+        """For a count with no upper limit."""
+        return wide(np.exp(value_at(self._log_above, points | {SPOT: x})), len(x))
+
     def step_at(self, x: Floats, points: Points) -> Floats:
         """A count's probability from its CDF, for large parameters that cancel in its density."""
         with np.errstate(all="ignore"):
@@ -232,6 +267,15 @@ class Variable:
             places = np.arange(len(z))
         ndtr = scipy_special().ndtr
         return self.quantile(ndtr(z), ndtr(-z), points)[places]
+
+    def inside(self, z: Floats, points: Points) -> Floats:
+        """The points at these scores, kept off the ends of the support."""
+        x = self.at_score(z, points)
+        require(not np.isnan(x).any(), f"a parameter of {self.distribution.name} can be invalid")
+        low, high = self.ends(points)
+        low = np.where(low == 0, TINY, np.nextafter(low, np.inf))
+        high = np.nextafter(high, -np.inf)
+        return np.clip(x, np.maximum(low, -HUGE), np.minimum(high, HUGE))
 
 
 def score_of(tails: Tails) -> Floats:

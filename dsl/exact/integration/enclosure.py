@@ -1,0 +1,157 @@
+"""Interval arithmetic: the limits of an expression while its symbols range over a box."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from bmodel.dsl.analysis.ranges import Interval, magnitude, operation, times
+from bmodel.dsl.exact.refusal import require
+from bmodel.dsl.exact.variables import Points, value_at
+from bmodel.dsl.ir.arithmetic import compute
+from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
+from bmodel.dsl.ir.rows import Floats, Mask
+from bmodel.stdlib.primitives import PRIMITIVES
+
+LGAMMA_TURNS_AT = 1.4616321449683623
+# The operations that are monotone in each argument, and which way.
+DIRECTIONS = {
+    "asin": (1,),
+    "acos": (-1,),
+    "acosh": (1,),
+    "erfcx": (-1,),
+    "log1mexp": (-1,),
+    "gammainc": (-1, 1),
+    "gammaincc": (1, -1),
+    "betainc": (-1, 1, 1),
+    "chndtr": (1, -1, -1),
+}
+
+
+def monotone(op: str, args: list[Interval], directions: Sequence[int]) -> Interval:
+    ends = [arg[:2][::direction] for arg, direction in zip(args, directions, strict=True)]
+    least, most = zip(*ends, strict=True)
+    return Interval(compute(op, list(least)), compute(op, list(most)))
+
+
+def power(base: Interval, exponent: Interval) -> Interval:
+    is_even = (exponent.low == exponent.high) & (exponent.low % 2 == 0)
+    is_odd = (exponent.low == exponent.high) & (exponent.low % 2 == 1)
+    size = magnitude(base)
+    low, high = np.where(is_even, size.low, base.low), np.where(is_even, size.high, base.high)
+    corners = [x**y for x in (low, high) for y in exponent[:2]]
+    across = (low < 0) & (high >= 0) & ~(is_odd & (exponent.low > 0))
+    return Interval(
+        np.where(across, -np.inf, reduce(np.minimum, corners)),
+        np.where(across, np.inf, reduce(np.maximum, corners)),
+    )
+
+
+def quotient(above: Interval, below: Interval) -> Interval:
+    return times(above, power(below, Interval(-np.ones(1), -np.ones(1))))
+
+
+def branch(condition: Interval, yes: Interval, no: Interval) -> Interval:
+    is_sure = condition.low == condition.high
+    low, high = (np.where(condition.low != 0, *ends) for ends in zip(yes[:2], no[:2], strict=True))
+    return Interval(
+        np.where(is_sure, low, np.minimum(yes.low, no.low)),
+        np.where(is_sure, high, np.maximum(yes.high, no.high)),
+    )
+
+
+def logical(op: str, *args: Interval) -> Interval:
+    return monotone(op, [magnitude(arg) for arg in args], [1] * len(args))
+
+
+def passes(x: Interval, point: float, period: float) -> Mask:
+    """Whether the interval holds the point, or one a whole number of periods from it."""
+    return np.asarray(np.ceil((x.low - point) / period) <= np.floor((x.high - point) / period))
+
+
+def wave(op: str, x: Interval, crest: float) -> Interval:
+    ends = compute(op, [x.low]), compute(op, [x.high])
+    return Interval(
+        np.where(passes(x, crest + np.pi, 2 * np.pi), -1, np.minimum(*ends)),
+        np.where(passes(x, crest, 2 * np.pi), 1, np.maximum(*ends)),
+    )
+
+
+def valley(op: str, x: Interval, bottom: float) -> Interval:
+    return Interval(
+        compute(op, [np.clip(bottom, x.low, x.high)]),
+        np.maximum(compute(op, [x.low]), compute(op, [x.high])),
+    )
+
+
+def between_poles(op: str, x: Interval, has_pole: Mask) -> Interval:
+    low, high, _ = monotone(op, [x], [1])
+    return Interval(np.where(has_pole, -np.inf, low), np.where(has_pole, np.inf, high))
+
+
+RULES: dict[str, Callable[..., Interval]] = {
+    "pow": power,
+    "div": quotient,
+    "ifelse": branch,
+    "and": partial(logical, "and"),
+    "or": partial(logical, "or"),
+    "sin": lambda x: wave("sin", x, np.pi / 2),
+    "cos": lambda x: wave("cos", x, 0),
+    "cosh": lambda x: valley("cosh", x, 0),
+    "lgamma": lambda x: valley("lgamma", x, LGAMMA_TURNS_AT),
+    "tan": lambda x: between_poles("tan", x, passes(x, np.pi / 2, np.pi)),
+    "digamma": lambda x: between_poles("digamma", x, x.low <= 0),
+}
+
+
+def limits_of(node: Expr, args: list[Interval]) -> Interval:
+    """Tighter than the model's own analysis, which judges all rows together."""
+    if node.op in RULES:
+        return RULES[node.op](*args)
+    if node.op in DIRECTIONS:
+        return monotone(node.op, args, DIRECTIONS[node.op])
+    if node.op in PRIMITIVES and PRIMITIVES[node.op].increasing:
+        return monotone(node.op, args, [1] * len(args))
+    return operation(node, args)
+
+
+def width_of(limits: Interval) -> Floats:
+    """Infinite where the limits are undefined."""
+    width = limits.high - limits.low
+    return np.where(np.isnan(width), np.inf, width)
+
+
+class Enclosure:
+    """Limits of some expressions, while the `moving` symbols range over a box."""
+
+    def __init__(self, roots: list[Expr], moving: set[Expr]) -> None:
+        self.roots, self.order = roots, list[Expr]()
+        varying = set(moving)
+        for node in postorder(*roots):
+            if varying.intersection(node.args):
+                require(node.op not in BINDERS, "it passes through a numerical search")
+                varying.add(node)
+                self.order.append(node)
+        self.leaves = {arg for node in self.order for arg in node.args}.union(roots)
+        self.leaves.difference_update(self.order)
+        self.varying = varying
+
+    def __call__(self, one: Points, other: Points) -> list[Interval]:
+        """Between two opposite corners of the box."""
+        found = {}
+        for leaf in self.leaves:
+            a = value_at(leaf, one)
+            b = other[leaf] if leaf in self.varying else a
+            found[leaf] = Interval(np.minimum(a, b), np.maximum(a, b))
+        with np.errstate(all="ignore"):
+            for node in self.order:
+                args = [found[arg] for arg in node.args]
+                low, high, _ = limits_of(node, args)
+                fixed = reduce(np.logical_and, (~(arg.low < arg.high) for arg in args))
+                point, unsure = compute(node.op, [arg.low for arg in args]), np.isnan(high - low)
+                unsure &= ~(np.isnan(low) & np.isnan(high) & (node.op not in ("add", "mul")))
+                found[node] = Interval(
+                    np.where(fixed, point, np.where(unsure, -np.inf, low)),
+                    np.where(fixed, point, np.where(unsure, np.inf, high)),
+                )
+        return [found[root] for root in self.roots]
