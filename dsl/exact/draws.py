@@ -47,7 +47,9 @@ def draw_cases(builder: Builder, solution: Solution, cells: Ints) -> None:
 def finite_drawn(builder: Builder, case: Case, graph: Graph) -> Graph:
     """By the native elimination where it applies, and otherwise from a list of all outcomes."""
     cells, chosen = joined(each.first for each in case.finite), summable(graph)
-    if sum(map(len, chosen)) == len(cells) and (summed := summed_out(graph, chosen)):
+    if sum(map(len, chosen)) == len(cells) and isinstance(
+        summed := summed_out(graph, chosen), Graph
+    ):
         values = summed.memory.values.copy()
         values[summed.state] = case.point[summed.state]
         require(log_density(summed.terms, run(summed.steps, values)) > -np.inf, IMPOSSIBLE)

@@ -84,6 +84,16 @@ def scatter(joint: Joint, scores: Floats) -> tuple[Floats, NDArray[Any]]:
     return values[holds & ~np.isnan(values)], weights[holds & ~np.isnan(values)]
 
 
+def sharp_turns(joint: Joint) -> Floats:
+    """The subject's values wherever it turns sharply, where its density may have a narrow peak."""
+    if not joint.variables or joint.variables[0].discrete:
+        return np.zeros(0)
+    with np.errstate(all="ignore"):
+        integral = Integral(joint.subject, joint.variables, joint.points, len(joint.weights))
+        values = integral.sharp_turns()
+    return values[np.isfinite(values)]
+
+
 class Quantity:
     """Any method may raise `NoExactAnswer`. If `rational`, its values may be read as fractions."""
 
@@ -248,8 +258,9 @@ class Quantity:
 
     @cached_property
     def shape(self) -> Shape:
+        mesh = np.union1d(self.mesh, np.hstack([sharp_turns(joint) for _, joint in self.joints]))
         if self._itself:
-            return Shape(self.cdf, self.mesh)
+            return Shape(self.cdf, mesh)
         # A value with a probability of its own turns up again and again.
         constant = [
             own
@@ -260,7 +271,7 @@ class Quantity:
         suspects = values[np.argsort(-counts)[:8]]
         atoms = self.expect(lambda x: apply("eq", x, LEVEL), suspects[np.isfinite(suspects)])
         require(atoms.max() < 1e-11, "it has no density: one value has a probability of its own")
-        return Shape(self.cdf, self.mesh)
+        return Shape(self.cdf, mesh)
 
     def density(self, x: Floats) -> Floats:
         """For a function of a variable it is the slope of the CDF, and has fewer digits."""

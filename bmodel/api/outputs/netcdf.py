@@ -93,6 +93,7 @@ def own_group(saved: Snapshot, places: dict[str, tuple[str, int]]) -> tuple[Grou
                 "name": name,
                 "shape": x.values.shape,
                 "labels": x.labels,
+                "names": x.names,
                 "origin": x.origin,
                 "computed": made,
             }
@@ -173,6 +174,7 @@ def snapshot_in(root: Any) -> Snapshot:
     for each in header["data"]:
         values, data = np.split(data, [prod(each["shape"])])
         datum = Datum(values.reshape(each["shape"]), each["origin"], tuple(each["labels"]))
+        datum = replace(datum, names=tuple(map(tuple, each.get("names", ()))))
         (results if each["computed"] else variables)[each["name"]] = datum
     settings = {key: header["settings"][key] for key in SETTINGS}
     return Snapshot(

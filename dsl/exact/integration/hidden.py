@@ -134,8 +134,11 @@ class Search:
         """The limits that each checked operation must keep to, given those seen in each cell."""
         size = np.maximum(np.abs(least), np.abs(most))
         margin = MARGIN * (most - least) + ROUNDING * size
-        margin[self.first_overlap :] = MARGIN * size[self.first_overlap :]
-        return least - margin, most + margin
+        lowest, highest = least - margin, most + margin
+        overlaps = slice(self.first_overlap, None)
+        highest[overlaps] = (1 + MARGIN) * size[overlaps]
+        lowest[overlaps] = -highest[overlaps]
+        return lowest, highest
 
     def corners(self, cells: Cells, boxes: Boxes) -> list[Points]:
         rows, low, high = cells.where(boxes.owners)

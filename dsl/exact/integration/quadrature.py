@@ -27,7 +27,7 @@ from bmodel.dsl.exact.variables import (
     values_at,
 )
 from bmodel.dsl.ir.expr import Expr
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, firsts, ints, label_rows, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, firsts, ints, joined, label_rows, wide
 from bmodel.stdlib.primitives import TINY
 
 SCORES = np.array([-20.0, -9, -4, 0, 4, 9, 20])
@@ -35,6 +35,7 @@ ORDER, HALVINGS, MOST_CELLS = 32, 45, 120
 CELL_TOLERANCE = 1e-12
 NEGLIGIBLE = 1e-70  # an error that is accepted however small the figure
 MOST_STRETCH = 16  # how much further than a count's mass a sum may go to bound its tail
+NARROW = 0.2  # a cell's width in normal scores
 MOST_WATCHED = 10 * MOST_POINTS
 # The last Chebyshev coefficients of what a cell resolves are below these shares of it.
 RESOLVED_OPERATION, RESOLVED_LAW = 1e-3, 1e-6
@@ -142,6 +143,7 @@ class Integral:
         self.count = count
         self.watched = watched
         self.lost = np.zeros(count)
+        self.cuts: list[tuple[Ints, Floats]] = []  # the rows and scores of narrow cells' middles
         # The variable acts through the expression, and through the laws of its descendants.
         self.moving = {self.variable.symbol}
         self.roots = [expr]
@@ -185,11 +187,11 @@ class Integral:
         order = np.lexsort((z, x, rows))
         rows, x, z = rows[order], x[order], z[order]
         cells, scores = Cells(rows[:-1], x[:-1], x[1:]), np.array([z[:-1], z[1:]])
-        joined, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
+        adjacent, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
         # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
-        mass = np.abs(normal_mass(*scores)) * (joined & (sliver | (cells.low == cells.high)))
+        mass = np.abs(normal_mass(*scores)) * (adjacent & (sliver | (cells.low == cells.high)))
         self.lost = np.bincount(cells.rows, mass * (mass > 1e-13), self.count)
-        keep = joined & ~sliver & (scores[0] < scores[1])
+        keep = adjacent & ~sliver & (scores[0] < scores[1])
         return cells.where(keep), scores[:, keep]
 
     def inner(self, rows: Ints, x: Floats, watched: Sequence[Expr]) -> Totals:
@@ -207,6 +209,16 @@ class Integral:
         result.sums[2] += self.lost * np.maximum(result.sums[1], 1)
         return result
 
+    def sharp_turns(self) -> Floats:
+        """The expression's values about which the rule needs narrow cells."""
+        self.total()
+        rows = joined(rows for rows, _ in self.cuts)
+        z = np.hstack([[], *(scores for _, scores in self.cuts)])
+        if not len(z):
+            return z
+        x = self.variable.inside(z, at_rows(self.points, rows))
+        return np.ravel(values_at([self.expr], self.placed(rows, x), len(x)))
+
     def adaptive(self, cells: Cells, scores: Floats) -> Totals:
         kept, kept_rows = list[Totals](), list[Ints]()
         kept_size = np.zeros(self.count)
@@ -222,6 +234,8 @@ class Integral:
             if not rough.any():
                 break
             cells, (start, end) = cells.where(rough), scores[:, rough]
+            is_narrow = end - start < NARROW
+            self.cuts.append((cells.rows[is_narrow], (start + end)[is_narrow] / 2))
             cells, middle = cells.where(np.tile(np.arange(len(start)), 2)), (start + end) / 2
             scores = np.array([np.append(start, middle), np.append(middle, end)])
         whole = Totals(*map(np.hstack, zip(*kept, strict=True)))

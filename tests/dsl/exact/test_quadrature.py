@@ -89,6 +89,69 @@ def test_nine_digits(query, wanted):
     np.testing.assert_allclose(answer.value, wanted(), rtol=1e-9, atol=1e-30)
 
 
+NARROW = """
+distribution x ~ dneedle(share) {
+  logdensity <- log((1 - share) * dnorm(x, 0, 1) + share * dnorm(x, 0.83, 1e10))
+  logcdf <- log((1 - share) * phi(x) + share * phi((x - 0.83) * 1e5))
+  logsf <- log((1 - share) * phi(-x) + share * phi((0.83 - x) * 1e5))
+}
+distribution x ~ doutbreak(share) {
+  discrete <- 1; lower <- 0
+  logdensity <- log((1 - share) * dpois(x, 2) + share * dpois(x, 900))
+}
+model {
+  u ~ dunif(0, 1); v ~ dunif(0, 1); far ~ dunif(0, 5000); needle ~ dneedle(0.001)
+  hit ~ dbern(abs(u - 0.31) < 1e-5); near ~ dbern(exp(-1e8 * (u - 0.31)^2))
+  rate ~ dunif(0, 30); seen ~ dpois(rate); n ~ dpois(3)
+  claims ~ dzinegbin(300, 50, 0.9999); stays ~ dhurdlepois(400, 0.99999); cases ~ doutbreak(1e-4)
+  window <- phi(far - 1700) - phi(far - 1730)
+}"""
+
+
+@cache
+def narrow():
+    return bmodel.Model(NARROW).exact()
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("E(far / 5000 + window)", 0.5 + 30 / 5000),
+        ("E(phi(far - 1700 - u) - phi(far - 1730 - u))", 30 / 5000),
+        ("E(u + dbin(31000, u, 100000))", 0.5 + 1 / 100001),
+        ("E(1 + exp(-1e6 * (u * u - 0.6 * u + 0.09)))", 1 + np.sqrt(np.pi / 1e6)),
+        ("E(pgamma(u, 3e5, 1e6) - pgamma(u, 3.1e5, 1e6))", 0.01),
+        ("E(exp(-1e8 * ((u + v - 1.1)^2 + (u - v - 0.3)^2)))", np.pi / 2e8),
+        ("Pr(u + v > 1.1 && u - v > 0.3 && u < 0.701)", 1e-6),
+        ("E(log(u - v) | u > v)", -1.5),
+        ("E(hit)", 2e-5),
+        ("E(near)", np.sqrt(np.pi / 1e8)),
+        ("Pr(seen == 7)", special.gammainc(8, 30) / 30),
+        ("Pr(claims > 0)", 1e-4),
+        ("E(stays)", 400e-5),
+        ("E(cases)", 2 + 898e-4),
+        ("E(n + 1e80 * (n == 80))", 3 + 1e80 * stats.poisson.pmf(80, 3)),
+        ("mode(needle)", 0.83),
+    ],
+)
+def test_a_narrow_peak_or_a_distant_part_is_not_missed(query, wanted):
+    assert narrow().query(query).value == pytest.approx(wanted, rel=1e-9, abs=0)
+
+
+def test_a_summary_misses_neither():
+    summary = narrow().summary(["window", "claims"])
+    assert summary["window"]["mean"] == pytest.approx(30 / 5000, rel=1e-9)
+    assert summary["claims"]["mean"] == pytest.approx(0.03, rel=1e-9)
+
+
+def test_where_the_bound_fails_the_draws_answer_and_say_why():
+    model = bmodel.Model("u ~ dunif(0, 1)")
+    answer = model.query("E(u + dbin(3e11, u, 1e12))", seed=1, cores=1)
+    assert not answer.exact
+    assert "cannot be bounded" in answer.why_not_exact
+    assert abs(answer.value - 0.5) < 4 * answer.mcse
+
+
 def test_a_region_of_several_intervals_has_one_height_and_the_right_mass():
     region, law = priors().query("hdi(mixed)").value, stats.norm([-3, 0, 3], 3**-0.5)
     assert region.shape == (3, 2)
