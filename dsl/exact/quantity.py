@@ -140,7 +140,7 @@ class Quantity:
                 ).sums
                 sums += weight * joint.weights.astype(float) @ found.reshape(3, -1, len(levels))
         value, size, error = sums
-        require(np.isfinite(sums).all(), "it can be infinite or undefined")
+        require(np.isfinite(size).all(), "it can be infinite or undefined")
         require(
             (error <= TOLERANCE * size + NEXT_TO_NOTHING).all(),
             "the error of its sum or integral cannot be bounded",

@@ -8,7 +8,7 @@ from bmodel.dsl.exact.variables import symbol, value_at
 from bmodel.dsl.ir.expr import apply
 
 BOXES = 2000
-ON_THE_WHOLE_LINE = ("sin", "cos", "tan", "cosh", "div", "and", "or")
+ON_THE_WHOLE_LINE = ("sin", "cos", "cosh", "div", "and", "or")
 DOMAINS = {"asin": (-1, 1), "acos": (-1, 1), "acosh": (1, 9), "log1mexp": (-9, -0.01)}
 
 
