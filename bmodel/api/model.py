@@ -21,6 +21,7 @@ from bmodel.api.recipes import Recipe
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.alignment import aligned
 from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.divisions import check_divisions
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.data import Dataset, Datum
 from bmodel.dsl.density import log_density_at
@@ -91,6 +92,7 @@ class Model(ModelAnalyses):
         default: Dialect | None = "jags" if path is None or Path(path).suffix == ".bmodel" else None
         library = library_for(program, path, library)
         reading = read_in_dialect(program, given, library, dialect, default, seed)
+        check_divisions(program, reading.bound)
         library = reading.bound.scope.library
         recipe = Recipe(
             text,
@@ -122,6 +124,7 @@ class Model(ModelAnalyses):
         model, library = object.__new__(Model), self._bound.scope.library
         variables = aligned(self.program, variables, library)
         bound = build(self.program, variables, library, self._recipe.seed)
+        check_divisions(self.program, bound)
         model._adopt(dataclasses.replace(self._recipe, variables=variables), self.program, bound)
         return model
 

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import Scope, Unsized, elements, number_text
+from bmodel.dsl.binding.expressions import Scope, Undefined, Unsized, elements, number_text
 from bmodel.dsl.binding.placement import (
     Frames,
     Nested,
@@ -19,6 +19,7 @@ from bmodel.dsl.binding.placement import (
     reference_to,
 )
 from bmodel.dsl.binding.stochastic import arguments_of, nodes_of, outcome_dims
+from bmodel.dsl.binding.tracing import Tracer
 from bmodel.dsl.ir.evaluator import settle
 from bmodel.dsl.ir.flow import components
 from bmodel.dsl.ir.graph import Frame, Node
@@ -116,6 +117,9 @@ class Binder:
             self.failed.add(name)
         except ModelError as error:
             error.span = error.span or span
+            if isinstance(error, Undefined):
+                tracer = Tracer(self.scope, self.memory.values)
+                error.hint = tracer.infinity_in(error.call, error.frame) or error.hint
             if not any(error.message == earlier.message for earlier in self.errors):
                 self.errors.append(error)
             self.failed.add(name)
@@ -324,6 +328,7 @@ class Binder:
             )
             raise lowering.error(message, relation.span, row)
         lowering.builder.write(cells, lowering.builder.expand(value)[1])
+        self.scope.computed.append((relation, placed.frame, where))
 
     def check_transformed(self, name: str) -> None:
         """A cell with both `<-` and `~` is transformed data, so its `<-` must come out known."""

@@ -56,6 +56,7 @@ def build_block(
     declarations: Sequence[tree.Declaration],
     data: Mapping[str, Datum],
     library: Library,
+    frees_divisors: bool = False,
 ) -> Bound:
     relations = list(flatten(block))
     needed = never_defined(relations, declarations)
@@ -63,6 +64,7 @@ def build_block(
     mistakes = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
     scope = Scope(builder, library, dict(data), labels=axis_labels(relations, data, library))
+    scope.frees_divisors = frees_divisors
     # What the first mistakes leave untouched is still bound, to find the others.
     spoilt = spoilt_by(mistakes, relations)
     binder = Binder(scope, [n for n in relations if n.target.name not in spoilt], declarations)
@@ -91,8 +93,8 @@ def build_block(
 
 def run_data_block(
     program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int
-) -> dict[str, Datum]:
-    """The data, with the results of the data block added. A `~` there draws one value."""
+) -> tuple[dict[str, Datum], Scope]:
+    """The data with the block's results added, and its scope. A `~` there draws one value."""
     bound = build_block(program.data, program.declarations, data, library)
     graph, builder = bound.graph, bound.scope.builder
     for node in graph.nodes:
@@ -110,7 +112,7 @@ def run_data_block(
         results[name] = replace(
             data.get(name) or Datum(computed, "the data block"), values=computed
         )
-    return results
+    return results, bound.scope
 
 
 def build(
@@ -118,6 +120,9 @@ def build(
 ) -> Bound:
     if library.dialect == "openbugs":
         program = widen_ranges(program)
+    data_block = None
     if program.data:
-        data = run_data_block(program, data, library, seed)
-    return build_block(program.model, program.declarations, data, library)
+        data, data_block = run_data_block(program, data, library, seed)
+    bound = build_block(program.model, program.declarations, data, library)
+    bound.scope.data_block = data_block
+    return bound

@@ -31,6 +31,13 @@ class Unsized(Exception):
     """A variable was read before its shape is known."""
 
 
+class Undefined(ModelError):
+    """A call that has no value in one row of a statement."""
+
+    call: tree.Call
+    frame: Frame
+
+
 class InDefinition(ModelError):
     """A mistake in the body of a definition, which whoever called it has yet to place."""
 
@@ -51,9 +58,23 @@ class NodeRequest:
     cells: Ints
 
 
+@dataclass(frozen=True)
+class ZeroDivision:
+    """A `/` whose divisor the data make zero in these `rows`. Any `cells` stand in for those."""
+
+    call: tree.Call
+    frame: Frame
+    rows: Ints
+    cells: Ints
+
+
 @dataclass
 class Scope:
-    """What a model's expressions can see."""
+    """What a model's expressions can see.
+
+    `computed` has each `<-` with its rows and its cells. A scope that `frees_divisors` reads an
+    open cell in place of each zero divisor. `data_block` is the scope that made some of the data.
+    """
 
     builder: Builder
     library: Library
@@ -62,6 +83,10 @@ class Scope:
     labels: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)
     requests: list[NodeRequest] = field(default_factory=list)
     outer_products: bool = False
+    computed: list[tuple[tree.Deterministic, Frame, Value]] = field(default_factory=list)
+    zero_divisions: list[ZeroDivision] = field(default_factory=list)
+    frees_divisors: bool = False
+    data_block: "Scope | None" = None
 
     def lowering(self, frame: Frame) -> "Lowering":
         return Lowering(self, frame, self.builder.over(frame.count))
@@ -87,7 +112,7 @@ def row_of_element(value: Value, element: int) -> int:
 
 
 def number_text(value: float) -> str:
-    return "NA" if np.isnan(value) else f"{value:.10g}"
+    return "NA" if np.isnan(value) else f"{value:.10g}".replace("inf", "Inf")
 
 
 @dataclass(frozen=True)
@@ -241,6 +266,9 @@ class Lowering:
     def index_text(self, node: tree.Expression, row: int, value: float) -> str:
         if isinstance(node, tree.Number | tree.Label):
             return f"is {number_text(value)}"
+        datum = self.scope.data.get(node.base.span.text) if isinstance(node, tree.Index) else None
+        if datum and 1 <= value <= len(datum.labels):
+            return f"{self.name_in(node, row)} is {value:g} ({datum.labels[int(value) - 1]})"
         verb = "reaches" if isinstance(node, tree.Call) and node.name == ":" else "is"
         return f"{self.name_in(node, row)} {verb} {number_text(value)}"
 
@@ -283,14 +311,18 @@ class Lowering:
         return self.error(f"{element} is used but never defined", node.span, row, hint)
 
     def origin(self, name: str, address: int | None = None) -> str:
-        """Say which file a variable came from, and for an element, which line."""
+        place = self.place_of(name, address)
+        return place and f"{name} comes from {place}."
+
+    def place_of(self, name: str, address: int | None) -> str:
+        """The file that a variable came from, and for an element, the line."""
         datum = self.scope.data.get(name)
         if datum is None or not datum.origin:
             return ""
         line = ""
         if address is not None and datum.lines is not None and len(datum.lines):
             line = f", line {datum.lines[(address - self.variable(name).start) % len(datum.lines)]}"
-        return f"{name} comes from {datum.origin}{line}."
+        return datum.origin + line
 
     def at_row(self, row: int) -> "Lowering":
         frame = self.frame.take(ints([row]))
@@ -332,6 +364,8 @@ class Lowering:
             return self.subset_dims(subset)
         unread = function.name in ("length", "dim")
         args = [self.operand(arg, node.args[0], unread) for arg in node.args]
+        if node.name == "/" and self.refuses_undefined:
+            args[1] = self.divisor(node, args[1])
         if function.formula:
             named = dict(node.named)
             args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
@@ -343,6 +377,24 @@ class Lowering:
         else:
             result = formulas.operate(self.builder, function.name, *args)
         return result if any(map(is_undefined, args)) else self.defined(result, node)
+
+    def divisor(self, node: tree.Call, value: Value) -> Value:
+        """Note where the data make it zero. A 0 in the text is meant."""
+        if isinstance(node.args[1], tree.Number) or not is_known(value):
+            return value
+        numbers = elements(value).array
+        if numbers.all():
+            return value
+        rows = cells = ints([])
+        if self.scope.frees_divisors:
+            zeros = np.flatnonzero(numbers == 0)
+            every = self.builder.memory.allocate(len(numbers))
+            self.builder.memory.fix(every[numbers != 0], numbers[numbers != 0])
+            rows = ints([row_of_element(value, element) for element in zeros])
+            cells = every[zeros]
+            value = load(every) if isinstance(value, Expr) else replace(value, expr=load(every))
+        self.scope.zero_divisions.append(ZeroDivision(node, self.frame, rows, cells))
+        return value
 
     def defined(self, result: Value, node: tree.Call) -> Value:
         if self.refuses_undefined and is_undefined(result):
@@ -370,7 +422,10 @@ class Lowering:
         reason = f"the matrix is not {needs[node.name]}" if node.name in needs else facts
         hint = " ".join(self.origin(name.partition("[")[0], at) for name, at in inputs.items())
         message = f"{node.span.text} is undefined{': ' * bool(reason)}{reason}"
-        return self.error(message, node.span, row, hint.strip())
+        error = Undefined(message, node.span, self.frame.when(row), hint.strip())
+        error.call = node
+        error.frame = self.frame.take(ints([row]))
+        return error
 
     def range(self, node: tree.Call) -> Array:
         ends = []

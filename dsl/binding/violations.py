@@ -7,6 +7,8 @@ import numpy as np
 
 from bmodel.dsl.binding.expressions import Scope, elements, number_text
 from bmodel.dsl.binding.library import signature
+from bmodel.dsl.binding.placement import reference_to
+from bmodel.dsl.binding.tracing import Place, Tracer
 from bmodel.dsl.ir.evaluator import run, term_values
 from bmodel.dsl.ir.expr import Expr, evaluate
 from bmodel.dsl.ir.graph import Node, Term
@@ -65,9 +67,25 @@ class Scene:
         return listed if name == listed or name[0].isdigit() else f"{name} = {listed}"
 
     def argument(self, text: tree.Expression, value: Value) -> str:
-        for name, address in self.lowering.inputs(text, self.row).items():
-            self.origins.append(self.lowering.origin(name.partition("[")[0], address))
+        inputs = self.lowering.inputs(text, self.row)
+        for name, address in inputs.items():
+            self.note_origin(name, address)
+        if not inputs:
+            tracer = Tracer(self.lowering.scope, self.values)
+            if sources := tracer.sources(Place(text, self.node.frame)):
+                self.origins.append(
+                    f"{self.lowering.name_in(text, self.row)} depends on {sources}."
+                )
         return self.shown(self.lowering.name_in(text, self.row), value)
+
+    def note_origin(self, element: str, address: int) -> None:
+        """Say where a datum comes from or, for a `<-` node, which data it is computed from."""
+        tracer = Tracer(self.lowering.scope, self.values)
+        if found := tracer.definition_of(address):
+            sources = tracer.sources(found)
+            self.origins.append(sources and f"{element} is computed from {sources}.")
+        else:
+            self.origins.append(self.lowering.origin(element.partition("[")[0], address))
 
     def outcome_name(self) -> str:
         cells, name = self.node.cells, self.builder.memory.name
@@ -76,7 +94,7 @@ class Scene:
     def placeholder(self, name: str, term: Term) -> str:
         node, bounds = self.node, self.node.relation.bounds
         if name == "x":
-            self.origins.append(self.lowering.origin(node.name, int(node.first[0])))
+            self.note_origin(self.builder.memory.name(node.first[0]), int(node.first[0]))
             return self.shown(self.outcome_name(), outcome_of(self.builder, node))
         if name in node.given:
             return self.argument(node.given[name][1], node.given[name][0])
@@ -97,12 +115,28 @@ class Scene:
         return f"its {name}, from {' and '.join(derived)}," if derived else f"its {name}"
 
 
+def is_infinite(term: Term, head: int, values: Floats) -> bool:
+    parts = term.where(term.cells == head)
+    return any((term_values(part, values) == np.inf).any() for part in parts)
+
+
+def infinity_behind(scope: Scope, node: Node, row: int, values: Floats) -> str:
+    """How the data make the outcome or an argument of a node's row infinite, if they do."""
+    tracer = Tracer(scope, values)
+    frame = node.frame.take(ints([row]))
+    texts = [reference_to(node.relation.target), *(text for _, text in node.given.values())]
+    return next(filter(None, (tracer.infinity_in(text, frame) for text in texts)), "")
+
+
 def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError:
     """Explain why the term fails in the node's row that begins at `head`."""
     row = int(np.argmax(term.node.first == head))
     scene, call = Scene(scope, term.node, row, values), term.node.relation.distribution
     hint = ""
-    if term.rule is None:
+    if is_infinite(term, head, values):
+        given = ", ".join(scene.placeholder(name, term) for name in term.node.given)
+        message = f"{scene.placeholder('x', term)} has infinite density under {call.name}({given})"
+    elif term.rule is None:
         given = ", ".join(scene.placeholder(name, term) for name in term.node.given)
         message = f"{scene.placeholder('x', term)} is impossible under {call.name}({given})"
     else:
@@ -117,5 +151,7 @@ def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError
             message += f", not {scene.shown('0', found)}"
         if term.kind == "parameter" and len(term.node.arguments) > 1:
             hint = f"The order of the parameters is {signature(term.node.distribution)}."
+    if cause := infinity_behind(scope, term.node, row, values):
+        return ModelError(message, term.node.span, term.node.frame.when(row), cause)
     hints = filter(None, dict.fromkeys([*scene.origins, hint]))
     return ModelError(message, term.node.span, term.node.frame.when(row), " ".join(hints))

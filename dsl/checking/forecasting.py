@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.divisions import check_divisions
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.checking.editing import edited
@@ -135,6 +136,7 @@ def forecast(
     variant, copies = with_centres_kept(bound, program)
     try:
         new = build(variant, {**data, **copies}, bound.scope.library, seed)
+        check_divisions(variant, new)
     except ModelError as error:
         raise error.reworded("with the new data, ", "") from None
     old, graph = bound.graph, new.graph

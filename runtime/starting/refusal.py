@@ -5,6 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.violations import infinity_behind, is_infinite
 from bmodel.dsl.ir.evaluator import run, term_values
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
@@ -21,9 +22,14 @@ def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool)
     advice = "Try fewer initial values." if had_inits else "Do the priors rule out the data?"
     run(plain.steps, values)
     for term in plain.terms:
-        if (failing := term_values(term, values) == -np.inf).any():
+        if (failing := np.isinf(term_values(term, values))).any():
             head = int(term.cells[np.argmax(failing)])
             error, listed = blamed(bound, term, head, values, unknown)
+            row = int(np.argmax(term.node.first == head))
+            if is_infinite(term, head, values) or infinity_behind(
+                bound.scope, term.node, row, values
+            ):
+                raise error.reworded(FAILURE, "")
             nearest = f"The search came closest with {listed}.\n" if listed else ""
             nearest += other_claims(bound, term, head, unknown)
             errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + advice))

@@ -5,6 +5,7 @@ import numpy as np
 from bmodel.api.assessment.draws import Draws, Selection
 from bmodel.api.fit import Fit
 from bmodel.dsl.checking.forecasting import forecast, with_new_rows
+from bmodel.dsl.checking.grafting import prediction_for
 from bmodel.dsl.checking.observations import Names, as_list, covariates, names_of_nodes
 from bmodel.dsl.dialects import ordered_data
 from bmodel.dsl.ir.graph import Graph
@@ -21,7 +22,9 @@ def rows_in(graph: Graph, name: str) -> int:
 
 
 def predict(fit: Fit, data: object, monitor: Names) -> Draws:
-    run, model, given = fit._run, fit.model, read_data(data)
+    run = fit._run.scratch()
+    model = fit.model
+    given = read_data(data)
     old, new = model.data.variables, ordered_data(given, model.dialect, set(given.variables))[0]
     variables = with_new_rows(model.program, run.bound.scope.library, old, new)
     before = run.bound.graph
@@ -48,7 +51,9 @@ def predict(fit: Fit, data: object, monitor: Names) -> Draws:
         else:
             chosen.expression(text)
     steps = [*replica.steps, *chosen.builder.steps]
-    task = graft(run, chosen.builder.memory, steps, chosen.cells, replica.source)
+    task = graft(
+        run, chosen.builder.memory, steps, chosen.cells, replica.source, prediction_for(new)
+    )
     notes = [f"Drawn anew at each posterior draw: the new elements of {listed(grown)}."] * bool(
         grown
     )

@@ -1,0 +1,76 @@
+"""The refusal of a model whose density depends on a division by a zero in the data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound, build_block
+from bmodel.dsl.binding.expressions import ZeroDivision
+from bmodel.dsl.binding.tracing import Place, Tracer
+from bmodel.dsl.ir.evaluator import run, term_values
+from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.ranges import widen_ranges
+from bmodel.stdlib.native.abi import STREAM, stream_address
+
+
+def values_with(graph: Graph, divisors: Ints, divisor: float) -> Floats:
+    """All cells, at a state that most distributions allow and with this number for each divisor."""
+    values = graph.memory.values.copy()
+    rng = np.random.default_rng(0)
+    values[STREAM] = stream_address(rng)
+    for unknown in graph.unknowns:
+        values[unknown.cells] = (
+            1 if unknown.discrete else rng.uniform(0.4, 0.6, unknown.cells.shape)
+        )
+    values[divisors] = divisor
+    return run(graph.steps, values)
+
+
+def felt_division(probe: Bound) -> ModelError | None:
+    """The error for the first zero divisor that changes a term when other numbers replace it."""
+    graph = probe.graph
+    divisors = joined(each.cells for each in probe.scope.zero_divisions)
+    first, second = (values_with(graph, divisors, divisor) for divisor in (2, 3))
+    for term in graph.terms:
+        changed = term_values(term, first) != term_values(term, second)
+        if changed.any():
+            size = graph.memory.size
+            above = Flow(graph.steps, size).above(read_by(size, term.where(changed)))
+            for division in probe.scope.zero_divisions:
+                if len(rows := division.rows[above[division.cells]]):
+                    return division_error(probe, division, int(rows[0]))
+    return None
+
+
+def division_error(bound: Bound, division: ZeroDivision, row: int) -> ModelError:
+    call = division.call
+    tracer = Tracer(replace(bound.scope, frees_divisors=False), bound.graph.memory.values)
+    frame = division.frame.take(ints([row]))
+    element = int(np.argmax(tracer.evaluated(call.args[1], frame)[0] == 0))
+    sources = tracer.sources(Place(call.args[1], frame, element))
+    message = f"{call.span.text} divides by zero"
+    if sources:
+        message += f", with {sources}"
+    hint = "Correct the data, or give this case a value of its own with ifelse."
+    return ModelError(message, call.span, division.frame.when(row), hint)
+
+
+def check_divisions(program: tree.Program, bound: Bound) -> None:
+    """A division that `ifelse` guards, or that no `~` depends on, is let pass."""
+    scope = bound.scope
+    if not scope.zero_divisions:
+        return
+    if scope.library.dialect == "openbugs":
+        program = widen_ranges(program)
+    try:
+        probe = build_block(
+            program.model, program.declarations, scope.data, scope.library, frees_divisors=True
+        )
+    except ModelError:  # an index or a size needs the quotient, and binding has checked those
+        return
+    if error := felt_division(probe):
+        raise error

@@ -1,0 +1,153 @@
+"""From a bad value back to the data that it comes from, through `<-` nodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from bmodel.dsl.binding.expressions import Lowering, Scope, Unsized, number_text
+from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.ir.expr import evaluate
+from bmodel.dsl.ir.graph import Frame
+from bmodel.dsl.ir.rows import Floats, Ints, ints, joined, wide
+from bmodel.dsl.ir.steps import Call
+from bmodel.dsl.ir.values import is_known
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.stdlib.functions import ELEMENTWISE
+
+SHOWN = 4
+MOST_VISITS = 200  # of cells, so that a long recursion is not followed to its start
+NO_NUMBERS = np.zeros(0)
+
+
+class Place(NamedTuple):
+    """An expression in one row of its statement, and perhaps just one `element` of its value."""
+
+    node: tree.Expression
+    frame: Frame
+    element: int | None = None
+
+
+def value_text(value: float) -> str:
+    return "undefined" if np.isnan(value) else number_text(value)
+
+
+class Tracer:
+    """Reads expressions at given values of the cells. Each frame that it takes has one row."""
+
+    def __init__(self, scope: Scope, values: Floats) -> None:
+        self.memory = scope.builder.memory.copy()
+        self.memory.values[: len(values)] = values[: self.memory.size]
+        self.scope = replace(scope, builder=Builder(self.memory), requests=[], zero_divisions=[])
+
+    def evaluated(self, node: tree.Expression, frame: Frame) -> tuple[Floats, bool]:
+        """An expression's elements, and whether the data alone decide them."""
+        builder = Builder(self.memory)
+        try:
+            value = Lowering(self.scope, frame, builder, refuses_undefined=False).value(node)
+        except (ModelError, Unsized):  # such as a label, which has no value by itself
+            return NO_NUMBERS, False
+        rows, expr = builder.expand(value)
+        if any(isinstance(step, Call) and step.routine.random for step in builder.steps):
+            return NO_NUMBERS, False
+        numbers = evaluate(expr, run(builder.steps, self.memory.values))
+        return wide(numbers, len(rows)), is_known(value)
+
+    def cells_of(self, node: tree.Name | tree.Index, frame: Frame) -> Ints:
+        """The cells that a reference reads."""
+        root = node.base if isinstance(node, tree.Index) else node
+        name = root.name if isinstance(root, tree.Name) else ""
+        if name in frame.counters or name not in self.memory.variables:
+            return joined([])
+        table = self.memory.variables[name].cells
+        if isinstance(node, tree.Index) and len(node.slots) == table.ndim:
+            for axis, slot in enumerate(node.slots):
+                if slot is not None:
+                    places = self.evaluated(slot, frame)[0] - 1
+                    inside = np.intersect1d(places, np.arange(table.shape[axis]))
+                    table = table.take(inside.astype(int), axis)
+        return table.ravel(order="F")
+
+    def definition_of(self, cell: int) -> Place | None:
+        """The right side of the `<-` that computes a cell."""
+        variable = self.memory.variable_at(cell)
+        for relation, frame, where in self.scope.computed:
+            if variable and variable.name == relation.target.name:
+                rows, addresses = Builder(self.memory, frame.count).expand(where)
+                for place in np.flatnonzero(wide(addresses.array, len(rows)) == cell):
+                    element = int(place - np.argmax(rows == rows[place]))
+                    return Place(relation.value, frame.take(ints([rows[place]])), element)
+        return None
+
+    def data_behind(self, start: Place) -> Iterator[int]:
+        """The cells of data that an expression is computed from, the nearest first."""
+        queue = [start]
+        seen: set[int] = set()
+        for node, frame, element in queue:
+            if isinstance(node, tree.Call):
+                kept = element if node.name in ELEMENTWISE else None
+                queue += (Place(arg, frame, kept) for arg in node.args)
+            elif isinstance(node, tree.Name | tree.Index):
+                cells = self.cells_of(node, frame).tolist()
+                if element is not None and element < len(cells):
+                    cells = [cells[element]]
+                for cell in (each for each in cells[: MOST_VISITS - len(seen)] if each not in seen):
+                    seen.add(cell)
+                    if definition := self.definition_of(cell):
+                        queue.append(definition)
+                    elif self.memory.known[cell]:
+                        yield cell
+
+    def datum_text(self, cell: int) -> str:
+        name = self.memory.name(cell)
+        place = self.scope.lowering(Frame()).place_of(name.partition("[")[0], cell)
+        fact = f"{name} = {number_text(self.memory.values[cell])}"
+        return f"{fact} ({place})" if place else fact
+
+    def sources(self, place: Place) -> str:
+        """The first few data behind an expression, each with its file and line."""
+        cells = list(islice(self.data_behind(place), SHOWN + 1))
+        texts = [self.datum_text(cell) for cell in cells[:SHOWN]]
+        return ", ".join([*texts, "..."] if len(cells) > SHOWN else texts)
+
+    def infinity_in(self, node: tree.Expression, frame: Frame, depth: int = MOST_VISITS) -> str:
+        """How the data make an expression infinite or undefined, if they do."""
+        numbers, is_fixed = self.evaluated(node, frame)
+        if np.isfinite(numbers).all() or not depth:
+            return ""
+        if isinstance(node, tree.Name | tree.Index):
+            cells = self.cells_of(node, frame)
+            cells = cells[~np.isfinite(self.memory.values[cells])]
+            return self.infinity_at(int(cells[0]), depth - 1) if len(cells) else ""
+        if not isinstance(node, tree.Call):
+            return ""
+        for arg in node.args:
+            if cause := self.infinity_in(arg, frame, depth - 1):
+                return cause
+        if not is_fixed:
+            return ""
+        element = int(np.argmin(np.isfinite(numbers)))
+        fact = f"{node.span.text} is {value_text(numbers[element])}"
+        sources = self.sources(Place(node, frame, element))
+        return f"{fact}, from {sources}." if sources else f"{fact}."
+
+    def infinity_at(self, cell: int, depth: int) -> str:
+        name = self.memory.name(cell)
+        if definition := self.definition_of(cell):
+            cause = self.infinity_in(definition.node, definition.frame, depth)
+            if not cause or cause.count("\n") >= SHOWN:
+                return cause
+            line = definition.node.span.line
+            return f"{name}, on line {line}, is {value_text(self.memory.values[cell])}.\n{cause}"
+        if not (np.isinf(self.memory.values[cell]) and self.memory.known[cell]):
+            return ""
+        block = self.scope.data_block
+        variable = self.memory.variable_at(cell)
+        if block and variable and (made := block.builder.memory.variables.get(variable.name)):
+            tracer = Tracer(block, block.builder.memory.values)
+            return tracer.infinity_at(made.start + cell - variable.start, depth)
+        return f"The data give {self.datum_text(cell)}."
