@@ -36,6 +36,7 @@ from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, sample_until_converged
+from bmodel.runtime.cutoffs import may_be_refused, refuse_cut_offs
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.runtime.planning.exact import solution_of
 from bmodel.runtime.posterior import Run
@@ -172,14 +173,25 @@ class Model(ModelAnalyses):
 
     @cached_property
     def _solution(self) -> "Solution | None":
-        return solution_of(self._planner, MOST_CASES)
+        solution = solution_of(self._planner, MOST_CASES)
+        if solution:
+            self._refuse_cut_offs()
+        return solution
+
+    def _refuse_cut_offs(self) -> None:
+        """A closed form leaves invalid states out too, so look for them around a few draws."""
+        if may_be_refused(self._bound, self._planner.hazards):
+            self.sample(draws=100, seed=0, monitor=[])
 
     def exact(self) -> "ExactPosterior":
         """The posterior in closed form. If there is none, `NoExactAnswer` says why."""
         from bmodel.api.exact import ExactPosterior
         from bmodel.dsl.exact.solution import solve
 
-        solution = self._solution or solve(self._bound.graph, self._planner.folded)
+        solution = self._solution
+        if solution is None:
+            solution = solve(self._bound.graph, self._planner.folded)
+            self._refuse_cut_offs()
         return ExactPosterior(self._bound, solution)
 
     def query(self, text: str, **sampling: Any) -> "Answer":
@@ -344,6 +356,7 @@ class Model(ModelAnalyses):
         graph = grid_graph(Planner(self._bound.graph, True, {}))
         pilot = self._warmed_up(Settings(seed=0, chains=8), Monitors(graph.state), None, Progress())
         pilot.extend(250)
+        refuse_cut_offs(pilot)
         draws = pilot.draws.columns().reshape(len(graph.state), -1)
         return on_grid(graph, draws, points, self._bound.graph.proper)
 
@@ -375,14 +388,19 @@ def sample_to_the_end(run: Run) -> tuple[Verdict | None, bool]:
     """Return the verdict, if one was needed, and whether Ctrl-C ended the run."""
     settings = run.settings
     try:
+        verdict = None
         if settings.draws is None:
-            return sample_until_converged(run), False
-        run.progress.stage("sampling", settings.draws * settings.chains * settings.thin)
-        run.extend(0 if run.goal else settings.draws)
-        return None, False
+            verdict = sample_until_converged(run)
+        else:
+            run.progress.stage("sampling", settings.draws * settings.chains * settings.thin)
+            run.extend(0 if run.goal else settings.draws)
+        refuse_cut_offs(run)
+        return verdict, False
     except (Stopped, KeyboardInterrupt) as stop:
         interrupted = not isinstance(stop, Stopped) or stop.interrupted
         if run.draws.count:
+            if not interrupted:
+                refuse_cut_offs(run)
             return None, interrupted
         if interrupted:
             raise KeyboardInterrupt from None
