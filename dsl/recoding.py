@@ -1,6 +1,6 @@
 """New data for a model that has data already, in the codes and the orders of the old."""
 
-from collections.abc import Container, Iterator, Set
+from collections.abc import Container, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -249,6 +249,10 @@ class Recoding:
             if name in drawn and highest <= datum.extent(axis) < reach:
                 keys = labels[: datum.extent(axis)]
                 self.data[name] = arranged(name, datum, axis, keys, labels[: int(reach)])
+            elif name not in drawn and highest <= datum.extent(axis):
+                check_filled(
+                    name, datum, axis, [x for x in with_labels_of((), given) if x not in before]
+                )
         for name in group:
             self.data[name] = self.data[name].coded_by(labels)
 
@@ -288,6 +292,14 @@ class Recoding:
             if not is_constant(new[name])
         ]
         return len(labels) not in counts
+
+
+def check_filled(name: str, datum: Datum, axis: int, added: Sequence[str]) -> None:
+    """Each new label needs a value in data that go by label."""
+    if keys := datum.names_along(axis):
+        gaps = np.isnan(np.moveaxis(np.atleast_1d(datum.values), axis, 0).reshape(len(keys), -1))
+        filled = tuple(key for key, row in zip(keys, gaps, strict=True) if not row.all())
+        check_covered(name, datum, filled, added)
 
 
 def with_groups(

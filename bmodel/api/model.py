@@ -43,6 +43,7 @@ from bmodel.runtime.posterior import Run
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.starting.inits import given_cells
+from bmodel.runtime.starting.refusal import check_constant_terms
 from bmodel.runtime.storage import check_memory
 
 if TYPE_CHECKING:
@@ -173,6 +174,7 @@ class Model(ModelAnalyses):
 
     @cached_property
     def _solution(self) -> "Solution | None":
+        check_constant_terms(self._bound, self._planner)
         solution = solution_of(self._planner, MOST_CASES)
         if solution:
             self._refuse_cut_offs()
@@ -243,7 +245,7 @@ class Model(ModelAnalyses):
         self, settings: Settings, monitors: Monitors, inits: Inits, progress: Progress
     ) -> Run:
         try:
-            return Run(
+            run = Run(
                 self._bound, settings, monitors, self._inits(inits, settings.chains), progress
             )
         except Stopped as stopped:
@@ -252,6 +254,8 @@ class Model(ModelAnalyses):
             raise OutOfTime(
                 f"warm-up did not end within the time limit of {settings.time_limit:g} seconds"
             ) from None
+        check_constant_terms(self._bound, run.planner)
+        return run
 
     def sample(
         self,

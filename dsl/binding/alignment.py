@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.axes import Axis, Link, axis_links, spread
+from bmodel.dsl.binding.axes import Axis, Link, axis_links, indices, spread
 from bmodel.dsl.binding.labels import axis_labels, text_indices, with_shared_codes
 from bmodel.dsl.binding.library import Library, plural
 from bmodel.dsl.binding.placement import Nested, flatten
@@ -204,10 +204,31 @@ def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data
             )
 
 
+def in_number_order(
+    relations: Sequence[Nested], data: Data, links: Sequence[Link]
+) -> dict[str, Datum]:
+    """Where the data number the groups, values that are named 1 to K go to those groups."""
+    numbered: dict[Axis, Labels] = {
+        axis: ()
+        for nested in relations
+        for axis, slot in indices(nested)
+        if isinstance(slot, tree.Index) and slot.base.span.text in data
+        if not data[slot.base.span.text].labels
+    }
+    result = dict(data)
+    for name, axis, _ in along(spread(numbered, links), data):
+        keys = data[name].names_along(axis)
+        numbers = tuple(str(number) for number in range(1, len(keys) + 1))
+        if keys and set(keys) == set(numbers):
+            result[name] = arranged(name, result[name], axis, keys, numbers)
+    return result
+
+
 def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
     """The data with one table of codes for each axis, and with all named values in its order."""
     relations = relations_of(program)
     data = in_label_order(relations, with_shared_codes(relations, data), library)
-    if text_names(data):
-        data = in_name_order(data, axis_links(relations, data, library))
+    if any(any(datum.names) for datum in data.values()):
+        links = axis_links(relations, data, library)
+        data = in_name_order(in_number_order(relations, data, links), links)
     return {name: replace(datum, in_table=False) for name, datum in data.items()}

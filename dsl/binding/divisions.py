@@ -8,7 +8,7 @@ from bmodel.dsl.binding.build import Bound, build_block
 from bmodel.dsl.binding.expressions import ZeroDivision
 from bmodel.dsl.binding.tracing import Place, Tracer
 from bmodel.dsl.ir.evaluator import run, term_values
-from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
 from bmodel.grammar import tree
@@ -17,17 +17,24 @@ from bmodel.grammar.ranges import widen_ranges
 from bmodel.stdlib.native.abi import STREAM, stream_address
 
 
-def values_with(graph: Graph, divisors: Ints, divisor: float) -> Floats:
-    """All cells, at a state that most distributions allow and with this number for each divisor."""
+def arbitrary_state(graph: Graph) -> Floats:
+    """The cells, with values for the unknowns that most distributions allow."""
     values = graph.memory.values.copy()
     rng = np.random.default_rng(0)
-    values[STREAM] = stream_address(rng)
     for unknown in graph.unknowns:
-        values[unknown.cells] = (
-            1 if unknown.discrete else rng.uniform(0.4, 0.6, unknown.cells.shape)
-        )
+        values[unknown.cells] = rng.uniform(0.4, 0.6, unknown.cells.shape)
+        if unknown.discrete:
+            values[unknown.cells] = 1
+    return values
+
+
+def values_with(graph: Graph, divisors: Ints, divisor: float) -> Floats:
+    """All cells at an arbitrary state, with this number for each divisor."""
+    values = arbitrary_state(graph)
     values[divisors] = divisor
-    return run(graph.steps, values)
+    rng = np.random.default_rng(0)
+    values[STREAM] = stream_address(rng)
+    return run(needed(graph.steps, read_by(graph.memory.size, graph.terms)), values)
 
 
 def felt_division(probe: Bound) -> ModelError | None:
