@@ -20,7 +20,7 @@ from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.functions import ELEMENTWISE
 
 SHOWN = 4
-MOST_VISITS = 200  # of cells, so that a long recursion is not followed to its start
+MOST_VISITS = 100  # so that a long recursion is not followed to its start
 NO_NUMBERS = np.zeros(0)
 
 
@@ -43,6 +43,7 @@ class Tracer:
         self.memory = scope.builder.memory.copy()
         self.memory.values[: len(values)] = values[: self.memory.size]
         self.scope = replace(scope, builder=Builder(self.memory), requests=[], zero_divisions=[])
+        self.visits = 0
 
     def evaluated(self, node: tree.Expression, frame: Frame) -> tuple[Floats, bool]:
         """An expression's elements, and whether the data alone decide them."""
@@ -114,31 +115,39 @@ class Tracer:
         texts = [self.datum_text(cell) for cell in cells[:SHOWN]]
         return ", ".join([*texts, "..."] if len(cells) > SHOWN else texts)
 
-    def infinity_in(self, node: tree.Expression, frame: Frame, depth: int = MOST_VISITS) -> str:
-        """How the data make an expression infinite or undefined, if they do."""
-        numbers, is_fixed = self.evaluated(node, frame)
-        if np.isfinite(numbers).all() or not depth:
+    def is_finite(self, node: tree.Expression, frame: Frame) -> bool:
+        return bool(np.isfinite(self.evaluated(node, frame)[0]).all())
+
+    def infinity_in(self, node: tree.Expression, frame: Frame) -> str:
+        """How the data make an expression, or a part of it, infinite or undefined, if they do."""
+        self.visits += 1
+        if self.visits > MOST_VISITS:
             return ""
         if isinstance(node, tree.Name | tree.Index):
             cells = self.cells_of(node, frame)
-            cells = cells[~np.isfinite(self.memory.values[cells])]
-            return self.infinity_at(int(cells[0]), depth - 1) if len(cells) else ""
+            if len(cells) > 1:
+                cells = cells[~np.isfinite(self.memory.values[cells])]
+            return self.infinity_at(int(cells[0])) if len(cells) else ""
         if not isinstance(node, tree.Call):
             return ""
-        for arg in node.args:
-            if cause := self.infinity_in(arg, frame, depth - 1):
+        numbers, is_fixed = self.evaluated(node, frame)
+        is_finite = np.isfinite(numbers).all()
+        if is_finite and node.name == "ifelse":  # it may guard against just this
+            return ""
+        for arg in sorted(node.args, key=lambda arg: self.is_finite(arg, frame)):
+            if cause := self.infinity_in(arg, frame):
                 return cause
-        if not is_fixed:
+        if is_finite or not is_fixed:
             return ""
         element = int(np.argmin(np.isfinite(numbers)))
         fact = f"{node.span.text} is {value_text(numbers[element])}"
         sources = self.sources(Place(node, frame, element))
         return f"{fact}, from {sources}." if sources else f"{fact}."
 
-    def infinity_at(self, cell: int, depth: int) -> str:
+    def infinity_at(self, cell: int) -> str:
         name = self.memory.name(cell)
         if definition := self.definition_of(cell):
-            cause = self.infinity_in(definition.node, definition.frame, depth)
+            cause = self.infinity_in(definition.node, definition.frame)
             if not cause or cause.count("\n") >= SHOWN:
                 return cause
             line = definition.node.span.line
@@ -149,5 +158,5 @@ class Tracer:
         variable = self.memory.variable_at(cell)
         if block and variable and (made := block.builder.memory.variables.get(variable.name)):
             tracer = Tracer(block, block.builder.memory.values)
-            return tracer.infinity_at(made.start + cell - variable.start, depth)
+            return tracer.infinity_at(made.start + cell - variable.start)
         return f"The data give {self.datum_text(cell)}."

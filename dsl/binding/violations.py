@@ -122,10 +122,11 @@ def is_infinite(term: Term, head: int, values: Floats) -> bool:
 
 def infinity_behind(scope: Scope, node: Node, row: int, values: Floats) -> str:
     """How the data make the outcome or an argument of a node's row infinite, if they do."""
-    tracer = Tracer(scope, values)
     frame = node.frame.take(ints([row]))
     texts = [reference_to(node.relation.target), *(text for _, text in node.given.values())]
-    return next(filter(None, (tracer.infinity_in(text, frame) for text in texts)), "")
+    return next(
+        filter(None, (Tracer(scope, values).infinity_in(text, frame) for text in texts)), ""
+    )
 
 
 def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError:

@@ -1,4 +1,5 @@
 from math import inf
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,3 +120,21 @@ def test_binary_files(tmp_path, values_in):
     assert read_data(tmp_path / "frame.rds").variables["g"].labels == ("b", "a")
     assert values_in(tmp_path / "m.rds") == {"m": BY_ROWS}
     assert values_in(tmp_path / "all.RData") == {"m": BY_ROWS, "s": ["é", "a"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("x <- c(b = 1, `a z` = 2)", (("b", "a z"),)),
+        ('x <- matrix(1:2, 1, dimnames = list(NULL, c("u", "v")))', ((), ("u", "v"))),
+        ('x <- structure(1:2, .Dim = 2:1, .Dimnames = list(c("u", "v"), c()))', (("u", "v"), ())),
+    ],
+)
+def test_names_are_kept(text, names, save):
+    assert read_data(save(text, "named.R")).variables["x"].names == names
+
+
+def test_a_binary_file_with_a_falling_range_long_integers_and_a_spaced_name(values_in):
+    """Made in R by saveRDS(list(down = 3:1, id = as.integer64(c(7, NA, 4e9)), `a b` = 1), ...)."""
+    found = values_in(Path(__file__).with_name("awkward.rds"))
+    assert found == {"down": [3, 2, 1], "id": [7, None, 4e9], "a.b": 1}

@@ -112,3 +112,16 @@ def test_workbook(tmp_path):
     assert (g.values.tolist(), g.labels, g.lines.tolist()) == ([2, 1, 1], ("a", "b"), [4, 6, 7])
     assert str(y.values.tolist()) == "[0.1, nan, 2.0]"
     assert "#DIV/0!" in z.problem.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"k[,1]"\tarm[]\n4\tlow\n6\thigh dose\nEND\t\n',
+        'k[,1] arm\n4 low\n6 "high dose"\nEND\n',
+        '"k[,1]",arm[]\n4,low\n6,high dose\nEND,\n',
+        "k[,1];arm[]\n4;low\n6;high dose\nEND;\n",
+    ],
+)
+def test_a_rectangular_file_from_a_spreadsheet_is_read_up_to_its_end(text, save, values_in):
+    assert values_in(save(text)) == {"k": [[4], [6]], "arm": ["low", "high dose"]}
