@@ -28,8 +28,9 @@ from bmodel.dsl.density import log_density_at
 from bmodel.dsl.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.dsl.monitors import Monitors, chosen_monitors, default_monitors, names_of
+from bmodel.dsl.monitors import Monitors, chosen_monitors
 from bmodel.dsl.queries import Question, read_query
+from bmodel.dsl.symmetries import identified_monitors
 from bmodel.files import read_data, read_inits, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
@@ -236,7 +237,7 @@ class Model(ModelAnalyses):
 
     def _monitors(self, monitor: str | Sequence[str] | None) -> Monitors:
         if monitor is None:
-            return default_monitors(self._bound)
+            return identified_monitors(self._bound)
         return chosen_monitors(
             self._bound, [monitor] if isinstance(monitor, str) else list(monitor)
         )
@@ -305,9 +306,12 @@ class Model(ModelAnalyses):
         if resume and checkpoint is None:
             raise ModelError("there is no checkpoint to resume from: name its file")
         if checkpoint is not None:
+            from bmodel.api.checkpoint_monitors import monitor_names, resumed_defaults
             from bmodel.api.checkpoints import Keeper
 
-            names = [*names_of(self._bound.graph.memory, monitors.cells), str(monitors.deviance)]
+            if resume and monitor is None:
+                monitors = resumed_defaults(checkpoint, self._bound, monitors)
+            names = monitor_names(self._bound, monitors)
             keeper = Keeper(checkpoint, self._recipe, settings, names, resume, seed is not None)
             settings = keeper.settings
         check_memory(settings, len(monitors.cells) + monitors.deviance)
