@@ -1,5 +1,7 @@
 """Independent jobs, run here or on an executor."""
 
+import logging
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from typing import TypeVar
 from bmodel.api.extras import extra
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.executors import POLLING_SECONDS, as_executor, result_of, submitted
-from bmodel.runtime.progress import Progress
+from bmodel.runtime.progress import Progress, SamplingNotice
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -45,12 +47,17 @@ def run_jobs(
 
 @contextmanager
 def cluster(address: str) -> Iterator[Executor]:
-    """The executor of the Dask scheduler at this address."""
+    """The executor of the Dask scheduler at this address, for the command line."""
+    distributed = extra("distributed", "dask")
+    # The client logs a traceback for a lost connection, which the job's own error reports.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        client = extra("distributed", "dask").Client(
-            address, timeout=CONNECTION_SECONDS, set_as_default=False
-        )
+        client = distributed.Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
+        if not client.nthreads():
+            notice = f"the scheduler at {address} has no workers yet, so the work will wait for one"
+            warnings.warn(notice, SamplingNotice, stacklevel=3)
         yield as_executor(client)

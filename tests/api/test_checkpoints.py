@@ -123,3 +123,21 @@ def test_a_damaged_checkpoint_is_refused(killed, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(bmodel.ModelError, match="damaged"):
         bmodel.Model(TEXT, DATA).sample(400, checkpoint=path, resume=True)
+
+
+def test_any_flipped_bit_is_refused_or_harmless(tmp_path):
+    original = Path(__file__).with_name("format1.checkpoint")
+    whole, path = original.read_bytes(), tmp_path / "run.checkpoint"
+    header, arrays = checkpoints.read_checkpoint(original)
+    shape = whole.index(b"'shape'", whole.index(b"columns.npy"))
+    directory = whole.index(b"PK\x01\x02")
+    refused = 0
+    for place in [*range(shape, shape + 30), *range(directory, len(whole))]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :])
+        try:
+            found = checkpoints.read_checkpoint(path)
+        except bmodel.ModelError:
+            refused += 1
+        else:
+            np.testing.assert_equal(found, (header, arrays))
+    assert refused > 30

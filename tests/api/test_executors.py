@@ -3,13 +3,14 @@
 import multiprocessing
 import os
 import signal
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 import bmodel
+from bmodel.api.assessment.fitting import finished
 from bmodel.cli.main import main
 from bmodel.runtime import remote
 from bmodel.runtime.progress import Progress
@@ -25,6 +26,7 @@ TEXT = """model {
     new ~ dpois(s)
 }"""
 DATA = {"y": np.sin(np.arange(40)), "R": np.eye(5), "v": np.arange(5), "w": 2}
+SMALL = "m ~ dlogis(0, 1)  y ~ dlogis(m, 1)"
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +85,47 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path, capsys):
     there = capsys.readouterr().out
     main(run)
     assert there == capsys.readouterr().out
+
+
+def test_a_dask_client_serves_as_an_executor(client):
+    model = bmodel.Model(SMALL, {"y": 1})
+    there = model.sample(20, seed=1, executor=client)
+    assert np.array_equal(there.array(), model.sample(20, seed=1).array())
+
+
+class Failing(Executor):
+    """It runs some jobs, and then hands each future to `fail`."""
+
+    def __init__(self, jobs, fail):
+        self.jobs, self.fail = jobs, fail
+
+    def submit(self, work, job):
+        future = Future()
+        self.jobs -= 1
+        if self.jobs >= 0:
+            future.set_result(work(job))
+        else:
+            self.fail(future)
+        return future
+
+
+def reset(future):
+    future.set_exception(ConnectionResetError("by peer"))
+
+
+@pytest.mark.parametrize("fail", [Future.cancel, reset])
+def test_a_lost_executor_is_an_error_that_spares_finished_fits(fail):
+    model = bmodel.Model(SMALL, {"y": 1})
+    with pytest.raises(bmodel.ModelError, match="executor did not finish"):
+        model.sample(20, seed=1, executor=Failing(2, fail))
+    done = finished(abs, [-1, -2, -3], Failing(2, fail), False, "jobs")
+    assert done.results == {0: 1, 1: 2}
+    assert list(done.failures) == [2]
+
+
+def test_the_time_limit_holds_without_workers(monkeypatch):
+    def expiring(future):
+        monkeypatch.setattr(remote, "CHUNK_SECONDS", -np.inf)
+
+    with pytest.raises(bmodel.ModelError, match="time limit came before the first draw"):
+        bmodel.Model(SMALL, {"y": 1}).sample(20, max_time=600, executor=Failing(0, expiring))
