@@ -18,6 +18,7 @@ from bmodel.stdlib.symbolic import F, Formula
 
 TINY = float(np.finfo(float).tiny)
 BELOW_ONE = float(np.nextafter(1, 0))
+STIRLING_FROM = 1e4  # here one term of Stirling's series is as accurate as two log gammas are
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,22 @@ def log_gamma(x: Any) -> Any:
         return np.where(x < 0, np.nan, special("gammaln")(x))
     # A few priors' constants should not cost SciPy's import.
     return np.array([lgamma(a) if 0 < a < 1e300 else inf if a >= 0 else np.nan for a in x])
+
+
+def stirling_rising(a: Any, x: Any, log: Formula, log1p: Formula) -> Any:
+    """lgamma(a + x) - lgamma(a) for a large a, with the terms that would cancel left out."""
+    return (a - 0.5) * log1p(x / a) + x * (log(a + x) - 1) + (1 / (a + x) - 1 / a) / 12
+
+
+def log_rising(a: Any, x: Any) -> Any:
+    plain = log_gamma(a + x) - log_gamma(a)
+    return np.where(a < STIRLING_FROM, plain, stirling_rising(a, x, np.log, np.log1p))
+
+
+def log_rising_slopes(a: Any, x: Any) -> tuple[Any, Any]:
+    stirling = F.log1p(x / a) + x / a / (a + x) * (1 / 2 + (1 / a + 1 / (a + x)) / 12)
+    plain = F.digamma(a + x) - F.digamma(a)
+    return F.ifelse(F.lt(a, STIRLING_FROM), plain, stirling), F.digamma(a + x)
 
 
 def log1mexp(x: Any) -> Any:
@@ -143,6 +160,15 @@ PRIMITIVES: dict[str, Primitive] = {
     "acosh": from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
     "atanh": from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
     "lgamma": Primitive(log_gamma, lambda x: (F.digamma(x),)),
+    "log_rising": Primitive(
+        log_rising,
+        log_rising_slopes,
+        expansion=lambda a, x: F.ifelse(
+            F.lt(a, STIRLING_FROM),
+            F.lgamma(a + x) - F.lgamma(a),
+            stirling_rising(a, x, log, F.log1p),
+        ),
+    ),
     "digamma": Primitive(special("psi")),
     "erfcx": Primitive(special("erfcx"), tame=True),  # of a non-negative number
     "ilogit": Primitive(

@@ -20,13 +20,17 @@ from bmodel.dsl.lowering.laws import Law
 from bmodel.dsl.lowering.shapes import transpose
 from bmodel.dsl.rewrites.folding import merged
 from bmodel.stdlib.distribution import Distribution
-from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL
+from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, log_gamma_draw
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, INVERSE_WISHART, WISHART
 from bmodel.stdlib.routines.matrices import INVERSE, LOGDET
 from bmodel.stdlib.symbolic import Symbolic
 from bmodel.stdlib.tails import log_beta
 
 Coefficient = Callable[[Symbolic], Expr]
+
+
+def log_of_gamma_draw(shape: Symbolic, rate: Symbolic) -> Symbolic:
+    return log_gamma_draw(shape) - sympy.log(rate)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,13 @@ class Family:
     log_mass: Callable[..., Expr]
     back: Callable[[Expr], Expr] = lambda t: t
     curve: Symbolic = X
+
+    def draw(self, law: Law) -> Expr:
+        """A draw of the unknown, from a law of this family's distribution."""
+        if isinstance(self.curve, sympy.exp):  # its log may lie far below that of the least double
+            log_draw = law.number(log_of_gamma_draw)
+            return log_draw * float(X / self.curve.args[0])
+        return self.back(law.builder.reduce("add", law.draw()))
 
 
 def gamma_in(

@@ -4,6 +4,7 @@ Each holds wherever the original is defined. Interval analysis supplies the sign
 """
 
 from collections.abc import Callable
+from itertools import permutations
 
 from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.expr import (
@@ -13,6 +14,7 @@ from bmodel.dsl.ir.expr import (
     apply,
     coefficient,
     data,
+    factors,
     fold,
     product,
     summands,
@@ -21,7 +23,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.dsl.rewrites.ties import GUARDS, in_order, may_turn_on_rounding, relaxed_node
-from bmodel.stdlib.primitives import PRIMITIVES
+from bmodel.stdlib.primitives import PRIMITIVES, STIRLING_FROM
 from bmodel.stdlib.tails import log_difference
 
 LINKS = ("ilogit", "phi")
@@ -55,6 +57,10 @@ def one_plus_exp(expr: Expr) -> Expr | None:
     ):
         return expr.args[1].args[0]
     return None
+
+
+def is_inverse_of_sum(expr: Expr) -> bool:
+    return expr.op == "pow" and expr.args[1].number == -1 and expr.args[0].op == "add"
 
 
 class Algebra:
@@ -106,7 +112,42 @@ class Algebra:
                 return apply(b.op, -b.args[0])
             case (a, b) if a == ONE and b.op == "icloglog":
                 return apply("exp", -apply("exp", b.args[0]))
-        return collected(node)
+            case (a, b) if a == ONE and (share := self.share_in(b)):
+                part, rest = share
+                return apply("div", rest, part + rest)
+        return self.with_rising_factorials(collected(node))
+
+    def share_in(self, expr: Expr) -> tuple[Expr, Expr] | None:
+        """The a and b of a / (a + b), where neither is negative."""
+        if expr.op == "div":
+            part, whole = expr.args
+        elif inverses := [each for each in factors(expr) if is_inverse_of_sum(each)]:
+            part = product(each for each in factors(expr) if each is not inverses[0])
+            whole = inverses[0].args[0]
+        else:
+            return None
+        if whole.op != "add" or len(whole.args) != 2 or part not in whole.args:
+            return None
+        rest = whole.args[1 - whole.args.index(part)]
+        is_share = self.range(part).non_negative and self.range(rest).non_negative
+        return (part, rest) if is_share else None
+
+    def with_rising_factorials(self, expr: Expr) -> Expr:
+        """Join each lgamma(a + x) - lgamma(a), whose terms cancel to rounding at a large a."""
+        parts = summands(expr)
+        gammas = [part for part in parts if coefficient(part)[1].op == "lgamma"]
+        for first, second in permutations(gammas, 2):
+            weight, larger = coefficient(first)
+            opposite, smaller = coefficient(second)
+            start = smaller.args[0]
+            if opposite != -weight or self.range(start).high[0] < STIRLING_FROM:
+                continue
+            count = collected(larger.args[0] - start)
+            if self.range(count).non_negative and (count.known or self.range(count).whole):
+                parts.remove(first)
+                parts.remove(second)
+                return total([*parts, weight * apply("log_rising", start, count)])
+        return expr
 
     def on_mul(self, node: Expr, *args: Expr) -> Expr | None:
         powers: dict[Expr, float] = {}
@@ -164,6 +205,8 @@ class Algebra:
             return apply(f"log_{x.op}", x.args[0])
         if x.op == "icloglog":
             return apply("log1mexp", -apply("exp", x.args[0]))
+        if share := self.share_in(x):
+            return apply("log_ilogit", apply("log", share[0]) - apply("log", share[1]))
         if x.op == "pow" and self.range(x.args[0]).non_negative:
             return x.args[1] * apply("log", x.args[0])
         if x.op == "mul":

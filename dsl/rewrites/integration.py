@@ -1,22 +1,26 @@
 """Integrating out unknowns whose full conditional has a closed form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import log, pi
 
 import numpy as np
+import sympy
 
-from bmodel.dsl.analysis.families import Conjugate
+from bmodel.dsl.analysis.families import Coefficient, Conjugate, summed
 from bmodel.dsl.analysis.gaussian import Quadratic
-from bmodel.dsl.ir.expr import Expr, data
+from bmodel.dsl.analysis.statistics import X, statistics_of
+from bmodel.dsl.ir.expr import Expr, apply, data
 from bmodel.dsl.ir.flow import restricted
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.relocation import relocated, relocated_step
 from bmodel.dsl.ir.rows import joined
 from bmodel.dsl.ir.steps import Assign, Piece, Step
+from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.factorisation import System
 from bmodel.dsl.rewrites.folding import merged
+from bmodel.stdlib.distributions.continuous import BETA
 
 
 def system_of(quadratic: Quadratic) -> System:
@@ -80,20 +84,62 @@ def is_integrable(conjugate: Conjugate) -> bool:
     return entire and not (conjugate.cut_short or conjugate.hemmed_in or conjugate.conflicts().size)
 
 
+def has_own_family(conjugate: Conjugate) -> bool:
+    """Whether the plate is a whole beta or gamma node, and its conditional is of the same kind."""
+    node, family = conjugate.unknown.node, conjugate.family
+    is_whole = node.frame.count == len(conjugate.unknown) and not node.bounded
+    return is_whole and node.distribution is family.distribution and family.curve == X
+
+
+def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
+    """The log of the integral over each cell, times its prior's normalising constant.
+
+    Either alone is huge under a sharp prior, so they are joined as rising factorials.
+    """
+    unknown, sites = conjugate.unknown, conjugate.sites
+
+    def coefficients(terms: Iterable[Term]) -> Coefficient:
+        found = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
+        builder.steps[:] = with_steps(replace(graph, steps=tuple(found.steps)), builder.steps)
+        return lambda statistic: summed(builder, found.sums.get(statistic, []), sites, found.count)
+
+    of_prior = coefficients(term for term in graph.terms if term.node is unknown.node)
+    of_data = coefficients(term for term in graph.terms if term.node is not unknown.node)
+    prior = conjugate.family.arguments(of_prior)
+    events = of_data(sympy.log(X))
+    if conjugate.family.distribution is BETA:
+        failures = of_data(sympy.log(1 - X))
+        return (
+            apply("log_rising", prior["shape1"], events)
+            + apply("log_rising", prior["shape2"], failures)
+            - apply("log_rising", prior["shape1"] + prior["shape2"], events + failures)
+        )
+    exposure = -of_data(X)
+    return (
+        apply("log_rising", prior["shape"], events)
+        - prior["shape"] * apply("log1p", exposure / prior["rate"])
+        - events * apply("log", prior["rate"] + exposure)
+    )
+
+
 def conjugate_integrated(graph: Graph, conjugate: Conjugate) -> Graph:
     """For the beta and gamma families. A normal is better served by `gaussian_integrated`."""
     found, unknown, family = conjugate.statistics, conjugate.unknown, conjugate.family
     builder = Builder(graph.memory, steps=list(found.steps))
     law = conjugate.law(builder)
-    arguments = {name: value for name, value in law.arguments.items() if isinstance(value, Expr)}
-    mass = Term(unknown.first, family.log_mass(**arguments), unknown.node)
+    terms = [*found.others, *found.constants]
+    if has_own_family(conjugate):
+        mass = log_marginal(graph, conjugate, builder)
+        terms = [term for term in terms if term.hard or term.node is not unknown.node]
+    else:
+        mass = family.log_mass(**{name: as_number(each) for name, each in law.arguments.items()})
     steps = with_steps(graph, builder.steps)
-    law.builder.write(unknown.first, family.back(law.builder.reduce("add", law.draw())))
+    law.builder.write(unknown.first, family.draw(law))
     how = f"integrated out as a {family.title}, and drawn afterwards"
     return replace(
         graph,
         steps=steps,
-        terms=(*found.others, *found.constants, mass),
+        terms=(*terms, Term(unknown.first, mass, unknown.node)),
         unknowns=graph.unknowns_but(unknown.first),
         recoveries=(*graph.recoveries, Recovery(tuple(builder.steps), (unknown,), how)),
     )

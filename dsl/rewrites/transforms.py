@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import log, sqrt
+from math import log, pi, sqrt
 
 import numpy as np
 
 from bmodel.dsl.analysis.limits import limits_in
-from bmodel.dsl.ir.expr import ZERO, Expr, apply, data, load, take
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, data, load, take
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.memory import NOUGHT
@@ -52,8 +52,10 @@ class Transformed:
     centrings: list[Centring] = field(default_factory=list)
 
 
-def free_size(unknown: Unknown) -> int:
+def free_size(unknown: Unknown, symmetric: bool) -> int:
     width = unknown.table.shape[1]
+    if symmetric and unknown.geometry == "simplex":
+        return int(width)
     order = int(sqrt(width))
     triangle = order * (order + 1) // 2
     sizes = {"free": width, "definite": triangle, "correlation": triangle - order}
@@ -109,6 +111,8 @@ class Transformer:
                     low + (high - low) * apply("ilogit", u),
                     apply("log", x - low) - apply("log", high - x),
                 )
+                if low != ZERO and high == ONE:  # so that 1 - x keeps its digits
+                    value = 1 - (1 - low) * apply("ilogit", -u)
                 slope = apply("log", high - low) + apply("log_ilogit", u) + apply("log_ilogit", -u)
             elif has_low[rows[0]] or has_high[rows[0]]:
                 end, sign = (low, 1) if has_low[rows[0]] else (high, -1)
@@ -159,14 +163,28 @@ class Transformer:
 
     def simplex(self, unknown: Unknown, at: Ints) -> None:
         count, width = unknown.table.shape
-        logs = load(np.column_stack([at, np.full(count, NOUGHT)]).ravel())
-        builder = self.forward.over(count)
+        self.normalise(unknown, np.column_stack([at, np.full(count, NOUGHT)]))
+        x, last = unknown.table[:, :-1].ravel(), np.repeat(unknown.table[:, -1], width - 1)
+        self.inverse.write(at.ravel(), apply("log", load(x)) - apply("log", load(last)))
+
+    def symmetric_simplex(self, unknown: Unknown, at: Ints) -> None:
+        """Weights over their total, so that a tiny share moves its own coordinate and no other.
+
+        The total is one unknown more, with a standard normal log that nothing else depends on.
+        """
+        log_total = self.normalise(unknown, at)
+        self.jacobian(unknown, -0.5 * log_total**2 - log(2 * pi) / 2)
+        self.inverse.write(at.ravel(), apply("log", load(unknown.cells)))
+
+    def normalise(self, unknown: Unknown, log_weights: Ints) -> Expr:
+        """Make a simplex of the weights whose logs these cells hold. Return their log total."""
+        count, width = unknown.table.shape
+        logs, builder = load(log_weights.ravel()), self.forward.over(count)
         total = builder.reduce("add", shapes.log_total(builder, shaped(count, (width,), logs)))
         logs -= take(total, np.repeat(np.arange(count), width))
         builder.write(unknown.cells, apply("exp", logs))
         self.jacobian(unknown, logs, unknown.cells)
-        x, last = unknown.table[:, :-1].ravel(), np.repeat(unknown.table[:, -1], width - 1)
-        self.inverse.write(at.ravel(), apply("log", load(x)) - apply("log", load(last)))
+        return total
 
     def sum_zero(self, unknown: Unknown, at: Ints) -> None:
         """A Householder reflection, which keeps lengths."""
@@ -227,15 +245,16 @@ def longest_loop_innermost(unknown: Unknown) -> Unknown:
 
 
 def unconstrained(
-    graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False
+    graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False, symmetric: bool = False
 ) -> Transformed:
+    """If `symmetric`, a simplex gets a coordinate for each of its elements."""
     cells = joined(unknown.cells for unknown in unknowns)
     transformer, plates = Transformer(graph, cells, non_centred), []
-    size = sum(len(each) * free_size(each) for each in unknowns)
+    size = sum(len(each) * free_size(each, symmetric) for each in unknowns)
     position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
     start = 0
     for unknown in map(longest_loop_innermost, unknowns):
-        width = free_size(unknown)
+        width = free_size(unknown, symmetric)
         at = position[start : (start := start + len(unknown) * width)].reshape(
             len(unknown), width, order="F"
         )
@@ -246,7 +265,8 @@ def unconstrained(
                 replace(unknown, table=table, lower=low, upper=high), at.ravel(order="F")
             )
         else:
-            way = {"simplex": transformer.simplex, "sum_zero": transformer.sum_zero}
+            simplex = transformer.symmetric_simplex if symmetric else transformer.simplex
+            way = {"simplex": simplex, "sum_zero": transformer.sum_zero}
             way.get(unknown.geometry, transformer.triangle)(unknown, at)
         if width:
             everywhere = np.full(len(unknown), np.inf)

@@ -81,13 +81,13 @@ def scalar_moves(graph: Graph, conjugate: Conjugate) -> list[Move]:
     )
     law = conjugate.law(builder)
     if not conjugate.cut_short and not conjugate.hemmed_in:
-        drawn = conjugate.family.back(builder.reduce("add", law.draw()))
+        drawn = conjugate.family.draw(law)
     elif law.distribution is NORMAL:
         drawn = normal_between(builder, conjugate, law)
     else:
         # Whether the unbounded draw lands inside does not depend on the current value. So taking it
         # if it does, and a slice step if not, is a mixture of two valid updates.
-        x = conjugate.family.back(builder.reduce("add", law.draw()))
+        x = conjugate.family.draw(law)
         inside = apply("lt", data(unknown.lower), x) * apply("lt", x, data(unknown.upper))
         for value in law.arguments.values():
             inside *= apply("lt", 0, builder.reduce("add", value))
