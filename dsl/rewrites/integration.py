@@ -84,10 +84,15 @@ def is_integrable(conjugate: Conjugate) -> bool:
     return entire and not (conjugate.cut_short or conjugate.hemmed_in or conjugate.conflicts().size)
 
 
-def has_own_family(conjugate: Conjugate) -> bool:
-    """Whether the plate is a whole beta or gamma node, and its conditional is of the same kind."""
+def is_prior(term: Term, unknown: Unknown) -> bool:
+    return term.node.relation is unknown.node.relation
+
+
+def has_own_family(graph: Graph, conjugate: Conjugate) -> bool:
+    """Whether the plate is a whole beta or gamma relation, with a conditional of the same kind."""
     node, family = conjugate.unknown.node, conjugate.family
-    is_whole = node.frame.count == len(conjugate.unknown) and not node.bounded
+    rows = sum(each.frame.count for each in graph.nodes if each.relation is node.relation)
+    is_whole = rows == len(conjugate.unknown) and not node.bounded
     return is_whole and node.distribution is family.distribution and family.curve == X
 
 
@@ -103,8 +108,8 @@ def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
         builder.steps[:] = with_steps(replace(graph, steps=tuple(found.steps)), builder.steps)
         return lambda statistic: summed(builder, found.sums.get(statistic, []), sites, found.count)
 
-    of_prior = coefficients(term for term in graph.terms if term.node is unknown.node)
-    of_data = coefficients(term for term in graph.terms if term.node is not unknown.node)
+    of_prior = coefficients(term for term in graph.terms if is_prior(term, unknown))
+    of_data = coefficients(term for term in graph.terms if not is_prior(term, unknown))
     prior = conjugate.family.arguments(of_prior)
     events = of_data(sympy.log(X))
     if conjugate.family.distribution is BETA:
@@ -128,9 +133,9 @@ def conjugate_integrated(graph: Graph, conjugate: Conjugate) -> Graph:
     builder = Builder(graph.memory, steps=list(found.steps))
     law = conjugate.law(builder)
     terms = [*found.others, *found.constants]
-    if has_own_family(conjugate):
+    if has_own_family(graph, conjugate):
         mass = log_marginal(graph, conjugate, builder)
-        terms = [term for term in terms if term.hard or term.node is not unknown.node]
+        terms = [term for term in terms if term.hard or not is_prior(term, unknown)]
     else:
         mass = family.log_mass(**{name: as_number(each) for name, each in law.arguments.items()})
     steps = with_steps(graph, builder.steps)
