@@ -112,9 +112,9 @@ class Algebra:
                 return apply(b.op, -b.args[0])
             case (a, b) if a == ONE and b.op == "icloglog":
                 return apply("exp", -apply("exp", b.args[0]))
-            case (a, b) if a == ONE and (share := self.share_in(b)):
-                part, rest = share
-                return apply("div", rest, part + rest)
+        if len(args) == 2 and args[0] == ONE and (share := self.share_in(-args[1])):
+            part, rest = share
+            return apply("div", rest, part + rest)
         return self.with_rising_factorials(collected(node))
 
     def share_in(self, expr: Expr) -> tuple[Expr, Expr] | None:

@@ -13,7 +13,7 @@ import numpy as np
 from bmodel.dsl.analysis.families import Conjugate, dirichlet_conditional, scalar_conditionals
 from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.analysis.statistics import Obstacle
-from bmodel.dsl.ir.expr import ONE, Expr, apply, data, factors, product, summands
+from bmodel.dsl.ir.expr import ONE, Expr, data, factors, product, summands
 from bmodel.dsl.ir.flow import Flow, needed, read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, any_in_row, wide
@@ -102,11 +102,10 @@ def without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> 
             yield from found.unknown.where(unknown_shape[found.unknown.first])
 
 
-def inside_bounds(piece: Piece, lower: ByCell, upper: ByCell) -> Piece:
+def inside_bounds(piece: Piece, upper: ByCell) -> Piece:
     """The piece's values, moved off their bounds as the draws of a prior are."""
-    least = np.where(lower[piece.cells] == 0, TINY, -np.inf)
-    greatest = np.where(upper[piece.cells] == 1, BELOW_ONE, np.inf)
-    return piece.to(apply("min", apply("max", piece.value, data(least)), data(greatest)))
+    shrinkage = np.where(upper[piece.cells] == 1, BELOW_ONE, 1)
+    return piece.to(piece.value * data(shrinkage) + TINY)
 
 
 def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) -> Graph:
@@ -133,11 +132,11 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
         return graph
     moved = unconstrained(graph, chosen, symmetric=True)
     numbers = graph.mask(*(each.cells for each in chosen))
-    lower, upper = graph.bounds()
+    upper = graph.bounds()[1]
 
     def recovered(piece: Piece) -> list[Piece]:
         own = numbers[piece.cells]
-        return [*(inside_bounds(p, lower, upper) for p in piece.where(own)), *piece.where(~own)]
+        return [*(inside_bounds(p, upper) for p in piece.where(own)), *piece.where(~own)]
 
     steps = [part for step in needed(moved.graph.steps, numbers) for part in step.mapped(recovered)]
     recovery = Recovery(tuple(steps), (), "", tuple(moved.entry))

@@ -52,7 +52,7 @@ class Transformed:
     centrings: list[Centring] = field(default_factory=list)
 
 
-def free_size(unknown: Unknown, symmetric: bool) -> int:
+def free_size(unknown: Unknown, symmetric: bool = False) -> int:
     width = unknown.table.shape[1]
     if symmetric and unknown.geometry == "simplex":
         return int(width)
