@@ -20,6 +20,8 @@ from bmodel.grammar import tree
 
 SIGN, ORDER = "sign", "order"
 DISCARDS = {"abs": SIGN, "sort": ORDER, "ranked": ORDER}
+# What may come between: these turn a change of sign or order into no other kind of change.
+PRESERVING = {SIGN: ("c", "neg", "*", "/"), ORDER: ("c", "neg", "exp", "log", "ilogit", "phi")}
 SHAPE_FUNCTIONS = ("length", "dim")
 
 
@@ -30,16 +32,24 @@ class Use:
     call: tree.Call
     nested: Nested
 
+    @property
+    def discarded(self) -> str:
+        return DISCARDS[self.call.name]
 
-def references(argument: tree.Expression) -> Iterator[tree.Name]:
-    """The variables whose elements the argument passes on unchanged."""
+    @property
+    def names(self) -> list[tree.Name]:
+        return list(references(self.call.args[0], PRESERVING[self.discarded]))
+
+
+def references(argument: tree.Expression, through: tuple[str, ...] = ()) -> Iterator[tree.Name]:
+    """The variables that make up the argument, directly or `through` some functions."""
     if isinstance(argument, tree.Name):
         yield argument
     elif isinstance(argument, tree.Index):
         yield from references(argument.base)
-    elif isinstance(argument, tree.Call) and argument.name == "c":
+    elif isinstance(argument, tree.Call) and argument.name in through:
         for part in argument.args:
-            yield from references(part)
+            yield from references(part, through)
 
 
 def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
@@ -53,14 +63,14 @@ def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
             if call.name in SHAPE_FUNCTIONS:
                 covered.update(references(call.args[0]))
             elif call.name in DISCARDS:
-                for name in references(call.args[0]):
+                for name in Use(call, nested).names:
                     covered.add(name)
                     uses.setdefault(name.name, []).append(Use(call, nested))
         others |= {name.name for name in nested.right_names() if name not in covered}
     return {
         name: own
         for name, own in uses.items()
-        if name not in others and len({DISCARDS[use.call.name] for use in own}) == 1
+        if name not in others and len({use.discarded for use in own}) == 1
     }
 
 
@@ -89,10 +99,10 @@ def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
     call, relation = use.call, use.nested.relation
     if isinstance(relation, tree.Deterministic) and relation.value is call:
         defined = open_cells(bound, relation.target.name)
-        read = sum(len(open_cells(bound, each.name)) for each in references(call.args[0]))
+        read = sum(len(open_cells(bound, each.name)) for each in use.names)
         if len(defined) <= read:
             return Monitors(defined)
-    if DISCARDS[call.name] == SIGN:
+    if use.discarded == SIGN:
         names = names_of(bound.graph.memory, cells)
         return Monitors(joined([]), expressions=tuple(f"abs({name})" for name in names))
     vector = call.args[0]
@@ -112,7 +122,7 @@ def identified_monitors(bound: Bound) -> Monitors:
         cells = open_cells(bound, name)
         if not np.isin(cells, default.cells).any():
             continue
-        if not is_ambiguous(bound, cells, DISCARDS[uses[0].call.name]):
+        if not is_ambiguous(bound, cells, uses[0].discarded):
             continue
         stand_ins = [each for use in uses if (each := stand_in(bound, cells, use))]
         if len(stand_ins) < len(uses):
