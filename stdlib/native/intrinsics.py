@@ -18,6 +18,8 @@ Generator = Callable[[Any, Any, Any, Any], Any]
 REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
 FIELD_TYPES: dict[Any, Any] = {int: types.int64, abi.Reals: REALS, abi.Table: REALS, abi.Ints: INTS}
+GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples stay far apart
+STATE_SALTS = (0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0)  # arbitrary
 # No flag here assumes finite values: infinities and NaN carry meaning.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
@@ -110,8 +112,7 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
 
 
 def scrambled(builder: Any, word: Any) -> Any:
-    """One step of SplitMix64 (Steele, Lea and Flood 2014), which here serves as a hash."""
-    word = builder.add(word, LONG(0x9E3779B97F4A7C15))
+    """The output function of SplitMix64, which here serves as a hash."""
     for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         word = builder.mul(builder.xor(word, builder.lshr(word, LONG(bits))), LONG(factor))
     return builder.xor(word, builder.lshr(word, LONG(31)))
@@ -124,14 +125,12 @@ def whole_at(builder: Any, memory: Any, cell: int) -> Any:
 @implements(abi.reseed, lambda memory, key: types.none)
 def reseed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     memory, key = args
-    draw = scrambled(builder, whole_at(builder, memory, abi.DRAW))
-    a = scrambled(builder, builder.xor(draw, key))
-    b = scrambled(builder, builder.add(a, key))
-    c = scrambled(builder, b)
+    seed = builder.add(builder.mul(whole_at(builder, memory, abi.DRAW), LONG(GOLDEN)), key)
+    words = [scrambled(builder, builder.xor(seed, LONG(salt))) for salt in STATE_SALTS]
     # NumPy's bitgen_t begins with a pointer to the state: three words and a counter.
     stream = whole_at(builder, memory, abi.STREAM)
     state = builder.load(builder.inttoptr(stream, LONG.as_pointer().as_pointer()))
-    for place, word in enumerate((a, b, c, LONG(1))):
+    for place, word in enumerate([*words, LONG(1)]):
         builder.store(word, builder.gep(state, [LONG(place)]))
     return context.get_dummy_value()
 
