@@ -61,9 +61,9 @@ class Export:
         self.fit, self.dimensions = fit, Dimensions(fit._run.bound)
         self.memory, self.places = fit._run.bound.graph.memory, dict[str, tuple[str, int]]()
 
-    def drawn(self, array: Array, stride: int = 1) -> Array:
-        chains, draws = array.values.shape[:2]
-        axes = dict(zip(DRAWS, (np.arange(chains), stride * np.arange(draws)), strict=True))
+    def drawn(self, array: Array, draws: range | None = None) -> Array:
+        chains, count = array.values.shape[:2]
+        axes = dict(zip(DRAWS, (np.arange(chains), np.array(draws or range(count))), strict=True))
         return Array(axes | array.axes, array.values)
 
     def posterior(self) -> Iterator[tuple[str, Array]]:
@@ -89,7 +89,7 @@ class Export:
             cells = self.memory.variables[name].cells.ravel()
             cells = cells[~self.memory.known[cells]]
             room -= 8 * count * fit.chains * fit.draws
-            columns = cell_draws(self.fixed._run, cells) if room >= 0 else None
+            columns = cell_draws(fit._run, cells) if room >= 0 else None
             if columns is None or columns.shape[2] < fit.draws:
                 too_large[name] = count
                 continue
@@ -97,8 +97,8 @@ class Export:
             yield stored, self.drawn(array)
         if too_large:
             warnings.warn(
-                f"posterior lacks {sizes_text(too_large)}, which would not fit in the memory limit "
-                "at every draw. Raise the limit, or take them from the fit by name",
+                f"posterior lacks {sizes_text(too_large)}, which cannot be had at every draw "
+                "within the memory limit. Raise the limit, or take them from the fit by name",
                 SamplingNotice,
                 stacklevel=2,
             )
@@ -138,7 +138,7 @@ class Export:
                     if len(cells):
                         own = flat if there.all() else flat[..., there]
                         name, array, _ = self.dimensions.array(cells, own)
-                        yield name, self.drawn(array, self.snapshot.stride)
+                        yield name, self.drawn(array, self.fixed._run.draws.kept)
 
     def groups(self, log_likelihood: bool | None, predictive: bool | None) -> dict[str, Group]:
         graph, data = self.fit._run.bound.graph, self.fit._run.bound.scope.data
