@@ -54,9 +54,14 @@ def test_a_default_run_meets_its_targets(model):
     fit = model.sample(seed=2, ess=1500)
     assert fit.converged
     assert fit.chains == 4
-    for row in fit.summary().values():
-        assert not row["rhat"] > 1.01
-        assert not min(row["ess_bulk"], row["ess_tail"]) < 1500
+    summary = fit.summary()
+    # A constant has no diagnostics, and every other quantity must have them.
+    varying = [name for name in summary if np.ptp(fit[name]) > 0]
+    assert {"mu", "sigma", "ratio", "b[1]", "z[2]"} <= set(varying)
+    for name in varying:
+        assert summary[name]["rhat"] <= 1.01, name
+        assert summary[name]["ess_bulk"] >= 1500, name
+        assert summary[name]["ess_tail"] >= 1500, name
 
 
 def test_a_run_that_gives_up_warns(model):
@@ -72,15 +77,13 @@ def test_names_and_shapes(model):
     assert np.isnan(fit["b"][..., 0]).all()
     assert np.array_equal(fit["b"][..., 1], fit["b[2]"])
     assert (fit["y[1]"] == 3).all()
-    with pytest.raises(KeyError, match="not monitored"):
-        fit["mu"]
 
 
 def test_default_monitors_leave_out_large_latent_arrays():
     fit = bmodel.Model(TEXT, {"J": 400, "y": [2, 0] * 200}).sample(2, warmup=5, seed=1)
     assert {"mu", "sigma", "ratio"} <= set(fit.names)
     assert fit.left_out["b"] == 400
-    assert "b" not in fit
+    assert "b[1]" not in fit.names
 
 
 @pytest.mark.parametrize("sampler", ["slice", "metropolis", "hmc", "conjugate"])

@@ -144,19 +144,49 @@ def test_each_chain_takes_its_own_partial_inits(inits):
 @pytest.mark.parametrize(
     ("text", "data", "inits", "mentions"),
     [
-        ("n ~ dbin(0.5, 4)  y ~ dbin(0.5, n)", {"y": 6}, None, ["y ", "n ", "line 1: "]),
-        ("a ~ dunif(0, 1)  y ~ dunif(0, a)", {"y": 2}, None, ["y", "2", "a"]),
+        (
+            "n ~ dbin(0.5, 4)  y ~ dbin(0.5, n)",
+            {"y": 6},
+            None,
+            ["dbin needs y = 6 to be at most n = ", "line 1: n ~ dbin(0.5, 4)"],
+        ),
+        (
+            "a ~ dunif(0, 1)  y ~ dunif(0, a)",
+            {"y": 2},
+            None,
+            ["dunif needs y = 2 to be at most a = ", "line 1: a ~ dunif(0, 1)"],
+        ),
         (
             "z ~ dbern(0.5)  u ~ dbern(z)  v ~ dbern(1 - z)",
             {"u": 1, "v": 1},
             None,
-            ["no valid starting values", "z = "],
+            ["no valid starting values", "= 1 is impossible under dbern(0)", "closest with z = "],
         ),
-        ("z ~ dbern(0.5)  y ~ dbern(0.3 * z)", {"y": 1}, {"z": 0}, ["z = 0", "Leave them out"]),
-        ("s ~ dunif(0, 5)  y ~ dnorm(0, s)", {"y": 1}, {"s": 7}, ["s", "7"]),
-        ("s ~ dunif(0, 5)  y ~ dnorm(0, s)", {"y": 1}, {"y": 3}, ["y", "the data fix it"]),
-        ("s ~ dunif(0, 5)  t <- 2 * s", {}, {"t": 3}, ["t", "computed"]),
-        ("s ~ dunif(0, 5)", {}, {"s": [1, 2]}, ["s", "2"]),
+        (
+            "z ~ dbern(0.5)  y ~ dbern(0.3 * z)",
+            {"y": 1},
+            {"z": 0},
+            ["with z = 0: y = 1 is impossible", "Leave them out"],
+        ),
+        (
+            "s ~ dunif(0, 5)  y ~ dnorm(0, s)",
+            {"y": 1},
+            {"s": 7},
+            ["dunif needs s = 7 to be at most 5"],
+        ),
+        (
+            "s ~ dunif(0, 5)  y ~ dnorm(0, s)",
+            {"y": 1},
+            {"y": 3},
+            ["y is given an initial value, but the data fix it at 1"],
+        ),
+        (
+            "s ~ dunif(0, 5)  t <- 2 * s",
+            {},
+            {"t": 3},
+            ["t is given an initial value, but it is computed"],
+        ),
+        ("s ~ dunif(0, 5)", {}, {"s": [1, 2]}, ["s is a single number", "a vector of length 2"]),
     ],
 )
 def test_an_impossible_start_names_the_conflict(text, data, inits, mentions):
