@@ -72,7 +72,9 @@ def listed(
     p = wide(np.exp(logs), len(x))
     require(np.isfinite(p).all(), f"a parameter of {declared.name} can be invalid")
     is_far = is_open[rows] & (2 * places >= widths[rows])
-    rows, x, p, is_far = (each[p > 0] for each in (rows, x, p, is_far))
+    is_possible = p > 0
+    rows, x, p = rows[is_possible], x[is_possible], p[is_possible]
+    is_far = is_far[is_possible]
     mass = np.bincount(rows, p, len(low))
     beyond = np.where(is_open & (mass < 1 - ROUNDING), 1 - mass, 0)
     if is_open.any() and (declared.log_sf or declared.log_cdf):

@@ -115,7 +115,11 @@ class Boxes(NamedTuple):
         second.start[axis] = np.floor(middle) + 1 if discrete else middle
         end = self.end.copy()
         end[axis, chosen] = np.floor(middle) if discrete else middle
-        return Boxes(*map(np.hstack, zip(self._replace(end=end), second, strict=True)))
+        return Boxes(
+            np.hstack([self.owners, second.owners]),
+            np.hstack([self.start, second.start]),
+            np.hstack([end, second.end]),
+        )
 
 
 class Search:

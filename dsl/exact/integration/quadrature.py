@@ -142,7 +142,7 @@ class Integral:
         self.points = points
         self.count = count
         self.watched = watched
-        self.lost = np.zeros(count)
+        self.lost: Floats = np.zeros(count)
         self.cuts: list[tuple[Ints, Floats]] = []  # the rows and scores of narrow cells' middles
         # The variable acts through the expression, and through the laws of its descendants.
         self.moving = {self.variable.symbol}
@@ -190,7 +190,7 @@ class Integral:
         adjacent, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
         # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
         mass = np.abs(normal_mass(*scores)) * (adjacent & (sliver | (cells.low == cells.high)))
-        self.lost = np.bincount(cells.rows, mass * (mass > 1e-13), self.count)
+        self.lost = np.bincount(cells.rows, mass * (mass > 1e-13), self.count).astype(float)
         keep = adjacent & ~sliver & (scores[0] < scores[1])
         return cells.where(keep), scores[:, keep]
 
