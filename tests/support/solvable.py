@@ -148,7 +148,6 @@ UNSOLVABLE = {
     "improper posterior": "a ~ dflat(); b ~ dflat(); y ~ dnorm(a + b, 1)",
     "improper scale": "m ~ dflat(); l ~ dflat(); y ~ dnorm(m, exp(l))",
     "cut": "a ~ dnorm(0, 1); y ~ dnorm(cut(a), 1)",
-    "impossible data": "z ~ dbern(0.5); w ~ dbern(z); y ~ dbern(w * (1 - z))",
     "matrix scale in part": (
         "W[1:2, 1:2] ~ dwish(R[, ], 4); m[1:2] ~ dmnorm(c(0, 1), R[, ])"
         "; v[1:2] ~ dmnorm(m[], W[, ])"

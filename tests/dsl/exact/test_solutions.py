@@ -34,8 +34,14 @@ def test_exact_figures_agree_with_both_kinds_of_draws(name):
 
 @pytest.mark.parametrize("name", UNSOLVABLE)
 def test_what_only_looks_conjugate_is_refused_with_a_reason(name):
-    with pytest.raises(bmodel.NoExactAnswer, match=r"no closed form: \w|cut\(\)|fit the data"):
+    with pytest.raises(bmodel.NoExactAnswer, match=r"no closed form: \w|cut\(\)"):
         unsolvable(name).exact()
+
+
+def test_impossible_data_are_named():
+    model = bmodel.Model("z ~ dbern(0.5); w ~ dbern(z); y ~ dbern(w * (1 - z))", {"y": 1})
+    with pytest.raises(bmodel.ModelError, match="y = 1 is impossible"):
+        model.exact()
 
 
 def posterior_density(name, posterior, point):
