@@ -9,6 +9,7 @@ from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.binding.labels import with_quotes
+from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import names_in
 from bmodel.dsl.ir.expr import Expr, load
@@ -27,6 +28,9 @@ from bmodel.grammar.parser import parse_query
 SYNONYMS = {"P": "Pr", "mean": "E"}
 LEVELS = {"quantile": None, "interval": 0.95, "hdi": 0.95}
 """The questions that take a probability, and its default."""
+ORDER_STATISTICS = ("median", "quantile")
+OF_ARRAYS = {"mean": 1, "sd": 1, "var": 1, "median": 1, "quantile": 2}
+"""The questions that are also functions of an array of data, and their numbers of arguments."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,13 @@ def question_of(bound: Bound, call: tree.Call) -> Question:
     return Question(kind, call, subject, condition, level)
 
 
+def is_order_statistic(node: tree.Syntax, library: Library) -> bool:
+    """Whether this calls `median` or `quantile`, for which the language has no function."""
+    if not isinstance(node, tree.Call) or node.name not in ORDER_STATISTICS:
+        return False
+    return not library.function(node.name)
+
+
 class Reading:
     def __init__(self, bound: Bound) -> None:
         self.bound = bound
@@ -165,20 +176,22 @@ class Reading:
         self.values: dict[str, Floats] = {}
 
     def is_question(self, node: tree.Syntax) -> bool:
-        """Of an array of data, `mean`, `sd` and `var` are the language's own functions."""
+        """Of an array of data, `mean`, `median` and the like are functions, as in R."""
         if not isinstance(node, tree.Call) or node.name not in CONDITIONAL_SUMMARIES:
             return False
-        if node.name not in ("mean", "sd", "var") or len(node.args) != 1:
+        if len(node.args) != OF_ARRAYS.get(node.name):
             return True
         inner = node.args[0]
         if isinstance(inner, tree.Call) and inner.name == "|":
             return True
         if self.asks(inner):
-            return False
+            return node.name in ORDER_STATISTICS
         return (value := known_value(self.bound, inner)) is None or not value.ndim
 
     def asks(self, node: tree.Expression) -> bool:
-        return self.is_question(node) or any(map(self.asks, tree.children(node)))  # type: ignore[arg-type]
+        if self.is_question(node) or is_order_statistic(node, self.bound.scope.library):
+            return True
+        return any(map(self.asks, tree.children(node)))  # type: ignore[arg-type]
 
     def formula(self, node: tree.Expression) -> tree.Expression:
         if isinstance(node, tree.Number):
@@ -186,6 +199,10 @@ class Reading:
         name = f"part {len(self.questions) + len(self.values) + 1}"
         if isinstance(node, tree.Call) and self.is_question(node):
             self.questions[name] = question_of(self.bound, node)
+        elif isinstance(node, tree.Call) and is_order_statistic(node, self.bound.scope.library):
+            values = self.constant(node.args[0])
+            levels = level_of(self.bound, node.name, node)
+            self.values[name] = np.asarray(np.quantile(values, levels))
         elif isinstance(node, tree.Call) and self.asks(node):
             named = tuple((key, self.formula(value)) for key, value in node.named)
             return replace(node, args=tuple(map(self.formula, node.args)), named=named)

@@ -88,8 +88,8 @@ class ModelAnalyses:
         """Cross-validate by refitting. Rows with one value of `by` are left out together."""
         from bmodel.api.assessment.criteria import kfold, units_of
 
-        units = units_of(self._self, observed, by)
-        return kfold(self._self, units, observed, folds, executor, progress, sampling)
+        found = units_of(self._self, observed, by)
+        return kfold(self._self, found, found.in_text_order, folds, executor, progress, sampling)
 
     def marginal_likelihood(self, method: str = "auto", **sampling: Any) -> Evidence:
         """Its log: exact if it can be, or else by bridge sampling. `method` forces one of them."""

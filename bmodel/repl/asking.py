@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from bmodel.api.drawing import Diagram, diagram_of
+from bmodel.api.queries import answer
 from bmodel.api.summary import aligned
 from bmodel.dsl.binding.expressions import number_text
 from bmodel.dsl.binding.library import Library
@@ -14,7 +15,7 @@ from bmodel.dsl.dialects import ordered_data
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.builder import shape_text
-from bmodel.dsl.queries import known_value, read_query
+from bmodel.dsl.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
 from bmodel.grammar import tree
 from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
 from bmodel.grammar.parser import parse
@@ -35,7 +36,9 @@ def ask(session: Session, question: tree.Expression) -> object:
     if not any(map(is_question, tree.walk(question))):
         value = known_value(bound, question)
         return summary(session, question.span.text) if value is None else array_text(value)
-    read_query(bound, text)  # a mistake in it should not wait for the sampler
+    query = read_query(bound, text)  # a mistake in it should not wait for the sampler
+    if not query.questions:
+        return array_text(np.asarray(answer(bound, query, None, None).value))
     if session.stage.fit is None:
         with suppress(NoExactAnswer):
             return session.model().exact().query(text)
@@ -59,6 +62,8 @@ def needs_model(call: tree.Syntax, library: Library) -> bool:
 def from_data(session: Session, question: tree.Expression) -> Floats | None:
     """This needs only the relations behind the expression, so the model may be unfinished."""
     state, library = session.state, session.library
+    if isinstance(question, tree.Call) and is_order_statistic(question, library):
+        return order_statistic(session, question)
     names = state.sources(name.name for name in names_in([question], set()))
     in_other_dialect = (state.dialect or state.suffix) not in ("jags", ".bmodel")
     if any(map(state.is_random, names)) or (in_other_dialect and state.is_complete()):
@@ -68,6 +73,17 @@ def from_data(session: Session, question: tree.Expression) -> Floats | None:
     if any(needs_model(node, library) for node in tree.walk(question, *beside)):
         return None
     return value_of(question, ordered_data(state.data, state.dialect, names)[0], library, beside)
+
+
+def order_statistic(session: Session, call: tree.Call) -> Floats | None:
+    """The median or quantiles of an array of data. Anything else is left to be read as a query."""
+    if len(call.args) != OF_ARRAYS[call.name] or call.named:
+        return None
+    values = from_data(session, call.args[0])
+    levels = from_data(session, call.args[1]) if call.name == "quantile" else np.array(0.5)
+    if values is None or levels is None or not ((levels >= 0) & (levels <= 1)).all():
+        return None
+    return np.asarray(np.quantile(values, levels))
 
 
 def array_text(value: Floats) -> str:

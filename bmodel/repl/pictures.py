@@ -7,6 +7,7 @@ from bmodel.api.outputs.report import check_report
 from bmodel.grammar.errors import ModelError
 from bmodel.plots.figures import Plot, picture_format
 from bmodel.repl.arguments import check_writable, expressions, output_file
+from bmodel.repl.conditioning import split_at_bar
 from bmodel.repl.session import Session
 
 ENDING = r"\.(?:png|svg|pdf|jpe?g)"
@@ -21,6 +22,9 @@ def figure(session: Session, argument: str) -> Plot | None:
         check_writable([path], replacing)
     kind, _, rest = argument.strip().partition(" ")
     check_plot(session.model()._bound, kind or "density", texts := expressions(rest))
+    if any(split_at_bar(text)[1] for text in texts):
+        hint = "plot and summary can. For or, write ||."
+        raise ModelError("a figure cannot be drawn under a condition", hint=hint)
     if path is None and not session.host.pictures:
         hint = "End the line with a .png, .svg or .pdf file. plot and trace draw in text."
         raise ModelError("a terminal cannot show a figure", hint=hint)

@@ -20,6 +20,7 @@ from bmodel.dsl.checking.observations import (
 from bmodel.dsl.checking.summing import behind, connected, summed
 from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.ir.expr import Expr, apply, data, load
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, firsts, joined, matches, number, wide
@@ -164,7 +165,7 @@ class Likelihood:
     A unit is the least that can be left out alone. Each datum, in the order of names and indices,
     has its cell, the head of its node's row, its `unit`, and a row of `ranges` that it lies in.
     The nodes `summed` are summed out, and the discrete nodes `given` are not. The support of the
-    nodes `edged` ends at a parameter.
+    nodes `edged` ends at a continuous parameter.
     """
 
     bound: Bound
@@ -179,6 +180,8 @@ class Likelihood:
     summed: list[str]
     given: list[str]
     edged: list[str]
+    summed_cells: Ints
+    named: Names  # the observed variables that the user chose, if any
     ties: str = ""
 
     @property
@@ -194,6 +197,15 @@ class Likelihood:
             for name, each in sorted(self.memory.variables.items())
         }
         return {name: places for name, places in found.items() if len(places)}
+
+    @property
+    def in_text_order(self) -> Ints:
+        """The units in the order of their relations, which renaming a variable does not change."""
+        starts = np.zeros(self.memory.size, dtype=np.int64)
+        for node in self.roles.counted:
+            starts[node.first] = node.span.start
+        units = self.unit[np.lexsort((self.heads, starts[self.heads]))]
+        return np.argsort(firsts(units))
 
     @property
     def tricks(self) -> list[str]:
@@ -258,6 +270,9 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
         for each in bound.graph.unknowns
         if each.discrete and (read & ~graph.memory.known[: len(read)])[each.cells].any()
     )
+    continuous = graph.mask(*(each.cells for each in bound.graph.unknowns if not each.discrete))
+    moving = Flow(graph.steps, graph.memory.size).below(continuous)
+    edged = (t.node for t in graph.terms if t.kind == "support" and t.reads(moving).any())
     ranges = np.hstack([[wide(p.low, len(p.cells)), wide(p.high, len(p.cells))] for p in parts])
     return Likelihood(
         bound,
@@ -271,5 +286,7 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
         ranges.T[order],
         found.names if found else [],
         names_of_nodes(given),
-        names_of_nodes(t.node for t in graph.terms if t.kind == "support" and not t.value.known),
+        names_of_nodes(edged),
+        found.cells if found else joined([]),
+        observed,
     )

@@ -31,6 +31,7 @@ class Summed:
     graph: Graph
     group: Ints
     names: list[str]
+    cells: Ints  # of the unknowns that are summed out
 
 
 class Grouped(Elimination):
@@ -105,7 +106,7 @@ def attempt(graph: Graph, latent: list[Node], others: list[Node]) -> Summed | Ma
             return graph.mask()
         reduced = replace(reduced, terms=tuple(terms), steps=tuple(elimination.steps))
     whole = replace(reduced, steps=with_steps(graph, reduced.steps))
-    return Summed(whole, group, names_of_nodes(latent))
+    return Summed(whole, group, names_of_nodes(latent), cells)
 
 
 def summed(graph: Graph, counted: Mask) -> Summed | None:

@@ -67,6 +67,12 @@ def leave_one_out(x: Floats, smooth: Smoother, efficient: float, even: float) ->
     return [each[labels] for each in (elpd, log_mean_exp(x) - elpd, k)]
 
 
+def held_out_figures(x: Floats) -> list[Floats]:
+    """Each held-out unit's elpd, and the effective number of draws in that mean."""
+    elpd = log_mean_exp(x)
+    return [elpd, x.shape[1] * np.exp(2 * elpd - log_mean_exp(2 * x))]
+
+
 def widely_applicable(x: Floats) -> list[Floats]:
     """Each unit's elpd and penalty."""
     penalty = x.var(axis=1)

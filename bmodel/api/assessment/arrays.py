@@ -15,7 +15,7 @@ def log_likelihood(fit: Fit, observed: Names) -> dict[str, Floats]:
 
 
 def replicates(fit: Fit, observed: Names, fresh: Names) -> dict[str, Floats]:
-    run = fit._run
+    run = fit._run.scratch()
     outcomes = outcomes_of(run.bound, fit.model.program, observed)
     replica, cells = replica_of(outcomes, fresh), joined(outcomes.cells.values())
     graph = replica.bound.graph

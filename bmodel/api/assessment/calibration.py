@@ -102,7 +102,7 @@ def outcome_of(job: Replicate) -> tuple[Floats, bool]:
         fitted(with_bound(job.model, bound), job.sampling, watched),
         found.merged(0 * found.unit, ""),
     )
-    if np.prod(shape_of(run := fit._run)) < ranks.DRAWS:
+    if np.prod(shape_of(run := fit._run.scratch())) < ranks.DRAWS:
         raise ModelError(TOO_FEW)
     own = graft(run, chosen.builder.memory, chosen.builder.steps, cells)
     last = graft(run, total.memory, total.steps, total.totals)

@@ -19,6 +19,7 @@ from bmodel.api.model import Model
 from bmodel.dsl.binding.expressions import number_text
 from bmodel.dsl.checking.observations import Names, check_names
 from bmodel.dsl.checking.pointwise import Likelihood
+from bmodel.dsl.ir.rows import joined
 from bmodel.dsl.monitors import names_of
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.findings import listed
@@ -171,6 +172,7 @@ def compare(
     if len(bare) > 1 or criterion != "evidence":
         found = in_common({n: criteria.units_of(m, observed, by) for n, m in bare.items()})
     penalty = penalty or ("pV" if any(each.given for each in found.values()) else "pD")
+    order = next((each.in_text_order for each in found.values()), joined([]))
     warnings, short = list[str](), list[bool]()
 
     def fit_of(name: str) -> Fit:
@@ -189,7 +191,7 @@ def compare(
         "waic": lambda name: criteria.waic(fit_of(name), found[name], progress),
         "dic": lambda name: criteria.dic(fit_of(name), found[name], penalty, progress),
         "kfold": lambda name: criteria.kfold(
-            bare[name], found[name], observed, folds, executor, progress, sampling
+            bare[name], found[name], order, folds, executor, progress, sampling
         ),
         "evidence": lambda name: evidence(bare[name], "auto", lambda: fit_of(name)),
     }

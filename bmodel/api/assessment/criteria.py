@@ -1,7 +1,8 @@
 """LOO, WAIC, DIC and K-fold cross-validation of one model."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,22 +11,22 @@ from bmodel.api.assessment.fitting import (
     Sampling,
     checked,
     finished,
-    fitted,
-    gave_up,
-    reseeded,
-    with_bound,
 )
+from bmodel.api.assessment.folds import folds_of, held_out
+from bmodel.api.assessment.switches import scores_by_evidence
 from bmodel.api.assessment.tables import Table
 from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.api.terminal import showing
+from bmodel.dsl.checking.conditionals import discrete_conditional
 from bmodel.dsl.checking.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.ir.rows import Floats, Ints, label_rows
 from bmodel.dsl.monitors import names_of
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking import criteria
+from bmodel.runtime.checking.discrete import summed_likelihood
 from bmodel.runtime.checking.evaluating import graft, shape_of
 from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
@@ -34,6 +35,9 @@ from bmodel.runtime.settings import whole
 FEWEST_DRAWS, LARGEST_WAIC_PENALTY = 100, 0.4
 # Fitting a tail is most of LOO's work, and changes next to nothing where the weights are even.
 MOST_SMOOTHED, EVEN_WEIGHTS = 2000, 2
+FEWEST_EFFECTIVE_DRAWS = 10  # with fewer behind it, a held-out score may be far too low
+DECISIVE = 0.5  # a fall in elpd, on summing over a discrete parameter, that the draws had hidden
+FINITE_VARIANCE = 0.5  # the largest Pareto k at which the weights have one
 PENALTIES = {
     "pD": "the mean deviance less the deviance at the posterior means",
     "pV": "half the variance of the deviance",
@@ -111,7 +115,7 @@ def described(found: Likelihood) -> tuple[list[str], list[str]]:
     ):
         notes.append(f"Taken as given, and not counted: {listed(others)}.")
     if found.given:
-        notes.append(f"The likelihood is conditional on the discrete {listed(found.given)}.")
+        notes.append(f"Discrete parameters: {listed(found.given)}.")
     warnings = [
         f"{name} looks like a zeros or ones trick. Its log likelihood includes any constant that "
         "the trick adds, and lacks any that it leaves out."
@@ -180,12 +184,39 @@ def smoother() -> Any:
     return extra("arviz_stats.base", "arviz").array_stats
 
 
+def with_discrete_parameters(
+    fit: Fit, found: Likelihood, figures: Floats, work: Callable[[Floats], list[Floats]]
+) -> Floats:
+    """LOO's elpd, penalty and Pareto k, allowing for the discrete values that were not drawn."""
+    run = fit._run
+    units = np.arange(len(found.totals))
+    conditional = discrete_conditional(found, run.bound.graph, run.planner.plain.state, units)
+    if conditional is None:
+        return figures
+    elpd, penalty, k = figures.copy()
+    places, sums = summed_likelihood(run, conditional, units, in_fit=True)
+    if len(places):
+        elpd[places], _, k[places] = work(sums)
+    if len(decisive := np.flatnonzero((elpd < figures[0] - DECISIVE) & (k > FINITE_VARIANCE))):
+        scores = scores_by_evidence(fit, found, conditional, decisive)
+        settled = np.isfinite(scores)
+        elpd[decisive[settled]] = scores[settled]
+        k[decisive[settled]] = np.nan
+    return np.array([elpd, penalty + figures[0] - elpd, k])
+
+
 def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
     smooth, efficient = smoother().psislw, criteria.efficiency(fit._run)
     even = EVEN_WEIGHTS * (len(found.totals) > MOST_SMOOTHED)
-    elpd, penalty, k = figures_of(
-        fit, found, lambda x: criteria.leave_one_out(x, smooth, efficient, even), progress
-    )
+
+    def work(x: Floats) -> list[Floats]:
+        return criteria.leave_one_out(x, smooth, efficient, even)
+
+    figures = figures_of(fit, found, work, progress)
+    if found.given:
+        with np.errstate(all="ignore"):
+            figures = with_discrete_parameters(fit, found, figures, work)
+    elpd, penalty, k = figures
     limit = min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7)
     high, total = int((k > limit).sum()), float(penalty.sum())
     doubt = (
@@ -196,7 +227,7 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
     doubts = [doubt] * bool(high) + unseen_by_draws(found)
     result = score(found, "PSIS-LOO", elpd, total, row, doubts, pareto_k=k)
     if plain := np.isnan(k).sum():
-        result.notes.append(f"{plain:,} have no Pareto k, as their weights have no tail to fit.")
+        result.notes.append(f"{plain:,} have no Pareto k, as no tail of weights was fitted.")
     return result
 
 
@@ -205,6 +236,11 @@ def waic(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Scor
     names, total = worst(found, penalty, LARGEST_WAIC_PENALTY), float(penalty.sum())
     doubt = f"the penalty is above {LARGEST_WAIC_PENALTY} for {names}, so LOO is safer than WAIC."
     doubts = [doubt] * bool(names) + unseen_by_draws(found)
+    if found.given:
+        doubts.append(
+            f"WAIC sees only the values of {listed(found.given)} that were drawn, so it may be far "
+            "too hopeful. LOO sums over the others too."
+        )
     return score(found, "WAIC", elpd, total, {"p_waic": total}, doubts)
 
 
@@ -221,7 +257,8 @@ def dic(
         shares = 2 * (criteria.at_posterior_means(fit._run, found) - means)
     else:  # the variance of the sum belongs to no one observation
         total = found.merged(0 * found.unit, "")
-        draws = fit._run.derive(*graft(fit._run, total.memory, total.steps, total.totals))
+        run = fit._run.scratch()
+        draws = run.derive(*graft(run, total.memory, total.steps, total.totals))
         shares = np.full(len(means), 2 * draws.var(ddof=1) / len(means))
     size, deviance = float(shares.sum()), float(-2 * means.sum())
     if not np.isfinite(size):
@@ -235,51 +272,37 @@ def dic(
     return result
 
 
-@dataclass(frozen=True)
-class Fold:
-    """`labels` gives the unit of each datum, and `units` those that are held out."""
-
-    model: Model
-    observed: Names
-    labels: Ints
-    units: Ints
-    sampling: Sampling
-
-
-def held_out(fold: Fold) -> tuple[Floats, bool]:
-    found = likelihood_of(fold.model._bound, fold.observed).merged(fold.labels, "")
-    training = with_bound(fold.model, found.without(fold.units))
-    fit, own = fitted(training, fold.sampling), replace(found, totals=found.totals[fold.units])
-    (elpd,) = criteria.by_unit(fit._run, own, lambda x: [criteria.log_mean_exp(x)], lambda _: None)
-    return elpd, gave_up(fit)
-
-
 def kfold(
     model: Model,
     found: Likelihood,
-    observed: Names,
+    units: Ints,
     folds: int,
     executor: Executor | None,
     progress: bool | Progress,
     sampling: Sampling,
 ) -> Score:
+    """The `units` are shuffled into folds, so models that are compared must share their order."""
     sampling, count = checked(sampling), len(found.totals)
     if (folds := min(whole("folds", folds, 2), count)) < 2:
         raise ModelError("cross-validation needs at least two observations")
-    order = np.random.default_rng(sampling["seed"]).permutation(count)
-    jobs = [
-        Fold(model, observed, found.unit, np.sort(order[k::folds]), reseeded(sampling, k))
-        for k in range(folds)
-    ]
-    done, elpd = finished(held_out, jobs, executor, progress, "folds"), np.full(count, np.nan)
+    order = np.random.default_rng(sampling["seed"]).permutation(units)
+    parts = [np.sort(order[k::folds]) for k in range(folds)]
+    done = finished(held_out, folds_of(model, found, parts, sampling), executor, progress, "folds")
     for place, error in done.failures.items():
         raise error.reworded(f"without fold {place + 1}, ", "")
-    for place, (values, _) in done.results.items():
-        elpd[jobs[place].units] = values
-    state = done.state("folds", sum(short for _, short in done.results.values()))
+    elpd, effective_draws = np.full((2, count), np.nan)
+    for place, fold in done.results.items():
+        elpd[parts[place]] = fold.elpd
+        effective_draws[parts[place]] = fold.effective_draws
+    state = done.state("folds", sum(fold.gave_up for fold in done.results.values()))
     doubts = state.pop("warnings")
     if impossible := worst(found, -elpd, np.finfo(float).max):
         doubts.append(f"no draw from the other folds allows {impossible}.")
+    if unlikely := worst(found, -effective_draws, -FEWEST_EFFECTIVE_DRAWS):
+        doubts.append(
+            f"the other folds make {unlikely} so unlikely that under {FEWEST_EFFECTIVE_DRAWS} "
+            "draws decide each score, which may be far too low. More draws help."
+        )
     result = score(found, f"{folds}-fold", elpd, np.nan, {}, doubts, **state)
     result.notes.append(f"The folds are drawn at random; seed {sampling['seed']}.")
     return result

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import hypot
 from typing import ClassVar
 
+from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.checking.observations import check_names, names_of_nodes, roles_of
+from bmodel.dsl.checking.observations import Roles, check_names, names_of_nodes, roles_of
 from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.steps import Wired
+from bmodel.dsl.monitors import Monitors
+from bmodel.dsl.rewrites.forward import drawn_forward, without_rows
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.bridge import log_marginal, reduced
 from bmodel.runtime.findings import listed
@@ -42,28 +48,63 @@ def check_proper(graph: Graph) -> None:
         raise ModelError(message, node.span, hint="Give it a proper prior, or compare by LOO.")
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """The log probability of all of a model's data. It is exact if it needed no `fit`."""
+
+    value: float
+    error: float = 0
+    fit: Fit | None = None
+
+
+def estimate(model: Model, method: str, fit_of: Callable[[], Fit]) -> Estimate:
+    if method == "exact":
+        return Estimate(model.exact().log_marginal_likelihood)
+    if method == "auto" and model._solution:
+        with suppress(NoExactAnswer):
+            return Estimate(model.exact().log_marginal_likelihood)
+    simplest = reduced(Planner(model._bound.graph, True, {}))
+    fit = fit_of()
+    return Estimate(*log_marginal(fit._run, simplest), fit)
+
+
+def estimate_of_given(model: Model, roles: Roles, method: str, seed: int) -> Estimate:
+    """Of the covariates and the fixed parameters alone, on which the evidence is conditional."""
+    graph = replace(model._bound.graph, memory=model._bound.graph.memory.copy())
+    outcomes = graph.mask(*(node.first for node in roles.counted))
+    others = [part for node in graph.nodes for part in node.where(~outcomes[node.first])]
+    flow: Flow[Wired] = Flow([*graph.steps, *others], graph.memory.size)
+    given = graph.mask(*(node.first for node in (*roles.fixed, *roles.covariates)))
+    graph = without_rows(graph, outcomes | ~flow.above(given))[0]
+    plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
+    if not plain.unknowns:
+        return Estimate(log_density(plain.terms, run(plain.steps, plain.memory.values.copy())))
+    part = with_bound(model, replace(model._bound, graph=graph))
+    method = "auto" if method == "bridge" else method
+    return estimate(part, method, lambda: fitted(part, {"seed": seed}, Monitors(plain.state)))
+
+
 def evidence(model: Model, method: str, fit_of: Callable[[], Fit]) -> Evidence:
     check_names([method], ("auto", "exact", "bridge"), "a method")
-    bound, graph, roles = model._bound, model._bound.graph, roles_of(model._bound)
+    bound = model._bound
+    graph = bound.graph
+    roles = roles_of(bound)
     check_proper(graph)
-    value, error, notes, warnings, interrupted = None, 0.0, [], [], False
-    with suppress(*[NoExactAnswer] * (method == "auto")):
-        if method == "exact" or (method == "auto" and model._solution):
-            value = model.exact().log_marginal_likelihood
-    if not (exact := value is not None):
-        simplest, fit = reduced(Planner(graph, True, {})), fit_of()
-        (value, error), interrupted = log_marginal(fit._run, simplest), fit.interrupted
-        if not fit.converged:
-            warnings.append("the fit has not converged, so the error may be far larger.")
-        if not error <= LARGEST_ERROR:
-            warnings.append("too few draws for so wide a posterior: the error may be far larger.")
-    assert value is not None
-    if roles.fixed:
-        own = (term for term in graph.terms if term.node in roles.fixed)
-        value -= log_density(own, run(graph.steps, graph.memory.values.copy()))
-        notes.append(f"It is conditional on {listed(names_of_nodes(roles.fixed))}.")
+    joint = estimate(model, method, fit_of)
+    divisor = Estimate(0)
+    notes, warnings = [], []
+    if given := names_of_nodes([*roles.fixed, *roles.covariates]):
+        divisor = estimate_of_given(model, roles, method, joint.fit.seed if joint.fit else 0)
+        notes.append(f"It is conditional on {listed(given)}.")
+    value = joint.value - divisor.value
+    error = hypot(joint.error, divisor.error)
+    fits = [each.fit for each in (joint, divisor) if each.fit]
+    if not all(fit.converged for fit in fits):
+        warnings.append("the fit has not converged, so the error may be far larger.")
+    if not error <= LARGEST_ERROR:
+        warnings.append("too few draws for so wide a posterior: the error may be far larger.")
     bounded = (n for n in graph.nodes if n.bounded and not n.normalised and not n.observed)
-    censored = names_of_nodes(roles.censored)
+    censored = names_of_nodes([*roles.censored, *roles.covariates])
     if confined := [n for n in names_of_nodes([*roles.constraints, *bounded]) if n not in censored]:
         warnings.append(
             f"it includes the prior probability of the constraint on {listed(confined)}."
@@ -73,11 +114,11 @@ def evidence(model: Model, method: str, fit_of: Callable[[], Fit]) -> Evidence:
             f"it is off by any constant in the zeros or ones trick on {listed(tricks)}."
         )
     return Evidence(
-        rows={"exact" if exact else "bridge sampling": {"log_marginal": value, "error": error}},
+        rows={"bridge sampling" if fits else "exact": {"log_marginal": value, "error": error}},
         notes=notes,
         warnings=warnings,
-        interrupted=interrupted,
+        interrupted=any(fit.interrupted for fit in fits),
         value=value,
         error=error,
-        exact=exact,
+        exact=not fits,
     )

@@ -78,7 +78,9 @@ def weights_at(logs: Floats, power: float) -> Floats:
 
 
 def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> PowerScaling:
-    run, stats, found = fit._run, smoother(), likelihood_of(fit._run.bound, observed)
+    run = fit._run.scratch()
+    stats = smoother()
+    found = likelihood_of(run.bound, observed)
     if np.prod(shape_of(run)) < FEWEST_DRAWS:
         raise ModelError(f"this needs a fit with at least {FEWEST_DRAWS} draws in all")
     chosen, nodes, whole = (
@@ -86,7 +88,7 @@ def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> Powe
         priors_in(fit, found, prior),
         found.merged(0 * found.unit, ""),
     )
-    for text in as_list(monitor):
+    for text in as_list(monitor) or run.monitors.expressions:
         chosen.expression(text)
     shown, builder = run.bound.graph.mask(run.monitors.cells), chosen.builder
     for name in () if monitor else dict.fromkeys(each.partition("[")[0] for each in fit.names):

@@ -125,6 +125,7 @@ def compared(
     """Both sides of each comparison come from one draw of the parameters."""
     if not outcomes.roles.counted:
         raise ModelError("the model has no observations to check")
+    run = run.scratch()
     cells, steps = [], []
     for side in (real, fake):
         chosen = statistics_in(side.bound, outcomes, as_list(statistics))

@@ -57,7 +57,8 @@ class Prior:
             message = f"{count:,} draws of {len(cells):,} values are too many to keep"
             raise ModelError(message, hint=f"Ask for at most {MOST_VALUES // len(cells):,}.")
         built = chosen.builder
-        return self.run.derive(*graft(self.run, built.memory, built.steps, cells))
+        run = self.run.scratch()
+        return run.derive(*graft(run, built.memory, built.steps, cells))
 
 
 def fixed_values(bound: Bound, given: object) -> dict[str, Floats]:

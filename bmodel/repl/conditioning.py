@@ -1,0 +1,60 @@
+"""A bar after an expression, as in `summary theta | y < 3`, which means "given" as in a query."""
+
+from bmodel.api.elements import Element, elements_of
+from bmodel.api.fit import Fit
+from bmodel.api.summary import Summary, summary_rows
+from bmodel.dsl.queries import check_event
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.parser import parse_expression, parse_query
+from bmodel.repl.reading import INPUT
+from bmodel.runtime.diagnostics import diagnose
+
+
+def split_at_bar(text: str) -> tuple[str, str | None]:
+    """The expression and its condition, if it has one."""
+    parse_expression(text, INPUT)  # so that a mistake is shown in the text as it was typed
+    match parse_query(f"E({text}\n)", INPUT):
+        case tree.Call(args=(tree.Call(name="|", args=(subject, condition)),)):
+            return subject.span.text, condition.span.text
+    return text, None
+
+
+def elements_given(fit: Fit, text: str) -> list[Element]:
+    """Under a condition, the draws in which it holds are joined into one chain."""
+    subject, condition = split_at_bar(text)
+    elements = elements_of(fit, subject)
+    if condition is None:
+        return elements
+    event = parse_expression(condition, INPUT)
+    if check_event(fit._run.bound, event).size > 1:
+        raise ModelError("the condition must be one event", event.span)
+    holds = fit.derive(condition) > 0
+    if not holds.any():
+        hint = "To condition on the value of a continuous node, give that value as data."
+        message = f"the condition holds in none of the {holds.size:,} draws"
+        raise ModelError(message, event.span, hint=hint)
+    found = []
+    for name, label, draws in elements:
+        where = holds
+        # What is not monitored may be known at the kept states only.
+        if draws.shape[1] > holds.shape[1]:
+            draws = draws[:, fit._run.draws.kept]
+        elif draws.shape[1] < holds.shape[1]:
+            where = holds[:, fit._run.draws.kept]
+        found.append(Element(f"{name} | {condition}", f"{label} | {condition}", draws[where][None]))
+    return found
+
+
+def summary_given(fit: Fit, texts: list[str]) -> Summary:
+    """The table of expressions, any of which may have a condition."""
+    plain = [text for text in texts if split_at_bar(text)[1] is None]
+    if plain == texts:
+        return fit.summary(*texts)
+    table = fit.summary(*plain) if plain else Summary({})
+    rows, labels = dict(table.rows), dict(table.labels)
+    for text in (text for text in texts if text not in plain):
+        for name, label, draws in elements_given(fit, text):
+            rows |= summary_rows([name], draws[None], diagnose(draws[None]))
+            labels[name] = label
+    return Summary(rows, labels, table.forms)
