@@ -10,16 +10,20 @@ from bmodel.dsl.binding.alignment import (
     HOW_TO_NAME,
     Data,
     along,
+    are_numbers,
     arranged,
     check_covered,
+    distinct_names,
+    in_name_order,
+    in_number_order,
     is_constant,
     key_of,
     keys_along,
     not_one_each,
+    numbered_axes,
     relations_of,
     some_of,
     spelt_as,
-    text_names,
 )
 from bmodel.dsl.binding.axes import axis_links, range_ends, spread
 from bmodel.dsl.binding.build import Bound
@@ -71,7 +75,9 @@ def values_in_model_order(bound: Bound, name: str, datum: Datum) -> Datum:
         datum = datum.coded_by(old.labels)
     if not any(datum.names):
         return datum
-    named = spread(text_names(scope.data), axis_links(bound.relations, scope.data, scope.library))
+    named = spread(
+        distinct_names(scope.data), axis_links(bound.relations, scope.data, scope.library)
+    )
     for axis in range(len(datum.names)):
         labels = scope.labels.get((name, axis)) or named.get((name, axis), ())
         keys = spelt_as(labels, datum.names_along(axis))
@@ -113,6 +119,7 @@ class Recoding:
         self.relations = relations_of(program)
         self.data = dict(data)
         self.library = library
+        self.links = axis_links(self.relations, data, library)
 
     def groups(self, new: Data) -> Iterator[tuple[frozenset[str], dict[str, Datum]]]:
         """Each set of columns that share their codes, with their new values, if there are any."""
@@ -148,7 +155,7 @@ class Recoding:
         labels = self.data[min(group)].labels
         indexed = text_indices(self.relations, self.data)
         own = {axis: labels for axis, names in indexed.items() if names[0] in group}
-        linked = spread(own, axis_links(self.relations, self.data, self.library))
+        linked = spread(own, self.links)
         every = axis_labels(self.relations, self.data, self.library)
         return {axis: labels for axis in linked if every.get(axis) == labels}
 
@@ -181,7 +188,11 @@ class Recoding:
             self.extend(group, labels, given)
         for name in rest.keys() & self.data.keys():
             rest[name] = in_column_order(name, self.data[name], self.in_codes(name, rest[name]))
-        return rest
+        for name, axis, _ in along(numbered_axes(self.relations, self.data, self.links), rest):
+            if name in self.data:
+                first = self.data[name].extent(axis) + 1
+                rest[name] = in_number_order(name, rest[name], axis, first)
+        return in_name_order(rest, self.links)
 
     def take_fills(self, new: Data, used: Container[str]) -> dict[str, Datum]:
         """Take in the labels of whole arrays, and return those in the old codes and orders."""
@@ -215,7 +226,7 @@ class Recoding:
         labels = with_labels_of(before, columns)
         added = labels[len(before) :]
         keys = keys_along(name, axis, new, labels)
-        if not (set(keys).isdisjoint(labels) and all(map(str.isdigit, keys))):  # not row numbers
+        if not (set(keys).isdisjoint(labels) and are_numbers(keys)):  # not row numbers
             return keys
         if not columns:
             return ()
@@ -271,7 +282,7 @@ class Recoding:
                 labels = spelt_as(old, labels)
             result |= {name: datum.coded_by(labels) for name, datum in given.items()}
         unnamed = {datum.extent(0) for datum in new.values() if not datum.names_along(0)}
-        for (name, axis), order in text_names(self.data).items():
+        for (name, axis), order in distinct_names(self.data).items():
             keys = new[name].names_along(axis) if name in new else ()
             # Rows stay in step with any that come beside them without names.
             if sorted(keys) == sorted(order) and (axis > 0 or len(keys) not in unnamed):

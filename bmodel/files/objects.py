@@ -27,9 +27,10 @@ def is_frame(value: object) -> bool:
 
 def frame_columns(frame: Any, origin: str) -> Iterator[tuple[str, Datum]]:
     columns = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
+    rows = names_of(frame)[:1]
     for heading, series in columns:
         name = variable_name(str(heading))
-        yield name, replace(datum_of(name, series, origin), in_table=True)
+        yield name, replace(unnamed_datum(name, series, origin), names=rows, in_table=True)
 
 
 def read_pairs(pairs: Iterable[tuple[Any, Any]], origin: str) -> list[tuple[str, Datum]]:

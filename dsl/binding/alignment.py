@@ -47,6 +47,10 @@ def spelt_as(labels: Labels, names: Labels) -> Labels:
     return tuple(name if name in exact else label_of.get(key_of(name), name) for name in names)
 
 
+def are_numbers(names: Labels) -> bool:
+    return all(map(str.isdigit, names))
+
+
 def is_constant(datum: Datum) -> bool:
     """Whether all its values are equal, so that their order cannot matter."""
     return len(np.unique(datum.values)) <= 1
@@ -164,13 +168,13 @@ def in_label_order(relations: Sequence[Nested], data: Data, library: Library) ->
     return result
 
 
-def text_names(data: Data) -> dict[Axis, Labels]:
-    """The axes whose elements have distinct names that are no row numbers. Columns come first."""
+def distinct_names(data: Data) -> dict[Axis, Labels]:
+    """The axes whose elements have distinct names. Columns come first."""
     found = {
         (name, axis): names
         for name, datum in data.items()
         for axis in range(len(datum.names))
-        if not all(map(str.isdigit, names := datum.names_along(axis)))
+        if (names := datum.names_along(axis))
         if len(set(names)) == len(names) and not datum.problem
     }
     return dict(sorted(found.items(), key=lambda entry: entry[0][1] == 0))
@@ -179,13 +183,13 @@ def text_names(data: Data) -> dict[Axis, Labels]:
 def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
     """Where linked axes have the same names in different orders, give all the first one's order."""
     result = dict(data)
-    named = text_names(data)
+    named = distinct_names(data)
     while named:
         leader, order = next(iter(named.items()))
         linked = spread({leader: order}, links)
         for name, axis, _ in along(linked, data):
             keys = named.get((name, axis), ())
-            if set(keys) != set(order):
+            if keys != order and set(keys) != set(order):
                 continue
             del named[name, axis]
             if keys != order:
@@ -204,10 +208,10 @@ def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data
             )
 
 
-def in_number_order(
+def numbered_axes(
     relations: Sequence[Nested], data: Data, links: Sequence[Link]
-) -> dict[str, Datum]:
-    """Where the data number the groups, values that are named 1 to K go to those groups."""
+) -> dict[Axis, Labels]:
+    """The axes that numbers in the data index, and those in step with one. They have no labels."""
     numbered: dict[Axis, Labels] = {
         axis: ()
         for nested in relations
@@ -215,13 +219,16 @@ def in_number_order(
         if isinstance(slot, tree.Index) and slot.base.span.text in data
         if not data[slot.base.span.text].labels
     }
-    result = dict(data)
-    for name, axis, _ in along(spread(numbered, links), data):
-        keys = data[name].names_along(axis)
-        numbers = tuple(str(number) for number in range(1, len(keys) + 1))
-        if keys and set(keys) == set(numbers):
-            result[name] = arranged(name, result[name], axis, keys, numbers)
-    return result
+    return spread(numbered, links)
+
+
+def in_number_order(name: str, datum: Datum, axis: int, first: int = 1) -> Datum:
+    """Values whose names are the groups' numbers, from `first` on, go to those groups."""
+    keys = datum.names_along(axis)
+    numbers = tuple(str(number) for number in range(first, first + len(keys)))
+    if keys and set(keys) == set(numbers):
+        return arranged(name, datum, axis, keys, numbers)
+    return datum
 
 
 def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
@@ -230,5 +237,11 @@ def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Da
     data = in_label_order(relations, with_shared_codes(relations, data), library)
     if any(any(datum.names) for datum in data.values()):
         links = axis_links(relations, data, library)
-        data = in_name_order(in_number_order(relations, data, links), links)
+        for name, axis, _ in along(numbered_axes(relations, data, links), data):
+            data[name] = in_number_order(name, data[name], axis)
+        data = in_name_order(data, links)
+        labelled = axis_labels(relations, data, library)
+        for name, datum in data.items():
+            if datum.names and (name, 0) not in labelled and are_numbers(datum.names_along(0)):
+                data[name] = datum.with_names(0, ())  # row numbers, which would only take up room
     return {name: replace(datum, in_table=False) for name, datum in data.items()}

@@ -390,7 +390,7 @@ class Lowering:
             zeros = np.flatnonzero(numbers == 0)
             every = self.builder.memory.allocate(len(numbers))
             self.builder.memory.fix(every[numbers != 0], numbers[numbers != 0])
-            rows = ints([row_of_element(value, element) for element in zeros])
+            rows = ints([row_of_element(value, element) for element in zeros.tolist()])
             cells = every[zeros]
             value = load(every) if isinstance(value, Expr) else replace(value, expr=load(every))
         self.scope.zero_divisions.append(ZeroDivision(node, self.frame, rows, cells))

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import bmodel
+from bmodel.api.assessment.batches import fit_each, model_for_any
+from bmodel.files import read_data
 
 # With these precisions each farm's effect is its rainfall, and each plot's yield its farm's effect.
 FARMS = """
@@ -74,7 +76,8 @@ def test_values_that_are_not_one_for_each_label_are_refused(rain, words):
 
 def test_groups_that_are_numbered_take_a_series_by_its_index():
     numbered = PLOTS | {"farm": [2, 1, 3, 1], "rain": pd.Series([9, 3, 5], index=[3, 1, 2])}
-    assert bmodel.Model(FARMS, numbered).data.variables["rain"].values.tolist() == [3, 5, 9]
+    fit = bmodel.Model(FARMS, numbered).sample(draws=50, seed=1)
+    assert predicted(fit, {"farm": [1, 3, 4, 5], "rain": {5: 20, 4: 10}}) == [3, 9, 10, 20]
 
 
 def test_labels_pass_through_whole_arrays():
@@ -144,6 +147,22 @@ def test_a_batch_keeps_each_value_with_its_label(model):
     assert "no value for fir" in batch.failures["stray"].message
 
 
+def test_a_batch_of_files_shares_a_table_of_groups(tmp_path):
+    texts = {
+        "farms.bmodel": FARMS.replace("1:J", "1:length(rain)"),
+        "rain.csv": "name,rain\nyew,9\nelm,3\noak,5\n",
+        "one.csv": "farm,y\nyew,9\noak,5\n",
+        "two.csv": "farm,y\nelm,3\nyew,9\noak,5\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    shared = read_data(tmp_path / "rain.csv")
+    sets = [tmp_path / "one.csv", tmp_path / "two.csv"]
+    model = model_for_any(str(tmp_path / "farms.bmodel"), shared, sets, None)
+    batch = fit_each(model, sets, None, False, {"draws": 20, "seed": 1, "cores": 1}, shared)
+    assert [effects(fit.model, *RAIN) for fit in batch.fits.values()] == [[9, 3, 5]] * 2
+
+
 def test_numbers_name_the_levels_of_a_factor_of_numbers():
     data = PLOTS | {"farm": pd.Categorical([3, 2, 10, 2]), "rain": {10: 9, 2: 3, 3: 5}}
     assert predicted(bmodel.Model(FARMS, data).sample(50, seed=1), {"farm": [2, 10]}) == [3, 9]
@@ -200,3 +219,14 @@ def test_one_file_has_initial_values_for_each_chain(name, text, tmp_path):
     path.write_text(text.format(-4))
     with pytest.raises(bmodel.ModelError, match="s = -4"):
         model.check(path)
+
+
+@pytest.mark.parametrize("ids", [["u", "v"], [71, 12]])
+def test_series_along_one_axis_are_paired_by_their_index(ids):
+    text = "for (i in 1:length(y)) { y[i] ~ dnorm(b * x[i] + w[i], 1e6) }  b ~ dnorm(0, 1e-3)"
+    data = {"y": pd.Series([2, 6], ids), "x": pd.Series([1, 3], ids).iloc[::-1], "w": [0, 0]}
+    model = bmodel.Model(text, data)
+    assert model.query("E(b)").value == pytest.approx(2)
+    assert model.update(data).query("E(b)").value == pytest.approx(2)
+    with pytest.raises(bmodel.ModelError, match="w has none"):
+        bmodel.Model(text, data | {"w": [0, 1]})

@@ -11,6 +11,7 @@ from bmodel.api.assessment.fitting import Sampling, checked, finished, fitted, g
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model, load
+from bmodel.dsl.binding.labels import text_indices
 from bmodel.dsl.binding.library import Dialect
 from bmodel.dsl.checking.forecasting import resized
 from bmodel.dsl.data import Dataset, Datum
@@ -40,6 +41,12 @@ def in_place_of(model: Model, shared: Dataset, source: object) -> dict[str, Datu
         ordered_data(each, model.dialect, set(each.variables))[0]
         for each in (shared, read_data(source))
     )
+    # What lies along a labelled axis got its labels when the model was bound to a whole set.
+    bound = model.data.variables
+    labelled = {name for name, _ in model._bound.scope.labels if name in old}
+    old |= {name: bound[name] for name in labelled if bound[name].origin == old[name].origin}
+    indexing = text_indices(model._bound.relations, bound).values()
+    old |= {name: bound[name] for names in indexing for name in names if name in new}
     sizes = resized(model.program, model.data.variables, new)
     sizes = {name: size for name, size in sizes.items() if name in old}
     return updated(model.program, model._bound.scope.library, old, {}, {}, sizes | new)
