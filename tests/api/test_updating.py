@@ -88,7 +88,7 @@ def test_a_warm_start_keeps_each_chain_in_its_mode():
     text = "model { m ~ dnorm(0, 0.01); for (i in 1:N) { y[i] ~ dnorm(abs(m), 1e4) } }"
     starts = [{"m": sign * 50} for sign in (1, -1, -1, 1, -1, 1)]
     fit = bmodel.Model(text, {"y": [50], "N": 1}).sample(
-        5, warmup=0, seed=1, inits=starts, plan="gibbs"
+        5, warmup=0, seed=1, inits=starts, plan="gibbs", monitor="m"
     )
     assert np.sign(fit.update({"y": 50})["m"][:, -1]).tolist() == [1, -1, -1, 1, -1, 1]
 
