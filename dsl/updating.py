@@ -19,6 +19,7 @@ from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, did_you_mean
 
 Data = Mapping[str, Datum]
+LONGEST_ORIGIN = 200
 OTHER_WAYS = "To change values use replace=, and to give those that are NA use fill=."
 
 
@@ -41,7 +42,9 @@ def appended(name: str, old: Datum, new: Datum) -> Datum:
             f"so {shape_text(values.shape)} cannot be added to it"
         )
     whole = np.concatenate([before, values]) if before.size else values
-    origin = f"{old.origin} and {new.origin}" if len(old.origin) < 200 else old.origin
+    origin = old.origin
+    if new.origin not in origin and len(origin) < LONGEST_ORIGIN:
+        origin += f" and {new.origin}"
     datum = Datum(whole, origin, old.labels or new.labels, names=old.names)
     return datum.with_names(0, old.names_along(0) + new.names_along(0))
 

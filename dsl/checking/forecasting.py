@@ -13,6 +13,7 @@ from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.checking.editing import edited
 from bmodel.dsl.checking.grafting import matching
 from bmodel.dsl.checking.replication import Replica, drawing
+from bmodel.dsl.checking.unchanged import with_unchanged
 from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.graph import Graph
@@ -136,7 +137,8 @@ def forecast(
     variant, copies = with_centres_kept(bound, program)
     try:
         new = build(variant, {**data, **copies}, bound.scope.library, seed)
-        check_divisions(variant, new)
+        if not bound.scope.zero_divisions:  # those of the fit itself are settled
+            check_divisions(variant, new)
     except ModelError as error:
         raise error.reworded("with the new data, ", "") from None
     old, graph = bound.graph, new.graph
@@ -149,5 +151,6 @@ def forecast(
         raise ModelError(
             "the new data change the model for the data that it was fitted to", hint=hint
         )
+    kept = with_unchanged(bound, new, source, kept)
     steps = drawing(Builder(graph.memory), graph, kept)  # which adds working cells to the memory
     return Replica(new, steps, matching(graph, old))

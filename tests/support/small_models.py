@@ -223,7 +223,9 @@ def share_prior(rng, name):
     a = pick(rng, SHAPES)
     b = pick(rng, [a, a, *SHAPES])
     axis = Axis(
-        stretched(0, 1, 3e4, 500), lambda u: a * log_expit(u) + b * log_expit(-u), checked=(-300, 25)
+        stretched(0, 1, 3e4, 500),
+        lambda u: a * log_expit(u) + b * log_expit(-u),
+        checked=(-300, 25),
     )
     return Prior(f"{name} ~ dbeta({a}, {b})", axis, expit)
 
