@@ -2,19 +2,27 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Mask
+from bmodel.dsl.ir.expr import evaluate, postorder
+from bmodel.dsl.ir.rows import Floats, Mask, distinct
+from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
 from bmodel.runtime.diagnostics import Diagnostics, diagnose
+from bmodel.runtime.immobility import trapped, unmoved_by_trajectories
 from bmodel.runtime.impropriety import adrift
+from bmodel.runtime.planning.windows import evenly
 from bmodel.runtime.posterior import Run
+from bmodel.runtime.probing import Probe
 
 LARGEST_RHAT = 1.01
 JOINT = "the joint log density"
 KEPT_PER_EFFECTIVE = 24  # beyond this, thinning loses next to nothing
-SUSPECTS, FEWEST_STATES = 8, 30
+SUSPECTS = 8
+SHAPE_OPERATIONS = 2000  # of NumPy, in the search for huge shapes
+MOST_AT_EDGE = 1e-3  # of the draws, with a count near the edge of its window
+EDGE_STATES = 2000  # of each chain
 HOPELESS = 30  # times the time that is left
 
 
@@ -23,7 +31,9 @@ class Verdict:
     """The diagnostics of the monitored scalars and then of the joint log density.
 
     `needed` is the ESS that each must reach. Nothing holds the unknowns that are `adrift`, and
-    those that are `frozen` should have moved and never did.
+    those that are `frozen` should have moved and never did. `cramped` counts reach the edges of
+    their windows, and `unsettled` nodes lag behind those above a cut. `swamped` lines have a
+    shape so large that rounding hides its density.
     """
 
     names: list[str]
@@ -32,6 +42,9 @@ class Verdict:
     draws: int
     adrift: Sequence[str] = ()
     frozen: Sequence[str] = ()
+    cramped: Sequence[str] = ()
+    unsettled: Sequence[str] = ()
+    swamped: Sequence[int] = ()
 
     @property
     def shortfall(self) -> Floats:
@@ -49,16 +62,46 @@ class Verdict:
 
     @property
     def converged(self) -> bool:
-        return self.draws >= 4 and not self.failing.any() and not (self.adrift or self.frozen)
+        flawed = self.adrift or self.frozen or self.cramped or self.unsettled or self.swamped
+        return self.draws >= 4 and not self.failing.any() and not flawed
+
+    @property
+    def final(self) -> bool:
+        """Whether more draws would leave it as it is."""
+        return bool(self.adrift) or (self.draws >= 4 and not self.failing.any() and not self.frozen)
 
 
-def frozen(run: Run) -> list[str]:
-    """A constant passes for converged, so look for any that trajectories have failed to move."""
-    block, states = run.plan.block, run.draws.states()
-    if block is None or not block.alone or states.shape[1] < FEWEST_STATES:
+def cramped(run: Run) -> list[str]:
+    """The names of counts whose posterior reaches the edge of the windows that it is summed in."""
+    names = []
+    for windows in run.plan.windows:
+        counts = run.derive(windows.counts.first, most=EDGE_STATES).transpose(1, 2, 0)
+        if windows.near_edge(counts).any(axis=2).mean() > MOST_AT_EDGE:
+            names.append(windows.counts.node.name)
+    return names
+
+
+def swamped(run: Run) -> list[int]:
+    """The lines in which the draws bring a log gamma near the largest argument that it may have."""
+    shapes = [
+        term.to(unknown_part(node.args[0]))
+        for term in run.graph.terms
+        for node in postorder(term.value)
+        if node.op == "lgamma" and not any(each.op == "hole" for each in postorder(node))
+    ]
+    states = run.draws.states()
+    if not shapes or not states.size:
         return []
-    still = run.graph.mask(run.graph.state[(np.ptp(states, axis=1) == 0).any(axis=0)])
-    return sorted({each.node.name for each in run.graph.unknowns if still[each.cells].any()})
+    probe = Probe(run.graph, shapes)
+    # The largest shapes come with the extremes of some unknown.
+    states = states.reshape(-1, states.shape[2])
+    extremes = distinct(np.append(states.argmin(axis=0), states.argmax(axis=0)))
+    lines = set[int]()
+    for state in states[evenly(extremes, 2 + int(SHAPE_OPERATIONS / probe.cost))]:
+        values = probe.at(state)
+        huge = (each for each in shapes if evaluate(each.value, values).max() > LARGEST_SHAPE / 10)
+        lines |= {each.node.span.line for each in huge}
+    return sorted(lines)
 
 
 def judge(run: Run) -> Verdict:
@@ -67,14 +110,19 @@ def judge(run: Run) -> Verdict:
         return Verdict(run.names, found, needed, run.draws.count, adrift(run))
     joint = diagnose(run.log_densities()[None])
     both = Diagnostics(*np.hstack([found, joint]))
-    return Verdict(
+    verdict = Verdict(
         [*run.names, JOINT],
         both,
         np.append(needed, run.settings.ess / run.draws.stride),
         run.draws.count,
         adrift(run),
-        frozen(run),
+        unmoved_by_trajectories(run),
+        cramped(run),
+        list(dict.fromkeys(run.plan.unsettled)),
+        swamped(run),
     )
+    # This search is the dearest, so it comes last.
+    return replace(verdict, frozen=trapped(run)) if verdict.converged else verdict
 
 
 def sample_until_converged(run: Run) -> Verdict:
@@ -93,7 +141,7 @@ def sample_until_converged(run: Run) -> Verdict:
             run.draws.count,
         )
         verdict = quick if quick.failing.any() else judge(run)
-        if verdict.converged or verdict.adrift:
+        if verdict.final:
             return verdict
         if verdict is not quick and len(run.names) > 4 * SUSPECTS:
             run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]

@@ -29,6 +29,10 @@ def label(model: Graph, unknowns: Sequence[Unknown]) -> str:
     cells = joined(each.cells for each in unknowns)
     if len(cells) == 1 and model.memory.variable_at(cells[0]):
         return model.memory.name(cells[0])
+    if size == 1:
+        own = next(each for each in model.unknowns if each.node.relation is relation)
+        if model.memory.variable_at(own.first[0]):
+            return model.memory.name(own.first[0])
     named = model.memory.variable_at(cells[0]) is not None
     return (
         f"{relation.target.span.text} "
@@ -66,9 +70,12 @@ def treatments(run: Run) -> Iterator[Treatment]:
     found += [(own, "fixed: the data leave it one possible value") for own in by_relation(pinned)]
     for own, title in sorted(found, key=lambda pair: pair[0][0].node.span.start):
         cells = plan.base.mask(*(each.cells for each in own))
+        declined = list(plan.declined)
+        if cells[plan.base.state].any():
+            declined += run.planner.unsummed
         reasons = (
             f"no {each.rule}: {each.obstacle}"
-            for each in plan.declined
+            for each in declined
             if cells[each.unknown.cells].any()
         )
         exact = title.startswith("conjugate")
@@ -98,12 +105,15 @@ def explanation(run: Run) -> str:
             f"  {row.nodes:{width}}  {row.update}",
             *(f"  {'':{width}}    {reason}" for reason in row.reasons),
         ]
+    if len(run.plan.repeats) > 1:
+        sweeps = ", then ".join(f"{count:,}" for count in run.plan.repeats[1:])
+        lines += ["", f"Sweeps below the cut, for each draw: {sweeps}"]
     if tried := list(trial_lines(run)):
         lines += ["", "Tried in warm-up:", *tried]
     if run.trial.best.restarts:
         lines += [
             "",
-            "In warm-up, a chain in a far lower mode took up another's state. "
-            "Chains with inits of their own never do.",
+            "In warm-up, a chain in a mode of negligible mass took up the state of one in a "
+            "heavier mode.",
         ]
     return "\n".join(lines)

@@ -7,6 +7,7 @@ import numpy as np
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.dsl.monitors import names_of
+from bmodel.runtime.codegen.program import LARGEST_SHAPE
 from bmodel.runtime.convergence import JOINT, LARGEST_RHAT, Verdict
 from bmodel.runtime.cutoffs import cut_off_warnings
 from bmodel.runtime.diagnostics import diagnose
@@ -55,7 +56,29 @@ def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
             "the posterior is improper, or as good as. Give it a proper prior"
         )
     if verdict.frozen:
-        yield f"a chain never moved in {listed(list(verdict.frozen))}. Try inits, or --plan gibbs"
+        advice = "Try inits, or --plan gibbs"
+        if not (run.plan.block and run.plan.block.alone):
+            advice = (
+                "It has other likely values, which only a move of several nodes at once can reach. "
+                "Write the condition that ties them as a sum (dsum), or compute one from the others"
+            )
+        yield f"a chain never moved in {listed(list(verdict.frozen))}. {advice}"
+    if verdict.cramped:
+        yield (
+            f"the posterior of {listed(list(verdict.cramped))} has a longer tail than can be "
+            "summed over, so it is cut off. The data hardly bound these counts: give their mean a "
+            "narrower prior"
+        )
+    if verdict.unsettled:
+        yield (
+            f"below the cut, {listed(list(verdict.unsettled))} may not settle between one draw and "
+            "the next, which understates the uncertainty. Centre the predictors, and allow warm-up"
+        )
+    for line in verdict.swamped:
+        yield (
+            f"line {line}: a shape or size nears {LARGEST_SHAPE:g}, past which the density cannot "
+            "be computed, so its posterior is cut off there. Give it a narrower prior"
+        )
     order = [place for place in np.argsort(-verdict.shortfall) if verdict.failing[place]]
     rhat, bulk, tail = verdict.diagnostics
     for place in order[:LISTED]:

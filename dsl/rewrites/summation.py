@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.expr import (
     Expr,
     apply,
@@ -54,7 +55,12 @@ FREE_ALLOWANCE, GROWTH = 50_000, 12  # how much larger than its tables an elimin
 
 
 class TooLarge(Exception):
-    pass
+    """Its text says what would be too large."""
+
+
+def check_size(what: str, entries: float, limit: int) -> None:
+    if entries > limit:
+        raise TooLarge(f"{what} would need {entries:,.0f} entries, and the limit is {limit:,}")
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,9 @@ class Elimination:
         self.circuit, self.draws = Circuit(self.memory), Builder(self.memory)
         self.entries, self.work = np.zeros(0, dtype=np.int64), 0
         self.steps: list[Step] = []
-        self.node, self.allowance = chosen[0].node, 0
+        self.node = chosen[0].node
+        self.allowance = 0  # of terms in all the sums
+        self.spent = 0
 
     def add_entries(self, cells: Ints) -> int:
         self.entries = np.append(self.entries, cells)
@@ -133,10 +141,9 @@ class Elimination:
         )
         first = firsts(labels)
         sizes = self.sizes[scopes[first]]
-        if (
-            counts := sizes.prod(axis=1, dtype=float)
-        ).sum() > MOST_ENTRIES or counts.max() > LARGEST_BUCKET:
-            raise TooLarge
+        counts = sizes.prod(axis=1, dtype=float)
+        check_size("one table", counts.max(), LARGEST_BUCKET)
+        check_size("its tables", counts.sum(), MOST_ENTRIES)
         rows, case = spread(ints(counts))
         values = (
             self.lows[scopes[first]][rows] + case[:, None] // strides_of(sizes)[rows] % sizes[rows]
@@ -208,8 +215,7 @@ class Elimination:
         scopes[:, 0], (rows, places) = variables, spread(degree)
         scopes[rows, 1 + places] = u[chosen[v]]
         sizes = self.sizes[scopes]
-        if sizes.prod(axis=1, dtype=float).max() > LARGEST_BUCKET:
-            raise TooLarge
+        check_size("one table", sizes.prod(axis=1, dtype=float).max(), LARGEST_BUCKET)
         counts, strides = sizes.prod(axis=1), strides_of(sizes)
         buckets = bucket_of[tables.scopes].max(axis=1)
         used, buckets, untouched = (
@@ -217,9 +223,9 @@ class Elimination:
             buckets[buckets >= 0],
             tables.where(buckets < 0),
         )
-        self.allowance -= counts[buckets].sum()
-        if self.allowance < 0:
-            raise TooLarge
+        self.spent += counts[buckets].sum()
+        if self.spent > self.allowance:
+            raise TooLarge(f"the sums would need more than {self.allowance:,} terms")
         which, case = spread(counts[buckets])
         entry = used.starts[which]
         for column, stride in zip(
@@ -298,15 +304,15 @@ class Elimination:
         return terms + (total.split(owner[cells]) if len(cells) else [])
 
 
-def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | None:
-    """None if the tables would be too large, or if no values fit the data."""
+def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
+    """The graph without the chosen unknowns, or why they must stay."""
     elimination = Elimination(graph, chosen)
     try:
         terms = elimination.run()
-    except TooLarge:
-        return None
+    except TooLarge as error:
+        return Obstacle(str(error))
     if any(term.reads(graph.mask(ints([elimination.circuit.impossible]))).any() for term in terms):
-        return None
+        return Obstacle("none of its values fits the data")
     recovery = Recovery(
         (*elimination.steps, *elimination.draws.steps),
         tuple(chosen),

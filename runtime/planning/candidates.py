@@ -1,36 +1,40 @@
 """The plans worth trying for a model, each with a guess at the least that it could cost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bmodel.dsl.analysis.cuts import cut_levels, is_cut
 from bmodel.dsl.analysis.families import Conjugate, scalar_conditionals
 from bmodel.dsl.analysis.gaussian import may_be_gaussian
 from bmodel.dsl.analysis.hazards import Hazards, hazards_of
 from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.expr import postorder
-from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
-from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.rows import Floats, Mask, ints
 from bmodel.dsl.ir.steps import Assign, Call, Piece
 from bmodel.dsl.rewrites.censoring import censoring_integrated
 from bmodel.dsl.rewrites.folding import folded
 from bmodel.dsl.rewrites.forward import drawn_forward
 from bmodel.dsl.rewrites.integration import conjugate_integrated, gaussian_integrated, is_integrable
+from bmodel.dsl.rewrites.log_scales import on_log_scales
 from bmodel.dsl.rewrites.summation import summable, summed_out, windowed
 from bmodel.dsl.rewrites.tidy import tidy
 from bmodel.dsl.rewrites.transforms import as_differences
 from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.runtime.codegen.operations import cost_of, expanded
+from bmodel.runtime.planning.count_windows import CountWindows, room_for
 from bmodel.runtime.planning.exact import exact_plan, solution_of
 from bmodel.runtime.planning.plans import PINNABLE, Plan, gibbs_rules
 from bmodel.runtime.rules.block import Block, gradient_obstacles
 from bmodel.runtime.rules.closed_form import gaussian_block
 from bmodel.runtime.rules.constrained import rank_moves
+from bmodel.runtime.rules.lines import metropolis_block
 from bmodel.runtime.rules.update import Declined
 
 if TYPE_CHECKING:
@@ -39,7 +43,8 @@ if TYPE_CHECKING:
 UNROLLED = 8
 FEWEST_EFFECTS = 3
 WIDEST_WINDOW = 400
-CUT_REPEATS = 20
+FIRST_REPEATS = 4  # sweeps below a cut during warm-up, which then finds how many it takes
+LARGEST_JOINT_MOVE = 20  # cells
 # Operations in a density, and instructions for each further one, charged to each effective draw.
 QUICK_TO_COMPILE, COMPILING_PER_DRAW = 450, 600
 
@@ -104,7 +109,9 @@ class Planner:
             read_by(graph.memory.size, (*graph.steps, *graph.terms, *graph.nodes))
         )
         self.pins = checked_pins(graph, pins)
-        self.has_cut = any(isinstance(step, Assign) and step.barrier for step in graph.steps)
+        self.has_cut = any(map(is_cut, graph.steps))
+        self.joint_normals = rewrites
+        self.unsummed: list[Declined] = []
         self.rewrites = rewrites and not self.has_cut
         self.tidy = (
             tidy(censoring_integrated(self.plain), UNROLLED) if self.rewrites else tidy(self.plain)
@@ -136,8 +143,10 @@ class Planner:
         """If all is too much, the smallest plates stay: they tie the others together."""
         chosen = sorted(self.free(summable(graph)), key=len)
         for start in range(min(len(chosen), 3)):
-            if summed := summed_out(graph, chosen[start:]):
+            summed = summed_out(graph, chosen[start:])
+            if isinstance(summed, Graph):
                 return folded(tidy(summed, UNROLLED))
+            self.unsummed += [Declined(each, "summing out", summed) for each in chosen[start:]]
         return None
 
     def integrate(self, original: Graph) -> Graph | None:
@@ -176,17 +185,63 @@ class Planner:
                     )
         return graph if changed else None
 
+    def on_log_scales(self, graph: Graph, for_gibbs: bool) -> Graph:
+        unknowns = [each for each in graph.unknowns if self.pins.get(each.node.name) != "conjugate"]
+        return on_log_scales(graph, unknowns, for_gibbs)
+
+    def for_gibbs(self, graph: Graph) -> Graph:
+        return self.on_log_scales(without_zero_sums(graph), for_gibbs=True)
+
     def gibbs(self, graph: Graph, title: str) -> Plan:
+        if self.has_cut:
+            return self.in_levels(self.for_gibbs(graph), title)
         if "hmc" in self.pins.values() and (
             pinned := self.hamiltonian(graph, title, only_pinned=True)
         ):
             return pinned
-        plan = Plan(title, without_zero_sums(graph))
-        plan.claim(gibbs_rules(joint_normals=self.rewrites), plan.claim_fixed(self.pins))
+        plan = Plan(title, self.for_gibbs(graph))
+        plan.claim(gibbs_rules(self.joint_normals), plan.claim_fixed(self.pins, plan.base.unknowns))
         plan.claims += rank_moves(plan.base)
-        if self.has_cut:
-            slow_upstream(plan)
         return plan
+
+    def in_levels(self, graph: Graph, title: str) -> Plan:
+        """Gibbs sampling with cuts: one sweep of the top level, then many of each lower one."""
+        level_of = cut_levels(graph)
+        plan = Plan(title, graph)
+        for level in range(level_of.max() + 1):
+            own = graph.unknowns_but(graph.state[level_of[graph.state] != level])
+            stage = self.one_level(graph, own, level)
+            plan.block = plan.block or stage.block
+            plan.claims += [replace(claim, level=level) for claim in stage.claims]
+            plan.declined += stage.declined
+            if level:
+                plan.repeats.append(FIRST_REPEATS)
+                plan.unsettled += [each.node.name for each in own]
+        plan.claims += [
+            replace(claim, period=1, level=level_of[claim.unknowns[0].first[0]])
+            for claim in rank_moves(graph)
+        ]
+        return plan
+
+    def one_level(self, graph: Graph, unknowns: Sequence[Unknown], level: int) -> Plan:
+        stage = Plan("", graph)
+        left = stage.claim_fixed(self.pins, unknowns)
+        if pinned := [each for each in left if each.node.name in self.pins]:
+            barred = gradient_obstacles(graph)[0]
+            if level:
+                barred = [(graph.mask(graph.state), Obstacle("it lies below a cut"))]
+            for unknown in pinned:
+                refuse_hmc(unknown, obstacles_to(unknown, barred))
+            stage.block = Block(graph, pinned, False, False)
+            left = stage.without(left, pinned)
+        stage.claim(gibbs_rules(self.joint_normals), left)
+        smooth = [each for each in left if not each.discrete and each.geometry == "free"]
+        size = sum(each.table.size for each in smooth)
+        is_solved = len(stage.claims) == 1 and stage.claims[0].exact
+        if level and not is_solved and 1 < size <= LARGEST_JOINT_MOVE:
+            # One at a time, correlated parameters would need thousands of sweeps for each draw.
+            stage.claim([metropolis_block], smooth)
+        return stage
 
     def hamiltonian(
         self,
@@ -199,21 +254,14 @@ class Planner:
     ) -> Plan | None:
         """If `wary`, unknowns in which the density may jump stay out of the block."""
         plan = Plan(title, graph, wary=wary)
-        left, members = plan.claim_fixed(self.pins), list[Unknown]()
+        left, members = plan.claim_fixed(self.pins, graph.unknowns), list[Unknown]()
         (barred, doubtful), ranked = gradient_obstacles(graph), list(rank_moves(graph))
         for unknown in left:
             pinned = unknown.node.name in self.pins
-            obstacles = [
-                why
-                for cells, why in barred + doubtful * (wary and not pinned)
-                if cells[unknown.cells].any()
-            ]
-            obstacles += [Obstacle("it is discrete")] * unknown.discrete
-            if obstacles and pinned:
-                raise ModelError(
-                    f"the sampler hmc cannot update {unknown.node.name}: {obstacles[0]}",
-                    unknown.node.span,
-                )
+            hazards = barred + doubtful if wary and not pinned else barred
+            obstacles = obstacles_to(unknown, hazards)
+            if pinned:
+                refuse_hmc(unknown, obstacles)
             if obstacles and not unknown.discrete:
                 plan.declined.append(Declined(unknown, "Hamiltonian block", obstacles[0]))
             elif not obstacles and (pinned or not only_pinned):
@@ -228,7 +276,7 @@ class Planner:
         )
         if not plan.block.size:
             return None
-        plan.claim(gibbs_rules(joint_normals=self.rewrites), left)
+        plan.claim(gibbs_rules(self.joint_normals), left)
         plan.claims = [replace(claim, period=period) for claim in plan.claims] + ranked
         return plan
 
@@ -253,9 +301,10 @@ class Planner:
                     yield Plan(done + "independent draws", graph)
                     return
             elif not all(each.discrete for each in graph.unknowns):
-                yield self.hamiltonian(graph, done + "a Hamiltonian block")
+                scaled = self.on_log_scales(graph, for_gibbs=False)
+                yield self.hamiltonian(scaled, done + "a Hamiltonian block")
                 yield self.hamiltonian(
-                    graph, done + "a Hamiltonian block for what is smooth", wary=True
+                    scaled, done + "a Hamiltonian block for what is smooth", wary=True
                 )
             elif graph is not self.folded:
                 yield self.gibbs(graph, done + "Gibbs sampling")
@@ -270,23 +319,38 @@ class Planner:
 
     def with_windows(self, highest: Floats) -> Plan | None:
         """Sum out counts that have no upper limit, given the highest value seen of each cell."""
+        windows = []
+        for unknown in self.free(self.tidy.unknowns):
+            is_count = unknown.discrete and unknown.scalar and np.isfinite(unknown.lower).all()
+            if is_count and len(unknown) >= FEWEST_EFFECTS and np.isinf(unknown.upper).all():
+                widths = room_for(np.maximum(highest[unknown.first] - unknown.lower, 0))
+                if (widths < WIDEST_WINDOW).all():
+                    windows.append(CountWindows(unknown, ints(widths)))
+        return self.in_windows(windows) if windows else None
+
+    def in_windows(self, windows: list[CountWindows]) -> Plan | None:
         graph = self.tidy
-        for unknown in self.free(graph.unknowns):
-            if (
-                unknown.discrete
-                and unknown.scalar
-                and len(unknown) >= FEWEST_EFFECTS
-                and np.isfinite(unknown.lower).all()
-            ):
-                reach = np.maximum(highest[unknown.first] - unknown.lower, 0)
-                widths = 1.3 * reach + 3 * np.sqrt(reach) + 6
-                if np.isinf(unknown.upper).all() and (widths < WIDEST_WINDOW).all():
-                    graph = windowed(graph, unknown, ints(widths))
-        if graph is self.tidy or not (summed := self.sum_out(tidy(graph, UNROLLED))):
+        for each in windows:
+            graph = windowed(graph, each.counts, each.widths)
+        if not (summed := self.sum_out(tidy(graph, UNROLLED))):
             return None
-        return self.hamiltonian(
-            summed, "counts summed out in windows, a Hamiltonian block", period=50
-        )
+        title = "counts summed out in windows, a Hamiltonian block"
+        plan = self.hamiltonian(self.on_log_scales(summed, for_gibbs=False), title, period=50)
+        return plan and replace(plan, windows=windows)
+
+
+def obstacles_to(unknown: Unknown, hazards: list[tuple[Mask, Obstacle]]) -> list[Obstacle]:
+    """What keeps an unknown out of a Hamiltonian block."""
+    obstacles = [reason for cells, reason in hazards if cells[unknown.cells].any()]
+    if unknown.discrete:
+        obstacles.append(Obstacle("it is discrete"))
+    return obstacles
+
+
+def refuse_hmc(pinned: Unknown, obstacles: list[Obstacle]) -> None:
+    if obstacles:
+        message = f"the sampler hmc cannot update {pinned.node.name}: {obstacles[0]}"
+        raise ModelError(message, pinned.node.span)
 
 
 def without_zero_sums(graph: Graph) -> Graph:
@@ -296,24 +360,6 @@ def without_zero_sums(graph: Graph) -> Graph:
     for unknown in constrained:
         graph = as_differences(graph, unknown)
     return tidy(graph) if constrained else graph
-
-
-def slow_upstream(plan: Plan) -> None:
-    """Below a cut, the chain must settle anew each time that what lies above it moves."""
-    graph = plan.base
-    barriers = [
-        step for step in graph.recoveries[0].steps if isinstance(step, Assign) and step.barrier
-    ]
-    above = Flow([*graph.recoveries[0].steps, *graph.nodes], graph.memory.size).above(
-        read_by(graph.memory.size, barriers)
-    )
-    plan.claims.sort(key=lambda claim: not any(above[each.cells].any() for each in claim.unknowns))
-    upstream = [any(above[each.cells].any() for each in claim.unknowns) for claim in plan.claims]
-    plan.claims = [
-        replace(claim, period=CUT_REPEATS) if up else claim
-        for claim, up in zip(plan.claims, upstream, strict=True)
-    ]
-    plan.sweeps_per_draw = CUT_REPEATS
 
 
 def checked_pins(graph: Graph, pins: Mapping[str, str]) -> dict[str, str]:

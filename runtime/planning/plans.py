@@ -12,11 +12,14 @@ from bmodel.grammar.errors import ModelError
 from bmodel.runtime.chains import Schedule
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.planning.count_windows import CountWindows
 from bmodel.runtime.rules import closed_form, constrained, lines
 from bmodel.runtime.rules.block import Block
-from bmodel.runtime.rules.update import Claim, Declined, Rule
+from bmodel.runtime.rules.update import Claim, Declined, Move, Rule
 from bmodel.runtime.samplers import sweep
 from bmodel.stdlib.native.tasks import Task
+
+Update = tuple[Task, int, float]  # with its period in sweeps, and its fixed cost
 
 CONJUGATE: tuple[Rule, ...] = (
     closed_form.conjugate_arrays,
@@ -51,7 +54,9 @@ class Plan:
     block: Block | None = None
     claims: list[Claim] = field(default_factory=list)
     declined: list[Declined] = field(default_factory=list)
-    sweeps_per_draw: int = 1
+    repeats: list[int] = field(default_factory=lambda: [1])  # sweeps for a draw, at each level
+    unsettled: list[str] = field(default_factory=list)  # nodes for which those may be too few
+    windows: list[CountWindows] = field(default_factory=list)
     wary: bool = False  # its block leaves out the unknowns in which the density may jump
 
     @property
@@ -78,9 +83,9 @@ class Plan:
             )
         )
 
-    def claim_fixed(self, pins: Mapping[str, str]) -> list[Unknown]:
+    def claim_fixed(self, pins: Mapping[str, str], unknowns: Sequence[Unknown]) -> list[Unknown]:
         """Claim what leaves no choice: sums to keep, and the user's pins. Return the rest."""
-        left = self.claim([constrained.kept_sums], self.base.unknowns)
+        left = self.claim([constrained.kept_sums], unknowns)
         for name, sampler in pins.items():
             own = [each for each in left if each.node.name == name and sampler != "hmc"]
             for refused in self.claim(PINNABLE.get(sampler, ()), own):
@@ -104,24 +109,35 @@ class Plan:
         return self.base.memory.preset(cells)
 
     @cached_property
-    def moves(self) -> list[tuple[Task, int, float]]:
-        return [
-            (move.task, claim.period, move.cost) for claim in self.claims for move in claim.build()
-        ]
+    def built(self) -> list[tuple[Claim, Move]]:
+        return [(claim, move) for claim in self.claims for move in claim.build()]
+
+    @property
+    def moves(self) -> list[Update]:
+        return self.updates_at(0)
+
+    def updates_at(self, level: int) -> list[Update]:
+        """One sweep of the claims at a level."""
+        own = ((claim, move) for claim, move in self.built if claim.level == level)
+        return [(move.task, claim.period, move.cost) for claim, move in own]
+
+    def block_update(self, block: Block, jumping: bool) -> Update:
+        cost = 0.0
+        if not block.alone:
+            period = min((claim.period for claim, _ in self.built), default=1)
+            entering = block.enter.cost + block.density.gradient.cost
+            cost = block.to_unknowns.cost + entering / period
+        return block.task(self.control, jumping), 1, cost
+
+    def updates(self, jumping: bool = False, levels: int | None = None) -> list[Update]:
+        """All that makes one draw, or its first few levels."""
+        found = [self.block_update(self.block, jumping)] if self.block else []
+        for level, repeats in enumerate(self.repeats[:levels]):
+            found += self.updates_at(level) * repeats
+        return found
 
     def schedule(self, jumping: bool = False) -> Schedule:
-        first = [(self.block.task(self.control, jumping), 1, 0.0)] if self.block else []
-        if self.block and not self.block.alone:
-            period = min((period for _, period, _ in self.moves), default=1)
-            first = [
-                (
-                    first[0][0],
-                    1,
-                    self.block.to_unknowns.cost
-                    + (self.block.enter.cost + self.block.density.gradient.cost) / period,
-                )
-            ]
-        return Schedule([*first, *self.moves], self.control, self.sweeps_per_draw)
+        return Schedule(self.updates(jumping), self.control)
 
     @cached_property
     def log_density(self) -> Kernel:

@@ -7,9 +7,11 @@ import numpy as np
 import sympy
 
 from bmodel.dsl.analysis.equations import Equations, equations_of
+from bmodel.dsl.analysis.lattice import forced_cells, lattice_moves
+from bmodel.dsl.ir.expr import coefficient, summands
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, any_in_row, ints, joined, spread
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, ints, joined, spread
 from bmodel.dsl.ir.values import Array, edges_into
 from bmodel.runtime.rules.lines import LineSet, line_moves
 from bmodel.runtime.rules.update import Claim
@@ -60,14 +62,43 @@ def null_directions(matrix: Floats) -> Iterator[Floats]:
             )
 
 
-def sum_lines(equations: Equations, discrete: bool) -> LineSet | None:
-    directions, sites = [], []
-    for site, (cells, matrix, _) in enumerate(
-        each for each in equations.systems() if np.linalg.matrix_rank(each[1]) < len(each[0])
-    ):
-        for slopes in null_directions(matrix):
-            directions.append((cells[slopes != 0], slopes[slopes != 0]))
-            sites.append(site)
+def directions_for(matrix: Floats, discrete: bool) -> list[Floats]:
+    if np.linalg.matrix_rank(matrix) == matrix.shape[1]:
+        return []
+    is_plain_sum = len(matrix) == 1 and (np.abs(matrix) == 1).all()
+    if discrete and not is_plain_sum:
+        return list(1.0 * lattice_moves(matrix))
+    return list(null_directions(matrix))
+
+
+def structural_zeros(graph: Graph) -> Ints:
+    """The counts whose rate is 0: their log density is the count times log(0)."""
+    zeros = []
+    for term in graph.terms:
+        for weight, rest in map(coefficient, () if term.hard else summands(term.value)):
+            if rest.op == "load":
+                cells, weights = np.broadcast_arrays(rest.array, weight.array)
+                zeros.append(cells[weights == -np.inf])
+    return joined(zeros)
+
+
+def sum_lines(graph: Graph, equations: Equations, discrete: bool, offered: Mask) -> LineSet | None:
+    """Lines for each system of equations that has a cell on offer."""
+    lower, upper = graph.bounds()
+    upper[structural_zeros(graph)] = 0
+    directions: list[Direction] = []
+    sites: list[int] = []
+    known: dict[tuple[int, bytes], list[Floats]] = {}  # the rows of a plate share their matrix
+    for cells, matrix, totals in equations.systems():
+        free = ~forced_cells(matrix, totals, lower[cells], upper[cells])
+        if not offered[cells[free]].any():
+            continue
+        cells, matrix = cells[free], matrix[matrix[:, free].any(axis=1)][:, free]
+        key = (len(matrix), matrix.tobytes())
+        if key not in known:
+            known[key] = directions_for(matrix, discrete)
+        directions += [(cells[slopes != 0], slopes[slopes != 0]) for slopes in known[key]]
+        sites += [sites[-1] + 1 if sites else 0] * len(known[key])
     kinds = [slicing.WHOLE if discrete else slicing.STRAIGHT] * len(sites)
     return (
         line_set(directions, kinds, sites, visits=min(2 * len(equations.cells), len(sites) + 1))
@@ -88,7 +119,10 @@ def kept_sums(
             if bound[each.cells].any()
             for part in each.elements().where(bound[each.cells])
         )
-        lines = sum_lines(equations, discrete)
+        if not members:
+            continue
+        offered = graph.mask(*(each.cells for each in members))
+        lines = sum_lines(graph, equations, discrete, offered)
         yield Claim(
             members,
             "slice sampling along directions that keep its sum",

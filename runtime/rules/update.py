@@ -20,7 +20,7 @@ class Move:
 class Claim:
     """A rule's claim on some unknowns. Nothing is compiled until `build` is called.
 
-    An `exact` update draws from the full conditional.
+    An `exact` update draws from the full conditional. `level` counts the cuts that lie above it.
     """
 
     unknowns: tuple[Unknown, ...]
@@ -28,6 +28,7 @@ class Claim:
     build: Callable[[], Sequence[Move]]
     exact: bool = False
     period: int = 1
+    level: int = 0
 
 
 @dataclass(frozen=True)
