@@ -22,7 +22,7 @@ from bmodel.dsl.queries import Question, parsed, read_query
 from bmodel.grammar.errors import ModelError, did_you_mean
 from bmodel.runtime.chains import Stopped
 from bmodel.runtime.convergence import Verdict, judge
-from bmodel.runtime.deriving import derived
+from bmodel.runtime.deriving import cell_draws, derived
 from bmodel.runtime.explanation import explanation
 from bmodel.runtime.findings import findings
 from bmodel.runtime.planning.exact import solution_of
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each
 
 
-class NotMonitored(ModelError, KeyError):
+class NoSuchNode(ModelError, KeyError):
     pass
 
 
@@ -130,7 +130,7 @@ class Fit(FitAnalyses):
 
     @property
     def left_out(self) -> dict[str, int]:
-        """The latent arrays that the default monitors left out, with their sizes."""
+        """The sizes of the variables that the default table does not show."""
         return dict(self._run.monitors.left_out)
 
     @cached_property
@@ -148,24 +148,54 @@ class Fit(FitAnalyses):
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 
-    def __contains__(self, name: str) -> bool:
+    def _is_monitored(self, name: str) -> bool:
         return name in self._places or any(each.startswith(f"{name}[") for each in self._places)
 
-    def __getitem__(self, name: str) -> Floats:
+    def __contains__(self, name: str) -> bool:
+        return self._is_monitored(name) or name in self.left_out
+
+    def _element_called(self, label: str) -> str | None:
+        """The plain name of the element that is shown so, without spaces."""
+        bound = self._run.bound
+        variable = bound.graph.memory.variables.get(label.partition("[")[0])
+        if variable is None or not bound.scope.labels:
+            return None
+        cells = variable.cells.ravel()
+        shown = [each.replace(" ", "") for each in labelled_names(bound, cells)]
+        return variable.element(cells[shown.index(label)]) if label in shown else None
+
+    def _unmonitored(self, name: str) -> Floats:
+        """The draws of a variable or an element, derived from the kept states."""
+        bound = self._run.bound
+        memory = bound.graph.memory
+        varying = [
+            key for key, each in memory.variables.items() if not memory.known[each.span].all()
+        ]
+        if (root := name.partition("[")[0].strip()) not in varying:
+            raise NoSuchNode(
+                f"{root} is not a variable that has draws.{did_you_mean(root, varying)}",
+                hint="For an expression, use fit.derive().",
+            )
+        if root != name.strip():
+            try:
+                return self.derive(name)
+            except ModelError as error:
+                raise NoSuchNode(error.message, hint=error.hint) from None
+        cells = memory.variables[root].cells
+        columns = cell_draws(self._run, cells.ravel())
+        return columns.transpose(1, 2, 0).reshape(columns.shape[1:] + cells.shape)
+
+    def __getitem__(self, text: str) -> Floats:
         """A scalar as (chains, draws), or a variable as (chains, draws, *shape).
 
-        A variable has NaN where it is undefined or was not monitored.
+        A variable has NaN where it is undefined, or outside the part that `monitor` asked for.
         """
         run, memory = self._run, self._run.bound.graph.memory
-        name = name.replace(" ", "").replace('"', "")
+        name = text.replace(" ", "").replace('"', "")
         if name in self._places:
             return np.asarray(run.draws.columns(ints([self._places[name]]))[0])
-        if name not in memory.variables or name not in self:
-            options = {*self._places, *(each.partition("[")[0] for each in self._places)}
-            raise NotMonitored(
-                f"{name} was not monitored.{did_you_mean(name, options)}",
-                hint="Name it in monitor=, or use fit.derive().",
-            )
+        if name not in memory.variables or not self._is_monitored(name):
+            return self._unmonitored(self._element_called(name) or text)
         variable = memory.variables[name]
         own = np.flatnonzero(
             (run.monitors.cells >= variable.start)
@@ -223,7 +253,8 @@ class Fit(FitAnalyses):
         rows = summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics)
         for name, figures, _ in self._exact_rows:
             rows[name] |= figures
-        return Summary(rows, self._labels, {name: form for name, _, form in self._exact_rows})
+        forms = {name: form for name, _, form in self._exact_rows}
+        return Summary(rows, self._labels, forms, self.left_out, self.summary)
 
     @cached_property
     def _exact_rows(self) -> list[tuple[str, Row, str]]:
