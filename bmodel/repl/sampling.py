@@ -2,13 +2,13 @@
 
 from typing import TypeVar
 
-from bmodel.api.elements import elements_of
 from bmodel.api.summary import Summary
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.queries import extended
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse_expression
 from bmodel.repl.arguments import expressions
+from bmodel.repl.conditioning import elements_given, summary_given
 from bmodel.repl.options import SAMPLING, count, options_in, value_of, without_unset
 from bmodel.repl.plots import histogram, paths, ridges
 from bmodel.repl.reading import INPUT
@@ -46,7 +46,7 @@ def groups_asked(session: Session, argument: str) -> list[Elements]:
     """The elements of each expression, or with none, of each monitored variable."""
     texts, fit = checked(session, argument), session.fit()
     if texts:
-        found = (elements_of(fit, text) for text in texts)
+        found = (elements_given(fit, text) for text in texts)
         return [{each.label: each.draws for each in group} for group in found if group]
     groups = dict[str, Elements]()
     for name in fit.names:
@@ -56,7 +56,7 @@ def groups_asked(session: Session, argument: str) -> list[Elements]:
 
 def summary(session: Session, argument: str) -> Summary:
     texts = checked(session, argument)
-    return session.fit().summary(*texts)
+    return summary_given(session.fit(), texts)
 
 
 def first(session: Session, items: dict[str, Item], most: int) -> dict[str, Item]:
