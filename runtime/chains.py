@@ -237,7 +237,6 @@ class Schedule:
 
     tasks: Sequence[tuple[Task, int, float]]
     control: int
-    sweeps_per_draw: int = 1
 
     def task(self, thin: int, adapting: bool) -> Task:
         """Its job is what `run_sweeps` needs."""
@@ -248,6 +247,6 @@ class Schedule:
             updates=rows,
             update_count=len(rows),
             adapting=adapting,
-            thin=thin * self.sweeps_per_draw,
+            thin=thin,
         )
         return Task(Compiled(sweep.run_sweeps), job, [*targets, *(each[0] for each in self.tasks)])

@@ -22,7 +22,9 @@ from bmodel.dsl.queries import extended, parsed
 from bmodel.runtime.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped, draw_keys
 from bmodel.runtime.codegen.compiler import kernel_of, recovering
 from bmodel.runtime.planning.candidates import Planner
+from bmodel.runtime.planning.settling import settle_below_cuts
 from bmodel.runtime.planning.trial import choose_plan
+from bmodel.runtime.planning.widening import widen_windows
 from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.samplers import hamiltonian as hmc
 from bmodel.runtime.samplers import sweep
@@ -196,6 +198,9 @@ class Run(Posterior):
             settings.warmup,
             not own_starts,
         )
+        if settings.warmup != 0:
+            widen_windows(self.trial, self.planner, self.seed, starter, self.runner)
+            settle_below_cuts(self.trial.best, self.runner)
         self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
         self.graph, self.warmup = self.plan.graph, self.trial.best.sweeps
         self.watch(monitors, settings.thin)
