@@ -55,3 +55,9 @@ def test_disagreement_on_what_is_not_monitored_is_a_warning():
     fit = fitted(text, {"y": 500}, inits=[{"x": -500}, {"x": 500}], monitor="size", plan="gibbs")
     assert fit.converged
     assert "disagree on x" in told(fit)
+
+
+def test_explain_says_why_a_node_is_not_summed_out():
+    text = "for (k in 1:3) { n[k] ~ dbin(0.5, 60) }  y ~ dnorm(n[1] * n[2] * n[3], 1.0E-8)"
+    explained = fitted(text, {"y": 27_000}, draws=50).explain()
+    assert "no summing out: one table would need 226,981 entries" in explained
