@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from scipy import integrate, optimize
 from scipy.special import logsumexp
 
 import bmodel
@@ -15,8 +16,9 @@ from bmodel.dsl.analysis.families import (
 )
 from bmodel.dsl.analysis.gaussian import may_be_gaussian, quadratic_in
 from bmodel.dsl.analysis.statistics import Obstacle
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run, run_step, sequence
 from bmodel.dsl.ir.expr import evaluate, load
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import wide
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
@@ -27,6 +29,8 @@ from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
 from bmodel.runtime.planning.candidates import Planner
 from bmodel.stdlib.native.abi import STREAM, stream_address
+
+FAR = 300  # from a censored value: beyond any bound on it, and beyond the mass of a count
 
 
 def graph_of(text, data=None):
@@ -89,16 +93,49 @@ class Case:
         return [evaluate(expr, values) for expr in exprs]
 
 
+def log_width(graph, state, cell, discrete):
+    """The log of the density's integral over one cell, less the log density at the state."""
+    steps = sequence(Flow(graph.steps, graph.memory.size))
+    values = filled(graph, state)
+
+    def log_density_at(x):
+        values[cell] = x
+        for step in steps:
+            run_step(step, values)
+        return log_density(graph.terms, values)
+
+    start = state[cell]
+    level = log_density_at(start)
+    if discrete:
+        return logsumexp([log_density_at(start + gap) for gap in range(-FAR, FAR)]) - level
+
+    def end_toward(outside):
+        if log_density_at(outside) > -np.inf:
+            return np.sign(outside - start) * np.inf
+        return optimize.bisect(lambda x: 2 * (log_density_at(x) > -np.inf) - 1, start, outside)
+
+    halves = (end_toward(start - FAR), start), (start, end_toward(start + FAR))
+    areas = [integrate.quad(lambda x: np.exp(log_density_at(x) - level), *ends) for ends in halves]
+    return np.log(sum(area for area, _ in areas))
+
+
 def check_normal_form(case):
-    """Inlining, simplifying, folding and compiling all keep the density itself."""
-    if len(case.tidy.recoveries) > 1:
-        return
+    """Inlining, simplifying, folding and compiling all keep the density itself.
+
+    Censored values are integrated out, each by itself. Return whether there were any.
+    """
+    censored = [each.elements() for each in removed_by(case.tidy, case.plain)]
     kernel = kernel_of(case.tidy, joint_density(case.tidy))
     for state in case.states:
         expected = density(case.plain, state)
+        for unknown in censored:
+            for cell in unknown.first:
+                expected += log_width(case.plain, state, cell, unknown.discrete)
         assert np.isfinite(expected)
-        assert_close(density(case.tidy, state), expected, "the normal form")
-        assert_close(kernel(filled(case.tidy, state)), expected, "the kernel")
+        tolerance = 1e-6 if censored else 1e-8
+        assert_close(density(case.tidy, state), expected, "the normal form", tolerance)
+        assert_close(kernel(filled(case.tidy, state)), expected, "the kernel", tolerance)
+    return bool(censored)
 
 
 def check_sites(case):
@@ -261,12 +298,15 @@ def check_integration(case):
 
 
 def check_gradient(case, graph):
-    """The transforms' round trip and Jacobian, and the gradient against central differences."""
+    """The transforms' round trip and Jacobian, and the gradient against central differences.
+
+    Return whether the graph has a gradient to check.
+    """
     unknowns = [each for each in graph.unknowns if not each.discrete]
     if not unknowns or not len(
         (moved := unconstrained(graph, unknowns, non_centred=True)).position
     ):
-        return
+        return False
     position, cells = moved.position, np.concatenate([each.cells for each in unknowns])
     kernels = Density(moved.graph, position)
     still, both, only = (
@@ -299,14 +339,21 @@ def check_gradient(case, graph):
         kernel(values)
         expected = [(ahead[0] - behind[0]) / 2e-6 for ahead, behind in pairs]
         assert_close(values[kernels.slopes], expected, "the gradient", 2e-4)
+    return True
 
 
 def check_everything(case):
-    check_normal_form(case)
+    """Return the names of the checks that found something to check."""
+    censored = check_normal_form(case)
     check_sites(case)
-    check_closed_forms(case)
-    check_summation(case)
-    check_integration(case)
     summed = case.planner.sum_out(case.planner.tidy)
-    for graph in filter(None, (case.tidy, summed, case.planner.integrate(summed or case.tidy))):
-        check_gradient(case, graph)
+    graphs = filter(None, (case.tidy, summed, case.planner.integrate(summed or case.tidy)))
+    gradients = [check_gradient(case, graph) for graph in graphs]
+    checked = {
+        "censoring": censored,
+        "closed form": any(check_closed_forms(case).values()),
+        "summation": check_summation(case),
+        "integration": check_integration(case),
+        "gradient": any(gradients),
+    }
+    return {name for name, done in checked.items() if done}

@@ -1,9 +1,9 @@
-"""A Hypothesis strategy for small valid models, with data simulated from each."""
+"""Random valid models that mix the constructs of the language, with data simulated from each."""
 
 from dataclasses import dataclass, field
+from random import Random
 
 import numpy as np
-from hypothesis import strategies as st
 
 from support.oracle import simulated
 
@@ -15,7 +15,7 @@ LEVELS = {
     "row": ("for (i in 1:N) {{ {} }}", "[i]"),
     "ragged": ("for (g in 1:G) {{ for (j in 1:size[g]) {{ {} }} }}", "[g, j]"),
 }
-COVARIATES = {"top": "0.7", "group": "w[g]", "row": "x[i]", "ragged": "X[j, 1]"}
+COVARIATES = {"top": "0.7", "group": "w[g]", "row": "x[i]", "ragged": "u[j]"}
 # For each kind of value, its distributions. A word in braces is an argument of that kind.
 DISTRIBUTIONS = {
     "real": [
@@ -79,7 +79,13 @@ EXPRESSIONS = {
         "({unit} * {unit})",
         "(0.9 * {binary} * {unit})",
     ],
-    "binary": ["(1 - {binary})", "({label} == 2)", "step({count} - 1)"],
+    "binary": [
+        "(1 - {binary})",
+        "({label} == 2)",
+        "step({count} - 1)",
+        "step({count} / 10 + 0.2 - 0.3)",
+        "({count} / 49 * 49 >= 1)",
+    ],
     "label": ["(1 + {binary})"],
     "count": ["({count} + {binary})"],
     "simplex": [],
@@ -93,17 +99,26 @@ CONSTANTS = {
     "count": "3",
     "simplex": "ones[]",
 }
+CENSORED = "time[i] ~ dweib(2, {positive})  over[i] ~ dinterval(time[i], 1.2)"
+DATA_LEVELS = {"x": "row", "X": "row", "group": "row", "over": "row", "w": "group", "size": "group"}
 LINKS = {"positive": "log({}) <- 0.4 * {}", "unit": "logit({}) <- {}"}
+
+
+def described(text, data):
+    return f"{text}\n{ {name: np.asarray(values).tolist() for name, values in data.items()} }"
 
 
 @dataclass
 class RandomModel:
+    """`levels` says of each variable and datum which of LEVELS its first index runs over."""
+
     text: str
     data: dict
     latent: list
+    levels: dict
 
     def __repr__(self):
-        return f"{self.text}\n{ {name: np.asarray(x).tolist() for name, x in self.data.items()} }"
+        return described(self.text, self.data)
 
 
 @dataclass
@@ -124,7 +139,7 @@ class Writer:
                 "top": ["[]" if kind == "simplex" else ""],
                 "group": ["[2]"],
                 "row": ["[1]"],
-                "ragged": ["[1, 1]"],
+                "ragged": ["[2, 1]"],
             }[home]
             if home == level != "top" or (home, level) == ("group", "ragged"):
                 slots = [LEVELS[home][1]] * 3
@@ -215,10 +230,18 @@ class Writer:
         self.stochastic += [name] * first.startswith("~")
 
 
-@st.composite
-def random_models(draw):
-    # Choices drawn one by one would come out as many near copies of a few models.
-    random = draw(st.randoms(use_true_random=True))
+def random_model(seed):
+    """The first model from this seed whose data bear on an unknown, and suit finite differences."""
+    random = Random(seed)
+    while True:
+        model = any_model(random)
+        outcomes = "".join(line for line in model.text.splitlines() if "{ y" in line)
+        informed = any(name in outcomes for name in model.latent)
+        if informed and all(np.abs(np.nan_to_num(x)).max() < 1e4 for x in model.data.values()):
+            return model
+
+
+def any_model(random):
     writer, rng = Writer(random), np.random.default_rng(random.getrandbits(32))
     kinds = [writer.add_number] * 7 + [
         writer.add_computed,
@@ -231,11 +254,15 @@ def random_models(draw):
     latent = list(writer.stochastic)
     for place in range(random.randint(2, 3)):
         writer.add_number(f"y{place}", ["row", "row", "ragged", "group"])
+    censored = random.random() < 0.15
+    if censored:
+        writer.add("row", writer.filled(CENSORED, "row"), "time", "positive", random=False)
     data = {
         "N": ROWS,
         "G": GROUPS,
         "size": [2, 1, 4],
         "ones": np.ones(GROUPS),
+        "u": rng.uniform(0.1, 1, 4),
         "R": 0.7 * np.eye(GROUPS) + 0.3,
     }
     data |= {
@@ -253,4 +280,8 @@ def random_models(draw):
             data[name] = np.where(
                 rng.random(truth[name].shape) < random.choice([0, 0.3]), np.nan, truth[name]
             )
-    return RandomModel(text, data, [name for name in latent if name not in data])
+    if censored:
+        data["over"] = truth["over"]
+        data["time"] = np.where(truth["over"], np.nan, truth["time"])
+    levels = DATA_LEVELS | {name: level for name, _, level in writer.variables}
+    return RandomModel(text, data, [name for name in latent if name not in data], levels)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, log_expit, ndtr
 
 from support.quadrature import Axis, Marginal, posterior_weights, stretched
+from support.random_models import described
 
 PRIOR_SD = 1000.0
 SHAPES = (0.001, 0.01, 0.1, 0.5, 2.0)
@@ -29,7 +30,7 @@ COMPARISONS = {
     "step(j / {n} - k / {n})": lambda j, k, n: j / n - k / n >= 0,
     "step(j / {n} * {n} - k)": lambda j, k, n: j / n * n - k >= 0,
     "(j / {n} + k / {n} >= 6 / {n})": lambda j, k, n: j / n + k / n >= 6 / n,
-    "equals(j / {n}, k * (1 / {n}))": lambda j, k, n: j / n == k * (1 / n),
+    "(j / {n} > k * (1 / {n}))": lambda j, k, n: j / n > k * (1 / n),
     "step(0.1 * j + 0.1 * k - 0.7)": lambda j, k, n: 0.1 * j + 0.1 * k - 0.7 >= 0,
     "(trunc(j / {n} * k * {n}) < j * k)": lambda j, k, n: int(j / n * k * n) < j * k,
 }
@@ -46,6 +47,9 @@ class SmallModel:
     @property
     def text(self):
         return "model {\n  " + "\n  ".join(self.relations) + "\n}"
+
+    def __repr__(self):
+        return described(self.text, self.data)
 
 
 @dataclass
