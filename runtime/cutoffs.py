@@ -13,20 +13,30 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.analysis.hazards import Hazards, RandomIndex, with_clamped_indices
+from bmodel.dsl.analysis.hazards import (
+    Hazards,
+    RandomIndex,
+    with_clamped_indices,
+    with_strict_comparisons,
+)
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.tricks import holds_dummy_values, is_trick
 from bmodel.dsl.ir.evaluator import term_values
-from bmodel.dsl.ir.expr import evaluate
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, joined, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
 from bmodel.dsl.ir.steps import Piece
-from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
-from bmodel.grammar.source import Span
 from bmodel.runtime.posterior import Run
 from bmodel.runtime.probing import Density, Probe, some_states
+from bmodel.runtime.stray_indices import (
+    Stray,
+    first_stray,
+    index_error,
+    index_values,
+    is_outside,
+    stray_prediction,
+)
 from bmodel.stdlib.distributions import discrete
 
 
@@ -44,15 +54,6 @@ FEWEST_PROPOSALS = 30
 MOST_OPERATIONS = 150_000  # of NumPy, in one search
 STEP_SCALES = (0.2, 20)  # the shortest and longest steps, in differences between two draws
 FEW_VALUES = 32  # a discrete unknown with no more than these is proposed uniformly
-
-
-@dataclass(frozen=True)
-class Stray:
-    """A value that an index took outside its array, and the first cell that it went into."""
-
-    value: float
-    extent: int
-    cell: int
 
 
 class Proposals:
@@ -122,8 +123,12 @@ class Search:
         return Density(self.graph)
 
     @cached_property
+    def strict(self) -> Density:
+        return Density(with_strict_comparisons(self.graph))
+
+    @cached_property
     def clamped(self) -> Density:
-        return Density(with_clamped_indices(self.graph))
+        return Density(with_clamped_indices(self.strict.graph))
 
     @cached_property
     def row_terms(self) -> Ints:
@@ -163,17 +168,13 @@ class Search:
                 weighing = weighing or 3 * self.density.cost
                 spent += weighing
 
-    def outside(self, each: RandomIndex, values: Floats) -> tuple[Floats, Mask]:
-        """The index in each row, and whether it is a number that selects no element."""
-        index = wide(evaluate(each.index, values), len(each.user))
-        return index, (index < 1) | (index > each.extent.array) | (index > np.floor(index))
-
     def broken_rows(self, state: Floats) -> Iterator[Piece]:
         values = self.screen.at(state)
         for rule in self.rules:
             yield from rule.where(term_values(rule, values) < 0)
         for each in self.indices:
-            yield from Piece(each.user.cells, each.index).where(self.outside(each, values)[1])
+            outside = is_outside(each, index_values(each, values))
+            yield from Piece(each.user.cells, each.index).where(outside)
 
     def one_row_moved(
         self, draw: Floats, state: Floats, plate: Unknown, broken: list[Piece], moves: Proposals
@@ -193,8 +194,7 @@ class Search:
     def weigh(self, draw: Floats, state: Floats) -> None:
         before = self.density.rows(draw)
         after = self.density.rows(state)
-        impossible = after == -np.inf
-        if not impossible.any() or not np.isfinite(before).all():
+        if not np.isfinite(before).all():
             return
 
         def chance(excused: Mask) -> float:
@@ -202,14 +202,14 @@ class Search:
             with np.errstate(invalid="ignore"):
                 return float(np.nan_to_num(np.exp(min((after - before)[~excused].sum(), 0))))
 
-        if strays := self.strays_at(self.density.values):
-            excused = after != self.clamped.rows(state)
-            if (excused & impossible).any() and (accepted := chance(excused)):
-                first = next(iter(strays))
-                self.by_index[first] += accepted
-                self.strays.setdefault(first, strays[first])
+        if stray := first_stray(self.indices, self.density.values):
+            # The rows that use the missing element: a guard such as ifelse may spare them all.
+            excused = self.strict.rows(state) != self.clamped.rows(state)
+            if excused.any() and (accepted := chance(excused)):
+                self.by_index[stray.index] += accepted
+                self.strays.setdefault(stray.index, stray)
                 return
-        failed = impossible & self.rows_of_kind("parameter")
+        failed = (after == -np.inf) & self.rows_of_kind("parameter")
         terms = [self.graph.terms[place] for place in np.unique(self.row_terms[failed])]
         if not terms:
             return
@@ -220,68 +220,18 @@ class Search:
         invalid = np.isin(self.row_heads, self.row_heads[failed])
         self.by_rule[terms[0]] += chance(invalid & ~self.rows_of_kind("support"))
 
-    def strays_at(self, values: Floats) -> dict[RandomIndex, Stray]:
-        found = {}
-        for each in self.indices:
-            index, outside = self.outside(each, values)
-            if outside.any():
-                row = int(np.argmax(outside))
-                extent = ints(wide(each.extent.array, len(index)))[row]
-                found[each] = Stray(index[row], extent, each.user.cells[row])
-        return found
-
     def belongs_to_trick(self, term: Term) -> bool:
         if term.node not in self.is_trick:
             self.is_trick[term.node] = is_trick(self.run.bound, term.node)
         return self.is_trick[term.node]
 
-    def span_of(self, each: RandomIndex) -> Span:
-        """The relation that has the index: the first named cell that its value goes into."""
-        if isinstance(each.user, Term):
-            return each.user.node.span
-        memory = self.graph.memory
-        reached = self.graph.mask(ints([self.strays[each].cell]))
-        for step in self.flow.ordered():
-            if not (reached[step.cells].any() or (read_by(memory.size, [step]) & reached).any()):
-                continue
-            own = step.cells[Flow([step], memory.size).below(reached)[step.cells]]
-            if len(own) and (variable := memory.variable_at(own[0])):
-                return self.definition_of(variable.name)
-            reached[own] = True
-        return next(term.node.span for term in self.graph.terms if term.reads(reached).any())
-
-    def definition_of(self, name: str) -> Span:
-        """Of the variable's relations, one that has an unknown in a subscript, if any has."""
-        memory = self.graph.memory
-        random = {
-            key for key, each in memory.variables.items() if not memory.known[each.span].all()
-        }
-        relations = [e.relation for e in self.run.bound.relations if e.target.name == name]
-        for relation in relations:
-            subscripted = (each for each in tree.walk(relation) if isinstance(each, tree.Index))
-            for each in subscripted:
-                inner = tree.walk(*filter(None, each.slots))
-                if any(isinstance(part, tree.Name) and part.name in random for part in inner):
-                    return relation.span
-        return relations[0].span
-
     def errors(self, least: float) -> Iterator[ModelError]:
         for each, chances in self.by_index.items():
             if chances > least:
-                yield index_error(self.strays[each], self.span_of(each))
+                yield index_error(self.run.bound, self.graph, self.strays[each])
         for term, chances in self.by_trick.items():
             if chances > least:
                 yield trick_error(term.node)
-
-
-def index_error(stray: Stray, span: Span) -> ModelError:
-    return ModelError(
-        f"a random index can fall outside its array: it can be {stray.value:g}, "
-        f"and must be a whole number from 1 to {stray.extent:,}",
-        span,
-        hint="Confine the unknown behind it, as with T(,) or dcat, or lengthen the array. "
-        "If the last element stands for all that follow, write min(index, length).",
-    )
 
 
 def trick_error(node: Node) -> ModelError:
@@ -311,7 +261,7 @@ def may_be_refused(bound: Bound, hazards: Hazards | None) -> bool:
 def refuse_cut_offs(run: Run) -> None:
     """Raise if a random index leaves its array, or a trick's constant binds, with real mass."""
     hazards = run.planner.hazards
-    if hazards is None or not may_be_refused(run.bound, hazards):
+    if hazards is None or not run.draws.count or not may_be_refused(run.bound, hazards):
         return
     search = Search(run, hazards.graph, possible_tricks(run.bound, hazards), hazards.indices)
     search.explore(FOR_ERRORS)
@@ -319,15 +269,20 @@ def refuse_cut_offs(run: Run) -> None:
         raise error
 
 
+def as_warning(error: ModelError) -> str:
+    return f"line {error.line}: {error.message}. {error.hint}".removesuffix(".")
+
+
 def cut_off_warnings(run: Run) -> Iterator[str]:
-    """Of invalid parameters. A run that was interrupted or extended may show the errors too."""
+    """Of invalid parameters and predictions. An interrupted run may show the errors too."""
+    if stray := stray_prediction(run):
+        yield as_warning(stray)
     if (hazards := run.planner.hazards) is None:
         return
     search = Search(run, hazards.graph, hazards.rules, hazards.indices)
     search.explore(FOR_WARNINGS)
     least = FOR_WARNINGS.least_odds * search.proposed
-    for error in search.errors(least):
-        yield f"line {error.line}: {error.message}. {error.hint}".removesuffix(".")
+    yield from map(as_warning, search.errors(least))
     pressed = {t.node.relation: t for t, chances in search.by_rule.items() if chances > least}
     for term in pressed.values():
         rule = term.rule.text if term.rule else "valid parameters"

@@ -1,21 +1,24 @@
 """Where a model's density may be cut off: by an invalid parameter, or by an index out of range."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.expr import Expr, apply, pick, postorder, rewrite
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.steps import Assign, Piece
 from bmodel.dsl.rewrites.forward import drawn_forward
 from bmodel.dsl.rewrites.tidy import simplified, tidy, with_terms
 
+COMPARISONS = ("lt", "le", "eq", "ne")
+
 
 @dataclass(frozen=True)
 class RandomIndex:
-    """An index that interval analysis cannot confine to 1..extent, and the rows that use it."""
+    """An index that should lie in 1..extent, and the rows that use it."""
 
     index: Expr
     extent: Expr
@@ -26,21 +29,33 @@ class RandomIndex:
 class Hazards:
     """The conditions of a model that its supports do not ensure."""
 
-    graph: Graph  # as written, less what is drawn forward, and with the supports as bounds
+    graph: Graph  # as written, with the supports as bounds
     rules: list[Term]  # conditions on parameters
     indices: list[RandomIndex]
 
 
+def within_supports(graph: Graph) -> Graph:
+    supports = tuple(term for term in graph.terms if term.kind == "support")
+    return replace(graph, unknowns=tidy(replace(graph, terms=supports)).unknowns)
+
+
 def hazards_of(model: Graph) -> Hazards | None:
-    """None if no state that the supports allow can be invalid."""
+    """Of the nodes that data depend on. None if no state that the supports allow is invalid."""
     # A memory of its own, since the planner fixes an unknown if only one value is valid.
-    plain = drawn_forward(replace(model, memory=model.memory.copy()))
-    supports = tuple(term for term in plain.terms if term.kind == "support")
-    graph = replace(plain, unknowns=tidy(replace(plain, terms=supports)).unknowns)
+    graph = within_supports(drawn_forward(replace(model, memory=model.memory.copy())))
     graph = with_terms(graph, graph.terms)
     rules = doubtful_rules(graph)
     indices = doubtful_indices(graph)
     return Hazards(graph, rules, indices) if rules or indices else None
+
+
+def prediction_hazards_of(model: Graph) -> Hazards | None:
+    """The doubtful indices of all nodes, whether or not data depend on them."""
+    if not random_indices(model):
+        return None
+    graph = within_supports(replace(model, memory=model.memory.copy()))
+    indices = doubtful_indices(graph)
+    return Hazards(graph, [], indices) if indices else None
 
 
 def doubtful_rules(graph: Graph) -> list[Term]:
@@ -50,25 +65,54 @@ def doubtful_rules(graph: Graph) -> list[Term]:
     return [term for term in rules if (term.node, term.rule) in keys]
 
 
-def doubtful_indices(graph: Graph) -> list[RandomIndex]:
-    steps = needed(graph.steps, read_by(graph.memory.size, graph.terms))
-    assigned = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
-    indices = [
+def random_indices(graph: Graph) -> list[RandomIndex]:
+    assigned = [piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces]
+    return [
         RandomIndex(index, extent, piece)
         for piece in (*assigned, *graph.terms)
         for leaf in postorder(piece.value)
         if leaf.op == "pick"
         for index, extent in zip(leaf.args[::3], leaf.args[2::3], strict=True)
     ]
-    if not indices:
+
+
+def doubtful_indices(graph: Graph) -> list[RandomIndex]:
+    """Those that interval analysis cannot confine to their arrays."""
+    if not (indices := random_indices(graph)):
         return []
-    ranges = Ranges(graph.memory, graph.unknowns, steps)
+    ranges = Ranges(graph.memory, graph.unknowns, Flow(graph.steps, graph.memory.size).ordered())
 
     def is_confined(each: RandomIndex) -> bool:
         low, high, whole = ranges.of(each.index, by_row=True)
         return bool(whole and np.all((low >= 1) & (high <= each.extent.array)))
 
     return [each for each in indices if not is_confined(each)]
+
+
+def rewritten(graph: Graph, rule: Callable[[Expr], Expr]) -> Graph:
+    def changed(piece: Piece) -> list[Piece]:
+        return [piece.to(rewrite(piece.value, rule))]
+
+    steps = [
+        part
+        for step in graph.steps
+        for part in (step.mapped(changed) if isinstance(step, Assign) else [step])
+    ]
+    terms = [term.to(rewrite(term.value, rule)) for term in graph.terms]
+    return replace(graph, steps=tuple(steps), terms=tuple(terms))
+
+
+def with_strict_comparisons(graph: Graph) -> Graph:
+    """The same graph, in which a comparison or a choice on an undefined value is undefined."""
+
+    def strict(node: Expr) -> Expr:
+        if node.op not in (*COMPARISONS, "ifelse"):
+            return node
+        for tested in node.args[:1] if node.op == "ifelse" else node.args:
+            node = apply("ifelse", apply("eq", tested, tested), node, np.nan)
+        return node
+
+    return rewritten(graph, strict)
 
 
 def with_clamped_indices(graph: Graph) -> Graph:
@@ -82,13 +126,4 @@ def with_clamped_indices(graph: Graph) -> Graph:
             args[at] = apply("min", apply("max", apply("floor", args[at]), 1), args[at + 2])
         return pick(leaf.array, args)
 
-    def clamped(piece: Piece) -> list[Piece]:
-        return [piece.to(rewrite(piece.value, clamp))]
-
-    steps = [
-        part
-        for step in graph.steps
-        for part in (step.mapped(clamped) if isinstance(step, Assign) else [step])
-    ]
-    terms = [term.to(rewrite(term.value, clamp)) for term in graph.terms]
-    return replace(graph, steps=tuple(steps), terms=tuple(terms))
+    return rewritten(graph, clamp)

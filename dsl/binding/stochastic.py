@@ -253,7 +253,11 @@ def as_unobserved(lowering: Lowering, node: Node) -> list[Node]:
         law.builder.write(node.cells, choose(load(coin), a, b))
         return [
             replace(
-                node, distribution=discrete.BERNOULLI, table=coin[:, None], arguments={"prob": prob}
+                node,
+                distribution=discrete.BERNOULLI,
+                table=coin[:, None],
+                arguments={"prob": prob},
+                given={"prob": node.given["prob"]},
             )
         ]
     partly_seen = memory.known[node.table] & (memory.values[node.table] != 0)

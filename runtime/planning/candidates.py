@@ -10,7 +10,7 @@ import numpy as np
 from bmodel.dsl.analysis.cuts import cut_levels, is_cut
 from bmodel.dsl.analysis.families import Conjugate, scalar_conditionals
 from bmodel.dsl.analysis.gaussian import may_be_gaussian
-from bmodel.dsl.analysis.hazards import Hazards, hazards_of
+from bmodel.dsl.analysis.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.analysis.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.expr import postorder
@@ -134,6 +134,10 @@ class Planner:
     @cached_property
     def hazards(self) -> Hazards | None:
         return hazards_of(self.model)
+
+    @cached_property
+    def prediction_hazards(self) -> Hazards | None:
+        return prediction_hazards_of(self.model)
 
     @cached_property
     def solution(self) -> "Solution | None":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import bmodel
+from support.agreement import assert_mean
 from support.grids import PLANS, fitted
 
 LEVELS = {"m": [1, 2, 3], "y": 2}
@@ -23,8 +24,9 @@ def refusal(relations, data, **options):
         "k ~ dbin(0.7, 3) \n y ~ dnorm(m[k], 1)",
         "u ~ dunif(1, 8) \n y ~ dnorm(m[trunc(u)], 400)",
         "k ~ dnegbin(0.4, 1)  c[1] <- 1 \n c[2] <- m[k + 1] \n y ~ dnorm(c[1] * c[2], 1)",
+        "k ~ dpois(2) \n y ~ dnorm(m[k + 1] > 1, 1)",
     ],
-    ids=["computed", "zero", "far from the posterior", "through a node"],
+    ids=["computed", "zero", "far from the posterior", "through a node", "in a comparison"],
 )
 def test_an_index_that_can_leave_its_array_is_an_error(plan, relations):
     error = refusal(relations, LEVELS, plan=plan)
@@ -91,6 +93,18 @@ def test_an_exact_answer_is_refused_too(ask, text, data, cause):
         ask(bmodel.Model(text, data))
 
 
+@pytest.mark.parametrize("prediction", ["high <- m[k] > 1", "new ~ dnorm(m[k], 1)"])
+def test_a_prediction_that_leaves_its_array_is_named(prediction):
+    fit = fitted(f"k ~ dpois(2) \n {prediction}", {"m": [1, 2, 3]}, monitor="k", draws=None)
+    (warning,) = fit.warnings
+    assert warning.startswith("line 2: a random index can fall outside")
+
+
+def test_a_guarded_prediction_is_not():
+    relations = "k ~ dpois(2)  level <- ifelse(k < 3, m[k + 1], 0)"
+    assert not fitted(relations, {"m": [1, 2, 3]}, draws=None).warnings
+
+
 @pytest.mark.parametrize("prior", ["dnorm(1, 0.5)", "dpois(2)"])
 def test_another_invalid_parameter_has_density_zero_and_a_warning(prior):
     fit = fitted(f"t ~ {prior}  y ~ dnorm(0, t - 1)", {"y": 2}, monitor="t")
@@ -104,3 +118,8 @@ def test_a_shape_that_rounding_cuts_off_is_not_converged():
     fit = fitted("u ~ dunif(9, 60)  w ~ dgamma(exp(u), exp(u))", {"w": 1}, monitor="u")
     assert not fit.converged
     assert any("nears 1e+11" in warning for warning in fit.warnings)
+
+
+def test_the_choices_of_dpick_are_not_confined():
+    fit = fitted("m ~ dnorm(0, 1)  u ~ dpick(0.5, 0, m)  y ~ dnorm(u, 1)", {"y": 0}, monitor="m")
+    assert_mean(fit["m"] < 0, 0.5)
