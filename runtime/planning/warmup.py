@@ -95,6 +95,7 @@ class WarmUp:
         )
         self.counts = joined(each.first for each in unbounded)
         self.last_size, self.efficiency = 0, 1.0
+        self.first_step = 0  # from which each window numbers its sweeps
         self.recorder = self.first_recorder()
         self.catch_up()
 
@@ -110,7 +111,8 @@ class WarmUp:
     def run(self, length: int, adapting: bool = True) -> Window:
         control, outcome = self.plan.control, self.outcome
         for chain in self.chains:
-            chain.values[[control + sweep.WORK, control + sweep.STEP]] = 0
+            chain.values[control + sweep.WORK] = 0
+            chain.values[control + sweep.STEP] = self.first_step
         thin = min(
             1 + length * (len(self.recorder.state) + len(self.recorder.cells)) // MOST_RECORDED,
             1 + length // 40,

@@ -1,6 +1,7 @@
-"""Moving the chains to the modes with the mass, when data and priors point to different ones."""
+"""Finding the modes that hold the mass, when the data and the priors point to different ones."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,54 +10,58 @@ from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.stragglers import log_masses
 from bmodel.runtime.planning.warmup import Rivalry, WarmUp
 from bmodel.runtime.planning.windows import Window, largest_rhat
+from bmodel.runtime.samplers.hamiltonian import LEAPING
 
 CLIMBING, WEIGHING = 200, 200  # sweeps
 NEGLIGIBLE = np.log(1000)  # a ratio of masses
 APART = 2.0  # an R-hat that tells two modes from one
 
 
-def explore(warming: WarmUp) -> tuple[Window, float]:
-    """Let one chain settle by itself. Return some draws of its mode, and the mode's log mass."""
+@dataclass(eq=False)
+class Mode:
+    """Where one chain settled by itself: its last memory, some of its draws, and their log mass."""
+
+    values: Floats
+    window: Window
+    log_mass: float
+
+    @property
+    def draws(self) -> Floats:
+        """As (watched cells, draws)."""
+        return self.window.watched[:, 0]
+
+    def is_same(self, other: "Mode") -> bool:
+        return largest_rhat(np.stack([self.draws, other.draws], axis=1)) < APART
+
+
+def explore(warming: WarmUp) -> Mode:
+    """The mode of the warm-up's one chain."""
+    if warming.plan.block:
+        warming.first_step = LEAPING  # a leap could leave the mode before it is weighed
     warming.settle(CLIMBING, Rivalry())
-    window = warming.run(WEIGHING, adapting=True)
-    return window, float(log_masses(warming.plan.graph, window)[0])
+    window = warming.run(WEIGHING)
+    log_mass = float(log_masses(warming.plan.graph, window)[0])
+    return Mode(warming.chains[0].values.copy(), window, log_mass)
 
 
-def share_a_mode(first: Floats, second: Floats) -> bool:
-    """Each is the draws of one chain, as (cells, 1, draws)."""
-    return largest_rhat(np.concatenate([first, second], axis=1)) < APART
-
-
-def move_to_the_mass(
-    chains: list[Chain], scouts: list[Chain], warm_up: Callable[[list[Chain]], WarmUp]
-) -> int:
-    """Leave no chain in a negligible mode, and no other mode of a scout's without a chain.
-
-    Return how many chains were moved.
-    """
-    everyone = [*chains, *scouts]
-    warmings = [warm_up([each]) for each in everyone]
-    windows, masses = zip(*map(explore, warmings), strict=True)
-    heaviest = int(np.argmax(masses))
+def heavy_modes(found: Sequence[Mode]) -> list[Mode]:
+    """The distinct modes whose mass is not negligible, the heaviest first."""
+    heaviest, *others = sorted(found, key=lambda mode: -mode.log_mass)
     # The spread of the log density bounds the error of a mass from so short a run.
-    least = masses[heaviest] - NEGLIGIBLE - windows[heaviest].density.std()
-    sources = [place if masses[place] >= least else heaviest for place in range(len(chains))]
+    least = heaviest.log_mass - NEGLIGIBLE - heaviest.window.density.std()
+    heavy = [heaviest]
+    for mode in others:
+        if mode.log_mass >= least and not any(map(mode.is_same, heavy)):
+            heavy.append(mode)
+    return heavy
 
-    def holders(explorer: int) -> list[int]:
-        draws = windows[explorer].watched
-        return [
-            place
-            for place, source in enumerate(sources)
-            if share_a_mode(windows[source].watched, draws)
-        ]
 
-    for scout in range(len(chains), len(everyone)):
-        if masses[scout] >= least and not holders(scout):
-            crowd = max((holders(source) for source in sources), key=len)
-            if len(crowd) > 1:
-                sources[crowd[-1]] = scout
-    memory = warmings[0].plan.graph.memory
-    states = [everyone[source].catch_up(memory)[1:].copy() for source in sources]
-    for chain, state in zip(chains, states, strict=True):
-        chain.catch_up(memory)[1:] = state
-    return sum(source != place for place, source in enumerate(sources))
+def move_to(chains: Sequence[Chain], own: Sequence[Mode], wanted: Sequence[Mode]) -> int:
+    """Deal the chains out from their `own` modes among the wanted. Return how many had to move."""
+    moved = 0
+    for place, (chain, mode) in enumerate(zip(chains, own, strict=True)):
+        target = wanted[place % len(wanted)]
+        if not mode.is_same(target):
+            chain.values[1:] = target.values[1:]
+            moved += 1
+    return moved

@@ -60,6 +60,11 @@ def test_the_mode_in_the_prior_is_found_when_it_has_the_mass(plan):
     assert check("normal", 40_000, plan=plan).median() < 2000
 
 
+@pytest.mark.parametrize(("name", "centre"), [("normal", 20_800), ("t", 21_200)])
+def test_two_modes_that_both_have_mass_get_their_shares(name, centre):
+    assert 0.02 < check(name, centre).cdf(centre / 2) < 0.98
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_units_do_not_matter(unit):
     check("t", 13_000, unit)
