@@ -4,6 +4,8 @@ Whatever can be summed or integrated out is, and the rest is mapped to free coor
 half of each chain fits the warp, and the second meets as many draws from a standard normal.
 """
 
+from math import lgamma
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -16,6 +18,7 @@ from bmodel.dsl.rewrites.transforms import unconstrained
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.criteria import log_mean_exp
 from bmodel.runtime.checking.evaluating import most_for
+from bmodel.runtime.checking.relabelling import in_one_labelling
 from bmodel.runtime.codegen.compiler import computing, joint_density, kernel_of
 from bmodel.runtime.diagnostics import mean_error
 from bmodel.runtime.planning.candidates import Planner
@@ -73,8 +76,16 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
     at, states = moved.position, run.derive(graph.state, most=most_for(run, 3 * len(graph.state)))
     if states.shape[2] < FEWEST_DRAWS:
         raise ModelError(f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain")
+    joint = kernel_of(graph, joint_density(graph))
+
+    def log_joint(points: Floats) -> Floats:
+        return side.replayed(joint, ints([RESULT]), points.transpose(1, 2, 0))
+
+    states, increasing = in_one_labelling(graph, states, log_joint)
+    keys = graph.state[increasing]
     entry = kernel_of(graph, computing(graph.memory, moved.entry, graph.mask(at), graph.unknowns))
-    density = kernel_of(moved.graph, joint_density(moved.graph))
+    finding_keys = computing(graph.memory, moved.graph.steps, graph.mask(keys), ())
+    density = kernel_of(moved.graph, [*finding_keys, *joint_density(moved.graph)])
     x = side.replayed(entry, at, states.transpose(1, 2, 0)).transpose(1, 2, 0)
     first, second = np.array_split(x, 2, axis=1)
     if not np.isfinite(x).all() or not np.ptp(first, axis=(0, 1)).all():
@@ -83,11 +94,14 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
     dense = root.ndim == 2
     constant = np.log(np.diag(root) if dense else root).sum() + len(at) * np.log(2 * np.pi) / 2
 
+    def log_target(points: Floats) -> Floats:
+        """The density is that of one labelling alone."""
+        found = side.replayed(density, np.append(RESULT, keys), points, at)
+        is_ordered = (np.diff(found[1:], axis=0) >= 0).all(axis=0)
+        return np.where(is_ordered, np.fmax(found[0], -np.inf), -np.inf)
+
     def log_ratio(shifts: Floats, noise: Floats) -> Floats:
-        heights = [
-            np.fmax(side.replayed(density, ints([RESULT]), points, at)[0], -np.inf)
-            for points in (centre + shifts, centre - shifts)
-        ]
+        heights = [log_target(centre + shifts), log_target(centre - shifts)]
         return np.asarray(np.logaddexp(*heights) - np.log(2) + constant + (noise**2).sum(-1) / 2)
 
     shifts = second - centre
@@ -99,4 +113,4 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
         level, error = bridged(own, log_ratio(noise @ root.T if dense else noise * root, noise))
     if not np.isfinite(level):
         raise ModelError("bridge sampling failed: the posterior is too far from normal")
-    return level, error
+    return level + lgamma(len(keys) + 1), error

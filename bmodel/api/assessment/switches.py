@@ -1,7 +1,7 @@
-"""Leaving out an observation that decides a switch: a discrete parameter with few values.
+"""Leaving out an observation that decides a switch, such as a model indicator or a change point.
 
-Without it the switch takes another value, under which the other parameters lie far from their
-draws. Its score is then the ratio of two marginal likelihoods, each a sum over the switch's values.
+Without it the switch takes other values, under which the other parameters lie far from their
+draws. Its score is then the ratio of the marginal likelihoods with it and without it.
 """
 
 from dataclasses import replace
@@ -15,10 +15,11 @@ from bmodel.api.fit import Fit
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.conditionals import DiscreteConditional
 from bmodel.dsl.checking.pointwise import Likelihood
-from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.dsl.ir.rows import Floats, Ints, joined
 from bmodel.dsl.monitors import Monitors
 from bmodel.grammar.errors import ModelError
 
+MOST_MARGINALS = 6
 MOST_FITS = 32
 
 
@@ -38,13 +39,20 @@ def log_marginal_at(fit: Fit, bound: Bound, cells: Ints, values: Floats) -> floa
 def scores_by_evidence(
     fit: Fit, found: Likelihood, switch: DiscreteConditional, units: Ints
 ) -> Floats:
-    """Each unit's elpd, or NaN where there are too many values or no marginal likelihoods."""
-    if np.prod(switch.upper - switch.lower + 1) * (1 + len(units)) > MOST_FITS:
+    """Each unit's elpd, or NaN where that would take too many fits, or cannot be done.
+
+    Chains may not cross between a switch's values, so each is fitted apart if they are few.
+    """
+    marginals = 1 + len(units)
+    if marginals > MOST_MARGINALS:
         return np.full(len(units), np.nan)
-    cases = np.array(list(product(*map(np.arange, switch.lower, switch.upper + 1))))
+    is_few = np.prod(switch.upper - switch.lower + 1) * marginals <= MOST_FITS
+    cells = switch.cells if is_few else joined([])
+    ranges = map(np.arange, switch.lower, switch.upper + 1) if is_few else ()
+    cases = np.array(list(product(*ranges)))
 
     def log_marginal(bound: Bound) -> float:
-        parts = [log_marginal_at(fit, bound, switch.cells, values) for values in cases]
+        parts = [log_marginal_at(fit, bound, cells, values) for values in cases]
         return float(np.logaddexp.reduce(parts))
 
     try:

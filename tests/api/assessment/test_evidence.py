@@ -103,3 +103,24 @@ def test_bayes_factors():
     assert list(table) == ["prior=1", "prior=100"]
     assert table["prior=100"]["bayes_factor"] == pytest.approx(narrow / wide)
     assert table["prior=1"]["probability"] == pytest.approx(wide / (narrow + wide))
+
+
+@pytest.mark.parametrize(
+    ("count", "labels"),
+    [
+        (2, "for (i in 1:9) { b[i] ~ dbern(p)  z[i] <- b[i] + 1 }  p ~ dbeta(1, 1)"),
+        (3, "for (i in 1:9) { z[i] ~ dcat(p) }  p[1:3] ~ ddirch(rep(1, 3))"),
+    ],
+)
+def test_one_chain_in_one_labelling_gives_a_mixtures_whole_evidence(count, labels):
+    y = 10 * (np.arange(9) % count - 1) + np.linspace(-1, 1, 9)
+    text = f"""{labels}  for (i in 1:9) {{ y[i] ~ dnorm(m[z[i]], 1) }}
+        for (k in 1:{count}) {{ m[k] ~ dnorm(0, 0.01) }}"""
+    members = np.indices([count] * 9).reshape(9, -1, 1) == np.arange(count)
+    n, sums = members.sum(axis=0), np.tensordot(y, members, 1)
+    by_component = special.gammaln(n + 1) + (sums**2 / (n + 0.01) - np.log(1 + 100 * n)) / 2
+    shared = stats.norm.logpdf(y).sum() + special.gammaln(count) - special.gammaln(9 + count)
+    truth = special.logsumexp(by_component.sum(axis=1)) + shared
+    found = bmodel.Model(text, {"y": y}).marginal_likelihood(draws=2000, chains=1, seed=1)
+    assert found.error < 0.02
+    assert abs(found.value - truth) < LIMIT * found.error
