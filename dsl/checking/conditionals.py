@@ -3,7 +3,7 @@
 Cross-validation sums or integrates over such unknowns where draws of them would not do.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,9 @@ import numpy as np
 from bmodel.dsl.checking.observations import rows_reading, subject_of
 from bmodel.dsl.checking.pointwise import Likelihood, addend
 from bmodel.dsl.checking.summing import behind, linked
+from bmodel.dsl.ir.expr import apply, data, load
 from bmodel.dsl.ir.flow import Flow, needed, read_by
-from bmodel.dsl.ir.graph import Graph, Node, Term
+from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, joined, mask_of, number, wide
 from bmodel.dsl.ir.steps import Assign, Piece, Step, Wired
@@ -25,6 +26,9 @@ from bmodel.dsl.rewrites.transforms import unconstrained
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+RELATIVE_MARGIN = 1e-14
+MARGIN_AT_ZERO = 1e-290
 
 
 @dataclass(frozen=True)
@@ -190,13 +194,13 @@ def effect_cells(
     is_effect = training.mask(*(node.cells for node in nodes)) & ~training.mask(informed)
     if not has_cut(training):
         # An effect in a random walk or a field is informed, but only through its neighbours.
-        data = [node for node in nodes if node.observed] + [
+        evidence = [node for node in nodes if node.observed] + [
             part
             for node in (*found.roles.partial, *found.roles.censored)
-            for part in node.where(training.mask(training.state)[node.table].any(axis=1))
+            for part in node.where(any_in_row(training.mask(training.state)[node.table]))
         ]
         read = mask_of(size, computation(found.memory, found.steps, totals).inputs)
-        is_effect |= read & ~behind(training, data)
+        is_effect |= read & ~behind(training, evidence)
     movable = training.mask()
     for unknown in training.unknowns:
         if unknown.geometry == "free":
@@ -204,6 +208,16 @@ def effect_cells(
         else:
             movable[unknown.table] = is_effect[unknown.table].all(axis=1, keepdims=True)
     return is_effect & movable
+
+
+def clear_of_bounds(unknown: Unknown) -> Iterator[Term]:
+    """Conditions that fail where a value may have been rounded to stay inside its bounds."""
+    each = unknown.elements()
+    for bound, inwards in ((each.lower, 1), (each.upper, -1)):
+        if len(rows := np.flatnonzero(np.isfinite(bound))):
+            margin = np.maximum(RELATIVE_MARGIN * np.abs(bound[rows]), MARGIN_AT_ZERO)
+            distance = inwards * (load(each.first[rows]) - data(bound[rows]))
+            yield Term(each.first[rows], apply("lt", data(margin), distance), each.node, "support")
 
 
 def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects | None:
@@ -221,7 +235,7 @@ def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects |
     graph = Graph(memory, tuple(builder.steps), tuple(terms), unknowns, ())
     free = unconstrained(graph, unknowns)
 
-    terms = list(free.graph.terms)
+    terms = [*free.graph.terms, *(term for each in unknowns for term in clear_of_bounds(each))]
     steps = needed(free.graph.steps, read_by(memory.size, terms) | graph.mask(totals, graph.state))
     moving = Flow(steps, memory.size).below(graph.mask(free.position))
     if not len(units := units[moving[totals]]):

@@ -43,7 +43,7 @@ class Proposal:
 
     @cached_property
     def whitener(self) -> Floats:
-        return np.linalg.inv(self.root)
+        return np.asarray(np.linalg.inv(self.root))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         df = self.degrees_of_freedom
@@ -135,7 +135,7 @@ def integrated_likelihood(run: Posterior, effects: OwnEffects, guide: Floats) ->
     points = coordinates[0].copy()
     weighted = np.full((len(effects.units), points.shape[1]), -np.inf)
     total = np.full((len(blocks), points.shape[1]), -np.inf)
-    for _ in range(1 + CANDIDATES):
+    for candidate in range(1 + CANDIDATES):
         inputs = np.vstack([others[0], points])[order]
         outputs = flat(densities(inputs.reshape(-1, *shape)))
         likelihoods, weights = np.split(outputs, [len(effects.units)])
@@ -144,9 +144,15 @@ def integrated_likelihood(run: Posterior, effects: OwnEffects, guide: Floats) ->
             weight -= np.logaddexp(wide.log_density(at), narrow.log_density(at))
             is_wide = rng.random(len(weight)) < 0.5
             points[block] = np.where(is_wide, wide.draw(rng), narrow.draw(rng))
-        weights[~np.isfinite(weights)] = -np.inf
+        # A draw that has rounded to a bound stands for all the mass there, and for it alone.
+        if candidate == 0:
+            on_bound = ~np.isfinite(weights)
+            weights[on_bound] = 0
+        else:
+            weights[on_bound | ~np.isfinite(weights)] = -np.inf
         total = np.logaddexp(total, weights)
         weighted = np.logaddexp(
             weighted, np.fmax(likelihoods + weights[effects.block_of_unit], -np.inf)
         )
-    return np.fmax(weighted - total[effects.block_of_unit], -np.inf).reshape(-1, *shape)
+    averages: Floats = np.fmax(weighted - total[effects.block_of_unit], -np.inf)
+    return averages.reshape(-1, *shape)

@@ -184,6 +184,10 @@ def smoother() -> Any:
     return extra("arviz_stats.base", "arviz").array_stats
 
 
+def largest_reliable_k(fit: Fit) -> float:
+    return float(min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7))
+
+
 def with_discrete_parameters(
     fit: Fit, found: Likelihood, figures: Floats, work: Callable[[Floats], list[Floats]]
 ) -> Floats:
@@ -197,11 +201,13 @@ def with_discrete_parameters(
     places, sums = summed_likelihood(run, conditional, units, in_fit=True)
     if len(places):
         elpd[places], _, k[places] = work(sums)
-    if len(decisive := np.flatnonzero((elpd < figures[0] - DECISIVE) & (k > FINITE_VARIANCE))):
-        scores = scores_by_evidence(fit, found, conditional, decisive)
+    is_decisive = elpd < figures[0] - DECISIVE
+    limits = np.where(is_decisive, FINITE_VARIANCE, largest_reliable_k(fit))
+    if len(doubtful := places[(k > limits)[places]]):
+        scores = scores_by_evidence(fit, found, conditional, doubtful)
         settled = np.isfinite(scores)
-        elpd[decisive[settled]] = scores[settled]
-        k[decisive[settled]] = np.nan
+        elpd[doubtful[settled]] = scores[settled]
+        k[doubtful[settled]] = np.nan
     return np.array([elpd, penalty + figures[0] - elpd, k])
 
 
@@ -217,7 +223,7 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
         with np.errstate(all="ignore"):
             figures = with_discrete_parameters(fit, found, figures, work)
     elpd, penalty, k = figures
-    limit = min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7)
+    limit = largest_reliable_k(fit)
     high, total = int((k > limit).sum()), float(penalty.sum())
     doubt = (
         f"Pareto k is above {limit:.2f} for {high:,} of the {len(k):,} observations, so LOO is "

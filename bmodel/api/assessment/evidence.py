@@ -1,7 +1,6 @@
 """The marginal likelihood: exact, or by bridge sampling."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import hypot
 from typing import ClassVar
@@ -58,11 +57,13 @@ class Estimate:
 
 
 def estimate(model: Model, method: str, fit_of: Callable[[], Fit]) -> Estimate:
-    if method == "exact":
-        return Estimate(model.exact().log_marginal_likelihood)
-    if method == "auto" and model._solution:
-        with suppress(NoExactAnswer):
-            return Estimate(model.exact().log_marginal_likelihood)
+    if method == "exact" or (method == "auto" and model._solution):
+        try:
+            if (value := model.exact().log_marginal_likelihood) is not None:
+                return Estimate(value)
+        except NoExactAnswer:
+            if method == "exact":
+                raise
     simplest = reduced(Planner(model._bound.graph, True, {}))
     fit = fit_of()
     return Estimate(*log_marginal(fit._run, simplest), fit)

@@ -58,6 +58,6 @@ def scores_by_evidence(
     try:
         check_proper(found.bound.graph)
         rests = [log_marginal(found.without(unit)) for unit in units[:, None]]
-        return log_marginal(found.bound) - np.array(rests)
+        return np.asarray(log_marginal(found.bound) - np.array(rests))
     except ModelError:
         return np.full(len(units), np.nan)

@@ -126,3 +126,14 @@ def test_a_score_that_rests_on_a_few_draws_gets_a_warning():
     score = bmodel.Model(text, {"y": [0, 0.5, 25]}).kfold(draws=250, seed=1, cores=1)
     assert "y[3]" in score.warnings[0]
     assert "may be far too low" in score.warnings[0]
+
+
+def test_effects_whose_prior_crowds_a_bound_are_integrated_out():
+    shape = 0.002
+    y = np.array([0, 50, 17])
+    text = f"for (j in 1:3) {{ y[j] ~ dpois(rate[j])  rate[j] ~ dgamma({shape}, {shape}) }}"
+    score = bmodel.Model(text, {"y": y}).kfold(draws=2500, seed=1, cores=1)
+    assert_agrees(score, stats.nbinom.logpmf(y, shape, shape / (1 + shape)), 10_000, variation=2)
+    text = f"for (j in 1:3) {{ y[j] ~ dbin(p[j], 50)  p[j] ~ dbeta({shape}, {shape}) }}"
+    score = bmodel.Model(text, {"y": y}).kfold(draws=2500, seed=1, cores=1)
+    assert_agrees(score, stats.betabinom.logpmf(y, 50, shape, shape), 10_000, variation=2)
