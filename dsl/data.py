@@ -26,6 +26,7 @@ class Datum:
 
     `names` has, for each axis, the names of its elements, as a series' index or R's dimnames give
     them. A column that is `in_table` shares its rows with the others of the same origin.
+    One that is `counted` had pandas' row numbers 0, 1, ... as its index, in any order.
     """
 
     values: NDArray[np.float64]
@@ -36,6 +37,7 @@ class Datum:
     problem: ModelError | None = None
     names: tuple[Labels, ...] = ()
     in_table: bool = False
+    counted: bool = False
 
     def extent(self, axis: int) -> int:
         """The length of an axis. A single number is a vector of length 1."""

@@ -188,10 +188,10 @@ class Recoding:
             self.extend(group, labels, given)
         for name in rest.keys() & self.data.keys():
             rest[name] = in_column_order(name, self.data[name], self.in_codes(name, rest[name]))
-        for name, axis, _ in along(numbered_axes(self.relations, self.data, self.links), rest):
+        for name, axis, start in along(numbered_axes(self.relations, self.data, self.links), rest):
             if name in self.data:
-                first = self.data[name].extent(axis) + 1
-                rest[name] = in_number_order(name, rest[name], axis, first)
+                first = start + self.data[name].extent(axis)
+                rest[name] = in_number_order(name, rest, axis, first)
         return in_name_order(rest, self.links)
 
     def take_fills(self, new: Data, used: Container[str]) -> dict[str, Datum]:

@@ -28,11 +28,17 @@ def read_delimited(source: Source) -> Contents:
     except csv.Error as error:
         hint = 'Look for a " that is never closed. A " inside quotes is written "".'
         raise ModelError(f"cannot read {source.name} as a table: {error}", hint=hint) from None
-    if separator in "\t " and top[:1] == '"' and list(map(len, rows[1:2])) == [len(rows[0]) + 1]:
-        rows[0] = ("", *rows[0])  # R's write.table puts no heading over the row names
+    if lacks_corner(top, rows, separator):
+        rows[0] = ("", *rows[0])
     variables = read_table(rows, lines, source.name, semicolons=separator == ";")
     marks = end_marks(source.name) if end_row(rows) is not None else ()
     return Contents(variables, marks)
+
+
+def lacks_corner(top: str, rows: Sequence[Row], separator: str) -> bool:
+    """Whether the row names have no heading over them, as R's write.table leaves them."""
+    is_quoted = separator in "\t " and top[:1] == '"'
+    return is_quoted and list(map(len, rows[1:2])) == [len(rows[0]) + 1]
 
 
 def split(text: str, separator: str, strict: bool = True) -> tuple[list[Row], Sequence[int]]:
@@ -59,6 +65,8 @@ def fit(top: str, separator: str) -> float:
         rows, _ = split(top, separator, strict=False)
     except csv.Error:
         return 0
+    if lacks_corner(top, rows, separator):
+        rows[0] = ("", *rows[0])
     if (place := find_header(rows)) is None or (width := len(rows[place])) == 1:
         return 0
     if separator != " ":

@@ -28,9 +28,11 @@ def is_frame(value: object) -> bool:
 def frame_columns(frame: Any, origin: str) -> Iterator[tuple[str, Datum]]:
     columns = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
     rows = names_of(frame)[:1]
+    counted = is_counted(frame)
     for heading, series in columns:
         name = variable_name(str(heading))
-        yield name, replace(unnamed_datum(name, series, origin), names=rows, in_table=True)
+        datum = unnamed_datum(name, series, origin)
+        yield name, replace(datum, names=rows, in_table=True, counted=counted)
 
 
 def read_pairs(pairs: Iterable[tuple[Any, Any]], origin: str) -> list[tuple[str, Datum]]:
@@ -43,7 +45,21 @@ def datum_of(name: str, value: Any, origin: str) -> Datum:
     if isinstance(value, Mapping):
         datum = unnamed_datum(name, list(value.values()), origin)
         return replace(datum, names=(tuple(map(text_of, value)),))
-    return replace(unnamed_datum(name, value, origin), names=names_of(value), in_table=False)
+    datum = unnamed_datum(name, value, origin)
+    return replace(datum, names=names_of(value), in_table=False, counted=is_counted(value))
+
+
+def is_counted(value: Any) -> bool:
+    """Whether it is a series or a frame with pandas' default index, which sorting may shuffle."""
+    if not hasattr(value, "axes"):
+        return False
+    rows = value.axes[0]
+    return rows.name is None and rows.dtype.kind in "iu" and counts_from_zero(np.sort(rows))
+
+
+def counts_from_zero(index: Any) -> bool:
+    entries = np.asarray(index)
+    return entries.dtype.kind in "iu" and np.array_equal(entries, np.arange(len(entries)))
 
 
 def names_of(value: Any) -> tuple[Labels, ...]:
@@ -62,10 +78,9 @@ def names_of(value: Any) -> tuple[Labels, ...]:
 
 def index_names(index: Any) -> Labels:
     """The entries as text, unless they only count from 0, as pandas' do by default."""
-    entries = np.asarray(index)
-    if entries.dtype.kind in "iu" and np.array_equal(entries, np.arange(len(entries))):
+    if counts_from_zero(index):
         return ()
-    return tuple(map(text_of, entries.tolist()))
+    return tuple(map(text_of, np.asarray(index).tolist()))
 
 
 def unnamed_datum(name: str, value: Any, origin: str) -> Datum:

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from bmodel.dsl.data import Labels
 from bmodel.files.cells import MISSING, decimal_marks, read_cells, unfilled, untyped
 from bmodel.files.columns import variable_name
 from bmodel.files.merging import Variables, merged
@@ -136,7 +137,7 @@ def read_columns(
     names = {place: variable_name(header[place]) for place in range(width) if header[place].strip()}
     columns = [list(map(itemgetter(place), rows)) for place in names]
     place = unfilled((len(rows),), origin, np.array(lines, dtype=np.int64))
-    place = replace(place, in_table=True)
+    place = replace(place, in_table=True, names=row_names(header, rows))
     variables = [
         (name, read_cells(name, cells, place, mark))
         for name, cells, mark in zip(
@@ -144,6 +145,13 @@ def read_columns(
         )
     ]
     return list(merged(variables, deferring=True).items())
+
+
+def row_names(header: Row, rows: Sequence[Row]) -> tuple[Labels, ...]:
+    """The text in a first column with no heading, where R and pandas write the rows' names."""
+    if header[0].strip() or all(has_number(row[:1]) or not filled(row[:1]) for row in rows):
+        return ()
+    return (tuple(row[0].strip() for row in rows),)
 
 
 def wrong_width(origin: str, line: int, found: int, expected: int) -> ModelError:

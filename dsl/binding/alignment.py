@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.axes import Axis, Link, axis_links, indices, spread
-from bmodel.dsl.binding.labels import axis_labels, text_indices, with_shared_codes
+from bmodel.dsl.binding.axes import Axis, Link, Mark, axis_links, spread
+from bmodel.dsl.binding.labels import axis_labels, indexed, text_indices, with_shared_codes
 from bmodel.dsl.binding.library import Library, plural
 from bmodel.dsl.binding.placement import Nested, flatten
 from bmodel.dsl.data import Datum, Labels
@@ -18,6 +18,7 @@ Data = Mapping[str, Datum]
 Key = str | float
 
 SHOWN = 4
+TRUTH_NUMBERS = {"false": "0", "true": "1"}
 HOW_TO_NAME = (
     "Name each value by its label: in a series' index, a named R vector, a mapping, "
     "or a table that has the labels in a column."
@@ -51,12 +52,21 @@ def are_numbers(names: Labels) -> bool:
     return all(map(str.isdigit, names))
 
 
+def numbers_from(first: int, count: int) -> Labels:
+    return tuple(str(number) for number in range(first, first + count))
+
+
+def is_count(names: Labels, count: int) -> bool:
+    """Whether the names are those of pandas' default index of that length, in any order."""
+    return len(names) == count and set(names) == set(numbers_from(0, count))
+
+
 def is_constant(datum: Datum) -> bool:
     """Whether all its values are equal, so that their order cannot matter."""
     return len(np.unique(datum.values)) <= 1
 
 
-def along(tables: Mapping[Axis, Labels], data: Data) -> list[tuple[str, int, Labels]]:
+def along(tables: Mapping[Axis, Mark], data: Data) -> list[tuple[str, int, Mark]]:
     """The name, the axis and its labels, for all data that lie along a labelled axis."""
     return [
         (name, axis, labels)
@@ -65,14 +75,23 @@ def along(tables: Mapping[Axis, Labels], data: Data) -> list[tuple[str, int, Lab
     ]
 
 
+def is_beside(column: Datum, datum: Datum) -> bool:
+    """Whether the two have the same rows: they are in one table, or are series with one index."""
+    if column.origin != datum.origin or column.values.shape != datum.values.shape[:1]:
+        return False
+    if column.in_table and datum.in_table:
+        return True
+    rows = datum.names_along(0)
+    return rows == column.names_along(0) and (bool(rows) or (column.counted and datum.counted))
+
+
 def table_keys(name: str, data: Data, labels: Labels) -> Labels:
     """The column of a variable's own table that says which label each row belongs to."""
     datum = data[name]
     columns = {
         other: spelt_as(labels, each.texts())
         for other, each in data.items()
-        if datum.in_table and each.in_table and each.labels and each.origin == datum.origin
-        if each.values.shape == datum.values.shape[:1]
+        if each.labels and is_beside(each, datum)
     }
     # A key has the most of the labels and, of equals, the fewest repeats.
     merits = {other: (len({*keys} & {*labels}), len({*keys})) for other, keys in columns.items()}
@@ -86,6 +105,8 @@ def table_keys(name: str, data: Data, labels: Labels) -> Labels:
 def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
     """The label of each element along an axis, or nothing if the data do not say."""
     names = spelt_as(labels, data[name].names_along(axis))
+    if axis == 0 and data[name].counted and is_count(labels, data[name].extent(0)):
+        return table_keys(name, data, labels) or names or numbers_from(0, len(labels))
     if axis == 0 and set(names).isdisjoint(labels):
         return table_keys(name, data, labels) or names
     return names
@@ -189,6 +210,7 @@ def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
         linked = spread({leader: order}, links)
         for name, axis, _ in along(linked, data):
             keys = named.get((name, axis), ())
+            check_in_step(leader[0], order, name, data[name], axis)
             if keys != order and set(keys) != set(order):
                 continue
             del named[name, axis]
@@ -196,6 +218,25 @@ def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
                 check_all_named(leader[0], name, linked, result)
                 result[name] = arranged(name, result[name], axis, keys, order)
     return result
+
+
+def check_in_step(first: str, order: Labels, name: str, datum: Datum, axis: int) -> None:
+    """Refuse to pair by position where the names pair otherwise, but cannot settle the matter.
+
+    Beside sorted rows, a default index may be their old order or a fresh count. A series with some
+    of another's rows may have lost the others by `dropna`, or be meant as a lag.
+    """
+    keys = datum.names_along(axis)
+    if keys and len(keys) == len(order):
+        return
+    if not keys and axis == 0 and datum.counted:
+        keys = numbers_from(0, datum.extent(0))
+    shorter, longer = sorted([keys, order], key=len)
+    if set(shorter) <= set(longer) and shorter != longer[: len(shorter)] and not is_constant(datum):
+        raise ModelError(
+            f"{first} and {name} are paired by position, but their names pair them otherwise",
+            hint="Give them the same rows in one order, or give them as plain arrays.",
+        )
 
 
 def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data: Data) -> None:
@@ -208,27 +249,61 @@ def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data
             )
 
 
+def first_group(slot: tree.Syntax, data: Data) -> int | None:
+    """The number of the first group, if numbers in the data are the index: 0 in `a[g[i] + 1]`."""
+    match slot:
+        case tree.Index(tree.Name(name)) if name in data and not data[name].labels:
+            return 1
+        case tree.Call("+", (column, tree.Number(1)) | (tree.Number(1), column)):
+            return 0 if first_group(column, data) == 1 else None
+    return None
+
+
 def numbered_axes(
     relations: Sequence[Nested], data: Data, links: Sequence[Link]
-) -> dict[Axis, Labels]:
-    """The axes that numbers in the data index, and those in step with one. They have no labels."""
-    numbered: dict[Axis, Labels] = {
-        axis: ()
+) -> dict[Axis, int]:
+    """The first group of each axis that numbers in the data index, or that is in step with one."""
+    numbered = {
+        axis: first
         for nested in relations
-        for axis, slot in indices(nested)
-        if isinstance(slot, tree.Index) and slot.base.span.text in data
-        if not data[slot.base.span.text].labels
+        for axis, slot in indexed(nested)
+        if (first := first_group(slot, data)) is not None
     }
     return spread(numbered, links)
 
 
-def in_number_order(name: str, datum: Datum, axis: int, first: int = 1) -> Datum:
+def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
     """Values whose names are the groups' numbers, from `first` on, go to those groups."""
-    keys = datum.names_along(axis)
-    numbers = tuple(str(number) for number in range(first, first + len(keys)))
-    if keys and set(keys) == set(numbers):
-        return arranged(name, datum, axis, keys, numbers)
-    return datum
+    datum = data[name]
+    names = tuple(TRUTH_NUMBERS.get(key.lower(), key) for key in datum.names_along(axis))
+    numbers = numbers_from(first, len(names))
+    keys = spelt_as(numbers, names)
+    if not keys or set(keys) != set(numbers):
+        return datum
+    if axis == 0 and keys != numbers and may_be_row_numbers(name, data, keys):
+        raise ModelError(
+            f"the rows of {name} in {datum.origin} are named {some_of(keys)}, "
+            "which may be their groups, or their places before they were sorted",
+            hint="Put the rows in the order of the groups, and drop their names: "
+            "reset_index(drop=True) in pandas, or rownames(x) <- NULL in R.",
+        )
+    return arranged(name, datum, axis, keys, numbers)
+
+
+def may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
+    """Whether the names are pandas' own, or a column beside them numbers the groups otherwise."""
+    datum = data[name]
+    numbers = np.array(keys, dtype=float)
+    beside = [
+        each.values
+        for other, each in data.items()
+        if other != name and not each.labels and is_beside(each, datum)
+    ]
+    own = list(datum.values.T) if datum.values.ndim == 2 else []
+    return datum.counted or any(
+        np.array_equal(np.sort(column), np.sort(numbers)) and (column != numbers).any()
+        for column in [*beside, *own]
+    )
 
 
 def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
@@ -237,11 +312,11 @@ def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Da
     data = in_label_order(relations, with_shared_codes(relations, data), library)
     if any(any(datum.names) for datum in data.values()):
         links = axis_links(relations, data, library)
-        for name, axis, _ in along(numbered_axes(relations, data, links), data):
-            data[name] = in_number_order(name, data[name], axis)
+        for name, axis, first in along(numbered_axes(relations, data, links), data):
+            data[name] = in_number_order(name, data, axis, first)
         data = in_name_order(data, links)
         labelled = axis_labels(relations, data, library)
         for name, datum in data.items():
             if datum.names and (name, 0) not in labelled and are_numbers(datum.names_along(0)):
                 data[name] = datum.with_names(0, ())  # row numbers, which would only take up room
-    return {name: replace(datum, in_table=False) for name, datum in data.items()}
+    return {name: replace(datum, in_table=False, counted=False) for name, datum in data.items()}

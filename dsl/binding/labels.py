@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, spread
 from bmodel.dsl.binding.expressions import Scope
@@ -12,6 +13,8 @@ from bmodel.dsl.data import Datum, union
 from bmodel.dsl.data import Labels as Labels
 from bmodel.grammar import tree
 from bmodel.stdlib.functions import ELEMENTWISE
+
+EQUALITIES = ("==", "!=", "equals")
 
 
 def categories(relation: tree.Relation) -> Iterator[Axis]:
@@ -24,9 +27,25 @@ def categories(relation: tree.Relation) -> Iterator[Axis]:
                 yield from ((name, axis) for axis, slot in enumerate(slots) if is_from_start(slot))
 
 
+def tested_counters(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
+    """In `equals(g[i], j) * u[j]`, g picks from the axes that the counter j indexes."""
+    for node in tree.walk(*expressions_of(nested)):
+        if isinstance(node, tree.Call) and node.name in EQUALITIES:
+            for counter, column in permutations(node.args, 2):
+                if isinstance(counter, tree.Name) and counter.name in nested.counters:
+                    yield from ((axis, column) for axis in counted_by(counter.name, nested))
+
+
+def counted_by(counter: str, nested: Nested) -> Iterator[Axis]:
+    for axis, slot in indices(nested):
+        if isinstance(slot, tree.Name) and slot.name == counter:
+            yield axis
+
+
 def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
     yield from ((axis, nested.target) for axis in categories(nested.relation))
     yield from indices(nested)
+    yield from tested_counters(nested)
 
 
 def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict[Axis, list[str]]:
@@ -89,7 +108,7 @@ def code_groups(relations: Sequence[Nested], data: Mapping[str, Datum]) -> list[
         [column for side in node.args if (column := text_column(side, nested.counters, data))]
         for nested in relations
         for node in tree.walk(*expressions_of(nested))
-        if isinstance(node, tree.Call) and node.name in ("==", "!=", "equals")
+        if isinstance(node, tree.Call) and node.name in EQUALITIES
     ]
     groups: list[set[str]] = []
     for names in filter(None, [*text_indices(relations, data).values(), *compared]):

@@ -230,3 +230,60 @@ def test_series_along_one_axis_are_paired_by_their_index(ids):
     assert model.update(data).query("E(b)").value == pytest.approx(2)
     with pytest.raises(bmodel.ModelError, match="w has none"):
         bmodel.Model(text, data | {"w": [0, 1]})
+
+
+def first_effect(text, *sources):
+    return round(float(bmodel.Model(text, list(sources)).query("E(a[1])").value), 1)
+
+
+@pytest.mark.parametrize(
+    "text", ['"","rain"\n"yew",9\n"elm",3\n"oak",5\n', '"rain"\n"yew" 9\n"elm" 3\n"oak" 5\n']
+)
+def test_the_row_names_of_a_text_table_are_labels(tmp_path, text):
+    (tmp_path / "rain.txt").write_text(text)
+    model = bmodel.Model(FARMS, [PLOTS, tmp_path / "rain.txt"])
+    assert effects(model, *RAIN) == list(RAIN.values())
+
+
+def test_series_from_one_frame_keep_their_rows():
+    farms = pd.DataFrame({"name": list(RAIN), "rain": list(RAIN.values())})
+    model = bmodel.Model(FARMS, PLOTS | {"name": farms["name"], "rain": farms["rain"]})
+    assert effects(model, *RAIN) == list(RAIN.values())
+
+
+def test_a_counter_that_is_compared_with_text_runs_over_its_labels():
+    text = """
+    for (i in 1:4) { for (j in 1:J) { share[i, j] <- equals(farm[i], j) * rain[j] } }
+    for (i in 1:4) { y[i] ~ dnorm(b + sum(share[i, ]), 1) }
+    b ~ dflat()"""
+    model = bmodel.Model(text, PLOTS | {"rain": RAIN})
+    assert model.query("E(b)").value == pytest.approx(0, abs=1e-9)
+
+
+def test_a_default_index_names_the_levels_0_to_k():
+    farm = pd.Categorical([0, 1, 2, 1], categories=[2, 1, 0])
+    assert first_effect(FARMS, PLOTS | {"farm": farm, "rain": pd.Series([5, 3, 9])}) == 9
+
+
+@pytest.mark.parametrize("farm", [[1, 1, 0, 1], [True, True, False, True]])
+def test_groups_that_count_from_0_take_the_values_of_their_names(farm):
+    counts = pd.Series(farm, name="farm").value_counts()
+    text = FARMS.replace("farm[i]", "farm[i] + 1")
+    assert first_effect(text, PLOTS | {"farm": farm, "J": 2, "rain": counts}) == 1
+
+
+@pytest.mark.parametrize(("index", "first"), [("farm[i]", 1), ("farm[i] + 1", 0)])
+def test_old_row_numbers_are_not_taken_for_groups(index, first):
+    farms = pd.DataFrame({"id": np.array([2, 0, 1]) + first, "rain": [9, 5, 3]})
+    farms.index += first
+    plots = PLOTS | {"farm": np.array([0, 1, 2, 1]) + first}
+    with pytest.raises(bmodel.ModelError, match="before they were sorted"):
+        first_effect(FARMS.replace("farm[i]", index), plots, farms.sort_values("id"))
+
+
+@pytest.mark.parametrize("change", [pd.Series.sort_values, pd.Series.dropna])
+def test_a_series_that_has_left_its_rows_is_not_paired_by_position(change):
+    text = "for (i in 1:length(y)) { y[i] ~ dnorm(b * x[i], 1) }  b ~ dflat()"
+    frame = pd.DataFrame({"x": [3, 1, 2, 4], "y": [6, None, 4, 8]})
+    with pytest.raises(bmodel.ModelError, match="their names pair them otherwise"):
+        bmodel.Model(text, {"x": frame["x"], "y": change(frame["y"])})
