@@ -94,7 +94,8 @@ def protected(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> lis
     pieces += [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     guards = (node for node in postorder(*(each.value for each in pieces)) if node.op in GUARDS)
     leaves = addressed(*(arg for guard in guards for arg in guard.args))
-    guarded = mask_of(size, *map(candidates, leaves)) | read_by(size, filter(is_ranking, steps))
+    rankings = [step for step in steps if is_ranking(step)]
+    guarded = mask_of(size, *map(candidates, leaves)) | read_by(size, rankings)
     if not any(guarded[step.cells].any() for step in steps):
         return list(steps)
     guarded = Flow(steps, size).above(guarded)

@@ -84,6 +84,13 @@ def valley(op: str, x: Interval, bottom: float) -> Interval:
     )
 
 
+def log_rising(start: Interval, count: Interval) -> Interval:
+    """It grows with its start, and is least in the count where their sum is lgamma's lowest."""
+    bottom = np.clip(LGAMMA_TURNS_AT - start.low, count.low, count.high)
+    tops = (compute("log_rising", [start.high, end]) for end in (count.low, count.high))
+    return Interval(compute("log_rising", [start.low, bottom]), np.maximum(*tops))
+
+
 def between_poles(op: str, x: Interval, has_pole: Mask) -> Interval:
     low, high, _ = monotone(op, [x], [1])
     return Interval(np.where(has_pole, -np.inf, low), np.where(has_pole, np.inf, high))
@@ -99,6 +106,7 @@ RULES: dict[str, Callable[..., Interval]] = {
     "cos": lambda x: wave("cos", x, 0),
     "cosh": lambda x: valley("cosh", x, 0),
     "lgamma": lambda x: valley("lgamma", x, LGAMMA_TURNS_AT),
+    "log_rising": log_rising,
     "tan": lambda x: between_poles("tan", x, passes(x, np.pi / 2, np.pi)),
     "digamma": lambda x: between_poles("digamma", x, x.low <= 0),
 }
