@@ -22,6 +22,7 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.queries import Query, Question, extended
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.runtime.crowding import check_resolved
 from bmodel.runtime.deriving import derived
 from bmodel.runtime.diagnostics import mean_error
 from bmodel.runtime.estimates import Estimate, Sample
@@ -160,6 +161,8 @@ def from_draws(run: Posterior, question: Question, efficiency: Callable[[], floa
             question,
             f"the condition holds in none of the {draws.shape[0] * draws.shape[1]:,} draws",
         )
+    if question.kind in ("Pr", "E", "var", "sd"):
+        check_resolved(run, question.subject, draws)
     with np.errstate(all="ignore"):
         parts = [
             estimate_of(question, Sample(flat[..., k], holds[..., k]), efficiency)

@@ -23,7 +23,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.dsl.rewrites.ties import GUARDS, in_order, may_turn_on_rounding, relaxed_node
-from bmodel.stdlib.primitives import PRIMITIVES, STIRLING_FROM
+from bmodel.stdlib.primitives import BELOW_ONE, PRIMITIVES, STIRLING_FROM, TINY
 from bmodel.stdlib.tails import log_difference
 
 LINKS = ("ilogit", "phi")
@@ -273,6 +273,8 @@ class Algebra:
     on_lt = on_le
 
     def on_max(self, node: Expr, a: Expr, b: Expr) -> Expr | None:
+        if {a.number, b.number} & {TINY, BELOW_ONE}:
+            return None  # ranges ignore the rounding onto a bound that this is there to undo
         for small, large in ((a, b), (b, a)):
             if self.range(small).high[0] <= self.range(large).low[0]:
                 return large if node.op == "max" else small
