@@ -15,7 +15,7 @@ from bmodel.dsl.checking.grafting import matching
 from bmodel.dsl.checking.observations import Names, as_list, names_of_nodes
 from bmodel.dsl.checking.replication import Outcomes, Replica, completed, outcomes_of, replica_of
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.rows import Floats, ints, joined, mask_of
+from bmodel.dsl.ir.rows import Floats, Mask, ints, joined, mask_of
 from bmodel.dsl.ir.steps import Combine, Wired
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
@@ -28,6 +28,9 @@ from bmodel.runtime.posterior import Posterior
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
 
+LEAST_ROUNDING = 1e-14  # relative to a statistic
+MOST_ROUNDING = 1e-11
+TIE_SHARE = 1e-6  # of the median difference between a replicate and the data
 USUAL: dict[str, Combine] = {"mean": "add", "sd": "add", "min": "min", "max": "max"}
 
 
@@ -77,11 +80,25 @@ def check_varying(chosen: Selection, outcomes: Outcomes) -> None:
             raise ModelError(f"{message}, so it is the same in every replicate")
 
 
+def ties_of(observed: Floats, replicated: Floats) -> Mask:
+    """The same sum, added up in another order, must still count as a tie.
+
+    Far from 0, real differences can be as small as rounding might be. So the tolerance is also kept
+    far below the typical difference.
+    """
+    with np.errstate(invalid="ignore"):
+        gaps = np.nan_to_num(np.abs(replicated - observed), nan=np.inf, posinf=np.inf)
+        typical = np.median(gaps, axis=(1, 2), keepdims=True)
+        size = np.nan_to_num(np.abs(observed), posinf=0)
+        tolerance = np.clip(TIE_SHARE * typical, LEAST_ROUNDING * size, MOST_ROUNDING * size)
+    return np.asarray((replicated == observed) | (gaps <= tolerance))
+
+
 def rows_of(observed: Floats, replicated: Floats) -> list[Record]:
-    """The same sum, added up in another order, must still count as a tie."""
+    """Each statistic's row of the table, from its values as (statistics, chains, draws)."""
     flat = replicated.reshape(len(replicated), -1)
     defined = ~np.isnan(observed) & ~np.isnan(replicated)
-    tied = np.isclose(replicated, observed, rtol=1e-11, atol=0)
+    tied = ties_of(observed, replicated)
     above, below = (tied | (replicated > observed)), (tied | (replicated < observed))
     count, ordered = defined.sum(axis=(1, 2)), np.sort(flat, axis=1)
     ends = ints((~np.isnan(flat)).sum(axis=1, keepdims=True) * [0.025, 0.5, 0.975])

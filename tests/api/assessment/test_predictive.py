@@ -97,3 +97,13 @@ def test_a_larger_size_is_a_prediction():
 def test_mistakes(fit, call, message):
     with pytest.raises(bmodel.ModelError, match=message):
         call(fit)
+
+
+def test_small_differences_far_from_zero_are_no_ties():
+    text = "m ~ dnorm(1.7e9, sd = 0.01)  for (i in 1:4) { y[i] ~ dnorm(m, sd = 0.01) }"
+    model = bmodel.Model(text, {"y": 1.7e9 + np.array([0.02, 0, 0.01, 0.01])})
+    row = model.prior_check("mean(y)", seed=1)["mean(y)"]
+    above = stats.norm.sf(1 / np.sqrt(1.25))
+    assert (row["p_above"], row["p_below"]) == pytest.approx(
+        (above, 1 - above), abs=4 * row["mcse"]
+    )
