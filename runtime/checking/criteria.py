@@ -8,6 +8,7 @@ from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir import evaluator
 from bmodel.dsl.ir.flow import needed, read_by, restricted
 from bmodel.dsl.ir.rows import Floats, firsts, label_rows, mask_of
+from bmodel.dsl.rewrites.ties import protected
 from bmodel.dsl.rewrites.tidy import tidy_steps
 from bmodel.runtime.checking.evaluating import blocks, pointwise, shape_of
 from bmodel.runtime.diagnostics import batches, halves, plain_ess, varies
@@ -85,7 +86,7 @@ def at_posterior_means(run: Posterior, found: Likelihood) -> Floats:
     steps = needed(restricted(found.steps, ~memory.known), mask_of(memory.size, found.totals))
     state = run.bound.graph.state
     inputs = state[(read_by(memory.size, steps) & ~memory.known)[state]]
-    steps, _ = tidy_steps(memory, steps, ())
+    steps, _ = tidy_steps(memory, protected(steps, (), memory.size), ())
     values = memory.values.copy()
     values[inputs] = np.hstack([[], *(block.mean(axis=(1, 2)) for block in blocks(run, inputs))])
     return evaluator.run(steps, values)[found.totals]

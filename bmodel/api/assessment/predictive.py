@@ -111,7 +111,7 @@ def rows_of(observed: Floats, replicated: Floats) -> list[Record]:
             "q97.5": high,
             "p_above": above.sum(axis=(1, 2)) / count,
             "p_below": below.sum(axis=(1, 2)) / count,
-            "mcse": np.fmax(mean_error(1.0 * above) * flat.shape[1], 1) / count,
+            "mcse": np.fmax(mean_error(above.astype(np.float64)) * flat.shape[1], 1) / count,
         }
     return [
         dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
