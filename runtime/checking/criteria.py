@@ -8,8 +8,8 @@ from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir import evaluator
 from bmodel.dsl.ir.flow import needed, read_by, restricted
 from bmodel.dsl.ir.rows import Floats, firsts, label_rows, mask_of
-from bmodel.dsl.rewrites.ties import protected
 from bmodel.dsl.rewrites.tidy import tidy_steps
+from bmodel.dsl.rewrites.ties import protected
 from bmodel.runtime.checking.evaluating import blocks, pointwise, shape_of
 from bmodel.runtime.diagnostics import batches, halves, plain_ess, varies
 from bmodel.runtime.planning.windows import evenly
