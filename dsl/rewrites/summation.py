@@ -330,7 +330,7 @@ def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
 def windowed(graph: Graph, unknown: Unknown, widths: Ints) -> Graph:
     """Write a count as lower + width * block + remainder, so that the remainder can be summed out.
 
-    The block stays an unknown. It is nearly always 0, but nothing is cut off.
+    The block stays an unknown. It is nearly always 0, but the density is exact in all blocks.
     """
     count, memory = len(unknown), graph.memory
     block, remainder = memory.allocate(count), memory.allocate(count)
