@@ -13,6 +13,7 @@ from bmodel.dsl.binding.alignment import (
     are_numbers,
     arranged,
     check_covered,
+    check_in_step,
     distinct_names,
     in_name_order,
     in_number_order,
@@ -205,6 +206,8 @@ class Recoding:
             keys = keys_along(name, 0, new, order) if order else ()
             if keys and set(keys) <= set(order) and len(set(order)) == len(order):
                 datum = arranged(name, datum, 0, keys, order)
+            elif keys := datum.names_along(0):
+                check_in_step(f"the new {name}", keys, f"the old {name}", self.data[name], 0)
             result[name] = datum
         return result
 

@@ -315,8 +315,4 @@ def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Da
         for name, axis, first in along(numbered_axes(relations, data, links), data):
             data[name] = in_number_order(name, data, axis, first)
         data = in_name_order(data, links)
-        labelled = axis_labels(relations, data, library)
-        for name, datum in data.items():
-            if datum.names and (name, 0) not in labelled and are_numbers(datum.names_along(0)):
-                data[name] = datum.with_names(0, ())  # row numbers, which would only take up room
-    return {name: replace(datum, in_table=False, counted=False) for name, datum in data.items()}
+    return {name: replace(datum, in_table=False) for name, datum in data.items()}

@@ -287,3 +287,14 @@ def test_a_series_that_has_left_its_rows_is_not_paired_by_position(change):
     frame = pd.DataFrame({"x": [3, 1, 2, 4], "y": [6, None, 4, 8]})
     with pytest.raises(bmodel.ModelError, match="their names pair them otherwise"):
         bmodel.Model(text, {"x": frame["x"], "y": change(frame["y"])})
+
+
+@pytest.mark.parametrize("argument", ["replace", "fill"])
+def test_new_values_for_old_rows_follow_the_row_numbers(argument):
+    text = "for (i in 1:3) { y[i] ~ dnorm(b * x[i], 1) }  b ~ dflat()"
+    frame = pd.DataFrame({"x": [3, 1, 2], "y": [6, None, None]})
+    new = {argument: {"y": (2 * frame["x"]).sort_values()}}
+    with pytest.raises(bmodel.ModelError, match="their names pair them otherwise"):
+        bmodel.Model(text, frame).update(**new)
+    shuffled = bmodel.Model(text, frame.iloc[::-1])
+    assert shuffled.update(**new).query("E(b)").value == pytest.approx(2)
