@@ -22,7 +22,7 @@ NEGLIGIBLE = 1e-6  # a change in a value, outright or as a share of its spread
 
 
 def is_at_last_double(draws: Floats) -> Mask:
-    return (draws == TINY) | (draws == BELOW_ONE)
+    return np.isin(draws, [TINY, BELOW_ONE])
 
 
 def is_often(marks: Mask) -> Mask:

@@ -15,7 +15,7 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.exact.named import call_text
 from bmodel.dsl.exact.quantity import Quantity, Reader
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
-from bmodel.dsl.exact.solution import Solution
+from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped
 from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.monitors import chosen_monitors, default_monitors, names_of
 from bmodel.dsl.queries import parsed, read_query
@@ -82,7 +82,11 @@ class ExactPosterior:
     @property
     def log_marginal_likelihood(self) -> float | None:
         """The log probability, or density, of the data. None under an improper prior."""
-        return self._log_mass if self._solution.model.proper else None
+        if not self._solution.model.proper:
+            return None
+        if self._solution.is_swamped:
+            raise swamped()
+        return self._log_mass
 
     def query(self, text: str) -> Answer:
         """Raises `NoExactAnswer` where `Model.query` would sample."""
@@ -136,7 +140,9 @@ class ExactPosterior:
         names = names_of(self._bound.graph.memory, default_monitors(self._bound).cells)
         missing = [name for name in names if name not in summary]
         evidence = "none, as the prior is improper"
-        if self.log_marginal_likelihood is not None:
+        if self._solution.is_swamped:
+            evidence = f"none, as {SWAMPED}"
+        elif self.log_marginal_likelihood is not None:
             evidence = f"{self.log_marginal_likelihood:.6g}"
         return [f"not shown: {listed(missing)}"] * bool(missing) + [
             f"log marginal likelihood: {evidence}"

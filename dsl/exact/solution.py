@@ -18,9 +18,12 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
 from bmodel.dsl.ir.steps import Assign
 from bmodel.dsl.rewrites.forward import without_rows
 from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distributions.multivariate import INVERSE_WISHART
 
 UNROLLED = 8
+LARGEST_SHAPE = 1e11  # its log gamma is rounded by about 0.001
+SWAMPED = "a shape is so large that rounding would swamp the probability of the data"
 IMPOSSIBLE = "no values of the unknowns fit the data"
 
 Part = Numbers | Arrays | Normal
@@ -59,6 +62,12 @@ class Case:
             )
         return self.networks[cells.tobytes()]
 
+    @property
+    def is_swamped(self) -> bool:
+        """Whether `log_mass` is a difference of numbers that are too large to leave its digits."""
+        shapes = (part.largest_shape() for part in self.parts if not isinstance(part, Normal))
+        return max(shapes, default=0) > LARGEST_SHAPE
+
     @cached_property
     def log_mass(self) -> float:
         """The joint density over the posterior's is the same at every point."""
@@ -82,11 +91,20 @@ class Solution:
         require(np.isfinite(total), IMPOSSIBLE)
         return total
 
+    @property
+    def is_swamped(self) -> bool:
+        return any(case.is_swamped for case in self.cases)
+
     @cached_property
     def weights(self) -> Floats:
         if len(self.cases) == 1:
             return np.ones(1)
         return np.exp([case.log_mass - self.log_mass for case in self.cases])
+
+
+def swamped() -> ModelError:
+    """No mere refusal of a closed form: draws would rest on the same rounded densities."""
+    return ModelError(SWAMPED, hint="Where a prior is meant as a point, use that value itself.")
 
 
 def continuous_parts(graph: Graph) -> list[Part]:
@@ -143,6 +161,8 @@ def cases_of(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
         if not is_ruled_out(given := tidy(given, UNROLLED)):
             cases.append(case_of(model, forward, given))
     require(cases, IMPOSSIBLE)
+    if len(cases) > 1 and any(case.is_swamped for case in cases):
+        raise swamped()
     return cases
 
 

@@ -65,6 +65,11 @@ class Numbers:
         logs = value_at(variable.log_density, {variable.symbol: t}) + np.log(np.abs(slope.array))
         return x.array, float(wide(logs, count).sum())
 
+    def largest_shape(self) -> float:
+        arguments = self.variable.arguments
+        shapes = [value_at(arguments[name], {}) for name in arguments if name.startswith("shape")]
+        return float(max((each.max() for each in shapes), default=0))
+
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
@@ -135,6 +140,9 @@ class Arrays:
         point = shaped(len(x), self.shape, data(x.ravel()))
         logs = self.law(Builder(Memory())).guarded_log_density(point)
         return x.ravel(), float(wide(logs.array, len(x)).sum())
+
+    def largest_shape(self) -> float:
+        return float((self.array if self.distribution is DIRICHLET else self.df).max())
 
 
 def refusal(unknown: Unknown, reason: object) -> NoExactAnswer:

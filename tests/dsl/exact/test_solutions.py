@@ -127,3 +127,13 @@ def test_the_summary_has_exact_figures_where_there_are_any():
     assert summary["p"]["q97.5"] == pytest.approx(stats.beta(2, 40).ppf(0.975), 1e-12)
     assert summary["p"]["mcse"] == 0 < summary["m"]["mcse"]
     assert "Beta(2, 40)" in repr(summary)
+
+
+def test_a_huge_shape_does_not_pass_for_exact_evidence():
+    posterior = bmodel.Model("p ~ dbeta(1e14, 1e14)  y ~ dbin(p, 6)", {"y": 3}).exact()
+    assert posterior["p"].mean() == pytest.approx(0.5)
+    with pytest.raises(bmodel.ModelError, match="rounding would swamp"):
+        _ = posterior.log_marginal_likelihood
+    choice = "k ~ dcat(c(1, 1))  p ~ dbeta(a[k], a[k])  y ~ dbin(p, 6)"
+    with pytest.raises(bmodel.ModelError, match="rounding would swamp"):
+        bmodel.Model(choice, {"a": [1, 1e14], "y": 3}).query("E(k)")
