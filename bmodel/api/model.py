@@ -46,6 +46,7 @@ from bmodel.runtime.settings import Settings
 from bmodel.runtime.starting.inits import given_cells
 from bmodel.runtime.starting.refusal import check_constant_terms
 from bmodel.runtime.storage import check_memory
+from bmodel.runtime.stray_indices import stray_prediction
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
@@ -183,8 +184,10 @@ class Model(ModelAnalyses):
 
     def _refuse_cut_offs(self) -> None:
         """A closed form leaves invalid states out too, so look for them around a few draws."""
-        if may_be_refused(self._bound, self._planner.hazards):
-            self.sample(draws=100, seed=0, monitor=[])
+        if may_be_refused(self._bound, self._planner.hazards) or self._planner.prediction_hazards:
+            run = self.sample(draws=100, seed=0, monitor=[])._run
+            if error := stray_prediction(run):
+                raise error
 
     def exact(self) -> "ExactPosterior":
         """The posterior in closed form. If there is none, `NoExactAnswer` says why."""

@@ -29,6 +29,7 @@ from bmodel.files import (
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.script import Command, parse_script
+from bmodel.runtime.cutoffs import refuse_cut_offs
 from bmodel.runtime.settings import Settings
 
 MODULES = ("basemod", "bugs", "dic", "glm", "mix", "msm", "lecuyer")
@@ -196,6 +197,7 @@ class Session:
             )
         if Fit(self.model, run).extend(count // thin, progress=True).interrupted:
             raise KeyboardInterrupt
+        refuse_cut_offs(run)
         places, ends = (
             {name: k for k, name in enumerate(run.names)},
             self.iteration + thin * np.arange(count // thin),

@@ -8,6 +8,7 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.divisions import arbitrary_state
 from bmodel.dsl.binding.violations import infinity_behind, is_infinite, violation
+from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.ir.evaluator import log_density, run, term_values
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats
@@ -50,7 +51,10 @@ def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool)
             raise error.reworded(FAILURE, "")
         nearest = f"The search came closest with {listed}.\n" if listed else ""
         nearest += other_claims(bound, term, head, unknown)
-        errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + advice))
+        cure = advice
+        if term.kind == "parameter" and is_trick(bound, term.node):
+            cure = "The constant of this zeros or ones trick may be too small: use a larger one."
+        errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + cure))
     raise_all(list(errors.values())[:3])
     raise ModelError(
         FAILURE + "the density is zero or infinite wherever the search went",
