@@ -7,13 +7,13 @@ import numpy as np
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.planning.metric import matrix_power
 from bmodel.runtime.planning.plans import Plan
-from bmodel.runtime.planning.warmup import WarmUp
+from bmodel.runtime.planning.warmup import Outcome, Rivalry, WarmUp
 from bmodel.runtime.planning.windows import watched_cells
 from bmodel.runtime.samplers import mixture, sweep
 from bmodel.stdlib.native.compiled import task
 
 MOST_COORDINATES = 12  # beyond which a proposal that ignores the state is seldom accepted
-RIDGE = 1e-10
+RIDGE = 1e-10  # added to correlations, which draws that never moved would leave singular
 REPEATS = 3  # of the hop, in each sweep
 SHARING = 200  # sweeps, in which the chains come to be in each mode by its mass
 
@@ -33,13 +33,13 @@ def covariance_root(draws: Floats) -> Floats:
     return np.asarray(spreads * matrix_power(correlations + RIDGE * np.eye(len(draws)), 0.5))
 
 
-def add_hops(warming: WarmUp, modes: list[Floats]) -> None:
-    """Give warmed-up chains an update that hops. Each mode is (watched cells, draws) from it.
+def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats]) -> Outcome:
+    """Warm the chains up, and add an update that hops. Each mode is (watched cells, draws).
 
-    The chains are first dealt out among the modes, so that R-hat shows it if the hops fail.
+    The chains are then dealt out among the modes, so that R-hat shows it if the hops fail.
     """
     plan = warming.plan
-    outcome = warming.outcome
+    outcome = warming.complete(length, False, Rivalry())
     cells = watched_cells(plan.graph)
     roots = np.array([covariance_root(draws) for draws in modes])
     hop = task(
@@ -48,7 +48,7 @@ def add_hops(warming: WarmUp, modes: list[Floats]) -> None:
         density=plan.log_density,
         cells=cells,
         size=len(cells),
-        count=len(modes),
+        component_count=len(modes),
         means=np.array([draws.mean(axis=1) for draws in modes]),
         roots=roots,
         inverse_roots=np.linalg.inv(roots),
@@ -64,3 +64,4 @@ def add_hops(warming: WarmUp, modes: list[Floats]) -> None:
         chain.values[cells] = modes[place % len(modes)][:, -1]
         chain.values[plan.control + sweep.LAST_UPDATE] = -1
     warming.run(SHARING, adapting=False)
+    return outcome

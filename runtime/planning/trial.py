@@ -11,10 +11,10 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.rewrites.recovery import recovery_phases
 from bmodel.runtime.chains import Chain, Runner
 from bmodel.runtime.planning.candidates import Planner, floor_of, has_finite_total, likely_cost
-from bmodel.runtime.planning.hopping import add_hops, can_hop
+from bmodel.runtime.planning.hopping import can_hop, complete_with_hops
 from bmodel.runtime.planning.plans import Plan
 from bmodel.runtime.planning.warmup import BlockWarmUp, Outcome, Rivalry, WarmUp
-from bmodel.runtime.starting.scouting import explore, heavy_modes, move_to
+from bmodel.runtime.starting.scouting import heavy_modes, modes_of, move_to
 from bmodel.runtime.starting.starter import Starter
 
 MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
@@ -87,18 +87,12 @@ def choose_plan(
         # Below a cut no one density is the target, so modes cannot be weighed.
         may_scout = best is None and warmup != 0 and not planner.has_cut
         if may_scout and (scouts := start.scouts(plan, own_seed)):
-            explorers = [warm_up([each]) for each in (*chains, *scouts)]
-            for explorer in explorers:
-                explorer.catch_up()
-            found = [explore(each) for each in explorers]
+            found = modes_of([warm_up([each]) for each in (*chains, *scouts)])
             modes = heavy_modes(found)
             if len(modes) > 1 and can_hop(plan):
                 # Steps that suit the narrowest mode diverge in none, and hops serve the wider.
-                narrowest = max(modes, key=lambda mode: mode.window.density.mean() - mode.log_mass)
-                move_to(chains, found[:chain_count], [narrowest])
-                warming = warm_up(chains)
-                outcome = warming.complete(warmup, False, Rivalry())
-                add_hops(warming, [mode.draws for mode in modes])
+                move_to(chains, found[:chain_count], [min(modes, key=lambda mode: mode.entropy)])
+                outcome = complete_with_hops(warm_up(chains), warmup, [m.draws for m in modes])
                 return Trial(outcome, [outcome])
             moved = move_to(chains, found[:chain_count], modes)
         warming = warm_up(chains, may_restart and planner.rewrites)

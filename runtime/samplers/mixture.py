@@ -10,7 +10,7 @@ DEGREES_OF_FREEDOM = 4.0
 
 
 class Mixture(NamedTuple):
-    """Each of `count` components has `size` means, a square root of its scale, and that inverted.
+    """Each component has `size` means, a square root of its scale, and that inverted.
 
     The matrices are stored by rows. `before` and `noise` are room for `size` numbers.
     """
@@ -18,7 +18,7 @@ class Mixture(NamedTuple):
     density: Ints
     cells: Ints
     size: int
-    count: int
+    component_count: int
     means: Table
     roots: Table
     inverse_roots: Table
@@ -31,7 +31,7 @@ def log_proposal(memory: Reals, job: Mixture) -> float:
     """The mixture's log density at the current state, up to a constant."""
     n = job.size
     total = -1e300
-    for component in range(job.count):
+    for component in range(job.component_count):
         squared_length = 0.0
         for i in range(n):
             whitened = 0.0
@@ -47,7 +47,7 @@ def log_proposal(memory: Reals, job: Mixture) -> float:
 
 def propose(memory: Reals, job: Mixture) -> None:
     n = job.size
-    component = int(uniform(memory) * job.count)
+    component = int(uniform(memory) * job.component_count)
     spread = math.sqrt(DEGREES_OF_FREEDOM / (2 * gamma(memory, DEGREES_OF_FREEDOM / 2)))
     for j in range(n):
         job.noise[j] = spread * normal(memory)

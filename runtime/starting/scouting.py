@@ -8,11 +8,13 @@ import numpy as np
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.chains import Chain
 from bmodel.runtime.planning.stragglers import log_masses
-from bmodel.runtime.planning.warmup import Rivalry, WarmUp
+from bmodel.runtime.planning.warmup import POLISH, Rivalry, WarmUp
 from bmodel.runtime.planning.windows import Window, largest_rhat
 from bmodel.runtime.samplers.hamiltonian import LEAPING
 
 CLIMBING, WEIGHING = 200, 200  # sweeps
+MOST_CLIMBS = 4
+SETTLED = 1.1  # an R-hat of the log density
 NEGLIGIBLE = np.log(1000)  # a ratio of masses
 APART = 2.0  # an R-hat that tells two modes from one
 
@@ -30,6 +32,10 @@ class Mode:
         """As (watched cells, draws)."""
         return self.window.watched[:, 0]
 
+    @property
+    def entropy(self) -> float:
+        return self.log_mass - float(self.window.density.mean())
+
     def is_same(self, other: "Mode") -> bool:
         return largest_rhat(np.stack([self.draws, other.draws], axis=1)) < APART
 
@@ -38,10 +44,21 @@ def explore(warming: WarmUp) -> Mode:
     """The mode of the warm-up's one chain."""
     if warming.plan.block:
         warming.first_step = LEAPING  # a leap could leave the mode before it is weighed
-    warming.settle(CLIMBING, Rivalry())
-    window = warming.run(WEIGHING)
+    for doubling in range(MOST_CLIMBS):
+        warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Rivalry())
+        window = warming.run(WEIGHING)
+        # A chain that is still on its way would be weighed too light.
+        if window.rhat < SETTLED or warming.spent > POLISH:
+            break
     log_mass = float(log_masses(warming.plan.graph, window)[0])
     return Mode(warming.chains[0].values.copy(), window, log_mass)
+
+
+def modes_of(explorers: Sequence[WarmUp]) -> list[Mode]:
+    """Each explorer warms up one chain of the same plan."""
+    for explorer in explorers:
+        explorer.catch_up()  # so that one chain can take up another's whole memory
+    return [explore(explorer) for explorer in explorers]
 
 
 def heavy_modes(found: Sequence[Mode]) -> list[Mode]:

@@ -59,7 +59,7 @@ class Starter:
         fit = DataFit(self.planner.plain, self.planner.tidy)
         if not fit.is_possible:
             return []
-        at_data, at_priors = (Chain(each) for each in seed.spawn(2))
+        at_data, at_priors, between = (Chain(each) for each in seed.spawn(3))
         guessed = at_priors.catch_up(plan.base.memory)
         self.guesser.guess(guessed, plan.base.mask(), at_priors.rng, 0)
         fitted = at_data.catch_up(plan.base.memory)
@@ -68,13 +68,20 @@ class Starter:
         surprise = fit.prior_log_densities(guessed) - fit.prior_log_densities(fitted)
         if not (surprise > CONFLICT).any():
             return []
-        for scout in (at_data, at_priors):
+        scouts = [at_data, at_priors]
+        if fit.effect_columns:
+            # In a hierarchy, a large variance of the effects can also explain the gap.
+            values = between.catch_up(plan.base.memory)
+            values[1:] = guessed[1:]
+            fit.fit_locations(values, effects_only=True)
+            scouts.append(between)
+        for scout in scouts:
             values = scout.catch_up(plan.base.memory)
             fit.scatter_effects(values, scout.rng)
             fit.fit_scales(values)
             enter(plan, values)
             meet_equations(plan.base, values)
-        return [scout for scout in (at_data, at_priors) if height(plan, scout) > -np.inf]
+        return [scout for scout in scouts if height(plan, scout) > -np.inf]
 
     def guess(
         self, plan: Plan, chain: Chain, given: Given, daring: float, direction: int = 0

@@ -115,20 +115,21 @@ class DataFit:
     def is_possible(self) -> bool:
         return bool(self.data_count and self.columns)
 
-    def residuals(self, values: Floats) -> Floats:
+    def residuals(self, values: Floats, rows: slice) -> Floats:
+        """The first `data_count` rows are those of the data."""
         run_all(self.steps, values)
-        return np.concatenate(
-            [wide(evaluate(each.value, values), len(each)) for each in self.pieces]
-        )
+        found = [wide(evaluate(each.value, values), len(each)) for each in self.pieces]
+        return np.concatenate(found)[rows]
 
-    def jacobian(self, values: Floats, residuals: Floats) -> Floats:
+    def jacobian(self, values: Floats, rows: slice) -> Floats:
         """The derivative of each residual in each column."""
+        residuals = self.residuals(values, rows)
         found = np.empty((len(residuals), len(self.columns)))
         for place, cells in enumerate(self.columns):
             before = values[cells]
             nudge = NUDGE * (np.abs(before).max() or 1)
             values[cells] = before + nudge
-            found[:, place] = (self.residuals(values) - residuals) / nudge
+            found[:, place] = (self.residuals(values, rows) - residuals) / nudge
             values[cells] = before
         return np.nan_to_num(found, nan=0, posinf=0, neginf=0)
 
@@ -141,34 +142,40 @@ class DataFit:
         )
 
     @one_blas_thread()
-    def fit_locations(self, values: Floats) -> None:
-        """Least squares by Gauss-Newton steps, with the top-level priors ignored."""
+    def fit_locations(self, values: Floats, effects_only: bool = False) -> None:
+        """Least squares by Gauss-Newton steps, with the top-level priors ignored.
+
+        With `effects_only`, the top level stays where it is, and all priors are ignored.
+        """
+        moving = np.isin(np.arange(len(self.columns)), self.effect_columns) | (not effects_only)
+        rows = slice(self.data_count if effects_only else None)
         for cells in self.columns:
             self.move(values, cells, np.full(len(cells), values[cells].mean()))
-        residuals = self.residuals(values)
+        residuals = self.residuals(values, rows)
         for _ in range(GAUSS_NEWTON_STEPS):
-            if not np.isfinite(squares := residuals @ residuals):
+            if not np.isfinite(squares := float(residuals @ residuals)):
                 return
-            jacobian = self.jacobian(values, residuals)
+            jacobian = self.jacobian(values, rows) * moving
             sizes = np.abs(jacobian).max(axis=0)
             sizes[sizes == 0] = 1
             changes = np.linalg.lstsq(jacobian / sizes, -residuals, rcond=1e-8)[0] / sizes
-            residuals = self.descend(values, changes, squares)
+            residuals = self.descend(values, changes, rows)
             if residuals @ residuals >= (1 - LEAST_GAIN) * squares:
                 return
 
-    def descend(self, values: Floats, changes: Floats, squares: float) -> Floats:
-        """Take as much of the changes as lowers the sum of `squares`. Return the residuals."""
+    def descend(self, values: Floats, changes: Floats, rows: slice) -> Floats:
+        """Take as much of the changes as lowers the sum of squares. Return the residuals."""
+        first = self.residuals(values, rows)
         state = self.graph.state
         before = values[state]
         for halving in range(HALVINGS):
             for cells, change in zip(self.columns, changes, strict=True):
                 self.move(values, cells, values[cells] + change / 2**halving)
-            residuals = self.residuals(values)
-            if residuals @ residuals < squares:
+            residuals = self.residuals(values, rows)
+            if residuals @ residuals < first @ first:
                 return residuals
             values[state] = before
-        return self.residuals(values)
+        return first
 
     def prior_log_densities(self, values: Floats) -> Floats:
         """Of the fitted cells that have no unknown parent, row by row."""
@@ -176,9 +183,8 @@ class DataFit:
 
     def scatter_effects(self, values: Floats, rng: np.random.Generator) -> None:
         """Spread the effects about as widely as the residuals, so that they imply a scale too."""
-        residuals = self.residuals(values)
-        spread = np.sqrt(np.mean(residuals[: self.data_count] ** 2))
-        sensitivity = np.abs(self.jacobian(values, residuals)).max(axis=0)
+        spread = np.sqrt(np.mean(self.residuals(values, slice(self.data_count)) ** 2))
+        sensitivity = np.abs(self.jacobian(values, slice(None))).max(axis=0)
         for place in self.effect_columns:
             cells = self.columns[place]
             noise = rng.standard_normal(len(cells)) * spread / sensitivity[place] / 2

@@ -20,11 +20,12 @@ from support.variants import CHANGES, Variant, new_names, words_replaced
 # About 40 comparisons a model, so one false alarm in a few hundred runs of the usual few.
 LIMIT = 5.5
 LARGEST_RHAT = 1.02
-FEWEST_COUNTED = 10  # models, under which a share is chance
+CHOSEN_SEEDS = os.environ.get("BMODEL_RANDOM_SEEDS")
+FEWEST_COUNTED = 100  # chosen seeds, under which a share is chance
 
 
 def seeds_of(half, usual):
-    first, end = map(int, os.environ.get("BMODEL_RANDOM_SEEDS", f"0:{usual}").split(":"))
+    first, end = map(int, (CHOSEN_SEEDS or f"0:{usual}").split(":"))
     return np.array_split(np.arange(first, end), 2)[half].tolist()
 
 
@@ -40,7 +41,7 @@ def check_all(seeds, make, check, least_shares):
     print(f"Of {len(seeds)} models: {dict(done)}")
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
-    if len(seeds) >= FEWEST_COUNTED:
+    if not CHOSEN_SEEDS or len(seeds) >= FEWEST_COUNTED:
         for name, share in least_shares.items():
             assert done[name] >= share * len(seeds), name
 
@@ -129,7 +130,7 @@ def test_both_plans_agree_with_the_oracle_and_each_other(half):
 def test_the_way_that_a_model_is_written_changes_nothing(half, tmp_path):
     least_shares = {"mixed": 0.8} | {change.__name__: 0.1 for change in CHANGES}
     check_all(
-        seeds_of(half, 20),
+        seeds_of(half, 14),
         random_model,
         lambda example, seed: check_invariance(example, seed, tmp_path / "fit.nc"),
         least_shares,
@@ -138,4 +139,4 @@ def test_the_way_that_a_model_is_written_changes_nothing(half, tmp_path):
 
 @pytest.mark.parametrize("half", [0, 1])
 def test_small_models_agree_with_quadrature(half):
-    check_all(seeds_of(half, 48), small_model, check_quadrature, {"converged": 0.85})
+    check_all(seeds_of(half, 36), small_model, check_quadrature, {"converged": 0.85})

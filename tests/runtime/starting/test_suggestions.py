@@ -78,6 +78,16 @@ def test_inits_in_an_empty_mode_do_not_hold_the_chains_there():
     check("t", 13_000, inits=lambda chain: {"m": chain, "tau": 1e-8})
 
 
+def test_few_groups_far_from_their_prior_leave_their_mean_in_it():
+    """With four groups, a huge variance between them is the better account."""
+    text = """
+        m ~ dnorm(0, 1.0E-14)  s ~ dt(0, 1.0E-11, 1) T(0, )
+        for (j in 1:4) { b[j] ~ dnorm(m, 1 / s^2)  y[j] ~ dnorm(b[j], 1.0E-6) }"""
+    for seed in range(4):
+        fit = fitted(text, {"y": 1.2e8 + 3000 * NOISE[:4]}, chains=4, cores=1, seed=seed)
+        assert np.quantile(fit["m"], 0.99) < 6e7
+
+
 @pytest.mark.parametrize("plan", PLANS)
 def test_a_hierarchy_far_from_its_prior(plan):
     """With 30 groups, a huge variance between them is a far worse account than a distant mean."""
