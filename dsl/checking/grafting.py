@@ -54,7 +54,7 @@ def guest_noise(call: Call, source: Ints | None, purpose: str) -> Noise:
     return Noise(cells, noise.tags + tag_of(purpose))
 
 
-def grafted(
+def graft(
     host: Memory,
     guest: Memory,
     steps: Sequence[Step],
@@ -64,6 +64,7 @@ def grafted(
 ) -> tuple[Ints, list[Step]]:
     """Move the guest's cells, and the steps that they need, into the host.
 
+    The host grows, so for a fit it should be the memory of a `scratch()`.
     What no step computes is read from the host's cell `source`: by default, at the same address.
     What the steps draw shares no noise with the host's own draws, or with another `purpose`.
     """

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bmodel.dsl.checking.grafting import REPLICATION, grafted
+from bmodel.dsl.checking.grafting import graft
 from bmodel.dsl.checking.pointwise import Likelihood
-from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.ir.steps import Step
 from bmodel.runtime.posterior import Posterior
@@ -32,23 +31,11 @@ def blocks(run: Posterior, cells: Ints, steps: Sequence[Step] = ()) -> Iterator[
         yield run.derive(cells[start : start + size], steps)
 
 
-def graft(
-    run: Posterior,
-    memory: Memory,
-    steps: Sequence[Step],
-    cells: Ints,
-    source: Ints | None = None,
-    purpose: str = REPLICATION,
-) -> tuple[Ints, list[Step]]:
-    """This adds cells to the memory of `run`, which should be a fit's `scratch()`."""
-    return grafted(run.graph.memory, memory, steps, cells, source, purpose)
-
-
 def pointwise(run: Posterior, found: Likelihood, units: Ints | None = None) -> Iterator[Floats]:
     """Blocks of (units, chains, draws). What is undefined is impossible."""
     totals = found.totals if units is None else found.totals[units]
     run = run.scratch()
-    for block in blocks(run, *graft(run, found.memory, found.steps, totals)):
+    for block in blocks(run, *graft(run.graph.memory, found.memory, found.steps, totals)):
         yield np.fmax(block, -np.inf, out=block)
 
 

@@ -1,12 +1,12 @@
 """A fit's log likelihoods and replicates, as whole arrays."""
 
 from bmodel.api.fit import Fit
-from bmodel.dsl.checking.grafting import matching
+from bmodel.dsl.checking.grafting import graft, matching
 from bmodel.dsl.checking.observations import Names
 from bmodel.dsl.checking.pointwise import likelihood_of
 from bmodel.dsl.checking.replication import outcomes_of, replica_of
 from bmodel.dsl.ir.rows import Floats, joined
-from bmodel.runtime.checking.evaluating import as_variables, graft, pointwise
+from bmodel.runtime.checking.evaluating import as_variables, pointwise
 
 
 def log_likelihood(fit: Fit, observed: Names) -> dict[str, Floats]:
@@ -20,5 +20,5 @@ def replicates(fit: Fit, observed: Names, fresh: Names) -> dict[str, Floats]:
     replica, cells = replica_of(outcomes, fresh), joined(outcomes.cells.values())
     graph = replica.bound.graph
     own = matching(run.bound.graph, graph)[cells]
-    drawn = run.derive(*graft(run, graph.memory, replica.steps, own, replica.source))
+    drawn = run.derive(*graft(run.graph.memory, graph.memory, replica.steps, own, replica.source))
     return as_variables(run, cells, [drawn])

@@ -20,7 +20,7 @@ from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
 from bmodel.api.assessment.tables import Table
 from bmodel.api.model import Model
 from bmodel.dsl.checking.editing import rebound
-from bmodel.dsl.checking.grafting import matching
+from bmodel.dsl.checking.grafting import graft, matching
 from bmodel.dsl.checking.observations import Names, as_list
 from bmodel.dsl.checking.pointwise import likelihood_of
 from bmodel.dsl.ir.evaluator import run as run_steps
@@ -28,7 +28,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, joined
 from bmodel.dsl.monitors import Monitors
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking import ranks
-from bmodel.runtime.checking.evaluating import graft, shape_of
+from bmodel.runtime.checking.evaluating import shape_of
 from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
@@ -104,8 +104,8 @@ def outcome_of(job: Replicate) -> tuple[Floats, bool]:
     )
     if np.prod(shape_of(run := fit._run.scratch())) < ranks.DRAWS:
         raise ModelError(TOO_FEW)
-    own = graft(run, chosen.builder.memory, chosen.builder.steps, cells)
-    last = graft(run, total.memory, total.steps, total.totals)
+    own = graft(run.graph.memory, chosen.builder.memory, chosen.builder.steps, cells)
+    last = graft(run.graph.memory, total.memory, total.steps, total.totals)
     draws = run.derive(joined([own[0], last[0]]), [*own[1], *last[1]]).reshape(len(cells) + 1, -1)
     values, state = total.memory.values.copy(), bound.graph.state
     values[state] = in_memory(old, job.cells, job.world)[matching(bound.graph, old.graph)[state]]

@@ -20,6 +20,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.api.terminal import showing
 from bmodel.dsl.checking.conditionals import discrete_conditional
+from bmodel.dsl.checking.grafting import graft
 from bmodel.dsl.checking.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.ir.rows import Floats, Ints, label_rows
@@ -27,7 +28,7 @@ from bmodel.dsl.monitors import names_of
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking import criteria
 from bmodel.runtime.checking.discrete import summed_likelihood
-from bmodel.runtime.checking.evaluating import graft, shape_of
+from bmodel.runtime.checking.evaluating import shape_of
 from bmodel.runtime.findings import listed
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
@@ -264,7 +265,7 @@ def dic(
     else:  # the variance of the sum belongs to no one observation
         total = found.merged(0 * found.unit, "")
         run = fit._run.scratch()
-        draws = run.derive(*graft(run, total.memory, total.steps, total.totals))
+        draws = run.derive(*graft(run.graph.memory, total.memory, total.steps, total.totals))
         shares = np.full(len(means), 2 * draws.var(ddof=1) / len(means))
     size, deviance = float(shares.sum()), float(-2 * means.sum())
     if not np.isfinite(size):

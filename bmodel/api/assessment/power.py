@@ -9,6 +9,7 @@ from bmodel.api.assessment.criteria import FEWEST_DRAWS, smoother
 from bmodel.api.assessment.draws import Selection
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
+from bmodel.dsl.checking.grafting import graft
 from bmodel.dsl.checking.observations import (
     Names,
     as_list,
@@ -22,7 +23,7 @@ from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Floats, joined
 from bmodel.dsl.likelihood import row_densities
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import graft, most_for, shape_of
+from bmodel.runtime.checking.evaluating import most_for, shape_of
 from bmodel.runtime.diagnostics import varies
 from bmodel.runtime.findings import listed
 
@@ -99,8 +100,8 @@ def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> Powe
     sums = (builder.gather(row_densities(builder, n), 0 * n.first, 1) for n in nodes)
     own = np.append(chosen.cells, builder.store(sum(sums, ZERO), 1))
     parts = (
-        graft(run, builder.memory, builder.steps, own),
-        graft(run, whole.memory, whole.steps, whole.totals),
+        graft(run.graph.memory, builder.memory, builder.steps, own),
+        graft(run.graph.memory, whole.memory, whole.steps, whole.totals),
     )
     cells, steps = joined(part[0] for part in parts), [*parts[0][1], *parts[1][1]]
     values = run.derive(cells, steps, most_for(run, len(cells)))

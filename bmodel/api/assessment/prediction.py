@@ -5,14 +5,14 @@ import numpy as np
 from bmodel.api.assessment.draws import Draws, Selection
 from bmodel.api.fit import Fit
 from bmodel.dsl.checking.forecasting import forecast, with_new_rows
-from bmodel.dsl.checking.grafting import prediction_for
+from bmodel.dsl.checking.grafting import graft, prediction_for
 from bmodel.dsl.checking.observations import Names, as_list, covariates, names_of_nodes
 from bmodel.dsl.dialects import ordered_data
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.updating import row_count
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import graft, most_for
+from bmodel.runtime.checking.evaluating import most_for
 from bmodel.runtime.findings import listed
 
 
@@ -52,7 +52,12 @@ def predict(fit: Fit, data: object, monitor: Names) -> Draws:
             chosen.expression(text)
     steps = [*replica.steps, *chosen.builder.steps]
     task = graft(
-        run, chosen.builder.memory, steps, chosen.cells, replica.source, prediction_for(new)
+        run.graph.memory,
+        chosen.builder.memory,
+        steps,
+        chosen.cells,
+        replica.source,
+        prediction_for(new),
     )
     notes = [f"Drawn anew at each posterior draw: the new elements of {listed(grown)}."] * bool(
         grown

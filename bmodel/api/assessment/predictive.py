@@ -11,7 +11,7 @@ from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.grafting import matching
+from bmodel.dsl.checking.grafting import graft, matching
 from bmodel.dsl.checking.observations import Names, as_list, names_of_nodes
 from bmodel.dsl.checking.replication import Outcomes, Replica, completed, outcomes_of, replica_of
 from bmodel.dsl.ir.flow import Flow
@@ -20,7 +20,7 @@ from bmodel.dsl.ir.steps import Combine, Wired
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import graft, most_for
+from bmodel.runtime.checking.evaluating import most_for
 from bmodel.runtime.diagnostics import mean_error, varies
 from bmodel.runtime.findings import listed
 from bmodel.runtime.posterior import Posterior
@@ -147,7 +147,7 @@ def compared(
     for side in (real, fake):
         chosen = statistics_in(side.bound, outcomes, as_list(statistics))
         own = [*side.steps, *chosen.builder.steps]
-        moved, more = graft(run, chosen.builder.memory, own, chosen.cells, side.source)
+        moved, more = graft(run.graph.memory, chosen.builder.memory, own, chosen.cells, side.source)
         cells.append(moved)
         steps += more
     check_varying(chosen, outcomes)

@@ -11,14 +11,13 @@ from bmodel.api.assessment.fitting import checked, fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.editing import computed_names, values_of
-from bmodel.dsl.checking.grafting import matching
+from bmodel.dsl.checking.grafting import graft, matching
 from bmodel.dsl.checking.observations import Names, as_list, check_names, names_of_nodes
 from bmodel.dsl.checking.replication import Outcomes, obstacle, outcomes_of
 from bmodel.dsl.ir.rows import Floats, Ints, joined
 from bmodel.dsl.monitors import Monitors, default_monitors
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import graft
 from bmodel.runtime.findings import listed
 from bmodel.runtime.posterior import Posterior
 from bmodel.runtime.progress import SamplingNotice
@@ -58,7 +57,7 @@ class Prior:
             raise ModelError(message, hint=f"Ask for at most {MOST_VALUES // len(cells):,}.")
         built = chosen.builder
         run = self.run.scratch()
-        return run.derive(*graft(run, built.memory, built.steps, cells))
+        return run.derive(*graft(run.graph.memory, built.memory, built.steps, cells))
 
 
 def fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
