@@ -13,7 +13,13 @@ from bmodel.api.assessment.fitting import (
     finished,
 )
 from bmodel.api.assessment.folds import folds_of, held_out
-from bmodel.api.assessment.switches import scores_by_evidence
+from bmodel.api.assessment.switches import (
+    MOST_CASES,
+    count_of_cases,
+    has_unseen_cases,
+    scores_by_case,
+    scores_by_evidence,
+)
 from bmodel.api.assessment.tables import Table
 from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
@@ -38,6 +44,7 @@ FEWEST_DRAWS, LARGEST_WAIC_PENALTY = 100, 0.4
 MOST_SMOOTHED, EVEN_WEIGHTS = 2000, 2
 FEWEST_EFFECTIVE_DRAWS = 10  # with fewer behind it, a held-out score may be far too low
 DECISIVE = 0.5  # a fall in elpd, on summing over a discrete parameter, that the draws had hidden
+OVERLOOKED = 0.05  # a fall in elpd, on fitting each case apart, that is beyond Monte Carlo error
 FINITE_VARIANCE = 0.5  # the largest Pareto k at which the weights have one
 PENALTIES = {
     "pD": "the mean deviance less the deviance at the posterior means",
@@ -191,17 +198,30 @@ def largest_reliable_k(fit: Fit) -> float:
 
 def with_discrete_parameters(
     fit: Fit, found: Likelihood, figures: Floats, work: Callable[[Floats], list[Floats]]
-) -> Floats:
-    """LOO's elpd, penalty and Pareto k, allowing for the discrete values that were not drawn."""
+) -> tuple[Floats, bool]:
+    """LOO's elpd, penalty and Pareto k, allowing for the discrete values that were not drawn.
+
+    Also whether some such values were tried only at the other parameters' draws.
+    """
     run = fit._run
     units = np.arange(len(found.totals))
     conditional = discrete_conditional(found, run.bound.graph, run.planner.plain.state, units)
     if conditional is None:
-        return figures
+        return figures, False
     elpd, penalty, k = figures.copy()
     places, sums = summed_likelihood(run, conditional, units, in_fit=True)
     if len(places):
         elpd[places], _, k[places] = work(sums)
+    is_unseen = has_unseen_cases(fit, conditional)
+    if is_unseen and count_of_cases(conditional) <= MOST_CASES:
+        apart = scores_by_case(
+            fit, found, conditional, lambda each: figures_of(each, found, work, False)
+        )
+        if apart:
+            # The sums can miss what favours the other data, but cannot invent it.
+            missed = apart[0] < elpd - OVERLOOKED
+            elpd[missed], k[missed] = (each[missed] for each in apart)
+            is_unseen = False
     is_decisive = elpd < figures[0] - DECISIVE
     limits = np.where(is_decisive, FINITE_VARIANCE, largest_reliable_k(fit))
     if len(doubtful := places[(k > limits)[places]]):
@@ -209,7 +229,7 @@ def with_discrete_parameters(
         settled = np.isfinite(scores)
         elpd[doubtful[settled]] = scores[settled]
         k[doubtful[settled]] = np.nan
-    return np.array([elpd, penalty + figures[0] - elpd, k])
+    return np.array([elpd, penalty + figures[0] - elpd, k]), is_unseen
 
 
 def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
@@ -220,9 +240,10 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
         return criteria.leave_one_out(x, smooth, efficient, even)
 
     figures = figures_of(fit, found, work, progress)
+    is_unseen = False
     if found.given:
         with np.errstate(all="ignore"):
-            figures = with_discrete_parameters(fit, found, figures, work)
+            figures, is_unseen = with_discrete_parameters(fit, found, figures, work)
     elpd, penalty, k = figures
     limit = largest_reliable_k(fit)
     high, total = int((k > limit).sum()), float(penalty.sum())
@@ -233,6 +254,11 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
     row = {"p_loo": total, "max_k": float(np.fmax.reduce(k)), "high_k": high}
     doubts = [doubt] * bool(high) + unseen_by_draws(found)
     result = score(found, "PSIS-LOO", elpd, total, row, doubts, pareto_k=k)
+    if is_unseen:
+        result.notes.append(
+            f"Values of {listed(found.given)} that were not drawn are tried only at the draws of "
+            "the other parameters. If they have parameters of their own, this may be too hopeful."
+        )
     if plain := np.isnan(k).sum():
         result.notes.append(f"{plain:,} have no Pareto k, as no tail of weights was fitted.")
     return result

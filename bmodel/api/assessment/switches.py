@@ -1,39 +1,113 @@
 """Leaving out an observation that decides a switch, such as a model indicator or a change point.
 
 Without it the switch takes other values, under which the other parameters lie far from their
-draws. Its score is then the ratio of the marginal likelihoods with it and without it.
+draws. So those values are fitted apart, and weighed by their marginal likelihoods.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from bmodel.api.assessment.evidence import LARGEST_ERROR, check_proper, estimate
+from bmodel.api.assessment.evidence import LARGEST_ERROR, Estimate, check_proper, estimate
 from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.fit import Fit
+from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.checking.conditionals import DiscreteConditional
 from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir.rows import Floats, Ints, joined
 from bmodel.dsl.monitors import Monitors
 from bmodel.grammar.errors import ModelError
+from bmodel.runtime.checking.evaluating import blocks
 
 MOST_MARGINALS = 6
 MOST_FITS = 32
+MOST_CASES = 12  # that are each fitted, only to see whether they matter
+FEWEST_VISITS = 20  # to a value, for the other parameters to have been seen under it
+
+
+def model_at(fit: Fit, bound: Bound, cells: Ints, values: Floats) -> Model:
+    """The model in which these unknowns are observed to have these values."""
+    graph = bound.graph
+    graph = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
+    graph.memory.fix(cells, values)
+    return with_bound(fit.model, replace(bound, graph=graph))
+
+
+def refitted(fit: Fit, model: Model) -> Fit:
+    sampling = {"seed": fit.seed, "cores": fit._run.settings.cores}
+    return fitted(model, sampling, Monitors(model._bound.graph.state))
+
+
+def trusted(found: Estimate) -> float:
+    """The value, or NaN if it cannot be trusted."""
+    if found.fit and not (found.fit.converged and found.error <= LARGEST_ERROR):
+        return np.nan
+    return found.value
 
 
 def log_marginal_at(fit: Fit, bound: Bound, cells: Ints, values: Floats) -> float:
     """The log probability of the data and of these values. It is NaN if it cannot be trusted."""
-    graph = bound.graph
-    graph = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
-    graph.memory.fix(cells, values)
-    model = with_bound(fit.model, replace(bound, graph=graph))
-    sampling = {"seed": fit.seed, "cores": fit._run.settings.cores}
-    found = estimate(model, "auto", lambda: fitted(model, sampling, Monitors(graph.state)))
-    if found.fit and not (found.fit.converged and found.error <= LARGEST_ERROR):
+    model = model_at(fit, bound, cells, values)
+    return trusted(estimate(model, "auto", lambda: refitted(fit, model)))
+
+
+def log_marginal_of(fit: Fit) -> float:
+    """It is NaN if there is none, or if it cannot be trusted."""
+    try:
+        check_proper(fit.model._bound.graph)
+        return trusted(estimate(fit.model, "auto", lambda: fit))
+    except ModelError:
         return np.nan
-    return found.value
+
+
+def count_of_cases(switch: DiscreteConditional) -> float:
+    return float(np.prod(switch.upper - switch.lower + 1))
+
+
+def cases_of(switch: DiscreteConditional) -> Floats:
+    """Every combination of the parameters' values, as (cases, parameters)."""
+    return np.array(list(product(*map(np.arange, switch.lower, switch.upper + 1))))
+
+
+def has_unseen_cases(fit: Fit, switch: DiscreteConditional) -> bool:
+    """Whether some value was hardly drawn, so that other parameters never moved to suit it."""
+    if np.isin(switch.densities.inputs, switch.cells).all():
+        return False
+    sizes = switch.upper - switch.lower + 1
+    draws = (row for block in blocks(fit._run, switch.cells) for row in block)
+    return any(
+        (np.unique(own, return_counts=True)[1] >= FEWEST_VISITS).sum() < size
+        for own, size in zip(draws, sizes, strict=True)
+    )
+
+
+def scores_by_case(
+    fit: Fit, found: Likelihood, switch: DiscreteConditional, score: Callable[[Fit], Floats]
+) -> tuple[Floats, Floats] | None:
+    """Each unit's elpd and Pareto k from a fit of each case, or None if one cannot be trusted.
+
+    `score` gives a fit's elpd, penalty and k. Within a case, the probability of the other data is
+    the marginal likelihood over the unit's predictive density.
+    """
+    marginals, figures = [], []
+    for values in cases_of(switch):
+        model = model_at(fit, found.bound, switch.cells, values)
+        try:
+            own = refitted(fit, model)
+        except ModelError:  # the data rule this case out
+            continue
+        marginals.append(log_marginal_of(own))
+        figures.append(score(own))
+    if not marginals or np.isnan(marginals).any():
+        return None
+    elpd, _, k = np.stack(figures, axis=1)
+    rests = np.array(marginals)[:, None] - elpd
+    likeliest = rests.argmax(axis=0)
+    scores = np.logaddexp.reduce(marginals) - np.logaddexp.reduce(rests, axis=0)
+    return scores, k[likeliest, np.arange(len(scores))]
 
 
 def scores_by_evidence(
@@ -46,10 +120,9 @@ def scores_by_evidence(
     marginals = 1 + len(units)
     if marginals > MOST_MARGINALS:
         return np.full(len(units), np.nan)
-    is_few = np.prod(switch.upper - switch.lower + 1) * marginals <= MOST_FITS
+    is_few = count_of_cases(switch) * marginals <= MOST_FITS
     cells = switch.cells if is_few else joined([])
-    ranges = map(np.arange, switch.lower, switch.upper + 1) if is_few else ()
-    cases = np.array(list(product(*ranges)))
+    cases = cases_of(switch) if is_few else np.empty((1, 0))
 
     def log_marginal(bound: Bound) -> float:
         parts = [log_marginal_at(fit, bound, cells, values) for values in cases]
