@@ -52,21 +52,40 @@ def references(argument: tree.Expression, through: tuple[str, ...] = ()) -> Iter
             yield from references(part, through)
 
 
-def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
-    """For each variable whose values are read in no other way."""
-    uses, others = dict[str, list[Use]](), set[str]()
+def parts_read(bound: Bound) -> dict[tree.Name, str]:
+    """What each mention of a variable reads: one element if all name theirs, or else the whole."""
+    elements = {}
+    for index in tree.walk(*(nested.relation for nested in bound.relations)):
+        if isinstance(index, tree.Index) and isinstance(index.base, tree.Name):
+            numbers = [f"{slot.value:.0f}" for slot in index.slots if isinstance(slot, tree.Number)]
+            if len(numbers) == len(index.slots):
+                elements[index.base] = f"{index.base.name}[{','.join(numbers)}]"
+    mentions = [name for nested in bound.relations for name in nested.right_names()]
+    whole = {name.name for name in mentions if name not in elements}
+    whole |= {name.name for use in all_uses(bound) if use.discarded == ORDER for name in use.names}
+    return {name: name.name if name.name in whole else elements[name] for name in mentions}
+
+
+def all_uses(bound: Bound) -> Iterator[Use]:
     for nested in bound.relations:
-        covered = set[tree.Name]()
         for call in tree.walk(nested.relation):
-            if not isinstance(call, tree.Call) or not call.args:
-                continue
-            if call.name in SHAPE_FUNCTIONS:
-                covered.update(references(call.args[0]))
-            elif call.name in DISCARDS:
-                for name in Use(call, nested).names:
-                    covered.add(name)
-                    uses.setdefault(name.name, []).append(Use(call, nested))
-        others |= {name.name for name in nested.right_names() if name not in covered}
+            if isinstance(call, tree.Call) and call.args and call.name in DISCARDS:
+                yield Use(call, nested)
+
+
+def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
+    """For each variable or element whose values are read in no other way."""
+    unexplained = parts_read(bound)
+    uses = dict[str, list[Use]]()
+    for use in all_uses(bound):
+        for name in use.names:
+            if name in unexplained:
+                uses.setdefault(unexplained.pop(name), []).append(use)
+    for call in tree.walk(*(nested.relation for nested in bound.relations)):
+        if isinstance(call, tree.Call) and call.args and call.name in SHAPE_FUNCTIONS:
+            for name in references(call.args[0]):
+                unexplained.pop(name, None)
+    others = set(unexplained.values())
     return {
         name: own
         for name, own in uses.items()
@@ -75,10 +94,12 @@ def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
 
 
 def open_cells(bound: Bound, name: str) -> Ints:
-    """Those of a variable's cells that vary. A loop's counter has none."""
+    """Those cells of a variable or of an element that vary. A loop's counter has none."""
     memory = bound.graph.memory
-    cells = memory.variables[name].cells.ravel() if name in memory.variables else joined([])
-    return cells[~memory.known[cells]]
+    variable, _, indices = name.partition("[")
+    cells = memory.variables[variable].cells.ravel() if variable in memory.variables else joined([])
+    cells = cells[~memory.known[cells]]
+    return cells[np.isin(names_of(memory, cells), [name])] if indices else cells
 
 
 def is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
@@ -91,7 +112,7 @@ def is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
         return False
     flow: Flow[Wired] = Flow([*graph.steps, *graph.nodes], graph.memory.size)
     observed = graph.mask(*(node.first for node in graph.nodes if node.observed))
-    return bool(flow.above(observed)[cells].all())
+    return bool(flow.above(observed)[cells].any())
 
 
 def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
@@ -130,7 +151,8 @@ def identified_monitors(bound: Bound) -> Monitors:
         added = joined(each.cells for each in stand_ins)
         shown = joined([shown[~np.isin(shown, cells)], added])
         expressions += [text for each in stand_ins for text in each.expressions]
-        left_out[name] = len(cells)
+        variable = name.partition("[")[0]
+        left_out[variable] = left_out.get(variable, 0) + len(cells)
         for use in uses:
             if np.isin(open_cells(bound, use.nested.target.name), added).any():
                 left_out.pop(use.nested.target.name, None)

@@ -194,7 +194,7 @@ class Fit(FitAnalyses):
         name = text.replace(" ", "").replace('"', "")
         if name in self._places:
             return np.asarray(run.draws.columns(ints([self._places[name]]))[0])
-        if name not in memory.variables or not self._is_monitored(name):
+        if name not in memory.variables or name in self.left_out or not self._is_monitored(name):
             return self._unmonitored(self._element_called(name) or text)
         variable = memory.variables[name]
         own = np.flatnonzero(

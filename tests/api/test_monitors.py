@@ -19,6 +19,18 @@ SHOWN = {
     "inline abs": ("s ~ dnorm(0, 1)  for (k in 1:2) { y[k] ~ dt(0, abs(s), 3) }", ["abs(s)"]),
     "scaled abs": ("s ~ dnorm(0, 1)  for (k in 1:2) { y[k] ~ dt(0, abs(k * s), 3) }", ["abs(s)"]),
     "shifted abs": ("s ~ dnorm(0, 1)  for (k in 1:2) { y[k] ~ dt(0, abs(k + s), 3) }", ["s"]),
+    "one element": (
+        PAIR + " for (k in 1:2) { y[k] ~ dt(u[1], abs(u[2]), 3) }",
+        ["u[1]", "abs(u[2])"],
+    ),
+    "element also in a loop": (
+        PAIR + " for (k in 1:2) { y[k] ~ dt(u[k], abs(u[2]), 3) }",
+        ["u[1]", "u[2]"],
+    ),
+    "one has no data": (
+        PAIR + " for (k in 1:2) { t[k] <- abs(u[k])  y[k] ~ dt(0, t[1], 3) }",
+        ["t[1]", "t[2]"],
+    ),
     "no sign": ("s ~ dexp(1)  for (k in 1:2) { y[k] ~ dt(0, abs(s), 3) }", ["s"]),
     "sign is used": ("s ~ dnorm(0, 1)  for (k in 1:2) { y[k] ~ dt(s, abs(s), 3) }", ["s"]),
     "no data": ("s ~ dnorm(0, 1)  t <- abs(s)  for (k in 1:2) { y[k] ~ dt(0, 1, 3) }", ["s", "t"]),
@@ -92,3 +104,14 @@ def test_chains_that_differ_only_in_a_sign_have_converged(tmp_path):
     assert np.abs(loaded["s"]) == pytest.approx(loaded["abs(s)"])
     loaded.report(tmp_path / "report.html")
     assert "abs(s)" in (tmp_path / "report.html").read_text()
+
+
+def test_an_element_that_is_shown_by_its_size_keeps_its_sign_in_the_fit(tmp_path):
+    text = PAIR + " for (k in 1:2) { y[k] ~ dt(u[2], abs(u[1]), 3) }"
+    fit = bmodel.Model(text, {"y": [-1, 1]}).sample(100, seed=1, cores=1)
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bmodel.load_fit(tmp_path / "fit.nc")):
+        assert each.array() == pytest.approx(fit.array())
+        for draws in (each["u"], each.to_arviz().posterior["u"].values):
+            assert draws[..., 1] == pytest.approx(fit["u[2]"])
+            assert np.abs(draws[..., 0]) == pytest.approx(fit["abs(u[1])"])
