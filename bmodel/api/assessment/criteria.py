@@ -17,8 +17,9 @@ from bmodel.api.assessment.switches import (
     MOST_CASES,
     count_of_cases,
     has_unseen_cases,
-    scores_by_case,
+    left_out_by_case,
     scores_by_evidence,
+    unseen_note,
 )
 from bmodel.api.assessment.tables import Table
 from bmodel.api.extras import extra
@@ -214,8 +215,8 @@ def with_discrete_parameters(
         elpd[places], _, k[places] = work(sums)
     is_unseen = has_unseen_cases(fit, conditional)
     if is_unseen and count_of_cases(conditional) <= MOST_CASES:
-        apart = scores_by_case(
-            fit, found, conditional, lambda each: figures_of(each, found, work, False)
+        apart = left_out_by_case(
+            fit, conditional, lambda each: figures_of(each, found, work, False)
         )
         if apart:
             # The sums can miss what favours the other data, but cannot invent it.
@@ -255,10 +256,7 @@ def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score
     doubts = [doubt] * bool(high) + unseen_by_draws(found)
     result = score(found, "PSIS-LOO", elpd, total, row, doubts, pareto_k=k)
     if is_unseen:
-        result.notes.append(
-            f"Values of {listed(found.given)} that were not drawn are tried only at the draws of "
-            "the other parameters. If they have parameters of their own, this may be too hopeful."
-        )
+        result.notes.append(unseen_note(found))
     if plain := np.isnan(k).sum():
         result.notes.append(f"{plain:,} have no Pareto k, as no tail of weights was fitted.")
     return result
@@ -337,5 +335,7 @@ def kfold(
             "draws decide each score, which may be far too low. More draws help."
         )
     result = score(found, f"{folds}-fold", elpd, np.nan, {}, doubts, **state)
+    if any(fold.has_unseen_cases for fold in done.results.values()):
+        result.notes.append(unseen_note(found))
     result.notes.append(f"The folds are drawn at random; seed {sampling['seed']}.")
     return result

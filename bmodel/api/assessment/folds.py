@@ -5,6 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bmodel.api.assessment.fitting import Sampling, fitted, gave_up, reseeded, with_bound
+from bmodel.api.assessment.switches import (
+    MOST_CASES_IN_A_FOLD,
+    count_of_cases,
+    has_unseen_cases,
+    held_out_by_case,
+)
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.checking.conditionals import discrete_conditional, own_effects
@@ -35,6 +41,7 @@ class HeldOut:
     elpd: Floats
     effective_draws: Floats  # how many of the draws each score rests on
     gave_up: bool
+    has_unseen_cases: bool  # of a switch, which could not be fitted apart
 
 
 def folds_of(model: Model, found: Likelihood, parts: list[Ints], sampling: Sampling) -> list[Fold]:
@@ -56,14 +63,25 @@ def held_out(fold: Fold) -> HeldOut:
     fit = fitted(with_bound(fold.model, training), fold.sampling)
     run = fit._run
     own = replace(found, totals=found.totals[fold.units])
-    figures = by_unit(run, own, held_out_figures, lambda _: None)
+
+    def plain_figures(each: Fit) -> Floats:
+        return by_unit(each._run, own, held_out_figures, lambda _: None)
+
+    figures = plain_figures(fit)
+    is_unseen = False
     with np.errstate(all="ignore"):
         informed = run.planner.plain.state
         if conditional := discrete_conditional(found, training.graph, informed, fold.units):
             places, sums = summed_likelihood(run, conditional, fold.units, in_fit=False)
             figures[:, places] = held_out_figures(sums)
+            is_unseen = has_unseen_cases(fit, conditional)
+            is_few = count_of_cases(conditional) <= MOST_CASES_IN_A_FOLD
+            if is_unseen and is_few and fold.guide is None:
+                apart = held_out_by_case(fit, conditional, plain_figures)
+                is_unseen = apart is None
+                figures = figures if apart is None else apart
         if fold.guide is not None and (effects := own_effects(found, training.graph, fold.units)):
             integrals = flat(integrated_likelihood(run, effects, fold.guide))
             figures[:, np.searchsorted(fold.units, effects.units)] = held_out_figures(integrals)
     elpd, effective_draws = figures
-    return HeldOut(elpd, effective_draws, gave_up(fit))
+    return HeldOut(elpd, effective_draws, gave_up(fit), is_unseen)

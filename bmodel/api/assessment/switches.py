@@ -21,10 +21,12 @@ from bmodel.dsl.ir.rows import Floats, Ints, joined
 from bmodel.dsl.monitors import Monitors
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.checking.evaluating import blocks
+from bmodel.runtime.findings import listed
 
 MOST_MARGINALS = 6
 MOST_FITS = 32
 MOST_CASES = 12  # that are each fitted, only to see whether they matter
+MOST_CASES_IN_A_FOLD = 4
 FEWEST_VISITS = 20  # to a value, for the other parameters to have been seen under it
 
 
@@ -84,30 +86,59 @@ def has_unseen_cases(fit: Fit, switch: DiscreteConditional) -> bool:
     )
 
 
-def scores_by_case(
-    fit: Fit, found: Likelihood, switch: DiscreteConditional, score: Callable[[Fit], Floats]
+def fitted_apart(
+    fit: Fit, switch: DiscreteConditional, score: Callable[[Fit], Floats]
 ) -> tuple[Floats, Floats] | None:
-    """Each unit's elpd and Pareto k from a fit of each case, or None if one cannot be trusted.
+    """Each possible case's log probability, and the figures that `score` gives a fit of it.
 
-    `score` gives a fit's elpd, penalty and k. Within a case, the probability of the other data is
-    the marginal likelihood over the unit's predictive density.
+    They are (cases, 1) and (figures, cases, units). It is None if a probability cannot be trusted.
     """
     marginals, figures = [], []
     for values in cases_of(switch):
-        model = model_at(fit, found.bound, switch.cells, values)
         try:
-            own = refitted(fit, model)
+            own = refitted(fit, model_at(fit, fit.model._bound, switch.cells, values))
         except ModelError:  # the data rule this case out
             continue
         marginals.append(log_marginal_of(own))
+        if np.isnan(marginals[-1]):
+            return None
         figures.append(score(own))
-    if not marginals or np.isnan(marginals).any():
+    if not marginals:
         return None
-    elpd, _, k = np.stack(figures, axis=1)
-    rests = np.array(marginals)[:, None] - elpd
-    likeliest = rests.argmax(axis=0)
-    scores = np.logaddexp.reduce(marginals) - np.logaddexp.reduce(rests, axis=0)
-    return scores, k[likeliest, np.arange(len(scores))]
+    shares = np.array(marginals) - np.logaddexp.reduce(marginals)
+    return shares[:, None], np.stack(figures, axis=1)
+
+
+def left_out_by_case(
+    fit: Fit, switch: DiscreteConditional, score: Callable[[Fit], Floats]
+) -> tuple[Floats, Floats] | None:
+    """Each unit's elpd and Pareto k, where `score` gives a fit's elpd, penalty and k."""
+    if not (apart := fitted_apart(fit, switch, score)):
+        return None
+    shares, (elpd, _, k) = apart
+    without_unit = shares - elpd
+    likeliest = without_unit.argmax(axis=0)
+    return -np.logaddexp.reduce(without_unit, axis=0), k[likeliest, np.arange(len(likeliest))]
+
+
+def held_out_by_case(
+    fit: Fit, switch: DiscreteConditional, score: Callable[[Fit], Floats]
+) -> Floats | None:
+    """Each held-out unit's elpd and effective draws, which `score` gives for one case."""
+    if not (apart := fitted_apart(fit, switch, score)):
+        return None
+    shares, (elpd, effective_draws) = apart
+    with_unit = shares + elpd
+    likeliest = with_unit.argmax(axis=0)
+    behind = effective_draws[likeliest, np.arange(len(likeliest))]
+    return np.array([np.logaddexp.reduce(with_unit, axis=0), behind])
+
+
+def unseen_note(found: Likelihood) -> str:
+    return (
+        f"Values of {listed(found.given)} that were not drawn are tried only at the draws of the "
+        "other parameters. If they have parameters of their own, the score may be far off."
+    )
 
 
 def scores_by_evidence(

@@ -129,16 +129,21 @@ ONE_OUTLIER = np.append(np.random.default_rng(4).normal(1, 0.1, 12), 2)
 def test_a_rival_model_that_no_draw_of_its_vague_parameters_fits_is_fitted_apart():
     m = np.linspace(-1, 3, 2001)
     table = np.hstack([stats.norm.logpdf(ONE_OUTLIER[:, None], m, sd) for sd in (0.1, 0.4)])
-    model = bmodel.Model(RIVALS.replace("PRIOR", "dnorm(0, sd = 1e5)"), {"y": ONE_OUTLIER})
+    model = bmodel.Model(
+        RIVALS.replace("PRIOR", "dnorm(0, sd = 1e5)"), {"y": ONE_OUTLIER, "part": [1] * 12 + [2]}
+    )
     fit = model.sample(1000, seed=1, cores=1, inits={"k": 2, "m": [1, 1]})
-    assert_agrees(fit.loo(), left_out(table))
+    truth = left_out(table)
+    assert_agrees(fit.loo(), truth)
+    folds = model.kfold(by="part", draws=1000, seed=1, cores=1)
+    assert folds.pointwise[1] == pytest.approx(truth[-1], abs=4 / np.sqrt(4000))
 
 
 def test_rival_models_that_are_too_many_to_fit_apart_get_a_note():
     text = RIVALS.replace("c(1, 1)", "rep(1, 20)").replace("1:2)", "1:20)")
     model = bmodel.Model(text.replace("PRIOR", "dnorm(0, sd = 1e5)"), {"y": ONE_OUTLIER})
     score = model.sample(100, seed=1, cores=1, plan="gibbs").loo()
-    assert any("may be too hopeful" in note for note in score.notes)
+    assert any("may be far off" in note for note in score.notes)
 
 
 def test_a_score_that_rests_on_a_few_draws_gets_a_warning():
