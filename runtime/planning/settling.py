@@ -58,14 +58,17 @@ class Level:
 
         Let x0 be the state before the move, and x1, x2, x3 those after each of three stretches of
         sweeps. If one stretch is enough, x1 - x3 is independent of x0 - x2. If not, both still
-        point the way that the state is travelling.
+        point the way that the state is travelling. A slice sampler overshoots as often as it falls
+        short, and so points no way, but its x1 then lies farther from x3 than its x2 does.
         """
         above = [(task, 3, cost) for task, _, cost in self.above]
         schedule = Schedule([*above, *self.own * sweeps], self.plan.control)
         draws = self.run(schedule, 3 * self.trials + 3)
         x0, x1, x2, x3 = (draws[:, :, start::3][:, :, : self.trials] for start in range(2, 6))
         products = normal_scores(x1 - x3) * normal_scores(x0 - x2)
-        return bool(products.mean(axis=(1, 2)).max() < LARGEST_CORRELATION)
+        farther = np.sign(np.abs(x1 - x3) - np.abs(x2 - x3))
+        lag = max(each.mean(axis=(1, 2)).max() for each in (products, farther))
+        return bool(lag < LARGEST_CORRELATION)
 
 
 @np.errstate(all="ignore")
