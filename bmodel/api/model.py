@@ -185,7 +185,7 @@ class Model(ModelAnalyses):
     def _refuse_cut_offs(self) -> None:
         """A closed form leaves invalid states out too, so look for them around a few draws."""
         if may_be_refused(self._bound, self._planner.hazards) or self._planner.prediction_hazards:
-            run = self.sample(draws=100, seed=0, monitor=[])._run
+            run = self.sample(draws=100, seed=0, monitor=[])._live()
             if error := stray_prediction(run):
                 raise error
 

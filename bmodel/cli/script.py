@@ -182,7 +182,7 @@ class Session:
         return self.fit
 
     def update(self, command: Command) -> None:
-        run, count = self.initialize(command)._run, int(command.arguments[0])
+        run, count = self.initialize(command)._live(), int(command.arguments[0])
         thin = (
             gcd(
                 count,
