@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from bmodel.api.fit import Fit
     from bmodel.api.libraries import register_distribution, register_function
     from bmodel.api.model import ConvergenceWarning, Model, load
-    from bmodel.api.outputs.netcdf import load_fit
     from bmodel.dsl.exact.refusal import NoExactAnswer
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
+    from bmodel.persistence.netcdf import load_fit
     from bmodel.repl.magic import load_ipython_extension
     from bmodel.runtime.progress import SamplingNotice
 
@@ -51,7 +51,7 @@ _HOMES = {
     "compare": "api.assessment.comparison",
     "evaluate": "api.expressions",
     "load": "api.model",
-    "load_fit": "api.outputs.netcdf",
+    "load_fit": "persistence.netcdf",
     "load_ipython_extension": "repl.magic",
     "parse": "grammar.parser",
     "register_distribution": "api.libraries",

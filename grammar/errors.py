@@ -1,7 +1,6 @@
 """The one kind of error that a user's model or data can cause."""
 
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Sequence
 
 from bmodel.grammar.source import Span
 
@@ -78,10 +77,3 @@ def raise_all(errors: Sequence[ModelError]) -> None:
         first, *rest = errors
         first.others += rest
         raise first
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """Return a sentence, with a leading space, that suggests the closest known name, or ""."""
-    spellings = {other.lower(): other for other in sorted(known) if other != name}
-    close = get_close_matches(name.lower(), spellings, n=1, cutoff=0.7)
-    return f" Did you mean {spellings[close[0]]}?" if close else ""

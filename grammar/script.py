@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from lark import Transformer, v_args
 
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
 from bmodel.grammar.lexing import Lexeme, Reading, joined, source_of, unquoted
 from bmodel.grammar.loading import load_grammar
 from bmodel.grammar.source import Span
+from bmodel.grammar.wording import did_you_mean
 
 HINT = 'A script has one command a line, such as: parameters in "inits.R", chain(1)'
 

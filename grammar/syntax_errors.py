@@ -2,9 +2,10 @@
 
 import re
 
-from bmodel.grammar.errors import IncompleteInput, ModelError, did_you_mean
+from bmodel.grammar.errors import IncompleteInput, ModelError
 from bmodel.grammar.lexing import CLOSERS, END, STRAY, Lexeme, Reading, joined, never_closed, shown
 from bmodel.grammar.source import Span
+from bmodel.grammar.wording import did_you_mean
 
 ENDS_OPERAND = {"NAME", "NUMBER", "RPAR", "RSQB"}
 STARTS_OPERAND = {"NAME", "CALLED", "NUMBER", "LPAR"}

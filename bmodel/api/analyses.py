@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from bmodel.api.assessment.sweeps import Sweep
     from bmodel.api.fit import Fit
     from bmodel.api.model import Model
-    from bmodel.dsl.checking.observations import Names
     from bmodel.dsl.ir.rows import Floats
+    from bmodel.dsl.predictive.observations import Names
     from bmodel.runtime.progress import Progress
 
 

@@ -5,8 +5,9 @@ from bmodel.dsl.binding.build import in_text_order
 from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.binding.static_checks import free_names, static_mistakes
 from bmodel.grammar import tree
-from bmodel.grammar.errors import did_you_mean, raise_all
+from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse
+from bmodel.grammar.wording import did_you_mean
 
 
 def check_text(text: str, path: str) -> list[str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bmodel.dsl.data import Datum
-from bmodel.dsl.diagram import dot_of
+from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.explain.diagram import dot_of
 from bmodel.files import atomic_write
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError

@@ -7,9 +7,9 @@ import numpy as np
 
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.monitors import element_names
-from bmodel.dsl.queries import extended, parsed
-from bmodel.runtime.diagnostics import diagnose
+from bmodel.dsl.quantities.monitors import element_names
+from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.runtime.statistics.mixing import diagnose
 
 if TYPE_CHECKING:
     from bmodel.api.fit import Fit

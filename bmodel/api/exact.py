@@ -17,10 +17,10 @@ from bmodel.dsl.exact.quantity import Quantity, Reader
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped
 from bmodel.dsl.ir.rows import Ints
-from bmodel.dsl.monitors import chosen_monitors, default_monitors, names_of
-from bmodel.dsl.queries import parsed, read_query
+from bmodel.dsl.quantities.monitors import chosen_monitors, default_monitors, names_of
+from bmodel.dsl.quantities.queries import parsed, read_query
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
 
 MOST_LISTED = 6
 

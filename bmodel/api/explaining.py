@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import islice
 
-from bmodel.dsl.derivation.conditionals import derivations
-from bmodel.dsl.derivation.documents import as_latex, as_text
-from bmodel.dsl.rewrites.forward import drawn_forward
-from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.dsl.explain.conditionals import derivations
+from bmodel.dsl.explain.documents import as_latex, as_text
+from bmodel.dsl.reductions.forward import drawn_forward
+from bmodel.dsl.simplify.normal_form import tidy
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.planning.candidates import UNROLLED
-from bmodel.runtime.posterior import Posterior
+from bmodel.runtime.mcmc.selection.candidates import UNROLLED
+from bmodel.runtime.posterior.posterior import Posterior
 
 FORMATS = {"text": as_text, "latex": as_latex}
 MOST_DERIVATIONS, MOST_FORMS = 100, 20

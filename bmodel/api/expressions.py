@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from bmodel.api.libraries import standard_library
 from bmodel.dsl.binding.library import Dialect, Library
-from bmodel.dsl.density import value_of
 from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.quantities.density import value_of
 from bmodel.files import read_data
 from bmodel.grammar.parser import parse_expression
 

@@ -12,23 +12,24 @@ import numpy as np
 
 from bmodel.api.analyses import FitAnalyses
 from bmodel.api.elements import summary_of
-from bmodel.api.saving import save_fit
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, ints
-from bmodel.dsl.monitors import labelled_names
-from bmodel.dsl.queries import Question, parsed, read_query
-from bmodel.grammar.errors import ModelError, did_you_mean
-from bmodel.runtime.chains import Stopped
-from bmodel.runtime.convergence import Verdict, judge
-from bmodel.runtime.deriving import cell_draws, derived
-from bmodel.runtime.explanation import explanation
-from bmodel.runtime.findings import findings
-from bmodel.runtime.planning.exact import solution_of
-from bmodel.runtime.posterior import Posterior, Run
+from bmodel.dsl.quantities.monitors import labelled_names
+from bmodel.dsl.quantities.queries import Question, parsed, read_query
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
+from bmodel.persistence.formats import save_fit
+from bmodel.runtime.diagnostics.convergence import Verdict, judge
+from bmodel.runtime.diagnostics.findings import findings
+from bmodel.runtime.mcmc.chains import Stopped
+from bmodel.runtime.mcmc.explanation import explanation
+from bmodel.runtime.mcmc.selection.exact import solution_of
+from bmodel.runtime.posterior.expressions import cell_draws, derived
+from bmodel.runtime.posterior.model_states import Restored, adopt
+from bmodel.runtime.posterior.posterior import Posterior, Run
 from bmodel.runtime.progress import Progress
-from bmodel.runtime.restoring import Restored, adopt
 from bmodel.runtime.settings import whole
 from bmodel.version import VERSION
 
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
     from bmodel.api.answers import Answer
     from bmodel.api.model import Model
     from bmodel.api.queries import Result
-    from bmodel.api.snapshots import Snapshot
     from bmodel.dsl.exact.solution import Solution
+    from bmodel.persistence.snapshots import Snapshot
     from bmodel.plots.figures import Plot
 
 EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each
@@ -75,18 +76,18 @@ class Fit(FitAnalyses):
         }
 
     def __getstate__(self) -> "Snapshot":
-        from bmodel.api.snapshots import snapshot_of
+        from bmodel.persistence.snapshots import snapshot_of
 
         return snapshot_of(self)
 
     def __setstate__(self, snapshot: "Snapshot") -> None:
-        from bmodel.api.snapshots import restored
+        from bmodel.persistence.snapshots import restored
 
         vars(self).update(vars(restored(snapshot)))
 
     def _live(self, progress: bool | Progress = False) -> Run:
         """A fit that was saved or pickled warms up new chains, from where its own ended."""
-        from bmodel.runtime.starting.resuming import last_draws
+        from bmodel.runtime.posterior.last_draws import last_draws
 
         if isinstance(old := self._run, Restored):
             # The first seed would repeat the random numbers that made the draws so far.
@@ -362,7 +363,7 @@ class Fit(FitAnalyses):
         The keywords are those of `sample`, and by default what they were for this fit.
         """
         from bmodel.api.model import OutOfTime
-        from bmodel.runtime.starting.resuming import last_draws
+        from bmodel.runtime.posterior.last_draws import last_draws
 
         model = self.model.update(data, fill=fill, replace=replace)
         options: dict[str, Any] = self._sampling | {"chains": self.chains, "seed": self.seed + 1}

@@ -14,7 +14,7 @@ from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.normal import Normal
 from bmodel.dsl.exact.variables import symbols_in
 from bmodel.dsl.ir.rows import Floats, Ints, matches
-from bmodel.dsl.queries import extended
+from bmodel.dsl.quantities.queries import extended
 from bmodel.grammar import tree
 from bmodel.stdlib.distributions.continuous import GAMMA
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART

@@ -17,43 +17,43 @@ import numpy as np
 from bmodel.api.analyses import ModelAnalyses
 from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
-from bmodel.api.recipes import Recipe
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.alignment import aligned
 from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.binding.divisions import check_divisions
 from bmodel.dsl.binding.library import Dialect, Library
-from bmodel.dsl.data import Dataset, Datum
-from bmodel.dsl.density import log_density_at
-from bmodel.dsl.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.dsl.monitors import Monitors, chosen_monitors
-from bmodel.dsl.queries import Question, read_query
-from bmodel.dsl.symmetries import identified_monitors
+from bmodel.dsl.quantities.density import log_density_at
+from bmodel.dsl.quantities.monitors import Monitors, chosen_monitors
+from bmodel.dsl.quantities.queries import Question, read_query
+from bmodel.dsl.quantities.symmetries import identified_monitors
 from bmodel.files import read_data, read_inits, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
-from bmodel.runtime.chains import Stopped
-from bmodel.runtime.convergence import Verdict, sample_until_converged
-from bmodel.runtime.cutoffs import may_be_refused, refuse_cut_offs
-from bmodel.runtime.planning.candidates import Planner
-from bmodel.runtime.planning.exact import solution_of
-from bmodel.runtime.posterior import Run
+from bmodel.persistence.recipes import Recipe
+from bmodel.runtime.diagnostics.convergence import Verdict, sample_until_converged
+from bmodel.runtime.diagnostics.cutoffs import may_be_refused, refuse_cut_offs
+from bmodel.runtime.diagnostics.stray_indices import stray_prediction
+from bmodel.runtime.mcmc.chains import Stopped
+from bmodel.runtime.mcmc.initialisation.inits import given_cells
+from bmodel.runtime.mcmc.initialisation.refusal import check_constant_terms
+from bmodel.runtime.mcmc.selection.candidates import Planner
+from bmodel.runtime.mcmc.selection.exact import solution_of
+from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.posterior.storage import check_memory
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
-from bmodel.runtime.starting.inits import given_cells
-from bmodel.runtime.starting.refusal import check_constant_terms
-from bmodel.runtime.storage import check_memory
-from bmodel.runtime.stray_indices import stray_prediction
 
 if TYPE_CHECKING:
     from bmodel.api.answers import Answer
     from bmodel.api.drawing import Diagram
     from bmodel.api.exact import ExactPosterior
     from bmodel.dsl.exact.solution import Solution
-    from bmodel.runtime.grid import Grid
+    from bmodel.runtime.approximation.grid import Grid
 
 Inits = object
 
@@ -309,8 +309,8 @@ class Model(ModelAnalyses):
         if resume and checkpoint is None:
             raise ModelError("there is no checkpoint to resume from: name its file")
         if checkpoint is not None:
-            from bmodel.api.checkpoint_monitors import monitor_names, resumed_defaults
-            from bmodel.api.checkpoints import Keeper
+            from bmodel.persistence.checkpoint_monitors import monitor_names, resumed_defaults
+            from bmodel.persistence.checkpoints import Keeper
 
             if resume and monitor is None:
                 monitors = resumed_defaults(checkpoint, self._bound, monitors)
@@ -321,7 +321,7 @@ class Model(ModelAnalyses):
         with showing(progress) as shown:
             run = self._warmed_up(settings, monitors, inits, shown)
             if executor is not None:
-                from bmodel.runtime.remote import RemoteRunner
+                from bmodel.runtime.mcmc.remote import RemoteRunner
 
                 run.sampler = RemoteRunner(run.runner, executor)
             if keeper:
@@ -360,7 +360,7 @@ class Model(ModelAnalyses):
 
     def grid(self, points: int = 200) -> "Grid":
         """The posterior of one or two continuous unknowns, at this many points along each."""
-        from bmodel.runtime.grid import grid_graph, on_grid
+        from bmodel.runtime.approximation.grid import grid_graph, on_grid
 
         if not isinstance(points, int | np.integer) or not 10 <= points <= 2000:
             raise ModelError(f"points must be a whole number from 10 to 2000, not {points!r}")
@@ -380,7 +380,7 @@ class Model(ModelAnalyses):
         had none. `fill` has whole arrays whose values go where the old ones are NA. `replace` has
         variables that take the place of the old ones.
         """
-        from bmodel.dsl.updating import check_all_observed, updated
+        from bmodel.dsl.binding.updating import check_all_observed, updated
 
         old, rows, fills, changed = (
             ordered_data(each, self.dialect, set(each.variables))[0]

@@ -11,22 +11,22 @@ import numpy as np
 
 from bmodel.api.answers import Answer
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.labels import Labels, result_labels
-from bmodel.dsl.data import Datum
-from bmodel.dsl.density import value_of
 from bmodel.dsl.exact.quantity import ImpossibleCondition, Quantity, Reader
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.fractions import Irrational, is_rational, recovered
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.queries import Query, Question, extended
+from bmodel.dsl.quantities.density import value_of
+from bmodel.dsl.quantities.queries import Query, Question, extended
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.crowding import check_resolved
-from bmodel.runtime.deriving import derived
-from bmodel.runtime.diagnostics import mean_error
-from bmodel.runtime.estimates import Estimate, Sample
-from bmodel.runtime.posterior import Posterior
+from bmodel.runtime.posterior.crowding import check_resolved
+from bmodel.runtime.posterior.expressions import derived
+from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.statistics.estimates import Estimate, Sample
+from bmodel.runtime.statistics.mixing import mean_error
 
 MOST_ELEMENTS, MOST_WORK = 2000, 2000
 ARITHMETIC: dict[str, Callable[..., Fraction]] = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from bmodel.api.extras import extra
 from bmodel.dsl.ir.rows import Floats
-from bmodel.runtime.diagnostics import Diagnostics, batches, mean_error
+from bmodel.runtime.statistics.mixing import Diagnostics, batches, mean_error
 
 QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
 HEADINGS = ("mean", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "MCSE", "ESS", "R-hat")

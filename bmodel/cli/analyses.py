@@ -11,14 +11,14 @@ import bmodel
 from bmodel.api.assessment.outputs import check_outputs, save_outputs
 from bmodel.api.fit import Fit
 from bmodel.api.model import ConvergenceWarning, Model
-from bmodel.api.saving import is_saved_fit
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, MISTAKE, UNCONVERGED
 from bmodel.cli.running import executor_for, loaded, noting, print_json, sampled, status_of, tell
-from bmodel.dsl.checking.observations import as_list
-from bmodel.dsl.queries import extended, parsed
+from bmodel.dsl.predictive.observations import as_list
+from bmodel.dsl.quantities.queries import extended, parsed
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
+from bmodel.persistence.formats import is_saved_fit
 
 INPUTS = ("model", "models", "data", "inits", "given", "new", "each")
 

@@ -16,17 +16,17 @@ from bmodel.api.answers import Answer
 from bmodel.api.fit import Fit
 from bmodel.api.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
-from bmodel.api.saving import is_saved_fit, paths_written
 from bmodel.api.summary import sizes_text
 from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.static_checks import names_read
-from bmodel.dsl.queries import read_query
+from bmodel.dsl.quantities.queries import read_query
 from bmodel.files import check_output
 from bmodel.files.output import is_stream
 from bmodel.grammar.errors import ModelError, raise_all
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.persistence.formats import is_saved_fit, paths_written
 
 
 def tell(text: str) -> None:

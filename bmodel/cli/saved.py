@@ -3,9 +3,7 @@
 from argparse import Namespace
 
 from bmodel.api.fit import Fit
-from bmodel.api.outputs.netcdf import load_fit
 from bmodel.api.outputs.plotting import check_plot
-from bmodel.api.saving import is_saved_fit
 from bmodel.cli.arguments import parser, sampling_options
 from bmodel.cli.main import DONE, UNCONVERGED
 from bmodel.cli.running import (
@@ -18,9 +16,11 @@ from bmodel.cli.running import (
     tell,
     tell_warnings,
 )
-from bmodel.dsl.queries import read_query
+from bmodel.dsl.quantities.queries import read_query
 from bmodel.files import check_output
 from bmodel.grammar.errors import ModelError, raise_all
+from bmodel.persistence.formats import is_saved_fit
+from bmodel.persistence.netcdf import load_fit
 from bmodel.plots.figures import picture_format
 
 

@@ -13,9 +13,9 @@ from bmodel.api.model import Model
 from bmodel.api.terminal import showing
 from bmodel.cli.main import DONE
 from bmodel.cli.running import tell
-from bmodel.dsl.data import Dataset
+from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.monitors import DEVIANCE, chosen_monitors, names_of
+from bmodel.dsl.quantities.monitors import DEVIANCE, chosen_monitors, names_of
 from bmodel.files import (
     Series,
     check_output,
@@ -29,7 +29,7 @@ from bmodel.files import (
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.script import Command, parse_script
-from bmodel.runtime.cutoffs import refuse_cut_offs
+from bmodel.runtime.diagnostics.cutoffs import refuse_cut_offs
 from bmodel.runtime.settings import Settings
 
 MODULES = ("basemod", "bugs", "dic", "glm", "mix", "msm", "lecuyer")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.binding.data import Datum
 from bmodel.files.labels import read_labels
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.lexing import PLAIN_CHARACTERS

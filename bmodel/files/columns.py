@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.data import Datum, union
+from bmodel.dsl.binding.data import Datum, union
 from bmodel.files.cells import BLANKS, unusable
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES

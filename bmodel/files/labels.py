@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.data import Datum, sorted_labels
+from bmodel.dsl.binding.data import Datum, sorted_labels
 from bmodel.grammar.errors import ModelError
 
 GENOTYPE = r"(?:(.)\1)+"  # in AA, Aa and aa the case matters

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.binding.data import Datum
 from bmodel.grammar.errors import ModelError
 
 Variables = list[tuple[str, Datum]]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.data import Datum, Labels
+from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.files.cells import read_cells, unfilled, unusable
 from bmodel.files.columns import side_by_side, variable_name
 from bmodel.files.labels import coded

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum, Labels
+from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.files.cells import unusable
 from bmodel.files.columns import side_by_side, variable_name
 from bmodel.files.merging import Variables, merged

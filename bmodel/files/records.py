@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from bmodel.dsl.data import Datum
+from bmodel.dsl.binding.data import Datum
 from bmodel.files.cells import read_cells, unfilled
 from bmodel.files.draws import FORMULA_STARTS, r_array, write_text
 from bmodel.files.output import atomic_write

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePath
 
-from bmodel.dsl.data import Dataset
+from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.lowering.builder import shape_text
 from bmodel.files.columns import gather_arrays
 from bmodel.files.delimited import read_delimited

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from bmodel.dsl.data import Labels
+from bmodel.dsl.binding.data import Labels
 from bmodel.files.cells import MISSING, decimal_marks, read_cells, unfilled, untyped
 from bmodel.files.columns import variable_name
 from bmodel.files.merging import Variables, merged

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.limits import MAX_FILE_BYTES
+from bmodel.grammar.wording import did_you_mean
 
 AnyPath = str | os.PathLike[str]
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]

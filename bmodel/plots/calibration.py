@@ -7,7 +7,7 @@ from scipy.special import bdtr
 
 from bmodel.dsl.ir.rows import Ints
 from bmodel.plots.figures import BLUE, INK, ORANGE, Plot, panels, plain
-from bmodel.runtime.checking.ranks import DRAWS, counts_of
+from bmodel.runtime.assessment.ranks import DRAWS, counts_of
 
 MOST_PANELS = 24
 

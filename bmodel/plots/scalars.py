@@ -9,7 +9,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.plots.figures import BLUE, COLOURS, GREY, INK, ORANGE, Plot, panels, plain
-from bmodel.runtime.diagnostics import varies
+from bmodel.runtime.statistics.mixing import varies
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

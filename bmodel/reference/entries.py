@@ -12,7 +12,8 @@ from bmodel.dsl.binding.library import Defined, Library
 from bmodel.dsl.definitions.linking import comment_above
 from bmodel.dsl.lowering.formulas import Expansion
 from bmodel.dsl.lowering.laws import can_draw
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
 from bmodel.reference.formulas import formula_text
 from bmodel.stdlib.descriptions import FUNCTION_GROUPS, LAW_FUNCTIONS
 from bmodel.stdlib.distribution import Distribution, Domain

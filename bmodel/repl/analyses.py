@@ -10,10 +10,11 @@ from typing import Any
 import bmodel
 from bmodel.api.assessment.outputs import check_outputs, save_outputs
 from bmodel.api.model import load
-from bmodel.api.saving import is_saved_fit
-from bmodel.dsl.queries import extended, parsed
+from bmodel.dsl.quantities.queries import extended, parsed
 from bmodel.files import read_data
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
+from bmodel.persistence.formats import is_saved_fit
 from bmodel.repl.arguments import check_writable, expressions, words
 from bmodel.repl.options import SAMPLING, count, value_of
 from bmodel.repl.session import Session

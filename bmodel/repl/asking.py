@@ -7,18 +7,18 @@ import numpy as np
 from bmodel.api.drawing import Diagram, diagram_of
 from bmodel.api.queries import answer
 from bmodel.api.summary import aligned
-from bmodel.dsl.binding.expressions import number_text
+from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import names_in
-from bmodel.dsl.density import value_of
-from bmodel.dsl.dialects import ordered_data
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.builder import shape_text
-from bmodel.dsl.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
+from bmodel.dsl.quantities.density import value_of
+from bmodel.dsl.quantities.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
 from bmodel.grammar import tree
 from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
 from bmodel.grammar.parser import parse
+from bmodel.grammar.wording import number_text
 from bmodel.repl.arguments import check_writable, no_argument, output_file
 from bmodel.repl.sampling import summary
 from bmodel.repl.session import Session

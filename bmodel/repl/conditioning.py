@@ -3,12 +3,12 @@
 from bmodel.api.elements import Element, elements_of
 from bmodel.api.fit import Fit
 from bmodel.api.summary import Summary, summary_rows
-from bmodel.dsl.queries import check_event
+from bmodel.dsl.quantities.queries import check_event
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse_expression, parse_query
 from bmodel.repl.reading import INPUT
-from bmodel.runtime.diagnostics import diagnose
+from bmodel.runtime.statistics.mixing import diagnose
 
 
 def split_at_bar(text: str) -> tuple[str, str | None]:

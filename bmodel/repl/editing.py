@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from bmodel.dsl.binding.placement import Nested
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean, listed
 from bmodel.repl.arguments import no_argument
 from bmodel.repl.session import Session
 from bmodel.repl.state import State, is_computed
-from bmodel.runtime.findings import listed
 
 TARGET = re.compile(r""""[^"]*"|[^\s,\[]+(?:\[[^\]]*\])?""")
 

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
+from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.placement import flatten, names_in
 from bmodel.dsl.binding.static_checks import call_mistakes
-from bmodel.dsl.data import Dataset
 from bmodel.files.r_text import read_r_text
 from bmodel.files.sources import dataset_of
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.grammar.source import Source
+from bmodel.grammar.wording import listed
 from bmodel.repl.draft import draft_of
 from bmodel.repl.reading import INPUT, Values
 from bmodel.repl.session import Session, Stage
 from bmodel.repl.state import State
-from bmodel.runtime.findings import listed
 
 CONSTANTS = {"NA", "TRUE", "FALSE", "Inf"}
 ONLY_IN_DATA = ("matrix", "array", "structure")

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from bmodel.dsl.dialects import DIALECTS
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.dsl.binding.dialects import DIALECTS
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
 from bmodel.repl.arguments import expressions, words
 from bmodel.repl.session import Session
 from bmodel.runtime.settings import Settings

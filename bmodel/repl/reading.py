@@ -5,11 +5,12 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from bmodel.grammar import tree
-from bmodel.grammar.errors import IncompleteInput, ModelError, did_you_mean
+from bmodel.grammar.errors import IncompleteInput, ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.parser import parse_query, parse_statements
 from bmodel.grammar.r_data import parse_r_data
 from bmodel.grammar.source import Source
+from bmodel.grammar.wording import did_you_mean
 from bmodel.repl.command import Command
 from bmodel.repl.commands import COMMANDS
 

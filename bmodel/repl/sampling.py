@@ -4,16 +4,16 @@ from typing import TypeVar
 
 from bmodel.api.summary import Summary
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.queries import extended
+from bmodel.dsl.quantities.queries import extended
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse_expression
+from bmodel.grammar.wording import listed
 from bmodel.repl.arguments import expressions
 from bmodel.repl.conditioning import elements_given, summary_given
 from bmodel.repl.options import SAMPLING, count, options_in, value_of, without_unset
 from bmodel.repl.plots import histogram, paths, ridges
 from bmodel.repl.reading import INPUT
 from bmodel.repl.session import Session
-from bmodel.runtime.findings import listed
 
 MOST_PLOTS, MOST_LINES = 6, 30
 Item = TypeVar("Item")

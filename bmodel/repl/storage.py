@@ -10,23 +10,22 @@ from pathlib import Path
 from typing import cast
 
 from bmodel.api.libraries import library_for
-from bmodel.api.saving import coda_stem, is_saved_fit, paths_written
-from bmodel.dsl.binding.expressions import number_text
+from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.dialects import DIALECTS, narrowed
 from bmodel.dsl.binding.library import Dialect
-from bmodel.dsl.data import Dataset, Datum
-from bmodel.dsl.dialects import DIALECTS, narrowed
 from bmodel.dsl.lowering.builder import shape_text
 from bmodel.files import read_data, read_text, write_text
 from bmodel.files.draws import r_array
 from bmodel.files.sources import BINARY_READERS, TEXT_READERS
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
+from bmodel.grammar.wording import listed, number_text
+from bmodel.persistence.formats import coda_stem, is_saved_fit, paths_written
 from bmodel.repl.arguments import check_writable, output_file, words
 from bmodel.repl.draft import draft_of
 from bmodel.repl.entering import adopt
 from bmodel.repl.session import Session
 from bmodel.repl.state import State
-from bmodel.runtime.findings import listed
 
 SHOWN = 8
 # A saved model ends with the command that runs it, which tells `load` where its data are.
@@ -73,7 +72,7 @@ def load(session: Session, argument: str) -> None:
 
 def load_saved(session: Session, name: str, *more: str) -> None:
     """What the model imported becomes its own definitions."""
-    from bmodel.api.outputs.netcdf import load_fit
+    from bmodel.persistence.netcdf import load_fit
 
     if more:
         raise ModelError(f"{name} has its own data, so no file can follow it")

@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.binding.axes import Axis, Link, Mark, axis_links, spread
+from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.dsl.binding.labels import axis_labels, indexed, text_indices, with_shared_codes
-from bmodel.dsl.binding.library import Library, plural
+from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import Nested, flatten
-from bmodel.dsl.data import Datum, Labels
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import plural
 
 Data = Mapping[str, Datum]
 Key = str | float

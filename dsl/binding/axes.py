@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.library import Library, match_arguments
 from bmodel.dsl.binding.placement import Nested, reference_to
 from bmodel.dsl.binding.static_checks import expressions_of
-from bmodel.dsl.data import Datum
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.functions import ELEMENTWISE

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import Scope, Undefined, Unsized, elements, number_text
+from bmodel.dsl.binding.expressions import Scope, Undefined, Unsized, elements
 from bmodel.dsl.binding.placement import (
     Frames,
     Nested,
@@ -30,6 +30,7 @@ from bmodel.dsl.lowering.builder import differing, shape_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.source import Span
+from bmodel.grammar.wording import number_text
 
 
 class Binder:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bmodel.dsl.binding.binder import Binder
 from bmodel.dsl.binding.cycles import without_cycles
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.expressions import InDefinition, Scope
 from bmodel.dsl.binding.labels import axis_labels
 from bmodel.dsl.binding.library import Library
@@ -15,7 +16,6 @@ from bmodel.dsl.binding.placement import Nested, flatten
 from bmodel.dsl.binding.r_idioms import constants_among
 from bmodel.dsl.binding.static_checks import expressions_of, never_defined, static_mistakes
 from bmodel.dsl.binding.violations import impossible_data
-from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.evaluator import run, settle
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import Memory

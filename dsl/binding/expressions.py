@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.library import Library, match_arguments, plural
+from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.binding.library import Library, match_arguments
 from bmodel.dsl.binding.r_idioms import OPTIONS, r_order, without_options
-from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Variable
@@ -19,8 +19,9 @@ from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
 from bmodel.dsl.lowering.law_functions import law_function
 from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, did_you_mean, excerpt
+from bmodel.grammar.errors import ModelError, excerpt
 from bmodel.grammar.source import Span
+from bmodel.grammar.wording import did_you_mean, number_text, plural
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.symbolic import Formula, names_of, written_out
 
@@ -109,10 +110,6 @@ def row_of_element(value: Value, element: int) -> int:
         return element
     stored = np.searchsorted(value.starts, element, side="right") - 1
     return int(np.argmax(value.rows == stored))
-
-
-def number_text(value: float) -> str:
-    return "NA" if np.isnan(value) else f"{value:.10g}".replace("inf", "Inf")
 
 
 @dataclass(frozen=True)

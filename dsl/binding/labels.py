@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import permutations
 
 from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, spread
+from bmodel.dsl.binding.data import Datum, union
+from bmodel.dsl.binding.data import Labels as Labels
 from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import Nested
 from bmodel.dsl.binding.static_checks import expressions_of, text_column
-from bmodel.dsl.data import Datum, union
-from bmodel.dsl.data import Labels as Labels
 from bmodel.grammar import tree
 from bmodel.stdlib.functions import ELEMENTWISE
 

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from bmodel.dsl.lowering import shapes
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean, plural
 from bmodel.stdlib import functions
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions import DISTRIBUTIONS
@@ -193,10 +194,6 @@ def law_splits(name: str) -> Iterator[tuple[str, str]]:
             yield prefix, f"d{rest}"
             if len(prefix) > 1:
                 yield prefix, rest
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def fits(formula: Formula, call: tree.Call) -> bool:

@@ -6,8 +6,8 @@ from math import inf, pi
 
 import numpy as np
 
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.library import Library
-from bmodel.dsl.data import Datum
 from bmodel.grammar import tree
 from bmodel.stdlib.distribution import Distribution
 

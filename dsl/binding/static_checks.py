@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
-from bmodel.dsl.binding.library import Library, match_arguments, plural, signature
+from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.binding.library import Library, match_arguments, signature
 from bmodel.dsl.binding.placement import Nested, names_in
 from bmodel.dsl.binding.r_idioms import CONSTANTS, without_options
-from bmodel.dsl.data import Datum
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean, plural
 from bmodel.stdlib.functions import INVERSE_LINKS
 
 TAKE_LABELS = ("==", "!=", "equals", "max", "length", "dim")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import Lowering, Scope, Unsized, number_text
+from bmodel.dsl.binding.expressions import Lowering, Scope, Unsized
 from bmodel.dsl.ir.evaluator import run
 from bmodel.dsl.ir.expr import evaluate
 from bmodel.dsl.ir.graph import Frame
@@ -17,6 +17,7 @@ from bmodel.dsl.ir.values import is_known
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import number_text
 from bmodel.stdlib.functions import ELEMENTWISE
 
 SHOWN = 4

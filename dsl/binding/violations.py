@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import Scope, elements, number_text
+from bmodel.dsl.binding.expressions import Scope, elements
 from bmodel.dsl.binding.library import signature
 from bmodel.dsl.binding.placement import reference_to
 from bmodel.dsl.binding.tracing import Place, Tracer
@@ -18,6 +18,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import number_text
 from bmodel.stdlib.symbolic import names_of
 
 SHOWN = 6

@@ -8,8 +8,9 @@ from bmodel.dsl.binding.library import Footprint, Library
 from bmodel.dsl.binding.placement import Nested, names_in, without_link
 from bmodel.dsl.binding.static_checks import call_mistakes
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, did_you_mean, raise_all
+from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.grammar.limits import MAX_NESTING
+from bmodel.grammar.wording import did_you_mean
 
 MOST_OPERATIONS = 20_000
 CALL_DEPTH = 3  # a call takes as much of Python's stack as this many levels of brackets

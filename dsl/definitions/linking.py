@@ -12,7 +12,8 @@ from bmodel.dsl.definitions.densities import PARTS, by_density
 from bmodel.dsl.definitions.expansion import function_of
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
 from bmodel.stdlib.distribution import Distribution
 
 

@@ -15,7 +15,7 @@ from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
-from bmodel.dsl.rewrites.summation import summable, summed_out
+from bmodel.dsl.reductions.summation import summable, summed_out
 
 HOW = "drawn from its exact posterior"
 MOST_OUTCOMES = 5000

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.atoms import Atoms
+from bmodel.dsl.exact.atoms import Atoms
 from bmodel.dsl.exact.integration.counts import outcomes
 from bmodel.dsl.exact.integration.jumps import is_flat
 from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation

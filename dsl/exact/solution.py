@@ -16,8 +16,8 @@ from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
 from bmodel.dsl.ir.steps import Assign
-from bmodel.dsl.rewrites.forward import without_rows
-from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.dsl.reductions.forward import without_rows
+from bmodel.dsl.simplify.normal_form import tidy
 from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distributions.multivariate import INVERSE_WISHART
 

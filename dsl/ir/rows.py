@@ -127,3 +127,8 @@ class ByCell:
         cells = np.flatnonzero(self.given)
         wider[cells] = self.values[cells]
         return wider
+
+
+def evenly(cells: Ints, most: int) -> Ints:
+    """At most this many of the cells, evenly spaced."""
+    return cells if len(cells) <= most else cells[np.linspace(0, len(cells) - 1, most).astype(int)]

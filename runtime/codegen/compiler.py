@@ -11,7 +11,7 @@ from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, mask_of
 from bmodel.dsl.ir.steps import Piece, Step
-from bmodel.dsl.rewrites.recovery import recovery_phases
+from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.codegen.derivatives import Differentiator
 from bmodel.runtime.codegen.hoisting import prepared
 from bmodel.runtime.codegen.kernels import Kernel, compile_kernel

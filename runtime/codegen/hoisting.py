@@ -24,10 +24,10 @@ from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, firsts, label_rows, mask_of
 from bmodel.dsl.ir.steps import Piece, Step, assign
-from bmodel.dsl.rewrites.folding import is_costly
-from bmodel.dsl.rewrites.tidy import tidy_steps
-from bmodel.dsl.rewrites.ties import protected
-from bmodel.runtime.codegen.pooling import pooled
+from bmodel.dsl.simplify.compression import is_costly
+from bmodel.dsl.simplify.normal_form import tidy_steps
+from bmodel.dsl.simplify.ties import protected
+from bmodel.runtime.codegen.fusion import pooled
 
 WIDEST = 32
 SHARING = 2  # rows for each distinct value, from which a subexpression is worth storing

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.analysis.ranges import Ranges
 from bmodel.dsl.ir.expr import coefficient, data, load, take
 from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, distinct, joined, matches, wide
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Edges, Piece, Step
-from bmodel.dsl.rewrites.folding import is_costly
+from bmodel.dsl.simplify.compression import is_costly
+from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
 from bmodel.runtime.codegen.hoisting import Hoister
 from bmodel.runtime.codegen.kernels import Kernel

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 import bmodel
 from bmodel.api.assessment.fitting import finished
 from bmodel.cli.main import main
-from bmodel.runtime import remote
+from bmodel.runtime.mcmc import remote
 from bmodel.runtime.progress import Progress
 
 # Between them: a sparse factor, routines, SciPy's functions, slices, enumeration and predictions.

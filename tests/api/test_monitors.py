@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bmodel
-from bmodel.dsl.symmetries import identified_monitors
+from bmodel.dsl.quantities.symmetries import identified_monitors
 
 FARMS = """model {
     for (i in 1:length(y)) { y[i] ~ dnorm(u[farm[i]], 1) }

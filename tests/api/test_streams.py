@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import bmodel
-from bmodel.runtime.checking import evaluating
+from bmodel.runtime.assessment import log_likelihoods as evaluating
 
 HERDS = """model {
     level ~ dlogis(0, 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bmodel
-from bmodel.runtime.starting.resuming import last_draws
+from bmodel.runtime.posterior.last_draws import last_draws
 from support.solvable import Y
 
 SONS = "model { c ~ dbern(0.5); for (i in 1:n) { y[i] ~ dbern(c / 2) }; later ~ dbern(c / 2) }"

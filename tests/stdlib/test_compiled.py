@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from bmodel.runtime.samplers import sweep
+from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.stdlib.native import fingerprint as keys
 from bmodel.stdlib.native.fingerprint import description, fingerprint, helpers_of, values_read
 from bmodel.stdlib.routine import Cells, Routine

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmodel.runtime.diagnostics import halves, plain_ess
+from bmodel.runtime.statistics.mixing import halves, plain_ess
 
 LIMIT = 5.0
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from bmodel.dsl.ir.evaluator import log_density, run
-from bmodel.dsl.rewrites.forward import drawn_forward
+from bmodel.dsl.reductions.forward import drawn_forward
 from bmodel.grammar import tree
 from bmodel.grammar.parser import parse_expression
 

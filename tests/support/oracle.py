@@ -8,14 +8,14 @@ from scipy import integrate, optimize
 from scipy.special import logsumexp
 
 import bmodel
-from bmodel.dsl.analysis.families import (
+from bmodel.dsl.conjugacy.families import (
     Conjugate,
     dirichlet_conditional,
     scalar_conditionals,
     wishart_conditional,
 )
-from bmodel.dsl.analysis.gaussian import may_be_gaussian, quadratic_in
-from bmodel.dsl.analysis.statistics import Obstacle
+from bmodel.dsl.conjugacy.gaussian import may_be_gaussian, quadratic_in
+from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run, run_step, sequence
 from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow
@@ -23,11 +23,11 @@ from bmodel.dsl.ir.rows import wide
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.simulation import forward_steps
-from bmodel.dsl.rewrites.transforms import unconstrained
+from bmodel.dsl.reductions.transforms import unconstrained
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
-from bmodel.runtime.planning.candidates import Planner
+from bmodel.runtime.mcmc.selection.candidates import Planner
 from bmodel.stdlib.native.abi import STREAM, stream_address
 
 FAR = 300  # from a censored value: beyond any bound on it, and beyond the mass of a count

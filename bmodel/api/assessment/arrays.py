@@ -1,12 +1,12 @@
 """A fit's log likelihoods and replicates, as whole arrays."""
 
 from bmodel.api.fit import Fit
-from bmodel.dsl.checking.grafting import graft, matching
-from bmodel.dsl.checking.observations import Names
-from bmodel.dsl.checking.pointwise import likelihood_of
-from bmodel.dsl.checking.replication import outcomes_of, replica_of
 from bmodel.dsl.ir.rows import Floats, joined
-from bmodel.runtime.checking.evaluating import as_variables, pointwise
+from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.observations import Names
+from bmodel.dsl.predictive.pointwise import likelihood_of
+from bmodel.dsl.predictive.replication import outcomes_of, replica_of
+from bmodel.runtime.assessment.log_likelihoods import as_variables, pointwise
 
 
 def log_likelihood(fit: Fit, observed: Names) -> dict[str, Floats]:

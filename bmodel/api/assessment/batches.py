@@ -11,12 +11,12 @@ from bmodel.api.assessment.fitting import Sampling, checked, finished, fitted, g
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model, load
+from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.labels import text_indices
 from bmodel.dsl.binding.library import Dialect
-from bmodel.dsl.checking.forecasting import resized
-from bmodel.dsl.data import Dataset, Datum
-from bmodel.dsl.dialects import ordered_data
-from bmodel.dsl.updating import updated
+from bmodel.dsl.binding.updating import updated
+from bmodel.dsl.predictive.forecasting import resized
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.progress import Progress

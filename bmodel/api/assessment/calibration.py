@@ -19,17 +19,17 @@ from bmodel.api.assessment.fitting import (
 from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
 from bmodel.api.assessment.tables import Table
 from bmodel.api.model import Model
-from bmodel.dsl.checking.editing import rebound
-from bmodel.dsl.checking.grafting import graft, matching
-from bmodel.dsl.checking.observations import Names, as_list
-from bmodel.dsl.checking.pointwise import likelihood_of
 from bmodel.dsl.ir.evaluator import run as run_steps
 from bmodel.dsl.ir.rows import Floats, Ints, joined
-from bmodel.dsl.monitors import Monitors
+from bmodel.dsl.predictive.editing import rebound
+from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.observations import Names, as_list
+from bmodel.dsl.predictive.pointwise import likelihood_of
+from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking import ranks
-from bmodel.runtime.checking.evaluating import shape_of
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment import ranks
+from bmodel.runtime.assessment.log_likelihoods import shape_of
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
 

@@ -16,13 +16,12 @@ from bmodel.api.assessment.fitting import checked, gave_up
 from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.binding.expressions import number_text
-from bmodel.dsl.checking.observations import Names, check_names
-from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir.rows import joined
-from bmodel.dsl.monitors import names_of
+from bmodel.dsl.predictive.observations import Names, check_names
+from bmodel.dsl.predictive.pointwise import Likelihood
+from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed, number_text
 from bmodel.runtime.progress import Progress
 
 CRITERIA = ("loo", "waic", "dic", "kfold", "evidence")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.model import Model
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.library import match_arguments
 from bmodel.dsl.binding.placement import flatten, names_in
-from bmodel.dsl.checking.observations import check_names
-from bmodel.dsl.data import Datum
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.monitors import cells_named
+from bmodel.dsl.predictive.observations import check_names
+from bmodel.dsl.quantities.monitors import cells_named
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.source import Span

@@ -26,17 +26,17 @@ from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.api.terminal import showing
-from bmodel.dsl.checking.conditionals import discrete_conditional
-from bmodel.dsl.checking.grafting import graft
-from bmodel.dsl.checking.observations import Names, check_names, names_of_nodes
-from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.ir.rows import Floats, Ints, label_rows
-from bmodel.dsl.monitors import names_of
+from bmodel.dsl.predictive.conditionals import discrete_conditional
+from bmodel.dsl.predictive.grafting import graft
+from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
+from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
+from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking import criteria
-from bmodel.runtime.checking.discrete import summed_likelihood
-from bmodel.runtime.checking.evaluating import shape_of
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment import criteria
+from bmodel.runtime.assessment.discrete import summed_likelihood
+from bmodel.runtime.assessment.log_likelihoods import shape_of
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
 

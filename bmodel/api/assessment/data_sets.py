@@ -8,13 +8,13 @@ import numpy as np
 
 from bmodel.api.assessment.draws import Draws
 from bmodel.api.fit import Fit
-from bmodel.dsl.checking.editing import values_of
-from bmodel.dsl.data import Datum
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.predictive.editing import values_of
 from bmodel.files.records import as_given, write_data_sets
 from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import shape_of
+from bmodel.runtime.assessment.log_likelihoods import shape_of
 from bmodel.runtime.settings import whole
 
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from bmodel.api.summary import Summary, summary_rows
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.observations import check_names
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.monitors import labelled_names, names_of
-from bmodel.dsl.queries import extended, parsed
+from bmodel.dsl.predictive.observations import check_names
+from bmodel.dsl.quantities.monitors import labelled_names, names_of
+from bmodel.dsl.quantities.queries import extended, parsed
 from bmodel.files import write_csv
 from bmodel.files.records import check_suffix
 from bmodel.files.text import AnyPath
-from bmodel.runtime.diagnostics import Diagnostics, diagnose
+from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 
 MOST_SHOWN = 20
 

@@ -9,19 +9,19 @@ from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.checking.observations import Roles, check_names, names_of_nodes, roles_of
-from bmodel.dsl.checking.tricks import is_trick
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.steps import Wired
-from bmodel.dsl.monitors import Monitors
-from bmodel.dsl.rewrites.forward import drawn_forward, without_rows
+from bmodel.dsl.predictive.observations import Roles, check_names, names_of_nodes, roles_of
+from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.dsl.quantities.monitors import Monitors
+from bmodel.dsl.reductions.forward import drawn_forward, without_rows
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.bridge import log_marginal, reduced
-from bmodel.runtime.findings import listed
-from bmodel.runtime.planning.candidates import Planner
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment.bridge import log_marginal, reduced
+from bmodel.runtime.mcmc.selection.candidates import Planner
 
 LARGEST_ERROR = 0.3  # beyond it the two samples hardly overlap, and the error is itself too small
 

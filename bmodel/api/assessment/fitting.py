@@ -12,8 +12,8 @@ from bmodel.api.jobs import Job, Result, run_jobs
 from bmodel.api.model import Model, sample_to_the_end
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.observations import check_names
-from bmodel.dsl.monitors import Monitors
+from bmodel.dsl.predictive.observations import check_names
+from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.executors import ExecutorFailed
 from bmodel.runtime.progress import Progress

@@ -13,13 +13,13 @@ from bmodel.api.assessment.switches import (
 )
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.checking.conditionals import discrete_conditional, own_effects
-from bmodel.dsl.checking.observations import Names
-from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.runtime.checking.criteria import by_unit, held_out_figures
-from bmodel.runtime.checking.discrete import summed_likelihood
-from bmodel.runtime.checking.effects import draws_for, flat, integrated_likelihood
+from bmodel.dsl.predictive.conditionals import discrete_conditional, own_effects
+from bmodel.dsl.predictive.observations import Names
+from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
+from bmodel.runtime.assessment.criteria import by_unit, held_out_figures
+from bmodel.runtime.assessment.discrete import summed_likelihood
+from bmodel.runtime.assessment.effects import draws_for, flat, integrated_likelihood
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,23 @@ from bmodel.api.assessment.criteria import FEWEST_DRAWS, smoother
 from bmodel.api.assessment.draws import Selection
 from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
-from bmodel.dsl.checking.grafting import graft
-from bmodel.dsl.checking.observations import (
+from bmodel.dsl.ir.expr import ZERO
+from bmodel.dsl.ir.graph import Node
+from bmodel.dsl.ir.rows import Floats, joined
+from bmodel.dsl.predictive.grafting import graft
+from bmodel.dsl.predictive.observations import (
     Names,
     as_list,
     check_names,
     names_of_nodes,
     rows_reading,
 )
-from bmodel.dsl.checking.pointwise import Likelihood, likelihood_of
-from bmodel.dsl.ir.expr import ZERO
-from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Floats, joined
-from bmodel.dsl.likelihood import row_densities
+from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
+from bmodel.dsl.quantities.deviance import row_densities
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import most_for, shape_of
-from bmodel.runtime.diagnostics import varies
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment.log_likelihoods import most_for, shape_of
+from bmodel.runtime.statistics.mixing import varies
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot

@@ -4,16 +4,16 @@ import numpy as np
 
 from bmodel.api.assessment.draws import Draws, Selection
 from bmodel.api.fit import Fit
-from bmodel.dsl.checking.forecasting import forecast, with_new_rows
-from bmodel.dsl.checking.grafting import graft, prediction_for
-from bmodel.dsl.checking.observations import Names, as_list, covariates, names_of_nodes
-from bmodel.dsl.dialects import ordered_data
+from bmodel.dsl.binding.dialects import ordered_data
+from bmodel.dsl.binding.updating import row_count
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.updating import row_count
+from bmodel.dsl.predictive.forecasting import forecast, with_new_rows
+from bmodel.dsl.predictive.grafting import graft, prediction_for
+from bmodel.dsl.predictive.observations import Names, as_list, covariates, names_of_nodes
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import most_for
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment.log_likelihoods import most_for
 
 
 def rows_in(graph: Graph, name: str) -> int:

@@ -11,19 +11,19 @@ from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.grafting import graft, matching
-from bmodel.dsl.checking.observations import Names, as_list, names_of_nodes
-from bmodel.dsl.checking.replication import Outcomes, Replica, completed, outcomes_of, replica_of
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Mask, ints, joined, mask_of
 from bmodel.dsl.ir.steps import Combine, Wired
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes
+from bmodel.dsl.predictive.replication import Outcomes, Replica, completed, outcomes_of, replica_of
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import most_for
-from bmodel.runtime.diagnostics import mean_error, varies
-from bmodel.runtime.findings import listed
-from bmodel.runtime.posterior import Posterior
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.statistics.mixing import mean_error, varies
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot

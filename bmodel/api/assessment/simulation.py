@@ -10,19 +10,19 @@ from bmodel.api.assessment.draws import Draws, Selection
 from bmodel.api.assessment.fitting import checked, fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.editing import computed_names, values_of
-from bmodel.dsl.checking.grafting import graft, matching
-from bmodel.dsl.checking.observations import Names, as_list, check_names, names_of_nodes
-from bmodel.dsl.checking.replication import Outcomes, obstacle, outcomes_of
 from bmodel.dsl.ir.rows import Floats, Ints, joined
-from bmodel.dsl.monitors import Monitors, default_monitors
+from bmodel.dsl.predictive.editing import computed_names, values_of
+from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.observations import Names, as_list, check_names, names_of_nodes
+from bmodel.dsl.predictive.replication import Outcomes, obstacle, outcomes_of
+from bmodel.dsl.quantities.monitors import Monitors, default_monitors
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.findings import listed
-from bmodel.runtime.posterior import Posterior
+from bmodel.grammar.wording import listed
+from bmodel.runtime.mcmc.initialisation.inits import given_cells
+from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.settings import whole
-from bmodel.runtime.starting.inits import given_cells
 
 MOST_DRAWS, MOST_VALUES, THINNING, WILD = 10_000_000, 250_000_000, 25, 1e15
 

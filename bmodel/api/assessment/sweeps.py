@@ -15,9 +15,9 @@ from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.api.queries import answer
-from bmodel.dsl.checking.observations import Names, as_list
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.queries import read_query
+from bmodel.dsl.predictive.observations import Names, as_list
+from bmodel.dsl.quantities.queries import read_query
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.progress import Progress
 

@@ -15,13 +15,13 @@ from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.checking.conditionals import DiscreteConditional
-from bmodel.dsl.checking.pointwise import Likelihood
 from bmodel.dsl.ir.rows import Floats, Ints, joined
-from bmodel.dsl.monitors import Monitors
+from bmodel.dsl.predictive.conditionals import DiscreteConditional
+from bmodel.dsl.predictive.pointwise import Likelihood
+from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.checking.evaluating import blocks
-from bmodel.runtime.findings import listed
+from bmodel.grammar.wording import listed
+from bmodel.runtime.assessment.log_likelihoods import blocks
 
 MOST_MARGINALS = 6
 MOST_FITS = 32

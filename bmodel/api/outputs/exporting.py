@@ -12,12 +12,12 @@ import numpy as np
 from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
-from bmodel.api.snapshots import Snapshot, restored, snapshot_of
 from bmodel.api.summary import sizes_text
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups, mask_of
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.deriving import cell_draws
+from bmodel.persistence.snapshots import Snapshot, restored, snapshot_of
+from bmodel.runtime.posterior.expressions import cell_draws
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.version import VERSION
 

@@ -9,15 +9,16 @@ import numpy as np
 from bmodel.api.extras import extra
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
-from bmodel.dsl.monitors import DEVIANCE, element_names, labelled_names
-from bmodel.dsl.queries import extended, parsed
-from bmodel.grammar.errors import ModelError, did_you_mean
+from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
+from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import Scalar
-from bmodel.runtime.chains import NO_CELLS
-from bmodel.runtime.deriving import cell_draws
-from bmodel.runtime.unpooling import unpooled
+from bmodel.runtime.approximation.raw_estimates import unpooled
+from bmodel.runtime.mcmc.chains import NO_CELLS
+from bmodel.runtime.posterior.expressions import cell_draws
 
 if TYPE_CHECKING:
     from bmodel.api.fit import Fit

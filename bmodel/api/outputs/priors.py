@@ -7,11 +7,11 @@ import numpy as np
 
 from bmodel.api.assessment.simulation import prior_of
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.placement import names_in
-from bmodel.dsl.data import Dataset
 from bmodel.dsl.ir.rows import Floats, Ints, joined
-from bmodel.dsl.queries import extended, parsed
-from bmodel.runtime.starting.resuming import last_draws
+from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.runtime.posterior.last_draws import last_draws
 
 if TYPE_CHECKING:
     from bmodel.api.fit import Fit

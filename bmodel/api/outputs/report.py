@@ -15,17 +15,17 @@ import numpy as np
 from bmodel.api.answers import Answer
 from bmodel.api.extras import extra
 from bmodel.api.outputs import plotting
-from bmodel.api.recipes import Recipe
-from bmodel.api.snapshots import TYPED, file_name, without_paths
 from bmodel.api.summary import html_table, sizes_text
-from bmodel.dsl.monitors import labelled_names
+from bmodel.dsl.quantities.monitors import labelled_names
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.persistence.recipes import Recipe
+from bmodel.persistence.snapshots import TYPED, file_name, without_paths
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import each_scalar
-from bmodel.runtime.convergence import LARGEST_RHAT
+from bmodel.runtime.diagnostics.convergence import LARGEST_RHAT
 from bmodel.runtime.settings import Settings
 
 if TYPE_CHECKING:

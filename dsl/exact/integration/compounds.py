@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 import sympy
 
-from bmodel.dsl.analysis.families import family_of
-from bmodel.dsl.analysis.statistics import NotCollectable, X, collect
+from bmodel.dsl.conjugacy.families import family_of
+from bmodel.dsl.conjugacy.statistics import NotCollectable, X, collect
 from bmodel.dsl.exact.powers import in_powers
 from bmodel.dsl.exact.variables import Variable, symbols_in, value_at
 from bmodel.dsl.ir.expr import ZERO, Expr, total

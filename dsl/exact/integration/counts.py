@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.analysis.ranges import magnitude
 from bmodel.dsl.exact.integration.enclosure import Enclosure
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.variables import Points, Variable, at_rows, value_at
 from bmodel.dsl.ir.expr import Expr
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, spread, wide
+from bmodel.dsl.simplify.ranges import magnitude
 
 MOST_POINTS = 3_000_000
 TOO_MUCH = "the sums and integrals would be too large"

@@ -14,8 +14,8 @@ from bmodel.dsl.ir.graph import Graph, Node, Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, ints, joined
 from bmodel.dsl.ir.steps import Step, Wired
-from bmodel.dsl.rewrites.forward import without_rows
-from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.dsl.reductions.forward import without_rows
+from bmodel.dsl.simplify.normal_form import tidy
 
 MOST_VALUES = 200  # a count with more is summed as a variable, and not tabulated
 

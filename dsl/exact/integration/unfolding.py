@@ -39,8 +39,8 @@ from bmodel.dsl.ir.values import as_number, is_known
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import SIGNED, law_of
 from bmodel.dsl.lowering.laws import choose
-from bmodel.dsl.rewrites.inlining import combined
-from bmodel.dsl.rewrites.ties import ARITHMETIC, GUARDS, in_order, relaxed_node
+from bmodel.dsl.simplify.inlining import combined
+from bmodel.dsl.simplify.ties import ARITHMETIC, GUARDS, in_order, relaxed_node
 from bmodel.stdlib.distributions.continuous import GAMMA, NORMAL
 from bmodel.stdlib.distributions.continuous_extra import INVERSE_GAMMA
 from bmodel.stdlib.distributions.discrete import CATEGORICAL

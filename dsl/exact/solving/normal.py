@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from bmodel.dsl.analysis.families import functions_of
-from bmodel.dsl.analysis.gaussian import Quadratic, may_be_gaussian, quadratic_in
-from bmodel.dsl.analysis.statistics import NotCollectable, Obstacle, X, collect
+from bmodel.dsl.conjugacy.factorisation import System
+from bmodel.dsl.conjugacy.families import functions_of
+from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
+from bmodel.dsl.conjugacy.statistics import NotCollectable, Obstacle, X, collect
 from bmodel.dsl.exact.solving.parts import entangled, improper
 from bmodel.dsl.ir.expr import Expr, addressed, apply, data, evaluate, load, take
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
@@ -24,9 +25,8 @@ from bmodel.dsl.ir.rows import Floats, Ints, groups, ints, runs, wide
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
-from bmodel.dsl.lowering.factorisation import System
 from bmodel.dsl.lowering.formulas import operate, translate
-from bmodel.dsl.rewrites.tidy import tidy
+from bmodel.dsl.simplify.normal_form import tidy
 from bmodel.stdlib.routines.matrices import INVERSE
 from bmodel.stdlib.symbolic import Symbolic
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.analysis.families import (
+from bmodel.dsl.conjugacy.families import (
     Conjugate,
     Family,
     dirichlet_conditional,
     scalar_conditionals,
     wishart_conditional,
 )
-from bmodel.dsl.analysis.statistics import Obstacle, X
+from bmodel.dsl.conjugacy.statistics import Obstacle, X
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.variables import Variable, symbol, value_at
 from bmodel.dsl.ir.expr import Expr, apply, data, load

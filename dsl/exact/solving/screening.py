@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.analysis.gaussian import may_be_gaussian
-from bmodel.dsl.analysis.statistics import SYMBOLIC
+from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
+from bmodel.dsl.conjugacy.statistics import SYMBOLIC
 from bmodel.dsl.ir.expr import Expr, fold, loads, postorder, take
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown

@@ -3,8 +3,8 @@ import pytest
 
 import bmodel
 from bmodel.api.assessment import calibration, fitting
-from bmodel.dsl.checking.pointwise import likelihood_of
-from bmodel.runtime.checking.ranks import DRAWS, uniformity
+from bmodel.dsl.predictive.pointwise import likelihood_of
+from bmodel.runtime.assessment.ranks import DRAWS, uniformity
 from support import checked
 from support.agreement import LIMIT
 from support.checked import Y, normal

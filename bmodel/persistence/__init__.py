@@ -1,0 +1,1 @@
+"""What outlives a process: saved fits, checkpoints and pickles."""

@@ -1,0 +1,1 @@
+"""Closed-form structure in an unknown's full conditional."""

@@ -1,0 +1,157 @@
+"""A model extended to new rows and new groups, whose outcomes are to be drawn."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.binding.divisions import check_divisions
+from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.placement import flatten
+from bmodel.dsl.binding.recoding import Recoding
+from bmodel.dsl.binding.updating import appended, check_restated, row_count, row_ends
+from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.rows import Floats, Ints, Mask
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.predictive.editing import edited
+from bmodel.dsl.predictive.grafting import matching
+from bmodel.dsl.predictive.replication import Replica, drawing
+from bmodel.dsl.predictive.unchanged import with_unchanged
+from bmodel.dsl.reductions.forward import without_rows
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
+
+Data = Mapping[str, Datum]
+CENTRES = ("mean", "sd", "min", "max")
+AS_FITTED = " as fitted"
+
+
+def number(datum: Datum | None) -> float | None:
+    return float(datum.values.item()) if datum and datum.values.size == 1 else None
+
+
+def drawn_names(program: tree.Program) -> set[str]:
+    relations = flatten(program.model)
+    return {each.target.name for each in relations if isinstance(each.relation, tree.Stochastic)}
+
+
+def resized(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
+    """The sizes that were an array's length, or the highest code in an index, and should follow."""
+    ends = [(name, end.name) for name, end in row_ends(program) if isinstance(end, tree.Name)]
+    sizes = {
+        end: float(row_count(new[name]))
+        for name, end in ends
+        if name in old and name in new and number(old.get(end)) == row_count(old[name])
+    }
+    for node in tree.walk(*program.model):
+        if isinstance(node, tree.Index) and isinstance(first := node.slots[0], tree.Index):
+            array, index = (getattr(each.base, "name", "") for each in (node, first))
+            for end in (end for name, end in ends if name == array and number(old.get(end))):
+                if index in old and index in new and end not in sizes:
+                    top = np.nanmax(new[index].values, initial=old[end].values.item())
+                    sizes[end] = float(top)
+    return {name: replace(old[name], values=np.array(size)) for name, size in sizes.items()}
+
+
+def with_new_rows(
+    program: tree.Program, library: Library, old: Data, new: Data
+) -> dict[str, Datum]:
+    """Arrays that go row by row with a `~` grow, and its outcomes get NA. The rest is replaced."""
+    used = {n.name for n in tree.walk(*program.data, *program.model) if hasattr(n, "name")}
+    if new and not (new.keys() & used):
+        name = next(iter(new))
+        raise ModelError(f"the model has no variable {name}.{did_you_mean(name, used)}")
+    for problem in filter(None, (new[name].problem for name in new if name in used)):
+        raise problem
+    recoding = Recoding(program, old, library)
+    new = recoding.take_rows(new, used)
+    old = recoding.data
+    ends, drawn = [(name, end.span.text) for name, end in row_ends(program)], drawn_names(program)
+    ranges = {end for name, end in ends if name in drawn}
+    by_row = {name for name, end in ends if end in ranges and name in old}
+    grown = {name: appended(name, old[name], new[name]) for name in new if name in by_row}
+    sizes = resized(program, old, grown)
+    for name in sizes.keys() & new.keys():
+        if any(end == name for array, end in ends if array in grown):
+            check_restated(name, old[name], new[name], sizes[name])
+        else:
+            del sizes[name]
+    data = {**old, **new, **grown, **sizes}
+    for name, end in ((name, end) for name, end in ends if name in drawn & by_row):
+        lengths = [row_count(grown[each]) for each, same in ends if same == end and each in grown]
+        if (more := int(max([*lengths, number(data.get(end)) or 0])) - row_count(data[name])) > 0:
+            gaps = np.full((more, *old[name].values.shape[1:]), np.nan)
+            data[name] = appended(name, data[name], Datum(gaps, "the new data"))
+    return data
+
+
+def with_centres_kept(bound: Bound, program: tree.Program) -> tuple[tree.Program, dict[str, Datum]]:
+    """A covariate centred by mean(x[]) must keep the centre that it was fitted with."""
+    memory, copies = bound.graph.memory, dict[str, Datum]()
+
+    def renamed(node: Any) -> Any:
+        if not isinstance(node, tree.Name) or node.name not in memory.variables:
+            return node
+        copies[node.name + AS_FITTED] = Datum(memory.values[memory.variables[node.name].cells])
+        return replace(node, name=node.name + AS_FITTED)
+
+    def is_fixed(node: tree.Syntax) -> bool:
+        """Whether it is known, and is not of one row only."""
+        if isinstance(node, tree.Index) and (first := node.slots[0]):
+            return all(getattr(n, "name", "") not in counters for n in tree.walk(first))
+        variable = memory.variables.get(node.name) if isinstance(node, tree.Name) else None
+        return variable is None or bool(memory.known[variable.cells].all())
+
+    def kept(node: Any) -> Any:
+        if isinstance(node, tree.Target) or node in placing:
+            return replace(node)
+        if isinstance(node, tree.Deterministic) and node.target.name in sizes:
+            return replace(node)
+        is_centre = isinstance(node, tree.Call) and node.name in CENTRES and len(node.args) == 1
+        return edited(node, renamed) if is_centre and all(map(is_fixed, tree.walk(node))) else node
+
+    loops = [node for node in tree.walk(*program.data, *program.model) if hasattr(node, "over")]
+    counters = {loop.counter.name for loop in loops if isinstance(loop, tree.Loop)}
+    placing = {loop.over for loop in loops if isinstance(loop, tree.Loop)}
+    sizes = {node.name for node in tree.walk(*placing) if isinstance(node, tree.Name)}
+    blocks = {"data": edited(program.data, kept), "model": edited(program.model, kept)}
+    return replace(program, **blocks), copies
+
+
+def fitted_density(graph: Graph, fitted: Mask, values: Floats) -> float:
+    """Of the marked rows only. The values are by cell."""
+    part = without_rows(replace(graph, memory=graph.memory.copy()), ~fitted)[0]
+    cells, whole = part.state, part.memory.values.copy()
+    whole[cells] = values[cells]
+    return log_density((term for term in part.terms if not term.hard), run(part.steps, whole))
+
+
+def forecast(
+    bound: Bound, program: tree.Program, data: Data, seed: int, informed: Ints, draw: Floats
+) -> Replica:
+    """The `informed` unknowns come from the fit, and `draw` has a posterior draw of each."""
+    variant, copies = with_centres_kept(bound, program)
+    try:
+        new = build(variant, {**data, **copies}, bound.scope.library, seed)
+        if not bound.scope.zero_divisions:  # those of the fit itself are settled
+            check_divisions(variant, new)
+    except ModelError as error:
+        raise error.reworded("with the new data, ", "") from None
+    old, graph = bound.graph, new.graph
+    fitted = old.mask(informed, *(node.cells for node in old.nodes if node.observed))
+    source, values = matching(graph, old), old.memory.values.copy()
+    kept, values[informed] = (source >= 0) & fitted[source], draw
+    before, after = fitted_density(old, fitted, values), fitted_density(graph, kept, values[source])
+    if not np.isclose(before, after, rtol=1e-9):
+        hint = "Give only new rows, and sizes. To change a constant, fit the model again."
+        raise ModelError(
+            "the new data change the model for the data that it was fitted to", hint=hint
+        )
+    kept = with_unchanged(bound, new, source, kept)
+    steps = drawing(Builder(graph.memory), graph, kept)  # which adds working cells to the memory
+    return Replica(new, steps, matching(graph, old))

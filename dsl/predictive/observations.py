@@ -1,0 +1,165 @@
+"""Which nodes are observations, and which only look like them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.ir.flow import Flow, read_by
+from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, wide
+from bmodel.dsl.ir.values import as_number
+from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+from bmodel.grammar.wording import did_you_mean
+from bmodel.stdlib.distributions import observable
+
+Names = str | Sequence[str] | None
+SIGNALS = (observable.INTERVAL, observable.ROUNDED)
+
+
+@dataclass
+class Roles:
+    """The rows of a model's nodes that the data bear on directly.
+
+    `seen` rows have a density, and `partial` ones are vectors with gaps. `censored` rows are
+    unknowns that their own bounds confine, or the `signals`: observed `dinterval` and `dround`
+    rows. `constraints` belong to the prior. `opaque` data, such as a `dsum`, have no density.
+    `fixed` parameters have a value in the data, and a prior that nothing can inform.
+    `covariates` have a `~` only for their gaps, and count as data only if the user names them.
+    """
+
+    seen: list[Node] = field(default_factory=list)
+    partial: list[Node] = field(default_factory=list)
+    censored: list[Node] = field(default_factory=list)
+    signals: list[Node] = field(default_factory=list)
+    constraints: list[Node] = field(default_factory=list)
+    opaque: list[Node] = field(default_factory=list)
+    fixed: list[Node] = field(default_factory=list)
+    covariates: list[Node] = field(default_factory=list)
+
+    @property
+    def counted(self) -> list[Node]:
+        return [*self.seen, *self.partial, *self.censored]
+
+
+def names_of_nodes(nodes: Iterable[Node]) -> list[str]:
+    return list(dict.fromkeys(node.name for node in nodes))
+
+
+def as_list(names: Names) -> list[str]:
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(names)
+    return [] if names is None else [names]
+
+
+def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            hint = f"Choose from {', '.join(known)}." if known else ""
+            raise ModelError(f"{name} is not {what}.{did_you_mean(str(name), known)}", hint=hint)
+
+
+def subject_of(signal: Node) -> Ints:
+    """The cell that each row tells of, or 0 if it tells of an expression."""
+    value = as_number(signal.arguments["t"])
+    return wide(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
+
+
+def rows_reading(node: Node, marked: Mask) -> Mask:
+    rows = np.zeros(len(marked), dtype=bool)
+    for sources, heads in node.edges:
+        rows[heads[wide(any_in_row(marked[sources]), len(heads))]] = True
+    return rows[node.first]
+
+
+def parents_in(graph: Graph) -> Mask:
+    """The cells that some distribution depends on."""
+    proper = (node for node in graph.nodes if not node.distribution.value)
+    return Flow(graph.steps, graph.memory.size).above(read_by(graph.memory.size, proper))
+
+
+def covariates(bound: Bound) -> set[str]:
+    """The names that another variable's distribution depends on, whether or not they are known."""
+    drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
+    computed, found = [each for each in bound.relations if each not in drawn], set[str]()
+    signals = {node.name for node in bound.graph.nodes if node.distribution in SIGNALS}
+    for nested in (each for each in drawn if each.target.name not in signals):
+        names, more = set[str](), {name.name for name in nested.right_names()}
+        while more:
+            names |= more
+            sources = (each for each in computed if each.target.name in more)
+            more = {name.name for each in sources for name in each.right_names()} - names
+        found |= names - {nested.target.name}
+    return found
+
+
+def censorable(graph: Graph, data_names: Collection[str]) -> Mask:
+    """The heads of the unknown rows whose bounds would be censoring.
+
+    Bounds on a parameter confine its prior. Bounds on a datum or on a leaf are news of it.
+    """
+    parents = parents_in(graph)
+    return graph.mask(
+        *(
+            node.first[~parents[node.first] | (node.name in data_names)]
+            for node in graph.nodes
+            if not node.observed and node.distribution.has_cdf and not node.ring
+        )
+    )
+
+
+def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
+    """The variables that the user has `named` as observed are never taken for covariates."""
+    graph = bound.graph
+    memory = graph.memory
+    roles = Roles()
+    random = ~memory.known
+    latent = [node for node in graph.nodes if not node.observed]
+    hideable = censorable(graph, bound.scope.data)
+    for node in (node for node in graph.nodes if node.observed):
+        if node.distribution in SIGNALS:
+            telling = hideable[subject_of(node)] | ~rows_reading(node, random)
+            roles.signals += node.where(telling)
+            is_interval = node.distribution is observable.INTERVAL
+            (roles.constraints if is_interval else roles.opaque).extend(node.where(~telling))
+        elif node.distribution is observable.CONSTRAINT:
+            roles.constraints.append(node)
+        elif node.distribution.value or node.distribution is observable.RANKS:
+            roles.opaque.append(node)
+        else:
+            roles.seen.append(node)
+    signalled = graph.mask(joined(map(subject_of, roles.signals)))
+    for node in latent:
+        own = node.bounded and not node.normalised
+        roles.censored += node.where(hideable[node.first] & (signalled[node.first] | own))
+        if node.name in bound.scope.data and node.distribution.geometry == "free":
+            roles.partial += node.where(any_in_row(memory.known[node.table]))
+    informative = {node.name for node in roles.counted if rows_reading(node, random).any()}
+    fixed = covariates(bound) - informative - {node.name for node in latent}
+    if any(node.name not in fixed for node in roles.counted):
+        roles.fixed = [node for node in roles.seen if node.name in fixed]
+        roles.seen = [node for node in roles.seen if node.name not in fixed]
+    return without_covariates(bound, roles, named)
+
+
+def without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Roles:
+    """Move the covariates that have gaps, and the signals that censor them, out of the data."""
+    names = covariates_with_gaps(bound, names_of_nodes(roles.counted)).difference(named)
+    for signal in roles.signals:
+        if signal.name in named:
+            names -= set(values_read(signal.given["t"][1]))
+    if not names:
+        return roles
+    signals = [node for node in roles.signals if names & set(values_read(node.given["t"][1]))]
+    return replace(
+        roles,
+        seen=[node for node in roles.seen if node.name not in names],
+        partial=[node for node in roles.partial if node.name not in names],
+        censored=[node for node in roles.censored if node.name not in names],
+        signals=[node for node in roles.signals if node not in signals],
+        covariates=[node for node in roles.counted if node.name in names] + signals,
+    )

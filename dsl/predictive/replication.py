@@ -1,0 +1,205 @@
+"""A model with its observations made unknown again, so that they can be drawn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.steps import Step, Wired
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, can_draw
+from bmodel.dsl.lowering.simulation import forward_steps
+from bmodel.dsl.predictive.editing import rebound, values_of
+from bmodel.dsl.predictive.grafting import matching
+from bmodel.dsl.predictive.observations import (
+    Names,
+    Roles,
+    as_list,
+    check_names,
+    names_of_nodes,
+    parents_in,
+    roles_of,
+    subject_of,
+)
+from bmodel.dsl.predictive.pointwise import censoring_of
+from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.grammar import tree
+from bmodel.grammar.errors import ModelError
+
+
+def obstacle(bound: Bound, node: Node) -> str:
+    """Why no data can be drawn for the node, if none can."""
+    if is_trick(bound, node):
+        return "it only adds a term to the likelihood"
+    if node.distribution.value or not can_draw(node.distribution, node.bounded):
+        return f"{node.distribution.name} has no draws"
+    return ""
+
+
+def drawing(builder: Builder, graph: Graph, kept: Mask) -> list[Step]:
+    """The graph's steps, and those that draw each unknown that is not kept. Bounds truncate."""
+    rows = (part for n in graph.nodes if not n.observed for part in n.where(~kept[n.first]))
+    return [*graph.steps, *forward_steps(builder, (replace(n, normalised=True) for n in rows))]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The `nodes` whose data are to be drawn anew, and the data that stay as they are."""
+
+    bound: Bound
+    program: tree.Program
+    roles: Roles
+    nodes: list[Node]
+    staying: list[Node]
+
+    @cached_property
+    def signals(self) -> list[Node]:
+        own = self.bound.graph.mask(*(node.first for node in self.nodes))
+        told = {node.name for node in self.roles.signals if own[subject_of(node)].any()}
+        names = set(names_of_nodes(self.nodes))
+        return [
+            node
+            for node in self.roles.signals
+            if node.name in told
+            or any(getattr(n, "name", "") in names for n in tree.walk(node.relation.distribution))
+        ]
+
+    @cached_property
+    def cells(self) -> dict[str, Ints]:
+        """Of each variable, those that a data set would give or censor."""
+        known, found = self.bound.graph.memory.known, dict[str, list[Ints]]()
+        for node in (*self.nodes, *self.signals):
+            own = node.cells[known[node.cells]] if node in self.roles.partial else node.cells
+            found.setdefault(node.name, []).append(own)
+        return {name: np.sort(joined(parts)) for name, parts in found.items()}
+
+    def filled(self, values: Floats) -> dict[str, Floats]:
+        """The variables, with these values, which are by cell, in place of the observations."""
+        variables, arrays = self.bound.graph.memory.variables, {}
+        for name, cells in self.cells.items():
+            own = variables[name].cells
+            arrays[name] = np.where(np.isin(own, cells), values[own], values_of(self.bound, name))
+        return arrays
+
+    def blank(self, given: Mapping[str, Floats] | None = None) -> Bound:
+        """The model bound again without the observations, and with no censoring of them."""
+        nodes = self.bound.graph.nodes
+        plain = {node.span.start for node in nodes if node.name in self.cells}
+        plain -= {node.span.start for node in nodes if node.bounded and node.normalised}
+
+        def uncensored(node: Any) -> Any:
+            is_censored = isinstance(node, tree.Stochastic) and node.span.start in plain
+            return replace(node, bounds=None) if is_censored else node
+
+        gaps = self.filled(np.full(self.bound.graph.memory.size, np.nan))
+        try:
+            return rebound(self.bound, self.program, gaps | dict(given or {}), uncensored)
+        except ModelError as error:
+            before = f"with {', '.join(self.cells)} to be simulated, "
+            raise error.reworded(before, "") from None
+
+    def frozen(self) -> Bound:
+        """Like `blank`, but whatever the model computes from the observations keeps its value."""
+        graph, memory = self.bound.graph, self.bound.graph.memory.copy()
+        memory.known[joined(node.cells for node in self.nodes)] = False
+        anew = [uncensored_node(node) for node in self.nodes]
+        own = graph.mask(*(node.first for node in self.nodes))
+        rest = [part for node in graph.nodes for part in node.where(~own[node.first])]
+        return replace(self.bound, graph=replace(graph, memory=memory, nodes=(*rest, *anew)))
+
+    def data_set(self, values: Floats) -> dict[str, Floats]:
+        """Simulated values, by cell, as data: missing and censored by the same rules as before."""
+        memory, hidden = self.bound.graph.memory, self.bound.graph.mask()
+        for node in (node for node in self.roles.censored if node in self.nodes):
+            if node.bounded and not node.normalised:
+                if not (node.lower.known and node.upper.known):
+                    message = f"{node.name} has random censoring bounds, so it makes no data set"
+                    raise ModelError(message, node.span)
+                x = values[node.first]
+                hidden[node.first] = (node.lower.array <= x) & (x <= node.upper.array)
+        for signal in self.signals:
+            told = subject_of(signal)
+            unseen = (told > 0) & ~memory.known[told]
+            hiding = np.isin(values[signal.first], memory.values[signal.first[unseen]])
+            hidden[told[(told > 0) & (hiding | unseen.all())]] = True
+        return self.filled(np.where(hidden, np.nan, values[: memory.size]))
+
+
+def uncensored_node(node: Node) -> Node:
+    node = node if node.normalised else replace(node, lower=NO_LOWER, upper=NO_UPPER)
+    return replace(node, observed=False)
+
+
+def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> Outcomes:
+    """By default all the data that can be drawn, or if there are none, the model's leaves."""
+    graph = bound.graph
+    names = as_list(observed)
+    roles = roles_of(bound, names)
+    data = [*roles.counted, *roles.opaque]
+    if names:
+        check_names(names, names_of_nodes(graph.nodes), "on the left of a ~")
+        told = graph.mask(*(subject_of(node) for node in roles.signals if node.name in names))
+        names += names_of_nodes(node for node in roles.censored if told[node.first].any())
+        nodes = [node for node in (*data, *roles.fixed) if node.name in names]
+        covered = names_of_nodes([*nodes, *roles.signals])
+        nodes += [node for node in graph.nodes if node.name in names and node.name not in covered]
+    elif data:
+        barred = {node.name for node in data if obstacle(bound, node)}
+        nodes = [node for node in data if node.name not in barred] or data
+    else:
+        parents = parents_in(graph)
+        inner = {node.name for node in graph.nodes if node.observed or parents[node.cells].any()}
+        nodes = [node for node in graph.nodes if node.name not in inner]
+    for node in nodes:
+        if reason := obstacle(bound, node):
+            raise ModelError(f"{node.name} cannot be simulated: {reason}", node.span)
+    return Outcomes(bound, program, roles, nodes, [node for node in data if node not in nodes])
+
+
+@dataclass(frozen=True)
+class Replica:
+    """The `steps` draw the `bound` model's data, given a fit's cells `source`.
+
+    `frozen` says why the model could not be bound without its data, if it could not.
+    """
+
+    bound: Bound
+    steps: list[Step]
+    source: Ints
+    frozen: str = ""
+
+
+def completed(outcomes: Outcomes, host: Graph) -> Replica:
+    """The real data, with their gaps drawn at the host's parameters, within any censoring."""
+    graph = replace(old := outcomes.bound.graph, memory=old.memory.copy())
+    builder, roles = Builder(graph.memory, steps=list(graph.steps)), outcomes.roles
+    censored = graph.mask(*(node.first for node in roles.censored))
+    gaps = (node for node in graph.nodes if node.name in outcomes.cells and not node.observed)
+    drawn = [replace(part, normalised=True) for n in gaps for part in n.where(~censored[n.first])]
+    for node in (node for node in roles.censored if node in outcomes.nodes):
+        lower, upper, _ = censoring_of(builder, node, roles.signals)
+        drawn.append(replace(node, lower=lower, upper=upper, normalised=True))
+    steps = [*builder.steps, *forward_steps(builder, drawn)]
+    return Replica(replace(outcomes.bound, graph=graph), steps, matching(graph, host))
+
+
+def replica_of(outcomes: Outcomes, fresh: Names = None) -> Replica:
+    """The unknowns `fresh` are drawn anew too, as is all that depends on them or on the data."""
+    old, names = outcomes.bound.graph, as_list(fresh)
+    check_names(names, names_of_nodes(each.node for each in old.unknowns), "an unknown")
+    try:
+        bound, frozen = outcomes.blank(), ""
+    except ModelError as error:
+        bound, frozen = outcomes.frozen(), error.message
+    graph = bound.graph
+    latent = [node for node in graph.nodes if not node.observed]
+    anew = graph.mask(*(node.cells for node in latent if node.name in (*outcomes.cells, *names)))
+    flow: Flow[Wired] = Flow([*graph.steps, *latent], graph.memory.size)
+    source, kept = matching(graph, old), ~flow.below(anew)
+    return Replica(bound, drawing(Builder(graph.memory), graph, kept), source, frozen)

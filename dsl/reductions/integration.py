@@ -1,0 +1,150 @@
+"""Integrating out unknowns whose full conditional has a closed form."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import log, pi
+
+import numpy as np
+import sympy
+
+from bmodel.dsl.conjugacy.factorisation import System
+from bmodel.dsl.conjugacy.families import Coefficient, Conjugate, summed
+from bmodel.dsl.conjugacy.gaussian import Quadratic
+from bmodel.dsl.conjugacy.statistics import X, statistics_of
+from bmodel.dsl.ir.expr import Expr, apply, data
+from bmodel.dsl.ir.flow import restricted
+from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
+from bmodel.dsl.ir.relocation import relocated, relocated_step
+from bmodel.dsl.ir.rows import joined
+from bmodel.dsl.ir.steps import Assign, Piece, Step
+from bmodel.dsl.ir.values import as_number
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.simplify.compression import merged
+from bmodel.stdlib.distributions.continuous import BETA
+
+
+def system_of(quadratic: Quadratic) -> System:
+    precision, shift = (
+        [part for piece in pieces for part in merged(piece, by_cell=True)]
+        for pieces in (quadratic.precision, quadratic.shift)
+    )
+    return System(len(quadratic.cells), precision, shift)
+
+
+def gaussian_solution(
+    graph: Graph, quadratic: Quadratic, system: System, random: bool
+) -> tuple[list[Step], Assign, list[Piece]]:
+    """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
+    builder = Builder(graph.memory, steps=list(quadratic.steps))
+    values, logdets = system.solved(builder, random)
+    return (
+        builder.steps,
+        Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)),
+        logdets,
+    )
+
+
+def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """These steps, and the graph's own for all other cells."""
+    return (*steps, *restricted(graph.steps, ~graph.mask(*(step.cells for step in steps))))
+
+
+def gaussian_integrated(
+    graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System
+) -> Graph:
+    """The integral is the density at the mean, times sqrt(det(2 pi / H)).
+
+    So the unknowns become deterministic and keep their terms, and no large squares cancel.
+    """
+    steps, mean, logdets = gaussian_solution(graph, quadratic, system, random=False)
+    drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
+    node, cells = unknowns[0].node, quadratic.cells
+    # The model's own cells are left for the draws.
+    varying = joined(step.cells for step in (mean, *quadratic.feeding))
+    fresh = graph.memory.allocate(len(varying))
+    moved = np.arange(graph.memory.size)
+    moved[varying] = fresh
+    terms = [term.to(relocated(term.value, moved)) for term in quadratic.terms]
+    terms += [Term(cells[piece.cells], -0.5 * piece.value, node) for piece in logdets]
+    terms.append(Term(cells[:1], data(len(cells) * log(2 * pi) / 2), node))
+    at_mean = [relocated_step(step, moved) for step in (mean, *quadratic.feeding)]
+    how = "integrated out as a normal block, and drawn afterwards"
+    return replace(
+        graph,
+        steps=(*with_steps(graph, steps), *at_mean),
+        terms=(*quadratic.others, *terms),
+        unknowns=graph.unknowns_but(cells),
+        recoveries=(*graph.recoveries, Recovery((*drawing, draw), tuple(unknowns), how)),
+    )
+
+
+def is_integrable(conjugate: Conjugate) -> bool:
+    """The plate must be whole and unbounded, and its elements independent given the rest."""
+    entire = len(conjugate.sites) == conjugate.statistics.count
+    return entire and not (conjugate.cut_short or conjugate.hemmed_in or conjugate.conflicts().size)
+
+
+def is_prior(term: Term, unknown: Unknown) -> bool:
+    return term.node.relation is unknown.node.relation
+
+
+def has_own_family(graph: Graph, conjugate: Conjugate) -> bool:
+    """Whether the plate is a whole beta or gamma relation, with a conditional of the same kind."""
+    node, family = conjugate.unknown.node, conjugate.family
+    rows = sum(each.frame.count for each in graph.nodes if each.relation is node.relation)
+    is_whole = rows == len(conjugate.unknown) and not node.bounded
+    return is_whole and node.distribution is family.distribution and family.curve == X
+
+
+def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
+    """The log of the integral over each cell, times its prior's normalising constant.
+
+    Either alone is huge under a sharp prior, so they are joined as rising factorials.
+    """
+    unknown, sites = conjugate.unknown, conjugate.sites
+
+    def coefficients(terms: Iterable[Term]) -> Coefficient:
+        found = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
+        builder.steps[:] = with_steps(replace(graph, steps=tuple(found.steps)), builder.steps)
+        return lambda statistic: summed(builder, found.sums.get(statistic, []), sites, found.count)
+
+    of_prior = coefficients(term for term in graph.terms if is_prior(term, unknown))
+    of_data = coefficients(term for term in graph.terms if not is_prior(term, unknown))
+    prior = conjugate.family.arguments(of_prior)
+    events = of_data(sympy.log(X))
+    if conjugate.family.distribution is BETA:
+        failures = of_data(sympy.log(1 - X))
+        return (
+            apply("log_rising", prior["shape1"], events)
+            + apply("log_rising", prior["shape2"], failures)
+            - apply("log_rising", prior["shape1"] + prior["shape2"], events + failures)
+        )
+    exposure = -of_data(X)
+    return (
+        apply("log_rising", prior["shape"], events)
+        - prior["shape"] * apply("log1p", exposure / prior["rate"])
+        - events * apply("log", prior["rate"] + exposure)
+    )
+
+
+def conjugate_integrated(graph: Graph, conjugate: Conjugate) -> Graph:
+    """For the beta and gamma families. A normal is better served by `gaussian_integrated`."""
+    found, unknown, family = conjugate.statistics, conjugate.unknown, conjugate.family
+    builder = Builder(graph.memory, steps=list(found.steps))
+    law = conjugate.law(builder)
+    terms = [*found.others, *found.constants]
+    if has_own_family(graph, conjugate):
+        mass = log_marginal(graph, conjugate, builder)
+        terms = [term for term in terms if term.hard or not is_prior(term, unknown)]
+    else:
+        mass = family.log_mass(**{name: as_number(each) for name, each in law.arguments.items()})
+    steps = with_steps(graph, builder.steps)
+    law.builder.write(unknown.first, family.draw(law))
+    how = f"integrated out as a {family.title}, and drawn afterwards"
+    return replace(
+        graph,
+        steps=steps,
+        terms=(*terms, Term(unknown.first, mass, unknown.node)),
+        unknowns=graph.unknowns_but(unknown.first),
+        recoveries=(*graph.recoveries, Recovery(tuple(builder.steps), (unknown,), how)),
+    )

@@ -1,0 +1,146 @@
+"""Unknowns that crowd a bound, held on the log or the logit scale.
+
+Half of dgamma(0.001, 0.001) lies below the least double, and a third of dbeta(0.01, 0.01) rounds
+to 1. A chain whose state is the number itself can never go there, and would lose that mass.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import log
+
+import numpy as np
+
+from bmodel.dsl.conjugacy.families import Conjugate, dirichlet_conditional, scalar_conditionals
+from bmodel.dsl.conjugacy.statistics import Obstacle
+from bmodel.dsl.ir.expr import ONE, Expr, data, factors, product, summands
+from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, any_in_row, wide
+from bmodel.dsl.ir.steps import Piece
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.reductions.transforms import unconstrained
+from bmodel.dsl.simplify.algebra import difference
+from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.ranges import Ranges
+from bmodel.stdlib.primitives import BELOW_ONE, TINY
+
+# With the density x^(shape - 1) near a bound, a share of about gap^shape lies within `gap` of it.
+# Below these shapes, the share that doubles cannot tell from the bound is above their precision.
+CROWDING_SHAPE = {0: log(1 - BELOW_ONE) / log(TINY), 1: 1.0}
+
+
+@dataclass(frozen=True)
+class Power:
+    """Rows of a density that have the factor |x - bound|^exponent, for the x in `cells`."""
+
+    cells: Ints
+    bound: int
+    least: Floats  # of the exponent
+    greatest: Floats
+    is_prior: Mask
+
+
+def distance_in(factor: Expr) -> tuple[Expr, int] | None:
+    """The x and the bound of log(x) or log(1 - x)."""
+    if factor.op != "log":
+        return None
+    if factor.args[0].op == "load":
+        return factor.args[0], 0
+    match difference(factor.args[0]):
+        case (one, x) if one == ONE and x.op == "load":
+            return x, 1
+    return None
+
+
+def powers_in(graph: Graph) -> Iterator[Power]:
+    ranges = Ranges(graph.memory, graph.unknowns, graph.steps)
+    for term in (term for term in graph.terms if not term.hard):
+        own = graph.mask(term.node.cells)
+        for summand in summands(term.value):
+            for factor in factors(summand):
+                if found := distance_in(factor):
+                    cells = wide(found[0].array, len(term))
+                    exponent = product(each for each in factors(summand) if each is not factor)
+                    low, high, _ = ranges.of(exponent, by_row=True)
+                    least, greatest = wide(low, len(term)), wide(high, len(term))
+                    yield Power(cells, found[1], least, greatest, own[cells])
+
+
+def crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
+    """The cells whose posterior may crowd a bound, and those whose prior has an unknown shape."""
+    powers = list(powers_in(graph))
+    crowding, unknown_shape = graph.mask(), graph.mask()
+    for bound, fixed_bounds in enumerate(graph.bounds()):
+        shape = np.ones(graph.memory.size)
+        prior_shape = np.ones(graph.memory.size)
+        for power in (each for each in powers if each.bound == bound):
+            np.add.at(shape, power.cells, power.least)
+            np.add.at(prior_shape, power.cells[power.is_prior], power.greatest[power.is_prior])
+            unknown_shape[power.cells[power.is_prior & (power.least < power.greatest)]] = True
+        # A prior with no positive shape, such as the log-normal, has another factor that holds it.
+        suspects = np.flatnonzero((shape < CROWDING_SHAPE[bound]) & (prior_shape > 0))
+        crowding[suspects[fixed_bounds[suspects] == bound]] = True
+    return crowding, unknown_shape
+
+
+def without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> Iterator[Unknown]:
+    """The rows that a conjugate draw cannot serve.
+
+    Such a draw stops at the last double before the bound. That keeps its mass, and misleads only
+    a shape that is estimated from its logarithm, or a slice step that starts from it.
+    """
+    if unknown.geometry == "simplex":
+        if isinstance(dirichlet_conditional(graph, unknown, Builder(graph.memory)), Obstacle):
+            yield unknown
+        return
+    for found in scalar_conditionals(graph, unknown):
+        if not isinstance(found, Conjugate):
+            yield found[0]
+        elif found.cut_short or found.hemmed_in:
+            yield found.unknown
+        else:
+            yield from found.unknown.where(unknown_shape[found.unknown.first])
+
+
+def inside_bounds(piece: Piece, upper: ByCell) -> Piece:
+    """The piece's values, moved off their bounds as the draws of a prior are."""
+    shrinkage = np.where(upper[piece.cells] == 1, BELOW_ONE, 1)
+    return piece.to(piece.value * data(shrinkage) + TINY)
+
+
+def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) -> Graph:
+    """The graph with a free coordinate in place of each of these unknowns that crowds a bound.
+
+    With `for_gibbs`, those that a conjugate draw can serve stay as they are.
+    """
+    crowding, unknown_shape = crowding_cells(graph)
+    if not crowding.any():
+        return graph
+    sums = [term for term in graph.terms if term.hard and term.value.op == "equation"]
+    crowding &= ~Flow(graph.steps, len(crowding)).above(read_by(len(crowding), sums))
+    chosen = [
+        part
+        for each in unknowns
+        if not each.discrete and (each.scalar or each.geometry == "simplex")
+        for part in each.where(any_in_row(crowding[each.table]))
+    ]
+    if for_gibbs:
+        chosen = [
+            part for each in chosen for part in without_closed_form(graph, each, unknown_shape)
+        ]
+    if not chosen:
+        return graph
+    moved = unconstrained(graph, chosen, symmetric=True)
+    numbers = graph.mask(*(each.cells for each in chosen))
+    upper = graph.bounds()[1]
+
+    def recovered(piece: Piece) -> list[Piece]:
+        own = numbers[piece.cells]
+        return [*(inside_bounds(p, upper) for p in piece.where(own)), *piece.where(~own)]
+
+    steps = [part for step in needed(moved.graph.steps, numbers) for part in step.mapped(recovered)]
+    recovery = Recovery(tuple(steps), (), "", tuple(moved.entry))
+    coordinates = [plate.elements() for plate in moved.plates]
+    others = moved.graph.unknowns_but(moved.position)
+    recoveries = (*graph.recoveries, recovery)
+    return tidy(replace(moved.graph, unknowns=(*others, *coordinates), recoveries=recoveries))

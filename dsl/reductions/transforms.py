@@ -1,0 +1,304 @@
+"""Unknowns as functions of coordinates that range over all numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import log, pi, sqrt
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, data, load, take
+from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
+from bmodel.dsl.ir.memory import NOUGHT
+from bmodel.dsl.ir.rows import Ints, Mask, groups, joined, label_rows, matches
+from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
+from bmodel.dsl.lowering import shapes
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.densities import centring_of, shaped
+from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.reductions.integration import with_steps
+from bmodel.dsl.simplify.limits import limits_in
+from bmodel.stdlib.native.abi import LANES
+
+MOST_CENTRINGS = 8  # of small plates: nested in each other, they make the expressions grow
+
+
+@dataclass(frozen=True)
+class Centring:
+    """A plate of effects x = centre + scale * z, for a normal guess at their likelihood.
+
+    With prior N(m, 1/t) and a likelihood of `curvature` h and `pull` e, the scale is
+    1/sqrt(t + h) and the centre (t m + e) / (t + h). That is the non-centred form where the data
+    say little and the centred form where they say much, and exact whatever h and e are. Setting the
+    cell `switch` to 0 turns the prior off, so that warm-up can measure them.
+    """
+
+    unknown: Unknown
+    coordinates: Ints
+    curvature: Ints
+    pull: Ints
+    scale: Ints
+    switch: int
+
+
+@dataclass
+class Transformed:
+    """`graph` has new unknowns at `position`, followed by zeros. `entry` computes them."""
+
+    graph: Graph
+    position: Ints
+    plates: list[Unknown]
+    entry: list[Step]
+    centrings: list[Centring] = field(default_factory=list)
+
+
+def free_size(unknown: Unknown, symmetric: bool = False) -> int:
+    width = unknown.table.shape[1]
+    if symmetric and unknown.geometry == "simplex":
+        return int(width)
+    order = int(sqrt(width))
+    triangle = order * (order + 1) // 2
+    sizes = {"free": width, "definite": triangle, "correlation": triangle - order}
+    return int(sizes.get(unknown.geometry, width - 1))
+
+
+class Transformer:
+    def __init__(self, graph: Graph, moving: Ints, non_centred: bool) -> None:
+        self.graph, self.moving, self.non_centred = graph, moving, non_centred
+        self.forward, self.inverse = Builder(graph.memory), Builder(graph.memory)
+        self.terms, self.centrings = list(graph.terms), list[Centring]()
+
+    def jacobian(self, unknown: Unknown, value: Expr, cells: Ints | None = None) -> None:
+        self.terms.append(Term(unknown.first if cells is None else cells, value, unknown.node))
+
+    def bounds(self, unknown: Unknown) -> list[tuple[Expr, Mask]]:
+        """Its lower and upper bounds, and where they are finite. Its prior's own may be random."""
+        place = np.full(self.graph.memory.size, -1)
+        place[unknown.first] = np.arange(len(unknown))
+        pieces: dict[bool, list[Piece]] = {True: [], False: []}
+        for term in [
+            t
+            for t in self.terms
+            if t.kind == "support" and t.node is unknown.node and not t.node.ring
+        ]:
+            for limit in limits_in(term.value):
+                if (
+                    limit.leaf == load(term.cells)
+                    and (place[term.cells] >= 0).all()
+                    and term in self.terms
+                ):
+                    pieces[limit.is_lower].append(Piece(place[term.cells], limit.bound))
+                    self.terms.remove(term)
+        found = []
+        for is_lower, fixed in ((True, unknown.lower), (False, unknown.upper)):
+            finite, bound = np.isfinite(fixed), data(fixed)
+            if random := pieces[is_lower]:
+                finite[joined(piece.cells for piece in random)] = True
+                everyone = Piece(np.arange(len(unknown)), bound)
+                bound = self.forward.gather_all(
+                    [everyone, *random], len(unknown), "max" if is_lower else "min"
+                )
+            found.append((bound, finite))
+        return found
+
+    def numbers(self, unknown: Unknown, at: Ints) -> None:
+        (lows, has_low), (highs, has_high) = self.bounds(unknown)
+        for rows in groups(label_rows([has_low, has_high], len(unknown))):
+            cells, low, high = unknown.first[rows], take(lows, rows), take(highs, rows)
+            x, u = load(cells), load(at[rows])
+            if has_low[rows[0]] and has_high[rows[0]]:
+                value, back = (
+                    low + (high - low) * apply("ilogit", u),
+                    apply("log", x - low) - apply("log", high - x),
+                )
+                if low != ZERO and high == ONE:  # so that 1 - x keeps its digits
+                    value = 1 - (1 - low) * apply("ilogit", -u)
+                slope = apply("log", high - low) + apply("log_ilogit", u) + apply("log_ilogit", -u)
+            elif has_low[rows[0]] or has_high[rows[0]]:
+                end, sign = (low, 1) if has_low[rows[0]] else (high, -1)
+                value, back, slope = end + sign * apply("exp", u), apply("log", sign * (x - end)), u
+            else:
+                (part,) = unknown.where(np.isin(np.arange(len(unknown)), rows))
+                value, back, slope = self.non_centre(part, at[rows]) or (u, x, ZERO)
+            self.forward.write(cells, value)
+            self.inverse.write(at[rows], back)
+            self.jacobian(unknown, slope, cells)
+
+    def non_centre(self, unknown: Unknown, at: Ints) -> tuple[Expr, Expr, Expr] | None:
+        graph, node, memory = self.graph, unknown.node, self.graph.memory
+        own, rows = matches(unknown.first, node.first)
+        if not self.non_centred or not node.distribution.centring or len(own) < len(unknown):
+            return None
+        if len(unknown) < MOST_CENTRINGS <= len(self.centrings):
+            return None
+        mean, precision = centring_of(self.forward, node.take(rows))
+        # The node's arguments are as first bound, so they need the model's own steps.
+        parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
+        steps = needed(graph.recoveries[0].steps, read_by(memory.size, parents))
+        computed = graph.mask(*(step.cells for step in steps))
+        if (
+            read_by(memory.size, [*parents, *steps])
+            & ~computed
+            & ~memory.known
+            & ~graph.mask(graph.state)
+        ).any():
+            return None
+        if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
+            return None
+        self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
+        curvature, pull, scale = (
+            memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3)
+        )
+        centring = Centring(unknown, at, curvature, pull, scale, memory.preset(np.ones(1)))
+        self.centrings.append(centring)
+        mine = graph.mask(unknown.first)
+        for place, term in enumerate(self.terms):
+            if term.node is node and not term.hard and term.reads(mine).any():
+                self.terms[place] = term.to(load(centring.switch) * term.value)
+        combined = precision + load(curvature)
+        self.forward.write(scale, combined**-0.5)
+        s, gap = load(scale), load(pull) - load(curvature) * mean
+        back = (load(unknown.first) - mean) / s - s * gap
+        return mean + s * (s * gap + load(at)), back, -0.5 * apply("log", combined)
+
+    def simplex(self, unknown: Unknown, at: Ints) -> None:
+        count, width = unknown.table.shape
+        self.normalise(unknown, np.column_stack([at, np.full(count, NOUGHT)]))
+        x, last = unknown.table[:, :-1].ravel(), np.repeat(unknown.table[:, -1], width - 1)
+        self.inverse.write(at.ravel(), apply("log", load(x)) - apply("log", load(last)))
+
+    def symmetric_simplex(self, unknown: Unknown, at: Ints) -> None:
+        """Weights over their total, so that a tiny share moves its own coordinate and no other.
+
+        The total is one unknown more, with a standard normal log that nothing else depends on.
+        """
+        log_total = self.normalise(unknown, at)
+        self.jacobian(unknown, -0.5 * log_total**2 - log(2 * pi) / 2)
+        self.inverse.write(at.ravel(), apply("log", load(unknown.cells)))
+
+    def normalise(self, unknown: Unknown, log_weights: Ints) -> Expr:
+        """Make a simplex of the weights whose logs these cells hold. Return their log total."""
+        count, width = unknown.table.shape
+        logs, builder = load(log_weights.ravel()), self.forward.over(count)
+        total = builder.reduce("add", shapes.log_total(builder, shaped(count, (width,), logs)))
+        logs -= take(total, np.repeat(np.arange(count), width))
+        builder.write(unknown.cells, apply("exp", logs))
+        self.jacobian(unknown, logs, unknown.cells)
+        return total
+
+    def sum_zero(self, unknown: Unknown, at: Ints) -> None:
+        """A Householder reflection, which keeps lengths."""
+        count, width = unknown.table.shape
+        rows, root = np.repeat(np.arange(count), width - 1), sqrt(width)
+        total = self.forward.gather(load(at.ravel()), rows, count)
+        x, last = unknown.table[:, :-1].ravel(), unknown.table[:, -1]
+        self.forward.write(x, load(at.ravel()) - take(total, rows) * (1 / (root * (root + 1))))
+        self.forward.write(last, total * (-1 / root))
+        self.inverse.write(at.ravel(), load(x) - load(last[rows]) * (1 / (root + 1)))
+
+    def triangle(self, unknown: Unknown, at: Ints) -> None:
+        """An upper factor U, whose column j is a length times (u[1, j], ..., u[j - 1, j], 1).
+
+        For a definite matrix U'U the length is exp(u[j, j]). For a correlation factor it makes the
+        column a unit vector.
+        """
+        count, width = unknown.table.shape
+        order, definite = int(sqrt(width)), unknown.geometry == "definite"
+        j, i = np.divmod(np.arange(width), order)
+        source = np.full((count, width), NOUGHT)
+        source[:, (i <= j) if definite else (i < j)] = at
+        column = (np.arange(count)[:, None] * order + j).ravel()
+        direction = load(np.where(i < j, source, NOUGHT).ravel()) + data(np.tile(i == j, count))
+        builder, back = self.forward.over(count), self.inverse.over(count)
+        factor = shaped(count, (order, order), load(unknown.cells))
+        if definite:
+            log_length = load(source[:, i == j].ravel())
+            upper = shaped(
+                count, (order, order), direction * take(apply("exp", log_length), column)
+            )
+            product = shapes.matmul(builder, shapes.transpose(builder, upper), upper)
+            builder.write(unknown.cells, builder.expand(product)[1])
+            slope, factor = (order + 1) * log_length + log(2), operate(back, "chol", factor)
+        else:
+            log_length = -0.5 * apply("log", builder.gather(direction**2, column, count * order))
+            builder.write(unknown.cells, direction * take(apply("exp", log_length), column))
+            slope = data(np.tile(np.arange(order) + 2, count)) * log_length
+        self.jacobian(unknown, slope, np.repeat(unknown.first, order))
+        elements = back.expand(factor)[1]
+        diagonal = take(elements, np.flatnonzero(np.tile(i == j, count)))
+        above = np.flatnonzero(np.tile(i < j, count))
+        back.write(source[:, i < j].ravel(), take(elements, above) / take(diagonal, column[above]))
+        if definite:
+            back.write(source[:, i == j].ravel(), apply("log", diagonal))
+
+
+def longest_loop_innermost(unknown: Unknown) -> Unknown:
+    """Reorder its rows, so that a loop over theta[, k] finds the coordinates side by side."""
+    own, rows = matches(unknown.first, unknown.node.first)
+    counters = [values[rows] for values in unknown.node.frame.counters.values()]
+    if len(counters) < 2 or len(own) != len(unknown):
+        return unknown
+    order = own[np.lexsort(sorted(counters, key=lambda values: -np.ptp(values)))]
+    return replace(
+        unknown, table=unknown.table[order], lower=unknown.lower[order], upper=unknown.upper[order]
+    )
+
+
+def unconstrained(
+    graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False, symmetric: bool = False
+) -> Transformed:
+    """If `symmetric`, a simplex gets a coordinate for each of its elements."""
+    cells = joined(unknown.cells for unknown in unknowns)
+    transformer, plates = Transformer(graph, cells, non_centred), []
+    size = sum(len(each) * free_size(each, symmetric) for each in unknowns)
+    position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
+    start = 0
+    for unknown in map(longest_loop_innermost, unknowns):
+        width = free_size(unknown, symmetric)
+        at = position[start : (start := start + len(unknown) * width)].reshape(
+            len(unknown), width, order="F"
+        )
+        if unknown.geometry == "free":
+            low, high = (np.tile(end, width) for end in (unknown.lower, unknown.upper))
+            table = unknown.table.reshape(-1, 1, order="F")
+            transformer.numbers(
+                replace(unknown, table=table, lower=low, upper=high), at.ravel(order="F")
+            )
+        else:
+            simplex = transformer.symmetric_simplex if symmetric else transformer.simplex
+            way = {"simplex": simplex, "sum_zero": transformer.sum_zero}
+            way.get(unknown.geometry, transformer.triangle)(unknown, at)
+        if width:
+            everywhere = np.full(len(unknown), np.inf)
+            plates.append(Unknown(unknown.node, at, -everywhere, everywhere))
+    steps = with_steps(graph, transformer.forward.steps)
+    moved = replace(
+        graph,
+        steps=steps,
+        terms=tuple(transformer.terms),
+        unknowns=(*graph.unknowns_but(cells), *plates),
+    )
+    helpers = [part for step in steps for part in step.only(~graph.mask(cells))]
+    entry = needed([*helpers, *transformer.inverse.steps], graph.mask(position))
+    return Transformed(moved, position, plates, entry, transformer.centrings)
+
+
+def as_differences(graph: Graph, unknown: Unknown) -> Graph:
+    """Write a vector that sums to zero as the differences of a free one. This keeps it sparse."""
+    count, width = unknown.table.shape
+    sums = graph.memory.allocate(count * (width - 1)).reshape(count, -1)
+    edge = np.full((count, 1), NOUGHT)
+    step = assign(
+        unknown.cells, load(np.hstack([sums, edge]).ravel()) - load(np.hstack([edge, sums]).ravel())
+    )
+    before = np.hstack([edge, sums[:, :-1]]).ravel()
+    entry = Assign((Piece(sums.ravel(), load(before) + load(unknown.table[:, :-1].ravel())),))
+    everywhere = np.full(sums.size, np.inf)
+    free = Unknown(unknown.node, sums.reshape(-1, 1), -everywhere, everywhere)
+    return replace(
+        graph,
+        steps=(*graph.steps, step),
+        terms=(*graph.terms, Term(unknown.first, data(log(width) / 2), unknown.node)),
+        unknowns=(*graph.unknowns_but(unknown.cells), free),
+        recoveries=(*graph.recoveries, Recovery((step,), (), "", (entry,))),
+    )

@@ -1,0 +1,1 @@
+"""Answers that need no chain: grids, and estimates from the data alone."""

@@ -1,0 +1,144 @@
+"""Many small plates of one form become one loop.
+
+Splitting rows by their parents leaves such plates, and so does a model with many scalar relations.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import (
+    BINDERS,
+    Expr,
+    coefficient,
+    data,
+    fold,
+    hole,
+    load,
+    loads,
+    postorder,
+    substitute,
+    with_args,
+)
+from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.memory import RESULT, Memory
+from bmodel.dsl.ir.rows import Ints, Mask, distinct, joined, mask_of, wide
+from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
+from bmodel.dsl.simplify.compression import is_costly, merged
+
+SMALL = 24
+FEWEST = 3
+ARGUMENT = hole("a")
+
+
+def form_of(expr: Expr) -> object:
+    """The expression without its numbers and addresses. Signs and exponents stay."""
+    nodes = postorder(expr)
+    place = {node: k for k, node in enumerate(nodes)}
+    exponents = {node.args[1] for node in nodes if node.op == "pow"}
+    return tuple(
+        (
+            node.op,
+            *(place[arg] for arg in node.args),
+            node.number if node in exponents or node.number == -1 else None,
+        )
+        for node in nodes
+    )
+
+
+def concatenated(pieces: Sequence[Piece]) -> Piece:
+    weights, values = zip(*(coefficient(piece.value) for piece in pieces), strict=True)
+    twins = {nodes[0]: nodes for nodes in zip(*map(postorder, values), strict=True)}
+
+    def column(nodes: Sequence[Expr]) -> Ints:
+        return np.concatenate(
+            [wide(node.array, len(piece)) for node, piece in zip(nodes, pieces, strict=True)]
+        )
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        return (
+            Expr(node.op, tuple(args), column(twins[node]))
+            if len(node.array)
+            else with_args(node, args)
+        )
+
+    return Piece(
+        joined(piece.cells for piece in pieces), data(column(weights)) * fold(values[0], visit)
+    )
+
+
+def joined_up(pieces: Sequence[Piece], summed: bool) -> list[Piece]:
+    alike, kept = defaultdict[object, list[Piece]](list), []
+    for piece in pieces:
+        if len(piece) > SMALL or any(node.op in BINDERS for node in postorder(piece.value)):
+            kept.append(piece)
+        else:
+            alike[form_of(coefficient(piece.value)[1])].append(piece)
+    for group in alike.values():
+        if len(group) >= FEWEST or (len(group) > 1 and sum(map(len, group)) > FEWEST):
+            kept += merged(concatenated(group), by_cell=True) if summed else [concatenated(group)]
+        else:
+            kept += group
+    return kept
+
+
+def function_of_one_cell(node: Expr) -> tuple[Expr, Expr] | None:
+    """If the node is a costly function of a single load: that function, and the load."""
+    if (
+        node.op in ("add", "mul")
+        or node.weight > 6
+        or len(leaves := loads(node)) != 1
+        or not is_costly(node)
+    ):
+        return None
+    function = substitute(node, {leaves[0]: ARGUMENT})
+    plain = function.uniform and not any(
+        part.op in ("pick", *BINDERS) for part in postorder(function)
+    )
+    return (function, leaves[0]) if plain else None
+
+
+def tabulated(
+    memory: Memory, pieces: Sequence[Piece], settled: Mask
+) -> tuple[list[Step], Callable[[Piece], Piece]]:
+    """Compute each function that several small pieces apply to `settled` cells once, in one loop.
+
+    Return those steps, and what makes a piece read their results.
+    """
+    uses = defaultdict[Expr, list[tuple[Expr, Expr]]](list)
+    for piece in (piece for piece in pieces if len(piece) <= 4 * SMALL):
+        for node in postorder(piece.value):
+            if (found := function_of_one_cell(node)) and settled[found[1].array].all():
+                uses[found[0]].append((node, found[1]))
+    steps, replacements = list[Step](), dict[Expr, Expr]()
+    for function, pairs in uses.items():
+        cells = distinct(joined(leaf.array for _, leaf in pairs))
+        if len(pairs) >= FEWEST:
+            results = memory.allocate(len(cells))
+            steps.append(assign(results, substitute(function, {ARGUMENT: load(cells)})))
+            replacements |= {
+                node: load(results[np.searchsorted(cells, leaf.array)]) for node, leaf in pairs
+            }
+    return steps, lambda piece: piece.to(substitute(piece.value, replacements))
+
+
+def pooled(
+    memory: Memory, steps: list[Step], outputs: list[Piece]
+) -> tuple[list[Step], list[Piece]]:
+    steps = needed(steps, read_by(memory.size, outputs))
+    pieces = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
+    tables, reading = tabulated(
+        memory, [*pieces, *outputs], ~mask_of(memory.size, *(step.cells for step in steps))
+    )
+    for step in steps:
+        if isinstance(step, Assign):
+            step = replace(
+                step, pieces=tuple(joined_up([*map(reading, step.pieces)], step.combine == "add"))
+            )
+        tables.append(step)
+    summed = all(piece.cells[0] == RESULT for piece in outputs)
+    return tables, joined_up([*map(reading, outputs)], summed=True) if summed else [
+        *map(reading, outputs)
+    ]

@@ -1,0 +1,1 @@
+"""Whether a posterior's draws can be trusted, and if not, why."""

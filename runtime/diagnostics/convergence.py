@@ -1,0 +1,156 @@
+"""Sampling until the draws can be trusted."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import evaluate, postorder
+from bmodel.dsl.ir.rows import Floats, Mask, distinct, evenly
+from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
+from bmodel.runtime.diagnostics.immobility import trapped, unmoved_by_trajectories
+from bmodel.runtime.diagnostics.impropriety import adrift
+from bmodel.runtime.diagnostics.probing import Probe
+from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
+
+LARGEST_RHAT = 1.01
+JOINT = "the joint log density"
+KEPT_PER_EFFECTIVE = 24  # beyond this, thinning loses next to nothing
+SUSPECTS = 8
+SHAPE_OPERATIONS = 2000  # of NumPy, in the search for huge shapes
+MOST_AT_EDGE = 1e-3  # of the draws, with a count near the edge of its window
+EDGE_STATES = 2000  # of each chain
+HOPELESS = 30  # times the time that is left
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The diagnostics of the monitored scalars and then of the joint log density.
+
+    `needed` is the ESS that each must reach. Nothing holds the unknowns that are `adrift`, and
+    those that are `frozen` should have moved and never did. `cramped` counts reach the edges of
+    their windows, and `unsettled` nodes lag behind those above a cut. `swamped` lines have a
+    shape so large that rounding hides its density.
+    """
+
+    names: list[str]
+    diagnostics: Diagnostics
+    needed: Floats
+    draws: int
+    adrift: Sequence[str] = ()
+    frozen: Sequence[str] = ()
+    cramped: Sequence[str] = ()
+    unsettled: Sequence[str] = ()
+    swamped: Sequence[int] = ()
+
+    @property
+    def shortfall(self) -> Floats:
+        """By what factor each one's run looks too short. A constant has 0."""
+        rhat, bulk, tail = self.diagnostics
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(
+                np.fmax(self.needed / np.fmin(bulk, tail), (rhat - 1) / (LARGEST_RHAT - 1)),
+                posinf=1e9,
+            )
+
+    @property
+    def failing(self) -> Mask:
+        return self.shortfall > 1
+
+    @property
+    def converged(self) -> bool:
+        flawed = self.adrift or self.frozen or self.cramped or self.unsettled or self.swamped
+        return self.draws >= 4 and not self.failing.any() and not flawed
+
+    @property
+    def final(self) -> bool:
+        """Whether more draws would leave it as it is."""
+        return bool(self.adrift) or (self.draws >= 4 and not self.failing.any() and not self.frozen)
+
+
+def cramped(run: Run) -> list[str]:
+    """The names of counts whose posterior reaches the edge of the windows that it is summed in."""
+    names = []
+    for windows in run.plan.windows:
+        counts = run.derive(windows.counts.first, most=EDGE_STATES).transpose(1, 2, 0)
+        if windows.near_edge(counts).any(axis=2).mean() > MOST_AT_EDGE:
+            names.append(windows.counts.node.name)
+    return names
+
+
+def swamped(run: Run) -> list[int]:
+    """The lines in which the draws bring a log gamma near the largest argument that it may have."""
+    shapes = [
+        term.to(unknown_part(node.args[0]))
+        for term in run.graph.terms
+        for node in postorder(term.value)
+        if node.op == "lgamma" and not any(each.op == "hole" for each in postorder(node))
+    ]
+    states = run.draws.states()
+    if not shapes or not states.size:
+        return []
+    probe = Probe(run.graph, shapes)
+    # The largest shapes come with the extremes of some unknown.
+    states = states.reshape(-1, states.shape[2])
+    extremes = distinct(np.append(states.argmin(axis=0), states.argmax(axis=0)))
+    lines = set[int]()
+    for state in states[evenly(extremes, 2 + int(SHAPE_OPERATIONS / probe.cost))]:
+        values = probe.at(state)
+        huge = (each for each in shapes if evaluate(each.value, values).max() > LARGEST_SHAPE / 10)
+        lines |= {each.node.span.line for each in huge}
+    return sorted(lines)
+
+
+def judge(run: Run) -> Verdict:
+    found, needed = diagnose(run.draws.columns()), np.full(len(run.names), float(run.settings.ess))
+    if not len(run.graph.state) or not run.draws.count:
+        return Verdict(run.names, found, needed, run.draws.count, adrift(run))
+    joint = diagnose(run.log_densities()[None])
+    both = Diagnostics(*np.hstack([found, joint]))
+    verdict = Verdict(
+        [*run.names, JOINT],
+        both,
+        np.append(needed, run.settings.ess / run.draws.stride),
+        run.draws.count,
+        adrift(run),
+        unmoved_by_trajectories(run),
+        cramped(run),
+        list(dict.fromkeys(run.plan.unsettled)),
+        swamped(run),
+    )
+    # This search is the dearest, so it comes last.
+    return replace(verdict, frozen=trapped(run)) if verdict.converged else verdict
+
+
+def sample_until_converged(run: Run) -> Verdict:
+    """Checks come at draw counts that follow from the draws alone, so a seed fixes them."""
+    settings, began = run.settings, time.monotonic()
+    more = 0 if run.goal else max(-(-settings.ess * 5 // (4 * settings.chains)), 100)
+    most = max(KEPT_PER_EFFECTIVE * settings.ess // settings.chains, 2000)
+    run.progress.stage("sampling", more * settings.chains * run.thin or None)
+    while True:
+        run.extend(more, most)
+        # With many columns, a look at the last check's worst is usually enough.
+        quick = Verdict(
+            [],
+            diagnose(run.draws.columns(run.suspects)),
+            np.full(len(run.suspects), settings.ess),
+            run.draws.count,
+        )
+        verdict = quick if quick.failing.any() else judge(run)
+        if verdict.final:
+            return verdict
+        if verdict is not quick and len(run.names) > 4 * SUSPECTS:
+            run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
+        factor, now = 1e9 if verdict.frozen else float(verdict.shortfall.max()), time.monotonic()
+        if (now - began) * factor > HOPELESS * (run.runner.deadline - now) and now - began > 10:
+            return judge(run)
+        more = int(run.draws.count * np.clip(1.1 * factor - 1, 0.25, 3)) + 1
+        least = np.nanmin(np.fmin(verdict.diagnostics.bulk, verdict.diagnostics.tail))
+        text = (
+            f"sampling: ESS {least:,.0f} of {settings.ess:,}, "
+            f"R-hat {np.nanmax(verdict.diagnostics.rhat):.3f}"
+        )
+        run.progress.stage(text, more * settings.chains * run.thin)

@@ -1,0 +1,1 @@
+"""Warm-up: tuning a plan's updates until its chains have settled."""

@@ -1,0 +1,62 @@
+"""The error for a model in which no state of positive density was found."""
+
+from collections.abc import Iterator
+from typing import NoReturn
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.divisions import arbitrary_state
+from bmodel.dsl.binding.violations import infinity_behind, is_infinite, violation
+from bmodel.dsl.ir.evaluator import log_density, run, term_values
+from bmodel.dsl.ir.graph import Graph, Term
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.grammar.errors import ModelError, raise_all
+from bmodel.runtime.mcmc.initialisation.inits import blamed, other_claims
+from bmodel.runtime.mcmc.selection.candidates import Planner
+
+FAILURE = "no valid starting values were found: "
+
+
+def check_constant_terms(bound: Bound, planner: Planner) -> None:
+    """Samplers leave out the density's constant factors, so none would notice one that is zero."""
+    folded = planner.folded if planner.rewrites else planner.tidy
+    constants = (term for term in folded.terms if term.value.known)
+    if np.isfinite(log_density(constants, folded.memory.values)):
+        return
+    plain = planner.plain
+    values = run(plain.steps, arbitrary_state(plain))
+    for term, head in failing_rows(plain, values):
+        raise violation(bound.scope, term, head, values)
+
+
+def failing_rows(graph: Graph, values: Floats) -> Iterator[tuple[Term, int]]:
+    """Each term that is infinite, and the first cell of a row in which it is. Data come first."""
+    for term in sorted(graph.terms, key=lambda term: not term.node.observed):
+        if (failing := np.isinf(term_values(term, values))).any():
+            yield term, int(term.cells[np.argmax(failing)])
+
+
+def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool) -> NoReturn:
+    """Say which relations fail at `values`, the state where the search ended."""
+    errors = dict[int, ModelError]()
+    unknown = plain.mask(bound.graph.state)
+    advice = "Try fewer initial values." if had_inits else "Do the priors rule out the data?"
+    run(plain.steps, values)
+    for term, head in failing_rows(plain, values):
+        error, listed = blamed(bound, term, head, values, unknown)
+        row = int(np.argmax(term.node.first == head))
+        if is_infinite(term, head, values) or infinity_behind(bound.scope, term.node, row, values):
+            raise error.reworded(FAILURE, "")
+        nearest = f"The search came closest with {listed}.\n" if listed else ""
+        nearest += other_claims(bound, term, head, unknown)
+        cure = advice
+        if term.kind == "parameter" and is_trick(bound, term.node):
+            cure = "The constant of this zeros or ones trick may be too small: use a larger one."
+        errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + cure))
+    raise_all(list(errors.values())[:3])
+    raise ModelError(
+        FAILURE + "the density is zero or infinite wherever the search went",
+        hint="Under flat priors, the posterior may be improper. Try proper priors.",
+    )

@@ -1,0 +1,41 @@
+"""What a rule produces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bmodel.dsl.conjugacy.statistics import Obstacle
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.stdlib.native.tasks import Task
+
+
+@dataclass(frozen=True)
+class Move:
+    """One task of a sweep. `cost` counts its instructions, beyond those that it reports itself."""
+
+    task: Task
+    cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """A rule's claim on some unknowns. Nothing is compiled until `build` is called.
+
+    An `exact` update draws from the full conditional. `level` counts the cuts that lie above it.
+    """
+
+    unknowns: tuple[Unknown, ...]
+    title: str
+    build: Callable[[], Sequence[Move]]
+    exact: bool = False
+    period: int = 1
+    level: int = 0
+
+
+@dataclass(frozen=True)
+class Declined:
+    unknown: Unknown
+    rule: str
+    obstacle: Obstacle
+
+
+Rule = Callable[[Graph, Sequence[Unknown]], Iterator[Claim | Declined]]

@@ -1,1 +1,0 @@
-"""Choosing a plan, by the model's structure and by a trial in warm-up, and tuning it."""

@@ -1,0 +1,1 @@
+"""Figures from arrays of draws: R-hat, effective sizes, and estimates with their errors."""
