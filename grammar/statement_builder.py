@@ -29,7 +29,7 @@ from bmodel.grammar.tree import (
 )
 
 
-class Block(NamedTuple):
+class FilePart(NamedTuple):
     statements: tuple[Statement, ...]
     span: Span
 
@@ -44,7 +44,7 @@ class Section(NamedTuple):
 
 def statements_of(*parts: object) -> tuple[Statement, ...]:
     """Keep the statements, those of inner blocks too, and drop the punctuation."""
-    groups = (part.statements if isinstance(part, Block) else (part,) for part in parts)
+    groups = (part.statements if isinstance(part, FilePart) else (part,) for part in parts)
     return tuple(item for group in groups for item in group if isinstance(item, Statement))
 
 
@@ -135,8 +135,8 @@ class StatementBuilder(ExpressionBuilder):
     def deterministic(self, target: Target, *rest: Any) -> Deterministic:
         return Deterministic(target, rest[-1], joined(target.span, rest[-1].span))
 
-    def block(self, *parts: Any) -> Block:
-        return Block(statements_of(*parts), joined(parts[0].span, parts[-1].span))
+    def block(self, *parts: Any) -> FilePart:
+        return FilePart(statements_of(*parts), joined(parts[0].span, parts[-1].span))
 
     def loop(self, *parts: Any) -> Loop:
         keyword, _, counter, _, over, _, body = parts
@@ -158,7 +158,7 @@ class StatementBuilder(ExpressionBuilder):
         return FunctionDefinition(signature.name, parameters_of(signature), body, result, span)
 
     def distribution(
-        self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: Block
+        self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: FilePart
     ) -> DistributionDefinition:
         body = body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
         heads = (Name(outcome.name, outcome.span), *signature.args)

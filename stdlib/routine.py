@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bmodel.stdlib.native.abi import Function, Ints, Reals
+from bmodel.stdlib.native.abi import Function, IntPointer, Reals
 
 
 class Cells(NamedTuple):
@@ -19,7 +19,7 @@ class Cells(NamedTuple):
     input_slopes: Reals
     output_slopes: Reals
     size: int
-    structure: Ints
+    structure: IntPointer
     key: int
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import element_names
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.statistics.mixing import diagnose
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ def elements_of(fit: "Fit", text: str) -> list[Element]:
     """Those that are defined."""
     if text in fit.names:
         return [Element(text, fit._labels.get(text, text), fit[text])]
-    bound, node = fit._run.bound, parsed(text)
-    found = extended(bound, [node], holes=True)
+    bound, node = fit.posterior.bound, parse_text(text)
+    found = add_expressions(bound, [node], holes=True)
     cells, memory = found.cells[0], found.memory
     chosen = np.flatnonzero(~(memory.known & np.isnan(memory.values))[cells.ravel()])
     names, labels = (element_names(bound, node, cells, chosen, each) for each in (False, True))

@@ -18,7 +18,7 @@ from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped
 from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.quantities.monitors import chosen_monitors, default_monitors, names_of
-from bmodel.dsl.quantities.queries import parsed, read_query
+from bmodel.dsl.quantities.queries import parse_text, read_query
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import listed
 
@@ -76,7 +76,7 @@ class ExactPosterior:
     """Index it by a node, or by any expression, for a SciPy distribution."""
 
     def __init__(self, bound: Bound, solution: Solution) -> None:
-        self._bound, self._solution = bound, solution
+        self.bound, self._solution = bound, solution
         self._log_mass = solution.log_mass
 
     @property
@@ -90,10 +90,10 @@ class ExactPosterior:
 
     def query(self, text: str) -> Answer:
         """Raises `NoExactAnswer` where `Model.query` would sample."""
-        return answer(self._bound, read_query(self._bound, text), self._solution, None)
+        return answer(self.bound, read_query(self.bound, text), self._solution, None)
 
     def _quantities(self, text: str) -> tuple[list[Quantity], tuple[int, ...]]:
-        return quantities(self._bound, self._solution, parsed(text))
+        return quantities(self.bound, self._solution, parse_text(text))
 
     def _number(self, text: str) -> Quantity:
         found, shape = self._quantities(text)
@@ -106,7 +106,7 @@ class ExactPosterior:
         from bmodel.api.frozen import frozen, frozen_array
 
         try:
-            if (joint := frozen_array(self._bound, self._solution, parsed(text))) is not None:
+            if (joint := frozen_array(self.bound, self._solution, parse_text(text))) is not None:
                 return joint
             found, shape = self._quantities(text)
             return np.array([frozen(each) for each in found]).reshape(shape)[()]
@@ -127,17 +127,17 @@ class ExactPosterior:
     def summary(self, monitor: str | Sequence[str] | None = None) -> Summary:
         """It leaves out the nodes whose figures cannot be found exactly, or by default quickly."""
         if monitor is None:
-            cells, budget = default_monitors(self._bound).cells, 200.0
+            cells, budget = default_monitors(self.bound).cells, 200.0
         else:
             names = [monitor] if isinstance(monitor, str) else monitor
-            cells, budget = chosen_monitors(self._bound, names).cells, np.inf
+            cells, budget = chosen_monitors(self.bound, names).cells, np.inf
         found = list(exact_rows(self._solution, cells, budget))
         return Summary(
             {name: row for name, row, _ in found}, forms={name: form for name, _, form in found}
         )
 
     def _notes(self, summary: Summary) -> list[str]:
-        names = names_of(self._bound.graph.memory, default_monitors(self._bound).cells)
+        names = names_of(self.bound.graph.memory, default_monitors(self.bound).cells)
         missing = [name for name in names if name not in summary]
         evidence = "none, as the prior is improper"
         if self._solution.is_swamped:

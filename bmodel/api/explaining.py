@@ -5,8 +5,8 @@ from itertools import islice
 
 from bmodel.dsl.explain.conditionals import derivations
 from bmodel.dsl.explain.documents import as_latex, as_text
-from bmodel.dsl.reductions.forward import drawn_forward
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.reductions.forward import draw_forward
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.mcmc.selection.candidates import UNROLLED
 from bmodel.runtime.posterior.posterior import Posterior
@@ -23,7 +23,7 @@ def check_format(format: str) -> None:
 def explained(run: Posterior, forms: dict[str, str], plan: str, format: str) -> str:
     check_format(format)
     model = run.bound.graph
-    graph = tidy(drawn_forward(replace(model, memory=model.memory.copy())), UNROLLED)
+    graph = simplify(draw_forward(replace(model, memory=model.memory.copy())), UNROLLED)
     found = list(islice(derivations(run.bound, graph), MOST_DERIVATIONS))
     parts = [f"Only the first {MOST_DERIVATIONS} relations are worked out."] * (
         len(found) == MOST_DERIVATIONS

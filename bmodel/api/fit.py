@@ -17,7 +17,7 @@ from bmodel.api.terminal import showing
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.dsl.quantities.monitors import labelled_names
-from bmodel.dsl.quantities.queries import Question, parsed, read_query
+from bmodel.dsl.quantities.queries import Question, parse_text, read_query
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.persistence.formats import save_fit
@@ -26,7 +26,7 @@ from bmodel.runtime.diagnostics.findings import findings
 from bmodel.runtime.mcmc.chains import Stopped
 from bmodel.runtime.mcmc.explanation import explanation
 from bmodel.runtime.mcmc.selection.exact import solution_of
-from bmodel.runtime.posterior.expressions import cell_draws, derived
+from bmodel.runtime.posterior.expressions import cell_draws, expression_draws
 from bmodel.runtime.posterior.model_states import Restored, adopt
 from bmodel.runtime.posterior.posterior import Posterior, Run
 from bmodel.runtime.progress import Progress
@@ -59,7 +59,7 @@ class Fit(FitAnalyses):
         interrupted: bool = False,
         sampling: dict[str, Any] | None = None,
     ) -> None:
-        self.model, self._run, self.interrupted = model, run, interrupted
+        self.model, self.posterior, self.interrupted = model, run, interrupted
         self._verdict, self._sampling = verdict, sampling or {}
         self._warnings: list[str] | None = None
         # What else it would take to repeat the run.
@@ -89,7 +89,7 @@ class Fit(FitAnalyses):
         """A fit that was saved or pickled warms up new chains, from where its own ended."""
         from bmodel.runtime.posterior.last_draws import last_draws
 
-        if isinstance(old := self._run, Restored):
+        if isinstance(old := self.posterior, Restored):
             # The first seed would repeat the random numbers that made the draws so far.
             seed = int(np.random.default_rng([self.seed, self.draws]).integers(2**62))
             settings = replace(old.settings, seed=seed, draws=1, max_time=None)
@@ -98,51 +98,51 @@ class Fit(FitAnalyses):
                     settings, old.monitors, last_draws(old, old.bound), shown
                 )
             adopt(run, old)
-            self._run = run
-        assert isinstance(self._run, Run)
-        return self._run
+            self.posterior = run
+        assert isinstance(self.posterior, Run)
+        return self.posterior
 
     @property
     def names(self) -> list[str]:
         """The monitored scalars, such as "b[1,2]"."""
-        return list(self._run.names)
+        return list(self.posterior.names)
 
     @property
     def seed(self) -> int:
-        return self._run.settings.seed
+        return self.posterior.settings.seed
 
     @property
     def chains(self) -> int:
-        return self._run.settings.chains
+        return self.posterior.settings.chains
 
     @property
     def draws(self) -> int:
         """In each chain."""
-        return self._run.draws.count
+        return self.posterior.draws.count
 
     @property
     def thin(self) -> int:
         """More than was asked for, if the run had to thin its draws."""
-        return self._run.thin
+        return self.posterior.thin
 
     @property
     def warmup(self) -> int:
-        return self._run.warmup
+        return self.posterior.warmup
 
     @property
     def left_out(self) -> dict[str, int]:
         """The sizes of the variables that the default table does not show."""
-        return dict(self._run.monitors.left_out)
+        return dict(self.posterior.monitors.left_out)
 
     @cached_property
     def _places(self) -> dict[str, int]:
         """By each name and each labelled name, without spaces."""
-        names = [*enumerate(self._labels.values()), *enumerate(self._run.names)]
+        names = [*enumerate(self._labels.values()), *enumerate(self.posterior.names)]
         return {name.replace(" ", ""): place for place, name in names}
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        run = self._run
+        run = self.posterior
         shown = labelled_names(run.bound, run.monitors.cells) if run.bound.scope.labels else ()
         return dict(zip(run.names, shown, strict=False))
 
@@ -157,7 +157,7 @@ class Fit(FitAnalyses):
 
     def _element_called(self, label: str) -> str | None:
         """The plain name of the element that is shown so, without spaces."""
-        bound = self._run.bound
+        bound = self.posterior.bound
         variable = bound.graph.memory.variables.get(label.partition("[")[0])
         if variable is None or not bound.scope.labels:
             return None
@@ -167,7 +167,7 @@ class Fit(FitAnalyses):
 
     def _unmonitored(self, name: str) -> Floats:
         """The draws of a variable or an element, derived from the kept states."""
-        bound = self._run.bound
+        bound = self.posterior.bound
         memory = bound.graph.memory
         varying = [
             key for key, each in memory.variables.items() if not memory.known[each.span].all()
@@ -183,7 +183,7 @@ class Fit(FitAnalyses):
             except ModelError as error:
                 raise NoSuchNode(error.message, hint=error.hint) from None
         cells = memory.variables[root].cells
-        columns = cell_draws(self._run, cells.ravel())
+        columns = cell_draws(self.posterior, cells.ravel())
         return columns.transpose(1, 2, 0).reshape(columns.shape[1:] + cells.shape)
 
     def __getitem__(self, text: str) -> Floats:
@@ -191,7 +191,7 @@ class Fit(FitAnalyses):
 
         A variable has NaN where it is undefined, or outside the part that `monitor` asked for.
         """
-        run, memory = self._run, self._run.bound.graph.memory
+        run, memory = self.posterior, self.posterior.bound.graph.memory
         name = text.replace(" ", "").replace('"', "")
         if name in self._places:
             return np.asarray(run.draws.columns(ints([self._places[name]]))[0])
@@ -212,12 +212,12 @@ class Fit(FitAnalyses):
 
     def array(self) -> Floats:
         """All monitored draws as (chains, draws, names)."""
-        return self._run.draws.columns().transpose(1, 2, 0)
+        return self.posterior.draws.columns().transpose(1, 2, 0)
 
     def extend(self, draws: int, progress: bool | Progress = False) -> "Fit":
         """Add draws to each chain, in place."""
         whole("draws", draws, 0)
-        how = "saved, and then extended" if isinstance(self._run, Restored) else "extended"
+        how = "saved, and then extended" if isinstance(self.posterior, Restored) else "extended"
         run = self._live(progress)
         self._history = [*self._history, f"At {self.draws:,} draws it was {how} by {draws:,}."]
         self._verdict, self._warnings, self.interrupted = None, None, False
@@ -250,7 +250,7 @@ class Fit(FitAnalyses):
         """Of the monitored scalars, or of any expressions."""
         if expressions:
             return summary_of(self, expressions)
-        run = self._run
+        run = self.posterior
         rows = summary_rows(run.names, run.draws.columns(), self.verdict.diagnostics)
         for name, figures, _ in self._exact_rows:
             rows[name] |= figures
@@ -259,15 +259,17 @@ class Fit(FitAnalyses):
 
     @cached_property
     def _exact_rows(self) -> list[tuple[str, Row, str]]:
-        if self._run.planner.solution is None:
+        if self.posterior.planner.solution is None:
             return []
         from bmodel.api.exact import exact_rows
 
-        return list(exact_rows(self._run.planner.solution, self._run.monitors.cells, EXACT_BUDGET))
+        return list(
+            exact_rows(self.posterior.planner.solution, self.posterior.monitors.cells, EXACT_BUDGET)
+        )
 
     @cached_property
     def _solution(self) -> "Solution | None":
-        return self._run.planner.solution or solution_of(self._run.planner, MOST_CASES)
+        return self.posterior.planner.solution or solution_of(self.posterior.planner, MOST_CASES)
 
     def _estimated(self, question: Question) -> "Result":
         from bmodel.api.queries import from_draws
@@ -276,18 +278,18 @@ class Fit(FitAnalyses):
             count = self.chains * self.draws
             return float(np.nanmin([count, *self.verdict.diagnostics.tail]) / count)
 
-        return from_draws(self._run, question, efficiency)
+        return from_draws(self.posterior, question, efficiency)
 
     def query(self, text: str) -> "Answer":
         """Answer a question such as "Pr(a > b | c == 1)": exactly, or else from the draws."""
         from bmodel.api.queries import answer
 
-        bound = self._run.bound
+        bound = self.posterior.bound
         return answer(bound, read_query(bound, text), self._solution, self._estimated)
 
     def derive(self, expression: str) -> Floats:
         """The draws of any expression, monitored or not, as (chains, draws, *shape)."""
-        return derived(self._run, [parsed(expression)])[0]
+        return expression_draws(self.posterior, [parse_text(expression)])[0]
 
     def save(
         self,
@@ -338,7 +340,7 @@ class Fit(FitAnalyses):
         from bmodel.api.explaining import explained
 
         forms = {name: form for name, _, form in self._exact_rows}
-        return explained(self._run, forms, self._plan(), format)
+        return explained(self.posterior, forms, self._plan(), format)
 
     def _counts(self) -> str:
         thinned = f", thinned to 1 in {self.thin:,}" * (self.thin > 1)
@@ -348,11 +350,11 @@ class Fit(FitAnalyses):
         )
 
     def _plan(self) -> str:
-        run = self._run
+        run = self.posterior
         return run.plan_text if isinstance(run, Restored) else explanation(self._live())
 
     def _statistics(self) -> dict[str, Floats]:
-        run = self._run
+        run = self.posterior
         return run.statistics if isinstance(run, Restored) else self._live().statistics()
 
     def update(
@@ -368,8 +370,8 @@ class Fit(FitAnalyses):
         model = self.model.update(data, fill=fill, replace=replace)
         options: dict[str, Any] = self._sampling | {"chains": self.chains, "seed": self.seed + 1}
         options |= ({"draws": None} if "ess" in sampling else {}) | sampling
-        if "inits" not in options and self.draws and len(self._run.graph.state):
-            starts = last_draws(self._run, model._bound)
+        if "inits" not in options and self.draws and len(self.posterior.graph.state):
+            starts = last_draws(self.posterior, model.bound)
             try:
                 return model.sample(
                     **options, inits=lambda chain: starts[(chain - 1) % self.chains]

@@ -13,8 +13,8 @@ from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.normal import Normal
 from bmodel.dsl.exact.variables import symbols_in
-from bmodel.dsl.ir.rows import Floats, Ints, matches
-from bmodel.dsl.quantities.queries import extended
+from bmodel.dsl.ir.rows import Floats, Ints, equal_pairs
+from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
 from bmodel.stdlib.distributions.continuous import GAMMA
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART
@@ -52,7 +52,7 @@ def frozen(quantity: Quantity) -> Any:
 
 
 def normal_or_t(block: Normal, cells: Ints, unfolding: Unfolding) -> Any:
-    _, places = matches(cells, block.cells)
+    _, places = equal_pairs(cells, block.cells)
     rows, columns = np.divmod(places, block.table.shape[1])
     mean, inverse = (
         block.mean.ravel()[places],
@@ -84,7 +84,7 @@ def normal_or_t(block: Normal, cells: Ints, unfolding: Unfolding) -> Any:
 
 def frozen_array(bound: Bound, solution: Solution, expression: tree.Expression) -> Any:
     """The joint law of some cells, if SciPy has it."""
-    found = extended(bound, [expression])
+    found = add_expressions(bound, [expression])
     cells = found.cells[0].ravel()
     if len(cells) == 1 or len(solution.cases) > 1 or cells.max() >= bound.graph.memory.size:
         return None
@@ -95,7 +95,7 @@ def frozen_array(bound: Bound, solution: Solution, expression: tree.Expression) 
         if not np.array_equal(np.sort(cells), np.sort(plate.table[row[1]])):
             return None
         if plate.distribution is DIRICHLET:
-            return stats.dirichlet(parameter[matches(cells, plate.table[row[1]])[1]])
+            return stats.dirichlet(parameter[equal_pairs(cells, plate.table[row[1]])[1]])
         df = plate.df[row[1]]
         if plate.distribution is WISHART:
             return stats.wishart(df, np.linalg.inv(parameter))

@@ -18,7 +18,7 @@ from bmodel.api.analyses import ModelAnalyses
 from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
 from bmodel.api.terminal import showing
-from bmodel.dsl.binding.alignment import aligned
+from bmodel.dsl.binding.alignment import align_by_label
 from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialects import DIALECTS, ordered_data, read_in_dialect
@@ -112,28 +112,28 @@ class Model(ModelAnalyses):
         self._adopt(recipe, program, reading.bound)
 
     def _adopt(self, recipe: Recipe, program: tree.Program, bound: Bound) -> None:
-        self._recipe, self.program, self._bound = recipe, program, bound
+        self.recipe, self.program, self.bound = recipe, program, bound
         self.text, self.path, self.data = recipe.text, recipe.path, Dataset(recipe.variables)
         self.dialect, self.dialect_note = recipe.dialect, recipe.note
         self._queried: tuple[str, Fit] | None = None
 
     def __getstate__(self) -> Recipe:
-        return self._recipe
+        return self.recipe
 
     def __setstate__(self, recipe: Recipe) -> None:
         self._adopt(recipe, *recipe.followed())
 
     def _with_data(self, variables: dict[str, Datum]) -> "Model":
         """The same text, read in the same way, bound to these data alone."""
-        model, library = object.__new__(Model), self._bound.scope.library
-        variables = aligned(self.program, variables, library)
-        bound = build(self.program, variables, library, self._recipe.seed)
+        model, library = object.__new__(Model), self.bound.scope.library
+        variables = align_by_label(self.program, variables, library)
+        bound = build(self.program, variables, library, self.recipe.seed)
         check_divisions(self.program, bound)
-        model._adopt(dataclasses.replace(self._recipe, variables=variables), self.program, bound)
+        model._adopt(dataclasses.replace(self.recipe, variables=variables), self.program, bound)
         return model
 
     def __repr__(self) -> str:
-        graph = self._bound.graph
+        graph = self.bound.graph
         known = ~graph.mask(graph.state)
         # The data may give only a part of a multivariate node, which then counts as unobserved.
         given = (node for node in graph.nodes if node.observed or node.name in self.data.variables)
@@ -167,16 +167,16 @@ class Model(ModelAnalyses):
     def log_density(self, values: object) -> float:
         """The normalised joint log density, given a value for every unobserved node."""
         return log_density_at(
-            self._bound, *given_cells(self._bound, read_data(values).variables, "a value")
+            self.bound, *given_cells(self.bound, read_data(values).variables, "a value")
         )
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self._bound.graph, True, {})
+        return Planner(self.bound.graph, True, {})
 
     @cached_property
     def _solution(self) -> "Solution | None":
-        check_constant_terms(self._bound, self._planner)
+        check_constant_terms(self.bound, self._planner)
         solution = solution_of(self._planner, MOST_CASES)
         if solution:
             self._refuse_cut_offs()
@@ -184,7 +184,7 @@ class Model(ModelAnalyses):
 
     def _refuse_cut_offs(self) -> None:
         """A closed form leaves invalid states out too, so look for them around a few draws."""
-        if may_be_refused(self._bound, self._planner.hazards) or self._planner.prediction_hazards:
+        if may_be_refused(self.bound, self._planner.hazards) or self._planner.prediction_hazards:
             run = self.sample(draws=100, seed=0, monitor=[])._live()
             if error := stray_prediction(run):
                 raise error
@@ -196,9 +196,9 @@ class Model(ModelAnalyses):
 
         solution = self._solution
         if solution is None:
-            solution = solve(self._bound.graph, self._planner.folded)
+            solution = solve(self.bound.graph, self._planner.folded)
             self._refuse_cut_offs()
-        return ExactPosterior(self._bound, solution)
+        return ExactPosterior(self.bound, solution)
 
     def query(self, text: str, **sampling: Any) -> "Answer":
         """Answer a question such as "Pr(theta < 0.1)": exactly, or else by sampling.
@@ -212,15 +212,15 @@ class Model(ModelAnalyses):
                 self._queried = repr(sampling), self.sample(**sampling)
             return self._queried[1]._estimated(question)
 
-        query = read_query(self._bound, text)
-        return answer(self._bound, query, self._solution if query.questions else None, estimated)
+        query = read_query(self.bound, text)
+        return answer(self.bound, query, self._solution if query.questions else None, estimated)
 
     def _init_sets(self, inits: Inits) -> list[Dataset] | Callable[..., object]:
         """The sets of initial values in a list, for one file may hold several. A function stays."""
         if callable(inits):
             return inits
         sources = (list(inits) or [None]) if isinstance(inits, list | tuple) else [inits]
-        shapes = {name: each.shape for name, each in self._bound.graph.memory.variables.items()}
+        shapes = {name: each.shape for name, each in self.bound.graph.memory.variables.items()}
         return [each for source in sources for each in read_inits(source, shapes)]
 
     def _inits(self, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
@@ -235,30 +235,26 @@ class Model(ModelAnalyses):
                 f"there are {len(sources)} sets of initial values for {chains} chains",
                 hint="Give one for all, or one for each.",
             )
-        given = [given_cells(self._bound, source.variables) for source in sources]
+        given = [given_cells(self.bound, source.variables) for source in sources]
         return given * (chains // len(given))
 
     def _monitors(self, monitor: str | Sequence[str] | None) -> Monitors:
         if monitor is None:
-            return identified_monitors(self._bound)
-        return chosen_monitors(
-            self._bound, [monitor] if isinstance(monitor, str) else list(monitor)
-        )
+            return identified_monitors(self.bound)
+        return chosen_monitors(self.bound, [monitor] if isinstance(monitor, str) else list(monitor))
 
     def _warmed_up(
         self, settings: Settings, monitors: Monitors, inits: Inits, progress: Progress
     ) -> Run:
         try:
-            run = Run(
-                self._bound, settings, monitors, self._inits(inits, settings.chains), progress
-            )
+            run = Run(self.bound, settings, monitors, self._inits(inits, settings.chains), progress)
         except Stopped as stopped:
             if stopped.interrupted:
                 raise KeyboardInterrupt from None
             raise OutOfTime(
                 f"warm-up did not end within the time limit of {settings.time_limit:g} seconds"
             ) from None
-        check_constant_terms(self._bound, run.planner)
+        check_constant_terms(self.bound, run.planner)
         return run
 
     def sample(
@@ -310,12 +306,14 @@ class Model(ModelAnalyses):
             raise ModelError("there is no checkpoint to resume from: name its file")
         if checkpoint is not None:
             from bmodel.persistence.checkpoint_monitors import monitor_names, resumed_defaults
-            from bmodel.persistence.checkpoints import Keeper
+            from bmodel.persistence.checkpoints import Checkpointer
 
             if resume and monitor is None:
-                monitors = resumed_defaults(checkpoint, self._bound, monitors)
-            names = monitor_names(self._bound, monitors)
-            keeper = Keeper(checkpoint, self._recipe, settings, names, resume, seed is not None)
+                monitors = resumed_defaults(checkpoint, self.bound, monitors)
+            names = monitor_names(self.bound, monitors)
+            keeper = Checkpointer(
+                checkpoint, self.recipe, settings, names, resume, seed is not None
+            )
             settings = keeper.settings
         check_memory(settings, len(monitors.cells) + monitors.deviance)
         with showing(progress) as shown:
@@ -364,12 +362,12 @@ class Model(ModelAnalyses):
 
         if not isinstance(points, int | np.integer) or not 10 <= points <= 2000:
             raise ModelError(f"points must be a whole number from 10 to 2000, not {points!r}")
-        graph = grid_graph(Planner(self._bound.graph, True, {}))
+        graph = grid_graph(Planner(self.bound.graph, True, {}))
         pilot = self._warmed_up(Settings(seed=0, chains=8), Monitors(graph.state), None, Progress())
         pilot.extend(250)
         refuse_cut_offs(pilot)
         draws = pilot.draws.columns().reshape(len(graph.state), -1)
-        return on_grid(graph, draws, points, self._bound.graph.proper)
+        return on_grid(graph, draws, points, self.bound.graph.proper)
 
     def update(
         self, data: object = None, *, fill: object = None, replace: object = None
@@ -380,18 +378,18 @@ class Model(ModelAnalyses):
         had none. `fill` has whole arrays whose values go where the old ones are NA. `replace` has
         variables that take the place of the old ones.
         """
-        from bmodel.dsl.binding.updating import check_all_observed, updated
+        from bmodel.dsl.binding.updating import check_all_observed, update_data
 
         old, rows, fills, changed = (
             ordered_data(each, self.dialect, set(each.variables))[0]
             for each in (self.data, *map(read_data, (data, fill, replace)))
         )
-        variables = updated(self.program, self._bound.scope.library, old, rows, fills, changed)
+        variables = update_data(self.program, self.bound.scope.library, old, rows, fills, changed)
         try:
             model = self._with_data(variables)
         except ModelError as error:
             raise error.reworded("with the new data, ", "") from None
-        check_all_observed(model._bound, old | changed, set(rows))
+        check_all_observed(model.bound, old | changed, set(rows))
         return model
 
 
@@ -417,7 +415,7 @@ def sample_to_the_end(run: Run) -> tuple[Verdict | None, bool]:
             raise KeyboardInterrupt from None
         raise OutOfTime("the time limit came before the first draw") from None
     finally:
-        run.let_go()
+        run.detach()
 
 
 def load(

@@ -19,11 +19,11 @@ from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.fractions import Irrational, is_rational, recovered
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.density import value_of
-from bmodel.dsl.quantities.queries import Query, Question, extended
+from bmodel.dsl.quantities.queries import Query, Question, add_expressions
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.posterior.crowding import check_resolved
-from bmodel.runtime.posterior.expressions import derived
+from bmodel.runtime.posterior.expressions import expression_draws
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.estimates import Estimate, Sample
 from bmodel.runtime.statistics.mixing import mean_error
@@ -94,7 +94,7 @@ def quantities(
 ) -> tuple[list[Quantity], tuple[int, ...]]:
     """The law of each element, in C order, and their shape."""
     texts = [subject, *filter(None, [condition])]
-    found = extended(bound, texts)
+    found = add_expressions(bound, texts)
     cells, *given = np.broadcast_arrays(*found.cells)
     require(cells.size <= MOST_ELEMENTS, "it has too many elements")
     rational = is_rational(*texts, *(each.relation for each in bound.relations))
@@ -150,7 +150,7 @@ def estimate_of(question: Question, sample: Sample, efficiency: Callable[[], flo
 
 
 def from_draws(run: Posterior, question: Question, efficiency: Callable[[], float]) -> Result:
-    draws, *given = derived(run, [question.subject, *filter(None, [question.condition])])
+    draws, *given = expression_draws(run, [question.subject, *filter(None, [question.condition])])
     shape, flat = draws.shape[2:], draws.reshape(*draws.shape[:2], -1)
     holds = np.broadcast_to(
         (given[0] if given else np.ones(draws.shape[:2])).reshape(*draws.shape[:2], -1) > 0,

@@ -15,7 +15,7 @@ from bmodel.cli.arguments import sampling_options
 from bmodel.cli.main import DONE, INTERRUPTED, MISTAKE, UNCONVERGED
 from bmodel.cli.running import executor_for, loaded, noting, print_json, sampled, status_of, tell
 from bmodel.dsl.predictive.observations import as_list
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
 from bmodel.persistence.formats import is_saved_fit
@@ -59,7 +59,7 @@ def on_fit(
             tell(f"warning: {warning}")
         return work(fit), DONE
     model = loaded(options)
-    extended(model._bound, [parsed(text) for text in texts or ()])
+    add_expressions(model.bound, [parse_text(text) for text in texts or ()])
     fit = sampled(model, options, **more)
     status = status_of(fit, options)
     return work(fit), status

@@ -64,7 +64,7 @@ def loaded(options: Namespace) -> Model:
     tell(repr(model))
     if model.unused_data:
         tell(f"unused data: {listed(model.unused_data)}")
-        if simulated := simulated_arrays(model._bound):
+        if simulated := simulated_arrays(model.bound):
             tell(f"not in the data, so only simulated: {listed(simulated)}")
     return model
 
@@ -200,7 +200,7 @@ def run(options: Namespace) -> int:
     check_outputs(options, options.chains or max(len(options.inits), 4), inputs)
     model = loaded(options)
     for text in options.query:
-        read_query(model._bound, text)
+        read_query(model.bound, text)
     checkpoint = checkpoint_for(options)
     fit = sampled(model, options, checkpoint=checkpoint, resume=options.resume)
     unsaved, mistakes = show(fit, options)

@@ -32,14 +32,14 @@ def opened(path: str) -> Fit:
 
 def saved_status(fit: Fit) -> int:
     tell_warnings(fit)
-    return DONE if fit.converged or fit._run.settings.draws else UNCONVERGED
+    return DONE if fit.converged or fit.posterior.settings.draws else UNCONVERGED
 
 
 def summary(options: Namespace) -> int:
     fit = opened(options.fit)
     check_outputs(options, fit.chains, [options.fit])
     for text in options.query:
-        read_query(fit.model._bound, text)
+        read_query(fit.model.bound, text)
     unsaved, mistakes = show(fit, options, options.expressions)
     status = saved_status(fit)
     raise_all(unsaved + mistakes)
@@ -57,7 +57,7 @@ def plot(options: Namespace) -> int:
         fit = opened(options.model)
     else:
         model = loaded(options)
-        check_plot(model._bound, options.kind, options.expressions, options.most)
+        check_plot(model.bound, options.kind, options.expressions, options.most)
         fit = sampled(model, options)
     fit.plot(options.kind, *options.expressions, most=options.most).save(options.output)
     return saved_status(fit) if saved else status_of(fit, options)

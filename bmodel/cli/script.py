@@ -50,7 +50,7 @@ class Monitor:
     blocks: list[Floats] = field(default_factory=list)
 
 
-class Session:
+class ScriptState:
     """Each command is the method of its verb's name."""
 
     def __init__(self) -> None:
@@ -134,7 +134,7 @@ class Session:
 
     def data_to(self, command: Command) -> None:
         check_output(command.arguments[0], self.inputs)
-        data = self.compiled._bound.scope.data if self.compiled else read_data(self.data).variables
+        data = self.compiled.bound.scope.data if self.compiled else read_data(self.data).variables
         write_r_dump(command.arguments[0], {name: datum.values for name, datum in data.items()})
 
     def compile(self, command: Command) -> None:
@@ -175,7 +175,7 @@ class Session:
         if self.fit is None:
             settings = Settings(draws=1, chains=len(self.inits) or 1)
             settings = settings if self.seed is None else replace(settings, seed=self.seed)
-            nothing = chosen_monitors(self.model._bound, [])
+            nothing = chosen_monitors(self.model.bound, [])
             with showing(True) as shown:
                 run = self.model._warmed_up(settings, nothing, self.inits, shown)
             self.fit = Fit(self.model, run)
@@ -212,7 +212,7 @@ class Session:
     adapt = update
 
     def monitor(self, command: Command) -> None:
-        bound, text = self.model._bound, command.arguments[0]
+        bound, text = self.model.bound, command.arguments[0]
         kind, thin = (
             command.options.get("type", "trace"),
             Settings(thin=int(command.options.get("thin", 1))).thin,
@@ -266,7 +266,7 @@ class Session:
             )
 
     def parameters_to(self, command: Command) -> None:
-        run, graph = self.initialize(command)._run, self.model._bound.graph
+        run, graph = self.initialize(command).posterior, self.model.bound.graph
         states = np.stack([chain.values[run.graph.state] for chain in run.chains])[:, None]
         values = np.full(graph.memory.size, np.nan)
         drawn = run.replayed(run.deriver(graph.state, ()), graph.state, states)
@@ -286,5 +286,5 @@ class Session:
 
 def run_script(options: Namespace) -> int:
     with chdir("."):
-        Session().play(options.script)
+        ScriptState().play(options.script)
     return DONE

@@ -18,7 +18,7 @@ import numpy as np
 from bmodel.files import atomic_write, check_output
 from bmodel.grammar.errors import ModelError
 from bmodel.persistence.recipes import Recipe
-from bmodel.runtime.mcmc.chains import Block
+from bmodel.runtime.mcmc.chains import DrawBatch
 from bmodel.runtime.posterior.posterior import Run
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.settings import Settings
@@ -55,7 +55,7 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise ModelError(f"{path} is damaged, or is not a checkpoint", hint=hint) from None
 
 
-class Keeper:
+class Checkpointer:
     """`settings` are those to run with: unless `seeded`, a resumed run has the stored seed."""
 
     def __init__(
@@ -114,7 +114,7 @@ class Keeper:
                 SamplingNotice,
                 stacklevel=2,
             )
-        run.draws.add(Block(arrays["columns"].transpose(1, 0, 2), states), arrays["diverging"])
+        run.draws.add(DrawBatch(arrays["columns"].transpose(1, 0, 2), states), arrays["diverging"])
         run.thin, run.goal, run.draws.stride = header["thin"], header["goal"], header["stride"]
         run.suspects = arrays["suspects"]
 

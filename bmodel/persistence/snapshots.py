@@ -16,7 +16,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.convergence import Verdict
-from bmodel.runtime.mcmc.chains import Block
+from bmodel.runtime.mcmc.chains import DrawBatch
 from bmodel.runtime.posterior.model_states import Restored, own_states, unknown_names
 from bmodel.runtime.settings import Settings
 
@@ -58,7 +58,7 @@ def file_name(path: str) -> str:
 
 def without_paths(model: Model) -> Recipe:
     """For others' eyes: only the data that the model uses, and no folder's name."""
-    recipe, unused = model._recipe, model.unused_data
+    recipe, unused = model.recipe, model.unused_data
     variables = {
         # The origin of a value such as N=20 is that text, in quotes.
         name: replace(x, origin=TYPED if x.origin[:1] in ("'", '"') else file_name(x.origin))
@@ -71,7 +71,7 @@ def without_paths(model: Model) -> Recipe:
 
 
 def snapshot_of(fit: Fit) -> Snapshot:
-    run, data, places = fit._run, fit._run.bound.scope.data, fit._places
+    run, data, places = fit.posterior, fit.posterior.bound.scope.data, fit._places
     columns, unknowns, (states, stride) = run.draws.columns(), unknown_names(run), own_states(run)
     new = [
         row
@@ -82,7 +82,7 @@ def snapshot_of(fit: Fit) -> Snapshot:
         new = list(range(len(unknowns)))
     made = {nested.target.name for nested in flatten(fit.model.program.data)}
     return Snapshot(
-        recipe=fit.model._recipe,
+        recipe=fit.model.recipe,
         results={name: datum for name, datum in data.items() if name in made},
         settings=run.settings,
         sampling=fit._sampling,
@@ -116,8 +116,8 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     if model is None:
         model = object.__new__(Model)
         model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
-    run = Restored(model._bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
-    memory = model._bound.graph.memory
+    run = Restored(model.bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
+    memory = model.bound.graph.memory
     deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
     names = saved.names[: len(saved.names) - deviance]
     expressions = tuple(name for name in names if "(" in name)
@@ -128,7 +128,7 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
         rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *states], strict=True))
         states = np.reshape([rows[name] for name in wanted], (-1, *shown.shape[1:]))
     diverging = saved.statistics.get("diverging", np.zeros(saved.columns.shape[1:])) > 0
-    run.draws.add(Block(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
+    run.draws.add(DrawBatch(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
     run.draws.stride = saved.stride
     fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
     fit._warnings, fit._history, fit._versions = saved.warnings, saved.history, saved.versions

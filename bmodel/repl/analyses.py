@@ -10,7 +10,7 @@ from typing import Any
 import bmodel
 from bmodel.api.assessment.outputs import check_outputs, save_outputs
 from bmodel.api.model import load
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
@@ -62,7 +62,9 @@ class Request:
 
     def checked_texts(self) -> list[str] | None:
         """A mistake in them should not wait for the sampler."""
-        extended(self.session.model()._bound, [parsed(text) for text in self.texts() or ()])
+        add_expressions(
+            self.session.model().bound, [parse_text(text) for text in self.texts() or ()]
+        )
         return self.texts()
 
     def paths(self) -> list[str]:

@@ -32,7 +32,7 @@ def ask(session: Session, question: tree.Expression) -> object:
     """A value where the data decide it, a query's answer, or else the expression's summary."""
     if (value := from_data(session, question)) is not None:
         return array_text(value)
-    text, bound = question.span.source.text, session.model()._bound
+    text, bound = question.span.source.text, session.model().bound
     if not any(map(is_question, tree.walk(question))):
         value = known_value(bound, question)
         return summary(session, question.span.text) if value is None else array_text(value)

@@ -27,7 +27,7 @@ def elements_given(fit: Fit, text: str) -> list[Element]:
     if condition is None:
         return elements
     event = parse_expression(condition, INPUT)
-    if check_event(fit._run.bound, event).size > 1:
+    if check_event(fit.posterior.bound, event).size > 1:
         raise ModelError("the condition must be one event", event.span)
     holds = fit.derive(condition) > 0
     if not holds.any():
@@ -39,9 +39,9 @@ def elements_given(fit: Fit, text: str) -> list[Element]:
         where = holds
         # What is not monitored may be known at the kept states only.
         if draws.shape[1] > holds.shape[1]:
-            draws = draws[:, fit._run.draws.kept]
+            draws = draws[:, fit.posterior.draws.kept]
         elif draws.shape[1] < holds.shape[1]:
-            where = holds[:, fit._run.draws.kept]
+            where = holds[:, fit.posterior.draws.kept]
         found.append(Element(f"{name} | {condition}", f"{label} | {condition}", draws[where][None]))
     return found
 

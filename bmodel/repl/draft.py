@@ -14,16 +14,16 @@ from bmodel.grammar import tree
 from bmodel.grammar.parser import parse_statements
 from bmodel.grammar.source import Span
 
-Block = Literal["data", "model"]
-BLOCKS: tuple[Block, ...] = ("data", "model")
+Section = Literal["data", "model"]
+BLOCKS: tuple[Section, ...] = ("data", "model")
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Passage:
     """One outermost statement, with its comments."""
 
     text: str
-    block: Block = "model"
+    block: Section = "model"
 
     @cached_property
     def statements(self) -> tuple[tree.Statement, ...]:
@@ -33,7 +33,7 @@ class Piece:
     def relations(self) -> list[Nested]:
         return list(flatten(self.statements))
 
-    def without(self, unwanted: Callable[[Nested], bool]) -> list["Piece"]:
+    def without(self, unwanted: Callable[[Nested], bool]) -> list["Passage"]:
         """A loop goes when the last of its relations does."""
         gone = {nested.relation.span for nested in self.relations if unwanted(nested)}
         if not gone:
@@ -47,7 +47,7 @@ class Piece:
             if not stand_in and after[:1] in ("\n", ""):
                 before = re.sub(r"\n?[ \t]*\Z", "", before)
             text = before + stand_in + after
-        rest = Piece(text, self.block)
+        rest = Passage(text, self.block)
         return [rest] if rest.relations else []
 
 
@@ -91,7 +91,7 @@ class Draft:
     imports: tuple[Path, ...] = ()
     definitions: tuple[tuple[str, str], ...] = ()
     declarations: tuple[tuple[str, str], ...] = ()
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[Passage, ...] = ()
 
     def text(self, folder: Path | None = None) -> str:
         """The model as a file in this folder would have it: by default, the current one."""
@@ -140,7 +140,7 @@ def draft_of(program: tree.Program, folder: Path, has_heading: bool = False) -> 
         tuple((each.name, commented(each.span, len(heading))) for each in program.definitions),
         tuple((each.name, each.span.text) for each in program.declarations),
         tuple(
-            Piece(commented(statement.span, len(heading)), block)
+            Passage(commented(statement.span, len(heading)), block)
             for block in BLOCKS
             for statement in getattr(program, block)
         ),

@@ -21,7 +21,7 @@ def figure(session: Session, argument: str) -> Plot | None:
         picture_format(path)
         check_writable([path], replacing)
     kind, _, rest = argument.strip().partition(" ")
-    check_plot(session.model()._bound, kind or "density", texts := expressions(rest))
+    check_plot(session.model().bound, kind or "density", texts := expressions(rest))
     if any(split_at_bar(text)[1] for text in texts):
         hint = "plot and summary can. For or, write ||."
         raise ModelError("a figure cannot be drawn under a condition", hint=hint)

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from bmodel.api.summary import Summary
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.quantities.queries import extended
+from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse_expression
 from bmodel.grammar.wording import listed
@@ -38,7 +38,9 @@ def extend(session: Session, argument: str) -> Summary:
 def checked(session: Session, argument: str) -> list[str]:
     """A mistake in the expressions should not wait for the sampler."""
     texts = expressions(argument)
-    extended(session.model()._bound, [parse_expression(text, INPUT) for text in texts], holes=True)
+    add_expressions(
+        session.model().bound, [parse_expression(text, INPUT) for text in texts], holes=True
+    )
     return texts
 
 

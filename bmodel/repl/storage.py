@@ -77,7 +77,7 @@ def load_saved(session: Session, name: str, *more: str) -> None:
     if more:
         raise ModelError(f"{name} has its own data, so no file can follow it")
     model = (fit := load_fit(name)).model
-    own = model._bound.scope.library.own
+    own = model.bound.scope.library.own
     draft = replace(
         draft_of(model.program, Path(), has_heading=True),
         imports=(),

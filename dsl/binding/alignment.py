@@ -307,7 +307,7 @@ def may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
     )
 
 
-def aligned(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
+def align_by_label(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
     """The data with one table of codes for each axis, and with all named values in its order."""
     relations = relations_of(program)
     data = in_label_order(relations, with_shared_codes(relations, data), library)

@@ -20,11 +20,11 @@ from bmodel.dsl.binding.placement import (
 )
 from bmodel.dsl.binding.stochastic import arguments_of, nodes_of, outcome_dims
 from bmodel.dsl.binding.tracing import Tracer
-from bmodel.dsl.ir.evaluator import settle
+from bmodel.dsl.ir.evaluator import fold_constants
 from bmodel.dsl.ir.flow import components
 from bmodel.dsl.ir.graph import Frame, Node
 from bmodel.dsl.ir.memory import MOST_CELLS, Variable
-from bmodel.dsl.ir.rows import Ints, wide
+from bmodel.dsl.ir.rows import Ints, broadcast_rows
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import differing, shape_text
 from bmodel.grammar import tree
@@ -178,7 +178,7 @@ class Binder:
             for step in steps[first_step:]
             for sources, _ in step.edges
         ):
-            steps[first_step:] = settle(self.memory, steps[first_step:])
+            steps[first_step:] = fold_constants(self.memory, steps[first_step:])
         for name in names:
             if name not in self.failed:
                 with self.attempt(None, name):
@@ -257,7 +257,7 @@ class Binder:
             with self.attempt(placed.nested):
                 where = lowering.builder.simplest(lowering.locate(reference_to(relation.target))[1])
                 rows, addresses = lowering.builder.expand(where)
-                cells, owner = wide(addresses.array, len(rows)), owners[type(relation)]
+                cells, owner = broadcast_rows(addresses.array, len(rows)), owners[type(relation)]
                 offsets, writer = cells - variable.start, np.empty(variable.size, dtype=np.int64)
                 writer[offsets[::-1]] = np.arange(len(offsets))[::-1]
                 if (
@@ -313,14 +313,14 @@ class Binder:
         where, cells = self.cells[placed.nested]
         lowering, count = self.scope.lowering(placed.frame), placed.frame.count
         value = lowering.value(relation.value) if placed.value is None else placed.value
-        left = wide(dims_of(where), count)
-        if left.shape[1] > 1 and differing(left, wide(dims_of(value), count)).any():
+        left = broadcast_rows(dims_of(where), count)
+        if left.shape[1] > 1 and differing(left, broadcast_rows(dims_of(value), count)).any():
             value = (
                 replace(self.scope, outer_products=True)
                 .lowering(placed.frame)
                 .value(relation.value)
             )
-        right = wide(dims_of(value), count)
+        right = broadcast_rows(dims_of(value), count)
         if (wrong := differing(left, right)).any():
             row = int(np.argmax(wrong))
             message = (

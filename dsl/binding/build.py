@@ -16,7 +16,7 @@ from bmodel.dsl.binding.placement import Nested, flatten
 from bmodel.dsl.binding.r_idioms import constants_among
 from bmodel.dsl.binding.static_checks import expressions_of, never_defined, static_mistakes
 from bmodel.dsl.binding.violations import impossible_data
-from bmodel.dsl.ir.evaluator import run, settle
+from bmodel.dsl.ir.evaluator import fold_constants, run_steps
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.lowering.builder import Builder, Misuse
@@ -72,7 +72,7 @@ def build_block(
     nodes, errors = binder.bind(), mistakes + binder.errors
     if not errors:
         answer_requests(scope, nodes)
-        builder.steps[:] = settle(builder.memory, builder.steps)
+        builder.steps[:] = fold_constants(builder.memory, builder.steps)
         nodes = without_cycles(scope, nodes, relations)
     terms = []
     for node in nodes:
@@ -105,7 +105,7 @@ def run_data_block(
     steps = [*graph.steps, *forward_steps(builder, graph.nodes)]
     values, rng = builder.memory.values.copy(), np.random.default_rng([seed, 0xDA7A])
     values[STREAM] = stream_address(rng)
-    run(steps, values)
+    run_steps(steps, values)
     results = dict(data)
     for name in {nested.target.name for nested in bound.relations} & set(graph.memory.variables):
         computed = values[graph.memory.variables[name].cells]

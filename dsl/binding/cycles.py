@@ -8,7 +8,7 @@ from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.binding.placement import Nested
 from bmodel.dsl.ir.flow import Flow, compact
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Ints, Mask, joined, mask_of
+from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, mask_of
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER
 from bmodel.grammar import tree
@@ -54,7 +54,7 @@ def without_cycles(scope: Scope, nodes: list[Node], relations: list[Nested]) -> 
         if not (flat and scope.library.allows_rings):
             bounded = bool(members) and all(node.bounded for node in members)
             raise cycle_error(scope, inside, relations, flat, bounded)
-    inside, level = (mask_of(memory.size, joined(each)) for each in (loops, true_loops))
+    inside, level = (mask_of(memory.size, concat_indices(each)) for each in (loops, true_loops))
     rings = [
         replace(part, ring=True, flat=flat)
         for flat, rows in ((True, level), (False, inside & ~level))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
-from bmodel.dsl.binding.alignment import aligned
+from bmodel.dsl.binding.alignment import align_by_label
 from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.library import Dialect, Library
@@ -39,7 +39,7 @@ NAME_MARKS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class DialectReading:
     """A bound model, its data in their settled order, and a line on how it was read."""
 
     bound: Bound
@@ -157,7 +157,7 @@ def read_in_dialect(
     chosen: Dialect | None,
     default: Dialect | None,
     seed: int = 0,
-) -> Reading:
+) -> DialectReading:
     """`chosen` is the user's word, and `default` serves wherever the marks allow it."""
     fitting, reason = narrowed(program, data.marks if default is None else {})
     nimble_marked = any(dialects == NIMBLE for dialects, _ in marks_of(program))
@@ -173,7 +173,7 @@ def read_in_dialect(
     # R's dput writes list( too, so only the model's own marks can settle an array's order.
     of_openbugs = fitting == narrowed(program, {})[0] == ["openbugs"]
     variables, order = ordered_data(data, chosen or ("openbugs" if of_openbugs else None), used)
-    variables = aligned(program, variables, library)
+    variables = align_by_label(program, variables, library)
     doubts = list(differences(program, library)) if len(fitting) > 1 else []
     if not nimble_marked and not any(of_nimble for _, _, of_nimble in doubts):
         fitting = [dialect for dialect in fitting if dialect != "nimble"] or fitting
@@ -201,8 +201,8 @@ def read_in_dialect(
         reason = "no other reading fits the data"
     elif len(fitting) > 1:
         names = " and ".join(TITLES[name] for name in (readings if doubts else fitting))
-        return Reading(bound, variables, dialect, f"{names} read it alike{order}")
-    return Reading(
+        return DialectReading(bound, variables, dialect, f"{names} read it alike{order}")
+    return DialectReading(
         bound,
         variables,
         dialect,

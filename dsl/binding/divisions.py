@@ -7,10 +7,10 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound, build_block
 from bmodel.dsl.binding.expressions import ZeroDivision
 from bmodel.dsl.binding.tracing import Place, Tracer
-from bmodel.dsl.ir.evaluator import run, term_values
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.evaluator import run_steps, term_values
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.ranges import widen_ranges
@@ -34,13 +34,13 @@ def values_with(graph: Graph, divisors: Ints, divisor: float) -> Floats:
     values[divisors] = divisor
     rng = np.random.default_rng(0)
     values[STREAM] = stream_address(rng)
-    return run(needed(graph.steps, read_by(graph.memory.size, graph.terms)), values)
+    return run_steps(steps_for(graph.steps, read_by(graph.memory.size, graph.terms)), values)
 
 
 def felt_division(probe: Bound) -> ModelError | None:
     """The error for the first zero divisor that changes a term when other numbers replace it."""
     graph = probe.graph
-    divisors = joined(each.cells for each in probe.scope.zero_divisions)
+    divisors = concat_indices(each.cells for each in probe.scope.zero_divisions)
     first, second = (values_with(graph, divisors, divisor) for divisor in (2, 3))
     for term in graph.terms:
         changed = term_values(term, first) != term_values(term, second)

@@ -12,7 +12,7 @@ from bmodel.dsl.binding.r_idioms import OPTIONS, r_order, without_options
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Variable
-from bmodel.dsl.ir.rows import Ints, Mask, ints, wide
+from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
 from bmodel.dsl.lowering import formulas, indexing, shapes
 from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
@@ -230,8 +230,10 @@ class Lowering:
             outside = self.builder.apply("lt", data(extent), value)
             if (wrong := elements(outside).array > 0).any():
                 row = row_of_element(outside, int(np.argmax(wrong)))
-                largest = wide(self.builder.reduce("max", value).array, self.frame.count)[row]
-                size = wide(extent, self.frame.count)[row]
+                largest = broadcast_rows(self.builder.reduce("max", value).array, self.frame.count)[
+                    row
+                ]
+                size = broadcast_rows(extent, self.frame.count)[row]
                 along = f" along axis {axis + 1}" if indexing.extents(base).shape[1] > 1 else ""
                 message = f"{name} has only {plural(size, 'element')}{along}, but the index"
                 message += f" {self.index_text(node, row, largest)}"
@@ -450,7 +452,7 @@ class Lowering:
         argument = self.number(node.args[-1], f"the argument of {node.name}")
         cells = self.builder.memory.allocate(self.frame.count)
         self.scope.requests.append(
-            NodeRequest(node, wide(where.array, len(cells)), argument, cells)
+            NodeRequest(node, broadcast_rows(where.array, len(cells)), argument, cells)
         )
         return load(cells)
 

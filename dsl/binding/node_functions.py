@@ -9,7 +9,7 @@ from bmodel.dsl.ir.expr import Expr, apply, load, take
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.relocation import relocated_node, relocated_step
-from bmodel.dsl.ir.rows import mask_of, matches
+from bmodel.dsl.ir.rows import equal_pairs, mask_of
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.lowering.builder import Builder, Misuse
 from bmodel.dsl.lowering.densities import law_of
@@ -25,7 +25,7 @@ def answer_requests(scope: Scope, nodes: list[Node]) -> None:
     for request in scope.requests:
         answered = 0
         for node in (node for node in nodes if node.distribution.scalar):
-            asked, rows = matches(request.nodes, node.first)
+            asked, rows = equal_pairs(request.nodes, node.first)
             if len(asked):
                 try:
                     value = answer(

@@ -9,7 +9,7 @@ from bmodel.dsl.binding.expressions import Scope, elements
 from bmodel.dsl.ir.expr import Expr
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import MOST_CELLS
-from bmodel.dsl.ir.rows import Ints, ints, wide
+from bmodel.dsl.ir.rows import Ints, broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value, is_known
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
@@ -102,10 +102,10 @@ class Frames:
         if isinstance(part, tree.Branch):
             lowering.known(part.condition, "the condition of an if")
             holds = lowering.number(part.condition, "the condition of an if").array != 0
-            return frame.take(np.flatnonzero(wide(holds, frame.count) == side))
+            return frame.take(np.flatnonzero(broadcast_rows(holds, frame.count) == side))
         over = lowering.known(part.over, "a loop's range")
         if isinstance(over, Array):
-            if wide(over.sizes[over.rows], frame.count).sum() > MOST_CELLS:
+            if broadcast_rows(over.sizes[over.rows], frame.count).sum() > MOST_CELLS:
                 raise ModelError(
                     f"this loop runs more than the limit of {MOST_CELLS:,} times", part.over.span
                 )
@@ -113,7 +113,9 @@ class Frames:
                 return Frame(0)
         rows, values = lowering.builder.expand(over)
         inner = frame.take(rows)
-        return Frame(len(rows), inner.counters | {part.counter.name: wide(values.array, len(rows))})
+        return Frame(
+            len(rows), inner.counters | {part.counter.name: broadcast_rows(values.array, len(rows))}
+        )
 
 
 @dataclass(eq=False)

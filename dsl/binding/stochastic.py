@@ -9,7 +9,7 @@ from bmodel.dsl.binding.library import match_arguments
 from bmodel.dsl.binding.placement import dims_of, reference_to
 from bmodel.dsl.ir.expr import Expr, data, load, take
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Ints, any_in_row, groups, ints, label_rows, wide
+from bmodel.dsl.ir.rows import Ints, any_in_row, broadcast_rows, ints, label_rows, rows_by_label
 from bmodel.dsl.ir.values import Value, is_known, take_value
 from bmodel.dsl.lowering.builder import differing, shape_text
 from bmodel.dsl.lowering.densities import law_of
@@ -66,9 +66,9 @@ def outcome_dims(
             expected, source = sizes.setdefault(letter, (size, text))
             if (wrong := size != expected).any():
                 row = int(np.argmax(wrong))
-                shape = shape_text(wide(dims, len(wrong))[row])
+                shape = shape_text(broadcast_rows(dims, len(wrong))[row])
                 reason = (
-                    f"{source} has size {wide(expected, len(wrong))[row]}"
+                    f"{source} has size {broadcast_rows(expected, len(wrong))[row]}"
                     if source != text
                     else "it must be square"
                 )
@@ -98,7 +98,7 @@ def element_limits(
     """Censor each missing element of a vector by an observed `dinterval` of its own."""
     builder, memory = lowering.builder, lowering.builder.memory
     rows, cells = builder.expand(where)
-    missing = np.flatnonzero(~memory.known[wide(cells.array, len(rows))])
+    missing = np.flatnonzero(~memory.known[broadcast_rows(cells.array, len(rows))])
     ends = []
     for end, unbounded in ((bounds.lower, NO_LOWER), (bounds.upper, NO_UPPER)):
         value = unbounded if end is None else lowering.value(end)
@@ -156,10 +156,10 @@ def nodes_of(lowering: Lowering, relation: tree.Stochastic, where: Value) -> lis
     """Bind the relation to the cells at `where`."""
     call, builder, frame = relation.distribution, lowering.builder, lowering.frame
     distribution, given, arguments = arguments_of(lowering, call)
-    dims = wide(outcome_dims(lowering, call, distribution, given, arguments), frame.count)
-    if (wrong := differing(dims, wide(dims_of(where), frame.count))).any():
+    dims = broadcast_rows(outcome_dims(lowering, call, distribution, given, arguments), frame.count)
+    if (wrong := differing(dims, broadcast_rows(dims_of(where), frame.count))).any():
         row = int(np.argmax(wrong))
-        left = shape_text(wide(dims_of(where), frame.count)[row])
+        left = shape_text(broadcast_rows(dims_of(where), frame.count)[row])
         message = (
             f"{relation.target.span.text} is {left}, but {call.name} gives {shape_text(dims[row])}"
         )
@@ -177,7 +177,7 @@ def nodes_of(lowering: Lowering, relation: tree.Stochastic, where: Value) -> lis
         and distribution in (discrete.POISSON, discrete.BINOMIAL)
     )
     nodes = []
-    for rows in groups(label_rows(dims.T, frame.count)):
+    for rows in rows_by_label(label_rows(dims.T, frame.count)):
         part = builder.over(len(rows))
         cells = part.expand(where if len(rows) == frame.count else take_value(where, rows))[1]
         whole = Node(
@@ -222,7 +222,10 @@ def fix_implied_cells(lowering: Lowering, node: Node) -> None:
         zero = law.builder.expand(law.value(declared.zero_where))[1]
         if zero.known:
             memory.fix(
-                np.intersect1d(missing, node.cells[wide(zero.array, len(node.cells)) > 0]), 0
+                np.intersect1d(
+                    missing, node.cells[broadcast_rows(zero.array, len(node.cells)) > 0]
+                ),
+                0,
             )
 
 

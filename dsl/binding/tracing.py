@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bmodel.dsl.binding.expressions import Lowering, Scope, Unsized
-from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.expr import evaluate
 from bmodel.dsl.ir.graph import Frame
-from bmodel.dsl.ir.rows import Floats, Ints, ints, joined, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, concat_indices, ints
 from bmodel.dsl.ir.steps import Call
 from bmodel.dsl.ir.values import is_known
 from bmodel.dsl.lowering.builder import Builder
@@ -56,15 +56,15 @@ class Tracer:
         rows, expr = builder.expand(value)
         if any(isinstance(step, Call) and step.routine.random for step in builder.steps):
             return NO_NUMBERS, False
-        numbers = evaluate(expr, run(builder.steps, self.memory.values))
-        return wide(numbers, len(rows)), is_known(value)
+        numbers = evaluate(expr, run_steps(builder.steps, self.memory.values))
+        return broadcast_rows(numbers, len(rows)), is_known(value)
 
     def cells_of(self, node: tree.Name | tree.Index, frame: Frame) -> Ints:
         """The cells that a reference reads."""
         root = node.base if isinstance(node, tree.Index) else node
         name = root.name if isinstance(root, tree.Name) else ""
         if name in frame.counters or name not in self.memory.variables:
-            return joined([])
+            return concat_indices([])
         table = self.memory.variables[name].cells
         if isinstance(node, tree.Index) and len(node.slots) == table.ndim:
             for axis, slot in enumerate(node.slots):
@@ -80,7 +80,7 @@ class Tracer:
         for relation, frame, where in self.scope.computed:
             if variable and variable.name == relation.target.name:
                 rows, addresses = Builder(self.memory, frame.count).expand(where)
-                for place in np.flatnonzero(wide(addresses.array, len(rows)) == cell):
+                for place in np.flatnonzero(broadcast_rows(addresses.array, len(rows)) == cell):
                     element = int(place - np.argmax(rows == rows[place]))
                     return Place(relation.value, frame.take(ints([rows[place]])), element)
         return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.alignment import aligned, relations_of
+from bmodel.dsl.binding.alignment import align_by_label, relations_of
 from bmodel.dsl.binding.axes import range_ends
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.data import Datum
@@ -136,7 +136,7 @@ def check_restated(name: str, old: Datum, new: Datum, grown: Datum | None) -> No
         raise ModelError(message, hint=OTHER_WAYS)
 
 
-def updated(
+def update_data(
     program: tree.Program, library: Library, old: Data, rows: Data, fills: Data, replacements: Data
 ) -> dict[str, Datum]:
     """Replacements come first, then fills, then rows. Unused names are passed over."""
@@ -151,10 +151,10 @@ def updated(
         for name in given.keys() & used:
             if problem := given[name].problem:
                 raise problem
-    data = aligned(program, old, library)
+    data = align_by_label(program, old, library)
     if replacements:
         data |= Recoding(program, data, library).replacements(replacements)
-        data = aligned(program, data, library)
+        data = align_by_label(program, data, library)
     recoding = Recoding(program, data, library)
     for name, each in recoding.take_fills(fills, used).items():
         known = recoding.data.get(name)

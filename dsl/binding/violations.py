@@ -9,10 +9,10 @@ from bmodel.dsl.binding.expressions import Scope, elements
 from bmodel.dsl.binding.library import signature
 from bmodel.dsl.binding.placement import reference_to
 from bmodel.dsl.binding.tracing import Place, Tracer
-from bmodel.dsl.ir.evaluator import run, term_values
+from bmodel.dsl.ir.evaluator import run_steps, term_values
 from bmodel.dsl.ir.expr import Expr, evaluate
 from bmodel.dsl.ir.graph import Node, Term
-from bmodel.dsl.ir.rows import Floats, ints, wide
+from bmodel.dsl.ir.rows import Floats, broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of
@@ -36,7 +36,10 @@ def impossible_data(scope: Scope, terms: list[Term]) -> Iterator[ModelError]:
                 error = violation(
                     scope, term, int(decided.cells[np.argmax(failing)]), memory.values
                 )
-                if (others := len(np.unique(decided.cells[wide(failing, len(decided))])) - 1) > 0:
+                if (
+                    others := len(np.unique(decided.cells[broadcast_rows(failing, len(decided))]))
+                    - 1
+                ) > 0:
                     error.hint += f"\nThe same goes for {others:,} more of its rows."
                 error.hint = error.hint.strip()
                 yield error
@@ -55,7 +58,7 @@ class Scene:
         rows, expr = self.builder.expand(value)
         values = self.builder.memory.values.copy()
         values[: len(self.values)] = self.values[: len(values)]
-        return wide(evaluate(expr, run(self.builder.steps, values)), len(rows))
+        return broadcast_rows(evaluate(expr, run_steps(self.builder.steps, values)), len(rows))
 
     def shown(self, name: str, value: Value) -> str:
         if isinstance(value, Array) and value.squeezed().rank > 1:

@@ -7,9 +7,9 @@ import numpy as np
 
 from bmodel.dsl.conjugacy.gaussian import Linearity
 from bmodel.dsl.conjugacy.statistics import NotCollectable
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, distinct, groups, joined, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, concat_indices, distinct, rows_by_label
 from bmodel.grammar.errors import ModelError
 
 
@@ -34,7 +34,7 @@ class Equations:
         columns = np.searchsorted(self.cells, self.read)
         incidence = coo_array((np.ones(len(columns)), (self.rows, columns))).tocsr()
         component = connected_components(incidence @ incidence.T, directed=False)[1]
-        for entries in groups(component[self.rows]):
+        for entries in rows_by_label(component[self.rows]):
             rows, i = np.unique(self.rows[entries], return_inverse=True)
             cells, j = np.unique(self.read[entries], return_inverse=True)
             matrix = np.zeros((len(rows), len(cells)))
@@ -47,7 +47,7 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
     terms = [term for term in graph.terms if term.hard and term.value.op == "equation"]
     if not terms:
         return {}
-    steps = needed(graph.steps, read_by(graph.memory.size, terms))
+    steps = steps_for(graph.steps, read_by(graph.memory.size, terms))
     linearity, whole = (
         Linearity(graph, graph.state, steps),
         graph.mask(*(each.cells for each in graph.unknowns if each.discrete)),
@@ -73,7 +73,7 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
                 f"the terms of {term.node.distribution.name} must be unknowns times constants",
                 term.node.span,
             )
-        read = graph.state[joined(each.sites for each in form.entries)]
+        read = graph.state[concat_indices(each.sites for each in form.entries)]
         if len(kinds := np.unique(whole[read])) > 1:
             raise ModelError(
                 f"the terms of {term.node.distribution.name} must "
@@ -82,13 +82,15 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
             )
         if len(kinds):
             earlier = parts.setdefault(bool(kinds[0]), [])
-            rows = joined(each.rows for each in form.entries) + sum(
+            rows = concat_indices(each.rows for each in form.entries) + sum(
                 len(each.totals) for each in earlier
             )
             weights = np.concatenate(
-                [wide(each.weights.array, len(each.rows)) for each in form.entries]
+                [broadcast_rows(each.weights.array, len(each.rows)) for each in form.entries]
             )
-            earlier.append(Equations(rows, read, weights, -wide(form.offset.array, len(term))))
+            earlier.append(
+                Equations(rows, read, weights, -broadcast_rows(form.offset.array, len(term)))
+            )
     fields = ("rows", "read", "weights", "totals")
     return {
         kind: Equations(*(np.concatenate([getattr(e, name) for e in found]) for name in fields))

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.ir.expr import ZERO, Expr, apply, load, take, total
-from bmodel.dsl.ir.rows import Ints, distinct, groups, ints, joined, number, spread, starts_of
+from bmodel.dsl.ir.rows import (
+    Ints,
+    concat_indices,
+    dense_rank,
+    distinct,
+    expand_counts,
+    ints,
+    rows_by_label,
+    starts_of,
+)
 from bmodel.dsl.ir.steps import Assign, Call, Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
@@ -18,7 +27,7 @@ ALWAYS_DENSE = 48
 
 
 @dataclass(frozen=True)
-class Factor:
+class CholeskyFactor:
     """The pattern of L, as sorted codes column * size + row, after putting site i at place[i]."""
 
     place: Ints
@@ -39,10 +48,10 @@ class Factor:
         starts = np.append(0, np.cumsum(self.counts))
         tails = starts[columns + 1] - np.arange(len(rows))
         listed = np.flatnonzero((rows != columns) & (tails != self.counts[rows]))
-        which, steps = spread(tails[listed])
+        which, steps = expand_counts(tails[listed])
         lists = np.full(len(rows), -1)
         lists[listed] = len(starts) + 2 * len(rows) + starts_of(tails[listed])
-        return joined(
+        return concat_indices(
             [starts, rows, lists, self.entry(rows[listed[which]], rows[listed[which] + steps])]
         )
 
@@ -58,18 +67,18 @@ def factored_like(size: int, i: Ints, j: Ints, ordering: str) -> Any:
     return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
 
 
-def sparse_factor(size: int, i: Ints, j: Ints) -> Factor:
+def sparse_factor(size: int, i: Ints, j: Ints) -> CholeskyFactor:
     """Sites that meet very many others go last: minimum degree takes quadratic time over them."""
     hub = np.bincount(np.append(i, j), minlength=size) > 10 * np.sqrt(size)
     rest = ~(hub[i] | hub[j])
     done = factored_like(size, i[rest], j[rest], "MMD_AT_PLUS_A")
     place = ints(done.perm_c)
     if hub.any():
-        place = number(place + size * hub)[0]
+        place = dense_rank(place + size * hub)[0]
         done = factored_like(size, place[i], place[j], "NATURAL")
         place = ints(done.perm_c)[place]
     lower = done.L.tocoo()
-    return Factor(place, np.sort(ints(lower.col) * size + lower.row))
+    return CholeskyFactor(place, np.sort(ints(lower.col) * size + lower.row))
 
 
 class System:
@@ -77,7 +86,7 @@ class System:
 
     def __init__(self, size: int, precision: list[Piece], shift: list[Piece]) -> None:
         self.size, self.precision, self.shift = size, precision, shift
-        self.codes = distinct(joined(piece.cells for piece in precision))
+        self.codes = distinct(concat_indices(piece.cells for piece in precision))
         self.j, self.i = np.divmod(self.codes, size)
 
     @cached_property
@@ -92,15 +101,15 @@ class System:
             return None
         return [
             sites[np.argsort(leader[sites], kind="stable")].reshape(-1, sizes[sites[0]])
-            for sites in groups(sizes)
+            for sites in rows_by_label(sizes)
         ]
 
     @cached_property
-    def factor(self) -> Factor:
+    def factor(self) -> CholeskyFactor:
         size = self.size
         if len(self.codes) > size * size / (8 if size <= ALWAYS_DENSE else 3):
             columns, rows = np.triu_indices(size)
-            return Factor(np.arange(size), columns * size + rows)
+            return CholeskyFactor(np.arange(size), columns * size + rows)
         return sparse_factor(size, self.i, self.j)
 
     @property

@@ -10,7 +10,7 @@ import sympy
 from bmodel.dsl.conjugacy.statistics import Obstacle, Statistics, X, statistics_of
 from bmodel.dsl.ir.expr import Expr, apply
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Ints, groups, label_rows, mask_of, runs
+from bmodel.dsl.ir.rows import Ints, concat_ranges, label_rows, mask_of, rows_by_label
 from bmodel.dsl.ir.steps import Assign, Call, Combine, Piece, Step
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
@@ -18,7 +18,7 @@ from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.dsl.lowering.laws import Law
 from bmodel.dsl.lowering.shapes import transpose
-from bmodel.dsl.simplify.compression import merged
+from bmodel.dsl.simplify.compression import merge_rows
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, log_gamma_draw
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, INVERSE_WISHART, WISHART
@@ -116,7 +116,7 @@ def family_of(statistics: set[Symbolic], lower: float, upper: float) -> Family |
     return None
 
 
-def summed(
+def sum_by_site(
     builder: Builder, pieces: list[Piece], sites: Ints, count: int, combine: Combine = "add"
 ) -> Expr:
     """Reduce the pieces' rows into these sites, in their order."""
@@ -128,7 +128,7 @@ def summed(
         for part in piece.where(place[piece.cells] >= 0)
     ]
     if combine == "add":
-        own = [part for piece in own for part in merged(piece, by_cell=True)]
+        own = [part for piece in own for part in merge_rows(piece, by_cell=True)]
     return builder.gather_all(own, len(sites), combine)
 
 
@@ -148,18 +148,18 @@ class Conjugate:
     def law(self, builder: Builder) -> Law:
         found = self.statistics
         arguments = self.family.arguments(
-            lambda s: summed(builder, found.sums.get(s, []), self.sites, found.count)
+            lambda s: sum_by_site(builder, found.sums.get(s, []), self.sites, found.count)
         )
         return Law(builder.over(len(self.sites)), self.family.distribution, dict(arguments))
 
     @property
-    def cut_short(self) -> bool:
+    def truncated(self) -> bool:
         """Whether fixed bounds leave out some of the family's support."""
         low, high = self.family.support
         return bool((self.unknown.lower > low).any() or (self.unknown.upper < high).any())
 
     @property
-    def hemmed_in(self) -> bool:
+    def has_random_bounds(self) -> bool:
         """Whether other unknowns bound it."""
         return any(
             np.isin(piece.cells, self.sites).any()
@@ -191,7 +191,7 @@ def scalar_conditionals(
         *(has & (obstacle < 0) for has in present.values()),
     ]
     by_title: dict[str, tuple[Family, list[Ints]]] = {}
-    for sites in groups(label_rows(keys, count)):
+    for sites in rows_by_label(label_rows(keys, count)):
         (part,), first = unknown.where(mask_of(count, sites)), sites[0]
         own = {statistic for statistic, has in present.items() if has[first]}
         if obstacle[first] >= 0:
@@ -227,7 +227,7 @@ def dirichlet_conditional(
     found = statistics_of(graph, unknown.cells)
     if obstacle := obstacle_in(found, sympy.log(X)):
         return obstacle
-    counts = summed(builder, found.sums[sympy.log(X)], np.arange(found.count), found.count)
+    counts = sum_by_site(builder, found.sums[sympy.log(X)], np.arange(found.count), found.count)
     alpha = shaped(len(unknown), unknown.table.shape[1:], counts + 1)
     return Law(builder.over(len(unknown)), DIRICHLET, {"alpha": alpha}), found
 
@@ -247,7 +247,7 @@ def functions_of(graph: Graph, unknown: Unknown) -> Iterator[tuple[Call, Ints, l
                     & (row_of[source[call.inputs]] >= 0)
                 )
             )
-            inputs, rows = runs(call.inputs, call.input_sizes), row_of[source[call.inputs]]
+            inputs, rows = concat_ranges(call.inputs, call.input_sizes), row_of[source[call.inputs]]
             if len(rows) and np.array_equal(source[inputs], unknown.table[rows].ravel()):
                 yield (
                     call,
@@ -269,10 +269,10 @@ def wishart_conditional(
     cells, places, transparent = [unknown.cells], [np.arange(count * width)], list[Step]()
     for call, rows, steps in functions_of(graph, unknown):
         size = width if call.routine is INVERSE else 1
-        cells.append(runs(call.outputs, np.full(len(rows), size)))
+        cells.append(concat_ranges(call.outputs, np.full(len(rows), size)))
         places.append(
             count * width * (1 if call.routine is INVERSE else 2)
-            + runs(rows * size, np.full(len(rows), size))
+            + concat_ranges(rows * size, np.full(len(rows), size))
         )
         transparent += steps
     found, place = statistics_of(graph, np.concatenate(cells), transparent), np.concatenate(places)
@@ -288,10 +288,10 @@ def wishart_conditional(
     linear = shaped(
         count,
         (order, order),
-        -summed(builder, pieces, inverted * count * width + np.arange(count * width), total),
+        -sum_by_site(builder, pieces, inverted * count * width + np.arange(count * width), total),
     )
     matrix = inner.apply("add", linear, transpose(inner, linear))
-    twice = 2 * summed(builder, pieces, 2 * count * width + np.arange(count), total)
+    twice = 2 * sum_by_site(builder, pieces, 2 * count * width + np.arange(count), total)
     arguments: dict[str, Value] = (
         {"S": matrix, "df": -twice - (order + 1)}
         if inverted

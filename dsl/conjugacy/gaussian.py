@@ -21,9 +21,9 @@ from bmodel.dsl.ir.expr import (
     ONE,
     ZERO,
     Expr,
-    candidates,
     data,
     fold,
+    possible_addresses,
     postorder,
     product,
     take,
@@ -31,11 +31,11 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
-from bmodel.dsl.ir.memory import NOUGHT
-from bmodel.dsl.ir.rows import Ints, distinct, joined, matches, wide
+from bmodel.dsl.ir.memory import ZERO_CELL
+from bmodel.dsl.ir.rows import Ints, broadcast_rows, concat_indices, distinct, equal_pairs
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.simplify.inlining import branched
+from bmodel.dsl.simplify.inlining import expand_random_indices
 
 MOST_PAIRS = 6_000_000
 FEW_ENTRIES = 3
@@ -93,7 +93,7 @@ class Linearity:
         self.flow: Flow[Step] = Flow(steps, self.memory.size)
         self.varies = self.flow.below(self.site >= 0)
         # For a cell that varies: where its offset is kept, and the entries of its linear form.
-        self.offset_at = np.where(self.varies, NOUGHT, np.arange(self.memory.size))
+        self.offset_at = np.where(self.varies, ZERO_CELL, np.arange(self.memory.size))
         self.entries: list[Entries] = []
         self.feeding: list[Step] = []
 
@@ -109,7 +109,9 @@ class Linearity:
                     raise NotCollectable("a recursion" if group.links else "a function of an array")
                 offsets, pieces = [], []
                 for original in step.pieces:
-                    if (piece := branched(original, self.varies, MOST_BRANCHES)) is None:
+                    if (
+                        piece := expand_random_indices(original, self.varies, MOST_BRANCHES)
+                    ) is None:
                         raise NotCollectable("an index")
                     pieces.append(piece)
                     form = self.linear(piece.value, len(piece))
@@ -135,7 +137,7 @@ class Linearity:
         for node in postorder(expr):
             inner = [found[arg] for arg in node.args]
             if node.op in ("load", "pick"):
-                reads = candidates(node)
+                reads = possible_addresses(node)
                 found[node] = (
                     int(self.varies[reads].any())
                     if node.op == "load"
@@ -154,10 +156,10 @@ class Linearity:
     def linear(self, expr: Expr, count: int) -> Linear:
         def visit(node: Expr, args: list[Linear]) -> Linear:
             moving = [arg for arg in args if arg.entries]
-            if node.op in ("load", "pick") and self.varies[candidates(node)].any():
+            if node.op in ("load", "pick") and self.varies[possible_addresses(node)].any():
                 if node.op == "pick":
                     raise NotCollectable("an index")
-                return self.loaded(wide(node.array, count))
+                return self.loaded(broadcast_rows(node.array, count))
             if not moving:
                 return Linear(node)
             if node.op == "add":
@@ -175,11 +177,13 @@ class Linearity:
         known = [each for each in form.entries if each.weights.known]
         if len(known) <= FEW_ENTRIES:
             return form
-        weights = np.concatenate([wide(each.weights.array, len(each.rows)) for each in known])
+        weights = np.concatenate(
+            [broadcast_rows(each.weights.array, len(each.rows)) for each in known]
+        )
         live = weights != 0
         whole = Entries(
-            joined(e.rows for e in known)[live],
-            joined(e.sites for e in known)[live],
+            concat_indices(e.rows for e in known)[live],
+            concat_indices(e.sites for e in known)[live],
             data(weights[live]),
         )
         return Linear(
@@ -192,7 +196,7 @@ class Linearity:
         for each in self.entries if len(direct) < len(addresses) else ():
             if np.bincount(each.rows, minlength=len(self.site))[addresses].sum() > MOST_PAIRS:
                 raise NotCollectable("too many products")
-            rows, which = matches(addresses, each.rows)
+            rows, which = equal_pairs(addresses, each.rows)
             entries += [Entries(rows, each.sites[which], take(each.weights, which))] * bool(
                 len(rows)
             )
@@ -246,7 +250,7 @@ def add_product(result: Quadratic, first: Linear, second: Linear, weight: Expr, 
                 > 2 * MOST_PAIRS
             ):
                 raise NotCollectable("too many products")
-            left, right = matches(a.rows, b.rows)
+            left, right = equal_pairs(a.rows, b.rows)
             if same:
                 left, right = (side[a.sites[left] >= b.sites[right]] for side in (left, right))
             if len(left):
@@ -268,7 +272,7 @@ def may_be_gaussian(unknown: Unknown) -> bool:
 
 
 def quadratic_in(graph: Graph, unknowns: Sequence[Unknown]) -> Quadratic | Obstacle:
-    cells = joined(unknown.cells for unknown in unknowns)
+    cells = concat_indices(unknown.cells for unknown in unknowns)
     terms, others, steps = terms_on(graph, graph.mask(cells))
     linearity, node = Linearity(graph, cells, steps), None
     result = Quadratic(cells, steps, terms, others, linearity.feeding)
@@ -291,7 +295,7 @@ def quadratic_in(graph: Graph, unknowns: Sequence[Unknown]) -> Quadratic | Obsta
     except NotCollectable as error:
         return Obstacle(f"it enters through {error}", node)
     diagonal = np.arange(len(cells)) * (len(cells) + 1)
-    entries = distinct(joined(piece.cells for piece in result.precision))
+    entries = distinct(concat_indices(piece.cells for piece in result.precision))
     if not np.isin(diagonal, entries, assume_unique=True).all():
         return Obstacle("its log density has no square")
     result.steps += linearity.builder.steps

@@ -12,7 +12,7 @@ from math import lcm
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups, ints, label_rows
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, label_rows, rows_by_label
 
 LARGEST_DENOMINATOR = 10**6
 BASES = 12  # each from another order of the cells
@@ -72,7 +72,7 @@ def swaps(matrix: Ints, rng: np.random.Generator) -> Iterator[Ints]:
     first, second = np.triu_indices(count, 1)
     # Pairs of cells that do the same to a random mix of the equations are alike in all of them.
     mixed = rng.integers(2**40, size=len(matrix)) @ matrix
-    alike = groups(label_rows([mixed[first] + mixed[second]], len(first)))
+    alike = rows_by_label(label_rows([mixed[first] + mixed[second]], len(first)))
     for place in rng.permutation(len(alike)):
         for up, down in islice(combinations(alike[place], 2), count):
             move = np.zeros(count, dtype=np.int64)

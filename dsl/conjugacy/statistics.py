@@ -14,14 +14,22 @@ import numpy as np
 import sympy
 
 from bmodel.dsl.ir.expr import Expr, apply, combine, fold, load, loads, take
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Term
-from bmodel.dsl.ir.rows import Ints, Mask, groups, joined, label_rows, matches, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    broadcast_rows,
+    concat_indices,
+    equal_pairs,
+    label_rows,
+    rows_by_label,
+)
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.formulas import translate
-from bmodel.dsl.simplify.inlining import branched
+from bmodel.dsl.simplify.inlining import expand_random_indices
 from bmodel.dsl.simplify.limits import limits_in
-from bmodel.dsl.simplify.normal_form import tidy_steps
+from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.stdlib.symbolic import Symbolic
 
 X = sympy.Symbol("x")
@@ -117,14 +125,17 @@ def terms_on(graph: Graph, marked: Mask) -> tuple[list[Term], list[Term], list[S
         rows = term.reads(affected)
         others += term.where(~rows)
         for part in term.where(rows):
-            if part.hard or (split := branched(part, affected, MOST_BRANCHES)) in (None, part):
+            if part.hard or (split := expand_random_indices(part, affected, MOST_BRANCHES)) in (
+                None,
+                part,
+            ):
                 own.append(part)
                 continue
             if inliner is None:
-                steps, inliner = tidy_steps(graph.memory, steps, graph.unknowns)
+                steps, inliner = simplify_steps(graph.memory, steps, graph.unknowns)
             assert split is not None
             own += inliner(split)
-    return own, others, needed(steps, read_by(graph.memory.size, own))
+    return own, others, steps_for(steps, read_by(graph.memory.size, own))
 
 
 @dataclass
@@ -180,7 +191,11 @@ def statistics_of(graph: Graph, cells: Ints, transparent: Sequence[Step] = ()) -
                 found.obstacles.append((picked, Obstacle("a random index selects it", term.node)))
         for place in range(len(leaves)):
             add_rows(
-                term, [wide(site[leaf.array], len(term)) for leaf in leaves], place, cells, found
+                term,
+                [broadcast_rows(site[leaf.array], len(term)) for leaf in leaves],
+                place,
+                cells,
+                found,
             )
     return found
 
@@ -196,7 +211,7 @@ def add_rows(term: Term, sites: list[Ints], place: int, cells: Ints, found: Stat
             np.stack([own, other])[:, (own >= 0) & (other >= 0) & (own != other)]
         )
     # Loads that read the same cell in a row must be one symbol there.
-    for alike in groups(
+    for alike in rows_by_label(
         label_rows([(other == own)[rows] for other in sites[place + 1 :]], len(rows))
     ):
         part, where = term if len(alike) == len(term) else term.take(rows[alike]), own[rows[alike]]
@@ -230,15 +245,17 @@ def open_extrema(term: Term, steps: list[Step], site: Ints, found: Statistics) -
     """Read max(a[]) < min(b[]) as a bound on each element of a and of b. Return those steps."""
     if term.value.op != "lt" or any(arg.op != "load" for arg in term.value.args):
         return []
-    ends = [wide(arg.array, len(term)) for arg in term.value.args]
+    ends = [broadcast_rows(arg.array, len(term)) for arg in term.value.args]
     used, members = list[Step](), []
     for end, kind in zip(ends, ("max", "min"), strict=True):
         for step in steps:
             if isinstance(step, Assign) and step.combine == kind and np.isin(end, step.cells).all():
                 if all(piece.value.op == "load" for piece in step.pieces):
-                    owners = joined(piece.cells for piece in step.pieces)
-                    rows, places = matches(end, owners)
-                    read = joined(wide(piece.value.array, len(piece)) for piece in step.pieces)
+                    owners = concat_indices(piece.cells for piece in step.pieces)
+                    rows, places = equal_pairs(end, owners)
+                    read = concat_indices(
+                        broadcast_rows(piece.value.array, len(piece)) for piece in step.pieces
+                    )
                     used.append(step)
                     members.append((rows, read[places]))
     if len(used) != 2:

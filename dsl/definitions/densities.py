@@ -10,7 +10,7 @@ from bmodel.dsl.definitions.expansion import BodyLowering, Values, opaque
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.dsl.definitions.validity import constant_support, requirements
 from bmodel.dsl.ir.expr import data
-from bmodel.dsl.ir.rows import ints, wide
+from bmodel.dsl.ir.rows import broadcast_rows, ints
 from bmodel.dsl.ir.values import Value, is_known
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder, differing
@@ -120,8 +120,10 @@ def draws(signature: Signature, node: tree.Expression) -> Formula:
             return inside.number(node, "draw")
         value = inside.value(node)
         sizes = [elements(inside.values[size]).array for size in axes]
-        wanted = wide(ints(np.column_stack(np.broadcast_arrays(*sizes))), inside.frame.count)
-        if differing(wide(dims_of(value), inside.frame.count), wanted).any():
+        wanted = broadcast_rows(
+            ints(np.column_stack(np.broadcast_arrays(*sizes))), inside.frame.count
+        )
+        if differing(broadcast_rows(dims_of(value), inside.frame.count), wanted).any():
             raise inside.error("draw must have the shape of the outcome", node.span)
         return value
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solution import IMPOSSIBLE, Case, Solution
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.expr import Expr, apply, data, load, pick
 from bmodel.dsl.ir.graph import Graph, Recovery
-from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.ir.steps import Assign, Piece
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
-from bmodel.dsl.reductions.summation import summable, summed_out
+from bmodel.dsl.reductions.summation import sum_out, summable
 
 HOW = "drawn from its exact posterior"
 MOST_OUTCOMES = 5000
@@ -46,13 +46,11 @@ def draw_cases(builder: Builder, solution: Solution, cells: Ints) -> None:
 
 def finite_drawn(builder: Builder, case: Case, graph: Graph) -> Graph:
     """By the native elimination where it applies, and otherwise from a list of all outcomes."""
-    cells, chosen = joined(each.first for each in case.finite), summable(graph)
-    if sum(map(len, chosen)) == len(cells) and isinstance(
-        summed := summed_out(graph, chosen), Graph
-    ):
+    cells, chosen = concat_indices(each.first for each in case.finite), summable(graph)
+    if sum(map(len, chosen)) == len(cells) and isinstance(summed := sum_out(graph, chosen), Graph):
         values = summed.memory.values.copy()
         values[summed.state] = case.point[summed.state]
-        require(log_density(summed.terms, run(summed.steps, values)) > -np.inf, IMPOSSIBLE)
+        require(log_density(summed.terms, run_steps(summed.steps, values)) > -np.inf, IMPOSSIBLE)
         return summed
     outcomes = case.network([]).outcomes(cells.tolist())
     count = len(outcomes.values)

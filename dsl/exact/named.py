@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bmodel.dsl.exact.powers import affine, log_line, power_law
-from bmodel.dsl.exact.variables import Variable, scipy_special, value_at
+from bmodel.dsl.exact.variables import RandomVariable, scipy_special, value_at
 from bmodel.dsl.ir.expr import Expr
 from bmodel.dsl.ir.rows import Floats
 from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, STUDENT
@@ -39,7 +39,7 @@ def call_text(title: str, *plain: float, **named: float) -> str:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedLaw:
     """A mean or a variance that does not exist is NaN, and one that is infinite is inf."""
 
     text: str
@@ -47,29 +47,29 @@ class Named:
     moments: tuple[float, float] | None = None
 
 
-def location_scale(variable: Variable, shift: float, slope: float) -> Named:
+def location_scale(variable: RandomVariable, shift: float, slope: float) -> NamedLaw:
     centre, tau, *rest = (float(each.array[0]) for each in variable.arguments.values())
     mean, scale = shift + slope * centre, abs(slope) * tau**-0.5
     place = {"loc": mean, "scale": scale}
     if not rest:
-        return Named(call_text("Normal", mean=mean, sd=scale), ("norm", place), (mean, scale**2))
+        return NamedLaw(call_text("Normal", mean=mean, sd=scale), ("norm", place), (mean, scale**2))
     (df,) = rest
     variance = scale**2 * df / (df - 2) if df > 2 else inf if df > 1 else nan
     text = call_text("t", df=df, location=mean, scale=scale)
-    return Named(text, ("t", {"df": df} | place), (mean if df > 1 else nan, variance))
+    return NamedLaw(text, ("t", {"df": df} | place), (mean if df > 1 else nan, variance))
 
 
-def gamma_power(a: float, rate: float, c: float, k: float) -> Named | None:
+def gamma_power(a: float, rate: float, c: float, k: float) -> NamedLaw | None:
     """The law of c * t^k."""
     scale = c * rate**-k
     if abs(k - 1) < 1e-14:
         text = call_text("Gamma", shape=a, rate=rate / c)
-        return Named(text, ("gamma", {"a": a, "scale": scale}), (a * c / rate, a * scale**2))
+        return NamedLaw(text, ("gamma", {"a": a, "scale": scale}), (a * c / rate, a * scale**2))
     if abs(k + 1) < 1e-14:
         mean = scale / (a - 1) if a > 1 else inf
         moments = mean, mean**2 / (a - 2) if a > 2 else inf
         text = call_text("InvGamma", shape=a, scale=scale)
-        return Named(text, ("invgamma", {"a": a, "scale": scale}), moments)
+        return NamedLaw(text, ("invgamma", {"a": a, "scale": scale}), moments)
     base = gamma_power(a, rate, c ** (1 / abs(k)), np.sign(k)) if k else None
     if base is None:
         return None
@@ -78,10 +78,10 @@ def gamma_power(a: float, rate: float, c: float, k: float) -> Named | None:
     text = f"sqrt({base.text})" if abs(k) == 0.5 else f"{base.text}^{abs(k):.6g}"
     in_scipy = "gengamma", {"a": a, "c": 1 / k, "scale": scale}
     # For a large shape the variance cancels, and quadrature does better.
-    return Named(text, in_scipy, (scale * first, variance) if a < 100 else None)
+    return NamedLaw(text, in_scipy, (scale * first, variance) if a < 100 else None)
 
 
-def untruncated(subject: Expr, variable: Variable) -> Named | None:
+def untruncated(subject: Expr, variable: RandomVariable) -> NamedLaw | None:
     numbers = [float(each.array[0]) for each in variable.arguments.values()]
     declared, (shift, slope, inner) = variable.distribution, affine(subject)
     if declared in (NORMAL, STUDENT) and inner == variable.symbol:
@@ -90,21 +90,23 @@ def untruncated(subject: Expr, variable: Variable) -> Named | None:
         return gamma_power(numbers[0], numbers[1], *power)
     if declared is GAMMA and (line := log_line(subject, variable.symbol)):
         base = gamma_power(numbers[0], numbers[1], np.exp(line[0] / abs(line[1])), np.sign(line[1]))
-        return base and Named(f"{abs(line[1]):.6g} * log({base.text})".removeprefix("1 * "))
+        return base and NamedLaw(f"{abs(line[1]):.6g} * log({base.text})".removeprefix("1 * "))
     if subject != variable.symbol:
         return None
     if declared is BETA:
         a, b = numbers
         moments = a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1))
-        return Named(call_text("Beta", a, b), ("beta", {"a": a, "b": b}), moments)
+        return NamedLaw(call_text("Beta", a, b), ("beta", {"a": a, "b": b}), moments)
     title = "".join(word.title() for word in declared.title.replace("-", " ").split())
     in_scipy = SCIPY[declared.name](*numbers) if declared.name in SCIPY else None
     if len(numbers) == 1:
-        return Named(call_text(title, *numbers), in_scipy)
-    return Named(call_text(title, **dict(zip(declared.parameters, numbers, strict=True))), in_scipy)
+        return NamedLaw(call_text(title, *numbers), in_scipy)
+    return NamedLaw(
+        call_text(title, **dict(zip(declared.parameters, numbers, strict=True))), in_scipy
+    )
 
 
-def named(subject: Expr, variable: Variable) -> Named | None:
+def named(subject: Expr, variable: RandomVariable) -> NamedLaw | None:
     """The law of a function of a variable with no parents. If it has a name, it is monotone."""
     with np.errstate(all="ignore"):
         try:
@@ -114,10 +116,10 @@ def named(subject: Expr, variable: Variable) -> Named | None:
     if found is None or not variable.truncated:
         return found
     low, high = np.sort(value_at(subject, {variable.symbol: np.hstack(variable.ends({}))}))
-    return Named(f"{found.text} on ({low:.6g}, {high:.6g})")
+    return NamedLaw(f"{found.text} on ({low:.6g}, {high:.6g})")
 
 
-def monotone_quantile(subject: Expr, variable: Variable, p: Floats) -> Floats:
+def monotone_quantile(subject: Expr, variable: RandomVariable, p: Floats) -> Floats:
     def at(below: Floats, above: Floats) -> Floats:
         return value_at(subject, {variable.symbol: variable.quantile(below, above, {})})
 

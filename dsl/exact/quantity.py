@@ -16,15 +16,15 @@ from bmodel.dsl.exact.integration.jumps import is_flat
 from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.integration.unfolding import Joint, Unfolding
-from bmodel.dsl.exact.named import Named, monotone_quantile, named
+from bmodel.dsl.exact.named import NamedLaw, monotone_quantile, named
 from bmodel.dsl.exact.peaks import Shape, brackets, inverted
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.fractions import Irrational, recovered
-from bmodel.dsl.exact.variables import Variable, at_rows, value_at
+from bmodel.dsl.exact.variables import RandomVariable, at_rows, value_at
 from bmodel.dsl.ir.expr import ONE, Expr, apply, hole, summands
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, ints, wide
+from bmodel.dsl.ir.rows import Floats, broadcast_rows, ints
 from bmodel.dsl.ir.steps import Step
 from bmodel.grammar.errors import ModelError
 
@@ -78,8 +78,8 @@ def scatter(joint: Joint, scores: Floats) -> tuple[Floats, NDArray[Any]]:
                 p = np.append(p, np.zeros(2 * len(cells.rows)))
         points = at_rows(points, rows) | {variable.symbol: x}
         weights = weights[rows].astype(float) * p
-    values = wide(value_at(joint.subject, points), len(weights))
-    holds = wide(value_at(joint.condition, points), len(weights)) != 0
+    values = broadcast_rows(value_at(joint.subject, points), len(weights))
+    holds = broadcast_rows(value_at(joint.condition, points), len(weights)) != 0
     require(not np.isnan(values[holds & (weights > 0)]).any(), "it can be undefined")
     return values[holds & ~np.isnan(values)], weights[holds & ~np.isnan(values)]
 
@@ -116,14 +116,14 @@ class Quantity:
         return sum(100 ** len(joint.variables) // 100 for _, joint in self.joints)
 
     @cached_property
-    def named(self) -> Named | None:
+    def named(self) -> NamedLaw | None:
         (_, joint), *others = self.joints
         if others or joint.points or joint.condition != ONE or len(joint.variables) != 1:
             return None
         return named(joint.subject, joint.variables[0])
 
     @property
-    def _itself(self) -> Variable | None:
+    def _itself(self) -> RandomVariable | None:
         """The continuous variable that it is, if it is just that."""
         joint = self.joints[0][1]
         plain = self.named and joint.subject == joint.variables[0].symbol and not self.discrete

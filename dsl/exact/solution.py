@@ -12,12 +12,12 @@ from bmodel.dsl.exact.solving.network import Network
 from bmodel.dsl.exact.solving.normal import Normal, normals_integrated
 from bmodel.dsl.exact.solving.parts import Arrays, Numbers, entangled, independent_parts, refusal
 from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign
 from bmodel.dsl.reductions.forward import without_rows
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distributions.multivariate import INVERSE_WISHART
 
@@ -50,7 +50,7 @@ class Case:
     def network(self, also: list[Unknown]) -> Network:
         """Of the finite unknowns, and of some nodes that would else be drawn forward."""
         plates = [*self.finite, *also]
-        cells = joined(each.first for each in plates)
+        cells = concat_indices(each.first for each in plates)
         if cells.tobytes() not in self.networks:
             gone = self.forward | (not self.finite)
             gone[cells] = False
@@ -141,7 +141,7 @@ def case_of(model: Graph, forward: Mask, graph: Graph) -> Case:
         else:
             values[part.cells], height = part.centre()
             log_peak += height
-    log_joint = 0.0 if finite else log_density(graph.terms, run(graph.steps, values))
+    log_joint = 0.0 if finite else log_density(graph.terms, run_steps(graph.steps, values))
     require(np.isfinite(log_joint - log_peak), IMPOSSIBLE)
     point = values[: model.memory.size]
     return Case(model, forward, fixed, parts, finite, point, log_peak, log_joint)
@@ -153,12 +153,12 @@ def cases_of(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
     if case_count(graph) > MOST_CASES:
         reason = f"with the other discrete unknowns, it has more than {MOST_CASES} cases to solve"
         raise refusal(max(plates, key=len), reason)
-    cells, cases = joined(each.first for each in plates), []
+    cells, cases = concat_indices(each.first for each in plates), []
     ends = (pair for each in plates for pair in zip(each.lower, each.upper, strict=True))
     for values in product(*(np.arange(low, high + 1) for low, high in ends)):
         given = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
         given.memory.fix(cells, np.array(values))
-        if not is_ruled_out(given := tidy(given, UNROLLED)):
+        if not is_ruled_out(given := simplify(given, UNROLLED)):
             cases.append(case_of(model, forward, given))
     require(cases, IMPOSSIBLE)
     if len(cases) > 1 and any(case.is_swamped for case in cases):

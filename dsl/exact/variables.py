@@ -20,7 +20,7 @@ from bmodel.dsl.ir.expr import (
     take,
 )
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, ints, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, ints
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
 from bmodel.stdlib.distribution import Distribution
@@ -51,7 +51,7 @@ def values_at(exprs: Sequence[Expr], points: Points, count: int) -> Floats:
     """A line for each expression. What they share is computed once."""
     evaluation = Evaluation(NOTHING, points)
     with np.errstate(all="ignore"):
-        lines = [wide(evaluation.value(each), count) for each in exprs]
+        lines = [broadcast_rows(evaluation.value(each), count) for each in exprs]
     return np.reshape(lines, (len(exprs), count))
 
 
@@ -119,7 +119,7 @@ def normal_mass(start: Floats, end: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class RandomVariable:
     """`symbol` stands for it in expressions. `lower` and `upper` truncate it."""
 
     symbol: Expr
@@ -129,7 +129,7 @@ class Variable:
     upper: Expr = NO_UPPER
 
     @classmethod
-    def of(cls, name: Expr, distribution: Distribution, **arguments: Operand) -> "Variable":
+    def of(cls, name: Expr, distribution: Distribution, **arguments: Operand) -> "RandomVariable":
         return cls(name, distribution, {key: lift(value) for key, value in arguments.items()})
 
     @property
@@ -147,13 +147,13 @@ class Variable:
     def law(self, builder: Builder | None = None) -> Law:
         return Law(builder or Builder(Memory()), self.distribution, dict(self.arguments))
 
-    def mapped(self, change: Callable[[Expr], Expr]) -> "Variable":
+    def mapped(self, change: Callable[[Expr], Expr]) -> "RandomVariable":
         arguments = {name: change(value) for name, value in self.arguments.items()}
         return replace(
             self, arguments=arguments, lower=change(self.lower), upper=change(self.upper)
         )
 
-    def row(self, row: int, name: Expr) -> "Variable":
+    def row(self, row: int, name: Expr) -> "RandomVariable":
         """One of a plate."""
         return replace(self.mapped(lambda expr: take(expr, ints([row]))), symbol=name)
 
@@ -241,7 +241,7 @@ class Variable:
 
     def mass_above(self, x: Floats, points: Points) -> Floats:
         """For a count with no upper limit."""
-        return wide(np.exp(value_at(self._log_above, points | {SPOT: x})), len(x))
+        return broadcast_rows(np.exp(value_at(self._log_above, points | {SPOT: x})), len(x))
 
     def step_at(self, x: Floats, points: Points) -> Floats:
         """A count's probability from its CDF, for large parameters that cancel in its density."""

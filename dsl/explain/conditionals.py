@@ -25,7 +25,7 @@ from bmodel.dsl.explain.densities import Densities
 from bmodel.dsl.explain.factors import Instance, Loops, Text, with_plain_counters
 from bmodel.dsl.explain.notation import EMPTY, EQUAL, RANGE, Unwritable, call
 from bmodel.dsl.explain.printing import PLAIN, is_negative, order
-from bmodel.dsl.explain.verdicts import DISCRETE, NORMAL_VECTOR, Verdict, verdict_on
+from bmodel.dsl.explain.verdicts import DISCRETE, NORMAL_VECTOR, ConditionalForm, verdict_on
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.stdlib.symbolic import Symbolic
 
@@ -78,7 +78,9 @@ def tidy_numbers(expr: Symbolic) -> Symbolic:
 class Working:
     """For one relation. `x` stands for its left side until a line is written."""
 
-    def __init__(self, text: Text, target: Instance, unknown: Unknown, verdict: Verdict) -> None:
+    def __init__(
+        self, text: Text, target: Instance, unknown: Unknown, verdict: ConditionalForm
+    ) -> None:
         self.text, self.unknown, self.verdict = text, unknown, verdict
         self.target, self.x = target, sympy.Dummy("x")
         self.taken = {*text.variables, *(counter.name for counter in self.target.loops)}
@@ -299,7 +301,7 @@ class Working:
         return self.result
 
 
-def unwritten(verdict: Verdict) -> str:
+def unwritten(verdict: ConditionalForm) -> str:
     if verdict.obstacle == DISCRETE:
         return "It is discrete: their product is the weight of each of its values."
     if not verdict.family:
@@ -308,7 +310,7 @@ def unwritten(verdict: Verdict) -> str:
     return f"Its full conditional is {verdict.family}{bounded}, with parameters found row by row."
 
 
-def in_words(text: Text, nested: Nested, verdict: Verdict) -> Derivation:
+def in_words(text: Text, nested: Nested, verdict: ConditionalForm) -> Derivation:
     relations = dict.fromkeys([nested, *text.children(nested.target.name)])
     lines: list[Line] = [[Code(each.relation.span.text)] for each in relations]
     steps: list[tuple[Line, list[Line]]] = [

@@ -25,7 +25,7 @@ from bmodel.dsl.explain.notation import (
 )
 from bmodel.dsl.explain.printing import PLAIN
 from bmodel.dsl.ir.graph import Frame
-from bmodel.dsl.ir.rows import wide
+from bmodel.dsl.ir.rows import broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
@@ -159,7 +159,7 @@ class Text:
         except (ModelError, Unsized, ValueError):
             return None
         return (
-            float(np.mean(wide(holds.array, frame.count) != 0))
+            float(np.mean(broadcast_rows(holds.array, frame.count) != 0))
             if holds.known and frame.count
             else None
         )

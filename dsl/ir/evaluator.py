@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from bmodel.dsl.ir.expr import evaluate
-from bmodel.dsl.ir.flow import Flow, restricted
+from bmodel.dsl.ir.flow import Flow, restrict_steps
 from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, groups, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, rows_by_label
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
 from bmodel.stdlib.native.abi import C_FUNCTION
 from bmodel.stdlib.native.compiled import address_of
@@ -29,14 +29,17 @@ def run_step(step: Step, values: Floats) -> None:
     for piece, result in zip(step.pieces, results, strict=True):
         if step.combine:
             with np.errstate(all="ignore"):
-                REDUCERS[step.combine].at(values, piece.cells, wide(result, len(piece)))
+                REDUCERS[step.combine].at(values, piece.cells, broadcast_rows(result, len(piece)))
         else:
             values[piece.cells] = result
 
 
 def by_stage(step: Step, stages: Ints) -> dict[int, Step]:
     if isinstance(step, Call):
-        return {int(stages[step.outputs[r[0]]]): step.take(r) for r in groups(stages[step.outputs])}
+        return {
+            int(stages[step.outputs[r[0]]]): step.take(r)
+            for r in rows_by_label(stages[step.outputs])
+        }
     parts: dict[int, Step] = {}
     for piece in (part for whole in step.pieces for part in whole.split(stages[whole.cells])):
         earlier = parts.get(stage := int(stages[piece.cells[0]]))
@@ -45,7 +48,7 @@ def by_stage(step: Step, stages: Ints) -> dict[int, Step]:
     return parts
 
 
-def sequence(flow: Flow[Step]) -> list[Step]:
+def running_order(flow: Flow[Step]) -> list[Step]:
     """The steps in running order, with each recursion cut into its rounds."""
     ordered = []
     for group in flow.groups:
@@ -58,9 +61,9 @@ def sequence(flow: Flow[Step]) -> list[Step]:
     return ordered
 
 
-def run(steps: Iterable[Step], values: Floats) -> Floats:
+def run_steps(steps: Iterable[Step], values: Floats) -> Floats:
     """Run the steps on the values, in place."""
-    for step in sequence(Flow(steps, len(values))):
+    for step in running_order(Flow(steps, len(values))):
         run_step(step, values)
     return values
 
@@ -69,7 +72,7 @@ def term_values(term: Term, values: Floats) -> Floats:
     """Each row's contribution to the log density. Anything undefined counts as impossible."""
     result = evaluate(term.value, values)
     result = np.where(result > 0, 0, -np.inf) if term.hard else result
-    return wide(np.where(np.isnan(result), -np.inf, result), len(term))
+    return broadcast_rows(np.where(np.isnan(result), -np.inf, result), len(term))
 
 
 def log_density(terms: Iterable[Term], values: Floats) -> float:
@@ -78,7 +81,7 @@ def log_density(terms: Iterable[Term], values: Floats) -> float:
     return -np.inf if np.isnan(result) else result
 
 
-def settle(memory: Memory, steps: Iterable[Step]) -> list[Step]:
+def fold_constants(memory: Memory, steps: Iterable[Step]) -> list[Step]:
     """Compute the rows of the steps that depend on known cells only. Return the other rows."""
     flow = Flow(steps, memory.size)
     open_cells = ~memory.known & (flow.owner < 0)
@@ -89,7 +92,7 @@ def settle(memory: Memory, steps: Iterable[Step]) -> list[Step]:
         if group.links:
             open_cells |= group.stages(memory.size) < 0
     varying = flow.below(open_cells)
-    if constant := restricted(flow.units, ~varying):
-        run(constant, memory.values)
+    if constant := restrict_steps(flow.units, ~varying):
+        run_steps(constant, memory.values)
         memory.known[~varying & (flow.owner >= 0)] = True
-    return restricted(flow.ordered(), varying)
+    return restrict_steps(flow.ordered(), varying)

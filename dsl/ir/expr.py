@@ -139,7 +139,7 @@ def apply(op: str, *operands: Operand) -> Expr:
         bound = Expr(op, args)
         holes = {node for node in postorder(bound) if node.op == "hole"}
         holes -= {node.args[1] for node in postorder(bound) if node.op in BINDERS}
-        return bound if holes or addressed(bound) else data(evaluate(bound, NOTHING))
+        return bound if holes or memory_reads(bound) else data(evaluate(bound, NOTHING))
     if all(arg.known for arg in args):
         return data(compute(op, [arg.array for arg in args]))
     if op == "ifelse" and args[0].known and len(taken := np.unique(args[0].array != 0)) == 1:
@@ -266,7 +266,7 @@ def take(expr: Expr, rows: Ints) -> Expr:
     return expr if expr.uniform else fold(expr, visit)
 
 
-def addressed(*roots: Expr) -> list[Expr]:
+def memory_reads(*roots: Expr) -> list[Expr]:
     """The leaves that read memory."""
     return [node for node in postorder(*roots) if node.op in ("load", "pick")]
 
@@ -280,7 +280,7 @@ def columns(*roots: Expr) -> list[NDArray[Any]]:
     return [node.array for node in postorder(*roots) if len(node.array) > 1]
 
 
-def candidates(leaf: Expr) -> Ints:
+def possible_addresses(leaf: Expr) -> Ints:
     """All the addresses that a leaf may read, as a matrix with one row or one for each row."""
     addresses = leaf.array[:, None]
     for stride, extent in zip(leaf.args[1::3], leaf.args[2::3], strict=True):

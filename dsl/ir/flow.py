@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, number, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices, dense_rank
 from bmodel.dsl.ir.steps import Edges, Piece, Step, Wired
 from bmodel.dsl.ir.traversal import levels, reach
 
@@ -54,7 +54,7 @@ class Group(Generic[Unit]):
 def compact(sources: Ints, targets: Ints) -> tuple[Ints, Ints]:
     """Renumber the ends of some edges from 0. Return the old numbers and the new edges."""
     ends = np.concatenate([sources, targets])
-    codes, count = number(ends)
+    codes, count = dense_rank(ends)
     old = np.zeros(count, dtype=np.int64)
     old[codes] = ends
     return old, codes.reshape(2, -1)
@@ -92,11 +92,11 @@ class Flow(Generic[Unit]):
         for matrix, ends in (edges for unit in units for edges in unit.edges):
             inner = head[matrix]
             if (inner >= 0).any():
-                inner = wide(inner, len(ends))
+                inner = broadcast_rows(inner, len(ends))
                 rows, places = np.nonzero(inner >= 0)
                 sources.append(inner[rows, places])
                 targets.append(ends[rows])
-        return Group(units, (joined(sources), joined(targets)))
+        return Group(units, (concat_indices(sources), concat_indices(targets)))
 
     def above(self, wanted: Mask) -> Mask:
         """The wanted cells, and all that they are computed from."""
@@ -119,7 +119,9 @@ class Flow(Generic[Unit]):
         for group in self.groups:
             for unit in group.units:
                 for sources, targets in unit.edges:
-                    marked[targets[wide(any_in_row(marked[sources]), len(targets))]] = True
+                    marked[targets[broadcast_rows(any_in_row(marked[sources]), len(targets))]] = (
+                        True
+                    )
             if group.links:
                 self._spread(marked, *group.links)
             for unit in group.units:
@@ -145,11 +147,11 @@ def read_by(size: int, readers: Iterable[Piece | Wired]) -> Mask:
     return marked
 
 
-def restricted(steps: Iterable[Step], wanted: Mask) -> list[Step]:
+def restrict_steps(steps: Iterable[Step], wanted: Mask) -> list[Step]:
     return [part for step in steps for part in step.only(wanted)]
 
 
-def needed(steps: Iterable[Step], wanted: Mask) -> list[Step]:
+def steps_for(steps: Iterable[Step], wanted: Mask) -> list[Step]:
     """The rows of the steps that the wanted cells need, in running order."""
     flow = Flow(steps, len(wanted))
-    return restricted(flow.ordered(), flow.above(wanted))
+    return restrict_steps(flow.ordered(), flow.above(wanted))

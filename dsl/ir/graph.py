@@ -8,7 +8,7 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, take
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, joined, mask_of
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, concat_indices, mask_of
 from bmodel.dsl.ir.steps import Edges, Piece, Step
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
@@ -191,7 +191,7 @@ class Graph:
 
     @cached_property
     def state(self) -> Ints:
-        return joined(unknown.cells for unknown in self.unknowns)
+        return concat_indices(unknown.cells for unknown in self.unknowns)
 
     @property
     def proper(self) -> bool:

@@ -13,7 +13,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.grammar.errors import ModelError
 
 # The first cells: the random stream, a constant zero, a kernel's sum, and the key of the draw.
-NOUGHT, RESULT, RESERVED = 1, 2, 4
+ZERO_CELL, RESULT, RESERVED = 1, 2, 4
 MOST_CELLS, LARGE = 200_000_000, 50_000
 
 
@@ -64,7 +64,7 @@ class Memory:
         self.idle: list[Variable] = []
         self._values: Floats = np.full(1024, np.nan)
         self._known: Mask = np.zeros(1024, dtype=bool)
-        self._values[NOUGHT], self._known[NOUGHT] = 0, True
+        self._values[ZERO_CELL], self._known[ZERO_CELL] = 0, True
 
     @property
     def values(self) -> Floats:

@@ -15,7 +15,7 @@ def ints(values: object) -> Ints:
     return np.asarray(values, dtype=np.int64)
 
 
-def joined(parts: Iterable[Ints]) -> Ints:
+def concat_indices(parts: Iterable[Ints]) -> Ints:
     return np.concatenate([ints([]), *(part.ravel() for part in parts)])
 
 
@@ -24,15 +24,15 @@ def starts_of(sizes: Ints) -> Ints:
     return np.cumsum(sizes) - sizes
 
 
-def spread(sizes: Ints) -> tuple[Ints, Ints]:
+def expand_counts(sizes: Ints) -> tuple[Ints, Ints]:
     """Give each row `sizes` sub-rows. Return each sub-row's row, and its place within that row."""
     rows = np.repeat(np.arange(len(sizes)), sizes)
     return rows, np.arange(len(rows)) - starts_of(sizes)[rows]
 
 
-def runs(starts: Ints, sizes: Ints) -> Ints:
+def concat_ranges(starts: Ints, sizes: Ints) -> Ints:
     """Concatenate the ranges start, ..., start + size - 1."""
-    rows, places = spread(sizes)
+    rows, places = expand_counts(sizes)
     return starts[rows] + places
 
 
@@ -42,7 +42,7 @@ def distinct(values: Ints) -> Ints:
     return np.compress(np.diff(ordered, prepend=ordered[:1] - 1) != 0, ordered)
 
 
-def number(values: NDArray[np.generic]) -> tuple[Ints, int]:
+def dense_rank(values: NDArray[np.generic]) -> tuple[Ints, int]:
     """Replace each value by its rank among the distinct values, and count those."""
     if values.dtype.kind in "ib" and len(values):
         offsets = ints(values) - int(values.min())
@@ -63,21 +63,21 @@ def label_rows(columns: Iterable[NDArray[np.generic]], count: int, limit: float 
     labels, kinds = np.zeros(count, dtype=np.int64), 1
     for column in columns:
         if len(column) > 1 and kinds < count:
-            codes, size = number(column)
-            labels, kinds = number(labels * size + codes) if kinds > 1 else (codes, size)
+            codes, size = dense_rank(column)
+            labels, kinds = dense_rank(labels * size + codes) if kinds > 1 else (codes, size)
             if kinds > limit:
                 return np.arange(count)
     return labels
 
 
-def firsts(labels: Ints) -> Ints:
+def first_rows(labels: Ints) -> Ints:
     """The first row with each label."""
     first = np.zeros(labels.max(initial=-1) + 1, dtype=np.int64)
     first[labels[::-1]] = np.arange(len(labels))[::-1]
     return first
 
 
-def groups(labels: Ints) -> list[Ints]:
+def rows_by_label(labels: Ints) -> list[Ints]:
     """The rows with each label that occurs."""
     if not len(labels):
         return []
@@ -85,12 +85,12 @@ def groups(labels: Ints) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
-def matches(left: Ints, right: Ints) -> tuple[Ints, Ints]:
+def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
     """All pairs (i, j) with left[i] == right[j], in the order of i."""
     order = np.argsort(right, kind="stable")
     ordered = right[order]
     low, high = np.searchsorted(ordered, left), np.searchsorted(ordered, left, side="right")
-    rows, places = spread(high - low)
+    rows, places = expand_counts(high - low)
     return rows, order[low[rows] + places]
 
 
@@ -105,7 +105,7 @@ def any_in_row(matrix: Mask) -> Mask:
     return matrix[:, 0] if matrix.shape[1] == 1 else np.asarray(matrix.any(axis=1))
 
 
-def wide(column: NDArray[np.generic], count: int) -> NDArray[Any]:
+def broadcast_rows(column: NDArray[np.generic], count: int) -> NDArray[Any]:
     """A column with one entry for each row, whether or not it was stored as a single entry."""
     return column if len(column) == count else np.broadcast_to(column, (count, *column.shape[1:]))
 

@@ -7,19 +7,19 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
+from bmodel.dsl.ir.expr import Expr, memory_reads, possible_addresses, take
 from bmodel.dsl.ir.noise import Noise
 from bmodel.dsl.ir.rows import (
     Ints,
     Mask,
     any_in_row,
+    broadcast_rows,
+    concat_indices,
+    concat_ranges,
     distinct,
-    groups,
+    expand_counts,
     ints,
-    joined,
-    runs,
-    spread,
-    wide,
+    rows_by_label,
 )
 from bmodel.stdlib.routine import Routine
 
@@ -59,7 +59,7 @@ class Piece:
         return [self] if keep.all() else [self.take(np.flatnonzero(keep))] if keep.any() else []
 
     def split(self, labels: Ints) -> list[Self]:
-        parts = groups(wide(labels, len(self)))
+        parts = rows_by_label(broadcast_rows(labels, len(self)))
         return [self] if len(parts) == 1 else [self.take(rows) for rows in parts]
 
     def to(self, value: Expr) -> Self:
@@ -67,7 +67,7 @@ class Piece:
 
     @cached_property
     def edges(self) -> list[Edges]:
-        return [(candidates(leaf), self.cells) for leaf in addressed(self.value)]
+        return [(possible_addresses(leaf), self.cells) for leaf in memory_reads(self.value)]
 
     def reads(self, marked: Mask) -> Mask:
         """Which rows read a marked cell."""
@@ -90,7 +90,7 @@ class Assign:
 
     @cached_property
     def cells(self) -> Ints:
-        cells = joined(piece.cells for piece in self.pieces)
+        cells = concat_indices(piece.cells for piece in self.pieces)
         return distinct(cells) if self.combine else cells
 
     @property
@@ -131,7 +131,7 @@ class Call:
 
     @cached_property
     def cells(self) -> Ints:
-        return runs(self.outputs, self.output_sizes)
+        return concat_ranges(self.outputs, self.output_sizes)
 
     @cached_property
     def heads(self) -> Ints:
@@ -139,7 +139,7 @@ class Call:
 
     @cached_property
     def edges(self) -> list[Edges]:
-        rows, places = spread(self.input_sizes)
+        rows, places = expand_counts(self.input_sizes)
         return [((self.inputs[rows] + places)[:, None], self.outputs[rows])] if len(rows) else []
 
     @property

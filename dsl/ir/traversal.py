@@ -5,21 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bmodel.dsl.ir import rows
-from bmodel.stdlib.native.abi import Function, Ints, Reals, unpack
+from bmodel.stdlib.native.abi import Function, IntPointer, Reals, unpack
 from bmodel.stdlib.native.compiled import task
 
 
 class Walk(NamedTuple):
     """Vertex i's neighbours are neighbours[starts[i]:starts[i + 1]]."""
 
-    starts: Ints
-    neighbours: Ints
+    starts: IntPointer
+    neighbours: IntPointer
     result: Reals
     waiting: Reals
     queue: Reals
 
 
-def relax(memory: Reals, job: Ints, count: int) -> float:
+def topological_levels(memory: Reals, job: IntPointer, count: int) -> float:
     """Visit each vertex once no more than its `waiting` parents have been, counting the steps."""
     walk = unpack(Walk, memory, job)
     queued = 0
@@ -42,7 +42,7 @@ def relax(memory: Reals, job: Ints, count: int) -> float:
     return 0.0
 
 
-def paint(memory: Reals, job: Ints, count: int) -> float:
+def greedy_colouring(memory: Reals, job: IntPointer, count: int) -> float:
     walk = unpack(Walk, memory, job)
     taken_for = walk.queue
     for i in range(count):
@@ -58,7 +58,7 @@ def paint(memory: Reals, job: Ints, count: int) -> float:
     return 0.0
 
 
-def run(
+def walk_natively(
     function: Function, waiting: rows.Ints, sources: rows.Ints, targets: rows.Ints
 ) -> rows.Ints:
     count = len(waiting)
@@ -72,11 +72,13 @@ def run(
 
 def levels(count: int, sources: rows.Ints, targets: rows.Ints) -> rows.Ints:
     """The longest path to each vertex, or -1 where a cycle leads to it."""
-    return run(relax, np.bincount(targets, minlength=count), sources, targets)
+    return walk_natively(
+        topological_levels, np.bincount(targets, minlength=count), sources, targets
+    )
 
 
 def reach(marked: rows.Mask, sources: rows.Ints, targets: rows.Ints) -> rows.Mask:
-    return run(relax, rows.ints(~marked), sources, targets) >= 0
+    return walk_natively(topological_levels, rows.ints(~marked), sources, targets) >= 0
 
 
 def colours(count: int, first: rows.Ints, second: rows.Ints) -> rows.Ints:
@@ -84,4 +86,4 @@ def colours(count: int, first: rows.Ints, second: rows.Ints) -> rows.Ints:
     if not len(first):
         return np.zeros(count, dtype=np.int64)
     later, earlier = np.maximum(first, second), np.minimum(first, second)
-    return run(paint, np.zeros(count, dtype=np.int64), later, earlier)
+    return walk_natively(greedy_colouring, np.zeros(count, dtype=np.int64), later, earlier)

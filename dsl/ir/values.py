@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, addressed, candidates, take
-from bmodel.dsl.ir.rows import Ints, distinct, runs, starts_of, wide
+from bmodel.dsl.ir.expr import Expr, memory_reads, possible_addresses, take
+from bmodel.dsl.ir.rows import Ints, broadcast_rows, concat_ranges, distinct, starts_of
 from bmodel.dsl.ir.steps import Edges
 
 
@@ -54,7 +54,7 @@ class Array:
         rows = np.arange(len(which))
         if len(which) == len(self.dims) and (which == rows).all():
             return Array(self.expr, self.dims, rows)
-        elements = runs(self.starts[which], self.sizes[which])
+        elements = concat_ranges(self.starts[which], self.sizes[which])
         return Array(take(self.expr, elements), self.dims[which], rows)
 
     def squeezed(self) -> "Array":
@@ -97,15 +97,15 @@ def is_known(value: Value) -> bool:
 def edges_into(value: Value, heads: Ints) -> list[Edges]:
     """What each row's value reads, as edges to that row's head."""
     if isinstance(value, Expr):
-        return [(candidates(leaf), heads) for leaf in addressed(value)]
+        return [(possible_addresses(leaf), heads) for leaf in memory_reads(value)]
     edges = [edge for part in value.choice for edge in edges_into(part, heads)]
-    for leaf in addressed(value.expr):
-        sources = candidates(leaf)
+    for leaf in memory_reads(value.expr):
+        sources = possible_addresses(leaf)
         if value.choice or len(value.dims) == 1 or len(sources) == 1:
             sources = sources.reshape(1, -1)
         else:
             places = np.minimum(np.arange(value.sizes.max()), value.sizes[:, None] - 1)
             sources = sources[value.starts[:, None] + places].reshape(len(value.dims), -1)
-            sources = sources[wide(value.rows, len(heads))]
+            sources = sources[broadcast_rows(value.rows, len(heads))]
         edges.append((sources, heads))
     return edges

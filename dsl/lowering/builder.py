@@ -10,7 +10,17 @@ import numpy as np
 from bmodel.dsl.ir.evaluator import run_step
 from bmodel.dsl.ir.expr import Expr, apply, columns, data, load, pick, take
 from bmodel.dsl.ir.memory import MOST_CELLS, Memory
-from bmodel.dsl.ir.rows import Ints, Mask, firsts, ints, label_rows, runs, spread, starts_of, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    broadcast_rows,
+    concat_ranges,
+    expand_counts,
+    first_rows,
+    ints,
+    label_rows,
+    starts_of,
+)
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step, assign
 from bmodel.dsl.ir.values import Array, Value, as_array, as_number
 from bmodel.stdlib.routine import Routine
@@ -118,9 +128,11 @@ class Builder:
             rows = np.arange(self.count)
         else:
             rows = label_rows(keys, self.count) if any(len(key) > 1 for key in keys) else FIRST
-        first = firsts(rows)
+        first = first_rows(rows)
         dense = [
-            take(v, first) if isinstance(v, Expr) else v.stored(wide(v.rows, self.count)[first])
+            take(v, first)
+            if isinstance(v, Expr)
+            else v.stored(broadcast_rows(v.rows, self.count)[first])
             for v in values
         ]
         return Aligned(dense, len(first), rows)
@@ -129,8 +141,8 @@ class Builder:
         """Move an array's random choice into its elements."""
         if isinstance(value, Expr) or not value.choice:
             return value
-        which = wide(value.rows, self.count)
-        rows, places = spread(value.sizes[which])
+        which = broadcast_rows(value.rows, self.count)
+        rows, places = expand_counts(value.sizes[which])
         base = self.store(value.expr, value.count) + value.starts[which][rows] + places
         triples = [take(part, rows) for part in element_choice(value)]
         return Array(pick(base, triples), value.dims[which], np.arange(self.count))
@@ -176,7 +188,7 @@ class Builder:
         if isinstance(value, Expr):
             return np.arange(self.count), value
         dense = as_array(self.align([value], distinct=True).values[0])
-        return spread(dense.sizes)[0], dense.expr
+        return expand_counts(dense.sizes)[0], dense.expr
 
     def elementwise(
         self,
@@ -188,7 +200,7 @@ class Builder:
             return operate(self, [value for value in values if isinstance(value, Expr)])
         aligned = self.align(values, distinct)
         dims = common_dims(aligned)
-        rows, places = spread(dims.prod(axis=1))
+        rows, places = expand_counts(dims.prod(axis=1))
         elements = []
         for value in aligned.values:
             if isinstance(value, Expr):
@@ -208,17 +220,19 @@ class Builder:
     def reduce(self, combine: Combine, value: Value) -> Expr:
         if isinstance(value := self.simplest(value), Expr):
             return value
-        reduced = self.gather(value.expr, spread(value.sizes)[0], len(value.dims), combine)
+        reduced = self.gather(value.expr, expand_counts(value.sizes)[0], len(value.dims), combine)
         return self.scalar(reduced, Aligned([], len(value.dims), value.rows, value.choice))
 
     def sequence(self, first: Expr, last: Expr) -> Array:
         """first, first + 1, ..., last, from known ends."""
         aligned = self.align([first, last])
-        low, high = (wide(v.array, aligned.count) for v in aligned.values if isinstance(v, Expr))
+        low, high = (
+            broadcast_rows(v.array, aligned.count) for v in aligned.values if isinstance(v, Expr)
+        )
         sizes = np.maximum(high - low + 1, 0)
         if not sizes.sum() <= MOST_CELLS:
             raise Misuse(f"this range is longer than the limit of {MOST_CELLS:,} values")
-        rows, places = spread(ints(sizes))
+        rows, places = expand_counts(ints(sizes))
         return aligned.array(data(low[rows] + places), ints(sizes)[:, None])
 
     def run(self, routine: Routine, values: Sequence[Value]) -> Value:
@@ -244,18 +258,20 @@ class Builder:
     def _call(self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints) -> Expr:
         only = aligned.values[0] if aligned.values else None
         if routine.bulk and isinstance(only, Array) and only.expr.known and aligned.count == 1:
-            return data(routine.bulk(wide(only.expr.array, only.count).reshape(only.dims[0])))
+            return data(
+                routine.bulk(broadcast_rows(only.expr.array, only.count).reshape(only.dims[0]))
+            )
         widths = [aligned.dims(place).prod(axis=1) for place in range(len(aligned.values))]
         input_sizes = sum(widths, np.zeros(aligned.count, dtype=np.int64))
         inputs = self.memory.reserve(input_sizes.sum()) + starts_of(input_sizes)
         at = inputs
         for value, width in zip(aligned.values, widths, strict=True):
-            self.write(runs(at, width), value.expr if isinstance(value, Array) else value)
+            self.write(concat_ranges(at, width), value.expr if isinstance(value, Array) else value)
             at = at + width
         output_sizes = lengths + routine.work(size)
         outputs = self.memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
         self.emit(Call(routine, inputs, input_sizes, outputs, output_sizes, size))
-        return self.memory.read(runs(outputs, lengths))
+        return self.memory.read(concat_ranges(outputs, lengths))
 
     def _vary(self, routine: Routine, args: list[Expr]) -> Expr:
         ones = np.ones(self.count, dtype=np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, load
 from bmodel.dsl.ir.graph import Node, Term, Unknown
-from bmodel.dsl.ir.rows import firsts, groups, ints, spread
+from bmodel.dsl.ir.rows import expand_counts, first_rows, ints, rows_by_label
 from bmodel.dsl.ir.values import Array, Value
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
@@ -63,7 +63,7 @@ def hard_term(builder: Builder, node: Node, condition: Condition) -> Iterator[Te
     if isinstance(holds, Array) and holds.choice:
         holds = builder.reduce("min", holds)
     if isinstance(holds, Array):  # rows that share an array need one check
-        cells, holds = cells[firsts(holds.rows)[spread(holds.sizes)[0]]], holds.expr
+        cells, holds = cells[first_rows(holds.rows)[expand_counts(holds.sizes)[0]]], holds.expr
     if len(cells) and holds != ONE:
         yield Term(cells, holds, node, condition.kind, condition.rule)
 
@@ -97,7 +97,9 @@ def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
     else:
         widths = missing.sum(axis=1)
         tables = [
-            node.table[r][missing[r]].reshape(len(r), -1) for r in groups(widths) if widths[r[0]]
+            node.table[r][missing[r]].reshape(len(r), -1)
+            for r in rows_by_label(widths)
+            if widths[r[0]]
         ]
     support = declared.support
     return [

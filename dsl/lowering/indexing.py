@@ -6,7 +6,7 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, Expr, data, pick, take
 from bmodel.dsl.ir.memory import Variable
-from bmodel.dsl.ir.rows import Floats, Ints, ints, spread, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, expand_counts, ints
 from bmodel.dsl.ir.values import Array, Value, as_number
 from bmodel.dsl.lowering.builder import Aligned, Builder, element_choice
 
@@ -37,7 +37,7 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
     aligned = tabulated(builder, [data(start), *triples])
     vectors = [value for value in aligned.values if isinstance(value, Array)]
     dims = np.column_stack([vector.sizes for vector in vectors])
-    rows, places = spread(dims.prod(axis=1))
+    rows, places = expand_counts(dims.prod(axis=1))
     parts = []
     for value in aligned.values:
         if isinstance(value, Expr):
@@ -64,7 +64,7 @@ def tabulated(builder: Builder, parts: list[Value]) -> Aligned:
     options = int(np.prod(ints(sizes)))
     if fixed.choice or fixed.count * options > max(builder.count, SMALL_TABLE):
         return builder.align(parts)
-    rows, places = spread(np.full(fixed.count, options))
+    rows, places = expand_counts(np.full(fixed.count, options))
     values = [take(v, rows) if isinstance(v, Expr) else v.stored(rows) for v in fixed.values]
     choice, stride = [], 1
     for k, size in zip(random, ints(sizes), strict=True):
@@ -98,5 +98,7 @@ def index(builder: Builder, base: Value | Variable, slots: Slots) -> Value:
 
 def numbers(array: Array, stored: int = 0) -> Floats:
     """One stored array of a known value, in its shape."""
-    flat = wide(array.expr.array, array.count)[array.starts[stored] :][: array.sizes[stored]]
+    flat = broadcast_rows(array.expr.array, array.count)[array.starts[stored] :][
+        : array.sizes[stored]
+    ]
     return flat.reshape(array.dims[stored], order="F")

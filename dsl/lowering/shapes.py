@@ -7,7 +7,15 @@ from functools import reduce
 import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, Expr, apply, data, take
-from bmodel.dsl.ir.rows import Ints, ints, label_rows, runs, spread, starts_of, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    broadcast_rows,
+    concat_ranges,
+    expand_counts,
+    ints,
+    label_rows,
+    starts_of,
+)
 from bmodel.dsl.ir.steps import Combine, Piece
 from bmodel.dsl.ir.values import Array, Value, is_known
 from bmodel.dsl.lowering.builder import Aligned, Builder, Misuse, shape_text
@@ -63,7 +71,7 @@ def seq(builder: Builder, count: Value) -> Array:
 def coordinate(axis: int) -> Callable[[Builder, Value], Array]:
     def of(builder: Builder, value: Value) -> Array:
         matrix = builder.array(value, 2)
-        rows, places = spread(matrix.sizes)
+        rows, places = expand_counts(matrix.sizes)
         return Array(
             data(np.divmod(places, matrix.dims[rows, 0])[1 - axis] + 1), matrix.dims, matrix.rows
         )
@@ -79,7 +87,7 @@ def concatenate(builder: Builder, *values: Value) -> Array:
     cells = builder.memory.allocate(sizes.sum())
     at = starts_of(sizes)
     for part in parts:
-        builder.write(cells[runs(at, part.sizes)], part.expr)
+        builder.write(cells[concat_ranges(at, part.sizes)], part.expr)
         at = at + part.sizes
     return aligned.array(builder.memory.read(cells), sizes[:, None])
 
@@ -87,17 +95,17 @@ def concatenate(builder: Builder, *values: Value) -> Array:
 def repeat(builder: Builder, value: Value, times: Value) -> Array:
     require_known(times)
     aligned, (x, n) = arrays(builder, (value, times))
-    counts = wide(n.expr.array, n.count)
+    counts = broadcast_rows(n.expr.array, n.count)
     if ((counts < 0) | (counts != np.floor(counts))).any() or counts.sum() > 1e8:
         raise Misuse("needs whole numbers of repeats, from 0 to 100 million in all")
     if n.count == aligned.count:  # one count repeats the whole
         sizes = x.sizes * ints(counts)
-        rows, places = spread(sizes)
+        rows, places = expand_counts(sizes)
         return aligned.array(take(x.expr, x.starts[rows] + places % x.sizes[rows]), sizes[:, None])
     if (x.sizes != n.sizes).any():
         raise Misuse("needs one count, or one for each element")
-    sizes = ints(np.bincount(spread(x.sizes)[0], counts, aligned.count))
-    return aligned.array(take(x.expr, spread(ints(counts))[0]), sizes[:, None])
+    sizes = ints(np.bincount(expand_counts(x.sizes)[0], counts, aligned.count))
+    return aligned.array(take(x.expr, expand_counts(ints(counts))[0]), sizes[:, None])
 
 
 def as_matrix(builder: Builder, value: Value) -> Array:
@@ -109,7 +117,7 @@ def as_matrix(builder: Builder, value: Value) -> Array:
 
 def transpose(builder: Builder, value: Value) -> Array:
     matrix = as_matrix(builder, value)
-    rows, places = spread(matrix.sizes)
+    rows, places = expand_counts(matrix.sizes)
     height, width = matrix.dims[rows].T
     source = matrix.starts[rows] + places // width + places % width * height
     return replace(matrix, expr=take(matrix.expr, source), dims=matrix.dims[:, ::-1])
@@ -117,7 +125,7 @@ def transpose(builder: Builder, value: Value) -> Array:
 
 def outer(builder: Builder, first: Value, second: Value) -> Array:
     aligned, (a, b) = arrays(builder, (first, second))
-    rows, places = spread(a.sizes * b.sizes)
+    rows, places = expand_counts(a.sizes * b.sizes)
     j, i = np.divmod(places, a.sizes[rows])
     elements = take(a.expr, a.starts[rows] + i) * take(b.expr, b.starts[rows] + j)
     return aligned.array(elements, np.column_stack([a.sizes, b.sizes]))
@@ -148,8 +156,8 @@ def matmul(builder: Builder, first: Value, second: Value, outer_products: bool =
         x, y = (numbers(m).reshape(d[0], order="F") for m, d in ((a, left), (b, right)))
         elements = data((x @ y).ravel(order="F"))
     else:
-        rows, places = spread(dims.prod(axis=1))
-        cells, k = spread(left[rows, 1])
+        rows, places = expand_counts(dims.prod(axis=1))
+        cells, k = expand_counts(left[rows, 1])
         rows, (j, i) = rows[cells], np.divmod(places[cells], left[rows[cells], 0])
         x_part = take(a.expr, a.starts[rows] + i + k * left[rows, 0])
         y_part = take(b.expr, b.starts[rows] + k + j * right[rows, 0])
@@ -160,7 +168,7 @@ def matmul(builder: Builder, first: Value, second: Value, outer_products: bool =
 
 def diagonal(builder: Builder, value: Value) -> Array:
     matrix = as_matrix(builder, value)
-    rows, places = spread(matrix.dims[:, 0])
+    rows, places = expand_counts(matrix.dims[:, 0])
     source = matrix.starts[rows] + places * (matrix.dims[rows, 0] + 1)
     return replace(matrix, expr=take(matrix.expr, source), dims=matrix.dims[:, :1])
 
@@ -169,7 +177,7 @@ def scattered(
     builder: Builder, aligned: Aligned, values: Array, i: Ints, j: Ints, order: Ints
 ) -> Array:
     """Square matrices of zeros, with the values added at rows i and columns j."""
-    rows = spread(values.sizes)[0]
+    rows = expand_counts(values.sizes)[0]
     targets = starts_of(order**2)[rows] + i + j * order[rows]
     elements = builder.gather(values.expr, targets, int((order**2).sum()))
     return aligned.array(elements, np.column_stack([order, order]))
@@ -177,7 +185,7 @@ def scattered(
 
 def diag(builder: Builder, value: Value) -> Array:
     aligned, (vector,) = arrays(builder, (value,))
-    places = spread(vector.sizes)[1]
+    places = expand_counts(vector.sizes)[1]
     return scattered(builder, aligned, vector, places, places, vector.sizes)
 
 
@@ -191,8 +199,8 @@ def r_diag(builder: Builder, value: Value) -> Value:
 def stick_breaking(builder: Builder, value: Value) -> Value:
     """Each piece is its share of what the earlier ones left, and the last takes the rest."""
     shares = concatenate(builder, value, ONE)
-    rows, places = spread(shares.sizes)
-    pieces, earlier = spread(places)
+    rows, places = expand_counts(shares.sizes)
+    pieces, earlier = expand_counts(places)
     left = 1 - take(shares.expr, shares.starts[rows[pieces]] + earlier)
     return replace(shares, expr=shares.expr * builder.gather(left, pieces, len(rows), "mul"))
 
@@ -200,8 +208,11 @@ def stick_breaking(builder: Builder, value: Value) -> Value:
 def links(adj: Array, num: Array) -> tuple[Ints, Ints]:
     """The two ends of each link of a neighbour list, counted from 0 within its row."""
     require_known(adj, num)
-    counts, ends = ints(wide(num.expr.array, num.count)), ints(wide(adj.expr.array, adj.count)) - 1
-    rows, areas = spread(num.sizes)
+    counts, ends = (
+        ints(broadcast_rows(num.expr.array, num.count)),
+        ints(broadcast_rows(adj.expr.array, adj.count)) - 1,
+    )
+    rows, areas = expand_counts(num.sizes)
     if (counts < 0).any() or (np.bincount(rows, counts) != adj.sizes).any():
         raise Misuse(
             f"needs as many neighbours, {adj.count}, as their counts add up to, {counts.sum()}"
@@ -224,7 +235,7 @@ def link_graph(builder: Builder, adj: Value, num: Value) -> tuple[Aligned, Ints,
     offset = np.repeat(counts.starts, ends.sizes)
     i, j = links(ends, counts)
     graph = coo_array((np.ones(len(i)), (i + offset, j + offset)), (counts.count,) * 2).tocsr()
-    return aligned, spread(counts.sizes)[0], graph
+    return aligned, expand_counts(counts.sizes)[0], graph
 
 
 def count_components(builder: Builder, adj: Value, num: Value) -> Expr:
@@ -243,9 +254,9 @@ def mutual(builder: Builder, adj: Value, num: Value) -> Expr:
 def in_order(builder: Builder, ranks: Value, latent: Value) -> Array:
     """For each step up in the known ranks, whether all latent values below it are the smaller."""
     aligned, (y, z) = arrays(builder, (ranks, latent))
-    values = wide(y.expr.array, y.count)
+    values = broadcast_rows(y.expr.array, y.count)
     given = np.flatnonzero(~np.isnan(values))
-    rows = spread(y.sizes)[0][given]
+    rows = expand_counts(y.sizes)[0][given]
     level = label_rows([rows, values[given]], len(given))
     count = int(level.max(initial=-1)) + 1
     members = [Piece(level, take(z.expr, given))]

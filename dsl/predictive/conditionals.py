@@ -10,19 +10,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bmodel.dsl.ir.expr import apply, data, load
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, joined, mask_of, number, wide
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    Mask,
+    any_in_row,
+    broadcast_rows,
+    concat_indices,
+    dense_rank,
+    mask_of,
+)
 from bmodel.dsl.ir.steps import Assign, Piece, Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
 from bmodel.dsl.predictive.marginal_likelihoods import behind, linked
 from bmodel.dsl.predictive.observations import rows_reading, subject_of
 from bmodel.dsl.predictive.pointwise import Likelihood, addend
-from bmodel.dsl.reductions.forward import drawn_forward
-from bmodel.dsl.reductions.transforms import unconstrained
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.reductions.forward import draw_forward
+from bmodel.dsl.reductions.transforms import unconstrain
+from bmodel.dsl.simplify.normal_form import simplify
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -52,11 +61,11 @@ class Computation:
             tails.append(step.heads[follows_head])
             heads.append(step.cells[follows_head])
             for read, targets in step.edges:
-                read = wide(read[:, moving[read].any(axis=0)], len(targets))
+                read = broadcast_rows(read[:, moving[read].any(axis=0)], len(targets))
                 rows, places = np.nonzero(moving[read])
                 tails.append(read[rows, places])
                 heads.append(targets[rows])
-        edges = incidence(joined(tails), joined(heads), (size, size))
+        edges = incidence(concat_indices(tails), concat_indices(heads), (size, size))
         reached = newest = incidence(np.arange(len(sources)), sources, (len(sources), size))
         while newest.nnz:
             newest = newest @ edges
@@ -74,7 +83,7 @@ def incidence(rows: Ints, columns: Ints, shape: tuple[int, int]) -> "csr_array":
 def computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computation:
     """Its inputs are all the unknown cells that the outputs need and that no step computes."""
     wanted = mask_of(memory.size, outputs)
-    steps = needed(steps, wanted)
+    steps = steps_for(steps, wanted)
     written = mask_of(memory.size, *(step.cells for step in steps))
     inputs = np.flatnonzero((read_by(memory.size, steps) | wanted) & ~written & ~memory.known)
     return Computation(memory, steps, inputs, outputs)
@@ -82,7 +91,7 @@ def computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computa
 
 def informed_cells(graph: Graph) -> Ints:
     """The unknowns that the data bear on. The others only follow their priors."""
-    return drawn_forward(replace(graph, memory=graph.memory.copy())).state
+    return draw_forward(replace(graph, memory=graph.memory.copy())).state
 
 
 def has_cut(graph: Graph) -> bool:
@@ -139,7 +148,9 @@ def discrete_conditional(
 ) -> DiscreteConditional | None:
     """Of the discrete unknowns that these units' likelihood reads, if there are any."""
     read = computation(found.memory, found.steps, found.totals[units]).inputs
-    cells = np.intersect1d(read, joined(each.cells for each in fitted.unknowns if each.discrete))
+    cells = np.intersect1d(
+        read, concat_indices(each.cells for each in fitted.unknowns if each.discrete)
+    )
     if not len(cells) or has_cut(fitted):
         return None
     in_totals = mask_of(found.memory.size, found.heads, found.summed_cells)
@@ -151,9 +162,9 @@ def discrete_conditional(
     terms = terms_touching(builder, rest, cells)
     heads = mask_of(builder.memory.size, *(term.cells for term in terms))
     sums = stored_sums(builder, terms, np.cumsum(heads) - 1, int(heads.sum()))
-    outputs = joined([found.totals, sums])
+    outputs = concat_indices([found.totals, sums])
     priors = tuple(term for term in fitted.terms if np.isin(term.node.cells, cells).any())
-    lower, upper = tidy(replace(fitted, memory=fitted.memory.copy(), terms=priors)).bounds()
+    lower, upper = simplify(replace(fitted, memory=fitted.memory.copy(), terms=priors)).bounds()
     densities = computation(builder.memory, builder.steps, outputs)
     return DiscreteConditional(cells, lower[cells], upper[cells], densities)
 
@@ -233,21 +244,25 @@ def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects |
     unknowns = training.unknowns_but(np.flatnonzero(~is_effect))
     memory = builder.memory
     graph = Graph(memory, tuple(builder.steps), tuple(terms), unknowns, ())
-    free = unconstrained(graph, unknowns)
+    free = unconstrain(graph, unknowns)
 
     terms = [*free.graph.terms, *(term for each in unknowns for term in clear_of_bounds(each))]
-    steps = needed(free.graph.steps, read_by(memory.size, terms) | graph.mask(totals, graph.state))
+    steps = steps_for(
+        free.graph.steps, read_by(memory.size, terms) | graph.mask(totals, graph.state)
+    )
     moving = Flow(steps, memory.size).below(graph.mask(free.position))
     if not len(units := units[moving[totals]]):
         return None
     labels = linked(moving, [*steps, *terms])
-    block_of_coordinate, count = number(labels[free.position])
+    block_of_coordinate, count = dense_rank(labels[free.position])
     block_of_label = np.zeros(len(labels), dtype=np.int64)
     block_of_label[labels[free.position]] = block_of_coordinate
     block_of_cell = block_of_label[labels]
 
     builder = Builder(memory, steps=steps)
-    outputs = joined([found.totals[units], stored_sums(builder, terms, block_of_cell, count)])
+    outputs = concat_indices(
+        [found.totals[units], stored_sums(builder, terms, block_of_cell, count)]
+    )
     return OwnEffects(
         units,
         block_of_cell[found.totals[units]],

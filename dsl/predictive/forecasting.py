@@ -13,7 +13,7 @@ from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.binding.recoding import Recoding
 from bmodel.dsl.binding.updating import appended, check_restated, row_count, row_ends
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.dsl.lowering.builder import Builder
@@ -128,7 +128,7 @@ def fitted_density(graph: Graph, fitted: Mask, values: Floats) -> float:
     part = without_rows(replace(graph, memory=graph.memory.copy()), ~fitted)[0]
     cells, whole = part.state, part.memory.values.copy()
     whole[cells] = values[cells]
-    return log_density((term for term in part.terms if not term.hard), run(part.steps, whole))
+    return log_density((term for term in part.terms if not term.hard), run_steps(part.steps, whole))
 
 
 def forecast(

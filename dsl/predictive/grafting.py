@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.ir.expr import addressed, candidates, load
-from bmodel.dsl.ir.flow import needed, read_by, restricted
+from bmodel.dsl.ir.expr import load, memory_reads, possible_addresses
+from bmodel.dsl.ir.flow import read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.noise import Noise, tag_of
@@ -69,14 +69,14 @@ def graft(
     What the steps draw shares no noise with the host's own draws, or with another `purpose`.
     """
     wanted = mask_of(guest.size, cells)
-    steps = needed(restricted(steps, ~guest.known), wanted)
+    steps = steps_for(restrict_steps(steps, ~guest.known), wanted)
     written = mask_of(guest.size, *(step.cells for step in steps))
     inputs = np.flatnonzero((read_by(guest.size, steps) | wanted) & ~written & ~guest.known)
     used = read_by(guest.size, steps) | wanted | written
     pieces = (piece for step in steps if isinstance(step, Assign) for piece in step.pieces)
-    for leaf in addressed(*(piece.value for piece in pieces)):
+    for leaf in memory_reads(*(piece.value for piece in pieces)):
         if leaf.op == "pick":  # its strides must stay as they are
-            reach = candidates(leaf)
+            reach = possible_addresses(leaf)
             used[reach.min() : reach.max() + 1] = True
     moved = host.reserve(used.sum()) + np.cumsum(used) - 1
     host.fix(moved[used & guest.known], guest.values[used & guest.known])

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bmodel.dsl.ir.expr import load
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
-from bmodel.dsl.ir.rows import Ints, Mask, distinct, joined, wide
+from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, distinct
 from bmodel.dsl.ir.steps import Piece, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
 from bmodel.dsl.predictive.observations import names_of_nodes
 from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.reductions.summation import Elimination, Tables, TooLarge, summable
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.normal_form import simplify
 
 FEWEST_GROUPS = 10  # a node that leaves fewer, such as a change point, is a parameter
 
@@ -71,8 +71,8 @@ def linked(marked: Mask, readers: Iterable[Piece | Wired]) -> Ints:
             rows, places = np.nonzero(marked[sources])
             ends.append((sources[rows, places], targets[rows]))
             if len(sources) == 1 and len(rows):
-                ends.append((wide(targets[:1], len(targets)), targets))
-    return connected(len(marked), *map(joined, zip(*ends, strict=True)))
+                ends.append((broadcast_rows(targets[:1], len(targets)), targets))
+    return connected(len(marked), *map(concat_indices, zip(*ends, strict=True)))
 
 
 def behind(graph: Graph, readers: Iterable[Piece | Wired], through: Sequence[Node] = ()) -> Mask:
@@ -84,20 +84,23 @@ def attempt(graph: Graph, latent: list[Node], others: list[Node]) -> Summed | Ma
     """If it fails, mark the cells at fault, where that is known."""
     builder = Builder(graph.memory.copy(), steps=list(graph.steps))
     own = [term for node in latent for term in terms_of(builder, node)]
-    cells, heads = joined(n.first for n in latent), distinct(joined(t.cells for t in graph.terms))
+    cells, heads = (
+        concat_indices(n.first for n in latent),
+        distinct(concat_indices(t.cells for t in graph.terms)),
+    )
     graph = replace(graph, memory=builder.memory, steps=tuple(builder.steps))
     hidden, size = graph.mask(cells), graph.memory.size
     if (faulty := behind(graph, others) & hidden).any():
         return faulty
-    steps = needed(graph.steps, read_by(size, [*graph.terms, *own]))
+    steps = steps_for(graph.steps, read_by(size, [*graph.terms, *own]))
     group = linked(Flow(steps, size).below(hidden), [*steps, *graph.terms, *own])
     if len(distinct(group[heads])) < min(FEWEST_GROUPS, max(len(heads), 2)):
         return graph.mask()
     # With no other unknowns, tidying cannot turn an observation's support into bounds on them.
     unknowns = graph.unknowns_but(np.flatnonzero(~hidden))
-    reduced = tidy(replace(graph, terms=(*graph.terms, *own), unknowns=unknowns), 8)
+    reduced = simplify(replace(graph, terms=(*graph.terms, *own), unknowns=unknowns), 8)
     chosen = summable(reduced)
-    if len(stuck := np.setdiff1d(reduced.state, joined(each.first for each in chosen))):
+    if len(stuck := np.setdiff1d(reduced.state, concat_indices(each.first for each in chosen))):
         return graph.mask(stuck)
     if chosen:
         try:

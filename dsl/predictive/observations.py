@@ -8,7 +8,7 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, joined, wide
+from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
 from bmodel.grammar import tree
@@ -66,13 +66,15 @@ def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:
 def subject_of(signal: Node) -> Ints:
     """The cell that each row tells of, or 0 if it tells of an expression."""
     value = as_number(signal.arguments["t"])
-    return wide(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
+    return (
+        broadcast_rows(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
+    )
 
 
 def rows_reading(node: Node, marked: Mask) -> Mask:
     rows = np.zeros(len(marked), dtype=bool)
     for sources, heads in node.edges:
-        rows[heads[wide(any_in_row(marked[sources]), len(heads))]] = True
+        rows[heads[broadcast_rows(any_in_row(marked[sources]), len(heads))]] = True
     return rows[node.first]
 
 
@@ -132,7 +134,7 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
             roles.opaque.append(node)
         else:
             roles.seen.append(node)
-    signalled = graph.mask(joined(map(subject_of, roles.signals)))
+    signalled = graph.mask(concat_indices(map(subject_of, roles.signals)))
     for node in latent:
         own = node.bounded and not node.normalised
         roles.censored += node.where(hideable[node.first] & (signalled[node.first] | own))

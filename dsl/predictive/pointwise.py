@@ -11,7 +11,15 @@ from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, firsts, joined, matches, number, wide
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    broadcast_rows,
+    concat_indices,
+    dense_rank,
+    equal_pairs,
+    first_rows,
+)
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of, shaped, terms_of
@@ -111,7 +119,7 @@ def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Exp
     count, cells = node.frame.count, node.first.copy()
     lows, highs = ([Piece(np.arange(count), end)] for end in (node.lower, node.upper))
     for signal in signals:
-        told, rows = matches(subject_of(signal), node.first)
+        told, rows = equal_pairs(subject_of(signal), node.first)
         if len(told):
             law, x = law_of(builder, signal := signal.take(told)), outcome_of(builder, signal)
             ends = WHOLE_ENDS if node.distribution.support.whole else ENDS
@@ -187,7 +195,7 @@ class Likelihood:
     @property
     def leaders(self) -> Ints:
         """The first cell of each unit."""
-        return self.cells[firsts(self.unit)]
+        return self.cells[first_rows(self.unit)]
 
     @property
     def variables(self) -> dict[str, Ints]:
@@ -205,7 +213,7 @@ class Likelihood:
         for node in self.roles.counted:
             starts[node.first] = node.span.start
         units = self.unit[np.lexsort((self.heads, starts[self.heads]))]
-        return np.argsort(firsts(units))
+        return np.argsort(first_rows(units))
 
     @property
     def tricks(self) -> list[str]:
@@ -213,8 +221,8 @@ class Likelihood:
 
     def merged(self, labels: Ints, ties: str) -> "Likelihood":
         """Join the units of data that have equal labels. `ties` says in words what they share."""
-        count, (codes, kinds) = len(self.totals), number(labels)
-        joint, size = number(connected(count + kinds, self.unit, count + codes)[:count])
+        count, (codes, kinds) = len(self.totals), dense_rank(labels)
+        joint, size = dense_rank(connected(count + kinds, self.unit, count + codes)[:count])
         if size == count:
             return self
         builder = Builder(self.memory.copy(), steps=list(self.steps))
@@ -252,14 +260,14 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
     parts = list(parts_of(builder, bound, roles))
     terms = tuple(t for part in parts for t in part.terms if not (t.hard and t.value.known))
     graph = replace(bound.graph, memory=builder.memory, steps=tuple(builder.steps), terms=terms)
-    order = in_name_order(graph, cells := joined(part.cells for part in parts))
-    heads = joined(part.heads for part in parts)[order]
+    order = in_name_order(graph, cells := concat_indices(part.cells for part in parts))
+    heads = concat_indices(part.heads for part in parts)[order]
     counted = graph.mask(heads, *(node.first for node in roles.signals))
     found = summed(graph, counted) if summing else None
     graph, group = (found.graph, found.group) if found else (graph, np.arange(graph.memory.size))
     # Units are numbered in the order of their first data.
-    codes, count = number(group[heads])
-    unit, of_group = np.argsort(np.argsort(firsts(codes)))[codes], np.full(len(group), -1)
+    codes, count = dense_rank(group[heads])
+    unit, of_group = np.argsort(np.argsort(first_rows(codes)))[codes], np.full(len(group), -1)
     of_group[group[heads]] = unit
     builder = Builder(graph.memory, steps=list(graph.steps))
     pieces = [Piece(of_group[group[term.cells]], addend(term)) for term in graph.terms]
@@ -273,7 +281,9 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
     continuous = graph.mask(*(each.cells for each in bound.graph.unknowns if not each.discrete))
     moving = Flow(graph.steps, graph.memory.size).below(continuous)
     edged = (t.node for t in graph.terms if t.kind == "support" and t.reads(moving).any())
-    ranges = np.hstack([[wide(p.low, len(p.cells)), wide(p.high, len(p.cells))] for p in parts])
+    ranges = np.hstack(
+        [[broadcast_rows(p.low, len(p.cells)), broadcast_rows(p.high, len(p.cells))] for p in parts]
+    )
     return Likelihood(
         bound,
         roles,
@@ -287,6 +297,6 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
         found.names if found else [],
         names_of_nodes(given),
         names_of_nodes(edged),
-        found.cells if found else joined([]),
+        found.cells if found else concat_indices([]),
         observed,
     )

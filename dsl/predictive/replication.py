@@ -10,7 +10,7 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, can_draw
@@ -77,7 +77,7 @@ class Outcomes:
         for node in (*self.nodes, *self.signals):
             own = node.cells[known[node.cells]] if node in self.roles.partial else node.cells
             found.setdefault(node.name, []).append(own)
-        return {name: np.sort(joined(parts)) for name, parts in found.items()}
+        return {name: np.sort(concat_indices(parts)) for name, parts in found.items()}
 
     def filled(self, values: Floats) -> dict[str, Floats]:
         """The variables, with these values, which are by cell, in place of the observations."""
@@ -107,7 +107,7 @@ class Outcomes:
     def frozen(self) -> Bound:
         """Like `blank`, but whatever the model computes from the observations keeps its value."""
         graph, memory = self.bound.graph, self.bound.graph.memory.copy()
-        memory.known[joined(node.cells for node in self.nodes)] = False
+        memory.known[concat_indices(node.cells for node in self.nodes)] = False
         anew = [uncensored_node(node) for node in self.nodes]
         own = graph.mask(*(node.first for node in self.nodes))
         rest = [part for node in graph.nodes for part in node.where(~own[node.first])]

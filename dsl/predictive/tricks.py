@@ -4,11 +4,11 @@ import numpy as np
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.expr import Expr, coefficient, postorder, summands
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.ir.values import as_number
-from bmodel.dsl.simplify.normal_form import tidy_steps
+from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.grammar import tree
 from bmodel.stdlib.distributions import discrete, observable
 
@@ -64,8 +64,8 @@ def has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
     memory = bound.graph.memory.copy()
     is_zeros = node.distribution is discrete.POISSON
     written = Piece(node.first, as_number(node.arguments["lambda" if is_zeros else "prob"]))
-    steps = needed(bound.graph.steps, read_by(memory.size, [written]))
-    steps, inliner = tidy_steps(memory, steps, bound.graph.unknowns)
+    steps = steps_for(bound.graph.steps, read_by(memory.size, [written]))
+    steps, inliner = simplify_steps(memory, steps, bound.graph.unknowns)
     for piece in inliner(written):
         limits = inliner.ranges.of(piece.value)
         if is_zeros:
@@ -76,7 +76,9 @@ def has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
             highest_probability = limits.high
             may_be_invalid = bool((limits.high > 1).any())
             has_constant = 0 < (coefficient(piece.value)[0].number or 1) < 1
-        is_nonlinear = not is_polynomial(piece.value, needed(steps, read_by(memory.size, [piece])))
+        is_nonlinear = not is_polynomial(
+            piece.value, steps_for(steps, read_by(memory.size, [piece]))
+        )
         is_condition = limits.binary and is_nonlinear and piece.value.op != "pick"
         if is_condition or (highest_probability < IMPLAUSIBLE).all():
             return True

@@ -7,10 +7,10 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound, build_block
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.library import Library
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.dsl.simplify.normal_form import tidy_steps
-from bmodel.dsl.simplify.ties import protected
+from bmodel.dsl.simplify.normal_form import simplify_steps
+from bmodel.dsl.simplify.ties import protect_ties
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 
@@ -20,13 +20,13 @@ def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
     graph, memory = bound.graph, bound.graph.memory.copy()
     if len(missing := np.setdiff1d(graph.state, cells)):
         raise ModelError(f"the log density needs a value for {memory.name(missing[0])}")
-    steps, inliner = tidy_steps(memory, protected(graph.steps, graph.terms, memory.size), ())
+    steps, inliner = simplify_steps(memory, protect_ties(graph.steps, graph.terms, memory.size), ())
     smooth = inliner.all(term for term in graph.terms if not term.hard)
     values = memory.values.copy()
     values[cells] = numbers
-    if log_density((term for term in graph.terms if term.hard), run(graph.steps, values)) < 0:
+    if log_density((term for term in graph.terms if term.hard), run_steps(graph.steps, values)) < 0:
         return -np.inf
-    return log_density(smooth, run(steps, values))
+    return log_density(smooth, run_steps(steps, values))
 
 
 def value_of(

@@ -11,7 +11,7 @@ from bmodel.dsl.binding.labels import index_text, result_labels, with_quotes
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, joined
+from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
@@ -120,7 +120,7 @@ def cells_named(bound: Bound, text: str) -> Ints:
 def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
     texts = [part for text in texts for part in between_commas(text)]
     built_in = DEVIANCE not in bound.graph.memory.variables
-    cells = joined(
+    cells = concat_indices(
         cells_named(bound, text) for text in texts if not (built_in and text == DEVIANCE)
     )
     return Monitors(without_repeats(cells), built_in and DEVIANCE in texts)
@@ -161,4 +161,4 @@ def default_monitors(bound: Bound) -> Monitors:
     if not any(map(len, kept)) and left_out:
         smallest = min(left_out, key=left_out.__getitem__)
         kept, _ = [cells_named(bound, smallest)], left_out.pop(smallest)
-    return Monitors(joined(kept), left_out=left_out)
+    return Monitors(concat_indices(kept), left_out=left_out)

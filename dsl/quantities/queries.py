@@ -12,10 +12,10 @@ from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
 from bmodel.dsl.binding.placement import names_in
 from bmodel.dsl.ir.expr import Expr, load
-from bmodel.dsl.ir.flow import needed
+from bmodel.dsl.ir.flow import steps_for
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, mask_of, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, mask_of
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.ir.values import shape_in
 from bmodel.dsl.lowering.builder import Builder
@@ -64,13 +64,13 @@ class Extension:
     cells: list[Ints]
 
 
-def parsed(text: object) -> tree.Expression:
+def parse_text(text: object) -> tree.Expression:
     if not isinstance(text, str):
         raise ModelError(f'an expression or a query is text, such as "a / b", not {text!r}')
     return parse_query(text)
 
 
-def extended(
+def add_expressions(
     bound: Bound,
     expressions: Sequence[tree.Expression],
     scope: Scope | None = None,
@@ -92,7 +92,7 @@ def extended(
         if not len(rows):
             raise ModelError(f"{expression.span.text} has no elements", expression.span)
         if elements.op == "load":
-            flat = np.array(wide(elements.array, len(rows)))
+            flat = np.array(broadcast_rows(elements.array, len(rows)))
         else:
             flat = builder.store(elements, len(rows)) + np.arange(len(rows))
         cells.append(np.squeeze(flat.reshape(shape_in(value, 0), order="F")))
@@ -101,15 +101,15 @@ def extended(
 
 
 def known_value(bound: Bound, expression: tree.Expression) -> Floats | None:
-    found = extended(bound, [expression])
+    found = add_expressions(bound, [expression])
     cells = found.cells[0]
     return np.asarray(found.memory.values[cells]) if found.memory.known[cells].all() else None
 
 
 def check_event(bound: Bound, expression: tree.Expression) -> Ints:
-    found = extended(bound, [expression])
+    found = add_expressions(bound, [expression])
     cells, size = found.cells[0], found.memory.size
-    steps = needed([*bound.graph.steps, *found.steps], mask_of(size, cells))
+    steps = steps_for([*bound.graph.steps, *found.steps], mask_of(size, cells))
     values: Expr = load(cells.ravel())
     if not Ranges(found.memory, bound.graph.unknowns, steps).of(values).binary:
         text = expression.span.text
@@ -156,7 +156,7 @@ def question_of(bound: Bound, call: tree.Call) -> Question:
     if isinstance(subject, tree.Call) and subject.name == "|":
         subject, condition = subject.args
     shape = (
-        check_event(bound, subject) if kind == "Pr" else extended(bound, [subject]).cells[0]
+        check_event(bound, subject) if kind == "Pr" else add_expressions(bound, [subject]).cells[0]
     ).shape
     if condition and check_event(bound, condition).shape not in ((), shape):
         raise ModelError("the condition must be one event, or one for each element", condition.span)
@@ -170,7 +170,7 @@ def is_order_statistic(node: tree.Syntax, library: Library) -> bool:
     return not library.function(node.name)
 
 
-class Reading:
+class QueryReader:
     def __init__(self, bound: Bound) -> None:
         self.bound = bound
         self.questions: dict[str, Question] = {}
@@ -229,8 +229,8 @@ class Reading:
 
 def read_query(bound: Bound, text: str) -> Query:
     """Raises every mistake that shows without draws."""
-    reading = Reading(bound)
-    formula = reading.formula(parsed(text))
+    reading = QueryReader(bound)
+    formula = reading.formula(parse_text(text))
     for question in reading.questions.values():
         if question.kind == "hdi" and not isinstance(formula, tree.Name):
             message = "a highest-density region may be several intervals, so it must stand alone"

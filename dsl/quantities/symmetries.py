@@ -12,10 +12,10 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.placement import Nested, names_in
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.rows import Ints, joined
+from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.quantities.monitors import Monitors, default_monitors, names_of, without_repeats
-from bmodel.dsl.quantities.queries import extended
+from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
 
 SIGN, ORDER = "sign", "order"
@@ -97,7 +97,11 @@ def open_cells(bound: Bound, name: str) -> Ints:
     """Those cells of a variable or of an element that vary. A loop's counter has none."""
     memory = bound.graph.memory
     variable, _, indices = name.partition("[")
-    cells = memory.variables[variable].cells.ravel() if variable in memory.variables else joined([])
+    cells = (
+        memory.variables[variable].cells.ravel()
+        if variable in memory.variables
+        else concat_indices([])
+    )
     cells = cells[~memory.known[cells]]
     return cells[np.isin(names_of(memory, cells), [name])] if indices else cells
 
@@ -125,13 +129,15 @@ def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
             return Monitors(defined)
     if use.discarded == SIGN:
         names = names_of(bound.graph.memory, cells)
-        return Monitors(joined([]), expressions=tuple(f"abs({name})" for name in names))
+        return Monitors(concat_indices([]), expressions=tuple(f"abs({name})" for name in names))
     vector = call.args[0]
     if any(name.name in use.nested.counters for name in names_in([vector], set())):
         return None
-    count = extended(bound, [vector]).cells[0].size
+    count = add_expressions(bound, [vector]).cells[0].size
     text = "".join(vector.span.text.split())
-    return Monitors(joined([]), expressions=tuple(f"sort({text})[{k + 1}]" for k in range(count)))
+    return Monitors(
+        concat_indices([]), expressions=tuple(f"sort({text})[{k + 1}]" for k in range(count))
+    )
 
 
 def identified_monitors(bound: Bound) -> Monitors:
@@ -148,8 +154,8 @@ def identified_monitors(bound: Bound) -> Monitors:
         stand_ins = [each for use in uses if (each := stand_in(bound, cells, use))]
         if len(stand_ins) < len(uses):
             continue
-        added = joined(each.cells for each in stand_ins)
-        shown = joined([shown[~np.isin(shown, cells)], added])
+        added = concat_indices(each.cells for each in stand_ins)
+        shown = concat_indices([shown[~np.isin(shown, cells)], added])
         expressions += [text for each in stand_ins for text in each.expressions]
         variable = name.partition("[")[0]
         left_out[variable] = left_out.get(variable, 0) + len(cells)

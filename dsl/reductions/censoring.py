@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, apply, data
-from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
+from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Recovery, Term
-from bmodel.dsl.ir.rows import Floats, Mask, wide
+from bmodel.dsl.ir.rows import Floats, Mask, broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, terms_of
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, can_draw
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.dsl.simplify.limits import limits_in
-from bmodel.dsl.simplify.normal_form import simplified
+from bmodel.dsl.simplify.normal_form import simplify_once
 
 
 def outside_bounds(graph: Graph, candidate: Mask) -> tuple[Mask, Floats, Floats]:
@@ -28,7 +28,9 @@ def outside_bounds(graph: Graph, candidate: Mask) -> tuple[Mask, Floats, Floats]
             else None
         )
         if limit is not None:
-            cells, bound = (wide(each.array, len(term)) for each in (limit.leaf, limit.bound))
+            cells, bound = (
+                broadcast_rows(each.array, len(term)) for each in (limit.leaf, limit.bound)
+            )
             if limit.strict:
                 bound = np.where(
                     whole[cells],
@@ -41,7 +43,8 @@ def outside_bounds(graph: Graph, candidate: Mask) -> tuple[Mask, Floats, Floats]
         else:
             others.append(term)
     used = read_by(
-        graph.memory.size, [*others, *needed(graph.steps, read_by(graph.memory.size, graph.terms))]
+        graph.memory.size,
+        [*others, *steps_for(graph.steps, read_by(graph.memory.size, graph.terms))],
     )
     return candidate & ~used[: len(candidate)] & (low < high), low, high
 
@@ -56,7 +59,7 @@ def tighter(op: str, own: Expr, imposed: Floats, none: Expr) -> Expr:
     )
 
 
-def censoring_integrated(graph: Graph) -> Graph:
+def integrate_censoring(graph: Graph) -> Graph:
     """Needs the nodes' own terms, so it comes before they are tidied."""
     latent = [
         n for n in graph.nodes if not n.observed and not n.ring and can_draw(n.distribution, True)
@@ -68,12 +71,12 @@ def censoring_integrated(graph: Graph) -> Graph:
     read = read_by(graph.memory.size, (node for node in graph.nodes if not node.distribution.value))
     parents = Flow(graph.steps, graph.memory.size).above(read)
     candidate = graph.mask(*(node.first for node in latent)) & ~parents
-    rest = simplified(without_rows(graph, candidate)[0])[0]
+    rest = simplify_once(without_rows(graph, candidate)[0])[0]
     censored, low, high = outside_bounds(replace(rest, unknowns=graph.unknowns), candidate)
     if not censored.any():
         return graph
     reduced, nodes = without_rows(graph, graph.mask(np.flatnonzero(censored)))
-    reduced = simplified(reduced)[0]
+    reduced = simplify_once(reduced)[0]
     gone = graph.mask(np.flatnonzero(censored))
     terms = [part for term in reduced.terms for part in term.where(~term.reads(gone))]
     masses, draws = Builder(graph.memory), Builder(graph.memory)
@@ -86,7 +89,7 @@ def censoring_integrated(graph: Graph) -> Graph:
     how = "censored: its probability is a CDF term, and it is drawn afterwards"
     recovery = Recovery((*graph.steps, *draws.steps), graph.unknowns_but(reduced.state), how)
     written = graph.mask(*(step.cells for step in reduced.steps))
-    steps = (*reduced.steps, *restricted(graph.steps, ~written), *masses.steps)
+    steps = (*reduced.steps, *restrict_steps(graph.steps, ~written), *masses.steps)
     return replace(
         reduced, terms=tuple(terms), steps=steps, recoveries=(*graph.recoveries, recovery)
     )

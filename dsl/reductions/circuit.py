@@ -6,8 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.ir.expr import apply, load
-from bmodel.dsl.ir.memory import NOUGHT, Memory
-from bmodel.dsl.ir.rows import Floats, Ints, firsts, groups, joined, label_rows, starts_of
+from bmodel.dsl.ir.memory import ZERO_CELL, Memory
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    concat_indices,
+    first_rows,
+    label_rows,
+    rows_by_label,
+    starts_of,
+)
 from bmodel.dsl.ir.steps import Step, assign
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
@@ -43,7 +51,7 @@ class Circuit:
     def add(self, owners: Ints, members: Ints, count: int) -> Ints:
         """For each of `count` owners, a cell that holds the sum of its members."""
         ruled_out = np.bincount(owners[members == self.impossible], minlength=count) > 0
-        keep = (members != NOUGHT) & ~ruled_out[owners]
+        keep = (members != ZERO_CELL) & ~ruled_out[owners]
         return np.where(
             ruled_out, self.impossible, self._shared(True, owners[keep], members[keep], count)
         )
@@ -53,14 +61,14 @@ class Circuit:
         return self._shared(False, owners[keep], members[keep], count)
 
     def _shared(self, is_sum: bool, owners: Ints, members: Ints, count: int) -> Ints:
-        cells = np.full(count, NOUGHT if is_sum else self.impossible)
+        cells = np.full(count, ZERO_CELL if is_sum else self.impossible)
         cells[owners] = members  # right for those with one member
         several = np.flatnonzero(np.bincount(owners, minlength=count) > 1)
         if len(several):
             digests = np.zeros((2, count), dtype=np.uint64)
             for seed, digest in enumerate(digests):
                 np.add.at(digest, owners, scrambled(members, seed << 40))
-            first = firsts(labels := label_rows(digests[:, several], len(several)))
+            first = first_rows(labels := label_rows(digests[:, several], len(several)))
             order = np.argsort(np.argsort(first))  # keep the rows' order, which vector loops like
             cells[several] = self.memory.allocate(len(first))[order][labels]
             pairs = np.flatnonzero(np.isin(owners, several[first]))
@@ -75,7 +83,7 @@ class Circuit:
             if layer.is_sum:
                 np.add.at(weights, layer.members, weights[layer.cells])
                 weights[layer.cells] = 0
-        weights[NOUGHT] = 0
+        weights[ZERO_CELL] = 0
         return weights
 
     def steps(self) -> list[Step]:
@@ -85,7 +93,11 @@ class Circuit:
                 [layer for layer in layers if layer.is_sum == is_sum] for is_sum in (True, False)
             ]
             layers = [
-                Layer(k[0].is_sum, joined(x.cells for x in k), joined(x.members for x in k))
+                Layer(
+                    k[0].is_sum,
+                    concat_indices(x.cells for x in k),
+                    concat_indices(x.members for x in k),
+                )
                 for k in kinds
                 if k
             ]
@@ -94,7 +106,7 @@ class Circuit:
                 builder.steps.append(assign(layer.cells, load(layer.members), "add"))
                 continue
             cells, sizes = np.unique(layer.cells, return_counts=True)
-            for rows in groups(np.minimum(sizes, WIDEST_IN_LINE + 1)):
+            for rows in rows_by_label(np.minimum(sizes, WIDEST_IN_LINE + 1)):
                 if (width := sizes[rows[0]]) <= WIDEST_IN_LINE:
                     starts = starts_of(sizes)[rows]
                     value = apply(

@@ -4,7 +4,7 @@ import numpy as np
 
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Ints, Mask, joined, number, wide
+from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, dense_rank
 from bmodel.dsl.ir.steps import Assign, Edges, Step
 from bmodel.dsl.ir.traversal import levels
 
@@ -15,8 +15,8 @@ def is_cut(step: Step) -> bool:
 
 def pairs(edges: list[Edges], keep: Mask) -> tuple[Ints, Ints]:
     """The edges from the cells that are kept, as a source and a target for each."""
-    sources = joined(wide(matrix, len(ends)).ravel() for matrix, ends in edges)
-    targets = joined(np.repeat(ends, matrix.shape[1]) for matrix, ends in edges)
+    sources = concat_indices(broadcast_rows(matrix, len(ends)).ravel() for matrix, ends in edges)
+    targets = concat_indices(np.repeat(ends, matrix.shape[1]) for matrix, ends in edges)
     return sources[keep[sources]], targets[keep[sources]]
 
 
@@ -39,7 +39,7 @@ def cut_levels(graph: Graph) -> Ints:
     cut_edges = [edges for step in cuts for edges in step.edges]
     forward = pairs([*open_edges, *within, *cut_edges], ~graph.memory.known)
     backward = pairs(open_edges, informed)[::-1]
-    sources, targets = (joined(ends) for ends in zip(forward, backward, strict=True))
+    sources, targets = (concat_indices(ends) for ends in zip(forward, backward, strict=True))
     links = coo_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
     count, module = connected_components(links, connection="strong")
     module = module.astype(np.int64)
@@ -52,5 +52,5 @@ def cut_levels(graph: Graph) -> Ints:
     feeding = passing.above(read_by(size, looping))
     later = np.isin(module, module[feeding]) & ~feeding
     found = np.zeros(size, dtype=np.int64)
-    found[graph.state] = number((2 * depth + later)[graph.state])[0]
+    found[graph.state] = dense_rank((2 * depth + later)[graph.state])[0]
     return found

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Recovery
-from bmodel.dsl.ir.rows import Mask, joined
+from bmodel.dsl.ir.rows import Mask, concat_indices
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
@@ -21,14 +21,14 @@ def without_rows(graph: Graph, gone: Mask) -> tuple[Graph, list[Node]]:
         nodes += kept
         if kept and kept[0] is not node:
             terms += terms_of(builder, kept[0])
-    unknowns = graph.unknowns_but(joined(node.cells for node in removed))
+    unknowns = graph.unknowns_but(concat_indices(node.cells for node in removed))
     steps = (*graph.steps, *builder.steps)
     return replace(
         graph, nodes=tuple(nodes), terms=tuple(terms), unknowns=unknowns, steps=steps
     ), removed
 
 
-def drawn_forward(graph: Graph) -> Graph:
+def draw_forward(graph: Graph) -> Graph:
     """The first rewrite. Its recovery also computes every deterministic node of the model."""
     memory = graph.memory
     anchors = [

@@ -9,8 +9,8 @@ from bmodel.dsl.ir.expr import Expr, apply, pick, postorder, rewrite
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.steps import Assign, Piece
-from bmodel.dsl.reductions.forward import drawn_forward
-from bmodel.dsl.simplify.normal_form import simplified, tidy, with_terms
+from bmodel.dsl.reductions.forward import draw_forward
+from bmodel.dsl.simplify.normal_form import simplify, simplify_once, with_terms
 from bmodel.dsl.simplify.ranges import Ranges
 
 COMPARISONS = ("lt", "le", "eq", "ne")
@@ -36,13 +36,13 @@ class Hazards:
 
 def within_supports(graph: Graph) -> Graph:
     supports = tuple(term for term in graph.terms if term.kind == "support")
-    return replace(graph, unknowns=tidy(replace(graph, terms=supports)).unknowns)
+    return replace(graph, unknowns=simplify(replace(graph, terms=supports)).unknowns)
 
 
 def hazards_of(model: Graph) -> Hazards | None:
     """Of the nodes that data depend on. None if no state that the supports allow is invalid."""
     # A memory of its own, since the planner fixes an unknown if only one value is valid.
-    graph = within_supports(drawn_forward(replace(model, memory=model.memory.copy())))
+    graph = within_supports(draw_forward(replace(model, memory=model.memory.copy())))
     graph = with_terms(graph, graph.terms)
     rules = doubtful_rules(graph)
     indices = doubtful_indices(graph)
@@ -60,7 +60,7 @@ def prediction_hazards_of(model: Graph) -> Hazards | None:
 
 def doubtful_rules(graph: Graph) -> list[Term]:
     rules = tuple(term for term in graph.terms if term.kind == "parameter")
-    unproved = simplified(replace(graph, terms=rules))[0].terms
+    unproved = simplify_once(replace(graph, terms=rules))[0].terms
     keys = {(term.node, term.rule) for term in unproved}
     return [term for term in rules if (term.node, term.rule) in keys]
 

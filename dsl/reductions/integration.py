@@ -8,24 +8,24 @@ import numpy as np
 import sympy
 
 from bmodel.dsl.conjugacy.factorisation import System
-from bmodel.dsl.conjugacy.families import Coefficient, Conjugate, summed
+from bmodel.dsl.conjugacy.families import Coefficient, Conjugate, sum_by_site
 from bmodel.dsl.conjugacy.gaussian import Quadratic
 from bmodel.dsl.conjugacy.statistics import X, statistics_of
 from bmodel.dsl.ir.expr import Expr, apply, data
-from bmodel.dsl.ir.flow import restricted
+from bmodel.dsl.ir.flow import restrict_steps
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.relocation import relocated, relocated_step
-from bmodel.dsl.ir.rows import joined
+from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.simplify.compression import merged
+from bmodel.dsl.simplify.compression import merge_rows
 from bmodel.stdlib.distributions.continuous import BETA
 
 
 def system_of(quadratic: Quadratic) -> System:
     precision, shift = (
-        [part for piece in pieces for part in merged(piece, by_cell=True)]
+        [part for piece in pieces for part in merge_rows(piece, by_cell=True)]
         for pieces in (quadratic.precision, quadratic.shift)
     )
     return System(len(quadratic.cells), precision, shift)
@@ -46,10 +46,10 @@ def gaussian_solution(
 
 def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
     """These steps, and the graph's own for all other cells."""
-    return (*steps, *restricted(graph.steps, ~graph.mask(*(step.cells for step in steps))))
+    return (*steps, *restrict_steps(graph.steps, ~graph.mask(*(step.cells for step in steps))))
 
 
-def gaussian_integrated(
+def integrate_gaussian(
     graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System
 ) -> Graph:
     """The integral is the density at the mean, times sqrt(det(2 pi / H)).
@@ -60,7 +60,7 @@ def gaussian_integrated(
     drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
     node, cells = unknowns[0].node, quadratic.cells
     # The model's own cells are left for the draws.
-    varying = joined(step.cells for step in (mean, *quadratic.feeding))
+    varying = concat_indices(step.cells for step in (mean, *quadratic.feeding))
     fresh = graph.memory.allocate(len(varying))
     moved = np.arange(graph.memory.size)
     moved[varying] = fresh
@@ -81,7 +81,9 @@ def gaussian_integrated(
 def is_integrable(conjugate: Conjugate) -> bool:
     """The plate must be whole and unbounded, and its elements independent given the rest."""
     entire = len(conjugate.sites) == conjugate.statistics.count
-    return entire and not (conjugate.cut_short or conjugate.hemmed_in or conjugate.conflicts().size)
+    return entire and not (
+        conjugate.truncated or conjugate.has_random_bounds or conjugate.conflicts().size
+    )
 
 
 def is_prior(term: Term, unknown: Unknown) -> bool:
@@ -106,7 +108,9 @@ def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
     def coefficients(terms: Iterable[Term]) -> Coefficient:
         found = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
         builder.steps[:] = with_steps(replace(graph, steps=tuple(found.steps)), builder.steps)
-        return lambda statistic: summed(builder, found.sums.get(statistic, []), sites, found.count)
+        return lambda statistic: sum_by_site(
+            builder, found.sums.get(statistic, []), sites, found.count
+        )
 
     of_prior = coefficients(term for term in graph.terms if is_prior(term, unknown))
     of_data = coefficients(term for term in graph.terms if not is_prior(term, unknown))
@@ -127,8 +131,8 @@ def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
     )
 
 
-def conjugate_integrated(graph: Graph, conjugate: Conjugate) -> Graph:
-    """For the beta and gamma families. A normal is better served by `gaussian_integrated`."""
+def integrate_conjugate(graph: Graph, conjugate: Conjugate) -> Graph:
+    """For the beta and gamma families. A normal is better served by `integrate_gaussian`."""
     found, unknown, family = conjugate.statistics, conjugate.unknown, conjugate.family
     builder = Builder(graph.memory, steps=list(found.steps))
     law = conjugate.law(builder)

@@ -13,14 +13,14 @@ import numpy as np
 from bmodel.dsl.conjugacy.families import Conjugate, dirichlet_conditional, scalar_conditionals
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import ONE, Expr, data, factors, product, summands
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
-from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, any_in_row, wide
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, any_in_row, broadcast_rows
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.reductions.transforms import unconstrained
+from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.simplify.algebra import difference
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.stdlib.primitives import BELOW_ONE, TINY
 
@@ -59,10 +59,13 @@ def powers_in(graph: Graph) -> Iterator[Power]:
         for summand in summands(term.value):
             for factor in factors(summand):
                 if found := distance_in(factor):
-                    cells = wide(found[0].array, len(term))
+                    cells = broadcast_rows(found[0].array, len(term))
                     exponent = product(each for each in factors(summand) if each is not factor)
                     low, high, _ = ranges.of(exponent, by_row=True)
-                    least, greatest = wide(low, len(term)), wide(high, len(term))
+                    least, greatest = (
+                        broadcast_rows(low, len(term)),
+                        broadcast_rows(high, len(term)),
+                    )
                     yield Power(cells, found[1], least, greatest, own[cells])
 
 
@@ -96,7 +99,7 @@ def without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> 
     for found in scalar_conditionals(graph, unknown):
         if not isinstance(found, Conjugate):
             yield found[0]
-        elif found.cut_short or found.hemmed_in:
+        elif found.truncated or found.has_random_bounds:
             yield found.unknown
         else:
             yield from found.unknown.where(unknown_shape[found.unknown.first])
@@ -130,7 +133,7 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
         ]
     if not chosen:
         return graph
-    moved = unconstrained(graph, chosen, symmetric=True)
+    moved = unconstrain(graph, chosen, symmetric=True)
     numbers = graph.mask(*(each.cells for each in chosen))
     upper = graph.bounds()[1]
 
@@ -138,9 +141,11 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
         own = numbers[piece.cells]
         return [*(inside_bounds(p, upper) for p in piece.where(own)), *piece.where(~own)]
 
-    steps = [part for step in needed(moved.graph.steps, numbers) for part in step.mapped(recovered)]
+    steps = [
+        part for step in steps_for(moved.graph.steps, numbers) for part in step.mapped(recovered)
+    ]
     recovery = Recovery(tuple(steps), (), "", tuple(moved.entry))
     coordinates = [plate.elements() for plate in moved.plates]
     others = moved.graph.unknowns_but(moved.position)
     recoveries = (*graph.recoveries, recovery)
-    return tidy(replace(moved.graph, unknowns=(*others, *coordinates), recoveries=recoveries))
+    return simplify(replace(moved.graph, unknowns=(*others, *coordinates), recoveries=recoveries))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Ints, Mask
 from bmodel.dsl.ir.steps import Step
@@ -17,7 +17,7 @@ def recovery_phases(
     """
     wanted, phases = graph.mask(cells), []
     for recovery in (last, *(each.steps for each in graph.recoveries)):
-        if steps := needed(recovery, wanted):
+        if steps := steps_for(recovery, wanted):
             phases.append((steps, wanted))
             wanted = (wanted | read_by(len(wanted), steps)) & ~graph.mask(
                 *(step.cells for step in steps)

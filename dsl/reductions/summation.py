@@ -13,31 +13,31 @@ from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import (
     Expr,
     apply,
-    candidates,
     columns,
     data,
     hole,
     load,
     loads,
     pick,
+    possible_addresses,
     postorder,
     substitute,
     take,
 )
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
-from bmodel.dsl.ir.memory import NOUGHT
+from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import (
     Ints,
     Mask,
+    broadcast_rows,
+    concat_indices,
     distinct,
-    firsts,
+    expand_counts,
+    first_rows,
     ints,
-    joined,
     label_rows,
-    spread,
     starts_of,
-    wide,
 )
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.ir.values import Array
@@ -45,7 +45,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.circuit import Circuit, scrambled
 from bmodel.dsl.simplify.inlining import Inliner
-from bmodel.dsl.simplify.normal_form import tidy_steps
+from bmodel.dsl.simplify.normal_form import simplify_steps
 
 MOST_VALUES = 1000
 MOST_ENTRIES = 20_000_000
@@ -85,7 +85,7 @@ def stacked(parts: Sequence[Tables]) -> Tables:
         np.vstack([padded(p.scopes, -1) for p in parts]),
         np.vstack([padded(p.strides, 0) for p in parts]),
     )
-    return Tables(scopes, strides, joined(part.starts for part in parts))
+    return Tables(scopes, strides, concat_indices(part.starts for part in parts))
 
 
 def strides_of(sizes: Ints) -> Ints:
@@ -97,7 +97,7 @@ def summable(graph: Graph) -> list[Unknown]:
     hidden = read_by(graph.memory.size, graph.steps)
     for node in postorder(*(term.value for term in graph.terms)):
         if node.op == "pick":
-            hidden[candidates(node)] = True
+            hidden[possible_addresses(node)] = True
     return [
         part
         for unknown in graph.unknowns
@@ -112,9 +112,11 @@ class Elimination:
     def __init__(self, graph: Graph, chosen: Sequence[Unknown]) -> None:
         self.graph, self.memory = graph, graph.memory
         # The extra last variable, with the one value 0, serves the padding.
-        self.cells = np.append(joined(unknown.first for unknown in chosen), NOUGHT)
-        self.lows = np.append(joined(ints(unknown.lower) for unknown in chosen), 0)
-        self.sizes = np.append(joined(ints(each.upper - each.lower + 1) for each in chosen), 1)
+        self.cells = np.append(concat_indices(unknown.first for unknown in chosen), ZERO_CELL)
+        self.lows = np.append(concat_indices(ints(unknown.lower) for unknown in chosen), 0)
+        self.sizes = np.append(
+            concat_indices(ints(each.upper - each.lower + 1) for each in chosen), 1
+        )
         self.variable = np.full(self.memory.size, -1)
         self.variable[self.cells[:-1]] = np.arange(len(self.cells) - 1)
         self.circuit, self.draws = Circuit(self.memory), Builder(self.memory)
@@ -131,7 +133,9 @@ class Elimination:
     def tabulate(self, term: Term, inliner: Inliner) -> Tables:
         """The term's rows all read variables through the same loads."""
         leaves = [leaf for leaf in loads(term.value) if self.variable[leaf.array[0]] >= 0]
-        scopes = np.column_stack([wide(self.variable[leaf.array], len(term)) for leaf in leaves])
+        scopes = np.column_stack(
+            [broadcast_rows(self.variable[leaf.array], len(term)) for leaf in leaves]
+        )
         holes = {leaf: hole(f"v{place}") for place, leaf in enumerate(leaves)}
         value = substitute(
             apply("ifelse", term.value, 0, -np.inf) if term.hard else term.value, holes
@@ -139,12 +143,12 @@ class Elimination:
         labels = label_rows(
             [*self.sizes[scopes].T, *self.lows[scopes].T, *columns(value)], len(term)
         )
-        first = firsts(labels)
+        first = first_rows(labels)
         sizes = self.sizes[scopes[first]]
         counts = sizes.prod(axis=1, dtype=float)
         check_size("one table", counts.max(), LARGEST_BUCKET)
         check_size("its tables", counts.sum(), MOST_ENTRIES)
-        rows, case = spread(ints(counts))
+        rows, case = expand_counts(ints(counts))
         values = (
             self.lows[scopes[first]][rows] + case[:, None] // strides_of(sizes)[rows] % sizes[rows]
         )
@@ -166,7 +170,7 @@ class Elimination:
     def cells_for(self, piece: Piece) -> Ints:
         value = piece.value
         labels = label_rows(columns(value), len(piece))
-        first = firsts(labels)
+        first = first_rows(labels)
         cells = self.memory.allocate(len(first))
         Builder(self.memory, steps=self.steps).write(cells, piece.take(first).value)
         constant = (
@@ -177,7 +181,7 @@ class Elimination:
             else data(1)
         )
         result = np.where(constant.array > -np.inf, cells[labels], self.circuit.impossible)
-        return np.where(value.array == 0, NOUGHT, result) if value.known else result
+        return np.where(value.array == 0, ZERO_CELL, result) if value.known else result
 
     def links(self, tables: Tables) -> tuple[Ints, Ints]:
         """Each pair of variables that share a table, both ways round and sorted."""
@@ -212,7 +216,7 @@ class Elimination:
         bucket_of = np.where(chosen, np.cumsum(chosen) - 1, -1)
         degree = np.bincount(v, minlength=len(chosen))[variables]
         scopes = np.full((len(variables), 1 + degree.max()), -1)
-        scopes[:, 0], (rows, places) = variables, spread(degree)
+        scopes[:, 0], (rows, places) = variables, expand_counts(degree)
         scopes[rows, 1 + places] = u[chosen[v]]
         sizes = self.sizes[scopes]
         check_size("one table", sizes.prod(axis=1, dtype=float).max(), LARGEST_BUCKET)
@@ -226,7 +230,7 @@ class Elimination:
         self.spent += counts[buckets].sum()
         if self.spent > self.allowance:
             raise TooLarge(f"the sums would need more than {self.allowance:,} terms")
-        which, case = spread(counts[buckets])
+        which, case = expand_counts(counts[buckets])
         entry = used.starts[which]
         for column, stride in zip(
             used.scopes.T, (used.strides * (used.scopes >= 0)).T, strict=True
@@ -236,7 +240,7 @@ class Elimination:
         joint = self.circuit.add(
             starts_of(counts)[buckets][which] + case, self.entries[entry], counts.sum()
         )
-        rows, case = spread(counts)
+        rows, case = expand_counts(counts)
         contexts = counts // sizes[:, 0]
         context = starts_of(contexts)[rows] + case // sizes[rows, 0]
         sums = self.circuit.log_sum(context, joint, contexts.sum())
@@ -248,7 +252,7 @@ class Elimination:
         """Add the steps that draw each scope's first variable, given its others."""
         sizes, builder = self.sizes[scopes], self.draws.over(len(scopes))
         if scopes.shape[1] > 1:
-            counts, (rows, places) = sizes.prod(axis=1), spread(sizes[:, 0])
+            counts, (rows, places) = sizes.prod(axis=1), expand_counts(sizes[:, 0])
             triples = []
             for column, stride in zip(
                 scopes[rows, 1:].T, strides_of(sizes)[rows, 1:].T, strict=True
@@ -272,7 +276,7 @@ class Elimination:
 
     def run(self) -> list[Term]:
         """The terms that are left."""
-        self.steps, inliner = tidy_steps(self.memory, self.graph.steps, self.graph.unknowns)
+        self.steps, inliner = simplify_steps(self.memory, self.graph.steps, self.graph.unknowns)
         terms, parts = (
             [],
             [Tables(np.zeros((0, 1), np.int64), np.zeros((0, 1), np.int64), np.zeros(0, np.int64))],
@@ -304,7 +308,7 @@ class Elimination:
         return terms + (total.split(owner[cells]) if len(cells) else [])
 
 
-def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
+def sum_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
     """The graph without the chosen unknowns, or why they must stay."""
     elimination = Elimination(graph, chosen)
     try:
@@ -327,7 +331,7 @@ def summed_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
     )
 
 
-def windowed(graph: Graph, unknown: Unknown, widths: Ints) -> Graph:
+def limit_to_ranges(graph: Graph, unknown: Unknown, widths: Ints) -> Graph:
     """Write a count as lower + width * block + remainder, so that the remainder can be summed out.
 
     The block stays an unknown. It is nearly always 0, but the density is exact in all blocks.

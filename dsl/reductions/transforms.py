@@ -7,10 +7,10 @@ from math import log, pi, sqrt
 import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, data, load, take
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
-from bmodel.dsl.ir.memory import NOUGHT
-from bmodel.dsl.ir.rows import Ints, Mask, groups, joined, label_rows, matches
+from bmodel.dsl.ir.memory import ZERO_CELL
+from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, equal_pairs, label_rows, rows_by_label
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.lowering import shapes
 from bmodel.dsl.lowering.builder import Builder
@@ -93,7 +93,7 @@ class Transformer:
         for is_lower, fixed in ((True, unknown.lower), (False, unknown.upper)):
             finite, bound = np.isfinite(fixed), data(fixed)
             if random := pieces[is_lower]:
-                finite[joined(piece.cells for piece in random)] = True
+                finite[concat_indices(piece.cells for piece in random)] = True
                 everyone = Piece(np.arange(len(unknown)), bound)
                 bound = self.forward.gather_all(
                     [everyone, *random], len(unknown), "max" if is_lower else "min"
@@ -103,7 +103,7 @@ class Transformer:
 
     def numbers(self, unknown: Unknown, at: Ints) -> None:
         (lows, has_low), (highs, has_high) = self.bounds(unknown)
-        for rows in groups(label_rows([has_low, has_high], len(unknown))):
+        for rows in rows_by_label(label_rows([has_low, has_high], len(unknown))):
             cells, low, high = unknown.first[rows], take(lows, rows), take(highs, rows)
             x, u = load(cells), load(at[rows])
             if has_low[rows[0]] and has_high[rows[0]]:
@@ -126,7 +126,7 @@ class Transformer:
 
     def non_centre(self, unknown: Unknown, at: Ints) -> tuple[Expr, Expr, Expr] | None:
         graph, node, memory = self.graph, unknown.node, self.graph.memory
-        own, rows = matches(unknown.first, node.first)
+        own, rows = equal_pairs(unknown.first, node.first)
         if not self.non_centred or not node.distribution.centring or len(own) < len(unknown):
             return None
         if len(unknown) < MOST_CENTRINGS <= len(self.centrings):
@@ -134,7 +134,7 @@ class Transformer:
         mean, precision = centring_of(self.forward, node.take(rows))
         # The node's arguments are as first bound, so they need the model's own steps.
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
-        steps = needed(graph.recoveries[0].steps, read_by(memory.size, parents))
+        steps = steps_for(graph.recoveries[0].steps, read_by(memory.size, parents))
         computed = graph.mask(*(step.cells for step in steps))
         if (
             read_by(memory.size, [*parents, *steps])
@@ -163,7 +163,7 @@ class Transformer:
 
     def simplex(self, unknown: Unknown, at: Ints) -> None:
         count, width = unknown.table.shape
-        self.normalise(unknown, np.column_stack([at, np.full(count, NOUGHT)]))
+        self.normalise(unknown, np.column_stack([at, np.full(count, ZERO_CELL)]))
         x, last = unknown.table[:, :-1].ravel(), np.repeat(unknown.table[:, -1], width - 1)
         self.inverse.write(at.ravel(), apply("log", load(x)) - apply("log", load(last)))
 
@@ -205,10 +205,10 @@ class Transformer:
         count, width = unknown.table.shape
         order, definite = int(sqrt(width)), unknown.geometry == "definite"
         j, i = np.divmod(np.arange(width), order)
-        source = np.full((count, width), NOUGHT)
+        source = np.full((count, width), ZERO_CELL)
         source[:, (i <= j) if definite else (i < j)] = at
         column = (np.arange(count)[:, None] * order + j).ravel()
-        direction = load(np.where(i < j, source, NOUGHT).ravel()) + data(np.tile(i == j, count))
+        direction = load(np.where(i < j, source, ZERO_CELL).ravel()) + data(np.tile(i == j, count))
         builder, back = self.forward.over(count), self.inverse.over(count)
         factor = shaped(count, (order, order), load(unknown.cells))
         if definite:
@@ -234,7 +234,7 @@ class Transformer:
 
 def longest_loop_innermost(unknown: Unknown) -> Unknown:
     """Reorder its rows, so that a loop over theta[, k] finds the coordinates side by side."""
-    own, rows = matches(unknown.first, unknown.node.first)
+    own, rows = equal_pairs(unknown.first, unknown.node.first)
     counters = [values[rows] for values in unknown.node.frame.counters.values()]
     if len(counters) < 2 or len(own) != len(unknown):
         return unknown
@@ -244,11 +244,11 @@ def longest_loop_innermost(unknown: Unknown) -> Unknown:
     )
 
 
-def unconstrained(
+def unconstrain(
     graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False, symmetric: bool = False
 ) -> Transformed:
     """If `symmetric`, a simplex gets a coordinate for each of its elements."""
-    cells = joined(unknown.cells for unknown in unknowns)
+    cells = concat_indices(unknown.cells for unknown in unknowns)
     transformer, plates = Transformer(graph, cells, non_centred), []
     size = sum(len(each) * free_size(each, symmetric) for each in unknowns)
     position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
@@ -279,7 +279,7 @@ def unconstrained(
         unknowns=(*graph.unknowns_but(cells), *plates),
     )
     helpers = [part for step in steps for part in step.only(~graph.mask(cells))]
-    entry = needed([*helpers, *transformer.inverse.steps], graph.mask(position))
+    entry = steps_for([*helpers, *transformer.inverse.steps], graph.mask(position))
     return Transformed(moved, position, plates, entry, transformer.centrings)
 
 
@@ -287,7 +287,7 @@ def as_differences(graph: Graph, unknown: Unknown) -> Graph:
     """Write a vector that sums to zero as the differences of a free one. This keeps it sparse."""
     count, width = unknown.table.shape
     sums = graph.memory.allocate(count * (width - 1)).reshape(count, -1)
-    edge = np.full((count, 1), NOUGHT)
+    edge = np.full((count, 1), ZERO_CELL)
     step = assign(
         unknown.cells, load(np.hstack([sums, edge]).ravel()) - load(np.hstack([edge, sums]).ravel())
     )

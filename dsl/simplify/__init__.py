@@ -1,1 +1,1 @@
-"""The normal form that analyses expect: inlined, simplified, bounded, and with the data compressed."""
+"""The normal form that analyses expect: inlined, simplified, bounded, and compressed."""

@@ -23,7 +23,16 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, distinct, firsts, groups, label_rows, wide
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    Mask,
+    broadcast_rows,
+    distinct,
+    first_rows,
+    label_rows,
+    rows_by_label,
+)
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.simplify.normal_form import with_terms
@@ -46,7 +55,7 @@ def is_costly(expr: Expr) -> bool:
     )
 
 
-def merged(piece: AnyPiece, by_cell: bool = False) -> list[AnyPiece]:
+def merge_rows(piece: AnyPiece, by_cell: bool = False) -> list[AnyPiece]:
     """Merge the rows of a summed piece that differ only in a known factor, summand by summand.
 
     With `by_cell`, only rows of the same cell are merged.
@@ -69,8 +78,10 @@ def merged(piece: AnyPiece, by_cell: bool = False) -> list[AnyPiece]:
             kept.append(part)
             continue
         for (weight, rest), each in zip(inner, labels, strict=True):
-            first, values = folds.setdefault(each.tobytes(), (firsts(each), []))
-            values.append(data(np.bincount(each, wide(weight.array, count))) * take(rest, first))
+            first, values = folds.setdefault(each.tobytes(), (first_rows(each), []))
+            values.append(
+                data(np.bincount(each, broadcast_rows(weight.array, count))) * take(rest, first)
+            )
     pieces = [
         replace(piece, cells=piece.cells[first], value=total(values))
         for first, values in folds.values()
@@ -89,7 +100,7 @@ def is_live(piece: Piece) -> Mask:
 
 
 @dataclass(frozen=True)
-class Block:
+class AtomColumns:
     """Row i of a linear form has the sum over j of weights[i, j] times `atom` at rows[i, j]."""
 
     atom: Expr
@@ -130,13 +141,15 @@ class SquareFolder:
         self.flow: Flow[Step] = Flow(graph.steps, graph.memory.size)
         self.builder = Builder(graph.memory)
 
-    def blocks(self, expr: Expr, count: int) -> Iterator[Block]:
+    def blocks(self, expr: Expr, count: int) -> Iterator[AtomColumns]:
         form = linear_form(expr)
         for atom, weight in sorted(form.items(), key=lambda item: item[0] == ONE):
-            weights = wide(weight.array, count)[:, None]
-            yield self.opened(atom, weights) or Block(atom, np.arange(count)[:, None], weights)
+            weights = broadcast_rows(weight.array, count)[:, None]
+            yield self.opened(atom, weights) or AtomColumns(
+                atom, np.arange(count)[:, None], weights
+            )
 
-    def opened(self, atom: Expr, weights: Floats) -> Block | None:
+    def opened(self, atom: Expr, weights: Floats) -> AtomColumns | None:
         """Look inside an inner product."""
         if (
             atom.op != "load"
@@ -154,7 +167,7 @@ class SquareFolder:
             return None
         rows = np.searchsorted(step.cells, atom.array)[:, None] * width + np.arange(width)
         inner, rest = coefficient(piece.value)
-        return None if inner.uniform else Block(rest, rows, weights * inner.array[rows])
+        return None if inner.uniform else AtomColumns(rest, rows, weights * inner.array[rows])
 
     def __call__(self, term: Term) -> list[Term]:
         kept, folded = [], []
@@ -185,8 +198,8 @@ class SquareFolder:
         # The second side's columns are often the first's again.
         same = label_rows(matrix[:8], matrix.shape[1])
         same = np.where(
-            (matrix == matrix[:, firsts(same)[same]]).all(axis=0),
-            firsts(same)[same],
+            (matrix == matrix[:, first_rows(same)[same]]).all(axis=0),
+            first_rows(same)[same],
             np.arange(len(same)),
         )
         used = distinct(same)
@@ -215,7 +228,7 @@ class SquareFolder:
             if keep.any()
         ]
 
-    def rebuilt(self, forms: list[list[Block]], rows: Ints, reduced: Floats) -> Expr:
+    def rebuilt(self, forms: list[list[AtomColumns]], rows: Ints, reduced: Floats) -> Expr:
         sides, start = [], 0
         for form in forms:
             parts = []
@@ -236,7 +249,7 @@ def triangulated(matrix: Floats, labels: Ints) -> tuple[Ints, Floats]:
     """Each group's rows replaced by their R factor, with an original row of the group for each."""
     order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
     starts, rows, factors_ = np.cumsum(sizes) - sizes, [], []
-    for batch in groups(sizes):
+    for batch in rows_by_label(sizes):
         members = order[starts[batch][:, None] + np.arange(sizes[batch[0]])]
         r = np.asarray(np.linalg.qr(matrix[members], mode="r"))
         r[np.abs(r) <= 4e-16 * np.abs(r).max(axis=1, keepdims=True)] = 0
@@ -247,14 +260,14 @@ def triangulated(matrix: Floats, labels: Ints) -> tuple[Ints, Floats]:
 
 def without_repeats(term: Term) -> Term:
     labels = label_rows(columns(term.value), len(term), WORTHWHILE * len(term))
-    return term if labels.max() + 1 == len(term) else term.take(firsts(labels))
+    return term if labels.max() + 1 == len(term) else term.take(first_rows(labels))
 
 
-def folded(graph: Graph) -> Graph:
+def compress_data(graph: Graph) -> Graph:
     folder, terms = SquareFolder(graph), []
     for term in graph.terms:
         if term.hard:
             terms.append(without_repeats(term))
         else:
-            terms += [each for part in folder(term) for each in merged(part)]
+            terms += [each for part in folder(term) for each in merge_rows(part)]
     return with_terms(graph, terms, [*graph.steps, *folder.builder.steps])

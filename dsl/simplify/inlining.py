@@ -6,7 +6,15 @@ from typing import TypeVar
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, apply, data, loads, postorder, substitute, take
-from bmodel.dsl.ir.rows import Ints, Mask, groups, ints, label_rows, spread, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    broadcast_rows,
+    expand_counts,
+    ints,
+    label_rows,
+    rows_by_label,
+)
 from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.simplify.algebra import Algebra
 from bmodel.dsl.simplify.ranges import Ranges
@@ -95,7 +103,7 @@ class Inliner:
         return [done for piece in pieces for done in self(piece)]
 
 
-def unrolled(step: Step, widest: int) -> list[Step]:
+def unroll_reduction(step: Step, widest: int) -> list[Step]:
     """Write a narrow reduction out in full, so that it can be inlined."""
     if not isinstance(step, Assign) or not step.combine:
         return [step]
@@ -108,7 +116,9 @@ def unrolled(step: Step, widest: int) -> list[Step]:
     narrow = widths <= min(
         widest, max(ALWAYS_UNROLLED, len(cells) if light else min(len(cells), 2 * ALWAYS_UNROLLED))
     )
-    parts = [rows for rows in groups(label_rows([*counts, narrow], len(cells))) if narrow[rows[0]]]
+    parts = [
+        rows for rows in rows_by_label(label_rows([*counts, narrow], len(cells))) if narrow[rows[0]]
+    ]
     if (
         not parts
         or len(parts) > MOST_PARTS
@@ -123,23 +133,25 @@ def unrolled(step: Step, widest: int) -> list[Step]:
             for piece, order, count in zip(step.pieces, orders, counts, strict=True)
             for k in range(count[rows[0]])
         ]
-        pieces.append(Piece(cells[rows], combined(step.combine, values)))
+        pieces.append(Piece(cells[rows], reduce_values(step.combine, values)))
     keep = np.zeros(cells.max() + 1, dtype=bool)
     keep[cells[~narrow]] = True
     return [Assign(tuple(pieces)), *step.only(keep)]
 
 
-def combined(op: str, values: list[Expr]) -> Expr:
+def reduce_values(op: str, values: list[Expr]) -> Expr:
     if op in ORDERED and any(unmarked(value) is not value for value in values):
         return apply("written", apply(ORDERED[op], *map(unmarked, values)))
     if op in ("add", "mul") or len(values) <= 2:
         return apply(op, *values) if len(values) > 1 else values[0]
     return apply(
-        op, combined(op, values[: len(values) // 2]), combined(op, values[len(values) // 2 :])
+        op,
+        reduce_values(op, values[: len(values) // 2]),
+        reduce_values(op, values[len(values) // 2 :]),
     )
 
 
-def branched(piece: AnyPiece, wanted: Mask, limit: int) -> AnyPiece | None:
+def expand_random_indices(piece: AnyPiece, wanted: Mask, limit: int) -> AnyPiece | None:
     """In a piece that is summed, write out each random index that selects wanted cells.
 
     f(x[k]) becomes the rows (k == 1) f(x[1]), (k == 2) f(x[2]), ... Return None past `limit` rows.
@@ -152,10 +164,10 @@ def branched(piece: AnyPiece, wanted: Mask, limit: int) -> AnyPiece | None:
         if chosen is None:
             return piece
         index, _, extent = chosen.args[:3]
-        sizes = ints(wide(extent.array, len(piece)))
+        sizes = ints(broadcast_rows(extent.array, len(piece)))
         if sizes.sum() > limit or Piece(piece.cells, index).reads(wanted).any():
             return None
-        rows, places = spread(sizes)
+        rows, places = expand_counts(sizes)
         piece, index, value = piece.take(rows), take(index, rows), data(places + 1)
         piece = piece.to(apply("eq", index, value) * substitute(piece.value, {index: value}))
     return None

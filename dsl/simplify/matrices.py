@@ -8,19 +8,19 @@ import numpy as np
 from bmodel.dsl.ir.expr import Expr, apply, data, factors, load, product
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, runs, starts_of, wide
+from bmodel.dsl.ir.rows import Ints, broadcast_rows, concat_ranges, starts_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step, assign
 from bmodel.dsl.simplify.inlining import Inliner
 from bmodel.stdlib.routines.matrices import INVERSE, LOGDET
 
 
 def results_of(call: Call) -> Ints:
-    return runs(call.outputs, call.sizes ** len(call.routine.result))
+    return concat_ranges(call.outputs, call.sizes ** len(call.routine.result))
 
 
 def argument_of(call: Call, inliner: Inliner) -> Expr | None:
     """The call's input as one expression over its cells, if it is one."""
-    cells = runs(call.inputs, call.input_sizes)
+    cells = concat_ranges(call.inputs, call.input_sizes)
     pieces = inliner(Piece(cells, load(cells)))
     return pieces[0].value if len(pieces) == 1 else None
 
@@ -72,7 +72,7 @@ class MatrixIdentities:
         fresh = replace(call, inputs=inputs, outputs=outputs)
         if (result := self.result(fresh, matrix, steps)) is not None:
             return result
-        steps += [assign(runs(inputs, call.input_sizes), matrix), fresh]
+        steps += [assign(concat_ranges(inputs, call.input_sizes), matrix), fresh]
         return load(results_of(fresh))
 
 
@@ -87,9 +87,9 @@ def fix_simplex_sums(step: Step, unknowns: Sequence[Unknown], memory: Memory) ->
     totals, spoiled, members = np.ones(memory.size), np.zeros(memory.size, dtype=bool), []
     for piece in step.pieces:
         if piece.value.known:
-            np.add.at(totals, piece.cells, wide(piece.value.array, len(piece)))
+            np.add.at(totals, piece.cells, broadcast_rows(piece.value.array, len(piece)))
         elif piece.value.op == "load":
-            read = wide(piece.value.array, len(piece))
+            read = broadcast_rows(piece.value.array, len(piece))
             known = memory.known[read]
             np.add.at(totals, piece.cells[known], memory.values[read[known]])
             members.append(np.column_stack([piece.cells, read])[~known])

@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import settle
+from bmodel.dsl.ir.evaluator import fold_constants
 from bmodel.dsl.ir.expr import ZERO, coefficient, summands, total
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, distinct, wide
+from bmodel.dsl.ir.rows import ByCell, broadcast_rows, distinct
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
-from bmodel.dsl.simplify.inlining import Inliner, unrolled
+from bmodel.dsl.simplify.inlining import Inliner, unroll_reduction
 from bmodel.dsl.simplify.limits import limits_in
 from bmodel.dsl.simplify.matrices import MatrixIdentities, fix_simplex_sums
 from bmodel.dsl.simplify.ranges import Ranges
-from bmodel.dsl.simplify.ties import protected
+from bmodel.dsl.simplify.ties import protect_ties
 
 MOST_ROUNDS = 40
 
 
-def tidy_steps(
+def simplify_steps(
     memory: Memory, steps: Iterable[Step], unknowns: Sequence[Unknown], unroll: int = 0
 ) -> tuple[list[Step], Inliner]:
     """Inline the steps into each other. Reductions of up to `unroll` rows are written out."""
@@ -41,7 +41,7 @@ def tidy_steps(
                     parts = [
                         p
                         for part in parts
-                        for each in unrolled(part, unroll)
+                        for each in unroll_reduction(part, unroll)
                         for p in each.mapped(inliner)
                     ]
                 for part in (
@@ -58,7 +58,7 @@ def settled(memory: Memory, step: Step) -> list[Step]:
     """The step, less the rows that have become constant."""
     if isinstance(step, Assign) and not any(piece.value.known for piece in step.pieces):
         return [step]
-    return settle(memory, [step])
+    return fold_constants(memory, [step])
 
 
 def without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
@@ -67,7 +67,7 @@ def without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
         return pieces
     kept = []
     for piece in pieces:
-        zero = wide(coefficient(piece.value)[0].array == 0, len(piece))
+        zero = broadcast_rows(coefficient(piece.value)[0].array == 0, len(piece))
         if 0.5 < zero.mean() < 1 and not piece.value.known:
             kept += [*piece.where(~zero), Piece(distinct(piece.cells[zero]), ZERO)]
         else:
@@ -101,11 +101,11 @@ def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
             yield term.to(value)
 
 
-def simplified(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
+def simplify_once(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
     memory = graph.memory
     wanted = [term for term in graph.terms if term.kind != "geometry"]
-    steps = protected(needed(graph.steps, read_by(memory.size, wanted)), wanted, memory.size)
-    steps, inliner = tidy_steps(memory, steps, graph.unknowns, unroll)
+    steps = protect_ties(steps_for(graph.steps, read_by(memory.size, wanted)), wanted, memory.size)
+    steps, inliner = simplify_steps(memory, steps, graph.unknowns, unroll)
     terms = [each for term in inliner.all(wanted) for each in separated(term, inliner.ranges)]
     return with_terms(graph, terms, steps), inliner.ranges
 
@@ -113,11 +113,11 @@ def simplified(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
 def with_terms(graph: Graph, terms: Iterable[Term], steps: Iterable[Step] | None = None) -> Graph:
     """The graph with these terms, and only the steps that they need."""
     terms = tuple(terms)
-    kept = needed(graph.steps if steps is None else steps, read_by(graph.memory.size, terms))
+    kept = steps_for(graph.steps if steps is None else steps, read_by(graph.memory.size, terms))
     return replace(graph, terms=terms, steps=tuple(kept))
 
 
-def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
+def tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
     """Move what hard terms say of single unknowns into their bounds. None if that changes nothing.
 
     A discrete unknown that is left with one value becomes a constant.
@@ -129,9 +129,9 @@ def tightened(graph: Graph, ranges: Ranges) -> Graph | None:
     before, absorbed = np.array([low[state], high[state]]), {}
     for term in (term for term in graph.terms if term.hard):
         for limit in (limit for limit in limits_in(term.value) if free[limit.leaf.array].any()):
-            cells, sign = wide(limit.leaf.array, len(term)), 1 if limit.is_lower else -1
+            cells, sign = broadcast_rows(limit.leaf.array, len(term)), 1 if limit.is_lower else -1
             reach = ranges.of(limit.bound, by_row=True)
-            bound = sign * wide(reach.low if limit.is_lower else reach.high, len(term))
+            bound = sign * broadcast_rows(reach.low if limit.is_lower else reach.high, len(term))
             rounded = np.floor(bound + 1e-9) + 1 if limit.strict else np.ceil(bound - 1e-9)
             bound = sign * np.where(
                 whole[cells], rounded, np.where(np.abs(bound) < 1e-300, 0, bound)
@@ -171,10 +171,10 @@ def bounded(unknown: Unknown, low: ByCell, high: ByCell) -> list[Unknown]:
     return fresh.where(fresh.lower != fresh.upper)
 
 
-def tidy(graph: Graph, unroll: int = 0) -> Graph:
-    graph, ranges = simplified(graph, unroll)
+def simplify(graph: Graph, unroll: int = 0) -> Graph:
+    graph, ranges = simplify_once(graph, unroll)
     for _ in range(MOST_ROUNDS):
-        if (tighter := tightened(graph, ranges)) is None:
+        if (tighter := tighten_bounds(graph, ranges)) is None:
             break
-        graph, ranges = simplified(tighter, unroll)
+        graph, ranges = simplify_once(tighter, unroll)
     return graph

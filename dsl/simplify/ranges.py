@@ -9,10 +9,10 @@ import numpy as np
 
 from bmodel.dsl.ir.arithmetic import compute, multiply
 from bmodel.dsl.ir.evaluator import REDUCERS
-from bmodel.dsl.ir.expr import RELAXED, Expr, candidates, postorder
+from bmodel.dsl.ir.expr import RELAXED, Expr, possible_addresses, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, mask_of, wide
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, mask_of
 from bmodel.dsl.ir.steps import IDENTITY, Call, Step
 from bmodel.stdlib.primitives import PRIMITIVES, TINY
 
@@ -116,7 +116,7 @@ class Ranges:
                         REDUCERS[step.combine].at(
                             limits.values,
                             piece.cells,
-                            wide((interval.low, interval.high)[end], len(piece)),
+                            broadcast_rows((interval.low, interval.high)[end], len(piece)),
                         )
                 limits[step.cells] = np.nan_to_num(
                     limits[step.cells], nan=(-inf, inf)[end], posinf=inf, neginf=-inf
@@ -138,7 +138,7 @@ class Ranges:
             low = high = node.array
             whole = bool((low == np.floor(low)).all())
         elif node.op in ("load", "pick"):
-            lows, highs, wholes = self.of_cells(candidates(node))
+            lows, highs, wholes = self.of_cells(possible_addresses(node))
             low, high, whole = lows.min(axis=1), highs.max(axis=1), bool(wholes.all())
         else:
             low, high, whole = operation(node, args)

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from bmodel.dsl.ir.expr import (
     RELAXED,
     Expr,
-    addressed,
     apply,
-    candidates,
     coefficient,
     fold,
+    memory_reads,
+    possible_addresses,
     postorder,
     summands,
     with_args,
@@ -64,7 +64,9 @@ def may_turn_on_rounding(guard: Expr, ranges: Ranges) -> bool:
 def rounds(roots: Sequence[Expr], ranges: Ranges) -> bool:
     """Whether any arithmetic here, or behind a computed cell, is of more than whole numbers."""
     for node in postorder(*roots):
-        is_computed = node.op in ("load", "pick") and ranges.is_computed(candidates(node)).any()
+        is_computed = (
+            node.op in ("load", "pick") and ranges.is_computed(possible_addresses(node)).any()
+        )
         if (node.op in ARITHMETIC or is_computed) and not ranges.of(node).whole:
             return True
     return False
@@ -72,20 +74,22 @@ def rounds(roots: Sequence[Expr], ranges: Ranges) -> bool:
 
 def is_never_tied(comparison: Expr, ranges: Ranges) -> bool:
     """Whether some continuous unknown moves one side alone, so that a tie has probability zero."""
-    if any(ranges.is_computed(candidates(leaf)).any() for leaf in addressed(comparison)):
+    if any(ranges.is_computed(possible_addresses(leaf)).any() for leaf in memory_reads(comparison)):
         return False
     left, right = (fold(side, relaxed_node) for side in comparison.args)
     parts = summands(right - left)
     for place, part in enumerate(parts):
         slope, leaf = coefficient(part)
         if leaf.op == "load" and slope.array.all() and ranges.continuous[leaf.array].all():
-            others = addressed(*parts[:place], *parts[place + 1 :])
-            if not any((candidates(other) == leaf.array[:, None]).any() for other in others):
+            others = memory_reads(*parts[:place], *parts[place + 1 :])
+            if not any(
+                (possible_addresses(other) == leaf.array[:, None]).any() for other in others
+            ):
                 return True
     return False
 
 
-def protected(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> list[Step]:
+def protect_ties(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> list[Step]:
     """The steps, with each row that a guard depends on marked as `written`.
 
     Whether a parameter is valid is no such tie, and must not cost a likelihood its algebra.
@@ -93,9 +97,9 @@ def protected(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> lis
     pieces = [each for each in readers if not (isinstance(each, Term) and each.kind == "parameter")]
     pieces += [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     guards = (node for node in postorder(*(each.value for each in pieces)) if node.op in GUARDS)
-    leaves = addressed(*(arg for guard in guards for arg in guard.args))
+    leaves = memory_reads(*(arg for guard in guards for arg in guard.args))
     rankings = [step for step in steps if is_ranking(step)]
-    guarded = mask_of(size, *map(candidates, leaves)) | read_by(size, rankings)
+    guarded = mask_of(size, *map(possible_addresses, leaves)) | read_by(size, rankings)
     if not any(guarded[step.cells].any() for step in steps):
         return list(steps)
     guarded = Flow(steps, size).above(guarded)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
-from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
+from bmodel.dsl.ir.evaluator import run_step, running_order, term_values
+from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.grammar.errors import ModelError
@@ -32,7 +32,7 @@ def owners_of(graph: Graph, terms: list[Term], cells: Ints, name: str) -> Ints:
     return owners
 
 
-def unpooled(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floats:
+def raw_estimates(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floats:
     """Each cell's maximum likelihood estimate, with the other unknowns at their posterior means.
 
     `draws` is (cells, chains, draws). An estimate that is infinite or has no data is NaN.
@@ -55,8 +55,8 @@ def unpooled(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floats:
     state = run.derive(graph.state, most=most).reshape(len(graph.state), -1)
     whole = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))[graph.state]
     values[graph.state] = np.where(whole, np.round(state.mean(axis=1)), state.mean(axis=1))
-    free = restricted(graph.steps, ~graph.mask(cells))
-    steps = sequence(Flow(needed(free, read_by(len(values), terms)), len(values)))
+    free = restrict_steps(graph.steps, ~graph.mask(cells))
+    steps = running_order(Flow(steps_for(free, read_by(len(values), terms)), len(values)))
 
     def heights(at: Floats) -> Floats:
         values[cells] = at

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bmodel.dsl.ir.evaluator import log_density
-from bmodel.dsl.ir.evaluator import run as run_steps
+from bmodel.dsl.ir.evaluator import run_steps as run_steps
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Floats, ints
-from bmodel.dsl.reductions.transforms import unconstrained
+from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
 from bmodel.runtime.assessment.log_likelihoods import most_for
 from bmodel.runtime.assessment.relabelling import in_one_labelling
-from bmodel.runtime.codegen.compiler import computing, joint_density, kernel_of
+from bmodel.runtime.codegen.compiler import joint_density, kernel_of, program_for_cells
 from bmodel.runtime.mcmc.selection.candidates import Planner
 from bmodel.runtime.posterior.model_states import Restored
 from bmodel.runtime.posterior.posterior import Posterior
@@ -72,7 +72,7 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
     side = Restored(run.bound, run.settings, 0, "", {})
     if not graph.unknowns:
         return log_density(graph.terms, run_steps(graph.steps, graph.memory.values.copy())), 0
-    side.graph, moved = graph, unconstrained(graph, graph.unknowns)
+    side.graph, moved = graph, unconstrain(graph, graph.unknowns)
     at, states = moved.position, run.derive(graph.state, most=most_for(run, 3 * len(graph.state)))
     if states.shape[2] < FEWEST_DRAWS:
         raise ModelError(f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain")
@@ -83,8 +83,10 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
 
     states, increasing = in_one_labelling(graph, states, log_joint)
     keys = graph.state[increasing]
-    entry = kernel_of(graph, computing(graph.memory, moved.entry, graph.mask(at), graph.unknowns))
-    finding_keys = computing(graph.memory, moved.graph.steps, graph.mask(keys), ())
+    entry = kernel_of(
+        graph, program_for_cells(graph.memory, moved.entry, graph.mask(at), graph.unknowns)
+    )
+    finding_keys = program_for_cells(graph.memory, moved.graph.steps, graph.mask(keys), ())
     density = kernel_of(moved.graph, [*finding_keys, *joint_density(moved.graph)])
     x = side.replayed(entry, at, states.transpose(1, 2, 0)).transpose(1, 2, 0)
     first, second = np.array_split(x, 2, axis=1)

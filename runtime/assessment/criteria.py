@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bmodel.dsl.ir import evaluator
-from bmodel.dsl.ir.flow import needed, read_by, restricted
-from bmodel.dsl.ir.rows import Floats, evenly, firsts, label_rows, mask_of
+from bmodel.dsl.ir.flow import read_by, restrict_steps, steps_for
+from bmodel.dsl.ir.rows import Floats, evenly, first_rows, label_rows, mask_of
 from bmodel.dsl.predictive.pointwise import Likelihood
-from bmodel.dsl.simplify.normal_form import tidy_steps
-from bmodel.dsl.simplify.ties import protected
+from bmodel.dsl.simplify.normal_form import simplify_steps
+from bmodel.dsl.simplify.ties import protect_ties
 from bmodel.runtime.assessment.log_likelihoods import blocks, pointwise, shape_of
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import batches, halves, plain_ess, varies
@@ -55,7 +55,7 @@ def leave_one_out(x: Floats, smooth: Smoother, efficient: float, even: float) ->
     and have no k.
     """
     labels = label_rows([x.sum(axis=1), x[:, 0], x[:, x.shape[1] // 2], x[:, -1]], len(x))
-    x, count = x[firsts(labels)], x.shape[1]  # counts and binary data repeat a lot
+    x, count = x[first_rows(labels)], x.shape[1]  # counts and binary data repeat a lot
     elpd, k, least = -log_mean_exp(-x), np.full(len(x), np.nan), x.min(axis=1)
     tail = min(count / 5, 3 * np.sqrt(count / efficient))
     distinct = (x == least[:, None]).sum(axis=1) < tail // 1
@@ -82,10 +82,12 @@ def widely_applicable(x: Floats) -> list[Floats]:
 def at_posterior_means(run: Posterior, found: Likelihood) -> Floats:
     """Each unit's log likelihood, with the unknowns that it reads at their posterior means."""
     memory = found.memory.copy()
-    steps = needed(restricted(found.steps, ~memory.known), mask_of(memory.size, found.totals))
+    steps = steps_for(
+        restrict_steps(found.steps, ~memory.known), mask_of(memory.size, found.totals)
+    )
     state = run.bound.graph.state
     inputs = state[(read_by(memory.size, steps) & ~memory.known)[state]]
-    steps, _ = tidy_steps(memory, protected(steps, (), memory.size), ())
+    steps, _ = simplify_steps(memory, protect_ties(steps, (), memory.size), ())
     values = memory.values.copy()
     values[inputs] = np.hstack([[], *(block.mean(axis=(1, 2)) for block in blocks(run, inputs))])
-    return evaluator.run(steps, values)[found.totals]
+    return evaluator.run_steps(steps, values)[found.totals]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, groups, ints
+from bmodel.dsl.ir.rows import Floats, Ints, ints, rows_by_label
 from bmodel.dsl.ir.traversal import colours
 from bmodel.dsl.predictive.conditionals import DiscreteConditional, incidence
 from bmodel.runtime.assessment.criteria import log_mean_exp
@@ -64,7 +64,9 @@ def enumerations(values: list[range], dependence: "csr_array") -> Iterator[Enume
         yield Enumeration(parameters, cases, np.zeros(len(parameters), dtype=np.int64))
         return
     first, second = map(ints, (dependence[parameters] @ dependence[parameters].T).nonzero())
-    for members in groups(colours(len(parameters), first[first < second], second[first < second])):
+    for members in rows_by_label(
+        colours(len(parameters), first[first < second], second[first < second])
+    ):
         own = [values[k] for k in parameters[members]]
         cases = np.full((max(map(len, own)), len(own)), np.nan)
         for column, each in zip(cases.T, own, strict=True):

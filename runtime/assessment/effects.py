@@ -16,7 +16,7 @@ from math import lgamma, log, pi
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, groups
+from bmodel.dsl.ir.rows import Floats, Ints, rows_by_label
 from bmodel.dsl.predictive.conditionals import OwnEffects, incidence
 from bmodel.runtime.assessment.bridge import root_of
 from bmodel.runtime.assessment.functions import compiled
@@ -120,7 +120,7 @@ def integrated_likelihood(run: Posterior, effects: OwnEffects, guide: Floats) ->
     positive = run.bound.graph.bounds()[0][effects.others] == 0
     positive &= (others[0] > 0).all(axis=1) & (others[1] > 0).all(axis=1)
     regressors = [np.log(x, out=x.copy(), where=positive[:, None]) for x in others]
-    blocks = groups(effects.block_of_coordinate)
+    blocks = rows_by_label(effects.block_of_coordinate)
     mixtures = [
         [
             regression(y[block], x[read], regressors[0][read])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.conditionals import Computation
-from bmodel.runtime.codegen.compiler import computing, kernel_of
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.posterior.model_states import Restored
 from bmodel.runtime.posterior.posterior import Posterior
 
@@ -18,7 +18,7 @@ def compiled(run: Posterior, computation: Computation) -> Function:
     side = Restored(run.bound, run.settings, 0, "", {})
     side.graph = graph = Graph(computation.memory.copy(), (), (), (), ())
     wanted = graph.mask(computation.outputs)
-    kernel = kernel_of(graph, computing(graph.memory, computation.steps, wanted, ()))
+    kernel = kernel_of(graph, program_for_cells(graph.memory, computation.steps, wanted, ()))
 
     def function(points: Floats) -> Floats:
         states = points.transpose(1, 2, 0)

@@ -6,16 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.expr import load, total
-from bmodel.dsl.ir.flow import Flow, needed, restricted
+from bmodel.dsl.ir.flow import Flow, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, mask_of
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.codegen.derivatives import Differentiator
-from bmodel.runtime.codegen.hoisting import prepared
+from bmodel.runtime.codegen.hoisting import prepare_steps
 from bmodel.runtime.codegen.kernels import Kernel, compile_kernel
-from bmodel.runtime.codegen.program import Block, addend, cells_read, forward, loop_of, summing
+from bmodel.runtime.codegen.program import (
+    Instruction,
+    addend,
+    cells_read,
+    forward,
+    loop_of,
+    summing,
+)
 
 
 def computed_cells(memory: Memory, unknowns: Iterable[Unknown]) -> Mask:
@@ -26,27 +33,27 @@ def computed_cells(memory: Memory, unknowns: Iterable[Unknown]) -> Mask:
     return ~safe
 
 
-def storing(
+def program_for_outputs(
     memory: Memory, steps: Iterable[Step], outputs: Sequence[Piece], unknowns: Sequence[Unknown]
-) -> list[Block]:
+) -> list[Instruction]:
     """A program that stores the outputs, after the steps that they need."""
-    steps, outputs = prepared(memory, steps, outputs, unknowns)
+    steps, outputs = prepare_steps(memory, steps, outputs, unknowns)
     stores = (loop_of(piece) for piece in outputs if piece.value != load(piece.cells))
     return [*forward(Flow(steps, memory.size)), *stores]
 
 
-def computing(
+def program_for_cells(
     memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]
-) -> list[Block]:
+) -> list[Instruction]:
     """A program that leaves those wanted cells that the steps write up to date."""
     memory.wake(wanted)
     cells = [step.cells[wanted[step.cells]] for step in steps]
-    return storing(
+    return program_for_outputs(
         memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns
     )
 
 
-def kernel_of(graph: Graph, program: Sequence[Block], stage_count: int = 1) -> Kernel:
+def kernel_of(graph: Graph, program: Sequence[Instruction], stage_count: int = 1) -> Kernel:
     if graph.memory.idle:
         graph.memory.wake(cells_read(program, graph.memory.size))
     return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
@@ -72,17 +79,17 @@ class Density:
     def __init__(self, graph: Graph, position: Ints) -> None:
         self.graph, self.position, memory = graph, position, graph.memory
         outputs = [addend(term) for term in terms_moved_by(graph, position)]
-        steps, self.outputs = prepared(memory, graph.steps, outputs, graph.unknowns, position)
+        steps, self.outputs = prepare_steps(memory, graph.steps, outputs, graph.unknowns, position)
         moving = Flow(steps, memory.size).below(graph.mask(position))
-        self.still_steps, self.steps = restricted(steps, ~moving), restricted(steps, moving)
+        self.still_steps, self.steps = restrict_steps(steps, ~moving), restrict_steps(steps, moving)
 
-    def forward_for(self, blocks: Sequence[Block]) -> list[Block]:
+    def forward_for(self, blocks: Sequence[Instruction]) -> list[Instruction]:
         """The steps that the blocks need, before the blocks."""
         size = self.graph.memory.size
-        return [*forward(Flow(needed(self.steps, cells_read(blocks, size)), size)), *blocks]
+        return [*forward(Flow(steps_for(self.steps, cells_read(blocks, size)), size)), *blocks]
 
     @property
-    def still(self) -> list[Block]:
+    def still(self) -> list[Instruction]:
         return forward(Flow(self.still_steps, self.graph.memory.size))
 
     @cached_property
@@ -115,19 +122,19 @@ class Density:
         return self.gradient_kernel(with_value=True)
 
 
-def recovering(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Block]:
+def recovery_program(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Instruction]:
     """A program that fills the cells from the graph's unknowns, by undoing its rewrites."""
     graph.memory.wake(graph.mask(cells))
     return [
         block
         for steps, wanted in recovery_phases(graph, cells, last)
-        for block in computing(graph.memory, steps, wanted, ())
+        for block in program_for_cells(graph.memory, steps, wanted, ())
     ]
 
 
-def joint_density(graph: Graph) -> list[Block]:
+def joint_density(graph: Graph) -> list[Instruction]:
     """A program that sums all the terms."""
-    steps, outputs = prepared(
+    steps, outputs = prepare_steps(
         graph.memory, graph.steps, [addend(term) for term in graph.terms], graph.unknowns
     )
     return [*forward(Flow(steps, graph.memory.size)), *summing(outputs)]

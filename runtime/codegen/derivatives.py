@@ -11,8 +11,8 @@ from bmodel.dsl.ir.expr import (
     ZERO,
     Expr,
     apply,
-    candidates,
     load,
+    possible_addresses,
     postorder,
     product,
     substitute,
@@ -20,10 +20,10 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, Mask, ints, mask_of, runs
+from bmodel.dsl.ir.rows import Ints, Mask, concat_ranges, ints, mask_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.lowering.formulas import scalar_formula
-from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink, filled
+from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Rounds, Sink, filled
 from bmodel.stdlib.primitives import PRIMITIVES
 
 
@@ -57,7 +57,7 @@ def central_difference(node: Expr, place: int) -> Expr:
     return (ahead - behind) / (2 * step)
 
 
-def passed_back(node: Expr, place: int, slope: Expr) -> Expr:
+def chain_rule(node: Expr, place: int, slope: Expr) -> Expr:
     """The share of a node's slope that goes to one of its arguments."""
     if node.op in ("add", "plus"):
         return slope
@@ -78,7 +78,7 @@ def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
     found: set[Expr] = set()
     for node in postorder(expr):
         if node.op in ("load", "pick"):
-            moves = bool(active[candidates(node)].any())
+            moves = bool(active[possible_addresses(node)].any())
         else:
             stepwise = node.op in BINDERS or (
                 node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise
@@ -89,7 +89,7 @@ def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
     return found
 
 
-def slopes_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
+def adjoints_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
     """For each leaf that reads active cells, the seed times the expression's slope in it."""
     smooth, incoming, leaves = smooth_in(expr, active), {expr: [seed]}, {}
     for node in reversed(postorder(expr)):
@@ -100,7 +100,7 @@ def slopes_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
                 continue
             for place, arg in enumerate(node.args):
                 if arg in smooth and (place or node.op != "ifelse"):
-                    incoming.setdefault(arg, []).append(passed_back(node, place, kept(slope)))
+                    incoming.setdefault(arg, []).append(chain_rule(node, place, kept(slope)))
     return leaves
 
 
@@ -114,7 +114,9 @@ class Differentiator:
         shadowed = self.active.copy()
         for step in flow.units:
             if isinstance(step, Call):
-                shadowed[runs(step.inputs, step.input_sizes)] |= self.active[step.outputs].any()
+                shadowed[concat_ranges(step.inputs, step.input_sizes)] |= self.active[
+                    step.outputs
+                ].any()
         pieces = [piece for step in flow.units if isinstance(step, Assign) for piece in step.pieces]
         for sources, _ in (edge for piece in (*pieces, *outputs) for edge in piece.edges):
             if self.active[sources].any():
@@ -134,10 +136,10 @@ class Differentiator:
                 substitute(slope, own or {}),
                 "add",
             )
-            for leaf, slope in slopes_of(value, seed, self.active).items()
+            for leaf, slope in adjoints_of(value, seed, self.active).items()
         )
 
-    def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Block]:
+    def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Instruction]:
         loops = [
             Loop(
                 len(piece),
@@ -173,8 +175,8 @@ class Differentiator:
                 )
         return loops
 
-    def backward(self) -> list[Block]:
-        program: list[Block] = []
+    def backward(self) -> list[Instruction]:
+        program: list[Instruction] = []
         for group in reversed(self.flow.groups):
             stages = group.stages(self.flow.size) if group.links else None
             flipped = None if stages is None else stages.max() - stages

@@ -22,11 +22,11 @@ from bmodel.dsl.ir.expr import (
     substitute,
     with_args,
 )
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.memory import RESULT, Memory
-from bmodel.dsl.ir.rows import Ints, Mask, distinct, joined, mask_of, wide
+from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, distinct, mask_of
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
-from bmodel.dsl.simplify.compression import is_costly, merged
+from bmodel.dsl.simplify.compression import is_costly, merge_rows
 
 SMALL = 24
 FEWEST = 3
@@ -54,7 +54,10 @@ def concatenated(pieces: Sequence[Piece]) -> Piece:
 
     def column(nodes: Sequence[Expr]) -> Ints:
         return np.concatenate(
-            [wide(node.array, len(piece)) for node, piece in zip(nodes, pieces, strict=True)]
+            [
+                broadcast_rows(node.array, len(piece))
+                for node, piece in zip(nodes, pieces, strict=True)
+            ]
         )
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -65,7 +68,8 @@ def concatenated(pieces: Sequence[Piece]) -> Piece:
         )
 
     return Piece(
-        joined(piece.cells for piece in pieces), data(column(weights)) * fold(values[0], visit)
+        concat_indices(piece.cells for piece in pieces),
+        data(column(weights)) * fold(values[0], visit),
     )
 
 
@@ -78,7 +82,9 @@ def joined_up(pieces: Sequence[Piece], summed: bool) -> list[Piece]:
             alike[form_of(coefficient(piece.value)[1])].append(piece)
     for group in alike.values():
         if len(group) >= FEWEST or (len(group) > 1 and sum(map(len, group)) > FEWEST):
-            kept += merged(concatenated(group), by_cell=True) if summed else [concatenated(group)]
+            kept += (
+                merge_rows(concatenated(group), by_cell=True) if summed else [concatenated(group)]
+            )
         else:
             kept += group
     return kept
@@ -114,7 +120,7 @@ def tabulated(
                 uses[found[0]].append((node, found[1]))
     steps, replacements = list[Step](), dict[Expr, Expr]()
     for function, pairs in uses.items():
-        cells = distinct(joined(leaf.array for _, leaf in pairs))
+        cells = distinct(concat_indices(leaf.array for _, leaf in pairs))
         if len(pairs) >= FEWEST:
             results = memory.allocate(len(cells))
             steps.append(assign(results, substitute(function, {ARGUMENT: load(cells)})))
@@ -124,10 +130,10 @@ def tabulated(
     return steps, lambda piece: piece.to(substitute(piece.value, replacements))
 
 
-def pooled(
+def fuse_loops(
     memory: Memory, steps: list[Step], outputs: list[Piece]
 ) -> tuple[list[Step], list[Piece]]:
-    steps = needed(steps, read_by(memory.size, outputs))
+    steps = steps_for(steps, read_by(memory.size, outputs))
     pieces = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     tables, reading = tabulated(
         memory, [*pieces, *outputs], ~mask_of(memory.size, *(step.cells for step in steps))

@@ -10,24 +10,24 @@ import numpy as np
 from bmodel.dsl.ir.expr import (
     BINDERS,
     Expr,
-    addressed,
-    candidates,
     columns,
     combine,
     load,
+    memory_reads,
     pick,
+    possible_addresses,
     take,
     with_args,
 )
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, Mask, firsts, label_rows, mask_of
+from bmodel.dsl.ir.rows import Ints, Mask, first_rows, label_rows, mask_of
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.simplify.compression import is_costly
-from bmodel.dsl.simplify.normal_form import tidy_steps
-from bmodel.dsl.simplify.ties import protected
-from bmodel.runtime.codegen.fusion import pooled
+from bmodel.dsl.simplify.normal_form import simplify_steps
+from bmodel.dsl.simplify.ties import protect_ties
+from bmodel.runtime.codegen.fusion import fuse_loops
 
 WIDEST = 32
 SHARING = 2  # rows for each distinct value, from which a subexpression is worth storing
@@ -54,7 +54,7 @@ class Hoister:
     def is_still(self, expr: Expr) -> bool:
         moving = self.moving
         return moving is not None and not any(
-            moving[candidates(leaf)].any() for leaf in addressed(expr)
+            moving[possible_addresses(leaf)].any() for leaf in memory_reads(expr)
         )
 
     def tabulated(self, node: Expr, count: int) -> Expr | None:
@@ -62,7 +62,7 @@ class Hoister:
         if (
             len(node.args) != 1
             or (chosen := node.args[0]).op != "pick"
-            or len(table := candidates(chosen)) > 1
+            or len(table := possible_addresses(chosen)) > 1
         ):
             return None
         span = np.arange(table.min(), table.max() + 1)
@@ -86,7 +86,7 @@ class Hoister:
             return None
         # Addresses come first, so that the stored rows follow their order.
         arrays = sorted(columns(node), key=lambda array: array.dtype.kind != "i")
-        first = firsts(labels := label_rows(arrays, count, count / SHARING))
+        first = first_rows(labels := label_rows(arrays, count, count / SHARING))
         if node.uniform or len(first) < count or (in_moving_piece and self.is_still(node)):
             return load(self.store(take(node, first), len(first))[labels])
         return None
@@ -127,7 +127,7 @@ class Pass:
         return with_args(node, [self.visit(arg) for arg in node.args])
 
 
-def prepared(
+def prepare_steps(
     memory: Memory,
     steps: Iterable[Step],
     outputs: Sequence[Piece],
@@ -135,9 +135,9 @@ def prepared(
     moving: Ints | None = None,
 ) -> tuple[list[Step], list[Piece]]:
     """The steps and outputs in their running form. The outputs' own cells are not inlined."""
-    steps = protected(needed(steps, read_by(memory.size, outputs)), outputs, memory.size)
-    steps, inliner = tidy_steps(memory, steps, unknowns, unroll=WIDEST)
-    steps, outputs = pooled(memory, steps, inliner.all(outputs))
+    steps = protect_ties(steps_for(steps, read_by(memory.size, outputs)), outputs, memory.size)
+    steps, inliner = simplify_steps(memory, steps, unknowns, unroll=WIDEST)
+    steps, outputs = fuse_loops(memory, steps, inliner.all(outputs))
     flow: Flow[Step] = Flow(steps, memory.size)
     hoister = Hoister(memory, None if moving is None else flow.below(mask_of(memory.size, moving)))
     hoisted: list[Step] = []

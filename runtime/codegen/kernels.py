@@ -17,11 +17,11 @@ from bmodel.runtime.codegen.operations import (
     LITERALS,
     Operations,
     cost_of,
-    expanded,
+    expand_primitives,
     is_call,
-    wild_in,
+    possibly_non_finite,
 )
-from bmodel.runtime.codegen.program import Block, Calls, Loop, Rounds, Sink
+from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Rounds, Sink
 from bmodel.stdlib.native.compiled import Compiled
 from bmodel.stdlib.native.llvm import MachineCode, assemble, vector_width
 from bmodel.stdlib.native.tasks import Target, Task, aligned
@@ -82,7 +82,7 @@ class Writer:
         at = self.table(np.searchsorted(stages, np.arange(stage_count + 1))).at(stage)
         return at.load("i64"), at.at(1).load("i64")
 
-    def block(self, block: Block, stage: Register, stage_count: int, repeats: float) -> None:
+    def block(self, block: Instruction, stage: Register, stage_count: int, repeats: float) -> None:
         """`repeats` is how many of its stages one call of the kernel runs, as a share of all."""
         if isinstance(block, Rounds):
 
@@ -131,10 +131,11 @@ class LoopWriter:
     def __init__(self, writer: Writer, loop: Loop) -> None:
         self.writer, self.code, self.loop = writer, writer.code, loop
         self.sinks = [
-            Sink(expanded(sink.target), expanded(sink.value), sink.combine) for sink in loop.sinks
+            Sink(expand_primitives(sink.target), expand_primitives(sink.value), sink.combine)
+            for sink in loop.sinks
         ]
         roots = [root for sink in self.sinks for root in (sink.value, *sink.target.args)]
-        self.nodes, self.wild = postorder(*roots), wild_in(roots, writer.computed)
+        self.nodes, self.wild = postorder(*roots), possibly_non_finite(roots, writer.computed)
         picks = [
             node
             for node in (*self.nodes, *(sink.target for sink in self.sinks))
@@ -385,7 +386,7 @@ def update(pointer: Register, value: Register, combine: str, live: Register | No
     pointer.store(value)
 
 
-def compile_kernel(program: Sequence[Block], computed: Mask, stage_count: int = 1) -> Kernel:
+def compile_kernel(program: Sequence[Instruction], computed: Mask, stage_count: int = 1) -> Kernel:
     """It returns what the loops add to RESULT. `computed` marks cells that may be infinite."""
     writer = Writer(computed)
     result = writer.code.memory.at(RESULT)

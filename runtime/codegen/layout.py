@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Ints, Mask, number, spread
+from bmodel.dsl.ir.rows import Ints, Mask, dense_rank, expand_counts
 
 Mode = Literal["same", "next", "any"]
 
@@ -43,7 +43,7 @@ class Layout:
     def slots(self) -> Ints:
         """The row in each lane of each block. A segment's last row fills its spare lanes."""
         lengths = self.lengths
-        segments, places = spread(-(-lengths // self.lanes) * self.lanes)
+        segments, places = expand_counts(-(-lengths // self.lanes) * self.lanes)
         return self.order[
             self.starts[segments] + np.minimum(places, lengths[segments] - 1)
         ].reshape(-1, self.lanes)
@@ -78,7 +78,7 @@ def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask
     plain = np.argsort(stages, kind="stable")
     yield plain, np.diff(stages[plain]) != 0
     for stream in sorted(streams, key=lambda each: -each.reads - 2 * each.writes)[:MOST_TRIED]:
-        codes, distinct = number(stream.offsets)
+        codes, distinct = dense_rank(stream.offsets)
         key = stages * distinct + codes
         order = np.argsort(key, kind="stable")
         changes = np.diff(key[order]) != 0
@@ -86,7 +86,9 @@ def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask
             yield order, changes
         if distinct > 2:
             # Each segment takes one row from each run of equal addresses.
-            rank = spread(np.diff(np.flatnonzero(np.concatenate([[True], changes, [True]]))))[1]
+            rank = expand_counts(
+                np.diff(np.flatnonzero(np.concatenate([[True], changes, [True]])))
+            )[1]
             order = order[np.argsort(stages[order] * (rank.max() + 1) + rank, kind="stable")]
             yield order, (np.diff(stream.offsets[order]) != 1) | (np.diff(stages[order]) != 0)
 

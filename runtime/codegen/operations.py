@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from bmodel.dsl.ir.arithmetic import LONGEST_SERIES, MAGNITUDE
-from bmodel.dsl.ir.expr import BINDERS, Expr, candidates, fold, postorder
+from bmodel.dsl.ir.expr import BINDERS, Expr, fold, possible_addresses, postorder
 from bmodel.dsl.ir.rows import Mask
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Register
@@ -22,7 +22,7 @@ LITERALS = frozenset({0, 1, -1, 2, -2, 0.5, -0.5, math.inf, -math.inf})
 CALL_COST = 45
 
 
-def expanded(expr: Expr) -> Expr:
+def expand_primitives(expr: Expr) -> Expr:
     """Write out the primitives that are formulas in others, so that they share their parts."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -58,14 +58,14 @@ def cost_of(node: Expr, lanes: int) -> float:
     return max(len(node.args) - 1, 1) * (1 if node.args and node.op != "keep" else 0.5)
 
 
-def wild_in(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
+def possibly_non_finite(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
     """The subexpressions that may be infinite or NaN, while all unknowns are finite."""
     wild: set[Expr] = set()
     for node in postorder(*roots):
         if node.op == "data":
             risky = not np.isfinite(node.array).all()
         elif node.op in ("load", "pick"):
-            risky = node.op == "pick" or bool(computed[candidates(node)].any())
+            risky = node.op == "pick" or bool(computed[possible_addresses(node)].any())
         elif (
             node.op in PRIMITIVES
             and PRIMITIVES[node.op].limits == (0, 1)

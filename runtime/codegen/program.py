@@ -7,19 +7,19 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import (
     Expr,
-    addressed,
     apply,
-    candidates,
     data,
     fold,
     load,
+    memory_reads,
+    possible_addresses,
     total,
     with_args,
 )
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.memory import RESULT
-from bmodel.dsl.ir.rows import Ints, Mask, runs
+from bmodel.dsl.ir.rows import Ints, Mask, concat_ranges
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step
 
 LARGEST_SHAPE = 1e11
@@ -60,7 +60,7 @@ class Rounds:
     count: int
 
 
-Block = Loop | Calls | Rounds
+Instruction = Loop | Calls | Rounds
 
 
 def loop_of(piece: Piece, combine: Combine = "", stages: Ints | None = None) -> Loop:
@@ -89,8 +89,8 @@ def blocks_of(step: Step, stages: Ints | None = None) -> list[Loop | Calls]:
     ]
 
 
-def forward(flow: Flow[Step]) -> list[Block]:
-    program: list[Block] = []
+def forward(flow: Flow[Step]) -> list[Instruction]:
+    program: list[Instruction] = []
     for group in flow.groups:
         program += [loop for step in group.units for loop in clearing(step)]
         stages = group.stages(flow.size) if group.links else None
@@ -99,20 +99,20 @@ def forward(flow: Flow[Step]) -> list[Block]:
     return program
 
 
-def cells_read(blocks: Iterable[Block], size: int) -> Mask:
+def cells_read(blocks: Iterable[Instruction], size: int) -> Mask:
     marked = np.zeros(size, dtype=bool)
     for block in blocks:
         if isinstance(block, Rounds):
             marked |= cells_read(block.blocks, size)
         elif isinstance(block, Calls):
-            marked[runs(block.call.inputs, block.call.input_sizes)] = marked[block.call.cells] = (
-                True
-            )
+            marked[concat_ranges(block.call.inputs, block.call.input_sizes)] = marked[
+                block.call.cells
+            ] = True
         else:
-            for leaf in addressed(
+            for leaf in memory_reads(
                 *(root for sink in block.sinks for root in (sink.value, *sink.target.args))
             ):
-                marked[candidates(leaf)] = True
+                marked[possible_addresses(leaf)] = True
     return marked
 
 

@@ -10,9 +10,17 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.expr import coefficient, data, load, take
-from bmodel.dsl.ir.flow import Flow, needed, read_by, restricted
+from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, distinct, joined, matches, wide
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    any_in_row,
+    broadcast_rows,
+    concat_indices,
+    distinct,
+    equal_pairs,
+)
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Edges, Piece, Step
 from bmodel.dsl.simplify.compression import is_costly
 from bmodel.dsl.simplify.ranges import Ranges
@@ -20,8 +28,8 @@ from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
 from bmodel.runtime.codegen.hoisting import Hoister
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.codegen.program import (
-    Block,
     Calls,
+    Instruction,
     Loop,
     Sink,
     addend,
@@ -43,7 +51,7 @@ class SiteKernels:
     """
 
     graph: Graph
-    refresh: list[Block]
+    refresh: list[Instruction]
     conditional: Kernel
     stateful: bool
 
@@ -59,23 +67,27 @@ class Blanket:
         self.graph, self.count = graph, int(sites.max()) + 1
         self.sites, self.cells = sites, cells
         self.all = graph.mask()
-        self.program: list[Block] = []
-        self.after_refresh: list[Block] = []
+        self.program: list[Instruction] = []
+        self.after_refresh: list[Instruction] = []
 
     def reached(self, edges: list[Edges], count: int) -> tuple[Mask, Ints, Ints]:
         """The rows to run for every site, and the other (site, row) pairs."""
         fanout = np.bincount(self.cells, minlength=len(self.all))
         whole, pairs = np.zeros(count, dtype=bool), np.zeros(count)
         for sources, rows in edges:
-            whole[rows[wide(any_in_row(self.all[sources]), len(rows))]] = True
-            pairs += np.bincount(rows, wide(fanout[sources].sum(axis=1), len(rows)), count)
+            whole[rows[broadcast_rows(any_in_row(self.all[sources]), len(rows))]] = True
+            pairs += np.bincount(
+                rows, broadcast_rows(fanout[sources].sum(axis=1), len(rows)), count
+            )
         whole |= (pairs > 0.6 * self.count) | ((pairs > 0) & (pairs[~whole].sum() > MOST_PAIRS))
         codes = []
         for sources, rows in edges:
-            kept = np.flatnonzero(~whole[rows] & wide(any_in_row(fanout[sources] > 0), len(rows)))
-            at, which = matches(wide(sources, len(rows))[kept].ravel(), self.cells)
+            kept = np.flatnonzero(
+                ~whole[rows] & broadcast_rows(any_in_row(fanout[sources] > 0), len(rows))
+            )
+            at, which = equal_pairs(broadcast_rows(sources, len(rows))[kept].ravel(), self.cells)
             codes.append(self.sites[which] * count + rows[kept[at // sources.shape[1]]])
-        return whole, *np.divmod(distinct(joined(codes)), count)
+        return whole, *np.divmod(distinct(concat_indices(codes)), count)
 
     def rows_of(self, piece: Piece) -> tuple[Mask, Ints, Ints]:
         return self.reached(
@@ -116,7 +128,7 @@ class Blanket:
                 loop_of(Piece(heads[rows], data(IDENTITY[step.combine])), "", sites)
             )
             for piece in step.pieces:
-                pairs, members = matches(heads[rows], piece.cells)
+                pairs, members = equal_pairs(heads[rows], piece.cells)
                 self.program += (
                     [loop_of(piece.take(members), step.combine, sites[pairs])] if len(pairs) else []
                 )
@@ -143,7 +155,7 @@ class Blanket:
             )
             self.program.append(Loop(len(rows), sinks, sites))
             touched.append(sites * len(self.all) + piece.cells[rows])
-        sites, cells = np.divmod(distinct(joined(touched)), len(self.all))
+        sites, cells = np.divmod(distinct(concat_indices(touched)), len(self.all))
         everywhere = np.bincount(cells, minlength=len(self.all)) > 0.6 * self.count
         self.all |= everywhere
         self.changed(sites[~everywhere[cells]], cells[~everywhere[cells]])
@@ -164,23 +176,25 @@ def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:
     """Site sites[i] has the cell cells[i]. The conditional's argument is a site."""
     memory = graph.memory
     outputs = [addend(term) for term in terms_moved_by(graph, cells)]
-    steps = needed(graph.steps, read_by(memory.size, outputs))
+    steps = steps_for(graph.steps, read_by(memory.size, outputs))
     passing = [step for step in steps if not getattr(step, "barrier", False)]
     moving = Flow(passing, memory.size).below(graph.mask(cells))
     hoister = Hoister(memory, moving, share=sites.max() == 0)
     outputs = hoister.all(outputs)
     steps, passing = [*steps, *hoister.steps], [*passing, *hoister.steps]
     flow: Flow[Step] = Flow(passing, memory.size)
-    flow = Flow(restricted(passing, flow.below(graph.mask(cells))), memory.size)
+    flow = Flow(restrict_steps(passing, flow.below(graph.mask(cells))), memory.size)
     blanket, ranges = (
         Blanket(graph, sites, cells),
-        Ranges(memory, graph.unknowns, needed(steps, graph.mask(*(s.cells for s in flow.units)))),
+        Ranges(
+            memory, graph.unknowns, steps_for(steps, graph.mask(*(s.cells for s in flow.units)))
+        ),
     )
     for group in flow.groups:
         step = group.units[0]
         if group.links:
             blanket.program += forward(Flow(group.units, memory.size))
-            blanket.all[joined(unit.cells for unit in group.units)] = True
+            blanket.all[concat_indices(unit.cells for unit in group.units)] = True
         elif isinstance(step, Assign) and not step.combine:
             for piece in step.pieces:
                 blanket.add_rows(piece)

@@ -10,7 +10,7 @@ from bmodel.dsl.ir.expr import evaluate, postorder
 from bmodel.dsl.ir.rows import Floats, Mask, distinct, evenly
 from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
 from bmodel.runtime.diagnostics.immobility import trapped, unmoved_by_trajectories
-from bmodel.runtime.diagnostics.impropriety import adrift
+from bmodel.runtime.diagnostics.impropriety import improper_unknowns
 from bmodel.runtime.diagnostics.probing import Probe
 from bmodel.runtime.posterior.posterior import Run
 from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
@@ -39,7 +39,7 @@ class Verdict:
     diagnostics: Diagnostics
     needed: Floats
     draws: int
-    adrift: Sequence[str] = ()
+    improper_unknowns: Sequence[str] = ()
     frozen: Sequence[str] = ()
     cramped: Sequence[str] = ()
     unsettled: Sequence[str] = ()
@@ -106,7 +106,7 @@ def swamped(run: Run) -> list[int]:
 def judge(run: Run) -> Verdict:
     found, needed = diagnose(run.draws.columns()), np.full(len(run.names), float(run.settings.ess))
     if not len(run.graph.state) or not run.draws.count:
-        return Verdict(run.names, found, needed, run.draws.count, adrift(run))
+        return Verdict(run.names, found, needed, run.draws.count, improper_unknowns(run))
     joint = diagnose(run.log_densities()[None])
     both = Diagnostics(*np.hstack([found, joint]))
     verdict = Verdict(
@@ -114,7 +114,7 @@ def judge(run: Run) -> Verdict:
         both,
         np.append(needed, run.settings.ess / run.draws.stride),
         run.draws.count,
-        adrift(run),
+        improper_unknowns(run),
         unmoved_by_trajectories(run),
         cramped(run),
         list(dict.fromkeys(run.plan.unsettled)),

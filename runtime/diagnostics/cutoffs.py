@@ -17,7 +17,7 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.evaluator import term_values
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Node, Term, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.predictive.tricks import holds_dummy_values, is_trick
 from bmodel.dsl.reductions.hazards import (
@@ -95,7 +95,7 @@ class Proposals:
         return np.where(sizes <= FEW_VALUES, plate.lower[:, None] + uniform, stepped)
 
 
-class Search:
+class CutoffSearch:
     """Weighs what some rules on parameters, and some random indices, cut off from a run."""
 
     def __init__(
@@ -138,7 +138,7 @@ class Search:
     @cached_property
     def row_heads(self) -> Ints:
         """For each row of the density, the first cell of its node."""
-        return joined(term.cells for term in self.graph.terms)
+        return concat_indices(term.cells for term in self.graph.terms)
 
     def rows_of_kind(self, kind: str) -> Mask:
         return np.array([term.kind == kind for term in self.graph.terms])[self.row_terms]
@@ -263,7 +263,7 @@ def refuse_cut_offs(run: Run) -> None:
     hazards = run.planner.hazards
     if hazards is None or not run.draws.count or not may_be_refused(run.bound, hazards):
         return
-    search = Search(run, hazards.graph, possible_tricks(run.bound, hazards), hazards.indices)
+    search = CutoffSearch(run, hazards.graph, possible_tricks(run.bound, hazards), hazards.indices)
     search.explore(FOR_ERRORS)
     for error in search.errors(FOR_ERRORS.least_odds * search.proposed):
         raise error
@@ -279,7 +279,7 @@ def cut_off_warnings(run: Run) -> Iterator[str]:
         yield as_warning(stray)
     if (hazards := run.planner.hazards) is None:
         return
-    search = Search(run, hazards.graph, hazards.rules, hazards.indices)
+    search = CutoffSearch(run, hazards.graph, hazards.rules, hazards.indices)
     search.explore(FOR_WARNINGS)
     least = FOR_WARNINGS.least_odds * search.proposed
     yield from map(as_warning, search.errors(least))

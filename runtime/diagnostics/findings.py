@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bmodel.dsl.ir.flow import Flow, read_by
-from bmodel.dsl.ir.rows import Floats, joined
+from bmodel.dsl.ir.rows import Floats, concat_indices
 from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
@@ -98,7 +98,8 @@ def top_level_disagreements(run: Run) -> Iterator[str]:
         if not node.observed and not (read_by(len(random), [node]) & random).any()
     }
     cells = np.setdiff1d(
-        joined(each.cells for each in graph.unknowns if each.node in tops), run.monitors.cells
+        concat_indices(each.cells for each in graph.unknowns if each.node in tops),
+        run.monitors.cells,
     )
     cells = cells[cells < graph.memory.size][:MOST_TOP_LEVEL]
     cells = (

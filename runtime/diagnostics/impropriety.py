@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import log_density, run_step, sequence
+from bmodel.dsl.ir.evaluator import log_density, run_step, running_order
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.rows import evenly, joined
+from bmodel.dsl.ir.rows import concat_indices, evenly
 from bmodel.dsl.quantities.monitors import names_of
 from bmodel.runtime.posterior.posterior import Run
 
@@ -13,11 +13,11 @@ PROBED, DRAWS = 6, 8
 NUDGE, DROP = 1e-5, 100
 
 
-def adrift(run: Run) -> list[str]:
+def improper_unknowns(run: Run) -> list[str]:
     """Unknowns under flat priors that are infinite, or on a ridge that only rounding ends."""
     graph = run.planner.plain
     flat = [each for each in graph.unknowns if each.node.distribution.improper]
-    cells = joined(evenly(each.cells, PROBED) for each in flat if each.geometry == "free")
+    cells = concat_indices(evenly(each.cells, PROBED) for each in flat if each.geometry == "free")
     if not len(cells) or run.draws.count < DRAWS:
         return []
     state = np.intersect1d(graph.state, run.bound.graph.state)
@@ -25,7 +25,7 @@ def adrift(run: Run) -> list[str]:
     own = draws[np.searchsorted(state, cells)]
     if not (finite := np.isfinite(own).all(axis=1)).all():
         return names_of(graph.memory, cells[~finite])
-    values, steps = graph.memory.values.copy(), sequence(Flow(graph.steps, graph.memory.size))
+    values, steps = graph.memory.values.copy(), running_order(Flow(graph.steps, graph.memory.size))
 
     def height(cell: int, shift: float) -> float:
         values[state] = draws[:, 0]

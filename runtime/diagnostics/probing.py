@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
+from bmodel.dsl.ir.evaluator import run_step, running_order, term_values
 from bmodel.dsl.ir.expr import postorder
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.ir.steps import Assign, Piece
@@ -31,7 +31,7 @@ class Probe:
         self.readers = list(readers)
         self.values = graph.memory.values.copy()
         size = len(self.values)
-        self.steps = sequence(Flow(needed(graph.steps, read_by(size, self.readers)), size))
+        self.steps = running_order(Flow(steps_for(graph.steps, read_by(size, self.readers)), size))
 
     @property
     def cost(self) -> float:

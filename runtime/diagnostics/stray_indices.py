@@ -10,7 +10,7 @@ from bmodel.dsl.ir.evaluator import term_values
 from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Term
-from bmodel.dsl.ir.rows import Floats, Mask, ints, joined, wide
+from bmodel.dsl.ir.rows import Floats, Mask, broadcast_rows, concat_indices, ints
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.reductions.hazards import RandomIndex, with_clamped_indices, with_strict_comparisons
 from bmodel.grammar import tree
@@ -38,7 +38,7 @@ def is_outside(each: RandomIndex, index: Floats) -> Mask:
 
 
 def index_values(each: RandomIndex, values: Floats) -> Floats:
-    return wide(evaluate(each.index, values), len(each.user))
+    return broadcast_rows(evaluate(each.index, values), len(each.user))
 
 
 def first_stray(indices: Sequence[RandomIndex], values: Floats) -> Stray | None:
@@ -81,7 +81,7 @@ def definition_of(bound: Bound, name: str) -> Span:
 
 
 def index_error(bound: Bound, graph: Graph, stray: Stray) -> ModelError:
-    extent = ints(wide(stray.index.extent.array, len(stray.index.user)))[stray.row]
+    extent = ints(broadcast_rows(stray.index.extent.array, len(stray.index.user)))[stray.row]
     return ModelError(
         f"a random index can fall outside its array: it can be {stray.value:g}, "
         f"and must be a whole number from 1 to {extent:,}",
@@ -99,7 +99,7 @@ def stray_prediction(run: Run) -> ModelError | None:
     if (hazards := run.planner.prediction_hazards) is None:
         return None
     graph = with_strict_comparisons(hazards.graph)
-    computed = joined(step.cells for step in graph.steps)
+    computed = concat_indices(step.cells for step in graph.steps)
     named = computed[graph.mask(*(v.cells for v in graph.memory.variables.values()))[computed]]
     readers = [Piece(computed, load(computed)), *graph.terms] if len(computed) else graph.terms
     strict = Probe(graph, readers)

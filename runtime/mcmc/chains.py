@@ -68,7 +68,7 @@ class Chain:
 
 
 @dataclass
-class Block:
+class DrawBatch:
     """Some draws: `columns` is (chains, cells, draws), and `states` (chains, kept, cells)."""
 
     columns: Floats
@@ -145,7 +145,7 @@ class Chunk:
 class Stopped(Exception):
     """Sampling ended early, by Ctrl-C or for lack of time. `block` has what all chains finished."""
 
-    def __init__(self, block: Block, interrupted: bool) -> None:
+    def __init__(self, block: DrawBatch, interrupted: bool) -> None:
         super().__init__()
         self.block, self.interrupted = block, interrupted
 
@@ -189,7 +189,7 @@ class Runner:
         thin: int = 1,
         first: int = 0,
         adapting: bool = False,
-    ) -> Block:
+    ) -> DrawBatch:
         """Add draws to every chain. They are numbered from `first`."""
 
         def kept(count: int) -> int:
@@ -227,8 +227,8 @@ class Runner:
 
         interrupted = self.each(work, len(chains)) if draws else False
         if (level := min(done)) < draws or interrupted:
-            raise Stopped(Block(columns[:, :, :level], states[:, : kept(level)]), interrupted)
-        return Block(columns, states)
+            raise Stopped(DrawBatch(columns[:, :, :level], states[:, : kept(level)]), interrupted)
+        return DrawBatch(columns, states)
 
 
 @dataclass(frozen=True)

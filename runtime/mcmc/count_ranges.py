@@ -17,7 +17,7 @@ def room_for(reach: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class CountWindows:
+class CountRanges:
     """A plate of counts, and how many values of each are summed, from its lower bound.
 
     A second update can take a count past its window. But parameters that many counts share cannot
@@ -31,11 +31,11 @@ class CountWindows:
         """Which values, with the counts along their last axis, are within about an sd of it."""
         return np.asarray(values - self.counts.lower >= self.widths - np.sqrt(self.widths))
 
-    def widened(self, highest: Floats) -> "CountWindows":
+    def widened(self, highest: Floats) -> "CountRanges":
         """With room for the highest value seen of each cell. The same object, if it has that."""
         seen = highest[self.counts.first]
         pressed = self.near_edge(seen + np.sqrt(self.widths))
         if not (pressed & (self.widths < MOST_VALUES)).any():
             return self
         widths = np.maximum(GROWTH * self.widths, room_for(seen - self.counts.lower))
-        return CountWindows(self.counts, ints(np.minimum(widths, MOST_VALUES)))
+        return CountRanges(self.counts, ints(np.minimum(widths, MOST_VALUES)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import joined
+from bmodel.dsl.ir.rows import concat_indices
 from bmodel.runtime.mcmc.adaptation.warmup import Outcome
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
@@ -26,7 +26,7 @@ def label(model: Graph, unknowns: Sequence[Unknown]) -> str:
     """Name a relation's left side, and how many of its rows these are if not all."""
     relation = unknowns[0].node.relation
     size = sum(each.table.size for each in model.unknowns if each.node.relation is relation)
-    cells = joined(each.cells for each in unknowns)
+    cells = concat_indices(each.cells for each in unknowns)
     if len(cells) == 1 and model.memory.variable_at(cells[0]):
         return model.memory.name(cells[0])
     if size == 1:

@@ -7,27 +7,27 @@ from functools import cached_property, partial
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import joined
+from bmodel.dsl.ir.rows import concat_indices
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.chains import Schedule
-from bmodel.runtime.mcmc.count_ranges import CountWindows
+from bmodel.runtime.mcmc.count_ranges import CountRanges
 from bmodel.runtime.mcmc.rules import closed_form, constrained, lines
-from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move, Rule
-from bmodel.runtime.mcmc.rules.hamiltonian_block import Block
+from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move, UpdateRule
+from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.stdlib.native.tasks import Task
 
 Update = tuple[Task, int, float]  # with its period in sweeps, and its fixed cost
 
-CONJUGATE: tuple[Rule, ...] = (
+CONJUGATE: tuple[UpdateRule, ...] = (
     closed_form.conjugate_arrays,
     partial(closed_form.gaussian_plates, together=False),
     closed_form.conjugate_numbers,
 )
 # What a user can pin to a node, besides "hmc".
-PINNABLE: dict[str, tuple[Rule, ...]] = {
+PINNABLE: dict[str, tuple[UpdateRule, ...]] = {
     "conjugate": CONJUGATE,
     "enumeration": (partial(lines.enumerations, most=lines.MOST_CATEGORIES),),
     "slice": (lines.slices,),
@@ -35,7 +35,7 @@ PINNABLE: dict[str, tuple[Rule, ...]] = {
 }
 
 
-def gibbs_rules(joint_normals: bool) -> tuple[Rule, ...]:
+def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
     """Exact updates claim first. The last two take anything."""
     return (
         lines.enumerations,
@@ -51,20 +51,20 @@ def gibbs_rules(joint_normals: bool) -> tuple[Rule, ...]:
 class Plan:
     title: str
     base: Graph
-    block: Block | None = None
+    block: HamiltonianBlock | None = None
     claims: list[Claim] = field(default_factory=list)
     declined: list[Declined] = field(default_factory=list)
     repeats: list[int] = field(default_factory=lambda: [1])  # sweeps for a draw, at each level
     unsettled: list[str] = field(default_factory=list)  # nodes for which those may be too few
-    windows: list[CountWindows] = field(default_factory=list)
-    wary: bool = False  # its block leaves out the unknowns in which the density may jump
+    windows: list[CountRanges] = field(default_factory=list)
+    smooth_only: bool = False  # its block leaves out the unknowns in which the density may jump
 
     @property
     def graph(self) -> Graph:
         """The graph whose unknowns are a chain's state."""
         return self.block.graph if self.block else self.base
 
-    def claim(self, rules: Sequence[Rule], unknowns: Sequence[Unknown]) -> list[Unknown]:
+    def claim(self, rules: Sequence[UpdateRule], unknowns: Sequence[Unknown]) -> list[Unknown]:
         """Offer the unknowns to each rule in turn. Return those that none took."""
         left = list(unknowns)
         for rule in rules:
@@ -79,7 +79,7 @@ class Plan:
     def without(self, unknowns: Sequence[Unknown], taken: Sequence[Unknown]) -> list[Unknown]:
         return list(
             replace(self.base, unknowns=tuple(unknowns)).unknowns_but(
-                joined(each.cells for each in taken)
+                concat_indices(each.cells for each in taken)
             )
         )
 
@@ -121,7 +121,7 @@ class Plan:
         own = ((claim, move) for claim, move in self.built if claim.level == level)
         return [(move.task, claim.period, move.cost) for claim, move in own]
 
-    def block_update(self, block: Block, jumping: bool) -> Update:
+    def block_update(self, block: HamiltonianBlock, jumping: bool) -> Update:
         cost = 0.0
         if not block.alone:
             period = min((claim.period for claim, _ in self.built), default=1)

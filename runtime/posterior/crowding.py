@@ -7,9 +7,9 @@ not its logarithm, nor its order among others like it.
 import numpy as np
 
 from bmodel.dsl.ir import evaluator
-from bmodel.dsl.ir.flow import needed, read_by
+from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.rows import Floats, Mask
-from bmodel.dsl.quantities.queries import extended
+from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.posterior.expressions import cell_draws
@@ -40,10 +40,10 @@ def check_resolved(run: Posterior, subject: tree.Expression, draws: Floats) -> N
     """Refuse an average of these draws of the subject if it depends on where doubles end."""
     run = run.scratch()
     model = run.bound.graph
-    found = extended(run.bound, [subject], run.scope(), holes=True)
+    found = add_expressions(run.bound, [subject], run.scope(), holes=True)
     cells = found.cells[0].ravel()
     wanted = run.graph.mask(cells)
-    steps = needed([*model.steps, *found.steps], wanted)
+    steps = steps_for([*model.steps, *found.steps], wanted)
     read = (read_by(len(wanted), steps) | wanted) & run.graph.mask(model.state)
     places = np.flatnonzero(read[run.monitors.cells])
     if not len(places):
@@ -63,7 +63,7 @@ def check_resolved(run: Posterior, subject: tree.Expression, draws: Floats) -> N
     def value_at(state: Floats) -> Floats:
         values = found.memory.values.copy()
         values[unknowns] = state
-        return evaluator.run(steps, values)[cells]
+        return evaluator.run_steps(steps, values)[cells]
 
     for state in states[:, generator.permutation(suspects)[:TRIED_DRAWS]].T:
         with np.errstate(all="ignore"):

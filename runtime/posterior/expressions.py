@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmodel.dsl.ir.flow import needed, read_by, restricted
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.flow import read_by, restrict_steps, steps_for
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Step
-from bmodel.dsl.quantities.queries import extended
+from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
-from bmodel.runtime.codegen.compiler import computing, kernel_of
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.posterior.posterior import Posterior
 
 
@@ -17,12 +17,12 @@ def from_monitors(run: Posterior, cells: Ints, last: Sequence[Step], usable: Mas
     """The cells at every draw, if they follow from the `usable` cells, which are monitored."""
     graph, model = run.graph, run.bound.graph
     wanted = graph.mask(cells)
-    steps = needed([*restricted(model.steps, ~usable), *last], wanted)
+    steps = steps_for([*restrict_steps(model.steps, ~usable), *last], wanted)
     read = (read_by(len(wanted), steps) | wanted) & ~graph.memory.known
     if (read & ~usable)[model.state].any():
         return None
     places = np.flatnonzero((read & usable)[run.monitors.cells])
-    task = kernel_of(graph, computing(graph.memory, steps, wanted, ()))
+    task = kernel_of(graph, program_for_cells(graph.memory, steps, wanted, ()))
     return run.replayed(
         task, cells, run.draws.columns(places).transpose(1, 2, 0), run.monitors.cells[places]
     )
@@ -40,11 +40,11 @@ def cell_draws(run: Posterior, cells: Ints, last: Sequence[Step] = ()) -> Floats
     return run.derive(cells, last)
 
 
-def derived(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
+def expression_draws(run: Posterior, expressions: Sequence[tree.Expression]) -> list[Floats]:
     """Joint draws, each as (chains, draws, *shape)."""
     run = run.scratch()
-    found = extended(run.bound, expressions, run.scope(), holes=True)
-    columns = cell_draws(run, joined(found.cells), found.steps)
+    found = add_expressions(run.bound, expressions, run.scope(), holes=True)
+    columns = cell_draws(run, concat_indices(found.cells), found.steps)
     parts = np.split(columns, np.cumsum([each.size for each in found.cells])[:-1])
     return [
         part.transpose(1, 2, 0).reshape(columns.shape[1:] + own.shape)

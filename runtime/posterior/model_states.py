@@ -5,8 +5,8 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import names_of
-from bmodel.runtime.codegen.compiler import computing, kernel_of
-from bmodel.runtime.mcmc.chains import Block, Chain
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
+from bmodel.runtime.mcmc.chains import Chain, DrawBatch
 from bmodel.runtime.posterior.posterior import Posterior, Run
 from bmodel.runtime.settings import Settings
 
@@ -64,11 +64,13 @@ def adopt(run: Run, old: Restored) -> None:
     program = [
         block
         for entry in (recovery.entry for recovery in graph.recoveries if recovery.entry)
-        for block in computing(graph.memory, entry, graph.mask(*(s.cells for s in entry)), ())
+        for block in program_for_cells(
+            graph.memory, entry, graph.mask(*(s.cells for s in entry)), ()
+        )
     ]
     states = run.replayed(kernel_of(graph, program), graph.state, draws.states(), old.graph.state)
     run.draws.add(
-        Block(draws.columns().transpose(1, 0, 2), states.transpose(1, 2, 0)), draws.diverging
+        DrawBatch(draws.columns().transpose(1, 0, 2), states.transpose(1, 2, 0)), draws.diverging
     )
     run.settings, run.thin, run.warmup = old.settings, old.thin, old.warmup
     run.draws.stride, run.goal = draws.stride, draws.count

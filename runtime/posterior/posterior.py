@@ -12,23 +12,31 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.memory import NOUGHT, RESULT
-from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
+from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.quantities.deviance import deviance_of
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors, names_of
-from bmodel.dsl.quantities.queries import extended, parsed
-from bmodel.runtime.codegen.compiler import kernel_of, recovering
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
+from bmodel.runtime.codegen.compiler import kernel_of, recovery_program
 from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
-from bmodel.runtime.mcmc.chains import NO_CELLS, Block, Chain, Recorder, Runner, Stopped, draw_keys
+from bmodel.runtime.mcmc.chains import (
+    NO_CELLS,
+    Chain,
+    DrawBatch,
+    Recorder,
+    Runner,
+    Stopped,
+    draw_keys,
+)
 from bmodel.runtime.mcmc.initialisation.starter import Starter
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.mcmc.selection.candidates import Planner
 from bmodel.runtime.mcmc.selection.trial import choose_plan
-from bmodel.runtime.mcmc.selection.widening import widen_windows
-from bmodel.runtime.posterior.storage import Draws, most_draws
+from bmodel.runtime.mcmc.selection.widening import widen_count_ranges
+from bmodel.runtime.posterior.storage import DrawStore, most_draws
 from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.settings import Settings
 from bmodel.stdlib.native.tasks import Task
@@ -56,7 +64,7 @@ class Posterior:
         self.names += monitors.expressions
         if monitors.deviance:
             self.names.append(DEVIANCE)
-        self.draws = Draws(len(self.chains), len(self.names), len(self.graph.state))
+        self.draws = DrawStore(len(self.chains), len(self.names), len(self.graph.state))
 
     def scratch(self) -> "Posterior":
         """The same draws, with a memory of their own to which one query can add its cells."""
@@ -69,7 +77,7 @@ class Posterior:
         return replace(self.bound.scope, builder=Builder(self.graph.memory), requests=[])
 
     def deriver(self, cells: Ints, steps: Sequence[Step]) -> Task:
-        return kernel_of(self.graph, recovering(self.graph, cells, steps))
+        return kernel_of(self.graph, recovery_program(self.graph, cells, steps))
 
     @property
     def most_draws(self) -> int:
@@ -199,18 +207,18 @@ class Run(Posterior):
             not own_starts,
         )
         if settings.warmup != 0:
-            widen_windows(self.trial, self.planner, self.seed, starter, self.runner)
+            widen_count_ranges(self.trial, self.planner, self.seed, starter, self.runner)
             settle_below_cuts(self.trial.best, self.runner)
         self.plan, self.chains = self.trial.best.plan, self.trial.best.chains
         self.graph, self.warmup = self.plan.graph, self.trial.best.sweeps
         self.watch(monitors, settings.thin)
-        self.let_go()
+        self.detach()
         self.suspects = NO_CELLS
         if block := self.plan.block:
             for chain in self.chains:
                 chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
 
-    def let_go(self) -> None:
+    def detach(self) -> None:
         """Aim at no more draws, and make any further ones in this process, in one block."""
         self.goal, self.sampler = self.draws.count, self.runner
         self.on_block: Callable[[], None] = lambda: None
@@ -220,12 +228,14 @@ class Run(Posterior):
         """The last cell that is recorded counts the divergences."""
         super().watch(monitors, thin)
         scope, block = self.scope(), self.plan.block
-        found = extended(self.bound, [parsed(text) for text in monitors.expressions], scope)
-        cells = joined([monitors.cells, *found.cells])
+        found = add_expressions(
+            self.bound, [parse_text(text) for text in monitors.expressions], scope
+        )
+        cells = concat_indices([monitors.cells, *found.cells])
         builder = scope.builder
         if monitors.deviance:
             cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
-        recorded = np.append(cells, block.at["state"] + hmc.DIVERGENCES if block else NOUGHT)
+        recorded = np.append(cells, block.at["state"] + hmc.DIVERGENCES if block else ZERO_CELL)
         self.recorder = Recorder(self.deriver(cells, builder.steps), recorded, self.graph.state)
         self.goal = 0
 
@@ -261,9 +271,9 @@ class Run(Posterior):
         schedule, first = self.trial.best.schedule, self.draws.count
         before = [chain.values[self.recorder.cells[-1:]] for chain in self.chains]
 
-        def keep(block: Block) -> None:
+        def keep(block: DrawBatch) -> None:
             diverging = np.diff(block.columns[:, -1], prepend=np.array(before)) > 0
-            self.draws.add(Block(block.columns[:, :-1], block.states), diverging)
+            self.draws.add(DrawBatch(block.columns[:, :-1], block.states), diverging)
 
         try:
             keep(self.sampler.advance(self.chains, schedule, self.recorder, size, self.thin, first))

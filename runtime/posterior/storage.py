@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
-from bmodel.runtime.mcmc.chains import Block
+from bmodel.runtime.mcmc.chains import DrawBatch
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.settings import Settings
 
@@ -28,7 +28,7 @@ def check_memory(settings: Settings, columns: int) -> None:
         )
 
 
-class Draws:
+class DrawStore:
     """Monitored columns for every draw, and the sampler's state for every `stride`-th.
 
     `diverging` says, as (chains, draws), whether a trajectory has diverged since the last draw.
@@ -36,11 +36,11 @@ class Draws:
     """
 
     def __init__(self, chains: int, columns: int, state_size: int) -> None:
-        self.blocks = [Block(np.zeros((chains, columns, 0)), np.zeros((chains, 0, state_size)))]
+        self.blocks = [DrawBatch(np.zeros((chains, columns, 0)), np.zeros((chains, 0, state_size)))]
         self.count, self.stride, self.diverging = 0, 1, np.zeros((chains, 0), dtype=bool)
         self.inherited: Floats = np.zeros((chains, 0, 0))
 
-    def add(self, block: Block, diverging: Mask) -> None:
+    def add(self, block: DrawBatch, diverging: Mask) -> None:
         self.blocks = [*self.blocks, block] if self.count else [block]
         self.diverging = np.hstack([self.diverging, diverging])
         self.count += block.columns.shape[2]
@@ -55,7 +55,7 @@ class Draws:
         """As (chains, kept draws, cells)."""
         if len(self.blocks) > 1:
             self.blocks = [
-                Block(
+                DrawBatch(
                     self.columns().transpose(1, 0, 2),
                     np.concatenate([block.states for block in self.blocks], axis=1),
                 )
@@ -83,6 +83,6 @@ class Draws:
         if self.stride == 1:
             self.halve_states()
         states = self.states()
-        self.blocks = [Block(self.blocks[0].columns[:, :, ::2].copy(), states)]
+        self.blocks = [DrawBatch(self.blocks[0].columns[:, :, ::2].copy(), states)]
         self.diverging = np.diff(self.diverging.cumsum(axis=1)[:, ::2], prepend=0) > 0
         self.count, self.stride = (self.count + 1) // 2, self.stride // 2

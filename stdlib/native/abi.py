@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 Reals = NewType("Reals", NDArray[np.float64])
 """A pointer into a chain's memory. In a job it is stored as the address of its first cell."""
-Ints = NewType("Ints", NDArray[np.int64])
+IntPointer = NewType("IntPointer", NDArray[np.int64])
 """A pointer to read-only integers."""
 Table = NewType("Table", NDArray[np.float64])
 """A pointer to doubles outside a chain's memory."""
 
-Function = Callable[[Reals, Ints, int], float]
+Function = Callable[[Reals, IntPointer, int], float]
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 STREAM = 0
@@ -31,10 +31,10 @@ LANES = 8
 
 Layout = TypeVar("Layout")
 Helper = TypeVar("Helper", bound=Callable[..., Any])
-Pointer = TypeVar("Pointer", Reals, Ints, Table)
+Pointer = TypeVar("Pointer", Reals, IntPointer, Table)
 
 
-def unpack(layout: type[Layout], memory: Reals, job: Ints) -> Layout:
+def unpack(layout: type[Layout], memory: Reals, job: IntPointer) -> Layout:
     """Read a job as the NamedTuple that `pack` wrote."""
     raise NotImplementedError
 
@@ -43,7 +43,7 @@ def shift(pointer: Pointer, count: int) -> Pointer:
     raise NotImplementedError
 
 
-def invoke(task: Ints, memory: Reals, k: int) -> float:
+def invoke(task: IntPointer, memory: Reals, k: int) -> float:
     """Call the function at task[0] with the job at task[1]."""
     raise NotImplementedError
 

@@ -17,7 +17,12 @@ Generator = Callable[[Any, Any, Any, Any], Any]
 
 REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
-FIELD_TYPES: dict[Any, Any] = {int: types.int64, abi.Reals: REALS, abi.Table: REALS, abi.Ints: INTS}
+FIELD_TYPES: dict[Any, Any] = {
+    int: types.int64,
+    abi.Reals: REALS,
+    abi.Table: REALS,
+    abi.IntPointer: INTS,
+}
 GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples stay far apart
 STATE_SALTS = (0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0)  # arbitrary
 # No flag here assumes finite values: infinities and NaN carry meaning.

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Union
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.stdlib.native.abi import C_FUNCTION, Ints, Table
+from bmodel.stdlib.native.abi import C_FUNCTION, IntPointer, Table
 
 Words = NDArray[np.int64]
 
@@ -76,8 +76,8 @@ def pack(layout: Any, **fields: Any) -> tuple[Words, list[Target]]:
         if isinstance(value, Task):
             targets.append(value)
             value = value.pair
-        if kind in (Ints, Table) and not isinstance(value, int):
-            array = np.ascontiguousarray(value, np.int64 if kind is Ints else np.float64)
+        if kind in (IntPointer, Table) and not isinstance(value, int):
+            array = np.ascontiguousarray(value, np.int64 if kind is IntPointer else np.float64)
             targets.append(array)
             value = array.ctypes.data
         job.append(value)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bmodel.stdlib.native.abi import Ints, Reals, shift, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
 
 ASYMMETRY = 1e-6
@@ -95,13 +95,13 @@ def invert(out: Reals, a: Reals, n: int) -> None:
                 out[i + j * n] = out[j + i * n] = (out[i + j * n] + out[j + i * n]) / 2
 
 
-def inverse(memory: Reals, job: Ints, k: int) -> float:
+def inverse(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     invert(call.outputs, call.inputs, call.size)
     return 0.0
 
 
-def inverse_backward(memory: Reals, job: Ints, k: int) -> float:
+def inverse_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     n = call.size
     turned, left, both = (
@@ -117,7 +117,7 @@ def inverse_backward(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def logdet(memory: Reals, job: Ints, k: int) -> float:
+def logdet(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     lower, total = shift(call.outputs, 1), math.nan
     if factor(lower, call.inputs, call.size):
@@ -128,7 +128,7 @@ def logdet(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def logdet_backward(memory: Reals, job: Ints, k: int) -> float:
+def logdet_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     work = shift(call.outputs, 1)
     invert(work, call.inputs, call.size)
@@ -136,7 +136,7 @@ def logdet_backward(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def chol(memory: Reals, job: Ints, k: int) -> float:
+def chol(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     if not factor(call.outputs, call.inputs, call.size):
         fill(call.outputs, call.size * call.size, math.nan)
@@ -144,7 +144,7 @@ def chol(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def chol_backward(memory: Reals, job: Ints, k: int) -> float:
+def chol_backward(memory: Reals, job: IntPointer, k: int) -> float:
     """The factorisation's own steps, reversed. Element (i, j) of the lower factor is [j + i n]."""
     call = unpack(Cells, memory, job)
     n, lower = call.size, call.outputs
@@ -183,13 +183,13 @@ def exponentiate(out: Reals, a: Reals, n: int) -> None:
         copy(out, work, n * n)
 
 
-def mexp(memory: Reals, job: Ints, k: int) -> float:
+def mexp(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     exponentiate(call.outputs, call.inputs, call.size)
     return 0.0
 
 
-def mexp_backward(memory: Reals, job: Ints, k: int) -> float:
+def mexp_backward(memory: Reals, job: IntPointer, k: int) -> float:
     """The slope is the upper right block of the exponential of [[A', slope], [0, A']]."""
     call = unpack(Cells, memory, job)
     n, m = call.size, 2 * call.size
@@ -214,7 +214,7 @@ def rotate(a: Reals, first: int, second: int, stride: int, n: int, cos: float, s
         a[first + i * stride], a[second + i * stride] = cos * x - sin * y, sin * x + cos * y
 
 
-def eigenvalues(memory: Reals, job: Ints, k: int) -> float:
+def eigenvalues(memory: Reals, job: IntPointer, k: int) -> float:
     """Jacobi's rotations on a symmetric matrix. The values come in ascending order."""
     call = unpack(Cells, memory, job)
     n, out = call.size, call.outputs

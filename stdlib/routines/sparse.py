@@ -10,7 +10,7 @@ targets begins or -1 if they are consecutive, and those lists.
 
 import math
 
-from bmodel.stdlib.native.abi import Ints, Reals, shift, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
 from bmodel.stdlib.routines.matrices import add_scaled, copy, fill
 from bmodel.stdlib.routines.variates import normal, select_stream
@@ -60,14 +60,14 @@ def substitute_back(call: Cells) -> None:
         x[j] = value
 
 
-def gaussian_mean(memory: Reals, job: Ints, k: int) -> float:
+def gaussian_mean(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     eliminate(call)
     substitute_back(call)
     return 0.0
 
 
-def gaussian_draw(memory: Reals, job: Ints, k: int) -> float:
+def gaussian_draw(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     eliminate(call)
     select_stream(memory, call.key)
@@ -79,7 +79,7 @@ def gaussian_draw(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def logdet_slopes(memory: Reals, job: Ints, k: int) -> float:
+def logdet_slopes(memory: Reals, job: IntPointer, k: int) -> float:
     """The slope of logdet(H) is H's inverse, here on L's pattern by Takahashi's recursion.
 
     The mean gets no slope: it is only used where it maximises the density, whose slope is then 0.

@@ -10,7 +10,7 @@ import numpy as np
 from bmodel.stdlib.native.abi import (
     DRAW,
     Function,
-    Ints,
+    IntPointer,
     Reals,
     binomial,
     exponential,
@@ -95,7 +95,7 @@ def normal_between(memory: Reals, low: float, high: float) -> float:
     return math.nan
 
 
-def random_uniform(memory: Reals, job: Ints, k: int) -> float:
+def random_uniform(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -103,7 +103,7 @@ def random_uniform(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_normal(memory: Reals, job: Ints, k: int) -> float:
+def random_normal(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -111,7 +111,7 @@ def random_normal(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_normal_between(memory: Reals, job: Ints, k: int) -> float:
+def random_normal_between(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -119,7 +119,7 @@ def random_normal_between(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_exponential(memory: Reals, job: Ints, k: int) -> float:
+def random_exponential(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -127,7 +127,7 @@ def random_exponential(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_gamma(memory: Reals, job: Ints, k: int) -> float:
+def random_gamma(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -136,7 +136,7 @@ def random_gamma(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_poisson(memory: Reals, job: Ints, k: int) -> float:
+def random_poisson(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
@@ -148,7 +148,7 @@ def random_poisson(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def random_binomial(memory: Reals, job: Ints, k: int) -> float:
+def random_binomial(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)

@@ -2,7 +2,7 @@
 
 import math
 
-from bmodel.stdlib.native.abi import Ints, Reals, binomial, shift, uniform, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, binomial, shift, uniform, unpack
 from bmodel.stdlib.routine import Cells, Routine
 from bmodel.stdlib.routines.matrices import copy, fill
 from bmodel.stdlib.routines.variates import select_stream
@@ -30,7 +30,7 @@ def arrange(places: Reals, values: Reals, n: int) -> None:
         width *= 2
 
 
-def sort(memory: Reals, job: Ints, k: int) -> float:
+def sort(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     places = shift(call.outputs, call.size)
     arrange(places, call.inputs, call.size)
@@ -39,14 +39,14 @@ def sort(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def sort_backward(memory: Reals, job: Ints, k: int) -> float:
+def sort_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         call.input_slopes[int(call.outputs[call.size + i])] += call.output_slopes[i]
     return 0.0
 
 
-def order(memory: Reals, job: Ints, k: int) -> float:
+def order(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     arrange(call.outputs, call.inputs, call.size)
     for i in range(call.size):
@@ -54,7 +54,7 @@ def order(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def rank(memory: Reals, job: Ints, k: int) -> float:
+def rank(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     places = shift(call.outputs, call.size)
     arrange(places, call.inputs, call.size)
@@ -63,7 +63,7 @@ def rank(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def interpolate(memory: Reals, job: Ints, k: int) -> float:
+def interpolate(memory: Reals, job: IntPointer, k: int) -> float:
     """The arguments are x, whether to extrapolate, and the grid's xs and ys."""
     call = unpack(Cells, memory, job)
     x, xs, ys = call.inputs[0], shift(call.inputs, 2), shift(call.inputs, 2 + call.size)
@@ -79,7 +79,7 @@ def interpolate(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def interpolate_backward(memory: Reals, job: Ints, k: int) -> float:
+def interpolate_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     if call.size > 1:
         at_x, share, slope = 2 + int(call.outputs[1]), call.outputs[2], call.output_slopes[0]
@@ -95,7 +95,7 @@ def interpolate_backward(memory: Reals, job: Ints, k: int) -> float:
     return 0.0
 
 
-def log_subsets(memory: Reals, job: Ints, k: int) -> float:
+def log_subsets(memory: Reals, job: IntPointer, k: int) -> float:
     """The log of the sum, over the subsets of a given size, of the product of their weights."""
     call = unpack(Cells, memory, job)
     n, size, sums = call.size, call.inputs[call.size], shift(call.outputs, 1)
@@ -128,14 +128,14 @@ def choose(memory: Reals, weights: Reals, n: int) -> float:
     return float(passed) if point == point else math.nan
 
 
-def random_category(memory: Reals, job: Ints, k: int) -> float:
+def random_category(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     select_stream(memory, call.key)
     call.outputs[0] = 1 + choose(memory, call.inputs, call.size)
     return 0.0
 
 
-def random_multinomial(memory: Reals, job: Ints, k: int) -> float:
+def random_multinomial(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     select_stream(memory, call.key)
     n, weights, out = call.size, call.inputs, call.outputs

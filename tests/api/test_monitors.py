@@ -87,7 +87,7 @@ def test_past_the_memory_limit_a_notice_names_it():
 
 @pytest.mark.parametrize(("text", "names"), SHOWN.values(), ids=SHOWN)
 def test_the_table_shows_what_the_model_uses(text, names):
-    bound = bmodel.Model(text, {"y": [-1, 1]})._bound
+    bound = bmodel.Model(text, {"y": [-1, 1]}).bound
     monitors = identified_monitors(bound)
     assert [*map(bound.graph.memory.name, monitors.cells), *monitors.expressions] == names
 

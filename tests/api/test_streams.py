@@ -53,7 +53,7 @@ def test_a_removed_node_has_one_value_in_a_draw(text, data, name):
     first, second = f"{name}[1]", f"{name}[2]"
     fit = bmodel.Model(text, data).sample(101, seed=1, cores=1, chains=2, monitor=second)
     assert not np.isin(
-        fit._run.bound.graph.memory.variables[name].cells, fit._run.graph.state
+        fit.posterior.bound.graph.memory.variables[name].cells, fit.posterior.graph.state
     ).any()
     whole = fit.derive(name)
     assert whole[..., 1] == pytest.approx(fit[second])
@@ -64,7 +64,7 @@ def test_a_removed_node_has_one_value_in_a_draw(text, data, name):
     for each in (fit, copy):
         longer = each.extend(20).derive(name)
         assert longer[:, :101] == pytest.approx(whole)
-        each._run.halve()
+        each.posterior.halve()
         assert each.derive(name) == pytest.approx(longer[:, ::2])
         assert each.extend(9).derive(name)[..., 1] == pytest.approx(each[second])
 
@@ -99,11 +99,11 @@ def test_replicates_and_likelihoods_agree_between_calls_blocks_and_files(
 
 
 def test_a_query_leaves_the_fits_memory_as_it_was(herds):
-    before = herds._run.graph.memory.size
+    before = herds.posterior.graph.memory.size
     herds.derive("exp(a * level)")
     herds.query("Pr(sum(later) > 0)")
     herds.log_likelihood()
-    assert herds._run.graph.memory.size == before
+    assert herds.posterior.graph.memory.size == before
 
 
 def test_predictions_use_the_fits_draws_and_noise_of_their_own():

@@ -74,7 +74,7 @@ def test_text_keeps_its_codes(tmp_path):
 
 def test_chains_carry_on_from_their_last_draws():
     fit = line().sample(300, seed=1, chains=2, monitor=["a", "b"], plan="gibbs")
-    starts = last_draws(fit._run, fit.model.update(rows(slice(6, 10)))._bound)
+    starts = last_draws(fit.posterior, fit.model.update(rows(slice(6, 10))).bound)
     assert np.array_equal([each.variables["a"].values for each in starts], fit["a"][:, -1])
     later = fit.update(rows(slice(6, 10)), draws=3000)
     assert (later.names, later.chains) == (fit.names, 2)

@@ -26,8 +26,8 @@ def killed(tmp_path, monkeypatch):
     """Runs a model up to its nth checkpoint. Small blocks put that anywhere in the run."""
     monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "WRITING_SHARE", np.inf)
-    monkeypatch.setattr(checkpoints.Keeper, "block_size", block_of_97)
-    path, write = tmp_path / "run.checkpoint", checkpoints.Keeper.write
+    monkeypatch.setattr(checkpoints.Checkpointer, "block_size", block_of_97)
+    path, write = tmp_path / "run.checkpoint", checkpoints.Checkpointer.write
 
     def run(writes, **options):
         written = []
@@ -38,7 +38,7 @@ def killed(tmp_path, monkeypatch):
                 raise Killed
 
         with monkeypatch.context() as patch:
-            patch.setattr(checkpoints.Keeper, "write", last_write)
+            patch.setattr(checkpoints.Checkpointer, "write", last_write)
             with pytest.raises(Killed):
                 bmodel.Model(TEXT, DATA).sample(checkpoint=path, **options)
         return path
@@ -64,7 +64,7 @@ def test_a_resumed_run_has_the_draws_of_an_unbroken_one(killed, writes, options)
     assert resumed.seed == 4
     assert np.array_equal(resumed.array(), unbroken.array())
     assert np.array_equal(resumed.derive("b"), unbroken.derive("b"))
-    assert np.array_equal(resumed._run.draws.diverging, unbroken._run.draws.diverging)
+    assert np.array_equal(resumed.posterior.draws.diverging, unbroken.posterior.draws.diverging)
 
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path):

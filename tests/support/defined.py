@@ -19,7 +19,7 @@ def value(definitions, expression, **data):
 def simulated(call, count=20_000, definitions=""):
     """Independent draws, made by a data block, which needs no sampler."""
     text = f"{definitions} data {{ for (i in 1:{count}) {{ y[i] ~ {call} }} }} model {{ z <- y }}"
-    memory = bmodel.Model(text, seed=1)._bound.graph.memory
+    memory = bmodel.Model(text, seed=1).bound.graph.memory
     return memory.values[memory.variables["y"].cells]
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import special, stats
 
-from bmodel.dsl.ir.evaluator import log_density, run
-from bmodel.dsl.reductions.forward import drawn_forward
+from bmodel.dsl.ir.evaluator import log_density, run_steps
+from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.grammar import tree
 from bmodel.grammar.parser import parse_expression
 
@@ -124,9 +124,9 @@ def mismatches(model, text, points, most=3):
 
     `points` are two sets of values of the model's unknowns.
     """
-    graph = model._bound.graph
+    graph = model.bound.graph
     informed = {
-        node.relation for node in drawn_forward(replace(graph, memory=graph.memory.copy())).nodes
+        node.relation for node in draw_forward(replace(graph, memory=graph.memory.copy())).nodes
     }
     terms = [term for term in graph.terms if term.node.relation in informed]
     variables = graph.memory.variables
@@ -134,9 +134,9 @@ def mismatches(model, text, points, most=3):
 
     def at(cells, numbers):
         values = graph.memory.values.copy()
-        values[model._bound.graph.state] = points[0]
+        values[model.bound.graph.state] = points[0]
         values[cells] = numbers
-        run(graph.steps, values)
+        run_steps(graph.steps, values)
         env = {
             name: values[each.cells].squeeze() if each.size == 1 else values[each.cells]
             for name, each in variables.items()
@@ -144,7 +144,7 @@ def mismatches(model, text, points, most=3):
         return log_density(terms, values), env, values
 
     start, env, _ = at([], [])
-    second = at(model._bound.graph.state, points[1])[2]
+    second = at(model.bound.graph.state, points[1])[2]
     for node, loops, left, law, block in conditionals(text):
         sums = ranges_in("".join(re.findall(r"Sums run over (.*)\.$", block)))
         everywhere = list(rows(loops, env))
@@ -166,4 +166,4 @@ def mismatches(model, text, points, most=3):
 
 def two_points(model):
     fit = model.sample(1, warmup=30, chains=2, seed=1, plan="gibbs")
-    return fit._run.derive(model._bound.graph.state)[:, :, 0].T
+    return fit.posterior.derive(model.bound.graph.state)[:, :, 0].T

@@ -16,14 +16,14 @@ from bmodel.dsl.conjugacy.families import (
 )
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian, quadratic_in
 from bmodel.dsl.conjugacy.statistics import Obstacle
-from bmodel.dsl.ir.evaluator import log_density, run, run_step, sequence
+from bmodel.dsl.ir.evaluator import log_density, run_step, run_steps, running_order
 from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.rows import wide
+from bmodel.dsl.ir.rows import broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.simulation import forward_steps
-from bmodel.dsl.reductions.transforms import unconstrained
+from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
@@ -34,7 +34,7 @@ FAR = 300  # from a censored value: beyond any bound on it, and beyond the mass 
 
 
 def graph_of(text, data=None):
-    return bmodel.Model(text, data)._bound.graph
+    return bmodel.Model(text, data).bound.graph
 
 
 def simulated(text, data, rng):
@@ -43,7 +43,7 @@ def simulated(text, data, rng):
     steps = [*graph.steps, *forward_steps(Builder(graph.memory), graph.nodes)]
     values = graph.memory.values.copy()
     values[STREAM] = stream_address(rng)
-    run(steps, values)
+    run_steps(steps, values)
     return {name: values[variable.cells] for name, variable in graph.memory.variables.items()}
 
 
@@ -56,7 +56,7 @@ def filled(graph, state):
 
 
 def density(graph, state):
-    return log_density(graph.terms, run(graph.steps, filled(graph, state)))
+    return log_density(graph.terms, run_steps(graph.steps, filled(graph, state)))
 
 
 def assert_close(found, expected, what, tolerance=1e-8):
@@ -70,14 +70,14 @@ class Case:
 
     def __init__(self, text, data, seed=0):
         self.model, self.rng = bmodel.Model(text, data), np.random.default_rng(seed)
-        graph = self.model._bound.graph
+        graph = self.model.bound.graph
         self.planner = Planner(graph, True, {})
         self.plain, self.tidy = self.planner.plain, self.planner.folded
         fit = self.model.sample(
             draws=1, warmup=20, chains=2, cores=1, seed=seed, plan="gibbs", monitor=[]
         )
         self.states = np.tile(graph.memory.values, (2, 1))
-        self.states[:, graph.state] = fit._run.derive(graph.state)[:, :, 0].T
+        self.states[:, graph.state] = fit.posterior.derive(graph.state)[:, :, 0].T
 
     def with_cells(self, cells, source=1):
         state = self.states[0].copy()
@@ -89,13 +89,13 @@ class Case:
         return density(self.tidy, self.with_cells(cells)) - density(self.tidy, self.states[0])
 
     def computed(self, steps, exprs, state):
-        values = run(steps, filled(self.tidy, state))
+        values = run_steps(steps, filled(self.tidy, state))
         return [evaluate(expr, values) for expr in exprs]
 
 
 def log_width(graph, state, cell, discrete):
     """The log of the density's integral over one cell, less the log density at the state."""
-    steps = sequence(Flow(graph.steps, graph.memory.size))
+    steps = running_order(Flow(graph.steps, graph.memory.size))
     values = filled(graph, state)
 
     def log_density_at(x):
@@ -161,16 +161,18 @@ def check_conjugate(case, conjugate):
     for site, cell in enumerate(cells):
         derived, exact = [], []
         for grid in grids:
-            values = run(builder.steps, filled(case.tidy, case.states[0]))
+            values = run_steps(builder.steps, filled(case.tidy, case.states[0]))
             found = []
             for point in grid:
                 values[t] = point
-                found.append([wide(evaluate(expr, values), len(cells))[site] for expr in exprs])
+                found.append(
+                    [broadcast_rows(evaluate(expr, values), len(cells))[site] for expr in exprs]
+                )
             (log_p, x), (_, left), (_, right) = found
             derived.append(log_p - np.log(abs(right - left)))
             smooth = replace(case.tidy, terms=[term for term in case.tidy.terms if not term.hard])
             exact.append(density(smooth, case.with_cells([cell], [x])))
-        if np.isfinite(derived).all() or not conjugate.cut_short:
+        if np.isfinite(derived).all() or not conjugate.truncated:
             assert_close(np.diff(derived), np.diff(exact), conjugate.family.title, 1e-6)
 
 
@@ -201,7 +203,9 @@ def check_gaussian(case, unknowns):
         strict=True,
     ):
         np.add.at(
-            lower if piece in quadratic.precision else shift, piece.cells, wide(values, len(piece))
+            lower if piece in quadratic.precision else shift,
+            piece.cells,
+            broadcast_rows(values, len(piece)),
         )
     precision = lower.reshape(size, size) + np.triu(lower.reshape(size, size), 1).T
     before, after = (shift @ x - x @ precision @ x / 2 for x in case.states[:, quadratic.cells])
@@ -303,9 +307,7 @@ def check_gradient(case, graph):
     Return whether the graph has a gradient to check.
     """
     unknowns = [each for each in graph.unknowns if not each.discrete]
-    if not unknowns or not len(
-        (moved := unconstrained(graph, unknowns, non_centred=True)).position
-    ):
+    if not unknowns or not len((moved := unconstrain(graph, unknowns, non_centred=True)).position):
         return False
     position, cells = moved.position, np.concatenate([each.cells for each in unknowns])
     kernels = Density(moved.graph, position)
@@ -317,11 +319,13 @@ def check_gradient(case, graph):
     values = filled(graph, case.states[0])
     for plate in moved.centrings:
         values[plate.curvature], values[plate.pull] = case.rng.random((2, len(plate.pull)))
-    point = run(moved.entry, values)[position].copy()
+    point = run_steps(moved.entry, values)[position].copy()
 
     def at(u):
         values[position] = u
-        return log_density(moved.graph.terms, run(moved.graph.steps, values)), values[cells].copy()
+        return log_density(moved.graph.terms, run_steps(moved.graph.steps, values)), values[
+            cells
+        ].copy()
 
     assert_close(at(point)[1], case.states[0][cells], "the round trip", 1e-7)
     pairs = [(at(point + e), at(point - e)) for e in 1e-6 * np.eye(len(point))]

@@ -15,7 +15,7 @@ from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.labels import text_indices
 from bmodel.dsl.binding.library import Dialect
-from bmodel.dsl.binding.updating import updated
+from bmodel.dsl.binding.updating import update_data
 from bmodel.dsl.predictive.forecasting import resized
 from bmodel.files import read_data
 from bmodel.grammar.errors import ModelError
@@ -43,13 +43,13 @@ def in_place_of(model: Model, shared: Dataset, source: object) -> dict[str, Datu
     )
     # What lies along a labelled axis got its labels when the model was bound to a whole set.
     bound = model.data.variables
-    labelled = {name for name, _ in model._bound.scope.labels if name in old}
+    labelled = {name for name, _ in model.bound.scope.labels if name in old}
     old |= {name: bound[name] for name in labelled if bound[name].origin == old[name].origin}
-    indexing = text_indices(model._bound.relations, bound).values()
+    indexing = text_indices(model.bound.relations, bound).values()
     old |= {name: bound[name] for names in indexing for name in names if name in new}
     sizes = resized(model.program, model.data.variables, new)
     sizes = {name: size for name, size in sizes.items() if name in old}
-    return updated(model.program, model._bound.scope.library, old, {}, {}, sizes | new)
+    return update_data(model.program, model.bound.scope.library, old, {}, {}, sizes | new)
 
 
 def fit_to(job: tuple[Model, dict[str, Datum] | ModelError, Sampling]) -> Fit:

@@ -19,8 +19,8 @@ from bmodel.api.assessment.fitting import (
 from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
 from bmodel.api.assessment.tables import Table
 from bmodel.api.model import Model
-from bmodel.dsl.ir.evaluator import run as run_steps
-from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.evaluator import run_steps as run_steps
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import rebound
 from bmodel.dsl.predictive.grafting import graft, matching
 from bmodel.dsl.predictive.observations import Names, as_list
@@ -92,7 +92,7 @@ def outcome_of(job: Replicate) -> tuple[Floats, bool]:
 
     A sampler that ignored the data would still rank every parameter well, but not that.
     """
-    old, bound = job.model._bound, rebound(job.model._bound, job.model.program, job.changes)
+    old, bound = job.model.bound, rebound(job.model.bound, job.model.program, job.changes)
     chosen, found = Selection(bound), likelihood_of(bound, summing=False)
     for text in job.texts:
         chosen.expression(text)
@@ -102,11 +102,13 @@ def outcome_of(job: Replicate) -> tuple[Floats, bool]:
         fitted(with_bound(job.model, bound), job.sampling, watched),
         found.merged(0 * found.unit, ""),
     )
-    if np.prod(shape_of(run := fit._run.scratch())) < ranks.DRAWS:
+    if np.prod(shape_of(run := fit.posterior.scratch())) < ranks.DRAWS:
         raise ModelError(TOO_FEW)
     own = graft(run.graph.memory, chosen.builder.memory, chosen.builder.steps, cells)
     last = graft(run.graph.memory, total.memory, total.steps, total.totals)
-    draws = run.derive(joined([own[0], last[0]]), [*own[1], *last[1]]).reshape(len(cells) + 1, -1)
+    draws = run.derive(concat_indices([own[0], last[0]]), [*own[1], *last[1]]).reshape(
+        len(cells) + 1, -1
+    )
     values, state = total.memory.values.copy(), bound.graph.state
     values[state] = in_memory(old, job.cells, job.world)[matching(bound.graph, old.graph)[state]]
     truth = np.append(job.truth, run_steps(total.steps, values)[total.totals])
@@ -133,9 +135,11 @@ def calibrate(
     sampling = DEFAULTS | checked(sampling)
     monitor = sampling.pop("monitor", None)
     prior = prior_of(model, whole("replicates", replicates, 2), given, observed, sampling["seed"])
-    bound, chosen = model._bound, prior.parameters(monitor)
+    bound, chosen = model.bound, prior.parameters(monitor)
     (truth, cells, drawn), texts = worlds(prior, chosen), as_list(monitor)
-    watched = joined([]) if texts else matching(prior.run.bound.graph, bound.graph)[chosen.cells]
+    watched = (
+        concat_indices([]) if texts else matching(prior.run.bound.graph, bound.graph)[chosen.cells]
+    )
     jobs = [
         Replicate(
             model,

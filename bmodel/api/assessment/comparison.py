@@ -16,7 +16,7 @@ from bmodel.api.assessment.fitting import checked, gave_up
 from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.dsl.ir.rows import joined
+from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.predictive.observations import Names, check_names
 from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.dsl.quantities.monitors import names_of
@@ -166,12 +166,12 @@ def compare(
     if criterion == "loo":
         criteria.smoother()
     for model in bare.values() if criterion == "evidence" else ():
-        check_proper(model._bound.graph)
+        check_proper(model.bound.graph)
     found = {}
     if len(bare) > 1 or criterion != "evidence":
         found = in_common({n: criteria.units_of(m, observed, by) for n, m in bare.items()})
     penalty = penalty or ("pV" if any(each.given for each in found.values()) else "pD")
-    order = next((each.in_text_order for each in found.values()), joined([]))
+    order = next((each.in_text_order for each in found.values()), concat_indices([]))
     warnings, short = list[str](), list[bool]()
 
     def fit_of(name: str) -> Fit:

@@ -72,7 +72,7 @@ def spans_of(model: Model, name: str) -> list[Span]:
         relation = nested.relation
         if colon and nested.target.name == subject and isinstance(relation, tree.Stochastic):
             call = relation.distribution
-            given = match_arguments(model._bound.scope.library.distribution_for(call), call)[0]
+            given = match_arguments(model.bound.scope.library.distribution_for(call), call)[0]
             given |= {str(k): each for k, each in enumerate(call.args, 1)}
             check_names([argument], given, f"an argument of {call.name}")
             spans.append(given[argument].span)
@@ -88,7 +88,7 @@ def spans_of(model: Model, name: str) -> list[Span]:
 
 
 def variant(model: Model, point: Mapping[str, float]) -> Model:
-    bound, variables = model._bound, dict(model.data.variables)
+    bound, variables = model.bound, dict(model.data.variables)
     edits: dict[tuple[int, int], str] = {}
     for name, value in point.items():
         root = name.partition("[")[0]
@@ -111,5 +111,5 @@ def variant(model: Model, point: Mapping[str, float]) -> Model:
     text, changed = model.program.source.text, object.__new__(Model)
     for (start, end), number in sorted(edits.items(), reverse=True):
         text = text[:start] + number + text[end:]
-    changed.__setstate__(replace(model._recipe, text=text, variables=variables))
+    changed.__setstate__(replace(model.recipe, text=text, variables=variables))
     return changed

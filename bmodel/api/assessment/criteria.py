@@ -80,10 +80,10 @@ class Score(Table):
 
 
 def units_of(model: Model, observed: Names, by: str | None) -> Likelihood:
-    found = likelihood_of(model._bound, observed)
+    found = likelihood_of(model.bound, observed)
     if by is None:
         return found
-    data = model._bound.scope.data
+    data = model.bound.scope.data
     check_names([by], data, "in the data")
     if problem := data[by].problem:
         raise problem
@@ -182,11 +182,11 @@ def unseen_by_draws(found: Likelihood) -> list[str]:
 
 
 def figures_of(fit: Fit, found: Likelihood, work: Any, progress: bool | Progress) -> Floats:
-    if np.prod(shape_of(fit._run)) < FEWEST_DRAWS:
+    if np.prod(shape_of(fit.posterior)) < FEWEST_DRAWS:
         raise ModelError(f"this needs a fit with at least {FEWEST_DRAWS} draws in all")
     with showing(progress) as shown:
         shown.stage("scoring the observations", len(found.totals))
-        return criteria.by_unit(fit._run, found, work, shown.advance)
+        return criteria.by_unit(fit.posterior, found, work, shown.advance)
 
 
 def smoother() -> Any:
@@ -194,7 +194,7 @@ def smoother() -> Any:
 
 
 def largest_reliable_k(fit: Fit) -> float:
-    return float(min(1 - 1 / np.log10(np.prod(shape_of(fit._run))), 0.7))
+    return float(min(1 - 1 / np.log10(np.prod(shape_of(fit.posterior))), 0.7))
 
 
 def with_discrete_parameters(
@@ -204,7 +204,7 @@ def with_discrete_parameters(
 
     Also whether some such values were tried only at the other parameters' draws.
     """
-    run = fit._run
+    run = fit.posterior
     units = np.arange(len(found.totals))
     conditional = discrete_conditional(found, run.bound.graph, run.planner.plain.state, units)
     if conditional is None:
@@ -234,7 +234,7 @@ def with_discrete_parameters(
 
 
 def loo(fit: Fit, found: Likelihood, progress: bool | Progress = False) -> Score:
-    smooth, efficient = smoother().psislw, criteria.efficiency(fit._run)
+    smooth, efficient = smoother().psislw, criteria.efficiency(fit.posterior)
     even = EVEN_WEIGHTS * (len(found.totals) > MOST_SMOOTHED)
 
     def work(x: Floats) -> list[Floats]:
@@ -285,10 +285,10 @@ def dic(
         raise ModelError(message, hint="Use the penalty pV.")
     (means,) = figures_of(fit, found, lambda x: [x.mean(axis=1)], progress)
     if penalty == "pD":
-        shares = 2 * (criteria.at_posterior_means(fit._run, found) - means)
+        shares = 2 * (criteria.at_posterior_means(fit.posterior, found) - means)
     else:  # the variance of the sum belongs to no one observation
         total = found.merged(0 * found.unit, "")
-        run = fit._run.scratch()
+        run = fit.posterior.scratch()
         draws = run.derive(*graft(run.graph.memory, total.memory, total.steps, total.totals))
         shares = np.full(len(means), 2 * draws.var(ddof=1) / len(means))
     size, deviance = float(shares.sum()), float(-2 * means.sum())

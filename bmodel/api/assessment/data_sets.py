@@ -65,7 +65,7 @@ class DataSets(Sequence[dict[str, Floats]]):
 
 
 def imputed(fit: Fit, sets: int) -> DataSets:
-    run, graph = fit._run, fit._run.bound.graph
+    run, graph = fit.posterior, fit.posterior.bound.graph
     unknown, data = graph.mask(graph.state), fit.model.data.variables
     tables = {name: each.cells for name, each in graph.memory.variables.items() if name in data}
     if not (tables := {name: cells for name, cells in tables.items() if unknown[cells].any()}):

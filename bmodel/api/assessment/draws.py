@@ -9,11 +9,11 @@ import numpy as np
 
 from bmodel.api.summary import Summary, summary_rows
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.predictive.observations import check_names
 from bmodel.dsl.quantities.monitors import labelled_names, names_of
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.files import write_csv
 from bmodel.files.records import check_suffix
 from bmodel.files.text import AnyPath
@@ -38,7 +38,7 @@ class Selection:
     def __init__(self, bound: Bound) -> None:
         self.bound, self.builder = bound, Builder(bound.graph.memory.copy())
         self.names: list[str] = []
-        self.cells, self.places = joined([]), dict[str, Ints]()
+        self.cells, self.places = concat_indices([]), dict[str, Ints]()
         self.labels: dict[str, str] = {}
 
     def add(self, label: str, cells: Ints, names: list[str], keep: Mask | None = None) -> None:
@@ -63,7 +63,10 @@ class Selection:
         if isinstance(text, str) and text in self.bound.graph.memory.variables:
             return self.variable(text)
         scope = replace(self.bound.scope, builder=self.builder, requests=[])
-        cells, label = extended(self.bound, [parsed(text)], scope).cells[0], " ".join(text.split())
+        cells, label = (
+            add_expressions(self.bound, [parse_text(text)], scope).cells[0],
+            " ".join(text.split()),
+        )
         return self.add(label, cells, element_names(label, cells.shape))
 
     def drawn(self, columns: Floats, notes: Sequence[str], independent: bool) -> "Draws":
@@ -104,7 +107,7 @@ class Draws(Mapping[str, Floats]):
 
     def summary(self, most: int | None = None) -> Summary:
         """Of every scalar, or of at `most` so many of each variable."""
-        rows = joined(each[each >= 0][:most] for each in self.places.values())
+        rows = concat_indices(each[each >= 0][:most] for each in self.places.values())
         columns = self.columns[rows]
         names = [self.names[k] for k in rows]
         blank = Diagnostics(*np.full((3, len(names)), np.nan))

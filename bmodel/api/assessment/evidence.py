@@ -10,14 +10,14 @@ from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.exact.refusal import NoExactAnswer
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.predictive.observations import Roles, check_names, names_of_nodes, roles_of
 from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.quantities.monitors import Monitors
-from bmodel.dsl.reductions.forward import drawn_forward, without_rows
+from bmodel.dsl.reductions.forward import draw_forward, without_rows
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.bridge import log_marginal, reduced
@@ -64,30 +64,32 @@ def estimate(model: Model, method: str, fit_of: Callable[[], Fit]) -> Estimate:
         except NoExactAnswer:
             if method == "exact":
                 raise
-    simplest = reduced(Planner(model._bound.graph, True, {}))
+    simplest = reduced(Planner(model.bound.graph, True, {}))
     fit = fit_of()
-    return Estimate(*log_marginal(fit._run, simplest), fit)
+    return Estimate(*log_marginal(fit.posterior, simplest), fit)
 
 
 def estimate_of_given(model: Model, roles: Roles, method: str, seed: int) -> Estimate:
     """Of the covariates and the fixed parameters alone, on which the evidence is conditional."""
-    graph = replace(model._bound.graph, memory=model._bound.graph.memory.copy())
+    graph = replace(model.bound.graph, memory=model.bound.graph.memory.copy())
     outcomes = graph.mask(*(node.first for node in roles.counted))
     others = [part for node in graph.nodes for part in node.where(~outcomes[node.first])]
     flow: Flow[Wired] = Flow([*graph.steps, *others], graph.memory.size)
     given = graph.mask(*(node.first for node in (*roles.fixed, *roles.covariates)))
     graph = without_rows(graph, outcomes | ~flow.above(given))[0]
-    plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
+    plain = draw_forward(replace(graph, memory=graph.memory.copy()))
     if not plain.unknowns:
-        return Estimate(log_density(plain.terms, run(plain.steps, plain.memory.values.copy())))
-    part = with_bound(model, replace(model._bound, graph=graph))
+        return Estimate(
+            log_density(plain.terms, run_steps(plain.steps, plain.memory.values.copy()))
+        )
+    part = with_bound(model, replace(model.bound, graph=graph))
     method = "auto" if method == "bridge" else method
     return estimate(part, method, lambda: fitted(part, {"seed": seed}, Monitors(plain.state)))
 
 
 def evidence(model: Model, method: str, fit_of: Callable[[], Fit]) -> Evidence:
     check_names([method], ("auto", "exact", "bridge"), "a method")
-    bound = model._bound
+    bound = model.bound
     graph = bound.graph
     roles = roles_of(bound)
     check_proper(graph)

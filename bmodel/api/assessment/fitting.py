@@ -44,7 +44,7 @@ def reseeded(sampling: Sampling, place: int) -> Sampling:
 def with_bound(model: Model, bound: Bound) -> Model:
     """For this process only: its recipe is still the original's."""
     variant = object.__new__(Model)
-    variant._adopt(model._recipe, model.program, bound)
+    variant._adopt(model.recipe, model.program, bound)
     return variant
 
 
@@ -60,7 +60,7 @@ def fitted(model: Model, sampling: Sampling, monitors: Monitors | None = None) -
 
 def gave_up(fit: Fit) -> bool:
     """A fixed number of draws is all that was asked for."""
-    return fit._run.settings.draws is None and not fit.converged
+    return fit.posterior.settings.draws is None and not fit.converged
 
 
 @dataclass(frozen=True)

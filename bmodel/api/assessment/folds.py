@@ -52,20 +52,20 @@ def folds_of(model: Model, found: Likelihood, parts: list[Ints], sampling: Sampl
         guide = None
         if effects := own_effects(found, found.without(units).graph, units):
             whole = whole or fitted(model, sampling)
-            guide = draws_for(whole._run, effects)
+            guide = draws_for(whole.posterior, effects)
         jobs.append(Fold(model, found.named, found.unit, units, reseeded(sampling, place), guide))
     return jobs
 
 
 def held_out(fold: Fold) -> HeldOut:
-    found = likelihood_of(fold.model._bound, fold.observed).merged(fold.labels, "")
+    found = likelihood_of(fold.model.bound, fold.observed).merged(fold.labels, "")
     training = found.without(fold.units)
     fit = fitted(with_bound(fold.model, training), fold.sampling)
-    run = fit._run
+    run = fit.posterior
     own = replace(found, totals=found.totals[fold.units])
 
     def plain_figures(each: Fit) -> Floats:
-        return by_unit(each._run, own, held_out_figures, lambda _: None)
+        return by_unit(each.posterior, own, held_out_figures, lambda _: None)
 
     figures = plain_figures(fit)
     is_unseen = False

@@ -11,7 +11,7 @@ from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
 from bmodel.dsl.ir.expr import ZERO
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Floats, joined
+from bmodel.dsl.ir.rows import Floats, concat_indices
 from bmodel.dsl.predictive.grafting import graft
 from bmodel.dsl.predictive.observations import (
     Names,
@@ -52,7 +52,7 @@ class PowerScaling(Table):
 
 def priors_in(fit: Fit, found: Likelihood, names: Names) -> list[Node]:
     """By default the top of the model. A hierarchy's inner levels belong to the model itself."""
-    graph, informed = found.bound.graph, found.bound.graph.mask(fit._run.planner.plain.state)
+    graph, informed = found.bound.graph, found.bound.graph.mask(fit.posterior.planner.plain.state)
     informed[found.heads] = False
     nodes = [part for node in graph.nodes for part in node.where(informed[node.first])]
     no_priors = {*found.summed, *found.variables, *names_of_nodes(found.roles.covariates)}
@@ -79,7 +79,7 @@ def weights_at(logs: Floats, power: float) -> Floats:
 
 
 def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> PowerScaling:
-    run = fit._run.scratch()
+    run = fit.posterior.scratch()
     stats = smoother()
     found = likelihood_of(run.bound, observed)
     if np.prod(shape_of(run)) < FEWEST_DRAWS:
@@ -103,7 +103,7 @@ def power_scale(fit: Fit, monitor: Names, prior: Names, observed: Names) -> Powe
         graft(run.graph.memory, builder.memory, builder.steps, own),
         graft(run.graph.memory, whole.memory, whole.steps, whole.totals),
     )
-    cells, steps = joined(part[0] for part in parts), [*parts[0][1], *parts[1][1]]
+    cells, steps = concat_indices(part[0] for part in parts), [*parts[0][1], *parts[1][1]]
     values = run.derive(cells, steps, most_for(run, len(cells)))
     x, moving = values[:-2], np.isfinite(values[:-2]).all(axis=(1, 2)) & varies(values[:-2])
     figures, shifts = np.full((len(x), 2), np.nan), np.full((len(x), 2, len(POWERS)), np.nan)

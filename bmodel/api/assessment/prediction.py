@@ -22,7 +22,7 @@ def rows_in(graph: Graph, name: str) -> int:
 
 
 def predict(fit: Fit, data: object, monitor: Names) -> Draws:
-    run = fit._run.scratch()
+    run = fit.posterior.scratch()
     model = fit.model
     given = read_data(data)
     old, new = model.data.variables, ordered_data(given, model.dialect, set(given.variables))[0]
@@ -35,7 +35,7 @@ def predict(fit: Fit, data: object, monitor: Names) -> Draws:
         variables[name].values[row_count(old[name]) :] = np.nan
     informed = run.planner.plain.state
     draw = run.derive(informed, most=1)[:, 0, 0]
-    replica = forecast(run.bound, model.program, variables, model._recipe.seed, informed, draw)
+    replica = forecast(run.bound, model.program, variables, model.recipe.seed, informed, draw)
     graph, chosen = replica.bound.graph, Selection(replica.bound)
     fresh = (replica.source < 0) & ~graph.memory.known
     grown = names_of_nodes(node for node in graph.nodes if fresh[node.cells].any())

@@ -12,7 +12,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow
-from bmodel.dsl.ir.rows import Floats, Mask, ints, joined, mask_of
+from bmodel.dsl.ir.rows import Floats, Mask, concat_indices, ints, mask_of
 from bmodel.dsl.ir.steps import Combine, Wired
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
@@ -151,7 +151,10 @@ def compared(
         cells.append(moved)
         steps += more
     check_varying(chosen, outcomes)
-    names, values = chosen.names, run.derive(joined(cells), steps, most_for(run, 4 * len(moved)))
+    names, values = (
+        chosen.names,
+        run.derive(concat_indices(cells), steps, most_for(run, 4 * len(moved))),
+    )
     observed, replicated = np.split(values, 2)
     count, undefined = observed[0].size, np.isnan(observed) | np.isnan(replicated)
     lead = f"{count:,} replicates of {listed(list(outcomes.cells))}. p_above is the share whose "
@@ -178,7 +181,7 @@ def as_it_is(bound: Bound, run: Posterior) -> Replica:
 
 
 def posterior_check(fit: Fit, statistics: Names, observed: Names, fresh: Names) -> PredictiveCheck:
-    run, outcomes = fit._run, outcomes_of(fit._run.bound, fit.model.program, observed)
+    run, outcomes = fit.posterior, outcomes_of(fit.posterior.bound, fit.model.program, observed)
     replica = replica_of(outcomes, fresh)
     notes = [f"Drawn anew in each: {listed(as_list(fresh))}."] * bool(fresh)
     if why := replica.frozen:

@@ -10,7 +10,7 @@ from bmodel.api.assessment.draws import Draws, Selection
 from bmodel.api.assessment.fitting import checked, fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import computed_names, values_of
 from bmodel.dsl.predictive.grafting import graft, matching
 from bmodel.dsl.predictive.observations import Names, as_list, check_names, names_of_nodes
@@ -78,23 +78,23 @@ def fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
 def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int | None) -> Prior:
     if whole("draws", draws, 1) > MOST_DRAWS:
         raise ModelError(f"at most {MOST_DRAWS:,} can be drawn from the prior, not {draws:,}")
-    outcomes = outcomes_of(model._bound, model.program, observed)
+    outcomes = outcomes_of(model.bound, model.program, observed)
     for node in outcomes.staying if observed is None else ():
-        reason = obstacle(model._bound, node) or "another relation for it has no draws"
+        reason = obstacle(model.bound, node) or "another relation for it has no draws"
         hint = "If it is part of the prior, name the observed variables to simulate."
         raise ModelError(f"{node.name} cannot be simulated: {reason}", node.span, hint=hint)
-    fixed = fixed_values(model._bound, given)
+    fixed = fixed_values(model.bound, given)
     for name in fixed.keys() & outcomes.cells.keys():
         raise ModelError(f"{name} is to be simulated, so it cannot be given too")
     blank = with_bound(model, outcomes.blank(fixed))
-    for node in blank._bound.graph.nodes:
+    for node in blank.bound.graph.nodes:
         if (node.distribution.improper or node.ring) and not node.observed:
             message = f"{node.name} has an improper prior, so it cannot be simulated"
             raise ModelError(message, node.span, hint="Give it a value, or a proper prior.")
     sampled = blank._planner.plain.state
     sampling = checked({"draws": draws, "chains": 1, "seed": seed})
     sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
-    run = fitted(blank, sampling, Monitors(joined([])))._run
+    run = fitted(blank, sampling, Monitors(concat_indices([]))).posterior
     kept = [*outcomes.staying, *outcomes.roles.covariates, *outcomes.roles.constraints]
     held = [*fixed, *names_of_nodes(kept)]
     notes = [
@@ -117,16 +117,16 @@ def simulate(
         chosen.variable(name)
     if not chosen.names:
         raise ModelError("there is nothing to simulate")
-    return chosen.drawn(prior.values(chosen, joined([])), prior.notes, prior.independent)
+    return chosen.drawn(prior.values(chosen, concat_indices([])), prior.notes, prior.independent)
 
 
 def worlds(prior: Prior, chosen: Selection) -> tuple[Draws, Ints, Floats]:
     """Joint draws of the chosen cells, and of all the original model's `~` cells, by draw."""
     old = prior.outcomes.bound.graph
-    cells = joined(node.cells for node in old.nodes)
+    cells = concat_indices(node.cells for node in old.nodes)
     own = matching(old, prior.run.bound.graph)[cells]
     values, count = prior.values(chosen, own), len(chosen.names)
-    data = np.isin(cells, joined(prior.outcomes.cells.values()))
+    data = np.isin(cells, concat_indices(prior.outcomes.cells.values()))
     if wild := (~(np.abs(values[count:, 0]) < WILD))[data].any(axis=0).sum():
         message = (
             f"{wild:,} of the {values.shape[2]:,} fake data sets have values that are undefined "
@@ -145,7 +145,7 @@ def in_memory(bound: Bound, cells: Ints, world: Floats) -> Floats:
 def fake_data(
     model: Model, sets: int, given: object, monitor: Names, observed: Names, seed: int | None
 ) -> DataSets:
-    prior, bound = prior_of(model, whole("sets", sets, 1), given, observed, seed), model._bound
+    prior, bound = prior_of(model, whole("sets", sets, 1), given, observed, seed), model.bound
     made_here = computed_names(bound) | (bound.scope.data.keys() - model.data.variables.keys())
     for name in (prior.outcomes.cells.keys() & made_here) - model.data.variables.keys():
         hint = f"Simulate {name} itself, or do that step outside the model."

@@ -66,8 +66,8 @@ def at_point(
 
     solution = model._solution if sampling.get("plan", "auto") == "auto" else None
     for text in queries:
-        query = read_query(model._bound, text)
-        found = answer(model._bound, query, solution, lambda asked: fit()._estimated(asked))
+        query = read_query(model.bound, text)
+        found = answer(model.bound, query, solution, lambda asked: fit()._estimated(asked))
         names = element_names(found.query, np.shape(found.value))
         values |= zip(names, np.ravel(found.value).tolist(), strict=True)
         errors |= zip(names, np.ravel(found.mcse).tolist(), strict=True)
@@ -87,7 +87,7 @@ def sweep(
     if not texts:
         raise ModelError('a sweep needs a query to follow, such as "E(theta)"')
     for text in texts:
-        read_query(model._bound, text)
+        read_query(model.bound, text)
     points = points_of(axes)
     jobs = [(model, point, texts, sampling) for point in points.values()]
     done = finished(at_point, jobs, executor, progress, "grid points")

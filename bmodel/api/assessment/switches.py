@@ -15,7 +15,7 @@ from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.rows import Floats, Ints, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.conditionals import DiscreteConditional
 from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.dsl.quantities.monitors import Monitors
@@ -39,8 +39,8 @@ def model_at(fit: Fit, bound: Bound, cells: Ints, values: Floats) -> Model:
 
 
 def refitted(fit: Fit, model: Model) -> Fit:
-    sampling = {"seed": fit.seed, "cores": fit._run.settings.cores}
-    return fitted(model, sampling, Monitors(model._bound.graph.state))
+    sampling = {"seed": fit.seed, "cores": fit.posterior.settings.cores}
+    return fitted(model, sampling, Monitors(model.bound.graph.state))
 
 
 def trusted(found: Estimate) -> float:
@@ -59,7 +59,7 @@ def log_marginal_at(fit: Fit, bound: Bound, cells: Ints, values: Floats) -> floa
 def log_marginal_of(fit: Fit) -> float:
     """It is NaN if there is none, or if it cannot be trusted."""
     try:
-        check_proper(fit.model._bound.graph)
+        check_proper(fit.model.bound.graph)
         return trusted(estimate(fit.model, "auto", lambda: fit))
     except ModelError:
         return np.nan
@@ -79,7 +79,7 @@ def has_unseen_cases(fit: Fit, switch: DiscreteConditional) -> bool:
     if np.isin(switch.densities.inputs, switch.cells).all():
         return False
     sizes = switch.upper - switch.lower + 1
-    draws = (row for block in blocks(fit._run, switch.cells) for row in block)
+    draws = (row for block in blocks(fit.posterior, switch.cells) for row in block)
     return any(
         (np.unique(own, return_counts=True)[1] >= FEWEST_VISITS).sum() < size
         for own, size in zip(draws, sizes, strict=True)
@@ -96,7 +96,7 @@ def fitted_apart(
     marginals, figures = [], []
     for values in cases_of(switch):
         try:
-            own = refitted(fit, model_at(fit, fit.model._bound, switch.cells, values))
+            own = refitted(fit, model_at(fit, fit.model.bound, switch.cells, values))
         except ModelError:  # the data rule this case out
             continue
         marginals.append(log_marginal_of(own))
@@ -152,7 +152,7 @@ def scores_by_evidence(
     if marginals > MOST_MARGINALS:
         return np.full(len(units), np.nan)
     is_few = count_of_cases(switch) * marginals <= MOST_FITS
-    cells = switch.cells if is_few else joined([])
+    cells = switch.cells if is_few else concat_indices([])
     cases = cases_of(switch) if is_few else np.empty((1, 0))
 
     def log_marginal(bound: Bound) -> float:

@@ -14,7 +14,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
 from bmodel.api.summary import sizes_text
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, groups, mask_of
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, mask_of, rows_by_label
 from bmodel.grammar.errors import ModelError
 from bmodel.persistence.snapshots import Snapshot, restored, snapshot_of
 from bmodel.runtime.posterior.expressions import cell_draws
@@ -36,14 +36,14 @@ def data_frame(fit: Fit) -> Any:
     index = pandas.MultiIndex.from_product(
         [range(1, fit.chains + 1), range(1, fit.draws + 1)], names=DRAWS
     )
-    values = fit._run.draws.columns().reshape(-1, count).T
+    values = fit.posterior.draws.columns().reshape(-1, count).T
     return pandas.DataFrame(values, index, fit.names, copy=False)
 
 
 def by_variable(memory: Memory, cells: Ints) -> list[Ints]:
     """The places of each variable's cells, in the order of their first."""
     owners = np.searchsorted([each.start for each in memory.variables.values()], cells, "right")
-    return sorted(groups(owners), key=min) if len(cells) else []
+    return sorted(rows_by_label(owners), key=min) if len(cells) else []
 
 
 def as_counts(array: Array) -> Array:
@@ -58,8 +58,8 @@ class Export:
     """`places` has the variable in `posterior`, and the flat index there, of each monitor."""
 
     def __init__(self, fit: Fit) -> None:
-        self.fit, self.dimensions = fit, Dimensions(fit._run.bound)
-        self.memory, self.places = fit._run.bound.graph.memory, dict[str, tuple[str, int]]()
+        self.fit, self.dimensions = fit, Dimensions(fit.posterior.bound)
+        self.memory, self.places = fit.posterior.bound.graph.memory, dict[str, tuple[str, int]]()
 
     def drawn(self, array: Array, draws: range | None = None) -> Array:
         chains, count = array.values.shape[:2]
@@ -67,7 +67,7 @@ class Export:
         return Array(axes | array.axes, array.values)
 
     def posterior(self) -> Iterator[tuple[str, Array]]:
-        run = self.fit._run
+        run = self.fit.posterior
         for own in by_variable(self.memory, run.monitors.cells):
             draws = run.draws.columns(own).transpose(1, 2, 0)
             name, array, places = self.dimensions.array(run.monitors.cells[own], draws, True)
@@ -84,12 +84,12 @@ class Export:
     def unlisted(self) -> Iterator[tuple[str, Array]]:
         """What the default table does not show, smallest first, as far as memory allows."""
         fit, too_large = self.fit, {}
-        room = UNLISTED_SHARE * fit._run.settings.max_memory
+        room = UNLISTED_SHARE * fit.posterior.settings.max_memory
         for name, count in sorted(fit.left_out.items(), key=lambda item: item[1]):
             cells = self.memory.variables[name].cells.ravel()
             cells = cells[~self.memory.known[cells]]
             room -= 8 * count * fit.chains * fit.draws
-            columns = cell_draws(fit._run, cells) if room >= 0 else None
+            columns = cell_draws(fit.posterior, cells) if room >= 0 else None
             if columns is None or columns.shape[2] < fit.draws:
                 too_large[name] = count
                 continue
@@ -123,7 +123,7 @@ class Export:
     ) -> Iterator[tuple[str, Array]]:
         share, method = POINTWISE[group]
         size = 8 * observations * self.fit.chains * self.fit.draws
-        if wanted is None and size > share * self.fit._run.settings.max_memory:
+        if wanted is None and size > share * self.fit.posterior.settings.max_memory:
             message = f"{group} is left out, as it would take {size / 1e6:,.0f} MB."
             warnings.warn(
                 f"{message} In Python, {group}=True adds it", SamplingNotice, stacklevel=2
@@ -138,10 +138,10 @@ class Export:
                     if len(cells):
                         own = flat if there.all() else flat[..., there]
                         name, array, _ = self.dimensions.array(cells, own)
-                        yield name, self.drawn(array, self.fixed._run.draws.kept)
+                        yield name, self.drawn(array, self.fixed.posterior.draws.kept)
 
     def groups(self, log_likelihood: bool | None, predictive: bool | None) -> dict[str, Group]:
-        graph, data = self.fit._run.bound.graph, self.fit._run.bound.scope.data
+        graph, data = self.fit.posterior.bound.graph, self.fit.posterior.bound.scope.data
         outcomes = graph.mask(*(node.cells for node in graph.nodes))
         given = graph.mask(*(x.cells for name, x in self.memory.variables.items() if name in data))
         censored = (x.frame.count for x in graph.nodes if x.bounded and not x.normalised)

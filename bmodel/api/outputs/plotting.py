@@ -8,15 +8,15 @@ import numpy as np
 
 from bmodel.api.extras import extra
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.rows import Floats, Ints, ints, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import Scalar
-from bmodel.runtime.approximation.raw_estimates import unpooled
+from bmodel.runtime.approximation.raw_estimates import raw_estimates
 from bmodel.runtime.mcmc.chains import NO_CELLS
 from bmodel.runtime.posterior.expressions import cell_draws
 
@@ -52,7 +52,9 @@ def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None =
         )
     if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= KINDS[kind][1]):
         raise ModelError(f"most must be a whole number from 1 to {KINDS[kind][1]:,}, not {most!r}")
-    found = extended(bound, [parsed(text) for text in texts if text != DEVIANCE], holes=True).cells
+    found = add_expressions(
+        bound, [parse_text(text) for text in texts if text != DEVIANCE], holes=True
+    ).cells
     if kind == "shrinkage" and (len(found) not in (1, 2) or found[0].shape != found[-1].shape):
         hint = "Name the effects, as in theta. Raw estimates of the same shape may follow: y / n."
         raise ModelError("shrinkage needs one expression, or two of the same shape", hint=hint)
@@ -61,7 +63,7 @@ def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None =
 
 def shares(sizes: Sequence[int], most: int) -> list[int]:
     """Groups take turns, so that a large one cannot crowd out the rest."""
-    turns = joined(np.arange(min(size, most)) for size in sizes)
+    turns = concat_indices(np.arange(min(size, most)) for size in sizes)
     owners = np.repeat(np.arange(len(sizes)), np.minimum(ints(sizes), most))
     taken = owners[np.argsort(turns, kind="stable")[:most]]
     return list(np.bincount(taken, minlength=len(sizes)))
@@ -69,7 +71,7 @@ def shares(sizes: Sequence[int], most: int) -> list[int]:
 
 def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
     """Where not all can be shown, any that have not converged are."""
-    run, names, places = fit._run, fit.names, dict[str, list[int]]()
+    run, names, places = fit.posterior, fit.names, dict[str, list[int]]()
     moving = ~np.isnan(fit.verdict.diagnostics.bulk[: len(names)])
     for place in np.flatnonzero(moving | constants | ~moving.any()).tolist():
         places.setdefault(names[place].partition("[")[0], []).append(place)
@@ -96,18 +98,20 @@ def deviance(fit: "Fit") -> Group:
 
 def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
     """Only the elements that will be shown are derived, and all of them jointly."""
-    run, model = fit._run.scratch(), fit._run.bound.graph.memory
+    run, model = fit.posterior.scratch(), fit.posterior.bound.graph.memory
     built_in = DEVIANCE in texts and DEVIANCE not in model.variables
     texts = [text for text in texts if not (built_in and text == DEVIANCE)]
-    found = extended(run.bound, [parsed(text) for text in texts], run.scope(), holes=True)
+    found = add_expressions(
+        run.bound, [parse_text(text) for text in texts], run.scope(), holes=True
+    )
     undefined = found.memory.known & np.isnan(found.memory.values)
     defined = [np.flatnonzero(~undefined[each.ravel()]) for each in found.cells]
     shown = [own[:n] for own, n in zip(defined, shares(list(map(len, defined)), most), strict=True)]
     cells = [each.ravel()[own] for each, own in zip(found.cells, shown, strict=True)]
-    draws, groups = cell_draws(run, joined(cells), found.steps), []
+    draws, groups = cell_draws(run, concat_indices(cells), found.steps), []
     stride, rows = 1 if draws.shape[2] == fit.draws else run.draws.stride, iter(draws)
     for k, text in enumerate(texts):
-        labels = element_names(run.bound, parsed(text), found.cells[k], shown[k])
+        labels = element_names(run.bound, parse_text(text), found.cells[k], shown[k])
         own = [Scalar(label, next(rows), stride) for label in labels]
         groups.append(Group(text, own, len(defined[k]), cells[k], shown[k]))
     return [*groups, deviance(fit)] if built_in else groups
@@ -141,15 +145,17 @@ def shrinkage_plot(fit: "Fit", texts: Sequence[str], most: int) -> Plot:
         raise ModelError(f"{' and '.join(texts)} must be defined, and in the same elements")
     draws = np.array([x.draws for x in (given[0] if given else own).scalars])
     raw: Floats = (
-        np.median(draws, axis=(1, 2)) if given else unpooled(fit._run, own.cells, draws, own.name)
+        np.median(draws, axis=(1, 2))
+        if given
+        else raw_estimates(fit.posterior, own.cells, draws, own.name)
     )
     of = given[0].name if given else "own data alone"
     return intervals.shrinkage(own.name, own.scalars, raw, of, note_on([own], len(raw)))
 
 
 def plot_of(fit: "Fit", kind: str, texts: Sequence[str], most: int | None = None) -> Plot:
-    check_plot(fit._run.bound, kind, texts, most)
-    fitting = int(fit._run.settings.max_memory / (24 * fit.chains * fit.draws))
+    check_plot(fit.posterior.bound, kind, texts, most)
+    fitting = int(fit.posterior.settings.max_memory / (24 * fit.chains * fit.draws))
     most = most or min(KINDS[kind][0], max(fitting, intervals.MOST_ROWS))
     if kind == "shrinkage":
         return shrinkage_plot(fit, texts, most)
@@ -172,5 +178,5 @@ def plot_of(fit: "Fit", kind: str, texts: Sequence[str], most: int | None = None
     level = [x.draws[:, :: stride // x.stride] for x in chosen]
     count = min(each.shape[1] for each in level)
     chosen = [Scalar(x.label, own[:, -count:]) for x, own in zip(chosen, level, strict=True)]
-    diverging = fit._run.draws.diverging[:, ::stride][:, -count:]
+    diverging = fit.posterior.draws.diverging[:, ::stride][:, -count:]
     return scalars.pairs(chosen, diverging, note_on(groups, len(chosen)))

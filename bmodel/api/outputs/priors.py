@@ -9,8 +9,8 @@ from bmodel.api.assessment.simulation import prior_of
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.placement import names_in
-from bmodel.dsl.ir.rows import Floats, Ints, joined
-from bmodel.dsl.quantities.queries import extended, parsed
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.posterior.last_draws import last_draws
 
 if TYPE_CHECKING:
@@ -34,17 +34,17 @@ def prior_draws(fit: "Fit", wanted: Mapping[str, Ints]) -> dict[str, Floats]:
 
     An improper node is held at one of its draws, which cannot matter to those that are left.
     """
-    bound = fit._run.bound
+    bound = fit.posterior.bound
     flat = {node.name for node in bound.graph.nodes if node.distribution.improper or node.ring}
     lost = descendants(bound, flat)
-    trees = {text: parsed(text) for text in wanted}
+    trees = {text: parse_text(text) for text in wanted}
     texts = [x for x in wanted if lost.isdisjoint(n.name for n in names_in([trees[x]], set()))]
     if not texts:
         return {}
-    last = last_draws(fit._run, bound)[0].variables if flat else {}
+    last = last_draws(fit.posterior, bound)[0].variables if flat else {}
     given = Dataset({name: datum for name, datum in last.items() if name in flat})
     run = prior_of(fit.model, DRAWS, given, None, fit.seed).run.scratch()
-    found = extended(run.bound, [trees[text] for text in texts], run.scope(), holes=True)
+    found = add_expressions(run.bound, [trees[text] for text in texts], run.scope(), holes=True)
     cells = [own.ravel()[wanted[text]] for text, own in zip(texts, found.cells, strict=True)]
-    draws = run.derive(joined(cells), found.steps)[:, 0]
+    draws = run.derive(concat_indices(cells), found.steps)[:, 0]
     return dict(zip(texts, np.split(draws, np.cumsum(list(map(len, cells)))[:-1]), strict=True))

@@ -70,7 +70,7 @@ def table(rows: Sequence[Sequence[str]], style: str = "") -> str:
 
 
 def diagnostics(fit: "Fit") -> Iterator[str]:
-    verdict, run = fit.verdict, fit._run
+    verdict, run = fit.verdict, fit.posterior
     rhat, ess = verdict.diagnostics.rhat, np.fmin(*verdict.diagnostics[1:])
     lines = [f"Warning: {each}." for each in fit.warnings]
     if not np.isnan(rhat).all():
@@ -137,7 +137,7 @@ def model_section(model: "Model") -> Iterator[str]:
         text = f'{text[: each.span.start]}import "{file_name(each.path)}"{text[each.span.end :]}'
     yield tag("pre", text.strip("\n"))
     own = {each.name for each in model.program.definitions}
-    defined = model._bound.scope.library.own
+    defined = model.bound.scope.library.own
     if imported := [each.syntax.span.text for name, each in defined.items() if name not in own]:
         yield tag("p", "It also has these definitions.") + tag("pre", "\n\n".join(imported))
     yield tag("h3", "Graph")
@@ -165,8 +165,8 @@ def model_section(model: "Model") -> Iterator[str]:
 def options_of(fit: "Fit") -> dict[str, Any]:
     """The keywords of `sample` that bear on the draws and were not at their defaults."""
     given, usual = (
-        asdict(fit._run.settings),
-        asdict(Settings(seed=0, cores=fit._run.settings.cores)),
+        asdict(fit.posterior.settings),
+        asdict(Settings(seed=0, cores=fit.posterior.settings.cores)),
     )
     options = {"seed": fit.seed} | {key: x for key, x in given.items() if x != usual[key]}
     if (monitor := fit._sampling.get("monitor")) is not None:

@@ -7,11 +7,11 @@ import numpy as np
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solving.parts import Arrays
-from bmodel.dsl.exact.variables import Variable
-from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.exact.variables import RandomVariable
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, evaluate, postorder
-from bmodel.dsl.ir.flow import needed, read_by
-from bmodel.dsl.ir.rows import Floats, ints, wide
+from bmodel.dsl.ir.flow import read_by, steps_for
+from bmodel.dsl.ir.rows import Floats, broadcast_rows, ints
 from bmodel.dsl.ir.steps import Assign, Piece
 from bmodel.stdlib.distributions.continuous import BETA, GAMMA
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART
@@ -23,7 +23,7 @@ TWICE = "it depends on a random vector or matrix in more than one way"
 class RandomArrays:
     """`register` names a new variable. Rows go by their first cell."""
 
-    def __init__(self, register: Callable[[Variable], Expr]) -> None:
+    def __init__(self, register: Callable[[RandomVariable], Expr]) -> None:
         self.register = register
         self.sticks: dict[int, tuple[Expr, Floats]] = {}
         self.spent: set[int] = set()
@@ -44,7 +44,7 @@ class RandomArrays:
             return self.spread_along(plate, row, np.diag(np.eye(size)[i]))
         self.spend(plate, row)
         rate = 0.5 / np.linalg.inv(plate.parameter(row))[i, i]
-        return self.register(Variable.of(ZERO, GAMMA, shape=plate.df[row] / 2, rate=rate))
+        return self.register(RandomVariable.of(ZERO, GAMMA, shape=plate.df[row] / 2, rate=rate))
 
     def share(self, plate: Arrays, row: int, place: int) -> Expr:
         """Each element asked for takes a beta share of what the earlier ones have left."""
@@ -54,7 +54,7 @@ class RandomArrays:
         own, alpha[place] = alpha[place], 0
         if not alpha.any():
             return left
-        share = self.register(Variable.of(ZERO, BETA, shape1=own, shape2=alpha.sum()))
+        share = self.register(RandomVariable.of(ZERO, BETA, shape1=own, shape2=alpha.sum()))
         self.sticks[first] = left * (1 - share), alpha
         return left * share
 
@@ -74,7 +74,7 @@ class RandomArrays:
                 (plate.df[row] - len(unit) + 1) / 2,
                 (unit * plate.parameter(row)).sum() / 2,
             )
-            t = self.register(Variable.of(ZERO, GAMMA, shape=shape, rate=rate))
+            t = self.register(RandomVariable.of(ZERO, GAMMA, shape=shape, rate=rate))
             self.directions[first] = unit, t**-1
         return float(size) * self.directions[first][1]
 
@@ -87,7 +87,7 @@ def multiple_of_matrix(
     Only products and inverses may lead there, so what holds at a random matrix always does.
     """
     memory, wanted = sources.memory, Piece(ints([0]), precision)
-    steps = needed(sources.steps, read_by(memory.size, [wanted]))
+    steps = steps_for(sources.steps, read_by(memory.size, [wanted]))
     read = np.flatnonzero(read_by(memory.size, [wanted, *steps]) & ~memory.known)
     read = read[sources.step_of[read] < 0]
     if not len(read) or not (found := array_at(int(read[0]))) or found[0].distribution is DIRICHLET:
@@ -106,8 +106,8 @@ def multiple_of_matrix(
         root = rng.normal(size=(plate.shape[0], 3 * plate.shape[0]))
         values[plate.table[row]] = (matrix := root @ root.T).ravel()
         own = matrix if plate.distribution is WISHART else np.linalg.inv(matrix)
-        result = evaluate(precision, run(steps, values))
+        result = evaluate(precision, run_steps(steps, values))
         require(len(result) == own.size, TWICE)
-        ratios.append(wide(result, own.size) / own.ravel())
+        ratios.append(broadcast_rows(result, own.size) / own.ravel())
     require(np.ptp(ratios) <= 1e-9 * ratios[0][0], TWICE)
     return int(plate.table[row, 0]), float(ratios[0][0])

@@ -13,7 +13,7 @@ import sympy
 from bmodel.dsl.conjugacy.families import family_of
 from bmodel.dsl.conjugacy.statistics import NotCollectable, X, collect
 from bmodel.dsl.exact.powers import in_powers
-from bmodel.dsl.exact.variables import Variable, symbols_in, value_at
+from bmodel.dsl.exact.variables import RandomVariable, symbols_in, value_at
 from bmodel.dsl.ir.expr import ZERO, Expr, total
 from bmodel.dsl.ir.values import as_number
 from bmodel.stdlib.distributions.continuous import BETA, GAMMA, STUDENT
@@ -23,7 +23,9 @@ STATISTICS = {BETA: (sympy.log(X), sympy.log(1 - X)), GAMMA: (sympy.log(X), X)}
 PROBES = np.array([0.0, 1, 2, 3, 5, 11])
 
 
-def candidates(parent: Variable, child: Variable, first: Expr, second: Expr) -> Iterator[Variable]:
+def candidates(
+    parent: RandomVariable, child: RandomVariable, first: Expr, second: Expr
+) -> Iterator[RandomVariable]:
     """`first` and `second` are the coefficients of the parent's statistics."""
     a, b = (float(each.array[0]) for each in parent.arguments.values())
     at_zero, at_one = (
@@ -31,15 +33,15 @@ def candidates(parent: Variable, child: Variable, first: Expr, second: Expr) -> 
         for y in (0.0, 1.0)
     )
     if parent.distribution is BETA and child.discrete:
-        yield Variable.of(child.symbol, BERNOULLI, prob=a / (a + b))
-        yield Variable.of(child.symbol, BETA_BINOMIAL, shape1=a, shape2=b, size=sum(at_zero))
+        yield RandomVariable.of(child.symbol, BERNOULLI, prob=a / (a + b))
+        yield RandomVariable.of(child.symbol, BETA_BINOMIAL, shape1=a, shape2=b, size=sum(at_zero))
     elif parent.distribution is GAMMA and child.discrete and at_zero[1] < 0:
-        yield Variable.of(child.symbol, NEGATIVE_BINOMIAL, prob=b / (b - at_zero[1]), size=a)
+        yield RandomVariable.of(child.symbol, NEGATIVE_BINOMIAL, prob=b / (b - at_zero[1]), size=a)
     elif parent.distribution is GAMMA and not child.discrete:
-        yield Variable.of(child.symbol, STUDENT, mu=0, tau=-2 * at_one[1] * a / b, df=2 * a)
+        yield RandomVariable.of(child.symbol, STUDENT, mu=0, tau=-2 * at_one[1] * a / b, df=2 * a)
 
 
-def compound(parent: Variable, child: Variable) -> Variable | None:
+def compound(parent: RandomVariable, child: RandomVariable) -> RandomVariable | None:
     t, y = parent.symbol, child.symbol
     if parent.distribution not in STATISTICS or parent.parents or child.parents != {t}:
         return None
@@ -72,7 +74,7 @@ def compound(parent: Variable, child: Variable) -> Variable | None:
     return None
 
 
-def compounded(variables: list[Variable], wanted: set[Expr]) -> list[Variable]:
+def compounded(variables: list[RandomVariable], wanted: set[Expr]) -> list[RandomVariable]:
     """Integrate out the variables that are not `wanted` and have one child."""
     left = {each.symbol: each for each in variables}
     for parent in (each for each in variables if each.symbol not in wanted):

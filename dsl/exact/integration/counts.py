@@ -7,9 +7,9 @@ import numpy as np
 
 from bmodel.dsl.exact.integration.enclosure import Enclosure
 from bmodel.dsl.exact.refusal import require
-from bmodel.dsl.exact.variables import Points, Variable, at_rows, value_at
+from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, value_at
 from bmodel.dsl.ir.expr import Expr
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, spread, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, expand_counts, ints
 from bmodel.dsl.simplify.ranges import magnitude
 
 MOST_POINTS = 3_000_000
@@ -22,7 +22,7 @@ ROUNDING = 1e-14  # of a sum of probabilities
 BLOCKS = 2.0 ** np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48])
 
 
-class Outcomes(NamedTuple):
+class CountSupport(NamedTuple):
     """A count's values in some rows."""
 
     rows: Ints  # of each value
@@ -35,9 +35,11 @@ class Outcomes(NamedTuple):
     rounding: Floats  # the relative error of each row's probabilities
 
 
-def outcomes(variable: Variable, points: Points, count: int, stretch: int = 1) -> Outcomes:
+def outcomes(
+    variable: RandomVariable, points: Points, count: int, stretch: int = 1
+) -> CountSupport:
     """All the values of a bounded count, or else `stretch` times those that hold its mass."""
-    low, high = (wide(end, count) for end in variable.ends(points))
+    low, high = (broadcast_rows(end, count) for end in variable.ends(points))
     low, high = np.ceil(low), np.floor(high)
     require(np.isfinite(low).all() and (low <= high).all(), "a count has no least value")
     widths = np.where(np.isfinite(high), high - low + 1, FIRST_WIDTH)
@@ -49,7 +51,7 @@ def outcomes(variable: Variable, points: Points, count: int, stretch: int = 1) -
 
 
 def falls_short(
-    variable: Variable, points: Points, low: Floats, widths: Floats, is_open: Mask
+    variable: RandomVariable, points: Points, low: Floats, widths: Floats, is_open: Mask
 ) -> Mask:
     """Which rows' sums would leave out more than they may."""
     require(widths.sum() <= MOST_POINTS, TOO_MUCH)
@@ -62,14 +64,14 @@ def falls_short(
 
 
 def listed(
-    variable: Variable, points: Points, low: Floats, widths: Floats, is_open: Mask
-) -> Outcomes:
+    variable: RandomVariable, points: Points, low: Floats, widths: Floats, is_open: Mask
+) -> CountSupport:
     require(widths.sum() <= MOST_POINTS, TOO_MUCH)
     declared = variable.distribution
-    rows, places = spread(ints(widths))
+    rows, places = expand_counts(ints(widths))
     x = low[rows] + places
     logs = value_at(variable.log_density, at_rows(points, rows) | {variable.symbol: x})
-    p = wide(np.exp(logs), len(x))
+    p = broadcast_rows(np.exp(logs), len(x))
     require(np.isfinite(p).all(), f"a parameter of {declared.name} can be invalid")
     is_far = is_open[rows] & (2 * places >= widths[rows])
     is_possible = p > 0
@@ -84,10 +86,10 @@ def listed(
         p = variable.step_at(x, at_rows(points, rows))
         mass = np.bincount(rows, p, len(low))
     rounding = np.abs(mass + beyond - 1)
-    return Outcomes(rows, x, p / mass[rows], is_far, low, widths, beyond, rounding)
+    return CountSupport(rows, x, p / mass[rows], is_far, low, widths, beyond, rounding)
 
 
-def tail_bound(expr: Expr, variable: Variable, points: Points, found: Outcomes) -> Floats:
+def tail_bound(expr: Expr, variable: RandomVariable, points: Points, found: CountSupport) -> Floats:
     """The most that the values past the last can add to the expression's mean, in each row.
 
     In each block that is the mass above its start, times the expression's largest magnitude.

@@ -15,10 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bmodel.dsl.exact.integration.enclosure import Enclosure, width_of
-from bmodel.dsl.exact.integration.jumps import Cells, is_flat, is_step, switch_of
-from bmodel.dsl.exact.variables import Points, Variable, at_rows, normal_mass, symbols_in, values_at
+from bmodel.dsl.exact.integration.jumps import Panels, is_flat, is_step, switch_of
+from bmodel.dsl.exact.variables import (
+    Points,
+    RandomVariable,
+    at_rows,
+    normal_mass,
+    symbols_in,
+    values_at,
+)
 from bmodel.dsl.ir.expr import ONE, Expr, apply, postorder, product
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows
 from bmodel.dsl.lowering.laws import choose
 
 # These have no scale of their own: what they make of a smooth argument shows from afar.
@@ -31,7 +38,7 @@ ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Operations:
+class IntervalOperations:
     """The parts of an integrand that a variable moves, by what must be checked of each."""
 
     curved: list[Expr]  # the rule must resolve each of these on its own scale
@@ -46,7 +53,9 @@ def is_scale_free(node: Expr) -> bool:
     return node.op in SCALE_FREE
 
 
-def operations_of(roots: list[Expr], moving: set[Expr], later: Sequence[Variable]) -> Operations:
+def operations_of(
+    roots: list[Expr], moving: set[Expr], later: Sequence[RandomVariable]
+) -> IntervalOperations:
     """Jumps and kinks in the variable alone are left out, since they lie between its cells."""
     later_symbols = {each.symbol for each in later}
     continuous = (moving | later_symbols) - {each.symbol for each in later if each.discrete}
@@ -60,7 +69,7 @@ def operations_of(roots: list[Expr], moving: set[Expr], later: Sequence[Variable
         inner = (node for node in postorder(expr) if node.args)
         return any(node.op not in ("add", "mul") and not is_scale_free(node) for node in inner)
 
-    found = Operations([], [], [])
+    found = IntervalOperations([], [], [])
     for node, guard in guarded_nodes(roots, moving, continuous):
         is_mixed = bool(symbols_in(node) & later_symbols)
         if node.op in ("add", "ifelse"):
@@ -122,11 +131,15 @@ class Boxes(NamedTuple):
         )
 
 
-class Search:
+class PeakSearch:
     """Branch and bound for what the nodes missed, over the first variable and all later ones."""
 
     def __init__(
-        self, expr: Expr, variables: Sequence[Variable], operations: Operations, points: Points
+        self,
+        expr: Expr,
+        variables: Sequence[RandomVariable],
+        operations: IntervalOperations,
+        points: Points,
     ) -> None:
         self.variables = variables
         self.points = points
@@ -144,7 +157,7 @@ class Search:
         lowest[overlaps] = -highest[overlaps]
         return lowest, highest
 
-    def corners(self, cells: Cells, boxes: Boxes) -> list[Points]:
+    def corners(self, cells: Panels, boxes: Boxes) -> list[Points]:
         rows, low, high = cells.where(boxes.owners)
         found = [at_rows(self.points, rows)]
         for axis, variable in enumerate(self.variables):
@@ -175,7 +188,7 @@ class Search:
 
     def error(
         self,
-        cells: Cells,
+        cells: Panels,
         boxes: Boxes,
         seen: tuple[Floats, Floats],
         unresolved: Mask,
@@ -197,7 +210,7 @@ class Search:
                 floor, ceiling = lowest[line, boxes.owners], highest[line, boxes.owners]
                 is_doubtful |= (least < floor) | (most > ceiling)
                 is_missed |= (values[line] < floor) | (values[line] > ceiling)
-            weights = self.weights(boxes, wide(width_of(integrand), len(boxes.owners)))
+            weights = self.weights(boxes, broadcast_rows(width_of(integrand), len(boxes.owners)))
             totals = np.bincount(boxes.owners, np.where(is_doubtful, weights, 0), count)
             is_done = (totals <= negligible) | (np.bincount(boxes.owners, is_missed, count) > 0)
             boxes = boxes.where(is_doubtful & ~is_done[boxes.owners] & (weights > 0))

@@ -17,15 +17,15 @@ PARTS, ROUNDS = 16, 22
 MOST_PER_ROW, MOST_AT_ALL = 40, 2000
 
 
-class Cells(NamedTuple):
+class Panels(NamedTuple):
     """Intervals of one variable, each in a row."""
 
     rows: Ints
     low: Floats
     high: Floats
 
-    def where(self, keep: Mask | Ints) -> "Cells":
-        return Cells(self.rows[keep], self.low[keep], self.high[keep])
+    def where(self, keep: Mask | Ints) -> "Panels":
+        return Panels(self.rows[keep], self.low[keep], self.high[keep])
 
 
 def is_step(node: Expr) -> bool:
@@ -56,7 +56,7 @@ def is_flat(expr: Expr, moving: set[Expr]) -> bool:
     return flat[expr]
 
 
-def slivers(enclosure: Enclosure, cells: Cells, place: Callable[[Ints, Floats], Points]) -> Cells:
+def slivers(enclosure: Enclosure, cells: Panels, place: Callable[[Ints, Floats], Points]) -> Panels:
     """Tiny intervals, outside which none of the enclosure's roots changes within a cell."""
     found, count = [], cells.rows.max(initial=0) + 1
     for _ in range(ROUNDS):
@@ -69,7 +69,7 @@ def slivers(enclosure: Enclosure, cells: Cells, place: Callable[[Ints, Floats], 
             break
         last = cells
         edges = np.linspace(cells.low, cells.high, PARTS + 1, axis=1)
-        cells = Cells(np.repeat(cells.rows, PARTS), edges[:, :-1].ravel(), edges[:, 1:].ravel())
+        cells = Panels(np.repeat(cells.rows, PARTS), edges[:, :-1].ravel(), edges[:, 1:].ravel())
     else:
         found.append(last)
-    return Cells(*map(np.concatenate, zip(*found, strict=True)))
+    return Panels(*map(np.concatenate, zip(*found, strict=True)))

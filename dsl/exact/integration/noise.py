@@ -8,7 +8,7 @@ import numpy as np
 
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solving.normal import Precision
-from bmodel.dsl.exact.variables import Variable, symbols_in
+from bmodel.dsl.exact.variables import RandomVariable, symbols_in
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, fold, product, total, with_args
 from bmodel.dsl.ir.rows import Floats
 from bmodel.stdlib.distributions.continuous import NORMAL
@@ -18,7 +18,7 @@ COMPARISONS = ("lt", "le", "eq", "ne")
 
 
 @dataclass(frozen=True)
-class Noise:
+class NormalError:
     """An error with mean zero: a row of `precision`, which `scale` multiplies.
 
     With a random matrix for a scale, `spread` is that matrix's first cell, and the error belongs
@@ -34,20 +34,20 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Linear:
+class NoisyValue:
     offset: Expr
     weights: Weights = field(default_factory=dict)
 
-    def times(self, factor: float) -> "Linear":
-        return Linear(self.offset * factor, {e: w * factor for e, w in self.weights.items()})
+    def times(self, factor: float) -> "NoisyValue":
+        return NoisyValue(self.offset * factor, {e: w * factor for e, w in self.weights.items()})
 
 
-def added(parts: list[Linear]) -> Linear:
+def added(parts: list[NoisyValue]) -> NoisyValue:
     weights: Weights = defaultdict(float)
     for part in parts:
         for error, weight in part.weights.items():
             weights[error] += weight
-    return Linear(total(part.offset for part in parts), {e: w for e, w in weights.items() if w})
+    return NoisyValue(total(part.offset for part in parts), {e: w for e, w in weights.items() if w})
 
 
 class Combinations:
@@ -55,24 +55,24 @@ class Combinations:
 
     def __init__(
         self,
-        noises: dict[Expr, Noise],
+        noises: dict[Expr, NormalError],
         fresh: Callable[[], Expr],
         spread_along: Callable[[int, Floats], Expr],
     ) -> None:
         self.noises, self.fresh, self.spread_along = noises, fresh, spread_along
-        self.found: dict[object, list[tuple[Weights, Variable]]] = defaultdict(list)
+        self.found: dict[object, list[tuple[Weights, RandomVariable]]] = defaultdict(list)
 
     @property
-    def variables(self) -> list[Variable]:
+    def variables(self) -> list[RandomVariable]:
         return [variable for group in self.found.values() for _, variable in group]
 
     def __call__(self, expr: Expr) -> Expr:
         return self.written(fold(expr, self.visit))
 
-    def visit(self, node: Expr, args: list[Linear]) -> Linear:
+    def visit(self, node: Expr, args: list[NoisyValue]) -> NoisyValue:
         noisy, calm = [a for a in args if a.weights], [a.offset for a in args if not a.weights]
         if node in self.noises:
-            return Linear(ZERO, {node: 1})
+            return NoisyValue(ZERO, {node: 1})
         if noisy and node.op == "add":
             return added(args)
         if len(noisy) == 1 and node.op == "mul" and (factor := product(calm).number):
@@ -80,10 +80,10 @@ class Combinations:
         if noisy and node.op == "div" and not args[1].weights and (factor := calm[0].number):
             return noisy[0].times(1 / factor)
         if len(noisy) == 2 and node.op in COMPARISONS:
-            return Linear(apply(node.op, self.written(added([args[0], args[1].times(-1)])), 0))
-        return Linear(with_args(node, [self.written(arg) for arg in args]))
+            return NoisyValue(apply(node.op, self.written(added([args[0], args[1].times(-1)])), 0))
+        return NoisyValue(with_args(node, [self.written(arg) for arg in args]))
 
-    def written(self, linear: Linear) -> Expr:
+    def written(self, linear: NoisyValue) -> Expr:
         """Errors whose scales are unrelated stay apart: each may then become a Student's t."""
         groups: dict[object, Weights] = defaultdict(dict)
         for error, weight in linear.weights.items():
@@ -104,7 +104,9 @@ class Combinations:
             require(not self.noises[lead].spread, "it depends on a random matrix in two ways")
             shared, precision = self.covariance(weights, other), variable.arguments["tau"]
             mean, variance = shared * precision * variable.symbol, variance - shared**2 * precision
-        earlier.append((weights, Variable.of(self.fresh(), NORMAL, mean=mean, tau=variance**-1)))
+        earlier.append(
+            (weights, RandomVariable.of(self.fresh(), NORMAL, mean=mean, tau=variance**-1))
+        )
         return earlier[-1][1].symbol
 
     def covariance(self, first: Weights, second: Weights) -> Expr:

@@ -14,20 +14,35 @@ import numpy as np
 
 from bmodel.dsl.exact.integration.counts import MOST_POINTS, TOO_MUCH, outcomes, tail_bound
 from bmodel.dsl.exact.integration.enclosure import Enclosure
-from bmodel.dsl.exact.integration.hidden import ROUNDING, Boxes, Operations, Search, operations_of
-from bmodel.dsl.exact.integration.jumps import Cells, is_flat, slivers, switches
+from bmodel.dsl.exact.integration.hidden import (
+    ROUNDING,
+    Boxes,
+    IntervalOperations,
+    PeakSearch,
+    operations_of,
+)
+from bmodel.dsl.exact.integration.jumps import Panels, is_flat, slivers, switches
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.variables import (
     HUGE,
     Points,
-    Variable,
+    RandomVariable,
     at_rows,
     normal_mass,
     score_of,
     values_at,
 )
 from bmodel.dsl.ir.expr import Expr
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, firsts, ints, joined, label_rows, wide
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    Mask,
+    broadcast_rows,
+    concat_indices,
+    first_rows,
+    ints,
+    label_rows,
+)
 from bmodel.stdlib.primitives import TINY
 
 SCORES = np.array([-20.0, -9, -4, 0, 4, 9, 20])
@@ -79,7 +94,7 @@ def clenshaw_curtis() -> tuple[Floats, Floats, Floats]:
 
 def expectation(
     expr: Expr,
-    variables: Sequence[Variable],
+    variables: Sequence[RandomVariable],
     points: Points,
     count: int,
     watched: Sequence[Expr] = (),
@@ -97,7 +112,7 @@ def expectation(
 
 def summation(
     expr: Expr,
-    variables: Sequence[Variable],
+    variables: Sequence[RandomVariable],
     points: Points,
     count: int,
     watched: Sequence[Expr],
@@ -132,7 +147,7 @@ class Integral:
     def __init__(
         self,
         expr: Expr,
-        variables: Sequence[Variable],
+        variables: Sequence[RandomVariable],
         points: Points,
         count: int,
         watched: Sequence[Expr] = (),
@@ -153,12 +168,12 @@ class Integral:
                 self.roots += [*later.arguments.values(), later.lower, later.upper]
 
     @cached_property
-    def operations(self) -> Operations:
+    def operations(self) -> IntervalOperations:
         return operations_of(self.roots, self.moving, self.rest)
 
     @cached_property
-    def search(self) -> Search:
-        return Search(self.expr, [self.variable, *self.rest], self.operations, self.points)
+    def search(self) -> PeakSearch:
+        return PeakSearch(self.expr, [self.variable, *self.rest], self.operations, self.points)
 
     def placed(self, rows: Ints, x: Floats) -> Points:
         """With the later variables at their centres, which is where their effect turns fastest."""
@@ -168,16 +183,16 @@ class Integral:
             centre = (
                 later.ends(points)[0] if later.discrete else later.at_score(np.zeros(size), points)
             )
-            points[later.symbol] = wide(centre, len(x))
+            points[later.symbol] = broadcast_rows(centre, len(x))
         return points
 
-    def smooth_cells(self) -> tuple[Cells, Floats]:
+    def smooth_cells(self) -> tuple[Panels, Floats]:
         """Cells with no jump inside, and the scores of their ends."""
         rows, z = np.repeat(np.arange(self.count), len(SCORES)), np.tile(SCORES, self.count)
         x = self.variable.inside(z, at_rows(self.points, rows))
         opens = np.zeros(len(z))
         if roots := switches(self.roots, self.moving):
-            whole = Cells(rows[:-1], x[:-1], x[1:]).where(rows[:-1] == rows[1:])
+            whole = Panels(rows[:-1], x[:-1], x[1:]).where(rows[:-1] == rows[1:])
             found = slivers(Enclosure(roots, self.moving), whole, self.placed)
             own, ends = np.tile(found.rows, 2), np.append(found.low, found.high)
             scores = score_of(self.variable.tails(ends, at_rows(self.points, own)))
@@ -186,7 +201,7 @@ class Integral:
             opens = np.append(opens, np.repeat([1, -1], len(found.rows)))
         order = np.lexsort((z, x, rows))
         rows, x, z = rows[order], x[order], z[order]
-        cells, scores = Cells(rows[:-1], x[:-1], x[1:]), np.array([z[:-1], z[1:]])
+        cells, scores = Panels(rows[:-1], x[:-1], x[1:]), np.array([z[:-1], z[1:]])
         adjacent, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
         # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
         mass = np.abs(normal_mass(*scores)) * (adjacent & (sliver | (cells.low == cells.high)))
@@ -212,14 +227,14 @@ class Integral:
     def sharp_turns(self) -> Floats:
         """The expression's values about which the rule needs narrow cells."""
         self.total()
-        rows = joined(rows for rows, _ in self.cuts)
+        rows = concat_indices(rows for rows, _ in self.cuts)
         z = np.hstack([[], *(scores for _, scores in self.cuts)])
         if not len(z):
             return z
         x = self.variable.inside(z, at_rows(self.points, rows))
         return np.ravel(values_at([self.expr], self.placed(rows, x), len(x)))
 
-    def adaptive(self, cells: Cells, scores: Floats) -> Totals:
+    def adaptive(self, cells: Panels, scores: Floats) -> Totals:
         kept, kept_rows = list[Totals](), list[Ints]()
         kept_size = np.zeros(self.count)
         for halving in range(HALVINGS):
@@ -241,12 +256,12 @@ class Integral:
         whole = Totals(*map(np.hstack, zip(*kept, strict=True)))
         return whole.by_row(np.hstack(kept_rows), self.count)
 
-    def negligible(self, cells: Cells, sums: Sums, kept_size: Floats) -> Floats:
+    def negligible(self, cells: Panels, sums: Sums, kept_size: Floats) -> Floats:
         """The error that is not worth halving each cell for."""
         size = kept_size + np.bincount(cells.rows, sums[1], self.count)
         return np.asarray(np.maximum(CELL_TOLERANCE * size[cells.rows] + NEGLIGIBLE, sums[2]))
 
-    def by_rule(self, cells: Cells, scores: Floats, kept_size: Floats) -> tuple[Totals, Floats]:
+    def by_rule(self, cells: Panels, scores: Floats, kept_size: Floats) -> tuple[Totals, Floats]:
         """Each cell's totals, and the error of the rule there."""
         nodes, weights, last_terms = clenshaw_curtis()
         require(len(cells.rows) * len(nodes) <= MOST_POINTS, TOO_MUCH)
@@ -306,6 +321,6 @@ class Integral:
                 last = [
                     np.bincount(series, law.probabilities * term[node]) for term in last_terms.T
                 ]
-                roughness = np.bincount(cell[firsts(series)], np.abs(last).sum(axis=0), count)
+                roughness = np.bincount(cell[first_rows(series)], np.abs(last).sum(axis=0), count)
                 found |= roughness > RESOLVED_LAW
         return found

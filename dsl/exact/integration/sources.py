@@ -8,14 +8,14 @@ import numpy as np
 
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solution import Case
-from bmodel.dsl.exact.solving.network import Outcomes
+from bmodel.dsl.exact.solving.network import JointOutcomes
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Ints, Mask, ints, joined
+from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, ints
 from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.reductions.forward import without_rows
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.normal_form import simplify
 
 MOST_VALUES = 200  # a count with more is summed as a variable, and not tabulated
 
@@ -63,7 +63,7 @@ class Sources:
         graph: Graph = without_rows(replace(model, memory=model.memory.copy()), ~kept)[0]
         own = [part for each in model.unknowns for part in each.where(kept[each.first])]
         graph.memory.fix(case.fixed, case.point[case.fixed])
-        graph = tidy(replace(graph, unknowns=(*case.finite, *own)))
+        graph = simplify(replace(graph, unknowns=(*case.finite, *own)))
         low, high = (
             np.where(graph.memory.known, graph.memory.values, end[:])[: len(kept)]
             for end in graph.bounds()
@@ -88,7 +88,7 @@ class Sources:
             and self.tabulated[cell]
         )
 
-    def outcomes(self, cells: list[int]) -> Outcomes:
+    def outcomes(self, cells: list[int]) -> JointOutcomes:
         case, also = self.case, list[Unknown]()
         if case.forward[cells].any():
             above = self.flow.above(case.model.mask(ints(cells)))
@@ -97,7 +97,7 @@ class Sources:
         if also:
             # An invalid parameter would act as evidence, where draws give NaN.
             before = case.network([]).log_total if case.finite else 0
-            name = self.memory.name(joined(each.first for each in also)[-1])
+            name = self.memory.name(concat_indices(each.first for each in also)[-1])
             kept = abs(network.log_total - before) <= 1e-12 * (10 + abs(before))
             require(kept, f"a parameter of {name} can be invalid")
         return network.outcomes(cells)

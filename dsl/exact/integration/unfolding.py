@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from bmodel.dsl.exact.integration.arrays import RandomArrays, multiple_of_matrix
 from bmodel.dsl.exact.integration.compounds import compounded
-from bmodel.dsl.exact.integration.noise import Combinations, Noise
+from bmodel.dsl.exact.integration.noise import Combinations, NormalError
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.powers import power_law
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solving.normal import Normal, Precision, Singular
 from bmodel.dsl.exact.solving.parts import Arrays, Numbers
-from bmodel.dsl.exact.variables import Points, Variable, at_rows, symbol, symbols_in
+from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, symbol, symbols_in
 from bmodel.dsl.ir.expr import (
     ONE,
     ZERO,
@@ -39,7 +39,7 @@ from bmodel.dsl.ir.values import as_number, is_known
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import SIGNED, law_of
 from bmodel.dsl.lowering.laws import choose
-from bmodel.dsl.simplify.inlining import combined
+from bmodel.dsl.simplify.inlining import reduce_values
 from bmodel.dsl.simplify.ties import ARITHMETIC, GUARDS, in_order, relaxed_node
 from bmodel.stdlib.distributions.continuous import GAMMA, NORMAL
 from bmodel.stdlib.distributions.continuous_extra import INVERSE_GAMMA
@@ -63,7 +63,7 @@ class Joint:
     condition: Expr
     points: Points
     weights: NDArray[Any]
-    variables: list[Variable]
+    variables: list[RandomVariable]
 
     @property
     def dimensions(self) -> int:
@@ -74,8 +74,8 @@ class Unfolding:
     def __init__(self, sources: Sources) -> None:
         self.sources, self.memory = sources, sources.memory
         self.done: dict[int, Expr] = {}
-        self.variables: dict[Expr, Variable] = {}
-        self.noises: dict[Expr, Noise] = {}
+        self.variables: dict[Expr, RandomVariable] = {}
+        self.noises: dict[Expr, NormalError] = {}
         self.finite: dict[Expr, int] = {}
         self.categories: dict[Expr, NDArray[Any]] = {}
         self.numbers, self.depth = count(), 0
@@ -84,12 +84,12 @@ class Unfolding:
     def fresh(self) -> Expr:
         return symbol(next(self.numbers))
 
-    def variable(self, made: Variable) -> Expr:
+    def variable(self, made: RandomVariable) -> Expr:
         made = made.row(0, self.fresh())
         self.variables[made.symbol] = made
         return made.symbol
 
-    def noise(self, noise: Noise) -> Expr:
+    def noise(self, noise: NormalError) -> Expr:
         self.noises[name := self.fresh()] = noise
         return name
 
@@ -181,13 +181,13 @@ class Unfolding:
         ]
         require(len(rows) <= MOST_CELLS, TOO_LONG)
         values = [self.unfolded(take(p.value, ints([row]))) for p, row in rows]
-        return combined(step.combine, values)
+        return reduce_values(step.combine, values)
 
     def of_block(self, block: Normal, row: int, column: int) -> Expr:
         if block.spread is None:
-            noise = Noise(block.precision, row, self.written(block.scale(row)))
+            noise = NormalError(block.precision, row, self.written(block.scale(row)))
         else:
-            noise = Noise(
+            noise = NormalError(
                 block.precision, row, ONE, int(block.spread[0]), column, block.table.shape[1]
             )
         return self.noise(noise) + float(block.mean[row, column])
@@ -231,17 +231,17 @@ class Unfolding:
             if name not in (*arguments, *SIGNED):  # such as sd, whose sign the precision hides
                 arguments = self.if_positive(self.written(as_number(value)), arguments)
         bounds = self.written(node.lower), self.written(node.upper)
-        made = Variable(ZERO, node.distribution, arguments, *bounds)
+        made = RandomVariable(ZERO, node.distribution, arguments, *bounds)
         if node.distribution is INVERSE_GAMMA and not made.truncated:
             shape, scale = arguments.values()
-            return self.variable(Variable.of(ZERO, GAMMA, shape=shape, rate=scale)) ** -1
+            return self.variable(RandomVariable.of(ZERO, GAMMA, shape=shape, rate=scale)) ** -1
         if (
             node.distribution is NORMAL
             and not made.truncated
             and self.is_positive(arguments["tau"])
         ):
             unit = Precision(1, ints([0]), ints([0]), np.ones(1))
-            return arguments["mean"] + self.noise(Noise(unit, 0, arguments["tau"]))
+            return arguments["mean"] + self.noise(NormalError(unit, 0, arguments["tau"]))
         return self.variable(made)
 
     def is_positive(self, expr: Expr) -> bool:
@@ -274,7 +274,7 @@ class Unfolding:
         try:
             if found := multiple_of_matrix(self.sources, matrix, self.array_at):
                 precision = Precision(1, ints([0]), ints([0]), np.array([found[1]]))
-                noises = [Noise(precision, 0, ONE, found[0], k, size) for k in range(size)]
+                noises = [NormalError(precision, 0, ONE, found[0], k, size) for k in range(size)]
             else:
                 i, j = np.tril_indices(size)
                 entries = [
@@ -288,7 +288,7 @@ class Unfolding:
                 precision = Precision(
                     size, i, j, np.hstack([weight.array for weight, _ in entries])
                 )
-                noises = [Noise(precision, k, scale) for k in range(size)]
+                noises = [NormalError(precision, k, scale) for k in range(size)]
         except Singular:
             raise NoExactAnswer(f"the precision of {node.name} is nearly singular") from None
         return [mean + self.noise(noise) for mean, noise in zip(means, noises, strict=True)]
@@ -303,7 +303,7 @@ class Unfolding:
         combine = Combinations(self.noises, self.fresh, self.spread_along)
         subject, condition = combine(subject), combine(condition)
         wanted = symbols_in(subject, condition)
-        waiting, found = list(wanted), dict[Expr, Variable]()
+        waiting, found = list(wanted), dict[Expr, RandomVariable]()
         reached = set(wanted)
         while waiting:
             name = waiting.pop()
@@ -336,6 +336,6 @@ class Unfolding:
         return points, weights
 
 
-def age(variable: Variable) -> tuple[bool, int]:
+def age(variable: RandomVariable) -> tuple[bool, int]:
     """Counts come first where they can, so that jumps are sought in the innermost variable."""
     return not variable.discrete, -int(variable.symbol.array[0])

@@ -16,11 +16,21 @@ from numpy.typing import NDArray
 
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solving.fractions import Irrational, probability
-from bmodel.dsl.ir.evaluator import run_step, sequence, term_values
+from bmodel.dsl.ir.evaluator import run_step, running_order, term_values
 from bmodel.dsl.ir.expr import evaluate, load
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, firsts, ints, joined, number, wide
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    Mask,
+    any_in_row,
+    broadcast_rows,
+    concat_indices,
+    dense_rank,
+    first_rows,
+    ints,
+)
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
@@ -94,7 +104,7 @@ def eliminated(factors: Sequence[Factor], kept: set[int], sizes: Ints) -> Factor
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class JointOutcomes:
     """The possible values of some cells, one column each, with their probabilities."""
 
     values: Floats
@@ -103,8 +113,12 @@ class Outcomes:
 
 def rows_reading(node: Node, marked: Mask) -> Ints:
     """Or whose own cells are marked."""
-    heads = (ends[wide(any_in_row(marked[sources]), len(ends))] for sources, ends in node.edges)
-    return np.flatnonzero(any_in_row(marked[node.table]) | np.isin(node.first, joined(heads)))
+    heads = (
+        ends[broadcast_rows(any_in_row(marked[sources]), len(ends))] for sources, ends in node.edges
+    )
+    return np.flatnonzero(
+        any_in_row(marked[node.table]) | np.isin(node.first, concat_indices(heads))
+    )
 
 
 class Network:
@@ -156,7 +170,7 @@ class Network:
     def log_constant(self) -> float:
         return sum(float(each.table) for each in self.factors if not each.scope)
 
-    def outcomes(self, cells: Sequence[int]) -> Outcomes:
+    def outcomes(self, cells: Sequence[int]) -> JointOutcomes:
         wanted = [self.variable[cell] for cell in cells]
         found = None
         if self.fractions:
@@ -172,7 +186,7 @@ class Network:
         )
         weights = table if found.rational else np.exp(table - table.max())
         places = np.argwhere(weights > 0)
-        return Outcomes(self.lows[wanted] + places, weights[weights > 0] / weights.sum())
+        return JointOutcomes(self.lows[wanted] + places, weights[weights > 0] / weights.sum())
 
 
 class Plate:
@@ -189,7 +203,7 @@ class Plate:
             require(colour < 30, TOO_LARGE)
             taken[rows] |= 1 << colour
             codes[rows] ^= rng.integers(2**62)
-        self.labels, kinds = number(codes.view(np.uint64))
+        self.labels, kinds = dense_rank(codes.view(np.uint64))
         self.scopes: list[list[int]] = [[] for _ in range(kinds)]
         self.extents = [1] * len(set(self.colours.values()))
         for variable, rows in readers.items():
@@ -203,8 +217,8 @@ class Plate:
     def cases(self, builder: Builder, wanted: Any) -> Iterator[Floats]:
         """Memory for each combination of the colours' values, with what `wanted` reads computed."""
         network, memory = self.network, builder.memory
-        steps = needed([*network.graph.steps, *builder.steps], read_by(memory.size, wanted))
-        ordered, values = sequence(Flow(steps, memory.size)), memory.values.copy()
+        steps = steps_for([*network.graph.steps, *builder.steps], read_by(memory.size, wanted))
+        ordered, values = running_order(Flow(steps, memory.size)), memory.values.copy()
         open_cells = np.flatnonzero(~memory.known[: len(network.point)])
         values[open_cells] = network.point[open_cells]
         variables, colours = ints(list(self.colours)), ints(list(self.colours.values()))
@@ -240,7 +254,7 @@ class Plate:
 
     def tables(self, entries: NDArray[Any], combine: np.ufunc) -> Iterator[Factor]:
         order, sizes = np.argsort(self.labels, kind="stable"), self.network.sizes
-        merged = combine.reduceat(entries[:, order], firsts(self.labels[order]), axis=1)
+        merged = combine.reduceat(entries[:, order], first_rows(self.labels[order]), axis=1)
         for scope, column in zip(self.scopes, merged.T, strict=True):
             axes = [self.colours[variable] for variable in scope]
             own = dict(zip(axes, sizes[scope], strict=True))
@@ -271,7 +285,7 @@ class Plate:
         wanted = [Piece(rows, expr) for rows, expr in parts.values()]
         for case, values in enumerate(self.cases(builder, wanted)):
             numbers = {
-                name: wide(evaluate(expr, values), len(rows)).tolist()
+                name: broadcast_rows(evaluate(expr, values), len(rows)).tolist()
                 for name, (rows, expr) in parts.items()
             }
             for row in np.flatnonzero(self.logs[case] > -np.inf):

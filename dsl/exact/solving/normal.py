@@ -18,15 +18,15 @@ from bmodel.dsl.conjugacy.families import functions_of
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
 from bmodel.dsl.conjugacy.statistics import NotCollectable, Obstacle, X, collect
 from bmodel.dsl.exact.solving.parts import entangled, improper
-from bmodel.dsl.ir.expr import Expr, addressed, apply, data, evaluate, load, take
+from bmodel.dsl.ir.expr import Expr, apply, data, evaluate, load, memory_reads, take
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.relocation import relocated
-from bmodel.dsl.ir.rows import Floats, Ints, groups, ints, runs, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, concat_ranges, ints, rows_by_label
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate, translate
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.stdlib.routines.matrices import INVERSE
 from bmodel.stdlib.symbolic import Symbolic
 
@@ -127,7 +127,7 @@ class Normal:
         count, width = self.table.shape
         logdet = width * self.precision.logdet
         for piece in self.scales:
-            logdet += np.log(wide(evaluate(piece.value, values), len(piece))).sum()
+            logdet += np.log(broadcast_rows(evaluate(piece.value, values), len(piece))).sum()
         if self.spread is not None:
             own = np.linalg.slogdet(values[self.spread].reshape(width, width))[1]
             logdet += count * (-own if self.inverted else own)
@@ -173,7 +173,7 @@ def products_in(pieces: list[Piece], curves: list[Symbolic]) -> Products:
     """Adds to `curves` those that are new."""
     found = [(ints([]), np.zeros(0), ints([]), ints([]))]
     for piece in pieces:
-        leaves, count = addressed(piece.value), len(piece)
+        leaves, count = memory_reads(piece.value), len(piece)
         if len(leaves) > 1 or any(leaf.op != "load" for leaf in leaves):
             raise Entangled
         try:
@@ -182,15 +182,24 @@ def products_in(pieces: list[Piece], curves: list[Symbolic]) -> Products:
             raise Entangled from None
         for curve, weight in collected.items():
             curves += [curve] * (curve not in curves)
-            cells = wide(leaves[0].array, count) if curve != 1 else np.zeros(count, dtype=np.int64)
+            cells = (
+                broadcast_rows(leaves[0].array, count)
+                if curve != 1
+                else np.zeros(count, dtype=np.int64)
+            )
             found.append(
-                (piece.cells, wide(weight.array, count), np.full(count, curves.index(curve)), cells)
+                (
+                    piece.cells,
+                    broadcast_rows(weight.array, count),
+                    np.full(count, curves.index(curve)),
+                    cells,
+                )
             )
     whole = Products(*map(np.concatenate, zip(*found, strict=True)))
     return whole.where(whole.weights != 0)
 
 
-class Block:
+class NormalComponent:
     """Sorts the sites of a quadratic form by the scale that multiplies them."""
 
     def __init__(self, graph: Graph, quadratic: Quadratic) -> None:
@@ -221,7 +230,11 @@ class Block:
             width = unknown.table.shape[1]
             views = [(unknown.table, np.arange(len(unknown)), False)]
             views += [
-                (runs(call.outputs, np.full(len(rows), width)).reshape(-1, width), rows, True)
+                (
+                    concat_ranges(call.outputs, np.full(len(rows), width)).reshape(-1, width),
+                    rows,
+                    True,
+                )
                 for call, rows, _ in functions_of(graph, unknown)
                 if call.routine is INVERSE
             ]
@@ -260,7 +273,7 @@ class Block:
                     apply,
                 ),
             )
-            for rows in groups(self.kinds[sites])
+            for rows in rows_by_label(self.kinds[sites])
         )
         return Normal(self.cells[sites, None], mean[:, None], precision, scales)
 
@@ -277,7 +290,7 @@ class Block:
             or len(sites) > LARGEST_DENSE
         ):
             raise Entangled
-        table = np.column_stack([sites[rows] for rows in groups(columns)])
+        table = np.column_stack([sites[rows] for rows in rows_by_label(columns)])
         between_rows = self.solution(table.ravel(), np.eye(width).ravel()[self.place % width**2])
         root = np.random.default_rng(0).normal(size=(width, 2 * width))
         trial = self.solution(table.ravel(), (root @ root.T).ravel()[self.place % width**2])
@@ -315,13 +328,13 @@ def normals_integrated(graph: Graph) -> tuple[list[Normal], Graph]:
     if quadratic is None:
         return [], graph
     try:
-        block = Block(graph, quadratic)
+        block = NormalComponent(graph, quadratic)
         owners = np.where(block.place[block.scales] >= 0, block.owner[block.scales], -1)
         blocks = [
             block.with_scalar_scales(sites)
             if owners[sites[0]] < 0
             else block.with_matrix_scale(sites)
-            for sites in groups(owners)
+            for sites in rows_by_label(owners)
         ]
     except Entangled:
         raise entangled(graph, members[0]) from None
@@ -334,6 +347,6 @@ def normals_integrated(graph: Graph) -> tuple[list[Normal], Graph]:
             Term(normal.cells[piece.cells], -0.5 * apply("log", piece.value), members[0].node)
             for piece in normal.scales
         ]
-    return blocks, tidy(
+    return blocks, simplify(
         replace(graph, terms=tuple(terms), unknowns=graph.unknowns_but(quadratic.cells))
     )

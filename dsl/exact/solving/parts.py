@@ -13,12 +13,12 @@ from bmodel.dsl.conjugacy.families import (
 )
 from bmodel.dsl.conjugacy.statistics import Obstacle, X
 from bmodel.dsl.exact.refusal import NoExactAnswer
-from bmodel.dsl.exact.variables import Variable, symbol, value_at
+from bmodel.dsl.exact.variables import RandomVariable, symbol, value_at
 from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import Floats, Ints, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows
 from bmodel.dsl.ir.values import Value, as_number, is_known
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
@@ -35,7 +35,7 @@ class Numbers:
     """Independent cells. Each is `family.back` of its row of `variable`."""
 
     cells: Ints
-    variable: Variable
+    variable: RandomVariable
     family: Family
 
     def draws(self, builder: Builder, moved: Ints) -> Expr:
@@ -63,7 +63,7 @@ class Numbers:
         x = self.family.back(data(t))
         slope = translate(self.family.curve.diff(X), {X.name: x}, apply)
         logs = value_at(variable.log_density, {variable.symbol: t}) + np.log(np.abs(slope.array))
-        return x.array, float(wide(logs, count).sum())
+        return x.array, float(broadcast_rows(logs, count).sum())
 
     def largest_shape(self) -> float:
         arguments = self.variable.arguments
@@ -88,9 +88,12 @@ class Arrays:
         array, *df = (
             law.builder.expand(law.arguments[name])[1] for name in law.distribution.parameters
         )
-        numbers = wide(array.array, table.size).reshape(table.shape)
+        numbers = broadcast_rows(array.array, table.size).reshape(table.shape)
         return cls(
-            table, law.distribution, numbers, wide(df[0].array if df else np.zeros(1), len(table))
+            table,
+            law.distribution,
+            numbers,
+            broadcast_rows(df[0].array if df else np.zeros(1), len(table)),
         )
 
     @property
@@ -139,7 +142,7 @@ class Arrays:
             x = (x + x.transpose(0, 2, 1)) / 2
         point = shaped(len(x), self.shape, data(x.ravel()))
         logs = self.law(Builder(Memory())).guarded_log_density(point)
-        return x.ravel(), float(wide(logs.array, len(x)).sum())
+        return x.ravel(), float(broadcast_rows(logs.array, len(x)).sum())
 
     def largest_shape(self) -> float:
         return float((self.array if self.distribution is DIRICHLET else self.df).max())
@@ -167,11 +170,11 @@ def improper(unknown: Unknown) -> NoExactAnswer:
 def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
     unknown, family = conjugate.unknown, conjugate.family
     law = conjugate.law(Builder(graph.memory))
-    if conjugate.hemmed_in or not all(map(is_known, law.arguments.values())):
+    if conjugate.has_random_bounds or not all(map(is_known, law.arguments.values())):
         raise entangled(graph, unknown)
     arguments = {name: as_number(value) for name, value in law.arguments.items()}
-    variable = Variable(symbol(0), family.distribution, arguments)
-    if conjugate.cut_short:
+    variable = RandomVariable(symbol(0), family.distribution, arguments)
+    if conjugate.truncated:
         a, b = (
             translate(family.curve, {X.name: data(end)}, apply).array
             for end in (unknown.lower, unknown.upper)

@@ -9,7 +9,7 @@ from bmodel.dsl.conjugacy.statistics import SYMBOLIC
 from bmodel.dsl.ir.expr import Expr, fold, loads, postorder, take
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Ints, Mask, ints, joined
+from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, ints
 from bmodel.dsl.ir.steps import Assign, Call
 
 MOST_CASES = 256
@@ -48,14 +48,14 @@ def is_algebraic(expr: Expr, continuous: Mask) -> bool:
 
 def cells_behind(graph: Graph, roots: list[Expr], unknown: Mask) -> Ints:
     """The cells that these load, and some of what any sums among those add up."""
-    cells = joined(leaf.array for leaf in loads(*roots))
+    cells = concat_indices(leaf.array for leaf in loads(*roots))
     found = [cells]
     for step in graph.steps if len(sums := cells[~unknown[cells]]) else ():
         for piece in step.pieces if isinstance(step, Assign) and step.combine == "add" else ():
             for cell in sums[:2]:
                 if len(rows := np.flatnonzero(piece.cells == cell)[:1]):
                     found += [leaf.array for leaf in loads(take(piece.value, rows))]
-    return joined(found)
+    return concat_indices(found)
 
 
 def has_one_scale_each(graph: Graph) -> bool:

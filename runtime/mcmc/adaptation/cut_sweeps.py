@@ -5,7 +5,7 @@ They follow their conditional only if they have forgotten where they were before
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, evenly, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.warmup import Outcome
 from bmodel.runtime.mcmc.adaptation.windows import MOST_WATCHED, SMALL_PLATE, Window
@@ -32,7 +32,7 @@ class Level:
         self.own = plan.updates_at(level)
         self.above = plan.updates(levels=level)
         self.unknowns = [u for claim in plan.claims if claim.level == level for u in claim.unknowns]
-        cells: Ints = joined(evenly(each.cells, SMALL_PLATE) for each in self.unknowns)
+        cells: Ints = concat_indices(evenly(each.cells, SMALL_PLATE) for each in self.unknowns)
         self.recorder = Recorder(kernel_of(plan.graph, []), evenly(cells, MOST_WATCHED))
         self.trials = max(-(-TRIALS // len(self.chains)), LEAST_TRIALS)
         self.work = 0.0  # of the last run, for each of its draws

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.adaptation.metric import matrix_power
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome, Rivalry, WarmUp
+from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import watched_cells
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import mixture, sweep
@@ -39,7 +39,7 @@ def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats])
     The chains are then dealt out among the modes, so that R-hat shows it if the hops fail.
     """
     plan = warming.plan
-    outcome = warming.complete(length, False, Rivalry())
+    outcome = warming.complete(length, False, Budget())
     cells = watched_cells(plan.graph)
     roots = np.array([covariance_root(draws) for draws in modes])
     hop = task(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints
@@ -33,8 +33,8 @@ def outer_densities(plan: Plan, chains: list[Chain]) -> Floats | None:
         return None
     terms, found = [term for term in graph.terms if term.node not in latent], []
     for chain in chains:
-        values = run(plan.graph.steps, chain.catch_up(graph.memory).copy())
-        found.append(log_density(terms, run(graph.steps, values)))
+        values = run_steps(plan.graph.steps, chain.catch_up(graph.memory).copy())
+        found.append(log_density(terms, run_steps(graph.steps, values)))
     return np.array(found)
 
 

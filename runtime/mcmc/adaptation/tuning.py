@@ -14,7 +14,7 @@ from bmodel.runtime.mcmc.adaptation.metric import (
     low_rank_metric,
 )
 from bmodel.runtime.mcmc.chains import Chain
-from bmodel.runtime.mcmc.rules.hamiltonian_block import HIGHEST_RANK, Block
+from bmodel.runtime.mcmc.rules.hamiltonian_block import HIGHEST_RANK, HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.stdlib.native.abi import LANES
 
@@ -34,7 +34,7 @@ def panels(matrix: Floats, rows: int, columns: int) -> Floats:
 class Tuner:
     """Works on a group of chains at a time, which then share their settings."""
 
-    def __init__(self, block: Block, rng: np.random.Generator) -> None:
+    def __init__(self, block: HamiltonianBlock, rng: np.random.Generator) -> None:
         self.block, self.rng = block, rng
         self.state = block.at["state"]
         self.position = slice(block.position[0], block.position[0] + block.size)
@@ -64,7 +64,7 @@ class Tuner:
         self.block.density.gradient(values)
         return values[self.slopes].copy()
 
-    def bends(self, values: Floats, point: Floats, own: Ints) -> Floats:
+    def curvatures(self, values: Floats, point: Floats, own: Ints) -> Floats:
         """Minus the second derivative in each of some coordinates.
 
         Many are nudged at once, with random signs. That is exact if they do not interact.
@@ -85,13 +85,15 @@ class Tuner:
         point = chain.values[self.position].copy()
         if self.block.moved.centrings:
             point = self.recentre([chain], point[None, None])[0, 0]
-        bends = [
-            self.bends(chain.values, point, np.arange(len(point)))
+        curvatures = [
+            self.curvatures(chain.values, point, np.arange(len(point)))
             for _ in range(1 + 3 * (len(point) > FEW_EFFECTS))
         ]
         with np.errstate(all="ignore"):
             scales = (
-                np.maximum(np.abs(bends).mean(axis=0), np.abs(self.gradient(chain.values, point)))
+                np.maximum(
+                    np.abs(curvatures).mean(axis=0), np.abs(self.gradient(chain.values, point))
+                )
                 ** -0.5
             )
         chain.values[self.position] = point
@@ -112,19 +114,19 @@ class Tuner:
         ).astype(int)
         fitted = []
         for plate in self.block.moved.centrings:
-            own, bends, lines = plate.coordinates - self.position.start, [], []
+            own, curvatures, lines = plate.coordinates - self.position.start, [], []
             for which, draw in zip(*np.divmod(picks, draws.shape[1]), strict=True):
                 values, point = chains[which].values, draws[which, draw]
                 values[plate.switch] = 0
                 refresh(values)
-                bend, here = self.bends(values, point, own), self.gradient(values, point)[own]
+                bend, here = self.curvatures(values, point, own), self.gradient(values, point)[own]
                 to_unknowns(values)
                 scale, values[plate.switch] = values[plate.scale], 1
                 with np.errstate(all="ignore"):
-                    bends.append(bend / scale**2)
+                    curvatures.append(bend / scale**2)
                     lines.append((values[plate.unknown.first], here / scale))
             with np.errstate(all="ignore"):
-                curvature = np.maximum(np.mean(bends, axis=0), 0)
+                curvature = np.maximum(np.mean(curvatures, axis=0), 0)
                 pull = np.mean([curvature * x + slope for x, slope in lines], axis=0)
             usable = np.isfinite(curvature) & np.isfinite(pull)
             fitted.append((plate, np.where(usable, curvature, 0), np.where(usable, pull, 0)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bmodel.dsl.ir.memory import RESULT
-from bmodel.dsl.ir.rows import Floats, joined
+from bmodel.dsl.ir.rows import Floats, concat_indices
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
@@ -67,7 +67,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Rivalry:
+class Budget:
     """`score` is the best of the `rivals` so far. A plan `may_stall` if Gibbs can start it anew."""
 
     score: float = np.inf
@@ -93,7 +93,7 @@ class WarmUp:
         unbounded = (
             each for each in plan.graph.unknowns if each.discrete and np.isinf(each.upper).all()
         )
-        self.counts = joined(each.first for each in unbounded)
+        self.counts = concat_indices(each.first for each in unbounded)
         self.last_size, self.efficiency = 0, 1.0
         self.first_step = 0  # from which each window numbers its sweeps
         self.recorder = self.first_recorder()
@@ -154,7 +154,7 @@ class WarmUp:
     def is_stalled(self, window: Window) -> bool:
         return False
 
-    def settle(self, length: int | None, rivalry: Rivalry) -> None:
+    def settle(self, length: int | None, budget: Budget) -> None:
         """Run windows for `length` sweeps or for as many as it takes, unless a rival is better."""
         size, settled_windows, done = FIRST_WINDOW, 0, length == 0
         while not done:
@@ -166,8 +166,8 @@ class WarmUp:
             elif size >= SHORTEST_LAST:
                 spent = size >= LONGEST_WINDOW or self.spent > PATIENCE
                 done = spent or (settled_windows > 0 and self.is_ready(window, settled_windows))
-            self.outcome.stalled = rivalry.may_stall and not done and self.is_stalled(window)
-            beaten = rivalry.beats(self.spent, self.pace, window)
+            self.outcome.stalled = budget.may_stall and not done and self.is_stalled(window)
+            beaten = budget.beats(self.spent, self.pace, window)
             self.outcome.abandoned = (beaten or self.outcome.stalled) and not done
             if self.outcome.abandoned:
                 return
@@ -193,9 +193,9 @@ class WarmUp:
         self.efficiency = window.ess() / window.density.size
         return window.work / window.ess()
 
-    def complete(self, length: int | None, compared: bool, rivalry: Rivalry) -> Outcome:
+    def complete(self, length: int | None, compared: bool, budget: Budget) -> Outcome:
         """`length` fixes the sweeps that adapt. A plan to be `compared` then runs a pilot."""
-        self.settle(length, rivalry)
+        self.settle(length, budget)
         if compared and not self.outcome.abandoned:
             self.outcome.cost = self.measure()
         return self.outcome
@@ -311,24 +311,24 @@ class BlockWarmUp(WarmUp):
         self.catch_up()
         self.tuner.set(self.chains, hmc.JUMP_SHARE, 0.88)
         for freedom in (5, 15, 50):
-            self.tuner.set(self.chains, hmc.FREEDOM, freedom)
+            self.tuner.set(self.chains, hmc.DEGREES_OF_FREEDOM, freedom)
             self.run(min(self.pilot, 500), adapting=False)
             # Lighter tails must earn their place, since a chain sticks where they fall short.
-            rate = self.share(hmc.LANDINGS, hmc.JUMPS)
+            rate = self.share(hmc.ACCEPTANCES, hmc.JUMPS)
             if rate < max(rates.values(), default=0.15) + 0.06:
                 break
             rates[freedom] = rate
         if rates and max(rates.values()) > 0.4:
-            self.tuner.set(self.chains, hmc.FREEDOM, max(rates))
+            self.tuner.set(self.chains, hmc.DEGREES_OF_FREEDOM, max(rates))
             if (cost := self.measure()) * (2 - max(rates.values())) < outcome.cost:
                 outcome.cost = cost
                 return
         self.tuner.set(self.chains, hmc.JUMP_SHARE, 0)
         outcome.schedule = plain
 
-    def complete(self, length: int | None, compared: bool, rivalry: Rivalry) -> Outcome:
+    def complete(self, length: int | None, compared: bool, budget: Budget) -> Outcome:
         outcome = self.outcome
-        self.settle(length and length - length // 6, rivalry)
+        self.settle(length and length - length // 6, budget)
         if outcome.abandoned:
             return outcome
         self.fix_step_size(max(self.pilot // 3, 40) if length is None else length // 6)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, evenly, joined
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
 from bmodel.runtime.statistics.mixing import halves, plain_ess, plain_rhat
 
 SMALL_PLATE, SAMPLED, MOST_WATCHED = 24, 8, 80
@@ -14,7 +14,9 @@ SMALL_PLATE, SAMPLED, MOST_WATCHED = 24, 8, 80
 def watched_cells(graph: Graph) -> Ints:
     """All of a small plate, and a sample of a large one. Labels are judged by their effects."""
     plates = [each.cells for each in graph.unknowns if not each.discrete or len(each) < SAMPLED]
-    cells = joined(each if len(each) <= SMALL_PLATE else evenly(each, SAMPLED) for each in plates)
+    cells = concat_indices(
+        each if len(each) <= SMALL_PLATE else evenly(each, SAMPLED) for each in plates
+    )
     return evenly(cells if len(cells) else graph.state, MOST_WATCHED)
 
 

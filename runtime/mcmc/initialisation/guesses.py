@@ -5,11 +5,11 @@ from math import isqrt
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run_step, sequence
+from bmodel.dsl.ir.evaluator import run_step, running_order
 from bmodel.dsl.ir.expr import Expr, evaluate, loads, postorder
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, concat_indices
 from bmodel.dsl.ir.steps import Assign, Step, Wired
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
@@ -26,7 +26,7 @@ PASSES, MENDING = 3, 600  # over a chain of nodes, and the further steps that it
 TIMID = -0.4999  # keeps coefficients so near 0 that a covariate in the thousands does no harm
 
 
-class Prior:
+class PriorDraws:
     """The steps that draw a node several times, and that find its bounds."""
 
     def __init__(self, graph: Graph, node: Node) -> None:
@@ -43,9 +43,9 @@ class Prior:
         self.centring: list[Expr] = []
         if node.distribution.centring and count >= MANY_EFFECTS and not node.bounded:
             self.centring = centring_of(builder, node)
-        self.steps = sequence(Flow(builder.steps, graph.memory.size))
+        self.steps = running_order(Flow(builder.steps, graph.memory.size))
 
-    def tamed(self, x: Floats, values: Floats) -> Floats:
+    def shrunk(self, x: Floats, values: Floats) -> Floats:
         """Among many effects the farthest would be absurd, so keep all near their means."""
         if not self.centring:
             return x
@@ -60,10 +60,11 @@ class Prior:
         table = self.node.table
         draws = np.full(1, np.nan) if self.draws is None else evaluate(self.draws, values)
         low, high, lower, upper = (
-            np.repeat(wide(evaluate(end, values), len(table)), table.shape[1]) for end in self.ends
+            np.repeat(broadcast_rows(evaluate(end, values), len(table)), table.shape[1])
+            for end in self.ends
         )
         return (
-            wide(draws, self.repeats * table.size).reshape(self.repeats, -1),
+            broadcast_rows(draws, self.repeats * table.size).reshape(self.repeats, -1),
             np.fmax(low, lower),
             np.fmin(high, upper),
         )
@@ -82,20 +83,20 @@ def sane_numbers(low: Floats, high: Floats, rng: np.random.Generator, reach: flo
 
 
 def numbers(
-    draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, daring: float
+    draws: Floats, low: Floats, high: Floats, rng: np.random.Generator, prior_share: float
 ) -> Floats:
     """A prior draw, pulled halfway to the middle. Under a vague prior, a sane value instead.
 
-    `daring` is the share of vague priors that are drawn from all the same.
+    `prior_share` is the share of vague priors that are drawn from all the same.
     """
     ordered = np.sort(draws, axis=0)
     least, middle, most = ordered[0], ordered[len(draws) // 2], ordered[-1]
-    sane, spread = sane_numbers(low, high, rng, 1 + 2 * daring), most - least
+    sane, spread = sane_numbers(low, high, rng, 1 + 2 * prior_share), most - least
     plausible = (least - 2 * spread < sane) & (sane < most + 2 * spread)
     at_edge = np.minimum(least - low, high - most) < 1e-7 * np.minimum(np.abs(middle), 1) + 1e-12
     # A timid guess is central under any prior, so that many correlations make a valid matrix.
-    loose = (spread > VAGUE_SPREAD) | (daring == TIMID)
-    vague = (loose & plausible & (rng.random(len(low)) >= daring)) | at_edge
+    loose = (spread > VAGUE_SPREAD) | (prior_share == TIMID)
+    vague = (loose & plausible & (rng.random(len(low)) >= prior_share)) | at_edge
     x = (draws[0] + middle) / 2
     return np.where(vague | ~((low < x) & (x < high)), sane, x)
 
@@ -142,10 +143,10 @@ def loadings_of(graph: Graph) -> Ints:
     for node in postorder(*(piece.value for piece in (*pieces, *graph.terms))):
         for factor in node.args if node.op == "mul" else ():
             if factor.op == "load" and len(own := np.unique(factor.array[real[factor.array]])):
-                others = joined(each.array for each in loads(*set(node.args) - {factor}))
+                others = concat_indices(each.array for each in loads(*set(node.args) - {factor}))
                 if len(np.unique(others[real[others]])) >= MANY_SCORES * len(own):
                     found.append(own)
-    return joined(found)
+    return concat_indices(found)
 
 
 class Guesser:
@@ -155,18 +156,20 @@ class Guesser:
         self.plain, memory = plain, plain.memory
         self.lower, self.upper = tidy.bounds()
         latent = [node for node in plain.nodes if not node.observed]
-        steps = needed(plain.steps, read_by(memory.size, latent))
+        steps = steps_for(plain.steps, read_by(memory.size, latent))
         flow: Flow[Wired] = Flow([*steps, *latent], memory.size)
         self.loadings = loadings_of(tidy)
-        self.groups: list[tuple[list[Prior], list[Step], bool]] = []
+        self.groups: list[tuple[list[PriorDraws], list[Step], bool]] = []
         for group in flow.groups:
             own = [unit for unit in group.units if not isinstance(unit, Node)]
-            ready = sequence(Flow([step for step in steps if step in own], memory.size))
-            priors = [Prior(plain, unit) for unit in group.units if isinstance(unit, Node)]
+            ready = running_order(Flow([step for step in steps if step in own], memory.size))
+            priors = [PriorDraws(plain, unit) for unit in group.units if isinstance(unit, Node)]
             self.groups.append((priors, list(ready), bool(group.links and priors)))
 
-    def guess(self, values: Floats, given: Mask, rng: np.random.Generator, daring: float) -> None:
-        """Fill the unknowns that are not `given`. `daring` may be TIMID."""
+    def guess(
+        self, values: Floats, given: Mask, rng: np.random.Generator, prior_share: float
+    ) -> None:
+        """Fill the unknowns that are not `given`. `prior_share` may be TIMID."""
         keep = given | self.plain.memory.known[: len(given)]
         for unknown in self.plain.unknowns:
             values[unknown.cells[~keep[unknown.cells]]] = np.nan
@@ -178,7 +181,7 @@ class Guesser:
                 changed = False
                 for prior in priors:
                     cells = prior.node.cells
-                    fresh, astray = self.propose(prior, values, rng, daring)
+                    fresh, astray = self.propose(prior, values, rng, prior_share)
                     wanted = ~keep[cells] & (astray | (number < PASSES))
                     values[cells[wanted]] = fresh[wanted]
                     changed |= bool(wanted.any())
@@ -194,7 +197,7 @@ class Guesser:
 
     @np.errstate(all="ignore")
     def propose(
-        self, prior: Prior, values: Floats, rng: np.random.Generator, daring: float
+        self, prior: PriorDraws, values: Floats, rng: np.random.Generator, prior_share: float
     ) -> tuple[Floats, Mask]:
         """New values for a node's cells, and which real numbers are now outside their bounds."""
         node, cells = prior.node, prior.node.cells
@@ -209,9 +212,9 @@ class Guesser:
             small = np.floor(rng.random(len(cells)) * 3)
             counts = np.where(np.abs(draws[0]) < 1e9, draws[0], small)
             return np.clip(counts, np.ceil(low), np.floor(high)), none
-        fresh = numbers(draws, low, high, rng, daring)
-        fresh = fresh if daring > 0 else prior.tamed(fresh, values)
-        if daring < 1:
+        fresh = numbers(draws, low, high, rng, prior_share)
+        fresh = fresh if prior_share > 0 else prior.shrunk(fresh, values)
+        if prior_share < 1:
             one_sided = np.abs(draws).min(axis=0) > np.ptp(draws, axis=0)
             either_sign = (low < 0) & (high > 0) & ~one_sided
             fresh = np.where(either_sign & np.isin(cells, self.loadings), FAINT * fresh, fresh)
@@ -224,7 +227,7 @@ class Guesser:
             if isinstance(latent, Array) and latent.expr.op == "load":
                 for cells, seen in zip(
                     latent.expr.array.reshape(len(latent.dims), -1)[
-                        wide(latent.rows, len(node.table))
+                        broadcast_rows(latent.rows, len(node.table))
                     ],
                     self.plain.memory.values[node.table],
                     strict=True,

@@ -8,12 +8,12 @@ from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.recoding import values_in_model_order
 from bmodel.dsl.binding.violations import violation
-from bmodel.dsl.ir.evaluator import run
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.evaluator import run_steps
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Term
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, joined, mask_of, wide
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, concat_indices, mask_of
 from bmodel.dsl.lowering.builder import shape_text
-from bmodel.dsl.simplify.normal_form import tidy_steps
+from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import number_text
@@ -51,7 +51,7 @@ def given_cells(
         keep = ~np.isnan(values) & unknown[own]
         cells.append(own[keep])
         numbers.append(values[keep])
-    return joined(cells), np.concatenate(numbers)
+    return concat_indices(cells), np.concatenate(numbers)
 
 
 def not_an_unknown(bound: Bound, cell: int, role: str) -> ModelError:
@@ -107,16 +107,18 @@ def check_inits(bound: Bound, cells: Ints, numbers: Floats) -> None:
     """Refuse values that are impossible, whatever the other unknowns are."""
     graph, memory = bound.graph, bound.graph.memory.copy()
     memory.fix(cells, numbers)
-    _, inliner = tidy_steps(
-        memory, needed(graph.steps, read_by(memory.size, graph.terms)), graph.unknowns_but(cells)
+    _, inliner = simplify_steps(
+        memory, steps_for(graph.steps, read_by(memory.size, graph.terms)), graph.unknowns_but(cells)
     )
     for term in graph.terms:
         for part in inliner(term):
             if (
-                ruled_out := wide(inliner.ranges.of(part.value, by_row=True).high, len(part))
+                ruled_out := broadcast_rows(
+                    inliner.ranges.of(part.value, by_row=True).high, len(part)
+                )
                 <= (0 if term.hard else -np.inf)
             ).any():
-                values = run(needed(graph.steps, ~memory.known), memory.values.copy())
+                values = run_steps(steps_for(graph.steps, ~memory.known), memory.values.copy())
                 error, listed = blamed(
                     bound, term, int(part.cells[np.argmax(ruled_out)]), values, graph.mask(cells)
                 )

@@ -8,7 +8,7 @@ import numpy as np
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.divisions import arbitrary_state
 from bmodel.dsl.binding.violations import infinity_behind, is_infinite, violation
-from bmodel.dsl.ir.evaluator import log_density, run, term_values
+from bmodel.dsl.ir.evaluator import log_density, run_steps, term_values
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.tricks import is_trick
@@ -26,7 +26,7 @@ def check_constant_terms(bound: Bound, planner: Planner) -> None:
     if np.isfinite(log_density(constants, folded.memory.values)):
         return
     plain = planner.plain
-    values = run(plain.steps, arbitrary_state(plain))
+    values = run_steps(plain.steps, arbitrary_state(plain))
     for term, head in failing_rows(plain, values):
         raise violation(bound.scope, term, head, values)
 
@@ -43,7 +43,7 @@ def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool)
     errors = dict[int, ModelError]()
     unknown = plain.mask(bound.graph.state)
     advice = "Try fewer initial values." if had_inits else "Do the priors rule out the data?"
-    run(plain.steps, values)
+    run_steps(plain.steps, values)
     for term, head in failing_rows(plain, values):
         error, listed = blamed(bound, term, head, values, unknown)
         row = int(np.argmax(term.node.first == head))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.adaptation.stragglers import log_masses
-from bmodel.runtime.mcmc.adaptation.warmup import POLISH, Rivalry, WarmUp
+from bmodel.runtime.mcmc.adaptation.warmup import POLISH, Budget, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat
 from bmodel.runtime.mcmc.chains import Chain
 from bmodel.runtime.mcmc.samplers.hamiltonian import LEAPING
@@ -45,7 +45,7 @@ def explore(warming: WarmUp) -> Mode:
     if warming.plan.block:
         warming.first_step = LEAPING  # a leap could leave the mode before it is weighed
     for doubling in range(MOST_CLIMBS):
-        warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Rivalry())
+        warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Budget())
         window = warming.run(WEIGHING)
         # A chain that is still on its way would be weighed too light.
         if window.rhat < SETTLED or warming.spent > POLISH:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.runtime.mcmc.chains import Chain
 from bmodel.runtime.mcmc.initialisation.guesses import TIMID, Guesser
@@ -20,7 +20,7 @@ from bmodel.runtime.mcmc.selection.candidates import Planner
 Given = tuple[Ints, Floats]
 
 # For each guess in turn, the share of vague priors that it draws from.
-DARING = (0, 0, 1, TIMID, 0.5, 0, 0.5, 1)
+PRIOR_SHARES = (0, 0, 1, TIMID, 0.5, 0, 0.5, 1)
 ENOUGH_GUESSES = 3
 POOR, ABSURD = 1e4, 30  # a log density, and by what factor a timid guess must beat it
 SEARCHES, SWEEPS = 8, 70
@@ -47,9 +47,9 @@ class Starter:
         for place, (chain, given) in enumerate(zip(chains, self.inits, strict=True)):
             if not fresh:
                 enter(plan, chain.catch_up(plan.base.memory))
-            if fresh or height(plan, chain) == -np.inf:
+            if fresh or start_density(plan, chain) == -np.inf:
                 # Either kind of guess can lead into a trap, so chains differ in which they try.
-                order = DARING if place % 2 == 0 else sorted(DARING, key=abs)
+                order = PRIOR_SHARES if place % 2 == 0 else sorted(PRIOR_SHARES, key=abs)
                 if not self.best_guess(plan, chain, given, order):
                     self.search(plan, chain, given)
 
@@ -81,27 +81,27 @@ class Starter:
             fit.fit_scales(values)
             enter(plan, values)
             meet_equations(plan.base, values)
-        return [scout for scout in scouts if height(plan, scout) > -np.inf]
+        return [scout for scout in scouts if start_density(plan, scout) > -np.inf]
 
     def guess(
-        self, plan: Plan, chain: Chain, given: Given, daring: float, direction: int = 0
+        self, plan: Plan, chain: Chain, given: Given, prior_share: float, direction: int = 0
     ) -> float:
         """With a `direction` of 1 or -1, each array of real numbers is put in that order."""
         guesser = self.guesser
         values = chain.catch_up(plan.base.memory)
         values[given[0]] = given[1]
-        guesser.guess(values, plan.base.mask(given[0]), chain.rng, daring)
+        guesser.guess(values, plan.base.mask(given[0]), chain.rng, prior_share)
         for unknown in self.planner.plain.unknowns_but(given[0]) if direction else ():
             if unknown.geometry == "free" and not unknown.discrete:
                 values[unknown.cells] = np.sort(values[unknown.cells])[::direction]
         enter(plan, values)
         meet_equations(plan.base, values)
-        return height(plan, chain)
+        return start_density(plan, chain)
 
     def best_guess(self, plan: Plan, chain: Chain, given: Given, order: Sequence[float]) -> bool:
         state, found = plan.base.state, list[tuple[float, Floats]]()
-        for daring in order:
-            if (level := self.guess(plan, chain, given, daring)) > -np.inf:
+        for prior_share in order:
+            if (level := self.guess(plan, chain, given, prior_share)) > -np.inf:
                 found.append((level, chain.values[state]))
             if len(found) >= (1 if np.isin(state, given[0]).all() else ENOUGH_GUESSES):
                 break
@@ -110,7 +110,7 @@ class Starter:
                 found.append((level, chain.values[state]))
         if found:
             chain.values[state] = max(found, key=lambda each: each[0])[1]
-        return bool(found) and height(plan, chain) > -np.inf
+        return bool(found) and start_density(plan, chain) > -np.inf
 
     def search(self, plan: Plan, chain: Chain, given: Given) -> None:
         # A constraint of order that only says yes or no gives a search nothing to follow.
@@ -121,9 +121,9 @@ class Starter:
         work = 0.0
         for sweep in range(SEARCHES * SWEEPS):
             if sweep % SWEEPS == 0:
-                self.guess(plan, chain, given, DARING[sweep // SWEEPS])
+                self.guess(plan, chain, given, PRIOR_SHARES[sweep // SWEEPS])
             work += self.searches[key].sweep(chain.values, sweep % SWEEPS, sweep >= NEAR * SWEEPS)
-            if height(plan, chain) > -np.inf:
+            if start_density(plan, chain) > -np.inf:
                 return
             if work > SEARCH_WORK:
                 break
@@ -133,10 +133,10 @@ class Starter:
 def enter(plan: Plan, values: Floats) -> None:
     """Give the unknowns that rewrites added their values."""
     for recovery in plan.base.recoveries:
-        run(recovery.entry, values)
+        run_steps(recovery.entry, values)
 
 
-def height(plan: Plan, chain: Chain) -> float:
+def start_density(plan: Plan, chain: Chain) -> float:
     density, to_coordinates = plan.log_density, plan.block and plan.block.to_coordinates
     values = chain.catch_up(plan.base.memory)
     if to_coordinates:

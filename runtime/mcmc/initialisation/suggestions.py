@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import log_density, run_step, sequence, term_values
+from bmodel.dsl.ir.evaluator import log_density, run_step, running_order, term_values
 from bmodel.dsl.ir.expr import Expr, apply, evaluate, load
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, evenly, wide
+from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, evenly
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import can_draw
@@ -81,8 +81,8 @@ class DataFit:
             self.pieces.append(residual_of(builder, node.take(rows)))
         self.data_count = sum(len(piece) for piece in self.pieces[: len(data)])
         read = read_by(memory.size, self.pieces)
-        flow = Flow(needed([*graph.steps, *builder.steps], read), memory.size)
-        self.steps = sequence(flow)
+        flow = Flow(steps_for([*graph.steps, *builder.steps], read), memory.size)
+        self.steps = running_order(flow)
         read = flow.above(read)
 
         self.columns: list[Ints] = []
@@ -117,7 +117,7 @@ class DataFit:
     def residuals(self, values: Floats, rows: slice) -> Floats:
         """The first `data_count` rows are those of the data."""
         run_all(self.steps, values)
-        found = [wide(evaluate(each.value, values), len(each)) for each in self.pieces]
+        found = [broadcast_rows(evaluate(each.value, values), len(each)) for each in self.pieces]
         return np.concatenate(found)[rows]
 
     def jacobian(self, values: Floats, rows: slice) -> Floats:
@@ -192,7 +192,7 @@ class DataFit:
     def fit_scales(self, values: Floats) -> None:
         """Multiply each plate that is no location by the factor that gives the highest density."""
         flow = Flow(self.graph.steps, self.graph.memory.size)
-        run_all(sequence(flow), values)
+        run_all(running_order(flow), values)
         for unknown in self.scales * SCALE_PASSES:
             self.fit_scale(values, unknown, flow)
 
@@ -200,7 +200,9 @@ class DataFit:
         cells = unknown.cells
         moved = flow.below(self.graph.mask(cells))
         terms = [term for term in self.graph.terms if term.reads(moved).any()]
-        steps = sequence(Flow([step for step in flow.units if moved[step.cells].any()], flow.size))
+        steps = running_order(
+            Flow([step for step in flow.units if moved[step.cells].any()], flow.size)
+        )
         before = values[cells]
         lower = self.lower[cells]
         # A scale may also be written as its log, which has no bound and moves by a sum.

@@ -38,4 +38,4 @@ class Declined:
     obstacle: Obstacle
 
 
-Rule = Callable[[Graph, Sequence[Unknown]], Iterator[Claim | Declined]]
+UpdateRule = Callable[[Graph, Sequence[Unknown]], Iterator[Claim | Declined]]

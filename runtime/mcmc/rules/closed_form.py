@@ -10,7 +10,7 @@ from bmodel.dsl.conjugacy.families import (
     Conjugate,
     dirichlet_conditional,
     scalar_conditionals,
-    summed,
+    sum_by_site,
     wishart_conditional,
 )
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
@@ -18,14 +18,14 @@ from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Ints, groups, label_rows, number
+from bmodel.dsl.ir.rows import Ints, dense_rank, label_rows, rows_by_label
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.ir.traversal import colours
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.lowering.laws import Law, choose
 from bmodel.dsl.reductions.integration import gaussian_solution, system_of
-from bmodel.runtime.codegen.compiler import kernel_of, storing
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_outputs
 from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move
 from bmodel.runtime.mcmc.rules.lines import slice_moves
 from bmodel.stdlib.distributions.continuous import NORMAL
@@ -35,7 +35,7 @@ COSTLIEST_FACTOR = 3e7
 
 
 def stored(graph: Graph, steps: Sequence[Step], outputs: Sequence[Piece]) -> list[Move]:
-    kernel = kernel_of(graph, storing(graph.memory, steps, outputs, graph.unknowns))
+    kernel = kernel_of(graph, program_for_outputs(graph.memory, steps, outputs, graph.unknowns))
     return [Move(kernel, kernel.cost)]
 
 
@@ -45,7 +45,7 @@ def colouring(conjugate: Conjugate) -> Ints:
     keys = [colours(count, *conjugate.conflicts())]
     if found.ranked:
         pairs = np.hstack(found.ranked)
-        codes, size = number(np.concatenate([pairs.ravel(), found.levels[conjugate.sites]]))
+        codes, size = dense_rank(np.concatenate([pairs.ravel(), found.levels[conjugate.sites]]))
         keys.append(colours(size, *codes[: pairs.size].reshape(2, -1))[codes[pairs.size :]])
     return label_rows(keys, count)
 
@@ -55,12 +55,12 @@ def normal_between(builder: Builder, conjugate: Conjugate, law: Law) -> Expr:
     low = apply(
         "max",
         data(unknown.lower),
-        summed(builder, found.lower, conjugate.sites, found.count, "max"),
+        sum_by_site(builder, found.lower, conjugate.sites, found.count, "max"),
     )
     high = apply(
         "min",
         data(unknown.upper),
-        summed(builder, found.upper, conjugate.sites, found.count, "min"),
+        sum_by_site(builder, found.upper, conjugate.sites, found.count, "min"),
     )
     mean, tau = (law.builder.reduce("add", law.arguments[name]) for name in ("mean", "tau"))
     z = law.builder.reduce(
@@ -80,7 +80,7 @@ def scalar_moves(graph: Graph, conjugate: Conjugate) -> list[Move]:
         conjugate.unknown,
     )
     law = conjugate.law(builder)
-    if not conjugate.cut_short and not conjugate.hemmed_in:
+    if not conjugate.truncated and not conjugate.has_random_bounds:
         drawn = conjugate.family.draw(law)
     elif law.distribution is NORMAL:
         drawn = normal_between(builder, conjugate, law)
@@ -101,7 +101,9 @@ def scalar_moves(graph: Graph, conjugate: Conjugate) -> list[Move]:
 
 
 def coloured_moves(graph: Graph, conjugate: Conjugate, colour: Ints) -> list[Move]:
-    return [move for rows in groups(colour) for move in scalar_moves(graph, conjugate.part(rows))]
+    return [
+        move for rows in rows_by_label(colour) for move in scalar_moves(graph, conjugate.part(rows))
+    ]
 
 
 def conjugate_numbers(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim | Declined]:
@@ -113,14 +115,16 @@ def conjugate_numbers(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Cla
         for found in scalar_conditionals(graph, unknown.elements()):
             if not isinstance(found, Conjugate):
                 yield Declined(found[0], "closed form", found[1])
-            elif found.hemmed_in and found.family.distribution is not NORMAL:
+            elif found.has_random_bounds and found.family.distribution is not NORMAL:
                 yield Declined(found.unknown, "closed form", Obstacle("other unknowns bound it"))
             elif (colour := colouring(found)).max() >= MOST_COLOURS:
                 yield Declined(
                     found.unknown, "closed form", Obstacle("too many of its elements interact")
                 )
             else:
-                title = f"{'truncated ' * (found.cut_short or found.hemmed_in)}{found.family.title}"
+                title = found.family.title
+                if found.truncated or found.has_random_bounds:
+                    title = f"truncated {title}"
                 yield Claim(
                     (found.unknown,),
                     f"conjugate draw: {title}",

@@ -11,7 +11,7 @@ from bmodel.dsl.conjugacy.lattice import forced_cells, lattice_moves
 from bmodel.dsl.ir.expr import coefficient, summands
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, ints, joined, spread
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, any_in_row, concat_indices, expand_counts, ints
 from bmodel.dsl.ir.values import Array, edges_into
 from bmodel.runtime.mcmc.rules.claims import Claim
 from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves
@@ -26,11 +26,11 @@ Direction = tuple[Ints, Floats]
 def line_set(
     directions: Sequence[Direction], kinds: Sequence[int], sites: Sequence[int], visits: int = 0
 ) -> LineSet:
-    lines = spread(ints([len(cells) for cells, _ in directions]))[0]
+    lines = expand_counts(ints([len(cells) for cells, _ in directions]))[0]
     slopes = np.concatenate([slopes for _, slopes in directions])
     return LineSet(
         lines,
-        joined(cells for cells, _ in directions),
+        concat_indices(cells for cells, _ in directions),
         slopes,
         ints(kinds),
         ints(sites),
@@ -79,7 +79,7 @@ def structural_zeros(graph: Graph) -> Ints:
             if rest.op == "load":
                 cells, weights = np.broadcast_arrays(rest.array, weight.array)
                 zeros.append(cells[weights == -np.inf])
-    return joined(zeros)
+    return concat_indices(zeros)
 
 
 def sum_lines(graph: Graph, equations: Equations, discrete: bool, offered: Mask) -> LineSet | None:

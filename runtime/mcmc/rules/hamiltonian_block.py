@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.conjugacy.statistics import Obstacle
-from bmodel.dsl.ir.expr import BINDERS, Expr, addressed, candidates, postorder
-from bmodel.dsl.ir.flow import Flow, needed, read_by
+from bmodel.dsl.ir.expr import BINDERS, Expr, memory_reads, possible_addresses, postorder
+from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
-from bmodel.dsl.ir.rows import Mask, joined
+from bmodel.dsl.ir.rows import Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign, Call
-from bmodel.dsl.reductions.transforms import Transformed, unconstrained
-from bmodel.runtime.codegen.compiler import Density, computing, kernel_of
+from bmodel.dsl.reductions.transforms import Transformed, unconstrain
+from bmodel.runtime.codegen.compiler import Density, kernel_of, program_for_cells
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.stdlib.native.abi import LANES
@@ -38,7 +38,7 @@ VECTORS = (
 
 
 def read_under(graph: Graph, nodes: Sequence[Expr]) -> Mask:
-    return graph.mask(*(candidates(leaf) for leaf in addressed(*nodes)))
+    return graph.mask(*(possible_addresses(leaf) for leaf in memory_reads(*nodes)))
 
 
 def gradient_obstacles(
@@ -47,7 +47,7 @@ def gradient_obstacles(
     """The cells that have no usable gradient, and those in which the density may jump."""
     flow = Flow(graph.steps, graph.memory.size)
     smooth = [term for term in graph.terms if not term.hard]
-    steps = needed(graph.steps, read_by(graph.memory.size, smooth))
+    steps = steps_for(graph.steps, read_by(graph.memory.size, smooth))
     pieces = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     nodes = postorder(*(piece.value for piece in (*smooth, *pieces)))
     calls = [step for step in steps if isinstance(step, Call) and not step.routine.backward]
@@ -82,7 +82,7 @@ def gradient_obstacles(
     )
 
 
-class Block:
+class HamiltonianBlock:
     """The update's kernels and cells. If it is `alone`, the chain's state is its coordinates."""
 
     def __init__(
@@ -90,9 +90,9 @@ class Block:
     ) -> None:
         """With `shared`, other updates move the same unknowns."""
         self.outer, self.unknowns, self.shared = graph, tuple(unknowns), shared
-        self.cells = joined(unknown.cells for unknown in unknowns)
+        self.cells = concat_indices(unknown.cells for unknown in unknowns)
         self.alone = len(self.cells) == len(graph.state) and not shared
-        self.moved: Transformed = unconstrained(graph, unknowns, non_centred)
+        self.moved: Transformed = unconstrain(graph, unknowns, non_centred)
         self.position, self.size = self.moved.position, len(self.moved.position)
         self.padded = self.size + -self.size % LANES
         self.dense = self.size <= LARGEST_DENSE
@@ -115,7 +115,7 @@ class Block:
         graph = self.moved.graph
         return kernel_of(
             self.outer,
-            computing(
+            program_for_cells(
                 graph.memory, self.moved.entry, graph.mask(self.position), self.outer.unknowns
             ),
         )
@@ -124,7 +124,9 @@ class Block:
     def to_unknowns(self) -> Kernel:
         graph = self.moved.graph
         wanted = graph.mask(self.cells, *(each.scale for each in self.moved.centrings))
-        return kernel_of(graph, computing(graph.memory, graph.steps, wanted, graph.unknowns))
+        return kernel_of(
+            graph, program_for_cells(graph.memory, graph.steps, wanted, graph.unknowns)
+        )
 
     @cached_property
     def refresh(self) -> Kernel:
@@ -134,14 +136,14 @@ class Block:
     def enter(self) -> Kernel:
         """Other updates have run. A coordinate changes only if its unknown or its transform has."""
         graph, entry = self.moved.graph, self.moved.entry
-        others = joined(each.cells for each in self.outer.unknowns_but(self.cells))
+        others = concat_indices(each.cells for each in self.outer.unknowns_but(self.cells))
         changed = Flow(entry, graph.memory.size).below(
             graph.mask(others, self.cells[: self.shared * len(self.cells)])
         )
         steps = (
             []
             if self.alone
-            else computing(
+            else program_for_cells(
                 graph.memory, entry, changed & graph.mask(self.position), self.outer.unknowns
             )
         )

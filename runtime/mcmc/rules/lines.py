@@ -7,12 +7,12 @@ from math import isqrt
 
 import numpy as np
 
-from bmodel.dsl.ir.flow import Flow, needed
+from bmodel.dsl.ir.flow import Flow, steps_for
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, distinct, ints
-from bmodel.dsl.reductions.transforms import unconstrained
-from bmodel.dsl.simplify.normal_form import simplified
-from bmodel.runtime.codegen.compiler import computing, kernel_of
+from bmodel.dsl.reductions.transforms import unconstrain
+from bmodel.dsl.simplify.normal_form import simplify_once
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.codegen.program import forward
 from bmodel.runtime.codegen.sites import site_kernels
 from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move
@@ -135,13 +135,13 @@ def enumerations(
 
 def metropolis_moves(graph: Graph, unknowns: Sequence[Unknown], as_one: bool) -> list[Move]:
     """A block for each row of one plate, or one block for all."""
-    memory, moved = graph.memory, unconstrained(graph, unknowns)
+    memory, moved = graph.memory, unconstrain(graph, unknowns)
     if not len(moved.position):
         return [
             Move(
                 kernel := kernel_of(
                     graph,
-                    computing(
+                    program_for_cells(
                         memory, moved.graph.steps, graph.mask(*(u.cells for u in unknowns)), ()
                     ),
                 ),
@@ -149,13 +149,13 @@ def metropolis_moves(graph: Graph, unknowns: Sequence[Unknown], as_one: bool) ->
             )
         ]
     table = moved.position[None, :] if as_one else moved.plates[0].table
-    (count, size), inner = table.shape, simplified(moved.graph)[0]
+    (count, size), inner = table.shape, simplify_once(moved.graph)[0]
     kernels = site_kernels(inner, np.repeat(np.arange(count), size), table.ravel())
-    entering = forward(Flow(needed(moved.entry, graph.mask(moved.position)), memory.size))
+    entering = forward(Flow(steps_for(moved.entry, graph.mask(moved.position)), memory.size))
     enter = kernel_of(inner, [*entering, *kernels.refresh])
     leave = kernel_of(
         inner,
-        computing(
+        program_for_cells(
             memory, moved.graph.steps, graph.mask(*(u.cells for u in unknowns)), inner.unknowns
         ),
     )

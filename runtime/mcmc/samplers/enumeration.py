@@ -3,22 +3,22 @@
 import math
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import Ints, Reals, invoke, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, unpack
 from bmodel.stdlib.routines.vectors import choose
 
 
 class Finite(NamedTuple):
-    refresh: Ints
-    conditional: Ints
+    refresh: IntPointer
+    conditional: IntPointer
     stateful: int
     site_count: int
-    cells: Ints
-    lower: Ints
-    sizes: Ints
+    cells: IntPointer
+    lower: IntPointer
+    sizes: IntPointer
     weights: Reals
 
 
-def enumerate_sites(memory: Reals, packed: Ints, step: int) -> float:
+def enumerate_sites(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Finite, memory, packed)
     invoke(job.refresh, memory, 0)
     for site in range(job.site_count):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bmodel.runtime.mcmc.samplers.sweep import LAST_UPDATE
 from bmodel.stdlib.native.abi import (
     LANES,
-    Ints,
+    IntPointer,
     Reals,
     exponential,
     gamma,
@@ -25,9 +25,9 @@ from bmodel.stdlib.routines.matrices import copy
 from bmodel.stdlib.routines.variates import normal
 
 # The cells of `Hamiltonian.state`: the settings, the current point's figures, and the counts.
-STEP_SIZE, LENGTH, MOST_STEPS, TARGET, RANK, JUMP_SHARE, FREEDOM = range(7)
+STEP_SIZE, LENGTH, MOST_STEPS, TARGET, RANK, JUMP_SHARE, DEGREES_OF_FREEDOM = range(7)
 DENSITY, JUMP_DENSITY, FRESH = range(7, 10)
-TRAJECTORIES, DIVERGENCES, STEP_WEIGHTS, LOG_STEPS, JUMPS, LANDINGS, STATE_SIZE = range(10, 17)
+TRAJECTORIES, DIVERGENCES, STEP_WEIGHTS, LOG_STEPS, JUMPS, ACCEPTANCES, STATE_SIZE = range(10, 17)
 # What FRESH says is up to date: nothing, the density, or its gradient too.
 STALE, VALUED, SLOPED = range(3)
 DIVERGENT = 1000.0
@@ -44,11 +44,11 @@ class Hamiltonian(NamedTuple):
     U' in `whiten`, and `root` holds the gains of its square root.
     """
 
-    enter: Ints
-    leave: Ints
-    gradient: Ints
-    value_and_gradient: Ints
-    value: Ints
+    enter: IntPointer
+    leave: IntPointer
+    gradient: IntPointer
+    value_and_gradient: IntPointer
+    value: IntPointer
     gradient_cost: int
     value_cost: int
     size: int
@@ -180,11 +180,13 @@ def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
 
 def t_density(job: Hamiltonian, squared_length: float) -> float:
     return float(
-        -(job.state[FREEDOM] + job.size) / 2 * math.log(1 + squared_length / job.state[FREEDOM])
+        -(job.state[DEGREES_OF_FREEDOM] + job.size)
+        / 2
+        * math.log(1 + squared_length / job.state[DEGREES_OF_FREEDOM])
     )
 
 
-def jump(memory: Reals, job: Hamiltonian) -> None:
+def independence_proposal(memory: Reals, job: Hamiltonian) -> None:
     """Propose from a multivariate t that ignores the current point."""
     state = job.state
     if state[JUMP_DENSITY] != state[JUMP_DENSITY]:
@@ -195,7 +197,7 @@ def jump(memory: Reals, job: Hamiltonian) -> None:
         for i in range(job.padded):
             length += job.velocity[i] ** 2
         state[JUMP_DENSITY] = t_density(job, length)
-    widening = state[FREEDOM] / (2 * gamma(memory, state[FREEDOM] / 2))
+    widening = state[DEGREES_OF_FREEDOM] / (2 * gamma(memory, state[DEGREES_OF_FREEDOM] / 2))
     proposed, spread = t_density(job, draw_velocity(memory, job) * widening), math.sqrt(widening)
     for i in range(job.padded):
         job.position[i] = job.mean[i] + spread * job.velocity[i]
@@ -204,12 +206,12 @@ def jump(memory: Reals, job: Hamiltonian) -> None:
     if -math.inf < state[DENSITY] - state[JUMP_DENSITY] - density + proposed < exponential(memory):
         copy(job.start, job.position, job.padded)
         state[DENSITY], state[JUMP_DENSITY], state[FRESH] = density, proposed, VALUED
-        state[LANDINGS] += 1
+        state[ACCEPTANCES] += 1
     else:
         copy(job.position, job.start, job.padded)
 
 
-def leap(memory: Reals, job: Hamiltonian) -> None:
+def mode_hop(memory: Reals, job: Hamiltonian) -> None:
     """Propose a far value for one coordinate, where a mode may lie that no trajectory reaches."""
     i = int(uniform(memory) * job.size)
     # Not much further: on a log scale that would be where densities lose their precision.
@@ -223,18 +225,18 @@ def leap(memory: Reals, job: Hamiltonian) -> None:
         job.position[i] = job.start[i]
 
 
-def hamiltonian(memory: Reals, packed: Ints, step: int) -> float:
+def hamiltonian(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Hamiltonian, memory, packed)
     state = job.state
     if job.control[LAST_UPDATE] != 0:  # it is the first update of a sweep, so another has run since
         invoke(job.enter, memory, 0)
         state[FRESH] = STALE
     if state[FRESH] != STALE and state[JUMP_SHARE] > 0 and uniform(memory) < state[JUMP_SHARE]:
-        jump(memory, job)
+        independence_proposal(memory, job)
         cost = job.value_cost
     else:
         cost = job.gradient_cost * trajectory(memory, job, step) + job.value_cost
         for _ in range(min(LEAPING_COST // job.gradient_cost, 8) if 0 < step <= LEAPING else 0):
-            leap(memory, job)
+            mode_hop(memory, job)
     invoke(job.leave, memory, 0)
     return float(cost)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import Ints, Reals, exponential, invoke, shift, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, exponential, invoke, shift, unpack
 from bmodel.stdlib.routines.matrices import add_scaled, fill
 from bmodel.stdlib.routines.variates import normal
 
@@ -17,13 +17,13 @@ class Blocks(NamedTuple):
     back.
     """
 
-    enter: Ints
-    leave: Ints
-    conditional: Ints
+    enter: IntPointer
+    leave: IntPointer
+    conditional: IntPointer
     site_count: int
     size: int
     repeats: int
-    cells: Ints
+    cells: IntPointer
     factors: Reals
     before: Reals
     move: Reals
@@ -43,7 +43,7 @@ def reshape(factor: Reals, direction: Reals, weight: float, n: int) -> None:
         column[j], weight = root, weight * pivot * pivot / squared
 
 
-def metropolis_blocks(memory: Reals, packed: Ints, step: int) -> float:
+def metropolis_blocks(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Blocks, memory, packed)
     n = job.size
     invoke(job.enter, memory, 0)

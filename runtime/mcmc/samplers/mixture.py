@@ -3,7 +3,16 @@
 import math
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import Ints, Reals, Table, exponential, gamma, invoke, uniform, unpack
+from bmodel.stdlib.native.abi import (
+    IntPointer,
+    Reals,
+    Table,
+    exponential,
+    gamma,
+    invoke,
+    uniform,
+    unpack,
+)
 from bmodel.stdlib.routines.variates import normal
 
 DEGREES_OF_FREEDOM = 4.0
@@ -15,8 +24,8 @@ class Mixture(NamedTuple):
     The matrices are stored by rows. `before` and `noise` are room for `size` numbers.
     """
 
-    density: Ints
-    cells: Ints
+    density: IntPointer
+    cells: IntPointer
     size: int
     component_count: int
     means: Table
@@ -58,7 +67,7 @@ def propose(memory: Reals, job: Mixture) -> None:
         memory[job.cells[i]] = value
 
 
-def mixture_metropolis(memory: Reals, packed: Ints, step: int) -> float:
+def mixture_metropolis(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Mixture, memory, packed)
     log_weight = invoke(job.density, memory, 0) - log_proposal(memory, job)
     for i in range(job.size):

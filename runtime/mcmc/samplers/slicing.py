@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.stdlib.native.abi import Ints, Reals, Table, exponential, invoke, uniform, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, Table, exponential, invoke, uniform, unpack
 
 STRAIGHT, WHOLE, SCALED, SQUEEZED = range(4)
 MOST_STEPS_OUT = 12
@@ -31,15 +31,15 @@ class Lines(NamedTuple):
     `shares` is 1/2 for the twin cells of a symmetric matrix, which are one coordinate.
     """
 
-    refresh: Ints
-    conditional: Ints
+    refresh: IntPointer
+    conditional: IntPointer
     cost: int
     line_count: int
     visits: int
-    sites: Ints
-    kinds: Ints
-    starts: Ints
-    cells: Ints
+    sites: IntPointer
+    kinds: IntPointer
+    starts: IntPointer
+    cells: IntPointer
     slopes: Table
     lower: Table
     upper: Table
@@ -110,7 +110,7 @@ def slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
     return calls
 
 
-def slice_lines(memory: Reals, packed: Ints, step: int) -> float:
+def slice_lines(memory: Reals, packed: IntPointer, step: int) -> float:
     job, calls = unpack(Lines, memory, packed), 0
     for visit in range(job.visits or job.line_count):
         line = int(uniform(memory) * job.line_count) if job.visits else visit

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import DRAW, STREAM, Ints, Reals, Table, invoke, shift, unpack
+from bmodel.stdlib.native.abi import DRAW, STREAM, IntPointer, Reals, Table, invoke, shift, unpack
 
 # A chain's own cells.
 SWEEPS, LAST_UPDATE, WORK, STEP, CONTROLS = range(5)
@@ -12,7 +12,7 @@ class Sweeps(NamedTuple):
     """`updates` holds a task, a period and a fixed cost for each update."""
 
     control: Reals
-    updates: Ints
+    updates: IntPointer
     update_count: int
     adapting: int
     thin: int
@@ -25,14 +25,14 @@ class Recording(NamedTuple):
     The state of every draw whose number is a multiple of `state_stride` goes to a row of `states`.
     """
 
-    sweeps: Ints
-    derive: Ints
+    sweeps: IntPointer
+    derive: IntPointer
     stream: int
-    cells: Ints
+    cells: IntPointer
     cell_count: int
     columns: Table
     column_length: int
-    state: Ints
+    state: IntPointer
     state_count: int
     states: Table
     state_stride: int
@@ -63,7 +63,7 @@ def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
         job.columns[i * job.column_length + draw] = memory[job.cells[i]]
 
 
-def run_sweeps(memory: Reals, packed: Ints, draws: int) -> float:
+def run_sweeps(memory: Reals, packed: IntPointer, draws: int) -> float:
     job = unpack(Recording, memory, packed)
     sweeps, states = unpack(Sweeps, memory, job.sweeps), job.states
     for draw in range(draws):
@@ -77,7 +77,7 @@ def run_sweeps(memory: Reals, packed: Ints, draws: int) -> float:
     return 0.0
 
 
-def replay(memory: Reals, packed: Ints, draws: int) -> float:
+def replay(memory: Reals, packed: IntPointer, draws: int) -> float:
     """Derive from stored states instead of new ones."""
     job = unpack(Recording, memory, packed)
     for draw in range(draws):

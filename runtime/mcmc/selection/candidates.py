@@ -10,35 +10,35 @@ import numpy as np
 from bmodel.dsl.conjugacy.families import Conjugate, scalar_conditionals
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
-from bmodel.dsl.ir.evaluator import log_density, run
+from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.rows import Floats, Mask, ints
 from bmodel.dsl.ir.steps import Assign, Call, Piece
-from bmodel.dsl.reductions.censoring import censoring_integrated
+from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.cuts import cut_levels, is_cut
-from bmodel.dsl.reductions.forward import drawn_forward
+from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.integration import (
-    conjugate_integrated,
-    gaussian_integrated,
+    integrate_conjugate,
+    integrate_gaussian,
     is_integrable,
 )
 from bmodel.dsl.reductions.log_scales import on_log_scales
-from bmodel.dsl.reductions.summation import summable, summed_out, windowed
+from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
 from bmodel.dsl.reductions.transforms import as_differences
-from bmodel.dsl.simplify.compression import folded
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.simplify.compression import compress_data
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
-from bmodel.runtime.codegen.operations import cost_of, expanded
-from bmodel.runtime.mcmc.count_ranges import CountWindows, room_for
+from bmodel.runtime.codegen.operations import cost_of, expand_primitives
+from bmodel.runtime.mcmc.count_ranges import CountRanges, room_for
 from bmodel.runtime.mcmc.plans import PINNABLE, Plan, gibbs_rules
 from bmodel.runtime.mcmc.rules.claims import Declined
 from bmodel.runtime.mcmc.rules.closed_form import gaussian_block
 from bmodel.runtime.mcmc.rules.constrained import rank_moves
-from bmodel.runtime.mcmc.rules.hamiltonian_block import Block, gradient_obstacles
+from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock, gradient_obstacles
 from bmodel.runtime.mcmc.rules.lines import metropolis_block
 from bmodel.runtime.mcmc.selection.exact import exact_plan, solution_of
 
@@ -65,14 +65,14 @@ def work_of(graph: Graph) -> float:
     for piece in unknown_pieces(graph):
         total += 4 + sum(
             cost_of(node, 8) * (1 if node.uniform else -(-len(piece) // 8))
-            for node in postorder(expanded(piece.value))
+            for node in postorder(expand_primitives(piece.value))
         )
     return total
 
 
 def compiling_of(graph: Graph) -> float:
     """A long gradient takes seconds to compile, which the draws of a long run must repay."""
-    size = sum(len(postorder(expanded(piece.value))) for piece in unknown_pieces(graph))
+    size = sum(len(postorder(expand_primitives(piece.value))) for piece in unknown_pieces(graph))
     return COMPILING_PER_DRAW * max(size - QUICK_TO_COMPILE, 0)
 
 
@@ -101,7 +101,9 @@ def likely_cost(plan: Plan) -> float:
 
 def has_finite_total(graph: Graph) -> bool:
     """For a graph with no unknowns left."""
-    return bool(np.isfinite(log_density(graph.terms, run(graph.steps, graph.memory.values.copy()))))
+    return bool(
+        np.isfinite(log_density(graph.terms, run_steps(graph.steps, graph.memory.values.copy())))
+    )
 
 
 class Planner:
@@ -109,7 +111,7 @@ class Planner:
 
     def __init__(self, graph: Graph, rewrites: bool, pins: Mapping[str, str]) -> None:
         self.model = graph
-        self.plain = drawn_forward(replace(graph, memory=graph.memory.copy()))
+        self.plain = draw_forward(replace(graph, memory=graph.memory.copy()))
         self.plain.memory.lay_idle(
             read_by(graph.memory.size, (*graph.steps, *graph.terms, *graph.nodes))
         )
@@ -119,7 +121,9 @@ class Planner:
         self.unsummed: list[Declined] = []
         self.rewrites = rewrites and not self.has_cut
         self.tidy = (
-            tidy(censoring_integrated(self.plain), UNROLLED) if self.rewrites else tidy(self.plain)
+            simplify(integrate_censoring(self.plain), UNROLLED)
+            if self.rewrites
+            else simplify(self.plain)
         )
         informed = read_by(self.tidy.memory.size, (*self.tidy.terms, *self.tidy.steps))
         for unknown in self.tidy.unknowns:
@@ -134,7 +138,7 @@ class Planner:
 
     @cached_property
     def folded(self) -> Graph:
-        return folded(self.tidy)
+        return compress_data(self.tidy)
 
     @cached_property
     def hazards(self) -> Hazards | None:
@@ -152,9 +156,9 @@ class Planner:
         """If all is too much, the smallest plates stay: they tie the others together."""
         chosen = sorted(self.free(summable(graph)), key=len)
         for start in range(min(len(chosen), 3)):
-            summed = summed_out(graph, chosen[start:])
+            summed = sum_out(graph, chosen[start:])
             if isinstance(summed, Graph):
-                return folded(tidy(summed, UNROLLED))
+                return compress_data(simplify(summed, UNROLLED))
             self.unsummed += [Declined(each, "summing out", summed) for each in chosen[start:]]
         return None
 
@@ -175,7 +179,7 @@ class Planner:
                     members, best = [*members, unknown], found
         changed = best is not None
         if best:
-            graph = folded(tidy(gaussian_integrated(graph, members, *best), 4 * UNROLLED))
+            graph = compress_data(simplify(integrate_gaussian(graph, members, *best), 4 * UNROLLED))
         for unknown in self.free(graph.unknowns):
             if (
                 unknown.scalar
@@ -189,7 +193,7 @@ class Planner:
                 found_first = next(scalar_conditionals(graph, current[0])) if current else None
                 if isinstance(found_first, Conjugate) and is_integrable(found_first):
                     graph, changed = (
-                        folded(tidy(conjugate_integrated(graph, found_first), UNROLLED)),
+                        compress_data(simplify(integrate_conjugate(graph, found_first), UNROLLED)),
                         True,
                     )
         return graph if changed else None
@@ -241,7 +245,7 @@ class Planner:
                 barred = [(graph.mask(graph.state), Obstacle("it lies below a cut"))]
             for unknown in pinned:
                 refuse_hmc(unknown, obstacles_to(unknown, barred))
-            stage.block = Block(graph, pinned, False, False)
+            stage.block = HamiltonianBlock(graph, pinned, False, False)
             left = stage.without(left, pinned)
         stage.claim(gibbs_rules(self.joint_normals), left)
         smooth = [each for each in left if not each.discrete and each.geometry == "free"]
@@ -256,18 +260,18 @@ class Planner:
         self,
         graph: Graph,
         title: str,
-        wary: bool = False,
+        smooth_only: bool = False,
         only_pinned: bool = False,
         period: int = 1,
         interleaved: bool = False,
     ) -> Plan | None:
-        """If `wary`, unknowns in which the density may jump stay out of the block."""
-        plan = Plan(title, graph, wary=wary)
+        """If `smooth_only`, unknowns in which the density may jump stay out of the block."""
+        plan = Plan(title, graph, smooth_only=smooth_only)
         left, members = plan.claim_fixed(self.pins, graph.unknowns), list[Unknown]()
         (barred, doubtful), ranked = gradient_obstacles(graph), list(rank_moves(graph))
         for unknown in left:
             pinned = unknown.node.name in self.pins
-            hazards = barred + doubtful if wary and not pinned else barred
+            hazards = barred + doubtful if smooth_only and not pinned else barred
             obstacles = obstacles_to(unknown, hazards)
             if pinned:
                 refuse_hmc(unknown, obstacles)
@@ -276,11 +280,12 @@ class Planner:
             elif not obstacles and (pinned or not only_pinned):
                 members.append(unknown)
         if not members or (
-            wary and not any(each.obstacle is why for each in plan.declined for _, why in doubtful)
+            smooth_only
+            and not any(each.obstacle is why for each in plan.declined for _, why in doubtful)
         ):
             return None
         plan.block, left = (
-            Block(graph, members, self.rewrites, interleaved or bool(ranked)),
+            HamiltonianBlock(graph, members, self.rewrites, interleaved or bool(ranked)),
             left if interleaved else plan.without(left, members),
         )
         if not plan.block.size:
@@ -313,7 +318,7 @@ class Planner:
                 scaled = self.on_log_scales(graph, for_gibbs=False)
                 yield self.hamiltonian(scaled, done + "a Hamiltonian block")
                 yield self.hamiltonian(
-                    scaled, done + "a Hamiltonian block for what is smooth", wary=True
+                    scaled, done + "a Hamiltonian block for what is smooth", smooth_only=True
                 )
             elif graph is not self.folded:
                 yield self.gibbs(graph, done + "Gibbs sampling")
@@ -326,7 +331,7 @@ class Planner:
         title = f"{plan.title}, alternating with Gibbs sweeps"
         return self.hamiltonian(plan.base, title, period=period, interleaved=True)
 
-    def with_windows(self, highest: Floats) -> Plan | None:
+    def with_count_ranges(self, highest: Floats) -> Plan | None:
         """Sum out counts that have no upper limit, given the highest value seen of each cell."""
         windows = []
         for unknown in self.free(self.tidy.unknowns):
@@ -334,14 +339,14 @@ class Planner:
             if is_count and len(unknown) >= FEWEST_EFFECTS and np.isinf(unknown.upper).all():
                 widths = room_for(np.maximum(highest[unknown.first] - unknown.lower, 0))
                 if (widths < WIDEST_WINDOW).all():
-                    windows.append(CountWindows(unknown, ints(widths)))
-        return self.in_windows(windows) if windows else None
+                    windows.append(CountRanges(unknown, ints(widths)))
+        return self.in_count_ranges(windows) if windows else None
 
-    def in_windows(self, windows: list[CountWindows]) -> Plan | None:
+    def in_count_ranges(self, windows: list[CountRanges]) -> Plan | None:
         graph = self.tidy
         for each in windows:
-            graph = windowed(graph, each.counts, each.widths)
-        if not (summed := self.sum_out(tidy(graph, UNROLLED))):
+            graph = limit_to_ranges(graph, each.counts, each.widths)
+        if not (summed := self.sum_out(simplify(graph, UNROLLED))):
             return None
         title = "counts summed out in windows, a Hamiltonian block"
         plan = self.hamiltonian(self.on_log_scales(summed, for_gibbs=False), title, period=50)
@@ -368,7 +373,7 @@ def without_zero_sums(graph: Graph) -> Graph:
     ]
     for unknown in constrained:
         graph = as_differences(graph, unknown)
-    return tidy(graph) if constrained else graph
+    return simplify(graph) if constrained else graph
 
 
 def checked_pins(graph: Graph, pins: Mapping[str, str]) -> dict[str, str]:

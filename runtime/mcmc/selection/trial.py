@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.mcmc.adaptation.mode_hops import can_hop, complete_with_hops
-from bmodel.runtime.mcmc.adaptation.warmup import BlockWarmUp, Outcome, Rivalry, WarmUp
+from bmodel.runtime.mcmc.adaptation.warmup import BlockWarmUp, Budget, Outcome, WarmUp
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.scouting import heavy_modes, modes_of, move_to
 from bmodel.runtime.mcmc.initialisation.starter import Starter
@@ -43,7 +43,7 @@ def carry_over(source: Outcome, planner: Planner, chains: list[Chain]) -> None:
         values: Floats = settled.catch_up(planner.tidy.memory).copy()
         values[0] = chain.catch_up(planner.tidy.memory)[0]
         for steps, _ in phases:
-            run(steps, values)
+            run_steps(steps, values)
         chain.values[cells] = values[cells]
 
 
@@ -78,7 +78,7 @@ def choose_plan(
         may_stall = compared and not best and any(not each.block for each in queue)
         if best and (floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH):
             continue
-        if plan.wary and any(each.smooth and each.plan.base is plan.base for each in tried):
+        if plan.smooth_only and any(each.smooth and each.plan.base is plan.base for each in tried):
             continue
         own_seed, *seeds = seed.spawn(chain_count + 1)
         chains = [Chain(each) for each in seeds]
@@ -103,7 +103,7 @@ def choose_plan(
         warming = warm_up(chains, may_restart and planner.rewrites)
         warming.outcome.restarts = moved
         outcome = warming.complete(
-            warmup, compared, Rivalry(best.score if best else np.inf, may_stall, len(tried))
+            warmup, compared, Budget(best.score if best else np.inf, may_stall, len(tried))
         )
         if outcome.stalled:
             queue = sorted([plan, *queue], key=lambda each: each.block is not None)
@@ -117,7 +117,7 @@ def suggested_by(tried: list[Outcome], planner: Planner) -> Iterator[Plan | None
     """Plans that only the last warm-up could show the need or the means for."""
     *earlier, last = tried
     if last.highest.any() and not any(each.highest.any() for each in earlier):
-        yield planner.with_windows(last.highest)
+        yield planner.with_count_ranges(last.highest)
     block, promising = last.plan.block, all(last.cost < each.score for each in earlier)
     if block and not block.shared and last.divergent > last.tolerated and promising:
         yield planner.interleaved(last.plan, last.cost)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, joined
-from bmodel.runtime.codegen.compiler import kernel_of, recovering
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome, Rivalry
+from bmodel.dsl.ir.rows import Floats, concat_indices
+from bmodel.runtime.codegen.compiler import kernel_of, recovery_program
+from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome
 from bmodel.runtime.mcmc.chains import Chain, Recorder, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter
 from bmodel.runtime.mcmc.selection.candidates import Planner
@@ -24,8 +24,8 @@ def pilot_length(outcome: Outcome) -> int:
 def highest_counts(outcome: Outcome, runner: Runner, draws: int) -> Floats:
     """By cell, the highest value that each count in a window takes in a pilot run."""
     graph, chains = outcome.plan.graph, outcome.chains
-    cells = joined(window.counts.first for window in outcome.plan.windows)
-    recorder = Recorder(kernel_of(graph, recovering(graph, cells)), cells)
+    cells = concat_indices(window.counts.first for window in outcome.plan.windows)
+    recorder = Recorder(kernel_of(graph, recovery_program(graph, cells)), cells)
     for chain in chains:
         chain.catch_up(graph.memory)
     block = runner.advance(chains, outcome.schedule, recorder, draws)
@@ -35,7 +35,7 @@ def highest_counts(outcome: Outcome, runner: Runner, draws: int) -> Floats:
 
 
 @np.errstate(all="ignore")
-def widen_windows(
+def widen_count_ranges(
     trial: Trial, planner: Planner, seed: np.random.SeedSequence, start: Starter, runner: Runner
 ) -> None:
     """Warm up a plan with wider windows, again and again, until they have room or cannot grow."""
@@ -43,7 +43,7 @@ def widen_windows(
         is_best = narrow is trial.best
         highest = highest_counts(narrow, runner, pilot_length(narrow) if is_best else LOSER_PILOT)
         windows = [window.widened(highest) for window in narrow.plan.windows]
-        if windows == narrow.plan.windows or not (plan := planner.in_windows(windows)):
+        if windows == narrow.plan.windows or not (plan := planner.in_count_ranges(windows)):
             return
         own_seed, *seeds = seed.spawn(len(narrow.chains) + 1)
         chains = [Chain(each) for each in seeds]
@@ -51,8 +51,8 @@ def widen_windows(
         start(plan, chains, False)
         warming = warm_up_of(plan, runner, np.random.default_rng(own_seed), chains)
         # A plan that lost to narrow windows would be slower still in the tail that they missed.
-        rivalry = Rivalry() if is_best else Rivalry(trial.best.score, rivals=1)
-        wider = warming.complete(None, True, rivalry)
+        budget = Budget() if is_best else Budget(trial.best.score, rivals=1)
+        wider = warming.complete(None, True, budget)
         trial.tried = [wider if each is narrow else each for each in trial.tried]
         if is_best or wider.score < trial.best.score:
             wider.restarts += trial.best.restarts

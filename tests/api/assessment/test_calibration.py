@@ -48,7 +48,7 @@ def test_a_slip_in_a_density_is_caught(slip, passes):
 
 def test_a_sampler_that_ignores_the_data_is_caught_by_the_log_likelihood(monkeypatch):
     def deaf(model, *rest):
-        without = likelihood_of(model._bound).without(np.arange(12))
+        without = likelihood_of(model.bound).without(np.arange(12))
         return fitting.fitted(fitting.with_bound(model, without), *rest)
 
     monkeypatch.setattr(calibration, "fitted", deaf)

@@ -17,7 +17,7 @@ def test_exact_figures_agree_with_both_kinds_of_draws(name):
     assert may_be_exact(model._planner.tidy, MOST_CASES)
     posterior, direct = model.exact(), model.sample(4000, seed=1)
     assert direct.warmup == 0
-    assert "exact posterior" in direct._run.plan.title
+    assert "exact posterior" in direct.posterior.plan.title
     direct._solution = None
     fits = direct, model.sample(4000, warmup=200, seed=1, plan="gibbs")
     for text in SOLVABLE[name].expressions.split("; "):

@@ -35,7 +35,7 @@ REAL_DATA = [
 
 def found(name, value, law):
     text = f"for (i in 1:3) {{ {name}[i] ~ {law} }}  {PRIORS}"
-    bound = bmodel.Model(text, {name: [value] * 3, "x": [0.5, 1, 3]})._bound
+    bound = bmodel.Model(text, {name: [value] * 3, "x": [0.5, 1, 3]}).bound
     (node,) = (node for node in bound.graph.nodes if node.observed)
     return is_trick(bound, node)
 

@@ -6,10 +6,10 @@ from scipy import integrate, stats
 from scipy.special import logsumexp
 
 import bmodel
-from bmodel.dsl.ir.evaluator import run
-from bmodel.dsl.reductions.summation import summable, summed_out, windowed
-from bmodel.dsl.reductions.transforms import unconstrained
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.ir.evaluator import run_steps
+from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
+from bmodel.dsl.reductions.transforms import unconstrain
+from bmodel.dsl.simplify.normal_form import simplify
 from support.agreement import assert_follows, assert_mean
 from support.oracle import (
     Case,
@@ -138,8 +138,8 @@ def test_windows_cut_nothing_off():
     case = Case(text, {"y": [2, 0, 3]})
     graph = case.planner.tidy
     counts = next(each for each in graph.unknowns if each.discrete)
-    graph = tidy(windowed(graph, counts, np.full(3, 25)))
-    summed = summed_out(graph, summable(graph))
+    graph = simplify(limit_to_ranges(graph, counts, np.full(3, 25)))
+    summed = sum_out(graph, summable(graph))
     blocks, m = summed.unknowns[-1].first, case.states[0][graph.memory.variables["m"].start]
     state, found = filled(summed, case.states[0]), []
     for values in np.ndindex(3, 3, 3):
@@ -254,13 +254,13 @@ def test_folded_data_do_not_grow_with_the_rows(likelihood):
 )
 def test_jacobians_of_arrays(prior, free):
     case = Case(f"model {{ {prior}  y ~ dnorm(sum(a^2), 0.1) }}", {"y": 1, "R": np.eye(3) + 0.2})
-    moved = unconstrained(case.tidy, case.tidy.unknowns)
-    values, cells = run(moved.entry, filled(case.tidy, case.states[0])), case.tidy.state[free]
+    moved = unconstrain(case.tidy, case.tidy.unknowns)
+    values, cells = run_steps(moved.entry, filled(case.tidy, case.states[0])), case.tidy.state[free]
     point = values[moved.position].copy()
 
     def unknowns(u):
         values[moved.position] = u
-        return run(moved.graph.steps, values)[cells]
+        return run_steps(moved.graph.steps, values)[cells]
 
     jacobian = [
         (unknowns(point + e) - unknowns(point - e)) / 2e-6 for e in 1e-6 * np.eye(len(point))

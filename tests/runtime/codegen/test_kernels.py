@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bmodel.dsl.ir.evaluator import run
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.expr import apply, data, load, pick
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
@@ -79,7 +79,7 @@ def test_every_layout(count, combine, lanes):
             )
         )
     np.testing.assert_allclose(
-        native(memory, steps)[3:], run(steps, memory.values.copy())[3:], rtol=1e-12
+        native(memory, steps)[3:], run_steps(steps, memory.values.copy())[3:], rtol=1e-12
     )
 
 
@@ -104,4 +104,6 @@ def test_a_recursion_runs_in_order(lanes):
     step = assign(
         x[1:].ravel(), 0.5 * load(x[:-1].ravel()) + load(np.roll(x, 1, axis=1)[:-1].ravel())
     )
-    np.testing.assert_allclose(native(memory, [step])[3:], run([step], memory.values.copy())[3:])
+    np.testing.assert_allclose(
+        native(memory, [step])[3:], run_steps([step], memory.values.copy())[3:]
+    )

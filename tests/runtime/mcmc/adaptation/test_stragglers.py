@@ -17,7 +17,7 @@ TYPICAL, SHRUNK, ASTRAY = {"b": Y, "s": 3}, {"b": 0 * Y, "s": 1e-6}, {"b": -Y, "
 def behind(*states, widths=None):
     """The stragglers among chains that wander about these states, and the best chain."""
     model = bmodel.Model(TEXT, {"y": Y})
-    plan = next(Planner(model._bound.graph, False, {}).candidates())
+    plan = next(Planner(model.bound.graph, False, {}).candidates())
     chains = [Chain(np.random.SeedSequence(0)) for _ in states]
     for chain, state in zip(chains, states, strict=True):
         values = chain.catch_up(plan.graph.memory)

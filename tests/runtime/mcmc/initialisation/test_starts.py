@@ -94,7 +94,7 @@ def test_hard_models_start_by_themselves(name, plan):
     text, data = HARD[name]
     for seed in range(2):
         fit = fitted(text, data, plan=plan, draws=2, warmup=0, seed=seed)
-        values = {v: fit.derive(v)[0, 0] for v in {n.name for n in fit.model._bound.graph.nodes}}
+        values = {v: fit.derive(v)[0, 0] for v in {n.name for n in fit.model.bound.graph.nodes}}
         unknown = {
             v: np.where(np.isnan(np.array(data.get(v, np.nan), float)), x, np.nan)
             for v, x in values.items()

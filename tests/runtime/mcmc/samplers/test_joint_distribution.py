@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata, ttest_1samp
 
-from bmodel.dsl.ir.evaluator import run, term_values
-from bmodel.dsl.simplify.normal_form import tidy
+from bmodel.dsl.ir.evaluator import run_steps, term_values
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
 from bmodel.runtime.mcmc.chains import Chain, Recorder, Runner
@@ -70,7 +70,7 @@ def summaries(graph, x):
         {"x": np.zeros(REPLICATES), "y": np.zeros(REPLICATES)},
     )
     values[graph.memory.variables["x"].cells] = x
-    run(graph.steps, values)
+    run_steps(graph.steps, values)
     for term in graph.terms:
         replicate = (term.cells - graph.memory.variables[term.node.name].start) % REPLICATES
         np.add.at(sums[term.node.name], replicate, term_values(term, values))
@@ -100,7 +100,7 @@ def updated(rule, error):
     before = simulated(text, CONSTANTS, rng)
     graph = graph_of(text, CONSTANTS | {"y": before["y"]})
     planner = Planner(graph, False, {})
-    base = tidy(tempered(planner.plain, error))
+    base = simplify(tempered(planner.plain, error))
     plan = planner.hamiltonian(base, "") if rule == "Hamiltonian" else planner.gibbs(base, "")
     assert all(claim.title.startswith(rule.split("/")[0]) for claim in plan.claims)
     schedule, chain, cells = (
@@ -120,7 +120,7 @@ def updated(rule, error):
         tuner.set([chain], hmc.STEP_SIZE, 0.05)
         tuner.set([chain], hmc.MOST_STEPS, 60)
     Runner(1).advance([chain], schedule, recorder, 12)
-    after = run(plan.graph.steps, chain.values)[cells] if plan.block else chain.values[cells]
+    after = run_steps(plan.graph.steps, chain.values)[cells] if plan.block else chain.values[cells]
     assert np.mean(after != before["x"]) > 0.3  # doing nothing would keep the distribution too
     pairs = zip(summaries(graph, before["x"]), summaries(graph, after), strict=True)
     return min(p_value(*pair) for pair in pairs)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import gamma
 
 from bmodel.runtime.mcmc import count_ranges as count_windows
-from bmodel.runtime.mcmc.count_ranges import CountWindows
+from bmodel.runtime.mcmc.count_ranges import CountRanges
 from bmodel.runtime.mcmc.selection.candidates import Planner
 from support.agreement import assert_follows
 from support.grids import fitted
@@ -21,7 +21,7 @@ def fitted_in_windows(monkeypatch, width):
 
     def only_windows(planner):
         counts = next(each for each in planner.tidy.unknowns if each.discrete)
-        yield planner.in_windows([CountWindows(counts, np.full(len(counts), width))])
+        yield planner.in_count_ranges([CountRanges(counts, np.full(len(counts), width))])
 
     monkeypatch.setattr(Planner, "candidates", only_windows)
     return fitted(RARELY_SEEN, DATA, draws=2000, warmup=190, monitor="rate", inits={"rate": 10})
