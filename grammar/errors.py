@@ -1,18 +1,46 @@
 """The one kind of error that a user's model or data can cause."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 
 from bmodel.grammar.source import Span
 
 EXCERPT_WIDTH = 160
 
 
+class Code(StrEnum):
+    """The kind of a mistake. Programs can rely on it, where the wording may change."""
+
+    SYNTAX = "syntax"  # text that cannot be parsed
+    UNDEFINED = "undefined"  # a name, an element or a label that does not exist
+    DUPLICATE = "duplicate"  # something defined or given twice
+    CYCLE = "cycle"  # something that depends on itself
+    SHAPE = "shape"  # sizes, indices or arguments that do not fit
+    VALUE = "value"  # a number that is invalid or impossible where it stands
+    LABEL = "label"  # labelled data that cannot be matched
+    DIALECT = "dialect"  # a reading that depends on the dialect
+    DEFINITION = "definition"  # a faulty function or distribution of the user's
+    DATA = "data"  # data that cannot be read
+    FILE = "file"  # a file that cannot be opened, written or recognised
+    OPTION = "option"  # a bad option or argument of a command or a call
+    UNSUPPORTED = "unsupported"  # a valid request that cannot be served for this model
+    LIMIT = "limit"  # past a limit on size, time or precision
+    IMPROPER = "improper"  # a posterior that does not exist
+    NO_START = "no-start"  # no state of positive density was found
+    CUT_OFF = "cut-off"  # mass that an index or a trick's constant would cut off
+    NOT_EXACT = "not-exact"  # no closed form
+    ENVIRONMENT = "environment"  # a missing library, a lost executor or a broken native layer
+    OTHER = "other"
+
+
 class ModelError(Exception):
     """A mistake in a model or its files.
 
     `label` goes beside the caret, `hint` below it. `others` holds further mistakes that were found
-    in the same pass.
+    in the same pass. A subclass may set `code` for all its instances.
     """
+
+    code = Code.OTHER
 
     def __init__(
         self,
@@ -21,6 +49,8 @@ class ModelError(Exception):
         label: str = "",
         hint: str = "",
         others: Sequence["ModelError"] = (),
+        *,
+        code: Code | None = None,
     ) -> None:
         super().__init__(message, span, label, hint)
         self.message = message
@@ -28,6 +58,7 @@ class ModelError(Exception):
         self.label = label
         self.hint = hint
         self.others = list(others)
+        self.code = code or self.code
 
     @property
     def line(self) -> int | None:
@@ -39,9 +70,8 @@ class ModelError(Exception):
 
     def reworded(self, before: str, advice: str) -> "ModelError":
         """The same mistake, with words before its message and a further line of advice."""
-        return ModelError(
-            before + self.message, self.span, self.label, f"{self.hint}\n{advice}".strip()
-        )
+        hint = f"{self.hint}\n{advice}".strip()
+        return ModelError(before + self.message, self.span, self.label, hint, code=self.code)
 
     def __str__(self) -> str:
         lines = [self.message]
@@ -54,6 +84,8 @@ class ModelError(Exception):
 
 class IncompleteInput(ModelError):
     """The text ends too early, so another line may complete it."""
+
+    code = Code.SYNTAX
 
 
 def excerpt(span: Span, label: str) -> list[str]:
