@@ -39,7 +39,7 @@ class Verdict:
     diagnostics: Diagnostics
     needed: Floats
     draws: int
-    improper_unknowns: Sequence[str] = ()
+    adrift: Sequence[str] = ()
     frozen: Sequence[str] = ()
     cramped: Sequence[str] = ()
     unsettled: Sequence[str] = ()
