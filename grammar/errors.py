@@ -1,6 +1,7 @@
 """The one kind of error that a user's model or data can cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 
 from bmodel.grammar.source import Span
@@ -33,11 +34,39 @@ class Code(StrEnum):
     OTHER = "other"
 
 
+@dataclass(frozen=True)
+class Remedy:
+    """An option that may cure an error or a finding. Each interface spells it in its own way."""
+
+    option: str  # the keyword of the Python interface, such as "dialect" or "max_time"
+    value: str | int | float | None = None  # None if only the user can know it, as with inits
+
+
+Spelling = Callable[[Remedy], str]
+
+
+def as_keyword(remedy: Remedy) -> str:
+    """The spelling in Python, such as `dialect="openbugs"`."""
+    if remedy.value is None:
+        return f"{remedy.option}="
+    if isinstance(remedy.value, str):
+        return f'{remedy.option}="{remedy.value}"'
+    return f"{remedy.option}={remedy.value}"
+
+
+def suggestion(remedies: Sequence[Remedy], spelling: Spelling = as_keyword) -> str:
+    """A sentence that offers the remedies as alternatives, or "" if there are none."""
+    if not remedies:
+        return ""
+    return f"Try {' or '.join(map(spelling, remedies))}."
+
+
 class ModelError(Exception):
     """A mistake in a model or its files.
 
-    `label` goes beside the caret, `hint` below it. `others` holds further mistakes that were found
-    in the same pass. A subclass may set `code` for all its instances.
+    `label` goes beside the caret, and `hint` below it, followed by the `remedies`. `others` holds
+    further mistakes that were found in the same pass. A subclass may set `code` for all its
+    instances.
     """
 
     code = Code.OTHER
@@ -51,6 +80,7 @@ class ModelError(Exception):
         others: Sequence["ModelError"] = (),
         *,
         code: Code | None = None,
+        remedies: Sequence[Remedy] = (),
     ) -> None:
         super().__init__(message, span, label, hint)
         self.message = message
@@ -59,6 +89,7 @@ class ModelError(Exception):
         self.hint = hint
         self.others = list(others)
         self.code = code or self.code
+        self.remedies = tuple(remedies)
 
     @property
     def line(self) -> int | None:
@@ -71,15 +102,31 @@ class ModelError(Exception):
     def reworded(self, before: str, advice: str) -> "ModelError":
         """The same mistake, with words before its message and a further line of advice."""
         hint = f"{self.hint}\n{advice}".strip()
-        return ModelError(before + self.message, self.span, self.label, hint, code=self.code)
+        return ModelError(
+            before + self.message,
+            self.span,
+            self.label,
+            hint,
+            code=self.code,
+            remedies=self.remedies,
+        )
 
-    def __str__(self) -> str:
+    def advice(self, spelling: Spelling = as_keyword) -> str:
+        """The hint, and then a line that offers the remedies."""
+        parts = [self.hint, suggestion(self.remedies, spelling)]
+        return "\n".join(part for part in parts if part)
+
+    def render(self, spelling: Spelling = as_keyword) -> str:
+        """The whole text of this mistake and the others, as one interface shows it."""
         lines = [self.message]
         if self.span:
             lines += excerpt(self.span, self.label)
-        if self.hint:
-            lines += [f"  {line}" for line in self.hint.splitlines()]
-        return "\n\nerror: ".join(["\n".join(lines), *map(str, self.others)])
+        lines += [f"  {line}" for line in self.advice(spelling).splitlines()]
+        others = [other.render(spelling) for other in self.others]
+        return "\n\nerror: ".join(["\n".join(lines), *others])
+
+    def __str__(self) -> str:
+        return self.render()
 
 
 class IncompleteInput(ModelError):

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,6 +11,13 @@ from bmodel.grammar.errors import ModelError
 
 PLANS = ("auto", "gibbs")
 MOST_CHAINS = 1024
+
+
+def available_cores() -> int:
+    """How many cores this process may use, which a scheduler or `taskset` can restrict."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def whole(name: str, value: object, least: int) -> int:
@@ -30,7 +38,7 @@ class Settings:
     warmup: int | None = None
     chains: int = 4
     thin: int = 1
-    cores: int = field(default_factory=lambda: os.cpu_count() or 1)
+    cores: int = field(default_factory=available_cores)
     seed: int = field(default_factory=lambda: secrets.randbelow(10**9))
     plan: str = "auto"
     samplers: Mapping[str, str] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TextIO
 
 from bmodel.cli.arguments import parsed
+from bmodel.cli.spelling import as_flag
 from bmodel.grammar.errors import ModelError
 
 DONE, MISTAKE, UNCONVERGED, INTERRUPTED, PIPE_CLOSED = 0, 1, 3, 130, 141
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except ModelError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error.render(as_flag)}", file=sys.stderr)
         return getattr(error, "status", MISTAKE)
     except MemoryError:
         print("error: this machine has too little memory for the model", file=sys.stderr)

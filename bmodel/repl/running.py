@@ -8,6 +8,7 @@ from bmodel.repl.asking import ask
 from bmodel.repl.entering import enter
 from bmodel.repl.reading import Order, Values, pieces, read
 from bmodel.repl.session import Session
+from bmodel.repl.spelling import as_setting
 
 
 def run(session: Session, text: str) -> None:
@@ -33,7 +34,7 @@ def run_lines(session: Session, lines: Iterable[str]) -> bool:
             if session.ended:
                 break
     except ModelError as error:
-        session.host.tell(f"error: {error}")
+        session.host.tell(f"error: {error.render(as_setting)}")
     except MemoryError:
         session.host.tell("error: this machine has too little memory for that")
     else:
