@@ -11,16 +11,17 @@ from bmodel.stdlib.symbolic import F, Formula, Symbolic, written_out
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that a parameter or an outcome may take, element by element.
+    """The values that a parameter or an outcome may take, element by element."""
 
-    `shape` has a letter for each axis, and equal letters must have equal sizes. "*" is any shape.
-    """
-
+    # The domain in words, for messages.
     text: str
     lower: float = -inf
     upper: float = inf
+    # Whether only whole numbers belong to it.
     whole: bool = False
-    above: bool = False  # the lower end is left out
+    # Whether the lower end is left out.
+    above: bool = False
+    # A letter for each axis, where equal letters must have equal sizes. "*" is any shape.
     shape: str = ""
 
     def __getitem__(self, shape: str) -> "Domain":
@@ -42,72 +43,168 @@ Geometry = Literal["free", "simplex", "definite", "correlation", "sum_zero"]
 
 @dataclass(frozen=True)
 class Rule:
-    """A condition, and what to say when it fails.
-
-    `{name}` in the text shows an argument, or the outcome x. `found` is a figure to quote.
-    """
+    """A validity condition, and what to say when it fails."""
 
     holds: Formula
+    # What is needed, in words. `{name}` shows an argument, or the outcome x.
     text: str
+    # A figure to quote, such as the sum that should have been 1.
     found: Formula | None = None
+
+
+@dataclass(frozen=True)
+class Coarsening:
+    """How an outcome says only that a parameter lies in an interval, as a rounded value does."""
+
+    # The parameter that the outcome tells of.
+    subject: str
+    # The lower and the upper end of the interval.
+    ends: tuple[Formula, Formula]
+    # The least and the greatest whole number in the interval.
+    whole_ends: tuple[Formula, Formula]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """The names of the parameters of a choice between two values."""
+
+    # The probability of the first value.
+    probability: str
+    first: str
+    second: str
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """A distribution in BUGS's parameterisation. Its formulas name the outcome `x`.
 
-    `lower` and `upper` narrow the support by the parameters. `requires` holds further conditions
-    on the parameters, and `outcome_rules` on x. `geometry` is the shape of a continuous
-    multivariate support, and `zero_where` marks its elements that are fixed at 0. Each of `forms`
-    takes another set of named parameters and returns those that it replaces.
-
-    `log_cdf` and `log_sf` need only hold inside the support, and either gives the other.
-    `quantile` gets the logs of the probabilities below and above, `log_p` and `log_q`. Without it
-    the CDF is inverted numerically, and without `draw` the quantile is used. `centring` gives
-    the location and the precision of a location-scale family.
-
-    An observable function has a `value`, which an unobserved outcome simply takes. With `variadic`
-    its arguments are first joined by that function. Formulas with `uses_arrays` cannot
-    be summed or inverted over the outcome.
+    Whatever the rest of bmodel must do differently for a distribution, it learns from a field
+    here, never from the name.
     """
 
     name: str
     title: str
+    # In the order of a call.
     parameters: dict[str, Domain]
     support: Domain
+    # It need only hold where all the conditions below do.
     log_density: Formula
     aliases: tuple[str, ...] = ()
+
+    # Conditions
+
+    # The least and the greatest outcome, where the parameters narrow the support.
     lower: Formula | None = None
     upper: Formula | None = None
+    # Conditions on the parameters, beyond their domains.
     requires: tuple[Rule, ...] = ()
+    # Conditions on x, beyond the support.
     outcome_rules: tuple[Rule, ...] = ()
+    # The shape of a continuous multivariate support.
     geometry: Geometry = "free"
+    # Marks the elements of x that are fixed at 0.
     zero_where: Formula | None = None
+    # Whether the density has no finite integral.
+    improper: bool = False
+
+    # Other ways to call it
+
+    # Each takes another set of named parameters, and returns those that it replaces.
     forms: tuple[Formula, ...] = ()
+    # Parameters of `forms` that may be zero or negative. The others, such as sd, must be positive.
+    signed: tuple[str, ...] = ()
+    # The values of the parameters that a call may leave out.
     defaults: dict[str, Formula] = field(default_factory=dict)
+    # The function that joins any number of arguments into the only parameter.
+    variadic: str = ""
+    # The same law with its parameters in another order, for calls whose sizes fit only that.
+    other_order: "Distribution | None" = None
+    # The parameter that, when it is 1, confines x to add up to 0.
+    zero_sum_switch: str = ""
+
+    # Probabilities and draws
+
+    # log P(X <= x) and log P(X > x). They need only hold inside the support, and either gives
+    # the other.
     log_cdf: Formula | None = None
     log_sf: Formula | None = None
+    # It takes `log_p` and `log_q`, the logs of the probabilities below and above. Without it the
+    # CDF is inverted numerically.
     quantile: Formula | None = None
+    # A random outcome. Without it the quantile is used.
     draw: Formula | None = None
-    centring: Formula | None = None
-    value: Formula | None = None
-    variadic: str = ""
-    improper: bool = False
+    # The log density of the seen elements of a vector, where `gap` marks the missing ones.
+    log_marginal: Formula | None = None
+    # Whether its formulas build arrays, and so cannot be summed or inverted over the outcome.
     uses_arrays: bool = False
+
+    # What its parameters mean
+
+    # The location and the precision of a location-scale family of numbers.
+    centring: Formula | None = None
+    # The parameter that shifts x. This and the next two may be parameters of `forms`.
+    location: str = ""
+    # The matrix that grows with the square of x's scale.
+    covariance_matrix: str = ""
+    # The matrix that shrinks with the square of x's scale.
+    precision_matrix: str = ""
+    # The vector of which x is an index.
+    indexes: str = ""
+    # The vector whose elements x puts in order.
+    orders: str = ""
+    # For a choice between two values. They need not be whole, so a hidden coin is the unknown.
+    pick: Pick | None = None
+
+    # Functions and constraints that are written with `~` so that they can be observed
+
+    # The function's value, which an unobserved outcome simply takes.
+    value: Formula | None = None
+    # For an outcome that is a censored or rounded view of a parameter.
+    coarsening: Coarsening | None = None
+    # Whether observing it belongs to the prior, unless it is a coarsened datum.
+    constrains_prior: bool = False
+    # Whether it only adds a term to the log likelihood, so that its outcome is no datum.
+    is_likelihood_term: bool = False
+    # What a missing outcome is fixed at, where it is not an unknown.
+    placeholder: float | None = None
 
     @property
     def scalar(self) -> bool:
+        """Whether the outcome is one number."""
         return not self.support.shape
 
     @property
     def of_numbers(self) -> bool:
+        """Whether every parameter is one number, and no formula builds an array."""
         return not self.uses_arrays and not any(p.shape for p in self.parameters.values())
 
     @property
     def has_cdf(self) -> bool:
+        """Whether a CDF is declared, or can be summed from the density."""
         has_least = self.support.lower > -inf or bool(self.lower)
         summable = self.support.whole and has_least and self.of_numbers
         return self.scalar and not self.value and bool(self.log_cdf or self.log_sf or summable)
+
+    @property
+    def is_observable_function(self) -> bool:
+        """Whether it is a function or a constraint, and no law of its outcome."""
+        return bool(self.value) or self.placeholder is not None
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is a law of one number whose density is constant on its support."""
+        if not self.scalar or self.is_observable_function:
+            return False
+        return not sympy.sympify(written_out(self.log_density)).has(sympy.Symbol("x"))
+
+    @property
+    def can_be_aliased(self) -> bool:
+        """Whether its formulas say all there is to it, so that an alias can inherit them."""
+        return not (self.is_observable_function or self.pick or self.other_order)
+
+    def must_be_positive(self, name: str) -> bool:
+        """Whether an argument is one like sd, whose sign is lost when its form is applied."""
+        return name not in self.parameters and name not in self.signed
 
 
 def special_case(

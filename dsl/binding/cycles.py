@@ -14,8 +14,6 @@ from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 
-FLAT = ("dunif", "dflat", "dhalfflat")
-
 
 def loops_in(flow: Flow[Wired]) -> list[Ints]:
     """Each set of heads that all depend on each other."""
@@ -50,7 +48,7 @@ def without_cycles(scope: Scope, nodes: list[Node], relations: list[Nested]) -> 
     for loop in true_loops if scope.library.allows_rings else loops:
         inside = mask_of(memory.size, loop)
         members = [node for node in nodes if inside[node.first].any()]
-        flat = bool(members) and all(node.distribution.name in FLAT for node in members)
+        flat = bool(members) and all(node.distribution.is_flat for node in members)
         if not (flat and scope.library.allows_rings):
             bounded = bool(members) and all(node.bounded for node in members)
             raise cycle_error(scope, inside, relations, flat, bounded)

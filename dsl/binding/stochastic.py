@@ -22,14 +22,35 @@ from bmodel.stdlib.distributions import discrete, observable, spatial
 Given = dict[str, tuple[Value, tree.Expression]]
 
 
+def _order_that_fits(
+    lowering: Lowering, call: tree.Call, usual: Distribution, other: Distribution
+) -> Distribution:
+    """The usual order of parameters, unless the arguments' sizes rule it out before the other."""
+    sizes: list[int] = []
+    for argument in call.args:
+        sizes.append(int(dims_of(lowering.value(argument)).prod()))
+        if not _sizes_agree(other, sizes):
+            return usual
+        if not _sizes_agree(usual, sizes):
+            return other
+    return usual
+
+
+def _sizes_agree(distribution: Distribution, sizes: list[int]) -> bool:
+    """Whether, of the first few parameters, those of one shape have one size."""
+    by_shape: dict[str, int] = {}
+    for domain, size in zip(distribution.parameters.values(), sizes, strict=False):
+        if by_shape.setdefault(domain.shape, size) != size:
+            return False
+    return True
+
+
 def arguments_of(
     lowering: Lowering, call: tree.Call
 ) -> tuple[Distribution, Given, dict[str, Value]]:
     distribution = lowering.scope.library.distribution_for(call)
-    if distribution is spatial.PROPER_CAR and len(call.args) == 7:
-        lengths = [dims_of(lowering.value(arg)).prod() for arg in call.args[:3]]
-        if lengths[0] == lengths[1] != lengths[2]:  # adj is as long as C
-            distribution = spatial.MULTIBUGS_PROPER_CAR
+    if distribution.other_order and len(call.args) == len(distribution.parameters):
+        distribution = _order_that_fits(lowering, call, distribution, distribution.other_order)
     texts, form = match_arguments(distribution, call)
     given: Given = {}
     for name, text in texts.items():
@@ -41,7 +62,8 @@ def arguments_of(
     with lowering.blaming(call):
         values = {name: value for name, (value, _) in given.items()}
         arguments = canonical(lowering.builder, distribution, form, values)
-    if distribution is spatial.NIMBLE_CAR and elements(arguments["zero_mean"]).number == 1:
+    switch = distribution.zero_sum_switch
+    if switch and elements(arguments[switch]).number == 1:
         distribution = replace(
             distribution, geometry="sum_zero", outcome_rules=(spatial.SUMS_TO_ZERO,)
         )
@@ -213,10 +235,8 @@ def fix_implied_cells(lowering: Lowering, node: Node) -> None:
     """Make known the cells that are no unknowns, although the data do not give them."""
     memory, declared = lowering.builder.memory, node.distribution
     missing = node.cells[~memory.known[node.cells]]
-    if declared is observable.RANKS:
-        memory.fix(missing, np.nan)
-    elif declared is observable.LOG_LIKELIHOOD:
-        memory.fix(missing, 0)
+    if declared.placeholder is not None:
+        memory.fix(missing, declared.placeholder)
     elif declared.zero_where:
         law = law_of(lowering.builder, node)
         zero = law.builder.expand(law.value(declared.zero_where))[1]

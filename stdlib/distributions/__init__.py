@@ -14,8 +14,15 @@ from bmodel.stdlib.distributions import (
 
 
 def declared_in(*modules: ModuleType) -> list[Distribution]:
-    values = (value for module in modules for value in vars(module).values())
-    return list(dict.fromkeys(value for value in values if isinstance(value, Distribution)))
+    """The modules' public distributions, in their order."""
+    found = []
+    for module in modules:
+        for name, value in vars(module).items():
+            if isinstance(value, Distribution) and not name.startswith("_"):
+                found.append(value)
+                if value.other_order:
+                    found.append(value.other_order)
+    return list(dict.fromkeys(found))
 
 
 GROUPS = {

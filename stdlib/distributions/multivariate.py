@@ -47,6 +47,17 @@ def correlated_noise(precision: Symbolic, like: Symbolic) -> Symbolic:
     return F.matmul(F.inverse(F.chol(precision)), F.random_normal(F.along(like)))
 
 
+def _normal_marginal(x: Symbolic, gap: Symbolic, mean: Symbolic, P: Symbolic) -> Symbolic:
+    """The seen part has the precision P11 - P12 inverse(P22) P21, and P22 is padded with ones."""
+    residual = (1 - gap) * (x - mean)
+    corner = F.outer(gap, gap) * P + F.eq(F.row(P), F.col(P)) * F.outer(1 - gap, 1 - gap)
+    linear_term = gap * F.matmul(P, residual)
+    square = F.sum(F.outer(residual, residual) * P) - F.sum(
+        F.outer(linear_term, linear_term) * F.inverse(corner)
+    )
+    return (F.logdet(P) - F.logdet(corner) - square - F.sum(1 - gap) * log(2 * pi)) / 2
+
+
 def wishart_constant(df: Symbolic, matrix: Symbolic) -> Symbolic:
     d = F.nrow(matrix)
     gammas = F.sum(F.lgamma((df + 1 - F.seq(d)) / 2))
@@ -143,7 +154,12 @@ MULTIVARIATE_NORMAL = Distribution(
         lambda mean, cov: {"prec": F.inverse(cov)},
         lambda mean, cholesky, prec_param: {"prec": from_factor(cholesky, prec_param)},
     ),
+    signed=("prec_param",),
     draw=lambda mean, prec: mean + correlated_noise(prec, mean),
+    log_marginal=lambda x, gap, mean, prec: _normal_marginal(x, gap, mean, prec),
+    location="mean",
+    covariance_matrix="cov",
+    precision_matrix="prec",
 )
 NORMAL_BY_COVARIANCE = special_case(
     MULTIVARIATE_NORMAL,
@@ -152,6 +168,9 @@ NORMAL_BY_COVARIANCE = special_case(
     {"mean": REAL["d"], "cov": REAL["dd"]},
     lambda cov: {"prec": F.inverse(cov)},
     requires=(definite("cov", lambda cov: is_definite(cov)),),
+    log_marginal=lambda x, gap, mean, cov: _normal_marginal(x, gap, mean, F.inverse(cov)),
+    location="mean",
+    covariance_matrix="cov",
 )
 MULTIVARIATE_T = Distribution(
     "dmt",
@@ -171,6 +190,10 @@ MULTIVARIATE_T = Distribution(
         lambda mu, scale, df: {"prec": F.inverse(scale)},
         lambda mu, cholesky, df, prec_param: {"prec": from_factor(cholesky, prec_param)},
     ),
+    signed=("prec_param",),
+    location="mu",
+    covariance_matrix="scale",
+    precision_matrix="prec",
     draw=lambda mu, prec, df: (
         mu + correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df)
     ),
@@ -197,6 +220,7 @@ WISHART = Distribution(
         lambda S, df: {"R": F.inverse(S)},
         lambda cholesky, df, scale_param: {"R": from_factor(cholesky, 1 - scale_param)},
     ),
+    signed=("scale_param",),
     draw=lambda R, df: wishart_draw(R, df),
 )
 INVERSE_WISHART = Distribution(

@@ -1,8 +1,8 @@
 """Functions and constraints that are written with `~` so that they can be observed."""
 
-from math import inf
+from math import inf, nan
 
-from bmodel.stdlib.distribution import BINARY, COUNT, INTEGER, REAL, Distribution, Rule
+from bmodel.stdlib.distribution import BINARY, COUNT, INTEGER, REAL, Coarsening, Distribution, Rule
 from bmodel.stdlib.symbolic import F, Symbolic
 
 
@@ -16,6 +16,21 @@ def half_unit(digits: Symbolic) -> Symbolic:
     return F.pow(10, -digits) / 2
 
 
+def _least_that_rounds_to(x: Symbolic, digits: Symbolic) -> Symbolic:
+    """The least whole number that rounds to x. A tie goes to the even side only."""
+    end = x - half_unit(digits)
+    nearest = -F.floor(-end)
+    return F.ifelse(within(end, nearest, x, digits), nearest, nearest + 1)
+
+
+def _cut_below(x: Symbolic, c: Symbolic) -> Symbolic:
+    return F.at(F.c(-inf, c), x + 1)
+
+
+def _cut_above(x: Symbolic, c: Symbolic) -> Symbolic:
+    return F.at(F.c(c, inf), x + 1)
+
+
 INTERVAL = Distribution(
     "dinterval",
     "The number of cut points below a value",
@@ -24,10 +39,16 @@ INTERVAL = Distribution(
     lambda: 0,
     upper=lambda c: F.length(c),
     outcome_rules=(
-        Rule(lambda x, t, c: F.lt(F.at(F.c(-inf, c), x + 1), t), "{t} to be above {c}, given {x}"),
-        Rule(lambda x, t, c: F.le(t, F.at(F.c(c, inf), x + 1)), "{t} to be at most {c}, given {x}"),
+        Rule(lambda x, t, c: F.lt(_cut_below(x, c), t), "{t} to be above {c}, given {x}"),
+        Rule(lambda x, t, c: F.le(t, _cut_above(x, c)), "{t} to be at most {c}, given {x}"),
     ),
     value=lambda t, c: F.sum(F.lt(c, t)),
+    coarsening=Coarsening(
+        subject="t",
+        ends=(_cut_below, _cut_above),
+        whole_ends=(lambda x, c: F.floor(_cut_below(x, c)) + 1, _cut_above),
+    ),
+    constrains_prior=True,
 )
 ELEMENTWISE_SUM = Distribution(
     "dsum",
@@ -64,6 +85,11 @@ ROUNDED = Distribution(
         ),
     ),
     value=lambda t, digits: F.div(F.rint(t * F.pow(10, digits)), F.pow(10, digits)),
+    coarsening=Coarsening(
+        subject="t",
+        ends=(lambda x, digits: x - half_unit(digits), lambda x, digits: x + half_unit(digits)),
+        whole_ends=(_least_that_rounds_to, lambda x, digits: -_least_that_rounds_to(-x, digits)),
+    ),
 )
 CONSTRAINT = Distribution(
     "dconstraint",
@@ -75,6 +101,7 @@ CONSTRAINT = Distribution(
         Rule(lambda x, cond: F.ifelse(x, F.ne(cond, 0), F.eq(cond, 0)), "{cond} to agree with {x}"),
     ),
     value=lambda cond: F.ne(cond, 0),
+    constrains_prior=True,
 )
 LOG_LIKELIHOOD = Distribution(
     "dloglik",
@@ -82,6 +109,8 @@ LOG_LIKELIHOOD = Distribution(
     {"loglik": REAL},
     REAL,
     lambda loglik: loglik,
+    is_likelihood_term=True,
+    placeholder=0,
 )
 RANKS = Distribution(
     "drank",
@@ -90,4 +119,6 @@ RANKS = Distribution(
     REAL["n"],
     lambda: 0,
     outcome_rules=(Rule(lambda x, z: F.in_order(x, z), "{z} to be in the order of {x}"),),
+    orders="z",
+    placeholder=nan,
 )

@@ -99,6 +99,7 @@ NIMBLE_CAR = Distribution(
         "c": lambda adj, num: F.components(adj, num),
         "zero_mean": lambda: 0,
     },
+    zero_sum_switch="zero_mean",
     improper=True,
 )
 ROBUST_CAR = replace(
@@ -145,7 +146,7 @@ PROPER: dict[str, Domain] = {
     "tau": POSITIVE,
     "gamma": REAL,
 }
-PROPER_CAR = special_case(
+_PROPER_CAR = special_case(
     MULTIVARIATE_NORMAL,
     "car.proper",
     "Proper conditional autoregression",
@@ -153,15 +154,15 @@ PROPER_CAR = special_case(
     lambda C, adj, num, M, tau, gamma: {"prec": tau * proper_precision(C, adj, num, M, gamma)},
     log_density=proper_density,
     support=REAL["n"],
-    aliases=("dcar_proper",),
     requires=LINKS,
+    location="mean",
 )
-MULTIBUGS_PROPER_CAR = replace(
-    PROPER_CAR,
+_MULTIBUGS_PROPER_CAR = replace(
+    _PROPER_CAR,
     title="Proper conditional autoregression, in MultiBUGS's order",
     parameters={name: PROPER[name] for name in ("adj", "C", "num", "mean", "M", "tau", "gamma")},
-    aliases=(),
 )
+PROPER_CAR = replace(_PROPER_CAR, aliases=("dcar_proper",), other_order=_MULTIBUGS_PROPER_CAR)
 SITES = {"mean": REAL["d"], "east": REAL["d"], "north": REAL["d"], "tau": POSITIVE}
 POWERED_EXPONENTIAL = special_case(
     MULTIVARIATE_NORMAL,
@@ -171,6 +172,7 @@ POWERED_EXPONENTIAL = special_case(
     lambda east, north, tau, phi, kappa: {
         "prec": tau * F.inverse(exp(-F.pow(phi * distances(east, north), kappa)))
     },
+    location="mean",
 )
 DISC = special_case(
     MULTIVARIATE_NORMAL,
@@ -180,4 +182,5 @@ DISC = special_case(
     lambda east, north, tau, alpha: {
         "prec": tau * F.inverse(disc(F.min(distances(east, north) / alpha, 1)))
     },
+    location="mean",
 )
