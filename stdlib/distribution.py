@@ -1,5 +1,6 @@
 """What it takes to declare a distribution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any, Literal
@@ -39,6 +40,8 @@ ORDINAL = Domain("a whole number, 1 or more", 1, whole=True)
 INTEGER = Domain("a whole number", whole=True)
 
 Geometry = Literal["free", "simplex", "definite", "correlation", "sum_zero"]
+# The name of a law in `scipy.stats`, and its arguments.
+SciPyLaw = tuple[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,11 @@ class Distribution:
     # It takes `log_p` and `log_q`, the logs of the probabilities below and above. Without it the
     # CDF is inverted numerically.
     quantile: Formula | None = None
+    # The quantile from the plain probabilities `p` below and `q` above. Quadrature takes it, as it
+    # is much faster than a search. Draws do not, since a truncation's probabilities may underflow.
+    inverse_cdf: Formula | None = None
+    # The same law in `scipy.stats`, from the parameters' values in order.
+    scipy: Callable[..., SciPyLaw] | None = None
     # A random outcome. Without it the quantile is used.
     draw: Formula | None = None
     # The log density of the seen elements of a vector, where `gap` marks the missing ones.
@@ -220,7 +228,16 @@ def special_case(
     def given(formula: Formula | None) -> Formula | None:
         return formula and (lambda: substituted(formula, written_out(arguments)))
 
-    inherited = ("log_density", "lower", "upper", "log_cdf", "log_sf", "quantile", "draw")
+    inherited = (
+        "log_density",
+        "lower",
+        "upper",
+        "log_cdf",
+        "log_sf",
+        "quantile",
+        "inverse_cdf",
+        "draw",
+    )
     formulas: dict[str, Any] = {part: given(getattr(base, part)) for part in inherited}
     formulas |= {"support": base.support, "geometry": base.geometry} | changes
     return Distribution(name, title, parameters, **formulas)
@@ -251,6 +268,7 @@ def transformed(
         "support": support,
         "log_density": lambda: written_out(plain.log_density) + written_out(log_slope),
         "quantile": back(plain.quantile),
+        "inverse_cdf": back(plain.inverse_cdf),
         "draw": back(plain.draw),
     }
     return replace(plain, **formulas | changes)
