@@ -14,10 +14,9 @@ from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
-from bmodel.stdlib.distributions import observable
+from bmodel.stdlib.distribution import Coarsening
 
 Names = str | Sequence[str] | None
-SIGNALS = (observable.INTERVAL, observable.ROUNDED)
 
 
 @dataclass
@@ -63,9 +62,20 @@ def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:
             raise ModelError(f"{name} is not {what}.{did_you_mean(str(name), known)}", hint=hint)
 
 
+def coarsening_of(signal: Node) -> Coarsening:
+    """How a signal's outcome confines its subject."""
+    assert signal.distribution.coarsening is not None
+    return signal.distribution.coarsening
+
+
+def _subject_names(signal: Node) -> set[str]:
+    _, written = signal.given[coarsening_of(signal).subject]
+    return set(values_read(written))
+
+
 def subject_of(signal: Node) -> Ints:
     """The cell that each row tells of, or 0 if it tells of an expression."""
-    value = as_number(signal.arguments["t"])
+    value = as_number(signal.arguments[coarsening_of(signal).subject])
     return (
         broadcast_rows(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
     )
@@ -88,7 +98,7 @@ def covariates(bound: Bound) -> set[str]:
     """The names that another variable's distribution depends on, whether or not they are known."""
     drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
     computed, found = [each for each in bound.relations if each not in drawn], set[str]()
-    signals = {node.name for node in bound.graph.nodes if node.distribution in SIGNALS}
+    signals = {node.name for node in bound.graph.nodes if node.distribution.coarsening}
     for nested in (each for each in drawn if each.target.name not in signals):
         names, more = set[str](), {name.name for name in nested.right_names()}
         while more:
@@ -123,14 +133,16 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
     latent = [node for node in graph.nodes if not node.observed]
     hideable = censorable(graph, bound.scope.data)
     for node in (node for node in graph.nodes if node.observed):
-        if node.distribution in SIGNALS:
+        if node.distribution.coarsening:
             telling = hideable[subject_of(node)] | ~rows_reading(node, random)
             roles.signals += node.where(telling)
-            is_interval = node.distribution is observable.INTERVAL
-            (roles.constraints if is_interval else roles.opaque).extend(node.where(~telling))
-        elif node.distribution is observable.CONSTRAINT:
+            if node.distribution.constrains_prior:
+                roles.constraints += node.where(~telling)
+            else:
+                roles.opaque += node.where(~telling)
+        elif node.distribution.constrains_prior:
             roles.constraints.append(node)
-        elif node.distribution.value or node.distribution is observable.RANKS:
+        elif node.distribution.value or node.distribution.orders:
             roles.opaque.append(node)
         else:
             roles.seen.append(node)
@@ -153,10 +165,10 @@ def without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Ro
     names = covariates_with_gaps(bound, names_of_nodes(roles.counted)).difference(named)
     for signal in roles.signals:
         if signal.name in named:
-            names -= set(values_read(signal.given["t"][1]))
+            names -= _subject_names(signal)
     if not names:
         return roles
-    signals = [node for node in roles.signals if names & set(values_read(node.given["t"][1]))]
+    signals = [node for node in roles.signals if names & _subject_names(node)]
     return replace(
         roles,
         seen=[node for node in roles.seen if node.name not in names],

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sympy import log, pi
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.expr import Expr, apply, data, load
@@ -29,6 +28,7 @@ from bmodel.dsl.predictive.observations import (
     Roles,
     as_list,
     check_names,
+    coarsening_of,
     names_of_nodes,
     parents_in,
     roles_of,
@@ -38,53 +38,6 @@ from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.reductions.censoring import mass_terms
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.grammar.errors import ModelError
-from bmodel.stdlib.distributions import multivariate, observable
-from bmodel.stdlib.symbolic import F, Formula, Symbolic
-
-ENDS: dict[object, tuple[Formula, Formula]] = {
-    observable.INTERVAL: (
-        lambda x, c: F.at(F.c(-np.inf, c), x + 1),
-        lambda x, c: F.at(F.c(c, np.inf), x + 1),
-    ),
-    observable.ROUNDED: (
-        lambda x, digits: x - observable.half_unit(digits),
-        lambda x, digits: x + observable.half_unit(digits),
-    ),
-}
-
-
-def least_that_rounds_to(x: Symbolic, digits: Symbolic) -> Symbolic:
-    """The least whole number that rounds to x. A tie goes to the even side only."""
-    end = x - observable.half_unit(digits)
-    nearest = -F.floor(-end)
-    return F.ifelse(observable.within(end, nearest, x, digits), nearest, nearest + 1)
-
-
-# The least and the greatest value of a count. Unlike those in `ENDS`, both are always included.
-WHOLE_ENDS: dict[object, tuple[Formula, Formula]] = {
-    observable.INTERVAL: (
-        lambda x, c: F.floor(F.at(F.c(-np.inf, c), x + 1)) + 1,
-        ENDS[observable.INTERVAL][1],
-    ),
-    observable.ROUNDED: (least_that_rounds_to, lambda x, digits: -least_that_rounds_to(-x, digits)),
-}
-
-
-def normal_margin(x: Symbolic, gap: Symbolic, mean: Symbolic, P: Symbolic) -> Symbolic:
-    """The seen part has the precision P11 - P12 inverse(P22) P21, and P22 is padded with ones."""
-    residual = (1 - gap) * (x - mean)
-    corner = F.outer(gap, gap) * P + F.eq(F.row(P), F.col(P)) * F.outer(1 - gap, 1 - gap)
-    pull = gap * F.matmul(P, residual)
-    square = F.sum(F.outer(residual, residual) * P) - F.sum(F.outer(pull, pull) * F.inverse(corner))
-    return (F.logdet(P) - F.logdet(corner) - square - F.sum(1 - gap) * log(2 * pi)) / 2
-
-
-MARGINS: dict[object, Formula] = {
-    multivariate.MULTIVARIATE_NORMAL: lambda x, gap, mean, prec: normal_margin(x, gap, mean, prec),
-    multivariate.NORMAL_BY_COVARIANCE: lambda x, gap, mean, cov: normal_margin(
-        x, gap, mean, F.inverse(cov)
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -104,12 +57,12 @@ def seen_part(builder: Builder, node: Node) -> Part:
 
 
 def partial_part(builder: Builder, node: Node) -> Part:
-    if node.distribution not in MARGINS:
+    if node.distribution.log_marginal is None:
         message = f"a {node.distribution.name} with gaps has no log likelihood that bmodel knows"
         raise ModelError(message, node.span, hint="Name the other observed variables to count.")
     seen, values = builder.memory.known[node.cells], builder.memory.values[node.cells]
     x, gap = (shaped(node.frame.count, node.shape, data(v)) for v in (np.nan_to_num(values), ~seen))
-    margin = law_of(builder, node).number(MARGINS[node.distribution], x=x, gap=gap)
+    margin = law_of(builder, node).number(node.distribution.log_marginal, x=x, gap=gap)
     terms = [Term(node.first, margin, node)]
     return Part(node.cells[seen], node.heads[seen], values[seen], values[seen], terms)
 
@@ -122,8 +75,9 @@ def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Exp
         told, rows = equal_pairs(subject_of(signal), node.first)
         if len(told):
             law, x = law_of(builder, signal := signal.take(told)), outcome_of(builder, signal)
-            ends = WHOLE_ENDS if node.distribution.support.whole else ENDS
-            low, high = (law.number(end, x=x) for end in ends[signal.distribution])
+            coarsening = coarsening_of(signal)
+            ends = coarsening.whole_ends if node.distribution.support.whole else coarsening.ends
+            low, high = (law.number(end, x=x) for end in ends)
             lows.append(Piece(rows, low))
             highs.append(Piece(rows, high))
             cells[rows] = signal.first

@@ -10,7 +10,7 @@ from bmodel.dsl.ir.steps import Assign, Piece, Step
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.grammar import tree
-from bmodel.stdlib.distributions import discrete, observable
+from bmodel.stdlib.distributions import discrete
 
 DUMMY_VALUES = {discrete.POISSON: 0, discrete.BERNOULLI: 1, discrete.BINOMIAL: 1}
 POLYNOMIAL_OPERATIONS = {"add", "mul", "load", "data"}
@@ -24,7 +24,7 @@ def is_trick(bound: Bound, node: Node) -> bool:
     Real counts may all be 0 too. So the model must make the zeros or ones itself, or their
     parameter must be written as a likelihood. The variable's name plays no part.
     """
-    if node.distribution is observable.LOG_LIKELIHOOD:
+    if node.distribution.is_likelihood_term:
         return True
     if not node.observed or not holds_dummy_values(bound, node):
         return False

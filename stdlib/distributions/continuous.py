@@ -57,6 +57,7 @@ NORMAL = Distribution(
         mean + F.ifelse(F.lt(log_p, log_q), 1, -1) * F.probit_exp(F.min(log_p, log_q)) / sqrt(tau)
     ),
     centring=lambda mean, tau: (mean, tau),
+    location="mean",
     draw=lambda mean, tau: mean + F.random_normal(mean) / sqrt(tau),
 )
 LOG_NORMAL = transformed(
@@ -88,6 +89,7 @@ STUDENT = Distribution(
     log_cdf=lambda x, mu, tau, df: t_log_cdf((x - mu) * sqrt(tau), df),
     log_sf=lambda x, mu, tau, df: t_log_cdf((mu - x) * sqrt(tau), df),
     centring=lambda mu, tau: (mu, tau),
+    location="mu",
     draw=lambda mu, tau, df: mu + F.random_normal(mu) / sqrt(tau * 2 * F.random_gamma(df / 2) / df),
 )
 NONCENTRAL_T = Distribution(
@@ -116,6 +118,7 @@ LAPLACE = Distribution(
         lambda location, var: {"rate": sqrt(2 / var)},
     ),
     centring=lambda location, rate: (location, rate**2 / 2),
+    location="location",
     log_cdf=lambda x, location, rate: laplace_log_cdf(rate * (x - location)),
     log_sf=lambda x, location, rate: laplace_log_cdf(rate * (location - x)),
     quantile=lambda log_p, log_q, location, rate: (
@@ -132,6 +135,7 @@ LOGISTIC = Distribution(
     ),
     forms=(lambda location, scale: {"rate": 1 / scale},),
     centring=lambda location, rate: (location, rate**2 / 3),
+    location="location",
     log_cdf=lambda x, location, rate: F.log_ilogit(rate * (x - location)),
     log_sf=lambda x, location, rate: F.log_ilogit(rate * (location - x)),
     quantile=lambda log_p, log_q, location, rate: location + (log_p - log_q) / rate,
@@ -146,6 +150,7 @@ UNIFORM = Distribution(
     upper=lambda max: max,
     requires=(Rule(lambda min, max: F.lt(min, max), "its lower end {min} to be below {max}"),),
     forms=(lambda mean, sd: {"min": mean - sqrt(3) * sd, "max": mean + sqrt(3) * sd},),
+    signed=("mean",),
     log_cdf=lambda x, min, max: log((x - min) / (max - min)),
     quantile=lambda log_p, min, max: min + (max - min) * exp(log_p),
     draw=lambda min, max: min + (max - min) * F.random_uniform(min),

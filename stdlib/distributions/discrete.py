@@ -15,6 +15,7 @@ from bmodel.stdlib.distribution import (
     UNIT,
     Distribution,
     Domain,
+    Pick,
     Rule,
     special_case,
     transformed,
@@ -148,6 +149,7 @@ CATEGORICAL = Distribution(
     lambda x, prob: log(F.at(prob, x)) - log(F.sum(prob)),
     upper=lambda prob: F.length(prob),
     requires=(SOME_WEIGHT,),
+    indexes="prob",
     log_cdf=lambda x, prob: log(F.sum(prob * F.le(F.along(prob), x)) / F.sum(prob)),
     draw=lambda prob: F.random_category(prob),
 )
@@ -206,7 +208,6 @@ MULTISTATE = Distribution(
         F.matmul(F.eq(F.seq(F.nrow(Q)), state), F.max(F.mexp(time * Q), 0))
     ),
 )
-# Its two values need not be whole, so an unobserved outcome is chosen by a hidden dbern(prob).
 PICK = Distribution(
     "dpick",
     "One of two values",
@@ -214,4 +215,5 @@ PICK = Distribution(
     REAL,
     lambda x, prob, a, b: log(F.eq(x, a) * prob + F.eq(x, b) * (1 - prob)),
     draw=lambda prob, a, b: F.ifelse(F.lt(F.random_uniform(prob), prob), a, b),
+    pick=Pick("prob", "a", "b"),
 )

@@ -37,7 +37,7 @@ from bmodel.dsl.ir.rows import ints
 from bmodel.dsl.ir.steps import Assign
 from bmodel.dsl.ir.values import as_number, is_known
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import SIGNED, law_of
+from bmodel.dsl.lowering.densities import law_of
 from bmodel.dsl.lowering.laws import choose
 from bmodel.dsl.simplify.inlining import reduce_values
 from bmodel.dsl.simplify.ties import ARITHMETIC, GUARDS, in_order, relaxed_node
@@ -228,7 +228,7 @@ class Unfolding:
         require(plain, f"{node.name} has no closed form once its parents are integrated out")
         arguments = {name: self.written(as_number(value)) for name, value in node.arguments.items()}
         for name, (value, _) in node.given.items():
-            if name not in (*arguments, *SIGNED):  # such as sd, whose sign the precision hides
+            if node.distribution.must_be_positive(name):  # the precision hides the sign of an sd
                 arguments = self.if_positive(self.written(as_number(value)), arguments)
         bounds = self.written(node.lower), self.written(node.upper)
         made = RandomVariable(ZERO, node.distribution, arguments, *bounds)
