@@ -2,7 +2,7 @@
 
 from sympy import exp, log, sqrt
 
-from bmodel.stdlib.symbolic import F, Formula
+from bmodel.stdlib.symbolic import F, Formula, Symbolic
 
 TOLERANCE = 16 * 2.0**-52
 
@@ -82,9 +82,28 @@ def car_spectrum(C: object, adj: object, num: object, M: object) -> object:
     return F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
 
 
-# Where a dialect gives a function another meaning or arity.
-NIMBLE_ROUND: Formula = primitive("rint")
-RANK_OF_ELEMENT: Formula = lambda v, s: F.sum(F.written(F.le(v, F.at(v, s))))  # noqa: E731
+# Functions that mean something else with this number of arguments.
+OVERLOADS: dict[tuple[str, int], Formula] = {
+    ("rank", 2): lambda v, s: F.sum(F.written(F.le(v, F.at(v, s)))),
+}
+
+
+# The meanings that dialects choose between.
+
+
+def round_half_to_even(x: Symbolic) -> Symbolic:
+    return F.rint(x)
+
+
+def interpolate_or_level(x: Symbolic, xs: Symbolic, ys: Symbolic) -> Symbolic:
+    """Linear interpolation that is constant outside the grid."""
+    return F.interpolate(x, 0, xs, ys)
+
+
+def interpolate_or_extrapolate(x: Symbolic, xs: Symbolic, ys: Symbolic) -> Symbolic:
+    """Linear interpolation that carries its first and last lines on outside the grid."""
+    return F.interpolate(x, 1, xs, ys)
+
 
 ALIASES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},

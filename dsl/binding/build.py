@@ -118,7 +118,7 @@ def run_data_block(
 def build(
     program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int = 0
 ) -> Bound:
-    if library.dialect == "openbugs":
+    if library.behaviours.wide_ranges:
         program = widen_ranges(program)
     data_block = None
     if program.data:

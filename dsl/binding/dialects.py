@@ -1,4 +1,4 @@
-"""Which dialect a model is in, where that matters.
+"""Finding out which dialect a model is in, where that matters.
 
 The marks in the model, and then those in the data files, narrow the candidates. If several remain
 and the text has something that they read differently, each reading is built. Readings that fail
@@ -7,24 +7,28 @@ drop out, and those left must give the same graph.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple
 
 from bmodel.dsl.binding.alignment import align_by_label
+from bmodel.dsl.binding.behaviours import BEHAVIOURS, Dialect
 from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.data import Dataset, Datum
-from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.r_idioms import r_order, without_options
 from bmodel.dsl.ir.steps import Assign
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError, Remedy
 from bmodel.grammar.ranges import ambiguous_ranges
 from bmodel.grammar.source import Span
 
-DIALECTS: tuple[Dialect, ...] = get_args(Dialect)
-TITLES = {"jags": "JAGS", "openbugs": "OpenBUGS", "nimble": "NIMBLE"}
+DIALECTS: tuple[Dialect, ...] = tuple(BEHAVIOURS)
 
-JAGS, OPENBUGS, NIMBLE = {"jags"}, {"openbugs"}, {"nimble"}
-NAMED = "named arguments"
+JAGS = frozenset[Dialect]({"jags"})
+OPENBUGS = frozenset[Dialect]({"openbugs"})
+NIMBLE = frozenset[Dialect]({"nimble"})
+
+NAMED_ARGUMENTS = "named arguments"
+# The dialects that have each piece of syntax, and each function or distribution.
 SYNTAX_MARKS = {"var": JAGS, "data": JAGS, "T(dist)": NIMBLE, "nimbleCode": NIMBLE}
 NAME_MARKS = {
     **dict.fromkeys(("dsum", "dround", "dmnorm.vcov", "dscaled.gamma", "dscaled.wishart"), JAGS),
@@ -40,114 +44,30 @@ NAME_MARKS = {
 
 @dataclass(frozen=True)
 class DialectReading:
-    """A bound model, its data in their settled order, and a line on how it was read."""
+    """A model, bound in one dialect."""
 
     bound: Bound
+    # The data, with each array's order settled.
     variables: dict[str, Datum]
     dialect: Dialect
+    # A line on how the dialect was found.
     note: str
 
 
-def marks_of(program: tree.Program) -> Iterator[tuple[set[str], str]]:
-    yield from (
-        (SYNTAX_MARKS[mark], mark) for mark in sorted(program.marks) if mark in SYNTAX_MARKS
-    )
-    for node in tree.walk(*program.data, *program.model):
-        if isinstance(node, tree.Bounds) and node.kind == "C":
-            yield OPENBUGS, "C(,)"
-        elif isinstance(node, tree.Call) and node.named:
-            yield NIMBLE, NAMED
-        elif isinstance(node, tree.Call) and node.name.startswith("logdensity."):
-            yield JAGS, node.name
-        elif isinstance(node, tree.Call) and node.name in NAME_MARKS:
-            yield NAME_MARKS[node.name], node.name
+class _Mark(NamedTuple):
+    """Something in a model's text that only some dialects have."""
+
+    dialects: frozenset[Dialect]
+    text: str
 
 
-def differences(program: tree.Program, library: Library) -> Iterator[tuple[Span, str, bool]]:
-    """Where the dialects disagree, how, and whether NIMBLE is the odd one out."""
-    for span in ambiguous_ranges(program):
-        yield (
-            span,
-            "In OpenBUGS 1:n-1 is 1:(n-1); in JAGS it is (1:n)-1. Brackets settle it.",
-            False,
-        )
-    stochastic = [
-        n for n in tree.walk(*program.data, *program.model) if isinstance(n, tree.Stochastic)
-    ]
-    laws = {relation.distribution for relation in stochastic}
-    for node in tree.walk(*program.data, *program.model):
-        if isinstance(node, tree.Bounds) and node.kind == "I":
-            yield (
-                node.span,
-                "I(,) censors in OpenBUGS and truncates in JAGS. C(,) or T(,) settles it.",
-                False,
-            )
-        elif isinstance(node, tree.Call) and node.name.endswith("hyper"):
-            yield (
-                node.span,
-                "JAGS's dhyper takes (n1, n2, drawn, psi), OpenBUGS's (n1, drawn, total, psi).",
-                False,
-            )
-        elif isinstance(node, tree.Call) and node.name == "interp.lin":
-            yield (
-                node.span,
-                "Outside its grid, interp.lin is constant in JAGS and extrapolates in OpenBUGS.",
-                False,
-            )
-        elif isinstance(node, tree.Call) and node not in laws:
-            prefix, base = library.law_function(node.name) or ("", "")
-            if (
-                len(prefix) == 1
-                and (law := library.distribution(base))
-                and r_order(law, without_options(node, prefix, law))
-            ):
-                yield (
-                    node.span,
-                    f"{node.name} takes BUGS's parameters in JAGS and R's in NIMBLE.",
-                    True,
-                )
+class _Disagreement(NamedTuple):
+    """A place in a model's text that the dialects read differently."""
 
-
-def narrowed(program: tree.Program, data_marks: Mapping[str, str]) -> tuple[list[Dialect], str]:
-    """The dialects that fit the marks, and the mark that says most."""
-    marks = sorted(marks_of(program), key=lambda mark: len(mark[0]))
-    fitting = set[str](DIALECTS)
-    if sure := [(dialects, mark) for dialects, mark in marks if len(dialects) == 1]:
-        fitting = set().union(*(dialects for dialects, _ in sure))
-    reason = f"the model uses {sure[0][1]}" if sure else ""
-    weak = [dialects for dialects, _ in marks if len(dialects) > 1]
-    # One weak mark rules a dialect out. Two that leave only NIMBLE are more likely a mixture.
-    if weak and all(dialects == weak[0] for dialects in weak):
-        fitting = fitting & weak[0] or fitting
-    if len(data_marks) == 1 and len(fitting) > 1 and (named := next(iter(data_marks))) in fitting:
-        fitting, reason = {named}, data_marks[named]
-    return [dialect for dialect in DIALECTS if dialect in fitting], reason
-
-
-def fingerprint(bound: Bound) -> object:
-    graph = bound.graph
-    pieces = [piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces]
-    return graph.memory.values.tobytes(), [piece.value for piece in (*pieces, *graph.terms)]
-
-
-def ordered_data(
-    data: Dataset, dialect: Dialect | None, used: set[str]
-) -> tuple[dict[str, Datum], str]:
-    """Settle the order of arrays whose file could mean either."""
-    unsure = [
-        name for name, datum in data.variables.items() if datum.order_unknown and name in used
-    ]
-    if unsure and dialect is None:
-        raise ModelError(
-            f"{data.variables[unsure[0]].origin} does not say in which order {unsure[0]} is filled",
-            hint="OpenBUGS fills arrays row by row, and R column by column. "
-            "Choose with --dialect openbugs or --dialect jags (dialect= in Python).",
-        )
-    by_rows = {
-        name: data.variables[name].filled_by_rows() for name in unsure if dialect == "openbugs"
-    }
-    note = f"; {', '.join(unsure)} filled {'row by row' if by_rows else 'column by column'}"
-    return data.variables | by_rows, note if unsure else ""
+    span: Span
+    explanation: str
+    # Whether it is NIMBLE that differs from the others.
+    about_nimble: bool = False
 
 
 def read_in_dialect(
@@ -158,53 +78,181 @@ def read_in_dialect(
     default: Dialect | None,
     seed: int = 0,
 ) -> DialectReading:
-    """`chosen` is the user's word, and `default` serves wherever the marks allow it."""
-    fitting, reason = narrowed(program, data.marks if default is None else {})
-    nimble_marked = any(dialects == NIMBLE for dialects, _ in marks_of(program))
-    if chosen or (default and (default in fitting or program.source.name.endswith(".bmodel"))):
-        fitting, reason = [chosen or default or "jags"], ""
-    elif default and {mark for own, mark in marks_of(program) if default not in own} == {NAMED}:
-        fitting, reason = [default, "nimble"], ""  # bmodel's own models name their arguments too
-    used = {
-        n.name
-        for n in tree.walk(*program.data, *program.model)
-        if isinstance(n, tree.Name | tree.Target)
-    }
-    # R's dput writes list( too, so only the model's own marks can settle an array's order.
-    of_openbugs = fitting == narrowed(program, {})[0] == ["openbugs"]
-    variables, order = ordered_data(data, chosen or ("openbugs" if of_openbugs else None), used)
+    """Bind a model. `chosen` is the user's word, and `default` serves where the marks allow it."""
+    candidates, reason = _candidates(program, data, chosen, default)
+    variables, order_note = _settle_order(program, data, chosen, candidates)
     variables = align_by_label(program, variables, library)
-    doubts = list(differences(program, library)) if len(fitting) > 1 else []
-    if not nimble_marked and not any(of_nimble for _, _, of_nimble in doubts):
-        fitting = [dialect for dialect in fitting if dialect != "nimble"] or fitting
+    disagreements = list(_disagreements(program, library)) if len(candidates) > 1 else []
+    if not _bears_on_nimble(program, disagreements):
+        candidates = [dialect for dialect in candidates if dialect not in NIMBLE] or candidates
+
+    is_certain = len(candidates) == 1
+    allows_rings = any(BEHAVIOURS[dialect].allows_rings for dialect in candidates)
     readings: dict[Dialect, Bound] = {}
     failures = []
-    for dialect in fitting if doubts else fitting[:1]:
+    for dialect in candidates if disagreements else candidates[:1]:
+        own_library = library.with_dialect(dialect, is_certain, allows_rings)
         try:
-            own = library.with_dialect(dialect, len(fitting) == 1, "openbugs" in fitting)
-            readings[dialect] = build(program, variables, own, seed)
+            readings[dialect] = build(program, variables, own_library, seed)
         except ModelError as error:
             failures.append(error)
     if not readings:
         raise failures[0]
     (dialect, bound), *others = readings.items()
-    if any(fingerprint(other) != fingerprint(bound) for _, other in others):
-        span, difference, _ = doubts[0]
-        options = " or ".join(f"--dialect {name}" for name in readings)
-        hint = f"{difference}\nChoose with {options} (dialect= in Python)."
+    if any(_fingerprint(other) != _fingerprint(bound) for _, other in others):
         raise ModelError(
             "this depends on the dialect, and nothing in the files says which it is",
-            span,
-            hint=hint,
+            disagreements[0].span,
+            hint=disagreements[0].explanation,
+            code=Code.DIALECT,
+            remedies=[Remedy("dialect", name) for name in readings],
         )
+
     if failures and not others:
-        reason = "no other reading fits the data"
-    elif len(fitting) > 1:
-        names = " and ".join(TITLES[name] for name in (readings if doubts else fitting))
-        return DialectReading(bound, variables, dialect, f"{names} read it alike{order}")
-    return DialectReading(
-        bound,
-        variables,
-        dialect,
-        f"{TITLES[dialect]} dialect{f' ({reason})' * bool(reason)}{order}",
-    )
+        note = _note([dialect], "no other reading fits the data")
+    else:
+        note = _note(list(readings) if disagreements else candidates, reason)
+    return DialectReading(bound, variables, dialect, note + order_note)
+
+
+def narrowed(program: tree.Program, data_marks: Mapping[str, str]) -> tuple[list[Dialect], str]:
+    """The dialects that fit the marks, and the mark that says most."""
+    marks = list(_marks(program))
+    sure = [mark for mark in marks if len(mark.dialects) == 1]
+    weak = {mark.dialects for mark in marks if len(mark.dialects) > 1}
+    fitting = set(DIALECTS)
+    reason = ""
+    if sure:
+        fitting = {dialect for mark in sure for dialect in mark.dialects}
+        reason = f"the model uses {sure[0].text}"
+    # One weak mark rules a dialect out. Two that leave only NIMBLE are more likely a mixture.
+    if len(weak) == 1:
+        fitting = fitting & weak.pop() or fitting
+    if len(data_marks) == 1 and len(fitting) > 1:
+        for dialect in fitting:
+            if dialect in data_marks:
+                return [dialect], data_marks[dialect]
+    return [dialect for dialect in DIALECTS if dialect in fitting], reason
+
+
+def ordered_data(
+    data: Dataset, dialect: Dialect | None, used: set[str]
+) -> tuple[dict[str, Datum], str]:
+    """The data, with the order settled of arrays whose file could mean either, and a note on it."""
+    unsure = [
+        name for name, datum in data.variables.items() if datum.order_unknown and name in used
+    ]
+    if not unsure:
+        return dict(data.variables), ""
+    if dialect is None:
+        raise ModelError(
+            f"{data.variables[unsure[0]].origin} does not say in which order {unsure[0]} is filled",
+            hint="OpenBUGS fills arrays row by row, and R column by column.",
+            code=Code.DIALECT,
+            remedies=[Remedy("dialect", "openbugs"), Remedy("dialect", "jags")],
+        )
+    names = ", ".join(unsure)
+    if not BEHAVIOURS[dialect].fills_by_rows:
+        return dict(data.variables), f"; {names} filled column by column"
+    by_rows = {name: data.variables[name].filled_by_rows() for name in unsure}
+    return data.variables | by_rows, f"; {names} filled row by row"
+
+
+def _candidates(
+    program: tree.Program, data: Dataset, chosen: Dialect | None, default: Dialect | None
+) -> tuple[list[Dialect], str]:
+    """The dialects that the model may be in, and the reason to show if it is one."""
+    if chosen:
+        return [chosen], ""
+    if default is None:
+        return narrowed(program, data.marks)
+    fitting, reason = narrowed(program, {})
+    if default in fitting or program.source.name.endswith(".bmodel"):
+        return [default], ""
+    foreign = {mark.text for mark in _marks(program) if default not in mark.dialects}
+    if foreign == {NAMED_ARGUMENTS}:  # bmodel's own models name their arguments too
+        return [default, *NIMBLE], ""
+    return fitting, reason
+
+
+def _settle_order(
+    program: tree.Program, data: Dataset, chosen: Dialect | None, candidates: list[Dialect]
+) -> tuple[dict[str, Datum], str]:
+    """`ordered_data` for the arrays that the model uses."""
+    nodes = tree.walk(*program.data, *program.model)
+    used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+    dialect = chosen
+    if dialect is None and len(candidates) == 1 and BEHAVIOURS[candidates[0]].fills_by_rows:
+        # R's dput writes list( too, so only the model's own marks can settle an array's order.
+        if narrowed(program, {})[0] == candidates:
+            dialect = candidates[0]
+    return ordered_data(data, dialect, used)
+
+
+def _marks(program: tree.Program) -> Iterator[_Mark]:
+    for text in sorted(program.marks & SYNTAX_MARKS.keys()):
+        yield _Mark(SYNTAX_MARKS[text], text)
+    for node in tree.walk(*program.data, *program.model):
+        if isinstance(node, tree.Bounds) and node.kind == "C":
+            yield _Mark(OPENBUGS, "C(,)")
+        elif isinstance(node, tree.Call) and node.named:
+            yield _Mark(NIMBLE, NAMED_ARGUMENTS)
+        elif isinstance(node, tree.Call) and node.name.startswith("logdensity."):
+            yield _Mark(JAGS, node.name)
+        elif isinstance(node, tree.Call) and node.name in NAME_MARKS:
+            yield _Mark(NAME_MARKS[node.name], node.name)
+
+
+def _disagreements(program: tree.Program, library: Library) -> Iterator[_Disagreement]:
+    for span in ambiguous_ranges(program):
+        text = "In OpenBUGS 1:n-1 is 1:(n-1); in JAGS it is (1:n)-1. Brackets settle it."
+        yield _Disagreement(span, text)
+    nodes = list(tree.walk(*program.data, *program.model))
+    after_tilde = {node.distribution for node in nodes if isinstance(node, tree.Stochastic)}
+    for node in nodes:
+        if isinstance(node, tree.Bounds) and node.kind == "I":
+            text = "I(,) censors in OpenBUGS and truncates in JAGS. C(,) or T(,) settles it."
+            yield _Disagreement(node.span, text)
+        if not isinstance(node, tree.Call):
+            continue
+        if node.name.endswith("hyper"):
+            text = "JAGS's dhyper takes (n1, n2, drawn, psi), OpenBUGS's (n1, drawn, total, psi)."
+            yield _Disagreement(node.span, text)
+        elif node.name == "interp.lin":
+            text = "Outside its grid, interp.lin is constant in JAGS and extrapolates in OpenBUGS."
+            yield _Disagreement(node.span, text)
+        elif node not in after_tilde and _has_other_parameters_in_r(node, library):
+            text = f"{node.name} takes BUGS's parameters in JAGS and R's in NIMBLE."
+            yield _Disagreement(node.span, text, about_nimble=True)
+
+
+def _has_other_parameters_in_r(call: tree.Call, library: Library) -> bool:
+    """Whether the call is of a d, p or q function whose arguments R would read otherwise."""
+    prefix, name = library.law_function(call.name) or ("", "")
+    distribution = library.distribution(name) if len(prefix) == 1 else None
+    if distribution is None:
+        return False
+    return bool(r_order(distribution, without_options(call, prefix, distribution)))
+
+
+def _bears_on_nimble(program: tree.Program, disagreements: list[_Disagreement]) -> bool:
+    """Whether anything in the text makes NIMBLE's reading worth trying beside the others."""
+    is_marked = any(mark.dialects == NIMBLE for mark in _marks(program))
+    return is_marked or any(each.about_nimble for each in disagreements)
+
+
+def _fingerprint(bound: Bound) -> object:
+    """A value that two readings share if they give the same graph."""
+    graph = bound.graph
+    pieces = [piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces]
+    return graph.memory.values.tobytes(), [piece.value for piece in (*pieces, *graph.terms)]
+
+
+def _note(dialects: list[Dialect], reason: str) -> str:
+    """The line that says in which dialect, or dialects alike, a model was read."""
+    titles = " and ".join(BEHAVIOURS[dialect].title for dialect in dialects)
+    if len(dialects) > 1:
+        return f"{titles} read it alike"
+    if reason:
+        return f"{titles} dialect ({reason})"
+    return f"{titles} dialect"

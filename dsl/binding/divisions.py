@@ -71,7 +71,7 @@ def check_divisions(program: tree.Program, bound: Bound) -> None:
     scope = bound.scope
     if not scope.zero_divisions:
         return
-    if scope.library.dialect == "openbugs":
+    if scope.library.behaviours.wide_ranges:
         program = widen_ranges(program)
     try:
         probe = build_block(

@@ -370,7 +370,7 @@ class Lowering:
             args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
             result = formulas.call(self.builder, function.formula, *args)
         elif function.name == "matmul":
-            outer = self.scope.outer_products or self.scope.library.dialect == "nimble"
+            outer = self.scope.outer_products or self.scope.library.behaviours.outer_products
             outer |= any(getattr(arg, "name", "") in ("asCol", "asRow") for arg in node.args)
             result = shapes.matmul(self.builder, args[0], args[1], outer)
         else:
@@ -470,7 +470,9 @@ class Lowering:
         prefix, distribution = library.law_called(node)
         skip = int(prefix != "random." and not (prefix == "d" and distribution.value))
         plain, options = without_options(node, prefix, distribution), self.options(node, prefix)
-        order = r_order(distribution, plain) if library.dialect == "nimble" and options else None
+        order = (
+            r_order(distribution, plain) if library.behaviours.r_parameters and options else None
+        )
         given, form = match_arguments(distribution, plain, skip, order)
         values = {name: self.value(arg) for name, arg in given.items()}
         point = self.value(node.args[0]) if skip else ONE

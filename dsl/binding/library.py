@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from bmodel.dsl.binding.behaviours import Behaviours, Dialect, behaviours_of
 from bmodel.dsl.lowering import shapes
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean, plural
 from bmodel.stdlib import functions
 from bmodel.stdlib.distribution import Distribution
-from bmodel.stdlib.distributions import DISTRIBUTIONS
-from bmodel.stdlib.distributions.continuous_extra import SHIFTED_SNEDECOR
-from bmodel.stdlib.distributions.discrete import OPENBUGS_HYPERGEOMETRIC
-from bmodel.stdlib.symbolic import F, Formula, names_of
+from bmodel.stdlib.distributions import DISTRIBUTIONS, OVERLOADS
+from bmodel.stdlib.symbolic import Formula, names_of
 
-Dialect = Literal["jags", "openbugs", "nimble"]
+__all__ = ["Dialect"]  # moved
 
 ROUTINE_FUNCTIONS = ("inverse", "logdet", "chol", "mexp", "eigenvalues", "sort", "order", "rank")
 # Functions whose first argument is a stochastic node, and their number of arguments.
@@ -82,6 +81,10 @@ class Library:
     def __repr__(self) -> str:
         return f"Library({', '.join(self.own)})"
 
+    @property
+    def behaviours(self) -> Behaviours:
+        return behaviours_of(self.dialect, self.certain, self.allows_rings)
+
     def defined(self, name: str) -> Defined | None:
         return None if name in BUILT_IN else self.own.get(name) or self.shipped().get(name)
 
@@ -108,11 +111,7 @@ class Library:
         return Function(NODE_FUNCTIONS[name], NODE_FUNCTIONS[name], kind="node", name=name)
 
     def _variant(self, name: str, arity: int) -> Formula | None:
-        if name == "interp.lin":
-            return EXTRAPOLATING if self.dialect == "openbugs" else LEVELLING
-        if name == "round" and self.dialect == "nimble":
-            return functions.NIMBLE_ROUND
-        return functions.RANK_OF_ELEMENT if (name, arity) == ("rank", 2) else None
+        return self.behaviours.functions.get(name) or functions.OVERLOADS.get((name, arity))
 
     def law_function(self, name: str) -> tuple[str, str] | None:
         """Split a name such as pnorm or logdensity.norm into its prefix and its distribution."""
@@ -129,12 +128,8 @@ class Library:
         return prefix, distribution
 
     def distribution(self, name: str, arity: int = 0) -> Distribution | None:
-        if (name, arity) == ("df", 4):
-            return SHIFTED_SNEDECOR
-        if (name, self.dialect) == ("dhyper", "openbugs"):
-            return OPENBUGS_HYPERGEOMETRIC
-        if (name, self.dialect) == ("car.normal", "nimble"):
-            name = "dcar_normal"
+        if variant := self.behaviours.distributions.get(name) or OVERLOADS.get((name, arity)):
+            return variant
         if (defined := self.defined(name)) and isinstance(defined.meaning, Distribution):
             return defined.meaning
         return DISTRIBUTIONS.get(name)
@@ -181,10 +176,6 @@ class Library:
             message = f"{call.name} is a function, not a distribution. Use <- in place of ~"
             raise ModelError(message, call.span)
         raise unknown("distribution", call, self.distribution_names())
-
-
-EXTRAPOLATING: Formula = lambda x, xs, ys: F.interpolate(x, 1, xs, ys)  # noqa: E731
-LEVELLING: Formula = lambda x, xs, ys: F.interpolate(x, 0, xs, ys)  # noqa: E731
 
 
 def law_splits(name: str) -> Iterator[tuple[str, str]]:

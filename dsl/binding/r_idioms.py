@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from math import inf, pi
+from math import inf
 
 import numpy as np
 
@@ -29,8 +29,8 @@ R_PARAMETERS = {
 
 
 def constants_among(names: Iterable[str], library: Library) -> dict[str, Datum]:
-    """Outside NIMBLE, an undefined `pi` is more likely a probability that has no prior yet."""
-    known = CONSTANTS | ({"pi": pi} if library.dialect == "nimble" and library.certain else {})
+    """Those of the names that are predefined numbers, as data."""
+    known = {**CONSTANTS, **library.behaviours.constants}
     return {name: Datum(np.array(known[name])) for name in names if name in known}
 
 

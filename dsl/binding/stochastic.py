@@ -110,7 +110,7 @@ def is_real_vector(distribution: Distribution) -> bool:
 
 
 def censors_elements(lowering: Lowering, bounds: tree.Bounds, distribution: Distribution) -> bool:
-    censoring = "CI" if lowering.scope.library.dialect == "openbugs" else "C"
+    censoring = "CI" if lowering.scope.library.behaviours.interval_censors else "C"
     return bounds.kind in censoring and is_real_vector(distribution)
 
 
@@ -160,15 +160,15 @@ def bounds_of(
     upper = NO_UPPER if bounds.upper is None else lowering.number(bounds.upper, "a bound")
     truncates = bounds.kind == "T"
     if bounds.kind == "I":
-        dialect = lowering.scope.library.dialect
-        if dialect == "jags" and not fixed:
+        behaviours = lowering.scope.library.behaviours
+        if behaviours.interval_needs_known_parameters and not fixed:
             message = "I(,) is ambiguous where the distribution has unknown parameters"
             hint = (
                 "Write T(,) for truncation, or C(,) for censoring, "
                 "which is what WinBUGS means by I(,)."
             )
             raise lowering.error(message, bounds.span, hint=hint)
-        truncates = dialect != "openbugs" or (fixed and lower.known and upper.known)
+        truncates = not behaviours.interval_censors or (fixed and lower.known and upper.known)
     if truncates and not distribution.improper and not distribution.has_cdf:
         raise lowering.error(f"{distribution.name} cannot be truncated: it has no CDF", bounds.span)
     return lower, upper, truncates and not distribution.improper
@@ -192,12 +192,7 @@ def nodes_of(lowering: Lowering, relation: tree.Stochastic, where: Value) -> lis
     lower, upper, normalised = bounds_of(
         lowering, relation, distribution, all(map(is_known, arguments.values()))
     )
-    library = lowering.scope.library
-    fractional = (
-        library.dialect == "openbugs"
-        and library.certain
-        and distribution in (discrete.POISSON, discrete.BINOMIAL)
-    )
+    fractional = distribution in lowering.scope.library.behaviours.fractional_counts
     nodes = []
     for rows in rows_by_label(label_rows(dims.T, frame.count)):
         part = builder.over(len(rows))

@@ -38,3 +38,11 @@ for group in GROUPS.values():
     for declared in group:
         for name in (declared.name, *declared.aliases):
             DISTRIBUTIONS.setdefault(name, declared)
+
+# Names that mean another distribution with this number of parameters.
+OVERLOADS: dict[tuple[str, int], Distribution] = {
+    (declared.name, len(declared.parameters)): declared
+    for group in GROUPS.values()
+    for declared in group
+    if len(declared.parameters) != len(DISTRIBUTIONS[declared.name].parameters)
+}

@@ -12,6 +12,7 @@ LIST, DUMP, JSON = (
 )
 BOUNDED = "a ~ dnorm(0, 1)  m ~ dnorm(0, 1) I(a, )"
 CENSORED, TRUNCATED = 2 * norm.logpdf(0), 2 * norm.logpdf(0) - norm.logsf(0)
+CHOICE = 'Try dialect="\\w+" or dialect="\\w+"'
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_marks_decide_the_parameters_of_dhyper(load, data, expected):
     [BOUNDED, "for (i in 1:n-1) { z[i + 1] ~ dnorm(0, 1) }", "m ~ dhyper(3, 4, 5, 1)"],
 )
 def test_nothing_is_guessed(load, relations):
-    with pytest.raises(bmodel.ModelError, match="--dialect"):
+    with pytest.raises(bmodel.ModelError, match=CHOICE):
         load(relations, JSON)
 
 
@@ -92,7 +93,7 @@ def test_the_order_of_an_array(load, text, options, corner):
 
 
 def test_an_unmarked_order_is_not_guessed(load):
-    with pytest.raises(bmodel.ModelError, match="--dialect"):
+    with pytest.raises(bmodel.ModelError, match=CHOICE):
         load(
             "m ~ dnorm(A[1, 2], 1)", ("d.txt", "list(A = structure(c(1, 2, 3, 4), .Dim = c(2, 2)))")
         )
@@ -107,5 +108,5 @@ def test_fractional_counts_are_for_openbugs_alone(load):
 
 def test_named_arguments_alone_do_not_make_text_nimble():
     assert bmodel.Model("m ~ dnorm(0, sd = 2)").dialect == "jags"
-    with pytest.raises(bmodel.ModelError, match="--dialect"):
+    with pytest.raises(bmodel.ModelError, match=CHOICE):
         bmodel.Model("m ~ dnorm(pnorm(1, 0, 4), sd = 2)")
