@@ -1,7 +1,7 @@
-"""A log density, collected by SymPy in the statistics of an unknown.
+"""A graph's log density, collected in the statistics of each cell of an unknown.
 
 Whatever is free of the unknown becomes an opaque symbol first. That bounds the size of what SymPy
-expands, and keeps `(y - mu)^2` whole wherever it is only a coefficient.
+works on, and keeps `(y - mu)^2` whole wherever it is only a coefficient.
 """
 
 from collections import defaultdict
@@ -9,10 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 
+from bmodel.dsl.conjugacy.collector import CONSTANT, Coefficients, Collector
 from bmodel.dsl.ir.expr import Expr, apply, combine, fold, load, loads, take
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Term
@@ -33,8 +35,11 @@ from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.stdlib.symbolic import Symbolic
 
 X = sympy.Symbol("x")
-MOST_OPERATIONS = 200
+"""The unknown, in a statistic."""
+
 MOST_BRANCHES = 10_000_000
+"""The rows that writing out a term's random indices may give."""
+
 SYMBOLIC = {
     "add": sympy.Add,
     "mul": sympy.Mul,
@@ -42,21 +47,55 @@ SYMBOLIC = {
     "log": sympy.log,
     "exp": sympy.exp,
 }
+"""The operations through which an unknown can be collected."""
+
+_MOST_OPERATIONS = 200  # on the unknowns, in one expression
+_PLAIN_NUMBERS = (0.5, 1, 2)  # factors that SymPy may see, so that terms with them can cancel
+_OPERATIONS_IN_WORDS = {"log_ilogit": "a logit link", "log_phi": "a normal CDF", "pick": "an index"}
 
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Why an unknown has no closed form: a reason, and the node whose term it concerns."""
+    """Why an unknown has no closed form."""
 
     reason: str
-    node: Node | None = None
+    node: Node | None = None  # whose term it concerns
 
     def __str__(self) -> str:
-        return self.reason + (f" in {self.node.span.text}" if self.node else "")
+        return f"{self.reason} in {self.node.span.text}" if self.node else self.reason
 
 
 class NotCollectable(Exception):
     """Carries the operation that the unknown passes through."""
+
+
+@dataclass
+class Statistics:
+    """The log full conditional of each of some cells. Pieces number these sites from 0."""
+
+    count: int  # of sites
+    steps: list[Step]  # that the pieces need
+    others: list[Term]  # the terms that depend on no site
+    # What is free of the site, in the terms that do depend on one.
+    constants: list[Term] = field(default_factory=list)
+    # The terms of each statistic's coefficient.
+    sums: dict[Symbolic, list[Piece]] = field(default_factory=lambda: defaultdict(list))
+    # A node that gives each statistic, to name in a refusal.
+    sources: dict[Symbolic, Node] = field(default_factory=dict)
+    # The bounds that other unknowns set.
+    lower: list[Piece] = field(default_factory=list)
+    upper: list[Piece] = field(default_factory=list)
+    # Each column is a pair of sites that appear in each other's conditional.
+    conflicts: list[Ints] = field(default_factory=list)
+    # For each site, a number that it shares with the others in its maximum or minimum, or -1.
+    levels: Ints = field(init=False)
+    # Each column is a pair of levels that bound each other.
+    ranked: list[Ints] = field(default_factory=list)
+    # Some sites, and why they could not be collected.
+    obstacles: list[tuple[Ints, Obstacle]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.levels = np.full(self.count, -1)
 
 
 def collect(expr: Expr, unknowns: Mapping[Expr, Symbolic]) -> dict[Symbolic, Expr]:
@@ -64,54 +103,56 @@ def collect(expr: Expr, unknowns: Mapping[Expr, Symbolic]) -> dict[Symbolic, Exp
     opaque: dict[Expr, Symbolic] = {}
     operations = 0
 
-    def symbol(free: Expr, literal: bool = False) -> Symbolic:
-        if (
-            (value := free.number) is not None
-            and np.isfinite(value)
-            and (literal or abs(value) in (0.5, 1, 2))
-        ):
-            return sympy.Rational(Fraction(value))
+    def symbol(free: Expr, any_number: bool = False) -> Symbolic:
+        value = free.number
+        if value is not None and np.isfinite(value):
+            if any_number or abs(value) in _PLAIN_NUMBERS:
+                return sympy.Rational(Fraction(value))
         return opaque.setdefault(free, sympy.Symbol(f"c{len(opaque)}"))
 
     def visit(node: Expr, args: list[Symbolic | None]) -> Symbolic | None:
+        """The node in SymPy, or None if it is free of the unknowns."""
         nonlocal operations
         if node in unknowns or all(arg is None for arg in args):
             return unknowns.get(node)
         operations += 1
-        if node.op not in SYMBOLIC or operations > MOST_OPERATIONS:
+        if node.op not in SYMBOLIC or operations > _MOST_OPERATIONS:
             raise NotCollectable(node.op)
-        if node.op in ("add", "mul"):
-            free = [part for part, arg in zip(node.args, args, strict=True) if arg is None]
-            known = [symbol(combine(node.op, free))] if free else []
-            return SYMBOLIC[node.op](*known, *(arg for arg in args if arg is not None))
-        if node.op == "pow" and (
-            node.args[1].number is None or (node.args[0].op == "add" and node.args[1].number != 2)
-        ):
+        if node.op == "pow" and not _is_collectable_power(*node.args):
             raise NotCollectable("a power")
-        return SYMBOLIC[node.op](
-            *(
-                symbol(part, True) if arg is None else arg
-                for part, arg in zip(node.args, args, strict=True)
-            )
-        )
+        pairs = list(zip(node.args, args, strict=True))
+        if node.op in ("add", "mul"):
+            free = [part for part, arg in pairs if arg is None]
+            operands = [arg for arg in args if arg is not None]
+            if free:
+                operands.append(symbol(combine(node.op, free)))
+        else:
+            operands = [
+                symbol(part, any_number=True) if arg is None else arg for part, arg in pairs
+            ]
+        return SYMBOLIC[node.op](*operands)
 
     abstract = fold(expr, visit)
     if abstract is None:
-        return {sympy.S.One: expr}
+        return {CONSTANT: expr}
     named = {each.name: free for free, each in opaque.items()}
-    return {
-        statistic: translate(weight, named, apply)
-        for statistic, weight in expanded(abstract, tuple(unknowns.values()))
-    }
+    weights = _expanded_coefficients(abstract, tuple(unknowns.values()))
+    return {statistic: translate(weight, named, apply) for statistic, weight in weights.items()}
+
+
+def _is_collectable_power(base: Expr, exponent: Expr) -> bool:
+    """The exponent must be one number, and a sum may only be squared."""
+    return exponent.number is not None and (base.op != "add" or exponent.number == 2)
 
 
 @lru_cache(maxsize=1024)
-def expanded(expr: Symbolic, unknowns: tuple[Symbolic, ...]) -> list[tuple[Symbolic, Symbolic]]:
-    weights: dict[Symbolic, list[Symbolic]] = defaultdict(list)
-    for term in sympy.Add.make_args(sympy.expand(expr, log=False, power_base=False)):
-        weight, statistic = term.as_independent(*unknowns, as_Add=False)
-        weights[statistic].append(weight)
-    return [(statistic, sympy.Add(*parts)) for statistic, parts in weights.items()]
+def _expanded_coefficients(expr: Symbolic, unknowns: tuple[Symbolic, ...]) -> Coefficients:
+    """The coefficients multiplied out, which shows those that cancel to zero."""
+    expanded = {
+        statistic: sympy.expand(weight, log=False, power_base=False)
+        for statistic, weight in Collector(*unknowns)(expr).items()
+    }
+    return {statistic: weight for statistic, weight in expanded.items() if weight != 0}
 
 
 def terms_on(graph: Graph, marked: Mask) -> tuple[list[Term], list[Term], list[Step]]:
@@ -120,158 +161,145 @@ def terms_on(graph: Graph, marked: Mask) -> tuple[list[Term], list[Term], list[S
     Random indices into what is marked are written out, where that is affordable.
     """
     affected = Flow(graph.steps, graph.memory.size).below(marked)
-    own, others, steps, inliner = list[Term](), list[Term](), list(graph.steps), None
+    own: list[Term] = []
+    others: list[Term] = []
+    steps = list(graph.steps)
+    inliner = None
     for term in graph.terms:
         rows = term.reads(affected)
         others += term.where(~rows)
         for part in term.where(rows):
-            if part.hard or (split := expand_random_indices(part, affected, MOST_BRANCHES)) in (
-                None,
-                part,
-            ):
+            branches = None if part.hard else expand_random_indices(part, affected, MOST_BRANCHES)
+            if branches is None or branches == part:
                 own.append(part)
                 continue
             if inliner is None:
                 steps, inliner = simplify_steps(graph.memory, steps, graph.unknowns)
-            assert split is not None
-            own += inliner(split)
+            own += inliner(branches)
     return own, others, steps_for(steps, read_by(graph.memory.size, own))
-
-
-@dataclass
-class Statistics:
-    """The log full conditional of each of some cells, which the pieces number from 0.
-
-    `sums` has each statistic's coefficient, and `lower` and `upper` the bounds that other unknowns
-    set. Two sites in `conflicts` appear in each other's. `levels` numbers the sites that share a
-    maximum or a minimum, and `ranked` pairs those levels that bound each other. `constants` and
-    `others` are what remains of the joint density.
-    """
-
-    count: int
-    steps: list[Step]
-    others: list[Term]
-    constants: list[Term] = field(default_factory=list)
-    sums: dict[Symbolic, list[Piece]] = field(default_factory=lambda: defaultdict(list))
-    sources: dict[Symbolic, Node] = field(default_factory=dict)
-    lower: list[Piece] = field(default_factory=list)
-    upper: list[Piece] = field(default_factory=list)
-    conflicts: list[Ints] = field(default_factory=list)
-    ranked: list[Ints] = field(default_factory=list)
-    obstacles: list[tuple[Ints, Obstacle]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.levels = np.full(self.count, -1)
 
 
 def statistics_of(graph: Graph, cells: Ints, transparent: Sequence[Step] = ()) -> Statistics:
     """Analyse each cell on its own. `transparent` steps compute some of them from others."""
-    marked, site = graph.mask(cells), np.full(graph.memory.size, -1)
-    site[cells] = np.arange(len(cells))
-    own, others, steps = terms_on(graph, marked)
-    site = np.append(site, np.full(graph.memory.size - len(site), -1))
+    own, others, steps = terms_on(graph, graph.mask(cells))
+    site_of = np.full(graph.memory.size, -1)
+    site_of[cells] = np.arange(len(cells))
     found = Statistics(len(cells), steps, others)
-    extrema = [each for term in own if term.hard for each in open_extrema(term, steps, site, found)]
-    hidden = graph.mask(*(step.cells for step in (*transparent, *extrema)))
-    if (
-        through := read_by(len(site), (part for step in steps for part in step.only(~hidden)))[
-            cells
-        ]
-    ).any():
-        found.obstacles.append(
-            (
-                np.flatnonzero(through),
-                Obstacle("it enters through a sum, a sort or a matrix function"),
-            )
-        )
+    seen_through = list(transparent)
     for term in own:
-        leaves = [leaf for leaf in loads(term.value) if site[leaf.array].max() >= 0]
-        for sources, _ in term.edges:
-            if sources.shape[1] > 1 and (picked := site[sources][site[sources] >= 0]).size:
-                found.obstacles.append((picked, Obstacle("a random index selects it", term.node)))
-        for place in range(len(leaves)):
-            add_rows(
-                term,
-                [broadcast_rows(site[leaf.array], len(term)) for leaf in leaves],
-                place,
-                cells,
-                found,
-            )
+        if term.hard:
+            seen_through += _add_order_bounds(found, term, site_of)
+    understood = graph.mask(*(step.cells for step in seen_through))
+    opaque_steps = (part for step in steps for part in step.only(~understood))
+    if (hidden := read_by(len(site_of), opaque_steps)[cells]).any():
+        obstacle = Obstacle("it enters through a sum, a sort or a matrix function")
+        found.obstacles.append((np.flatnonzero(hidden), obstacle))
+    for term in own:
+        _add_term(found, term, cells, site_of)
     return found
 
 
-def add_rows(term: Term, sites: list[Ints], place: int, cells: Ints, found: Statistics) -> None:
-    """Collect the term in the site that its load number `place` reads."""
-    own = sites[place]
-    rows = np.flatnonzero(
-        np.logical_and.reduce([own >= 0, *(earlier != own for earlier in sites[:place])])
-    )
-    for other in sites[place + 1 :]:
-        found.conflicts.append(
-            np.stack([own, other])[:, (own >= 0) & (other >= 0) & (own != other)]
-        )
-    # Loads that read the same cell in a row must be one symbol there.
-    for alike in rows_by_label(
-        label_rows([(other == own)[rows] for other in sites[place + 1 :]], len(rows))
-    ):
-        part, where = term if len(alike) == len(term) else term.take(rows[alike]), own[rows[alike]]
-        leaf = load(cells[where])
-        if term.hard:
-            limit = next((each for each in limits_in(part.value) if each.leaf == leaf), None)
-            if limit is None or leaf in loads(limit.bound):
-                found.obstacles.append((where, Obstacle("it must keep a condition", term.node)))
-            else:
-                (found.lower if limit.is_lower else found.upper).append(Piece(where, limit.bound))
-            continue
-        try:
-            weights = collect(part.value, {leaf: X})
-        except NotCollectable as error:
-            name = {
-                "log_ilogit": "a logit link",
-                "log_phi": "a normal CDF",
-                "pick": "an index",
-            }.get(str(error), str(error))
-            found.obstacles.append((where, Obstacle(f"it enters through {name}", term.node)))
-            continue
-        for statistic, weight in weights.items():
-            if statistic == 1:
-                found.constants.append(part.to(weight))
-            else:
-                found.sums[statistic].append(Piece(where, weight))
-                found.sources[statistic] = term.node
+def _add_term(found: Statistics, term: Term, cells: Ints, site_of: Ints) -> None:
+    """Collect the term in each site that it reads."""
+    for sources, _ in term.edges:
+        is_random_index = sources.shape[1] > 1
+        if is_random_index and (picked := site_of[sources][site_of[sources] >= 0]).size:
+            found.obstacles.append((picked, Obstacle("a random index selects it", term.node)))
+    sites_by_load = [
+        broadcast_rows(site_of[leaf.array], len(term))
+        for leaf in loads(term.value)
+        if site_of[leaf.array].max() >= 0
+    ]
+    for place, sites in enumerate(sites_by_load):
+        earlier = sites_by_load[:place]
+        later = sites_by_load[place + 1 :]
+        for other in later:
+            both = (sites >= 0) & (other >= 0) & (sites != other)
+            found.conflicts.append(np.stack([sites, other])[:, both])
+        is_new = np.logical_and.reduce([sites >= 0, *(other != sites for other in earlier)])
+        rows = np.flatnonzero(is_new)
+        # Loads that read the same cell in a row must be one symbol there.
+        patterns = label_rows([(other == sites)[rows] for other in later], len(rows))
+        for alike in rows_by_label(patterns):
+            part = term if len(alike) == len(term) else term.take(rows[alike])
+            own = sites[rows[alike]]
+            add = _add_bound if term.hard else _add_coefficients
+            add(found, part, own, load(cells[own]))
 
 
-def open_extrema(term: Term, steps: list[Step], site: Ints, found: Statistics) -> list[Step]:
+def _add_bound(found: Statistics, term: Term, sites: Ints, leaf: Expr) -> None:
+    """Read a hard term as a bound on the sites, which `leaf` loads."""
+    limit = next((each for each in limits_in(term.value) if each.leaf == leaf), None)
+    if limit is None or leaf in loads(limit.bound):
+        found.obstacles.append((sites, Obstacle("it must keep a condition", term.node)))
+    elif limit.is_lower:
+        found.lower.append(Piece(sites, limit.bound))
+    else:
+        found.upper.append(Piece(sites, limit.bound))
+
+
+def _add_coefficients(found: Statistics, term: Term, sites: Ints, leaf: Expr) -> None:
+    """Collect a smooth term in the sites, which `leaf` loads."""
+    try:
+        weights = collect(term.value, {leaf: X})
+    except NotCollectable as error:
+        operation = _OPERATIONS_IN_WORDS.get(str(error), str(error))
+        found.obstacles.append((sites, Obstacle(f"it enters through {operation}", term.node)))
+        return
+    for statistic, weight in weights.items():
+        if statistic == CONSTANT:
+            found.constants.append(term.to(weight))
+        else:
+            found.sums[statistic].append(Piece(sites, weight))
+            found.sources[statistic] = term.node
+
+
+class _Extremum(NamedTuple):
+    """A maximum or a minimum of some cells, which each row of a term reads."""
+
+    step: Assign
+    rows: Ints  # of the term, one for each member
+    members: Ints  # the cells over which it is taken
+
+
+def _extremum_at(cells: Ints, kind: str, steps: Sequence[Step]) -> _Extremum | None:
+    """The step that computes all these cells as the `kind` ("max" or "min") of plain loads."""
+    for step in steps:
+        if not isinstance(step, Assign) or step.combine != kind:
+            continue
+        of_loads = all(piece.value.op == "load" for piece in step.pieces)
+        if of_loads and np.isin(cells, step.cells).all():
+            owners = concat_indices(piece.cells for piece in step.pieces)
+            rows, places = equal_pairs(cells, owners)
+            members = concat_indices(
+                broadcast_rows(piece.value.array, len(piece)) for piece in step.pieces
+            )
+            return _Extremum(step, rows, members[places])
+    return None
+
+
+def _add_order_bounds(found: Statistics, term: Term, site_of: Ints) -> list[Step]:
     """Read max(a[]) < min(b[]) as a bound on each element of a and of b. Return those steps."""
     if term.value.op != "lt" or any(arg.op != "load" for arg in term.value.args):
         return []
-    ends = [broadcast_rows(arg.array, len(term)) for arg in term.value.args]
-    used, members = list[Step](), []
-    for end, kind in zip(ends, ("max", "min"), strict=True):
-        for step in steps:
-            if isinstance(step, Assign) and step.combine == kind and np.isin(end, step.cells).all():
-                if all(piece.value.op == "load" for piece in step.pieces):
-                    owners = concat_indices(piece.cells for piece in step.pieces)
-                    rows, places = equal_pairs(end, owners)
-                    read = concat_indices(
-                        broadcast_rows(piece.value.array, len(piece)) for piece in step.pieces
-                    )
-                    used.append(step)
-                    members.append((rows, read[places]))
-    if len(used) != 2:
+    left, right = term.value.args
+    maximum = _extremum_at(broadcast_rows(left.array, len(term)), "max", found.steps)
+    minimum = _extremum_at(broadcast_rows(right.array, len(term)), "min", found.steps)
+    if maximum is None or minimum is None:
         return []
     levels = []
-    for (rows, read), other, bounds in zip(
-        members, term.value.args[::-1], (found.upper, found.lower), strict=True
-    ):
-        level = np.full(len(term), len(site))
-        np.minimum.at(level, rows, read)  # a level goes by its first cell
-        rows, sites = rows[site[read] >= 0], site[read][site[read] >= 0]
-        previous = found.levels[sites].copy()
+    for extremum, limit, bounds in ((maximum, right, found.upper), (minimum, left, found.lower)):
+        level = np.full(len(term), len(site_of))
+        np.minimum.at(level, extremum.rows, extremum.members)  # a level goes by its first cell
+        is_site = site_of[extremum.members] >= 0
+        rows = extremum.rows[is_site]
+        sites = site_of[extremum.members][is_site]
+        previous = found.levels[sites]
         found.levels[sites] = level[rows]
         clash = ((previous >= 0) & (previous != level[rows])) | (found.levels[sites] != level[rows])
         found.obstacles.append((sites[clash], Obstacle("it is ranked twice", term.node)))
-        bounds += [Piece(sites, take(other, rows))] * bool(len(sites))
+        if len(sites):
+            bounds.append(Piece(sites, take(limit, rows)))
         levels.append(level)
     found.ranked.append(np.stack(levels))
-    return used
+    return [maximum.step, minimum.step]

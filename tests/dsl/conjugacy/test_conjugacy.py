@@ -2,6 +2,7 @@
 
 import pytest
 
+from bmodel.dsl.conjugacy import conditionals
 from support.oracle import Case, check_closed_forms, check_everything
 
 DATA = {
@@ -136,9 +137,7 @@ def test_elements_of_one_plate_are_judged_apart():
 
 
 def test_the_check_can_fail(monkeypatch):
-    from bmodel.dsl.conjugacy import families
-
-    right = families.sum_by_site
-    monkeypatch.setattr(families, "summed", lambda *args: right(*args) * 1.001)
+    right = conditionals.sum_by_site
+    monkeypatch.setattr(conditionals, "sum_by_site", lambda *args: right(*args) * 1.001)
     with pytest.raises(AssertionError, match="gamma"):
         check_closed_forms(case("a ~ dgamma(2, 3)", "k[i] ~ dpois(a)"))
