@@ -7,7 +7,7 @@ from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, terms_of
-from bmodel.dsl.predictive.observations import censorable
+from bmodel.dsl.quantities.censored_rows import censorable
 
 
 def row_densities(builder: Builder, node: Node) -> Expr:
@@ -22,16 +22,15 @@ def row_densities(builder: Builder, node: Node) -> Expr:
 
 def deviance_of(builder: Builder, graph: Graph) -> Expr:
     """Minus twice the observed nodes' log density, with the probability of any censored data."""
-    parts = [(node, row_densities(builder, node)) for node in graph.nodes if node.observed]
-    hideable = censorable(graph, {node.name for node in graph.nodes if node.observed})
-    censored = (
-        part
-        for node in graph.nodes
-        if node.bounded and not node.normalised
-        for part in node.where(hideable[node.first])
-    )
-    parts += [(node, law_of(builder, node).log_mass(node.lower, node.upper)) for node in censored]
+    observed = [node for node in graph.nodes if node.observed]
+    densities = [(node, row_densities(builder, node)) for node in observed]
+    may_be_censored = censorable(graph, {node.name for node in observed})
+    for node in graph.nodes:
+        if node.bounded and not node.normalised:
+            for censored in node.where(may_be_censored[node.first]):
+                log_mass = law_of(builder, censored).log_mass(censored.lower, censored.upper)
+                densities.append((censored, log_mass))
     return -2 * total(
-        builder.gather(value, np.zeros(node.frame.count, dtype=np.int64), 1)
-        for node, value in parts
+        builder.gather(by_row, np.zeros(node.frame.count, dtype=np.int64), 1)
+        for node, by_row in densities
     )
