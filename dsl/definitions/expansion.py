@@ -21,7 +21,7 @@ from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import Expansion
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Span
 from bmodel.stdlib.symbolic import Formula, Named
 
@@ -39,8 +39,16 @@ class RowError(ModelError):
 class BodyLowering(Lowering):
     values: Values = field(default_factory=dict)
 
-    def error(self, message: str, span: Span, row: int = 0, hint: str = "") -> ModelError:
-        error = RowError(message, span, hint=hint)
+    def error(
+        self,
+        message: str,
+        span: Span,
+        row: int = 0,
+        hint: str = "",
+        *,
+        code: Code = Code.DEFINITION,
+    ) -> ModelError:
+        error = RowError(message, span, hint=hint, code=code)
         error.row = row
         return error
 
@@ -62,7 +70,9 @@ class BodyLowering(Lowering):
             return value
         if any(part.op == "hole" for part in postorder(expr)):  # it cannot leave its sum or search
             if expr.weight > 50 * MOST_OPERATIONS:
-                raise self.error("this is too large to sum or to invert", node.span)
+                raise self.error(
+                    "this is too large to sum or to invert", node.span, code=Code.LIMIT
+                )
             return value
         cells = self.builder.memory.allocate(
             self.builder.count if isinstance(value, Expr) else value.count
@@ -91,7 +101,7 @@ def opaque(
         try:
             return build(builder, dict(zip(names, values, strict=True)))
         except RowError as inner:
-            error = InDefinition(inner.message, inner.span, hint=inner.hint)
+            error = InDefinition(inner.message, inner.span, hint=inner.hint, code=inner.code)
             error.row = inner.row if by_row else None
             raise error from None
 
