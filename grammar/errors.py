@@ -107,6 +107,7 @@ class ModelError(Exception):
             self.span,
             self.label,
             hint,
+            self.others,
             code=self.code,
             remedies=self.remedies,
         )

@@ -1,31 +1,44 @@
-"""Arguments, dispatch and exit status."""
+"""The entry point: it runs one command, and turns what goes wrong into an exit status."""
 
 import logging
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import TextIO
 
-from bmodel.cli.arguments import parsed
-from bmodel.cli.spelling import as_flag
-from bmodel.grammar.errors import ModelError
+from bmodel.cli.console import print_json, tell, tell_errors, wants_json
+from bmodel.cli.parser import parse_arguments
+from bmodel.cli.status import INTERRUPTED, MISTAKE, PIPE_CLOSED
+from bmodel.grammar.errors import Code, ModelError
 
-DONE, MISTAKE, UNCONVERGED, INTERRUPTED, PIPE_CLOSED = 0, 1, 3, 130, 141
 
+class _CompileNotice(logging.Handler):
+    """Says, once, why the first run of a model is slow."""
 
-class CompileNotice(logging.Handler):
     told = False
 
     def emit(self, record: logging.LogRecord) -> None:
         if not self.told:
             self.told = True
-            print(
-                "Compiling the samplers that this model needs. This happens once.", file=sys.stderr
-            )
+            tell("Compiling the samplers that this model needs. This happens once.")
 
 
-def discard(stream: TextIO) -> None:
+@contextmanager
+def _telling_of_compilation() -> Iterator[None]:
+    log = logging.getLogger("bmodel.compile")
+    log.setLevel(logging.INFO)
+    notice = _CompileNotice()
+    log.addHandler(notice)
+    try:
+        yield
+    finally:
+        log.removeHandler(notice)
+
+
+def _discard_unwritten(stream: TextIO) -> None:
     """Drop what a stream cannot write, which Python would else try again as it exits."""
     try:
         stream.flush()
@@ -33,36 +46,50 @@ def discard(stream: TextIO) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _report(error: ModelError, options: Namespace) -> int:
+    """Print a mistake that left no result, and return its exit status."""
+    tell_errors([error])
+    if wants_json(options):
+        print_json({}, [error])
+    return getattr(error, "status", MISTAKE)
+
+
+def _run_command(options: Namespace) -> int:
+    try:
+        if options.command.subject is not None:
+            from bmodel.cli.analysis import run_analysis
+
+            return run_analysis(options)
+        status: int = options.command.load_handler()(options)
+        return status
+    except ModelError as error:
+        return _report(error, options)
+    except MemoryError:
+        message = "this machine has too little memory for the model"
+        return _report(ModelError(message, code=Code.LIMIT), options)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run `bmodel` with these arguments, or else the process's, and return the exit status."""
     # Chains are the threads here. A BLAS pool would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
-    options = parsed(argv)
-    log, notice = logging.getLogger("bmodel.compile"), CompileNotice()
-    log.setLevel(logging.INFO)
-    log.addHandler(notice)
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    options = parse_arguments(argv)
     try:
-        module, function = options.command.split(":")
-        status: int = getattr(import_module(f"bmodel.cli.{module}"), function)(options)
+        with _telling_of_compilation():
+            status = _run_command(options)
         sys.stdout.flush()
         return status
-    except ModelError as error:
-        print(f"error: {error.render(as_flag)}", file=sys.stderr)
-        return getattr(error, "status", MISTAKE)
-    except MemoryError:
-        print("error: this machine has too little memory for the model", file=sys.stderr)
-        return MISTAKE
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+        tell("interrupted")
         return INTERRUPTED
     except BrokenPipeError:
-        discard(sys.stdout)
+        _discard_unwritten(sys.stdout)
         return PIPE_CLOSED
     except OSError as error:  # such as standard output on a full disk
-        discard(sys.stdout)
+        _discard_unwritten(sys.stdout)
         place = error.filename or "input or output failed"
-        print(f"error: {place}: {error.strerror or error}", file=sys.stderr)
+        tell(f"error: {place}: {error.strerror or error}")
         return MISTAKE
-    finally:
-        log.removeHandler(notice)

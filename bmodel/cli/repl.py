@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bmodel.cli.main import DONE, MISTAKE
+from bmodel.cli.status import DONE, MISTAKE
 
 if TYPE_CHECKING:
     from bmodel.repl.session import Session
@@ -16,9 +16,9 @@ WIDEST_PLOT = 80
 
 def started(options: Namespace) -> "Session":
     from bmodel.repl import running  # noqa: F401  # all that the first line will need
-    from bmodel.repl.plots import Canvas
+    from bmodel.repl.handlers.storage import add_data, load_model
     from bmodel.repl.session import Host, Session
-    from bmodel.repl.storage import add_data, load_model
+    from bmodel.repl.text_plots import Canvas
 
     def canvas() -> Canvas:
         width = min(max(shutil.get_terminal_size().columns - 8, 24), WIDEST_PLOT)
@@ -40,7 +40,7 @@ def repl(options: Namespace) -> int:
 
         getattr(sys.stdin, "reconfigure", dict)(encoding="utf-8-sig", errors="replace")
         return DONE if run_lines(started(options), sys.stdin) else MISTAKE
-    from bmodel.repl.terminal import Loader, interact
+    from bmodel.repl.prompt.terminal import Loader, interact
 
     if options.model or options.data:  # a mistake in the files should end the command
         session = started(options)

@@ -4,60 +4,53 @@ from argparse import Namespace
 
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.plotting import check_plot
-from bmodel.cli.arguments import parser, sampling_options
-from bmodel.cli.main import DONE, UNCONVERGED
-from bmodel.cli.running import (
-    check_outputs,
-    loaded,
-    noting,
-    sampled,
-    show,
-    status_of,
-    tell,
-    tell_warnings,
-)
-from bmodel.dsl.quantities.queries import read_query
+from bmodel.cli.console import tell, tell_errors, telling_warnings
+from bmodel.cli.fitting import load_model, report_run, sample_model, sampling_of, tell_findings
+from bmodel.cli.results import check_outputs, check_queries, deliver_results
+from bmodel.cli.status import DONE, MISTAKE, UNCONVERGED
+from bmodel.commands.outputs import input_files
 from bmodel.files import check_output
-from bmodel.grammar.errors import ModelError, raise_all
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import is_saved_fit
 from bmodel.persistence.netcdf import load_fit
 from bmodel.plots.figures import picture_format
 
 
-def opened(path: str) -> Fit:
+def _open_fit(path: str) -> Fit:
     fit = load_fit(path)
     tell(f"{fit.model!r}\n{fit._counts()}")
     return fit
 
 
-def saved_status(fit: Fit) -> int:
-    tell_warnings(fit)
+def _report_saved_run(fit: Fit) -> int:
+    """Say how the run that made a saved fit went, and return the exit status for that."""
+    tell_findings(fit)
     return DONE if fit.converged or fit.posterior.settings.draws else UNCONVERGED
 
 
 def summary(options: Namespace) -> int:
-    fit = opened(options.fit)
-    check_outputs(options, fit.chains, [options.fit])
-    for text in options.query:
-        read_query(fit.model.bound, text)
-    unsaved, mistakes = show(fit, options, options.expressions)
-    status = saved_status(fit)
-    raise_all(unsaved + mistakes)
-    return status
+    fit = _open_fit(options.fit)
+    check_outputs(options, fit.chains)
+    check_queries(fit.model, options)
+    failures = deliver_results(fit, options, options.expressions)
+    status = _report_saved_run(fit)
+    tell_errors(failures.errors)
+    return MISTAKE if failures.errors else status
 
 
-@noting()
+@telling_warnings()
 def plot(options: Namespace) -> int:
     picture_format(options.output)
-    check_output(options.output, [options.model, *options.data, *options.inits])
-    if saved := is_saved_fit(options.model):
-        unset = sampling_options(parser().parse_args(["run", "MODEL"]))
-        if options.data or options.dialect or sampling_options(options) != unset:
-            raise ModelError(f"{options.model} has its data and draws, so it takes no such options")
-        fit = opened(options.model)
+    check_output(options.output, input_files(options.command.inputs, vars(options)))
+    saved = is_saved_fit(options.model)
+    if saved:
+        if options.data or options.dialect or sampling_of(options):
+            message = f"{options.model} has its data and draws, so it takes no such options"
+            raise ModelError(message, code=Code.OPTION)
+        fit = _open_fit(options.model)
     else:
-        model = loaded(options)
+        model = load_model(options.model, options)
         check_plot(model.bound, options.kind, options.expressions, options.most)
-        fit = sampled(model, options)
+        fit = sample_model(model, options)
     fit.plot(options.kind, *options.expressions, most=options.most).save(options.output)
-    return saved_status(fit) if saved else status_of(fit, options)
+    return _report_saved_run(fit) if saved else report_run(fit, options)

@@ -11,8 +11,8 @@ import numpy as np
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
 from bmodel.api.terminal import showing
-from bmodel.cli.main import DONE
-from bmodel.cli.running import tell
+from bmodel.cli.console import tell
+from bmodel.cli.status import DONE
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import DEVIANCE, chosen_monitors, names_of

@@ -13,12 +13,13 @@ from bmodel.repl.arguments import words
 from bmodel.repl.reading import pieces
 from bmodel.repl.running import run
 from bmodel.repl.session import Host, Session
+from bmodel.repl.spelling import as_setting
 
 
 class CellError(ModelError):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
-        return f"error: {self}".splitlines()
+        return f"error: {self.render(as_setting)}".splitlines()
 
 
 class Options(ArgumentParser):
@@ -91,7 +92,13 @@ def load_ipython_extension(shell: Any) -> None:
                 notebook.cell(Options().parse_args(words(line)), cell)
         except ModelError as error:
             raise CellError(
-                error.message, error.span, error.label, error.hint, error.others
+                error.message,
+                error.span,
+                error.label,
+                error.hint,
+                error.others,
+                code=error.code,
+                remedies=error.remedies,
             ) from None
 
     shell.register_magic_function(no_var_expand(bmodel), "line_cell")

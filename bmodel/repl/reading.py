@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
+from bmodel.commands.records import Command
 from bmodel.grammar import tree
 from bmodel.grammar.errors import IncompleteInput, ModelError
 from bmodel.grammar.lexing import source_of
@@ -11,8 +12,7 @@ from bmodel.grammar.parser import parse_query, parse_statements
 from bmodel.grammar.r_data import parse_r_data
 from bmodel.grammar.source import Source
 from bmodel.grammar.wording import did_you_mean
-from bmodel.repl.command import Command
-from bmodel.repl.commands import COMMANDS
+from bmodel.repl.table import COMMANDS
 
 INPUT = "<input>"
 COMMENTS = r"(?:\s|#.*+)*+"

@@ -4,18 +4,32 @@ from collections.abc import Iterable
 
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
-from bmodel.repl.asking import ask
-from bmodel.repl.entering import enter
+from bmodel.repl.arguments import parse_arguments
+from bmodel.repl.handlers.asking import ask
+from bmodel.repl.handlers.entering import enter
 from bmodel.repl.reading import Order, Values, pieces, read
 from bmodel.repl.session import Session
 from bmodel.repl.spelling import as_setting
 
 
+def _run_command(session: Session, order: Order) -> object:
+    command = order.command
+    given = parse_arguments(command, order.argument, session)
+    if command.subject is None:
+        return command.load_handler()(session, **given)
+    from bmodel.repl.handlers.analysis import run_analysis
+
+    run_analysis(session, command, given)
+    return None
+
+
 def run(session: Session, text: str) -> None:
-    result, session.interrupted = None, False
+    """Carry out one whole input, and show its result."""
+    session.interrupted = False
+    result = None
     match read(text, session):
-        case Order(command, argument):
-            result = command.load()(session, argument)
+        case Order() as order:
+            result = _run_command(session, order)
         case tree.Program() | Values() as statements:
             enter(session, statements)
         case question:

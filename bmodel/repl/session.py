@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,11 +10,13 @@ from typing import Any
 from bmodel.api.fit import Fit
 from bmodel.api.libraries import library_for
 from bmodel.api.model import ConvergenceWarning, Model
+from bmodel.commands.options import DRAWS, ESS, SAMPLING, sampling_keywords
+from bmodel.commands.records import Values
 from bmodel.dsl.binding.library import Library
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
-from bmodel.repl.plots import Canvas
 from bmodel.repl.state import State
+from bmodel.repl.text_plots import Canvas
 
 MOST_UNDOS = 200
 
@@ -94,22 +96,30 @@ class Session:
         return stage.model
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def telling_warnings(self) -> Iterator[None]:
         """Show Python's warnings as plain lines. Results report their own convergence."""
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.showwarning = lambda message, *rest: self.host.tell(f"note: {message}")
             yield
 
-    def sample(self, options: Mapping[str, Any]) -> Fit:
-        with self.noting():
-            fit = self.model().sample(**options, progress=self.host.progress)
+    def sampling(self, overrides: Values) -> dict[str, Any]:
+        """The keywords of `Model.sample`: the options that are set, but for these."""
+        kept = self.options
+        if overrides.get(ESS.name):  # a target takes the place of a number of draws
+            kept = kept | {DRAWS.name: None}
+        return sampling_keywords({**kept, **overrides}, SAMPLING)
+
+    def sample(self, overrides: Values) -> Fit:
+        """Make new draws, with the options that are set but for these."""
+        with self.telling_warnings():
+            fit = self.model().sample(**self.sampling(overrides), progress=self.host.progress)
         self.stage.fit = fit
         self.report(fit)
         return fit
 
     def fit(self) -> Fit:
         """The draws for the present model, made now if there are none."""
-        return self.stage.fit or self.sample(self.options)
+        return self.stage.fit or self.sample({})
 
     def report(self, fit: Fit) -> None:
         self.interrupted = fit.interrupted

@@ -150,7 +150,7 @@ def test_a_dask_cluster_gives_the_local_results(answer):
     ("arguments", "message"),
     [
         (["ppc", "--stat", "max(yy)"], "no variable yy"),
-        (["ppc", "--given", "mu=1"], "--given goes with --prior"),
+        (["ppc", "--given", "mu=1"], "only a check of the prior takes given"),
         (["ppc", "--plot", "check.doc"], "check.doc"),
         (["compare", "--output", "table.xlsx"], "End it in .csv"),
         (["fake", "--output", "d.R"], "d.R"),

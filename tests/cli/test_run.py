@@ -142,3 +142,20 @@ def test_json_gives_the_key_to_text_labels(command):
     found = json.loads(command("run", "soil.bmodel", "--data", "soil.csv", "--format", "json").out)
     assert found["labels"] == {"rate[1]": "rate[clay]", "rate[2]": "rate[peat]"}
     assert found["summary"]["rate[1]"]["mean"] == pytest.approx(5)
+
+
+def test_json_gives_the_code_and_the_place_of_a_mistake(command):
+    Path("bad.bug").write_text("y ~ dexp(1)\nx ~")
+    result = command("run", "bad.bug", "--format", "json")
+    (error,) = json.loads(result.out)["errors"]
+    assert result.status == 1
+    assert (error["code"], error["file"], error["line"]) == ("syntax", "bad.bug", 2)
+    assert error["message"] in result.err
+
+
+def test_a_late_mistake_joins_the_results_in_one_object(command):
+    result = command(*RUN, "--draws", 50, "--query", "E(mu | mu > 1e6)", "--format", "json")
+    found = json.loads(result.out)
+    assert result.status == 1
+    assert "mu" in found["summary"]
+    assert found["errors"][0]["message"] in result.err

@@ -80,9 +80,9 @@ def test_a_file_is_not_overwritten_unasked(say):
         ("ppc max(yy)", "no variable yy"),
         ("fake many", "sets"),
         ("simulate draws=", "needs a value"),
-        ("sweep E(mu)", "name the constants"),
-        ("predict", "give the new rows"),
-        ("batch", "name the files"),
+        ("sweep E(mu)", "sweep needs a constant"),
+        ("predict", "predict needs the new rows"),
+        ("batch", "batch needs the files"),
         ("compare absent.bmodel", "no file absent.bmodel"),
     ],
 )

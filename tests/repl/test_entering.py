@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bmodel.repl.commands import TABLE
 from bmodel.repl.reading import is_finished
+from bmodel.repl.table import TABLE
 from support.sessions import COIN, Conversation
 
 LOOP = "for (i in 1:N) {\n  y[i] ~ dnorm(mu[i], 1)  # seen\n  mu[i] <- a + i\n}\n"
@@ -134,5 +134,5 @@ def test_help():
 def test_every_command_has_a_handler_and_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "repl.md").read_text(encoding="utf-8")
     for command in TABLE:
-        assert callable(command.load())
+        assert callable(command.load_handler())
         assert f"`{command.name}" in manual

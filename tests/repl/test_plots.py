@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bmodel.repl.plots import Canvas, histogram, paths, ridges
+from bmodel.repl.text_plots import Canvas, histogram, paths, ridges
 
 CANVAS = Canvas(60)
 NOISE = np.random.default_rng(1).standard_normal((4, 5000))

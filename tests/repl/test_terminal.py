@@ -123,7 +123,8 @@ def test_ctrl_c_while_sampling_keeps_the_draws(start):
 
 
 def test_the_prompt_needs_no_engine():
-    code = "import sys, bmodel.cli.repl, bmodel.repl.terminal; sys.exit('numpy' in sys.modules)"
+    modules = "bmodel.cli.repl, bmodel.repl.prompt.terminal"
+    code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -6,15 +6,13 @@ from dataclasses import replace
 from bmodel.dsl.binding.placement import Nested
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean, listed
-from bmodel.repl.arguments import no_argument
 from bmodel.repl.session import Session
 from bmodel.repl.state import State, is_computed
 
 TARGET = re.compile(r""""[^"]*"|[^\s,\[]+(?:\[[^\]]*\])?""")
 
 
-def show(session: Session, argument: str) -> None:
-    no_argument("show", argument)
+def show(session: Session) -> None:
     state = session.state
     session.host.show(state.draft.text().rstrip())
     if state.data.variables:
@@ -23,8 +21,8 @@ def show(session: Session, argument: str) -> None:
         session.host.tell(f"still needed: {listed(missing)}")
 
 
-def remove(session: Session, argument: str) -> None:
-    names, state = TARGET.findall(argument), session.state
+def remove(session: Session, targets: str) -> None:
+    names, state = TARGET.findall(targets), session.state
     if not names:
         raise ModelError("remove needs a name", hint="remove data y keeps the relations for y.")
     only_data = names[0] == "data" and len(names) > 1
@@ -63,18 +61,15 @@ def without(state: State, name: str) -> State:
     return replace(state.without_data([name]), draft=draft)
 
 
-def undo(session: Session, argument: str) -> None:
-    no_argument("undo", argument)
+def undo(session: Session) -> None:
     if not session.earlier:
         raise ModelError("there is nothing to undo")
     session.stage = session.earlier.pop()
 
 
-def reset(session: Session, argument: str) -> None:
-    no_argument("reset", argument)
+def reset(session: Session) -> None:
     session.change(session.staged(State()))
 
 
-def leave(session: Session, argument: str) -> None:
-    no_argument("quit", argument)
+def leave(session: Session) -> None:
     session.ended = True

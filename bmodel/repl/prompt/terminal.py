@@ -16,8 +16,8 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from bmodel.grammar.errors import ModelError
-from bmodel.repl.completion import SessionCompleter
-from bmodel.repl.highlighting import STYLE, ModelLexer
+from bmodel.repl.prompt.completion import SessionCompleter
+from bmodel.repl.prompt.highlighting import STYLE, ModelLexer
 from bmodel.repl.reading import is_finished, open_braces, pieces
 from bmodel.version import VERSION
 
@@ -114,7 +114,7 @@ def carry_out(session: "Session", text: str) -> None:
 
 
 def keep_unsaved(session: "Session", folder: Path) -> None:
-    from bmodel.repl.storage import save_model
+    from bmodel.repl.handlers.storage import save_model
 
     if session.state.draft.pieces and session.state is not session.saved:
         with suppress(ModelError):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +22,10 @@ from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import listed, number_text
 from bmodel.persistence.formats import coda_stem, is_saved_fit, paths_written
-from bmodel.repl.arguments import check_writable, output_file, words
+from bmodel.repl.arguments import words
 from bmodel.repl.draft import draft_of
-from bmodel.repl.entering import adopt
+from bmodel.repl.handlers.entering import adopt
+from bmodel.repl.handlers.overwriting import check_writable
 from bmodel.repl.session import Session
 from bmodel.repl.state import State
 
@@ -34,9 +36,9 @@ RUN_LINE = re.compile(
 )
 
 
-def data(session: Session, argument: str) -> str | None:
-    if argument:
-        add_data(session, words(argument))
+def data(session: Session, sources: Sequence[str] = ()) -> str | None:
+    if sources:
+        add_data(session, list(sources))
         return None
     variables = session.state.data.variables
     width = max(map(len, variables), default=0)
@@ -59,9 +61,7 @@ def add_data(session: Session, sources: list[str]) -> None:
     session.host.tell(f"data: {listed(list(more.variables))}")
 
 
-def load(session: Session, argument: str) -> None:
-    if not (names := words(argument)):
-        raise ModelError("load needs a model file")
+def load(session: Session, names: list[str]) -> None:
     if Path(names[0]).suffix.lower() in BINARY_READERS | TEXT_READERS:
         add_data(session, names)
     elif is_saved_fit(names[0]):
@@ -110,8 +110,8 @@ def load_model(session: Session, name: str, sources: list[str]) -> None:
         session.host.tell(f"still needed: {listed(missing)}")
 
 
-def save(session: Session, argument: str) -> None:
-    path, replacing = output_file("save", argument)
+def save(session: Session, file: str, replacing: bool = False) -> None:
+    path = Path(file)
     if path.suffix.lower() in (".csv", ".nc") or coda_stem(path) is not None:
         if (fit := session.stage.fit) is None:
             raise ModelError("there are no draws to save: sample first")

@@ -1,31 +1,32 @@
 """Questions, and the commands that put them to the model."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from bmodel.api.drawing import Diagram, diagram_of
 from bmodel.api.queries import answer
 from bmodel.api.summary import aligned
+from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
 from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.placement import names_in
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.builder import shape_text
-from bmodel.dsl.quantities.density import value_of
+from bmodel.dsl.quantities.calculator import value_of
 from bmodel.dsl.quantities.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
 from bmodel.grammar import tree
 from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import number_text
-from bmodel.repl.arguments import check_writable, no_argument, output_file
-from bmodel.repl.sampling import summary
+from bmodel.repl.handlers.overwriting import check_writable
+from bmodel.repl.handlers.sampling import summary
 from bmodel.repl.session import Session
 from bmodel.repl.state import is_computed
 
 MOST_SHOWN = 200
-EXPLAINED = ("plan", "seed", "inits")
 
 
 def ask(session: Session, question: tree.Expression) -> object:
@@ -35,7 +36,7 @@ def ask(session: Session, question: tree.Expression) -> object:
     text, bound = question.span.source.text, session.model().bound
     if not any(map(is_question, tree.walk(question))):
         value = known_value(bound, question)
-        return summary(session, question.span.text) if value is None else array_text(value)
+        return summary(session, [question.span.text]) if value is None else array_text(value)
     query = read_query(bound, text)  # a mistake in it should not wait for the sampler
     if not query.questions:
         return array_text(np.asarray(answer(bound, query, None, None).value))
@@ -98,29 +99,27 @@ def array_text(value: Floats) -> str:
     return shown + f" ... ({shape_text(value.shape)})" * (value.size > MOST_SHOWN)
 
 
-def exact(session: Session, argument: str) -> object:
-    no_argument("exact", argument)
+def exact(session: Session) -> object:
     try:
         return session.model().exact()
     except NoExactAnswer as refusal:
         return f"There is no exact posterior: {refusal}"
 
 
-def explain(session: Session, argument: str) -> str:
+def explain(session: Session, format: str = EXPLANATION_FORMAT.default) -> str:
     """The plan of the present draws, if there are any."""
     if fit := session.stage.fit:
-        return fit.explain(argument or "text")
-    options = {name: value for name, value in session.options.items() if name in EXPLAINED}
-    return session.model().explain(format=argument or "text", **options)
+        return fit.explain(format)
+    return session.model().explain(format=format, **sampling_keywords(session.options, PLANNING))
 
 
-def graph(session: Session, argument: str) -> Diagram | None:
+def graph(session: Session, file: str | None = None, replacing: bool = False) -> Diagram | None:
     """This needs only the text, so the model may be unfinished."""
     state = session.state
     diagram = diagram_of(parse(state.draft.text(), state.path), state.data.variables)
-    if not argument:
+    if file is None:
         return diagram
-    path, replacing = output_file("graph", argument)
+    path = Path(file)
     check_writable([path], replacing)
     diagram.save(path)
     session.host.tell(f"wrote {path}")

@@ -1,0 +1,161 @@
+"""The commands of the shell: its own, and the analyses that it shares with the REPL.
+
+To add one, declare it here and write `handler(options)`, which returns the exit status.
+"""
+
+from dataclasses import replace
+
+from bmodel.commands.kinds import (
+    EXPRESSION,
+    INPUT_FILE,
+    OUTPUT_FILE,
+    SWITCH,
+    TEXT,
+    one_of,
+    whole_number,
+)
+from bmodel.commands.options import DIALECT, EXPLANATION_FORMAT, INITS, PLANNING, SAMPLING
+from bmodel.commands.records import Arity, Command, Option, Subject
+from bmodel.commands.table import ANALYSES
+
+
+def _file(name: str, metavar: str, meaning: str) -> Option:
+    """The file that a command works on."""
+    return Option(name, INPUT_FILE, meaning, required=True, metavar=metavar, positional=True)
+
+
+def _expressions(meaning: str) -> Option:
+    return Option("expressions", EXPRESSION, meaning, [], Arity.LIST, positional=True)
+
+
+_MODEL = _file("model", "MODEL", "the model file")
+_MODEL_OR_FIT = _file("model", "FILE", "a model to sample, or a saved fit (.nc)")
+_DATA = (
+    Option("data", INPUT_FILE, "a data file, or a value such as N=20", [], Arity.REPEATED),
+    DIALECT,
+)
+_SCHEDULER = Option(
+    "scheduler", TEXT, "send the work to the Dask cluster at this address", metavar="ADDRESS"
+)
+_FORMAT = Option("format", one_of(("table", "json")), "how to print the result", "table")
+_RESULTS = (
+    _FORMAT,
+    Option("query", EXPRESSION, 'a question such as "Pr(theta < 0.1)"', [], Arity.REPEATED),
+    Option(
+        "output",
+        OUTPUT_FILE,
+        "save the fit as FILE.nc, or the draws as FILE.csv or as CODA files (NAMECODA)",
+        [],
+        Arity.REPEATED,
+    ),
+    Option(
+        "report",
+        OUTPUT_FILE,
+        "write one page with the results, plots and model",
+        metavar="FILE.html",
+    ),
+)
+# The options that stand in for what the REPL has in its session.
+_SUBJECT_OPTIONS = {
+    Subject.PRIOR: (_MODEL, *_DATA),
+    Subject.FIT: (_MODEL_OR_FIT, *_DATA, *SAMPLING, _SCHEDULER),
+    Subject.REFITS: (_MODEL, *_DATA, _SCHEDULER),
+    Subject.CANDIDATES: (*_DATA, _SCHEDULER),
+}
+
+
+def shell_options(command: Command) -> list[Option]:
+    """All that a command takes in a shell. For an analysis, that includes its subject."""
+    if command.subject is None:
+        return list(command.inputs)
+    options = {option.name: option for option in _SUBJECT_OPTIONS[command.subject]}
+    for option in (*command.inputs, _FORMAT):
+        # With no session to fall back on, the files of an analysis must be named.
+        options[option.name] = replace(option, required=True) if option.positional else option
+    return list(options.values())
+
+
+REPL = Command(
+    "repl",
+    "build a model line by line (the default)",
+    "bmodel.cli.repl:repl",
+    (replace(_MODEL, meaning="a model file to start from", required=False), *_DATA),
+)
+COMMANDS = (
+    Command(
+        "run",
+        "sample the posterior and summarise it",
+        "bmodel.cli.run:run",
+        (
+            _MODEL,
+            *_DATA,
+            *SAMPLING,
+            _SCHEDULER,
+            *_RESULTS,
+            Option("resume", SWITCH, "carry on from the checkpoint beside the --output"),
+        ),
+    ),
+    Command(
+        "summary",
+        "summarise or query a saved fit",
+        "bmodel.cli.saved:summary",
+        (
+            _file("fit", "FIT.nc", "written by run --output"),
+            _expressions("what to show (default: what is monitored)"),
+            *_RESULTS,
+        ),
+    ),
+    Command(
+        "plot",
+        "draw a saved fit, or sample a model and draw that",
+        "bmodel.cli.saved:plot",
+        (
+            Option(
+                "kind",
+                TEXT,
+                "trace, rank, density, autocorrelation, intervals, shrinkage or pairs",
+                required=True,
+                metavar="KIND",
+                positional=True,
+            ),
+            _MODEL_OR_FIT,
+            _expressions("what to draw (default: what is monitored)"),
+            Option("output", OUTPUT_FILE, "a .png, .svg or .pdf file", required=True),
+            Option("most", whole_number(1), "draw up to N scalars"),
+            *_DATA,
+            *SAMPLING,
+            _SCHEDULER,
+        ),
+    ),
+    *ANALYSES,
+    Command(
+        "check",
+        "find the mistakes in a model and its data",
+        "bmodel.cli.inspecting:check",
+        (_MODEL, *_DATA, INITS),
+    ),
+    Command(
+        "explain",
+        "derive each full conditional, and show which update each node gets",
+        "bmodel.cli.inspecting:explain",
+        (_MODEL, *_DATA, *PLANNING, EXPLANATION_FORMAT),
+    ),
+    Command(
+        "graph",
+        "draw the model with its plates",
+        "bmodel.cli.inspecting:graph",
+        (
+            _MODEL,
+            *_DATA,
+            Option("output", OUTPUT_FILE, "a .svg, .png, .pdf or .dot file (default: print DOT)"),
+            Option("no_constants", SWITCH, "leave the fixed inputs out"),
+        ),
+    ),
+    REPL,
+    Command(
+        "script",
+        "run a JAGS script",
+        "bmodel.cli.script:run_script",
+        (_file("script", "FILE", "the script, such as run.cmd"),),
+    ),
+)

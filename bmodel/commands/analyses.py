@@ -1,0 +1,120 @@
+"""The handlers of the analyses. Each finds what mistakes it can before it samples."""
+
+from typing import Any
+
+import bmodel
+from bmodel.api.defaults import PRIOR_CHECK_DRAWS
+from bmodel.commands.context import Context
+from bmodel.files import read_data
+from bmodel.grammar.errors import Code, ModelError
+
+Texts = list[str] | None
+Assignments = list[tuple[str, str]]
+
+
+def simulate(context: Context, draws: int, given: Texts, observed: Texts, monitor: Texts) -> Any:
+    return context.model().simulate(
+        draws, given=given, observed=observed, monitor=monitor, seed=context.seed()
+    )
+
+
+def fake(context: Context, sets: int, given: Texts, observed: Texts, monitor: Texts) -> Any:
+    return context.model().fake_data(
+        sets, given=given, observed=observed, monitor=monitor, seed=context.seed()
+    )
+
+
+def ppc(
+    context: Context,
+    prior: bool | None,
+    statistics: Texts,
+    observed: Texts,
+    fresh: Texts,
+    given: Texts,
+) -> Any:
+    if prior:
+        if fresh:
+            message = "a check of the prior draws every unknown anew, so fresh does not apply"
+            raise ModelError(message, code=Code.OPTION)
+        draws = context.sampling.get("draws", PRIOR_CHECK_DRAWS)
+        return context.model().prior_check(
+            statistics, draws=draws, given=given, observed=observed, seed=context.seed()
+        )
+    if given:
+        raise ModelError("only a check of the prior takes given values", code=Code.OPTION)
+    return context.fit(statistics).predictive_check(statistics, observed=observed, fresh=fresh)
+
+
+def predict(context: Context, new: list[str], monitor: Texts) -> Any:
+    data = read_data(new)
+    return context.fit().predict(data, monitor)
+
+
+def impute(context: Context, sets: int) -> Any:
+    return context.fit().impute(sets)
+
+
+def powerscale(context: Context, monitor: Texts, prior: Texts, observed: Texts) -> Any:
+    from bmodel.api.assessment.criteria import smoother
+
+    smoother()  # its library may be missing
+    return context.fit(monitor).power_scale(monitor, prior=prior, observed=observed)
+
+
+def _grid(vary: Assignments) -> dict[str, str]:
+    """The text of each constant's values, by its name."""
+    grid = dict(vary)
+    if len(grid) < len(vary):
+        raise ModelError("the values to try name one constant twice", code=Code.DUPLICATE)
+    return grid
+
+
+def compare(
+    context: Context,
+    criterion: str,
+    models: list[str],
+    vary: Assignments | None,
+    observed: Texts,
+    by: str | None,
+    folds: int,
+    penalty: str | None,
+) -> Any:
+    candidates = context.candidates(models)
+    grid = _grid(vary) if vary else None
+    with context.refitting() as keywords:
+        return bmodel.compare(
+            candidates,
+            criterion,
+            vary=grid,
+            observed=observed,
+            by=by,
+            folds=folds,
+            penalty=penalty,
+            **keywords,
+        )
+
+
+def sweep(context: Context, queries: list[str], vary: Assignments) -> Any:
+    from bmodel.api.assessment.constants import axes_of
+
+    grid = _grid(vary)
+    varying = [values for values in axes_of(grid).values() if len(values) > 1]
+    if context.outputs.plot and len(varying) not in (1, 2):
+        raise ModelError("a sweep can be drawn over one or two constants only", code=Code.OPTION)
+    with context.refitting() as keywords:
+        return context.model().sweep(grid, queries, **keywords)
+
+
+def calibrate(context: Context, replicates: int, given: Texts, observed: Texts) -> Any:
+    with context.refitting() as keywords:
+        return context.model().calibrate(replicates, given=given, observed=observed, **keywords)
+
+
+def batch(context: Context, each: list[str]) -> Any:
+    from bmodel.api.assessment.batches import fit_each
+
+    model, shared = context.batch_model(each)
+    with context.refitting() as keywords:
+        executor = keywords.pop("executor")
+        progress = keywords.pop("progress")
+        return fit_each(model, each, executor, progress, keywords, shared)

@@ -1,0 +1,1 @@
+"""The prompt on a terminal: keys, history, completion and colours."""
