@@ -6,9 +6,9 @@ from itertools import islice
 from bmodel.dsl.explain.conditionals import derivations
 from bmodel.dsl.explain.documents import as_latex, as_text
 from bmodel.dsl.reductions.forward import draw_forward
+from bmodel.dsl.reductions.pipeline import UNROLLED
 from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.mcmc.selection.candidates import UNROLLED
 from bmodel.runtime.posterior.posterior import Posterior
 
 FORMATS = {"text": as_text, "latex": as_latex}

@@ -14,6 +14,7 @@ from bmodel.api.analyses import FitAnalyses
 from bmodel.api.elements import summary_of
 from bmodel.api.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
+from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.dsl.quantities.monitors import labelled_names
@@ -25,10 +26,9 @@ from bmodel.runtime.diagnostics.convergence import Verdict, judge
 from bmodel.runtime.diagnostics.findings import findings
 from bmodel.runtime.mcmc.chains import Stopped
 from bmodel.runtime.mcmc.explanation import explanation
-from bmodel.runtime.mcmc.selection.exact import solution_of
+from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.posterior.expressions import cell_draws, expression_draws
-from bmodel.runtime.posterior.model_states import Restored, adopt
-from bmodel.runtime.posterior.posterior import Posterior, Run
+from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
 from bmodel.version import VERSION
@@ -62,6 +62,8 @@ class Fit(FitAnalyses):
         self.model, self.posterior, self.interrupted = model, run, interrupted
         self._verdict, self._sampling = verdict, sampling or {}
         self._warnings: list[str] | None = None
+        self._stored_plan = ""
+        self._stored_statistics: dict[str, Floats] = {}
         # What else it would take to repeat the run.
         self._history = ["It started from given values."] * (isinstance(run, Run) and run.had_inits)
 
@@ -89,7 +91,7 @@ class Fit(FitAnalyses):
         """A fit that was saved or pickled warms up new chains, from where its own ended."""
         from bmodel.runtime.posterior.last_draws import last_draws
 
-        if isinstance(old := self.posterior, Restored):
+        if not isinstance(old := self.posterior, Run):
             # The first seed would repeat the random numbers that made the draws so far.
             seed = int(np.random.default_rng([self.seed, self.draws]).integers(2**62))
             settings = replace(old.settings, seed=seed, draws=1, max_time=None)
@@ -97,7 +99,7 @@ class Fit(FitAnalyses):
                 run = self.model._warmed_up(
                     settings, old.monitors, last_draws(old, old.bound), shown
                 )
-            adopt(run, old)
+            run.adopt(old)
             self.posterior = run
         assert isinstance(self.posterior, Run)
         return self.posterior
@@ -217,7 +219,7 @@ class Fit(FitAnalyses):
     def extend(self, draws: int, progress: bool | Progress = False) -> "Fit":
         """Add draws to each chain, in place."""
         whole("draws", draws, 0)
-        how = "saved, and then extended" if isinstance(self.posterior, Restored) else "extended"
+        how = "extended" if isinstance(self.posterior, Run) else "saved, and then extended"
         run = self._live(progress)
         self._history = [*self._history, f"At {self.draws:,} draws it was {how} by {draws:,}."]
         self._verdict, self._warnings, self.interrupted = None, None, False
@@ -232,7 +234,9 @@ class Fit(FitAnalyses):
 
     @property
     def verdict(self) -> Verdict:
-        self._verdict = self._verdict or judge(self._live())
+        if self._verdict is None:
+            run = self._live()
+            self._verdict = judge(run, run.report())
         return self._verdict
 
     @property
@@ -243,7 +247,8 @@ class Fit(FitAnalyses):
     @property
     def warnings(self) -> list[str]:
         if self._warnings is None:
-            self._warnings = findings(self._live(), self.verdict)
+            run = self._live()
+            self._warnings = findings(run, run.report(), self.verdict)
         return list(self._warnings)
 
     def summary(self, *expressions: str) -> Summary:
@@ -259,17 +264,17 @@ class Fit(FitAnalyses):
 
     @cached_property
     def _exact_rows(self) -> list[tuple[str, Row, str]]:
-        if self.posterior.planner.solution is None:
+        if self.posterior.solution is None:
             return []
         from bmodel.api.exact import exact_rows
 
         return list(
-            exact_rows(self.posterior.planner.solution, self.posterior.monitors.cells, EXACT_BUDGET)
+            exact_rows(self.posterior.solution, self.posterior.monitors.cells, EXACT_BUDGET)
         )
 
     @cached_property
     def _solution(self) -> "Solution | None":
-        return self.posterior.planner.solution or solution_of(self.posterior.planner, MOST_CASES)
+        return self.posterior.solution or solution_of(self.posterior.reductions, MOST_CASES)
 
     def _estimated(self, question: Question) -> "Result":
         from bmodel.api.queries import from_draws
@@ -351,11 +356,11 @@ class Fit(FitAnalyses):
 
     def _plan(self) -> str:
         run = self.posterior
-        return run.plan_text if isinstance(run, Restored) else explanation(self._live())
+        return explanation(run) if isinstance(run, Run) else self._stored_plan
 
     def _statistics(self) -> dict[str, Floats]:
         run = self.posterior
-        return run.statistics if isinstance(run, Restored) else self._live().statistics()
+        return run.statistics() if isinstance(run, Run) else self._stored_statistics
 
     def update(
         self, data: object = None, *, fill: object = None, replace: object = None, **sampling: Any

@@ -24,26 +24,27 @@ from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialects import DIALECTS, ordered_data, read_in_dialect
 from bmodel.dsl.binding.divisions import check_divisions
 from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.solving.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.quantities.density import log_density_at
 from bmodel.dsl.quantities.monitors import Monitors, chosen_monitors
 from bmodel.dsl.quantities.queries import Question, read_query
 from bmodel.dsl.quantities.symmetries import identified_monitors
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.files import read_data, read_inits, read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.parser import parse
 from bmodel.persistence.recipes import Recipe
-from bmodel.runtime.diagnostics.convergence import Verdict, sample_until_converged
+from bmodel.runtime.diagnostics.convergence import Verdict
 from bmodel.runtime.diagnostics.cutoffs import may_be_refused, refuse_cut_offs
 from bmodel.runtime.diagnostics.stray_indices import stray_prediction
 from bmodel.runtime.mcmc.chains import Stopped
 from bmodel.runtime.mcmc.initialisation.inits import given_cells
 from bmodel.runtime.mcmc.initialisation.refusal import check_constant_terms
-from bmodel.runtime.mcmc.selection.candidates import Planner
-from bmodel.runtime.mcmc.selection.exact import solution_of
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.mcmc.run import Run
+from bmodel.runtime.mcmc.stopping import sample_until_converged
 from bmodel.runtime.posterior.storage import check_memory
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
@@ -171,20 +172,23 @@ class Model(ModelAnalyses):
         )
 
     @cached_property
-    def _planner(self) -> Planner:
-        return Planner(self.bound.graph, True, {})
+    def _reductions(self) -> Reductions:
+        return Reductions(self.bound.graph)
 
     @cached_property
     def _solution(self) -> "Solution | None":
-        check_constant_terms(self.bound, self._planner)
-        solution = solution_of(self._planner, MOST_CASES)
+        check_constant_terms(self.bound, self._reductions)
+        solution = solution_of(self._reductions, MOST_CASES)
         if solution:
             self._refuse_cut_offs()
         return solution
 
     def _refuse_cut_offs(self) -> None:
         """A closed form leaves invalid states out too, so look for them around a few draws."""
-        if may_be_refused(self.bound, self._planner.hazards) or self._planner.prediction_hazards:
+        if (
+            may_be_refused(self.bound, self._reductions.hazards)
+            or self._reductions.prediction_hazards
+        ):
             run = self.sample(draws=100, seed=0, monitor=[])._live()
             if error := stray_prediction(run):
                 raise error
@@ -196,7 +200,7 @@ class Model(ModelAnalyses):
 
         solution = self._solution
         if solution is None:
-            solution = solve(self.bound.graph, self._planner.folded)
+            solution = solve(self.bound.graph, self._reductions.compressed)
             self._refuse_cut_offs()
         return ExactPosterior(self.bound, solution)
 
@@ -254,7 +258,7 @@ class Model(ModelAnalyses):
             raise OutOfTime(
                 f"warm-up did not end within the time limit of {settings.time_limit:g} seconds"
             ) from None
-        check_constant_terms(self.bound, run.planner)
+        check_constant_terms(self.bound, run.reductions)
         return run
 
     def sample(
@@ -362,7 +366,7 @@ class Model(ModelAnalyses):
 
         if not isinstance(points, int | np.integer) or not 10 <= points <= 2000:
             raise ModelError(f"points must be a whole number from 10 to 2000, not {points!r}")
-        graph = grid_graph(Planner(self.bound.graph, True, {}))
+        graph = grid_graph(Reductions(self.bound.graph))
         pilot = self._warmed_up(Settings(seed=0, chains=8), Monitors(graph.state), None, Progress())
         pilot.extend(250)
         refuse_cut_offs(pilot)

@@ -266,10 +266,10 @@ class ScriptState:
             )
 
     def parameters_to(self, command: Command) -> None:
-        run, graph = self.initialize(command).posterior, self.model.bound.graph
+        run, graph = self.initialize(command)._live(), self.model.bound.graph
         states = np.stack([chain.values[run.graph.state] for chain in run.chains])[:, None]
         values = np.full(graph.memory.size, np.nan)
-        drawn = run.replayed(run.deriver(graph.state, ()), graph.state, states)
+        drawn = run.recover(states, graph.state)
         values[graph.state] = drawn[:, self.chain_in(command), 0]
         variables = {
             name: values[variable.cells] for name, variable in graph.memory.variables.items()

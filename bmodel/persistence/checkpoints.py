@@ -18,9 +18,9 @@ import numpy as np
 from bmodel.files import atomic_write, check_output
 from bmodel.grammar.errors import ModelError
 from bmodel.persistence.recipes import Recipe
-from bmodel.runtime.mcmc.chains import DrawBatch
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.progress import SamplingNotice
+from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
 from bmodel.version import VERSION
 
@@ -104,7 +104,6 @@ class Checkpointer:
             for chain, values, random in zip(
                 run.chains, arrays["values"], header["random"], strict=True
             ):
-                chain.catch_up(run.graph.memory)
                 chain.restore(values, random)
         else:
             states = run.draws.states()

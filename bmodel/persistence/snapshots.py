@@ -16,8 +16,9 @@ from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.convergence import Verdict
-from bmodel.runtime.mcmc.chains import DrawBatch
-from bmodel.runtime.posterior.model_states import Restored, own_states, unknown_names
+from bmodel.runtime.posterior.model_states import own_states, unknown_names
+from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
 
 TYPED = "the command"
@@ -116,7 +117,8 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     if model is None:
         model = object.__new__(Model)
         model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
-    run = Restored(model.bound, saved.settings, saved.warmup, saved.plan, saved.statistics)
+    run = Posterior(model.bound, saved.settings)
+    run.warmup = saved.warmup
     memory = model.bound.graph.memory
     deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
     names = saved.names[: len(saved.names) - deviance]
@@ -132,4 +134,6 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     run.draws.stride = saved.stride
     fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
     fit._warnings, fit._history, fit._versions = saved.warnings, saved.history, saved.versions
+    fit._stored_plan = saved.plan
+    fit._stored_statistics = saved.statistics
     return fit

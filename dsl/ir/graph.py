@@ -6,9 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, take
+from bmodel.dsl.ir.expr import Expr, apply, take
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, concat_indices, mask_of
+from bmodel.dsl.ir.rows import (
+    ByCell,
+    Floats,
+    Ints,
+    Mask,
+    any_in_row,
+    broadcast_rows,
+    concat_indices,
+    mask_of,
+)
 from bmodel.dsl.ir.steps import Edges, Piece, Step
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
@@ -85,6 +94,13 @@ class Node:
         parents = (*self.arguments.values(), self.lower, self.upper)
         return [edge for value in parents for edge in edges_into(value, self.first)]
 
+    def reads(self, marked: Mask) -> Mask:
+        """Whether each row's arguments or bounds read a marked cell."""
+        reading = np.zeros(len(marked), dtype=bool)
+        for sources, heads in self.edges:
+            reading[heads[broadcast_rows(any_in_row(marked[sources]), len(heads))]] = True
+        return reading[self.first]
+
     def take(self, rows: Ints) -> "Node":
         if np.array_equal(rows, np.arange(self.frame.count)):
             return self
@@ -116,6 +132,11 @@ class Term(Piece):
     @property
     def hard(self) -> bool:
         return self.kind != "density"
+
+    @property
+    def log_density(self) -> Expr:
+        """What each row adds to the joint log density. A condition adds 0 or -inf."""
+        return apply("ifelse", self.value, 0, -np.inf) if self.hard else self.value
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from bmodel.grammar.errors import ModelError
 
 # The first cells: the random stream, a constant zero, a kernel's sum, and the key of the draw.
 ZERO_CELL, RESULT, RESERVED = 1, 2, 4
-MOST_CELLS, LARGE = 200_000_000, 50_000
+MOST_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,12 @@ def with_room(array: NDArray[Any], size: int = 0) -> NDArray[Any]:
 
 
 class Memory:
-    """The variables, and the values of those cells that are `known` before sampling.
-
-    Nothing reads the first values of the `idle` variables, so chains need no copy of them.
-    """
+    """The variables, and the values of those cells that are `known` before sampling."""
 
     def __init__(self) -> None:
         self.size = RESERVED
         self.variables: dict[str, Variable] = {}
-        self.idle: list[Variable] = []
+        self.is_frozen = False
         self._values: Floats = np.full(1024, np.nan)
         self._known: Mask = np.zeros(1024, dtype=bool)
         self._values[ZERO_CELL], self._known[ZERO_CELL] = 0, True
@@ -74,16 +71,21 @@ class Memory:
     def known(self) -> Mask:
         return self._known[: self.size]
 
-    def copy(self, keep_idle: bool = False) -> "Memory":
+    def copy(self) -> "Memory":
         other = Memory()
         other.size, other.variables = self.size, dict(self.variables)
-        other.idle = list(self.idle) if keep_idle else []
         other._values, other._known = with_room(self.values), with_room(self.known)
         return other
 
+    def freeze(self) -> None:
+        """Fix the layout, since arrays of this size are in use. A copy can grow again."""
+        self.is_frozen = True
+
     def reserve(self, count: int | np.integer) -> int:
         """Add cells, and return the address of the first."""
-        start, self.size = self.size, self.size + int(count)
+        assert not self.is_frozen, "a target that has workspaces cannot grow: extend it"
+        start = self.size
+        self.size += int(count)
         if self.size > MOST_CELLS:
             raise ModelError(f"the model needs more than the limit of {MOST_CELLS:,} values")
         if self.size > len(self._values):
@@ -107,24 +109,9 @@ class Memory:
         return self.variables[name]
 
     def fix(self, cells: Ints, values: Floats | float) -> None:
+        """Make these cells constants."""
         self._values[cells] = values
         self._known[cells] = True
-
-    def lay_idle(self, read: Mask) -> None:
-        """Data are built into expressions, which leaves most large variables unread."""
-        self.idle = [each for each in self.variables.values() if each.size >= LARGE]
-        self.wake(read)
-
-    def wake(self, read: Mask) -> None:
-        self.idle = [
-            each for each in self.idle if not (read[each.span] & self.known[each.span]).any()
-        ]
-
-    def in_use(self) -> Mask:
-        mask = np.ones(self.size, dtype=bool)
-        for variable in self.idle:
-            mask[variable.span] = False
-        return mask
 
     def read(self, addresses: Ints) -> Expr:
         """The cells as an expression: data if all are known."""

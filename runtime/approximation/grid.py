@@ -8,10 +8,9 @@ import numpy as np
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import names_of
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import ModelError
-from bmodel.runtime.codegen.compiler import joint_density, kernel_of
-from bmodel.runtime.mcmc.chains import Chain
-from bmodel.runtime.mcmc.selection.candidates import Planner
+from bmodel.runtime.target import Target
 
 NEGLIGIBLE, WIDENINGS, PILOT_POINTS = 1e-9, 40, 41
 
@@ -98,11 +97,11 @@ class Grid:
         return "\n".join([f"A grid of {' x '.join(map(str, self.mass.shape))} points", *lines])
 
 
-def grid_graph(planner: Planner) -> Graph:
+def grid_graph(reductions: Reductions) -> Graph:
     """With any discrete unknowns summed out."""
-    graph = planner.sum_out(planner.tidy) or planner.folded
+    graph = reductions.sum_out_discrete().graph
     names = ", ".join(dict.fromkeys(each.node.name for each in graph.unknowns))
-    if planner.has_cut:
+    if reductions.has_cut:
         raise ModelError("a model with cut() has no joint posterior to put on a grid")
     if odd := [each for each in graph.unknowns if each.discrete or each.geometry != "free"]:
         raise ModelError(
@@ -120,8 +119,11 @@ def grid_graph(planner: Planner) -> Graph:
 
 def on_grid(graph: Graph, draws: Floats, points: int, proper: bool) -> Grid:
     """Some `draws` of each unknown say where to look. The ends move out until nothing is lost."""
-    kernel, cells = kernel_of(graph, joint_density(graph)), graph.state.tolist()
-    values, (low, high) = Chain(np.random.SeedSequence(0)).catch_up(graph.memory), graph.bounds()
+    target = Target(graph)
+    kernel = target.log_density
+    values = target.workspace()
+    cells = graph.state.tolist()
+    low, high = graph.bounds()
     axes = [
         Axis(float(low[cell]), float(high[cell])).fitted(own)
         for cell, own in zip(cells, draws, strict=True)

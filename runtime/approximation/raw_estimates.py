@@ -37,7 +37,7 @@ def raw_estimates(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floa
 
     `draws` is (cells, chains, draws). An estimate that is infinite or has no data is NaN.
     """
-    graph, size = run.planner.plain, run.graph.memory.size
+    graph, size = run.reductions.plain, run.graph.memory.size
     own, moved = (
         graph.memory.variable_at(cells[0]),
         Flow(graph.steps, size).below(graph.mask(cells)),
@@ -51,7 +51,7 @@ def raw_estimates(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floa
     if not terms or not all(term.node.observed for term in terms):
         raise ModelError(f"{name} does not lie directly above the data", hint=ADVICE)
     owners, values = owners_of(graph, terms, cells, name), graph.memory.values.copy()
-    most = int(np.clip(MOST_VALUES // (len(graph.state) * len(run.chains)), 4, MOST_DRAWS))
+    most = int(np.clip(MOST_VALUES // (len(graph.state) * run.settings.chains), 4, MOST_DRAWS))
     state = run.derive(graph.state, most=most).reshape(len(graph.state), -1)
     whole = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))[graph.state]
     values[graph.state] = np.where(whole, np.round(state.mean(axis=1)), state.mean(axis=1))

@@ -13,26 +13,25 @@ from bmodel.dsl.ir.evaluator import log_density
 from bmodel.dsl.ir.evaluator import run_steps as run_steps
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import RESULT
-from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
 from bmodel.runtime.assessment.log_likelihoods import most_for
 from bmodel.runtime.assessment.relabelling import in_one_labelling
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of, program_for_cells
-from bmodel.runtime.mcmc.selection.candidates import Planner
-from bmodel.runtime.posterior.model_states import Restored
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import mean_error
+from bmodel.runtime.target import Target
 
 LARGEST_DENSE, MOST_ROUNDS, FEWEST_DRAWS = 2000, 1000, 50
 
 
-def reduced(planner: Planner) -> Graph:
-    if planner.has_cut:
+def reduced(reductions: Reductions) -> Graph:
+    if reductions.has_cut:
         raise ModelError("a model with cut() has no marginal likelihood")
-    graph = planner.sum_out(planner.tidy) or planner.folded
-    graph = planner.integrate(graph) or graph
+    graph = reductions.integrate_effects(reductions.sum_out_discrete().graph).graph
     for unknown in (each for each in graph.unknowns if each.discrete):
         message = f"bridge sampling needs continuous unknowns, and {unknown.node.name} is discrete"
         hint = "It cannot be summed out here. If it has few values, compare the model at each."
@@ -69,17 +68,19 @@ def bridged(own: Floats, proposed: Floats) -> tuple[float, float]:
 
 def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
     """The estimate and its standard error, on the model's reduced graph."""
-    side = Restored(run.bound, run.settings, 0, "", {})
     if not graph.unknowns:
         return log_density(graph.terms, run_steps(graph.steps, graph.memory.values.copy())), 0
-    side.graph, moved = graph, unconstrain(graph, graph.unknowns)
+    cores = run.settings.cores
+    joint = Target(graph)
+    target = Target(graph)
+    graph = target.graph
+    moved = unconstrain(graph, graph.unknowns)
     at, states = moved.position, run.derive(graph.state, most=most_for(run, 3 * len(graph.state)))
     if states.shape[2] < FEWEST_DRAWS:
         raise ModelError(f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain")
-    joint = kernel_of(graph, joint_density(graph))
 
     def log_joint(points: Floats) -> Floats:
-        return side.replayed(joint, ints([RESULT]), points.transpose(1, 2, 0))
+        return joint.log_densities(points.transpose(1, 2, 0), cores)[None]
 
     states, increasing = in_one_labelling(graph, states, log_joint)
     keys = graph.state[increasing]
@@ -88,7 +89,7 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
     )
     finding_keys = program_for_cells(graph.memory, moved.graph.steps, graph.mask(keys), ())
     density = kernel_of(moved.graph, [*finding_keys, *joint_density(moved.graph)])
-    x = side.replayed(entry, at, states.transpose(1, 2, 0)).transpose(1, 2, 0)
+    x = target.replay(entry, at, states.transpose(1, 2, 0), cores=cores).transpose(1, 2, 0)
     first, second = np.array_split(x, 2, axis=1)
     if not np.isfinite(x).all() or not np.ptp(first, axis=(0, 1)).all():
         raise ModelError("bridge sampling failed: an unknown is stuck, or lies on its bound")
@@ -98,7 +99,7 @@ def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
 
     def log_target(points: Floats) -> Floats:
         """The density is that of one labelling alone."""
-        found = side.replayed(density, np.append(RESULT, keys), points, at)
+        found = target.replay(density, np.append(RESULT, keys), points, at, cores=cores)
         is_ordered = (np.diff(found[1:], axis=0) >= 0).all(axis=0)
         return np.where(is_ordered, np.fmax(found[0], -np.inf), -np.inf)
 

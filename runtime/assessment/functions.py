@@ -5,9 +5,8 @@ from collections.abc import Callable
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.conditionals import Computation
-from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
-from bmodel.runtime.posterior.model_states import Restored
 from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.target import Target
 
 Function = Callable[[Floats], Floats]
 """From (inputs, chains, draws) to (outputs, chains, draws)."""
@@ -15,13 +14,12 @@ Function = Callable[[Floats], Floats]
 
 def compiled(run: Posterior, computation: Computation) -> Function:
     """The function takes as many chains as the run has, and uses the run's cores."""
-    side = Restored(run.bound, run.settings, 0, "", {})
-    side.graph = graph = Graph(computation.memory.copy(), (), (), (), ())
-    wanted = graph.mask(computation.outputs)
-    kernel = kernel_of(graph, program_for_cells(graph.memory, computation.steps, wanted, ()))
+    target = Target(Graph(computation.memory, (), (), (), ()))
+    kernel = target.compile_steps(computation.steps, computation.outputs)
+    cores = run.settings.cores
 
     def function(points: Floats) -> Floats:
         states = points.transpose(1, 2, 0)
-        return side.replayed(kernel, computation.outputs, states, computation.inputs)
+        return target.replay(kernel, computation.outputs, states, computation.inputs, cores=cores)
 
     return function

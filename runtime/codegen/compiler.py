@@ -46,7 +46,6 @@ def program_for_cells(
     memory: Memory, steps: Sequence[Step], wanted: Mask, unknowns: Sequence[Unknown]
 ) -> list[Instruction]:
     """A program that leaves those wanted cells that the steps write up to date."""
-    memory.wake(wanted)
     cells = [step.cells[wanted[step.cells]] for step in steps]
     return program_for_outputs(
         memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns
@@ -54,8 +53,6 @@ def program_for_cells(
 
 
 def kernel_of(graph: Graph, program: Sequence[Instruction], stage_count: int = 1) -> Kernel:
-    if graph.memory.idle:
-        graph.memory.wake(cells_read(program, graph.memory.size))
     return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
 
 
@@ -124,7 +121,6 @@ class Density:
 
 def recovery_program(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Instruction]:
     """A program that fills the cells from the graph's unknowns, by undoing its rewrites."""
-    graph.memory.wake(graph.mask(cells))
     return [
         block
         for steps, wanted in recovery_phases(graph, cells, last)

@@ -1,6 +1,5 @@
-"""Sampling until the draws can be trusted."""
+"""Judging whether the draws can be trusted."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,17 +11,15 @@ from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
 from bmodel.runtime.diagnostics.immobility import trapped, unmoved_by_trajectories
 from bmodel.runtime.diagnostics.impropriety import improper_unknowns
 from bmodel.runtime.diagnostics.probing import Probe
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.diagnostics.sampler_report import SamplerReport
+from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 
 LARGEST_RHAT = 1.01
 JOINT = "the joint log density"
-KEPT_PER_EFFECTIVE = 24  # beyond this, thinning loses next to nothing
-SUSPECTS = 8
 SHAPE_OPERATIONS = 2000  # of NumPy, in the search for huge shapes
 MOST_AT_EDGE = 1e-3  # of the draws, with a count near the edge of its window
 EDGE_STATES = 2000  # of each chain
-HOPELESS = 30  # times the time that is left
 
 
 @dataclass(frozen=True)
@@ -70,17 +67,17 @@ class Verdict:
         return bool(self.adrift) or (self.draws >= 4 and not self.failing.any() and not self.frozen)
 
 
-def cramped(run: Run) -> list[str]:
+def cramped(run: Posterior, report: SamplerReport) -> list[str]:
     """The names of counts whose posterior reaches the edge of the windows that it is summed in."""
     names = []
-    for windows in run.plan.windows:
+    for windows in report.count_ranges:
         counts = run.derive(windows.counts.first, most=EDGE_STATES).transpose(1, 2, 0)
         if windows.near_edge(counts).any(axis=2).mean() > MOST_AT_EDGE:
             names.append(windows.counts.node.name)
     return names
 
 
-def swamped(run: Run) -> list[int]:
+def swamped(run: Posterior) -> list[int]:
     """The lines in which the draws bring a log gamma near the largest argument that it may have."""
     shapes = [
         term.to(unknown_part(node.args[0]))
@@ -103,11 +100,11 @@ def swamped(run: Run) -> list[int]:
     return sorted(lines)
 
 
-def judge(run: Run) -> Verdict:
+def judge(run: Posterior, report: SamplerReport) -> Verdict:
     found, needed = diagnose(run.draws.columns()), np.full(len(run.names), float(run.settings.ess))
     if not len(run.graph.state) or not run.draws.count:
         return Verdict(run.names, found, needed, run.draws.count, improper_unknowns(run))
-    joint = diagnose(run.log_densities()[None])
+    joint = diagnose(report.log_densities()[None])
     both = Diagnostics(*np.hstack([found, joint]))
     verdict = Verdict(
         [*run.names, JOINT],
@@ -115,42 +112,10 @@ def judge(run: Run) -> Verdict:
         np.append(needed, run.settings.ess / run.draws.stride),
         run.draws.count,
         improper_unknowns(run),
-        unmoved_by_trajectories(run),
-        cramped(run),
-        list(dict.fromkeys(run.plan.unsettled)),
+        unmoved_by_trajectories(run) if report.is_hamiltonian else [],
+        cramped(run, report),
+        report.unsettled,
         swamped(run),
     )
     # This search is the dearest, so it comes last.
-    return replace(verdict, frozen=trapped(run)) if verdict.converged else verdict
-
-
-def sample_until_converged(run: Run) -> Verdict:
-    """Checks come at draw counts that follow from the draws alone, so a seed fixes them."""
-    settings, began = run.settings, time.monotonic()
-    more = 0 if run.goal else max(-(-settings.ess * 5 // (4 * settings.chains)), 100)
-    most = max(KEPT_PER_EFFECTIVE * settings.ess // settings.chains, 2000)
-    run.progress.stage("sampling", more * settings.chains * run.thin or None)
-    while True:
-        run.extend(more, most)
-        # With many columns, a look at the last check's worst is usually enough.
-        quick = Verdict(
-            [],
-            diagnose(run.draws.columns(run.suspects)),
-            np.full(len(run.suspects), settings.ess),
-            run.draws.count,
-        )
-        verdict = quick if quick.failing.any() else judge(run)
-        if verdict.final:
-            return verdict
-        if verdict is not quick and len(run.names) > 4 * SUSPECTS:
-            run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
-        factor, now = 1e9 if verdict.frozen else float(verdict.shortfall.max()), time.monotonic()
-        if (now - began) * factor > HOPELESS * (run.runner.deadline - now) and now - began > 10:
-            return judge(run)
-        more = int(run.draws.count * np.clip(1.1 * factor - 1, 0.25, 3)) + 1
-        least = np.nanmin(np.fmin(verdict.diagnostics.bulk, verdict.diagnostics.tail))
-        text = (
-            f"sampling: ESS {least:,.0f} of {settings.ess:,}, "
-            f"R-hat {np.nanmax(verdict.diagnostics.rhat):.3f}"
-        )
-        run.progress.stage(text, more * settings.chains * run.thin)
+    return replace(verdict, frozen=trapped(run, report)) if verdict.converged else verdict

@@ -36,7 +36,7 @@ from bmodel.runtime.diagnostics.stray_indices import (
     is_outside,
     stray_prediction,
 )
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.stdlib.distributions import discrete
 
 
@@ -99,7 +99,7 @@ class CutoffSearch:
     """Weighs what some rules on parameters, and some random indices, cut off from a run."""
 
     def __init__(
-        self, run: Run, graph: Graph, rules: list[Term], indices: list[RandomIndex]
+        self, run: Posterior, graph: Graph, rules: list[Term], indices: list[RandomIndex]
     ) -> None:
         self.run = run
         self.graph = graph
@@ -258,9 +258,9 @@ def may_be_refused(bound: Bound, hazards: Hazards | None) -> bool:
     return hazards is not None and bool(hazards.indices or possible_tricks(bound, hazards))
 
 
-def refuse_cut_offs(run: Run) -> None:
+def refuse_cut_offs(run: Posterior) -> None:
     """Raise if a random index leaves its array, or a trick's constant binds, with real mass."""
-    hazards = run.planner.hazards
+    hazards = run.reductions.hazards
     if hazards is None or not run.draws.count or not may_be_refused(run.bound, hazards):
         return
     search = CutoffSearch(run, hazards.graph, possible_tricks(run.bound, hazards), hazards.indices)
@@ -273,11 +273,11 @@ def as_warning(error: ModelError) -> str:
     return f"line {error.line}: {error.message}. {error.hint}".removesuffix(".")
 
 
-def cut_off_warnings(run: Run) -> Iterator[str]:
+def cut_off_warnings(run: Posterior) -> Iterator[str]:
     """Of invalid parameters and predictions. An interrupted run may show the errors too."""
     if stray := stray_prediction(run):
         yield as_warning(stray)
-    if (hazards := run.planner.hazards) is None:
+    if (hazards := run.reductions.hazards) is None:
         return
     search = CutoffSearch(run, hazards.graph, hazards.rules, hazards.indices)
     search.explore(FOR_WARNINGS)

@@ -11,7 +11,8 @@ from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
 from bmodel.runtime.diagnostics.convergence import JOINT, LARGEST_RHAT, Verdict
 from bmodel.runtime.diagnostics.cutoffs import cut_off_warnings
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.diagnostics.sampler_report import SamplerReport
+from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import diagnose
 
 SAMPLE = 250
@@ -41,7 +42,7 @@ def cause_of(x: Floats, rhat: float) -> str:
     return "the chains agree but move slowly, so a longer run should do"
 
 
-def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
+def unconverged(run: Posterior, report: SamplerReport, verdict: Verdict) -> Iterator[str]:
     if verdict.draws < 4:
         yield "there are too few draws to judge convergence"
     if verdict.adrift:
@@ -51,7 +52,7 @@ def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
         )
     if verdict.frozen:
         advice = "Try inits, or --plan gibbs"
-        if not (run.plan.block and run.plan.block.alone):
+        if not report.is_hamiltonian:
             advice = (
                 "It has other likely values, which only a move of several nodes at once can reach. "
                 "Write the condition that ties them as a sum (dsum), or compute one from the others"
@@ -78,7 +79,7 @@ def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
     for place in order[:LISTED]:
         figures = f"R-hat {rhat[place]:.3f}, ESS {np.fmin(bulk, tail)[place]:,.0f}"
         draws = (
-            run.log_densities()
+            report.log_densities()
             if verdict.names[place] == JOINT
             else run.draws.columns(np.array([place]))[0]
         )
@@ -89,7 +90,7 @@ def unconverged(run: Run, verdict: Verdict) -> Iterator[str]:
         yield f"nor have {listed(rest)}"
 
 
-def top_level_disagreements(run: Run) -> Iterator[str]:
+def top_level_disagreements(run: Posterior) -> Iterator[str]:
     graph = run.bound.graph
     random = Flow(graph.steps, graph.memory.size).below(graph.mask(graph.state))
     tops = {
@@ -117,9 +118,9 @@ def top_level_disagreements(run: Run) -> Iterator[str]:
             )
 
 
-def findings(run: Run, verdict: Verdict) -> list[str]:
+def findings(run: Posterior, report: SamplerReport, verdict: Verdict) -> list[str]:
     """Warnings, with the most serious first."""
-    found = list(unconverged(run, verdict))
+    found = list(unconverged(run, report, verdict))
     if run.draws.count < 4:
         return found
     undefined = np.isnan(run.draws.columns()).any(axis=(1, 2))
@@ -131,8 +132,8 @@ def findings(run: Run, verdict: Verdict) -> list[str]:
         )
     found += cut_off_warnings(run)
     found += top_level_disagreements(run)
-    diverged, trajectories = run.divergences()
-    if diverged > max(run.trial.best.tolerated * trajectories, 2):
+    diverged, trajectories = report.divergences, report.trajectories
+    if diverged > max(report.tolerated_divergence * trajectories, 2):
         found.append(
             f"{diverged / trajectories:.1%} of the Hamiltonian trajectories diverged, "
             "so a narrow part of the posterior may be visited too rarely"

@@ -10,7 +10,8 @@ from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints
 from bmodel.runtime.diagnostics.probing import Density
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.diagnostics.sampler_report import SamplerReport
+from bmodel.runtime.posterior.posterior import Posterior
 
 FEWEST_STATES = 30
 MOST_SYSTEMS = 10  # of equations, that are solved anew
@@ -73,7 +74,7 @@ def joint_moves(
             yield cells, np.clip(moved, lower[cells], upper[cells])
 
 
-def missed_moves(run: Run, still: Mask) -> Mask:
+def missed_moves(run: Posterior, still: Mask) -> Mask:
     """Which of these discrete cells have other values that are too likely never to have come up."""
     graph = run.graph
     states = run.draws.states()
@@ -100,22 +101,21 @@ def names_in(graph: Graph, marked: Mask) -> list[str]:
     return sorted({each.node.name for each in graph.unknowns if marked[each.cells].any()})
 
 
-def unmoved_by_trajectories(run: Run) -> list[str]:
+def unmoved_by_trajectories(run: Posterior) -> list[str]:
     """The names of the unknowns that stand still in some chain of a Hamiltonian block."""
-    block = run.plan.block
     states = run.draws.states()
-    if block is None or not block.alone or states.shape[1] < FEWEST_STATES:
+    if states.shape[1] < FEWEST_STATES:
         return []
     still = (np.ptp(states, axis=1) == 0).any(axis=0)
     return names_in(run.graph, run.graph.mask(run.graph.state[still]))
 
 
-def trapped(run: Run) -> list[str]:
+def trapped(run: Posterior, report: SamplerReport) -> list[str]:
     """The names of discrete unknowns that no chain moves, but that have other likely values."""
     graph = run.graph
     discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
     # Under a cut the joint density is not the target, and windows have a check of their own.
-    if not discrete.any() or run.planner.has_cut or run.plan.windows:
+    if not discrete.any() or run.reductions.has_cut or report.count_ranges:
         return []
     states = run.draws.states()
     if states.shape[1] < FEWEST_STATES:

@@ -6,16 +6,16 @@ from bmodel.dsl.ir.evaluator import log_density, run_step, running_order
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import concat_indices, evenly
 from bmodel.dsl.quantities.monitors import names_of
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.posterior.posterior import Posterior
 
 PROBED, DRAWS = 6, 8
 # A nudge of this share of the draws' spread must not cost this much log density.
 NUDGE, DROP = 1e-5, 100
 
 
-def improper_unknowns(run: Run) -> list[str]:
+def improper_unknowns(run: Posterior) -> list[str]:
     """Unknowns under flat priors that are infinite, or on a ridge that only rounding ends."""
-    graph = run.planner.plain
+    graph = run.reductions.plain
     flat = [each for each in graph.unknowns if each.node.distribution.improper]
     cells = concat_indices(evenly(each.cells, PROBED) for each in flat if each.geometry == "free")
     if not len(cells) or run.draws.count < DRAWS:

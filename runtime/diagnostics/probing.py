@@ -10,14 +10,14 @@ from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.ir.steps import Assign, Piece
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.posterior.posterior import Posterior
 
 MOST_STATES = 60  # of each chain
 MOST_VALUES = 10**6
 ROWS_PER_OPERATION = 1000  # that take NumPy as long as the call itself
 
 
-def some_states(run: Run, graph: Graph) -> Floats:
+def some_states(run: Posterior, graph: Graph) -> Floats:
     """A few draws of the graph's unknowns, one in each row."""
     most = max(min(MOST_STATES, MOST_VALUES // graph.memory.size), 2)
     return run.derive(graph.state, most=most).reshape(len(graph.state), -1).T

@@ -17,7 +17,7 @@ from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.source import Span
 from bmodel.runtime.diagnostics.probing import Probe, some_states
-from bmodel.runtime.posterior.posterior import Run
+from bmodel.runtime.posterior.posterior import Posterior
 
 MOST_OPERATIONS = 30_000  # of NumPy, in a look at the predictions
 FEWEST_STATES = 8
@@ -91,12 +91,12 @@ def index_error(bound: Bound, graph: Graph, stray: Stray) -> ModelError:
     )
 
 
-def stray_prediction(run: Run) -> ModelError | None:
+def stray_prediction(run: Posterior) -> ModelError | None:
     """What to say if, in some draw, an index out of range leaves any node undefined.
 
     Only a node that no data depend on can be so in a draw.
     """
-    if (hazards := run.planner.prediction_hazards) is None:
+    if (hazards := run.reductions.prediction_hazards) is None:
         return None
     graph = with_strict_comparisons(hazards.graph)
     computed = concat_indices(step.cells for step in graph.steps)

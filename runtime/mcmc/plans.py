@@ -1,25 +1,24 @@
-"""A plan: a rewritten graph, and the claims that cover its unknowns."""
+"""A plan: a target, and the claims that cover its unknowns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import concat_indices
-from bmodel.grammar.errors import ModelError
+from bmodel.dsl.reductions.count_ranges import CountRanges
+from bmodel.dsl.reductions.declined import Declined
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import Kernel
-from bmodel.runtime.mcmc.chains import Schedule
-from bmodel.runtime.mcmc.count_ranges import CountRanges
+from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.rules import closed_form, constrained, lines
-from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move, UpdateRule
+from bmodel.runtime.mcmc.rules.claims import Claim, Move, UpdateRule
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import sweep
-from bmodel.stdlib.native.tasks import Task
-
-Update = tuple[Task, int, float]  # with its period in sweeps, and its fixed cost
+from bmodel.runtime.target import Target
 
 CONJUGATE: tuple[UpdateRule, ...] = (
     closed_form.conjugate_arrays,
@@ -36,7 +35,7 @@ PINNABLE: dict[str, tuple[UpdateRule, ...]] = {
 
 
 def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
-    """Exact updates claim first. The last two take anything."""
+    """The rules in their order of priority: exact updates first, and the last two take anything."""
     return (
         lines.enumerations,
         closed_form.conjugate_arrays,
@@ -47,17 +46,21 @@ def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
     )
 
 
-@dataclass(eq=False)
 class Plan:
-    title: str
-    base: Graph
-    block: HamiltonianBlock | None = None
-    claims: list[Claim] = field(default_factory=list)
-    declined: list[Declined] = field(default_factory=list)
-    repeats: list[int] = field(default_factory=lambda: [1])  # sweeps for a draw, at each level
-    unsettled: list[str] = field(default_factory=list)  # nodes for which those may be too few
-    windows: list[CountRanges] = field(default_factory=list)
-    smooth_only: bool = False  # its block leaves out the unknowns in which the density may jump
+    """One way to sample a reduced graph. Nothing is compiled until it gets a chain."""
+
+    def __init__(self, title: str, source: Graph, smooth_only: bool = False) -> None:
+        self.title = title
+        self.source = source
+        self.target = Target(source)
+        self.base = self.target.graph  # the source, in the plan's own memory
+        self.block: HamiltonianBlock | None = None
+        self.smooth_only = smooth_only  # the block leaves out unknowns where the density may jump
+        self.claims: list[Claim] = []
+        self.declined: list[Declined] = []
+        self.repeats = [1]  # sweeps for a draw, at each level below the cuts
+        self.unsettled: list[str] = []  # the nodes for which those may be too few
+        self.count_ranges: list[CountRanges] = []
 
     @property
     def graph(self) -> Graph:
@@ -68,7 +71,9 @@ class Plan:
         """Offer the unknowns to each rule in turn. Return those that none took."""
         left = list(unknowns)
         for rule in rules:
-            for outcome in list(rule(self.base, left)) if left else ():
+            if not left:
+                break
+            for outcome in list(rule(self.base, left)):
                 if isinstance(outcome, Declined):
                     self.declined.append(outcome)
                 else:
@@ -77,11 +82,9 @@ class Plan:
         return left
 
     def without(self, unknowns: Sequence[Unknown], taken: Sequence[Unknown]) -> list[Unknown]:
-        return list(
-            replace(self.base, unknowns=tuple(unknowns)).unknowns_but(
-                concat_indices(each.cells for each in taken)
-            )
-        )
+        """The rows of the unknowns that are not taken."""
+        cells = concat_indices(each.cells for each in taken)
+        return list(replace(self.base, unknowns=tuple(unknowns)).unknowns_but(cells))
 
     def claim_fixed(self, pins: Mapping[str, str], unknowns: Sequence[Unknown]) -> list[Unknown]:
         """Claim what leaves no choice: sums to keep, and the user's pins. Return the rest."""
@@ -89,59 +92,72 @@ class Plan:
         for name, sampler in pins.items():
             own = [each for each in left if each.node.name == name and sampler != "hmc"]
             for refused in self.claim(PINNABLE.get(sampler, ()), own):
-                reasons = [
-                    str(each.obstacle)
-                    for each in self.declined
-                    if each.unknown.node is refused.node
-                ]
-                raise ModelError(
-                    f"the sampler {sampler} cannot update {name}"
-                    + "".join(f": {reason}" for reason in reasons[-1:]),
-                    refused.node.span,
-                )
+                message = f"the sampler {sampler} cannot update {name}"
+                if reasons := [d.obstacle for d in self.declined if d.unknown.node is refused.node]:
+                    message += f": {reasons[-1]}"
+                raise ModelError(message, refused.node.span, code=Code.OPTION)
             left = [each for each in left if each not in own]
         return left
 
     @cached_property
     def control(self) -> int:
+        """The first of the cells in which a chain counts its sweeps and its work."""
         cells = np.zeros(sweep.CONTROLS)
         cells[sweep.LAST_UPDATE] = -1
         return self.base.memory.preset(cells)
 
     @cached_property
-    def built(self) -> list[tuple[Claim, Move]]:
+    def moves(self) -> list[tuple[Claim, Move]]:
+        """The claims, compiled."""
         return [(claim, move) for claim in self.claims for move in claim.build()]
-
-    @property
-    def moves(self) -> list[Update]:
-        return self.updates_at(0)
 
     def updates_at(self, level: int) -> list[Update]:
         """One sweep of the claims at a level."""
-        own = ((claim, move) for claim, move in self.built if claim.level == level)
-        return [(move.task, claim.period, move.cost) for claim, move in own]
+        own = ((claim, move) for claim, move in self.moves if claim.level == level)
+        return [Update(move.task, claim.period, move.cost) for claim, move in own]
 
-    def block_update(self, block: HamiltonianBlock, jumping: bool) -> Update:
+    def _block_update(self, block: HamiltonianBlock, jumping: bool) -> Update:
         cost = 0.0
         if not block.alone:
-            period = min((claim.period for claim, _ in self.built), default=1)
+            period = min((claim.period for claim, _ in self.moves), default=1)
             entering = block.enter.cost + block.density.gradient.cost
             cost = block.to_unknowns.cost + entering / period
-        return block.task(self.control, jumping), 1, cost
+        return Update(block.task(self.control, jumping), 1, cost)
 
     def updates(self, jumping: bool = False, levels: int | None = None) -> list[Update]:
         """All that makes one draw, or its first few levels."""
-        found = [self.block_update(self.block, jumping)] if self.block else []
+        found = [self._block_update(self.block, jumping)] if self.block else []
         for level, repeats in enumerate(self.repeats[:levels]):
             found += self.updates_at(level) * repeats
         return found
 
     def schedule(self, jumping: bool = False) -> Schedule:
+        """A sweep. With `jumping`, the block may also make independence proposals."""
         return Schedule(self.updates(jumping), self.control)
 
     @cached_property
     def log_density(self) -> Kernel:
         """The density of the state, up to a constant."""
-        if self.block and self.block.alone and not self.block.density.still:
-            return self.block.density.value_and_gradient
-        return kernel_of(self.graph, joint_density(self.graph))
+        block = self.block
+        if block is None or not block.alone:
+            return self.target.log_density
+        if block.density.still:
+            return kernel_of(self.graph, joint_density(self.graph))
+        return block.density.value_and_gradient
+
+    @cached_property
+    def _kernels(self) -> list[object]:
+        """All that warm-up will run and that needs cells, compiled while the layout is open."""
+        kernels: list[object] = [self.schedule()]
+        if self.graph.unknowns or self.graph.terms:
+            kernels.append(self.log_density)
+        if block := self.block:
+            kernels.append(block.to_coordinates)
+            if block.moved.centrings:
+                kernels.append(block.to_unknowns)
+        return kernels
+
+    def new_chain(self, seed: np.random.SeedSequence) -> Chain:
+        """A chain for this plan, with no state yet. The first one compiles the plan."""
+        assert self._kernels
+        return Chain(seed, self.target)

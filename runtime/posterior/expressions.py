@@ -9,7 +9,6 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
-from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.posterior.posterior import Posterior
 
 
@@ -22,10 +21,9 @@ def from_monitors(run: Posterior, cells: Ints, last: Sequence[Step], usable: Mas
     if (read & ~usable)[model.state].any():
         return None
     places = np.flatnonzero((read & usable)[run.monitors.cells])
-    task = kernel_of(graph, program_for_cells(graph.memory, steps, wanted, ()))
-    return run.replayed(
-        task, cells, run.draws.columns(places).transpose(1, 2, 0), run.monitors.cells[places]
-    )
+    kernel = run.target.compile_steps(steps, cells)
+    states = run.draws.columns(places).transpose(1, 2, 0)
+    return run.replay(run.target, kernel, cells, states, run.monitors.cells[places])
 
 
 def cell_draws(run: Posterior, cells: Ints, last: Sequence[Step] = ()) -> Floats:

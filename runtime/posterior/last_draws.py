@@ -9,9 +9,9 @@ from bmodel.runtime.posterior.posterior import Posterior
 
 def last_draws(run: Posterior, bound: Bound) -> list[Dataset]:
     """For each chain. Elements that are new, or are no longer unknown, are left out."""
-    before, after, cells = run.bound.graph.memory, bound.graph.memory, run.planner.plain.state
+    before, after, cells = run.bound.graph.memory, bound.graph.memory, run.reductions.plain.state
     states = run.draws.states()[:, -1:]
-    last = run.replayed(run.deriver(cells, ()), cells, states)[:, :, 0].T
+    last = run.recover(states, cells)[:, :, 0].T
     unknown, inits = bound.graph.mask(bound.graph.state), []
     for draw in last:
         values, own = np.full(before.size, np.nan), {}

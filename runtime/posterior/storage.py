@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
-from bmodel.runtime.mcmc.chains import DrawBatch
 from bmodel.runtime.progress import SamplingNotice
+from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
 
 

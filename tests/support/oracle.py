@@ -23,11 +23,11 @@ from bmodel.dsl.ir.rows import broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.simulation import forward_steps
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
-from bmodel.runtime.mcmc.selection.candidates import Planner
 from bmodel.stdlib.native.abi import STREAM, stream_address
 
 FAR = 300  # from a censored value: beyond any bound on it, and beyond the mass of a count
@@ -71,13 +71,21 @@ class Case:
     def __init__(self, text, data, seed=0):
         self.model, self.rng = bmodel.Model(text, data), np.random.default_rng(seed)
         graph = self.model.bound.graph
-        self.planner = Planner(graph, True, {})
-        self.plain, self.tidy = self.planner.plain, self.planner.folded
+        self.reductions = Reductions(graph)
+        self.plain, self.tidy = self.reductions.plain, self.reductions.compressed
         fit = self.model.sample(
             draws=1, warmup=20, chains=2, cores=1, seed=seed, plan="gibbs", monitor=[]
         )
         self.states = np.tile(graph.memory.values, (2, 1))
         self.states[:, graph.state] = fit.posterior.derive(graph.state)[:, :, 0].T
+
+    def summed(self):
+        reduced = self.reductions.sum_out_discrete()
+        return reduced.graph if reduced.changed else None
+
+    def integrated(self, graph):
+        reduced = self.reductions.integrate_effects(graph)
+        return reduced.graph if reduced.changed else None
 
     def with_cells(self, cells, source=1):
         state = self.states[0].copy()
@@ -242,7 +250,7 @@ def removed_by(reduced, original):
 
 def check_summation(case, most=600):
     """Return whether there was a sum small enough to do by brute force."""
-    if (summed := case.planner.sum_out(case.planner.tidy)) is None:
+    if (summed := case.summed()) is None:
         return False
     removed = [each.elements() for each in removed_by(summed, case.tidy)]
     values = [
@@ -280,7 +288,7 @@ def second_differences(f, x):
 
 def check_integration(case):
     """A normal integral is exact from second differences. Return whether there was one to check."""
-    collapsed = case.planner.integrate(case.tidy)
+    collapsed = case.integrated(case.tidy)
     removed = removed_by(collapsed, case.tidy) if collapsed else ()
     if (
         not removed
@@ -350,8 +358,8 @@ def check_everything(case):
     """Return the names of the checks that found something to check."""
     censored = check_normal_form(case)
     check_sites(case)
-    summed = case.planner.sum_out(case.planner.tidy)
-    graphs = filter(None, (case.tidy, summed, case.planner.integrate(summed or case.tidy)))
+    summed = case.summed()
+    graphs = filter(None, (case.tidy, summed, case.integrated(summed or case.tidy)))
     gradients = [check_gradient(case, graph) for graph in graphs]
     checked = {
         "censoring": censored,

@@ -206,7 +206,7 @@ def with_discrete_parameters(
     """
     run = fit.posterior
     units = np.arange(len(found.totals))
-    conditional = discrete_conditional(found, run.bound.graph, run.planner.plain.state, units)
+    conditional = discrete_conditional(found, run.bound.graph, run.reductions.plain.state, units)
     if conditional is None:
         return figures, False
     elpd, penalty, k = figures.copy()

@@ -18,10 +18,10 @@ from bmodel.dsl.predictive.observations import Roles, check_names, names_of_node
 from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.dsl.reductions.forward import draw_forward, without_rows
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.bridge import log_marginal, reduced
-from bmodel.runtime.mcmc.selection.candidates import Planner
 
 LARGEST_ERROR = 0.3  # beyond it the two samples hardly overlap, and the error is itself too small
 
@@ -64,7 +64,7 @@ def estimate(model: Model, method: str, fit_of: Callable[[], Fit]) -> Estimate:
         except NoExactAnswer:
             if method == "exact":
                 raise
-    simplest = reduced(Planner(model.bound.graph, True, {}))
+    simplest = reduced(Reductions(model.bound.graph))
     fit = fit_of()
     return Estimate(*log_marginal(fit.posterior, simplest), fit)
 

@@ -70,7 +70,7 @@ def held_out(fold: Fold) -> HeldOut:
     figures = plain_figures(fit)
     is_unseen = False
     with np.errstate(all="ignore"):
-        informed = run.planner.plain.state
+        informed = run.reductions.plain.state
         if conditional := discrete_conditional(found, training.graph, informed, fold.units):
             places, sums = summed_likelihood(run, conditional, fold.units, in_fit=False)
             figures[:, places] = held_out_figures(sums)

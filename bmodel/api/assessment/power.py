@@ -52,7 +52,10 @@ class PowerScaling(Table):
 
 def priors_in(fit: Fit, found: Likelihood, names: Names) -> list[Node]:
     """By default the top of the model. A hierarchy's inner levels belong to the model itself."""
-    graph, informed = found.bound.graph, found.bound.graph.mask(fit.posterior.planner.plain.state)
+    graph, informed = (
+        found.bound.graph,
+        found.bound.graph.mask(fit.posterior.reductions.plain.state),
+    )
     informed[found.heads] = False
     nodes = [part for node in graph.nodes for part in node.where(informed[node.first])]
     no_priors = {*found.summed, *found.variables, *names_of_nodes(found.roles.covariates)}

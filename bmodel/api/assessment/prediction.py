@@ -33,7 +33,7 @@ def predict(fit: Fit, data: object, monitor: Names) -> Draws:
     answers = [n for n in sorted(outcomes & new.keys() & old.keys()) if variables[n] is not new[n]]
     for name in answers:
         variables[name].values[row_count(old[name]) :] = np.nan
-    informed = run.planner.plain.state
+    informed = run.reductions.plain.state
     draw = run.derive(informed, most=1)[:, 0, 0]
     replica = forecast(run.bound, model.program, variables, model.recipe.seed, informed, draw)
     graph, chosen = replica.bound.graph, Selection(replica.bound)

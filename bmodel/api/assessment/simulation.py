@@ -91,7 +91,7 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
         if (node.distribution.improper or node.ring) and not node.observed:
             message = f"{node.name} has an improper prior, so it cannot be simulated"
             raise ModelError(message, node.span, hint="Give it a value, or a proper prior.")
-    sampled = blank._planner.plain.state
+    sampled = blank._reductions.plain.state
     sampling = checked({"draws": draws, "chains": 1, "seed": seed})
     sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
     run = fitted(blank, sampling, Monitors(concat_indices([]))).posterior
@@ -101,7 +101,7 @@ def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int
         f"Drawn from the prior{f', given {listed(held)}' * bool(held)}; seed {run.settings.seed}."
     ]
     if chained := bool(len(sampled) and run.graph.unknowns):
-        names = listed(names_of_nodes(each.node for each in blank._planner.plain.unknowns))
+        names = listed(names_of_nodes(each.node for each in blank._reductions.plain.unknowns))
         notes.append(
             f"That needs a Markov chain for {names}, which was thinned to 1 in {THINNING}."
         )

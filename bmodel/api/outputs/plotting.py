@@ -17,8 +17,8 @@ from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import Scalar
 from bmodel.runtime.approximation.raw_estimates import raw_estimates
-from bmodel.runtime.mcmc.chains import NO_CELLS
 from bmodel.runtime.posterior.expressions import cell_draws
+from bmodel.runtime.recording import NO_CELLS
 
 if TYPE_CHECKING:
     from bmodel.api.fit import Fit

@@ -9,8 +9,9 @@ from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.warmup import Outcome
 from bmodel.runtime.mcmc.adaptation.windows import MOST_WATCHED, SMALL_PLATE, Window
-from bmodel.runtime.mcmc.chains import Recorder, Runner, Schedule
+from bmodel.runtime.mcmc.chains import Runner, Schedule
 from bmodel.runtime.mcmc.samplers import sweep
+from bmodel.runtime.recording import Recorder
 from bmodel.runtime.statistics.mixing import normal_scores
 
 TRIALS = 240  # over all chains, so that a correlation has a standard error of 0.065
@@ -41,8 +42,7 @@ class Level:
         """The watched cells, as (cells, chains, draws)."""
         control = self.plan.control
         for chain in self.chains:
-            values = chain.catch_up(self.plan.graph.memory)
-            values[[control + sweep.SWEEPS, control + sweep.WORK]] = 0
+            chain.values[[control + sweep.SWEEPS, control + sweep.WORK]] = 0
         block = self.runner.advance(self.chains, schedule, self.recorder, draws)
         self.work = max(chain.values[control + sweep.WORK] for chain in self.chains) / draws
         return block.columns.transpose(1, 0, 2)
@@ -61,7 +61,7 @@ class Level:
         point the way that the state is travelling. A slice sampler overshoots as often as it falls
         short, and so points no way, but its x1 then lies farther from x3 than its x2 does.
         """
-        above = [(task, 3, cost) for task, _, cost in self.above]
+        above = [update._replace(period=3) for update in self.above]
         schedule = Schedule([*above, *self.own * sweeps], self.plan.control)
         draws = self.run(schedule, 3 * self.trials + 3)
         x0, x1, x2, x3 = (draws[:, :, start::3][:, :, : self.trials] for start in range(2, 6))

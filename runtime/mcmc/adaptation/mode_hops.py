@@ -8,6 +8,7 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.adaptation.metric import matrix_power
 from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import watched_cells
+from bmodel.runtime.mcmc.chains import Update
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import mixture, sweep
 from bmodel.stdlib.native.compiled import task
@@ -42,6 +43,7 @@ def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats])
     outcome = warming.complete(length, False, Budget())
     cells = watched_cells(plan.graph)
     roots = np.array([covariance_root(draws) for draws in modes])
+    plan.target = plan.target.extended()
     hop = task(
         mixture.mixture_metropolis,
         mixture.Mixture,
@@ -53,14 +55,14 @@ def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats])
         roots=roots,
         inverse_roots=np.linalg.inv(roots),
         log_determinants=np.linalg.slogdet(roots)[1],
-        before=plan.graph.memory.reserve(len(cells)),
-        noise=plan.graph.memory.reserve(len(cells)),
+        before=plan.target.memory.reserve(len(cells)),
+        noise=plan.target.memory.reserve(len(cells)),
     )
-    hops = [(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS
-    outcome.schedule = replace(outcome.schedule, tasks=[*outcome.schedule.tasks, *hops])
+    hops = [Update(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS
+    outcome.schedule = replace(outcome.schedule, updates=[*outcome.schedule.updates, *hops])
     plan.title += f", with hops between {len(modes)} modes"
-    warming.catch_up()
     for place, chain in enumerate(warming.chains):
+        chain.move_to(plan.target)
         chain.values[cells] = modes[place % len(modes)][:, -1]
         chain.values[plan.control + sweep.LAST_UPDATE] = -1
     warming.run(SHARING, adapting=False)

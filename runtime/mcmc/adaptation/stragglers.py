@@ -33,7 +33,7 @@ def outer_densities(plan: Plan, chains: list[Chain]) -> Floats | None:
         return None
     terms, found = [term for term in graph.terms if term.node not in latent], []
     for chain in chains:
-        values = run_steps(plan.graph.steps, chain.catch_up(graph.memory).copy())
+        values = run_steps(plan.graph.steps, chain.values.copy())
         found.append(log_density(terms, run_steps(graph.steps, values)))
     return np.array(found)
 

@@ -14,10 +14,11 @@ from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat, watched_cells
-from bmodel.runtime.mcmc.chains import Chain, Recorder, Runner, Schedule
+from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers import sweep
+from bmodel.runtime.recording import Recorder
 
 FIRST_WINDOW, SHORTEST_LAST, LONGEST_WINDOW = 12, 90, 50_000
 SHORTEST_PILOT, LONGEST_PILOT = 60, 1500
@@ -97,16 +98,11 @@ class WarmUp:
         self.last_size, self.efficiency = 0, 1.0
         self.first_step = 0  # from which each window numbers its sweeps
         self.recorder = self.first_recorder()
-        self.catch_up()
 
     def first_recorder(self) -> Recorder:
         return Recorder(
             self.plan.log_density, np.append(RESULT, watched_cells(self.plan.graph)), self.counts
         )
-
-    def catch_up(self) -> None:
-        for chain in self.chains:
-            chain.catch_up(self.plan.graph.memory)
 
     def run(self, length: int, adapting: bool = True) -> Window:
         control, outcome = self.plan.control, self.outcome
@@ -144,7 +140,7 @@ class WarmUp:
         """A chain caught where the density is next to nothing takes up the best chain's state."""
         behind, best = stragglers(self.plan, self.chains, window)
         for place in behind:
-            self.chains[place].values[1:] = self.chains[best].values[1:]
+            self.chains[place].take_up(self.chains[best].values)
             window.tuning[place], window.watched[:, place] = (
                 window.tuning[best],
                 window.watched[:, best],
@@ -308,7 +304,6 @@ class BlockWarmUp(WarmUp):
         """Keep the independence proposal if it beats trajectories by a margin."""
         outcome, plain, rates = self.outcome, self.outcome.schedule, dict[int, float]()
         outcome.schedule = self.plan.schedule(jumping=True)
-        self.catch_up()
         self.tuner.set(self.chains, hmc.JUMP_SHARE, 0.88)
         for freedom in (5, 15, 50):
             self.tuner.set(self.chains, hmc.DEGREES_OF_FREEDOM, freedom)

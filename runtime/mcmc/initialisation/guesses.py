@@ -15,7 +15,6 @@ from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import centring_of, law_of
 from bmodel.dsl.lowering.laws import can_draw
-from bmodel.stdlib.distributions.observable import RANKS
 
 DRAWS = 5
 VAGUE_SPREAD = 5.0
@@ -222,8 +221,8 @@ class Guesser:
 
     def ranked(self) -> Iterator[tuple[Ints, Ints]]:
         """Latent values that must be in the order of some data, and the data's ranks."""
-        for node in (node for node in self.plain.nodes if node.distribution is RANKS):
-            latent = node.arguments["z"]
+        for node in (node for node in self.plain.nodes if node.distribution.orders):
+            latent = node.arguments[node.distribution.orders]
             if isinstance(latent, Array) and latent.expr.op == "load":
                 for cells, seen in zip(
                     latent.expr.array.reshape(len(latent.dims), -1)[

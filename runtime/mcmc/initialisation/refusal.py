@@ -12,20 +12,20 @@ from bmodel.dsl.ir.evaluator import log_density, run_steps, term_values
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.runtime.mcmc.initialisation.inits import blamed, other_claims
-from bmodel.runtime.mcmc.selection.candidates import Planner
 
 FAILURE = "no valid starting values were found: "
 
 
-def check_constant_terms(bound: Bound, planner: Planner) -> None:
+def check_constant_terms(bound: Bound, reductions: Reductions) -> None:
     """Samplers leave out the density's constant factors, so none would notice one that is zero."""
-    folded = planner.folded if planner.rewrites else planner.tidy
-    constants = (term for term in folded.terms if term.value.known)
-    if np.isfinite(log_density(constants, folded.memory.values)):
+    graph = reductions.compressed if reductions.enabled else reductions.simplified
+    constants = (term for term in graph.terms if term.value.known)
+    if np.isfinite(log_density(constants, graph.memory.values)):
         return
-    plain = planner.plain
+    plain = reductions.plain
     values = run_steps(plain.steps, arbitrary_state(plain))
     for term, head in failing_rows(plain, values):
         raise violation(bound.scope, term, head, values)

@@ -56,8 +56,6 @@ def explore(warming: WarmUp) -> Mode:
 
 def modes_of(explorers: Sequence[WarmUp]) -> list[Mode]:
     """Each explorer warms up one chain of the same plan."""
-    for explorer in explorers:
-        explorer.catch_up()  # so that one chain can take up another's whole memory
     return [explore(explorer) for explorer in explorers]
 
 
@@ -79,6 +77,6 @@ def move_to(chains: Sequence[Chain], own: Sequence[Mode], wanted: Sequence[Mode]
     for place, (chain, mode) in enumerate(zip(chains, own, strict=True)):
         target = wanted[place % len(wanted)]
         if not mode.is_same(target):
-            chain.values[1:] = target.values[1:]
+            chain.take_up(target.values)
             moved += 1
     return moved

@@ -37,23 +37,28 @@ def softened(term: Term, penalty: Expr) -> Term:
 
 
 class Search:
+    """Updates for the softened density, on a target of their own."""
+
     def __init__(self, graph: Graph, given: Ints) -> None:
+        """The `given` cells keep their values."""
+        graph = replace(graph, memory=graph.memory.copy())
         self.penalty = graph.memory.preset(np.ones(1))
-        soft = replace(
-            graph, terms=tuple(softened(term, load(self.penalty)) for term in graph.terms)
-        )
-        plan = Plan("", soft)
+        terms = tuple(softened(term, load(self.penalty)) for term in graph.terms)
+        plan = Plan("", replace(graph, terms=terms))
+        self.target = plan.target
+        soft = plan.base
+        graph = replace(graph, memory=soft.memory)
         left = list(soft.unknowns_but(given))
         for claim in constrained.kept_sums(graph, left, soft):
             plan.claims.append(claim)
             left = plan.without(left, claim.unknowns)
         plan.claim([lines.enumerations, lines.slices, lines.metropolis_plates], left)
-        self.moves = plan.moves
+        self.updates = plan.updates_at(0)
 
     def sweep(self, values: Floats, number: int, far: bool) -> float:
         """Return the instructions spent. To go `far`, the steps lengthen while they succeed."""
         values[self.penalty] = PENALTIES[number // 5 % len(PENALTIES)]
-        return sum(cost + task(values, int(far)) for task, _, cost in self.moves)
+        return sum(cost + task(values, int(far)) for task, _, cost in self.updates)
 
 
 def meet_equations(graph: Graph, values: Floats) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.reductions.declined import Declined
 from bmodel.stdlib.native.tasks import Task
 
 
@@ -29,13 +29,6 @@ class Claim:
     exact: bool = False
     period: int = 1
     level: int = 0
-
-
-@dataclass(frozen=True)
-class Declined:
-    unknown: Unknown
-    rule: str
-    obstacle: Obstacle
 
 
 UpdateRule = Callable[[Graph, Sequence[Unknown]], Iterator[Claim | Declined]]

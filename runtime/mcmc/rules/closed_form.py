@@ -13,7 +13,7 @@ from bmodel.dsl.conjugacy.families import (
     sum_by_site,
     wishart_conditional,
 )
-from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
+from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import Expr, apply, data, load
 from bmodel.dsl.ir.flow import Flow
@@ -24,14 +24,15 @@ from bmodel.dsl.ir.traversal import colours
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.lowering.laws import Law, choose
-from bmodel.dsl.reductions.integration import gaussian_solution, system_of
+from bmodel.dsl.reductions.declined import Declined
+from bmodel.dsl.reductions.integration import gaussian_solution
+from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_outputs
-from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move
+from bmodel.runtime.mcmc.rules.claims import Claim, Move
 from bmodel.runtime.mcmc.rules.lines import slice_moves
 from bmodel.stdlib.distributions.continuous import NORMAL
 
 MOST_COLOURS = 24
-COSTLIEST_FACTOR = 3e7
 
 
 def stored(graph: Graph, steps: Sequence[Step], outputs: Sequence[Piece]) -> list[Move]:
@@ -157,19 +158,6 @@ def conjugate_arrays(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Clai
 def gaussian_moves(graph: Graph, quadratic: Quadratic, system: System) -> list[Move]:
     steps, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
     return stored(graph, steps, draw.pieces)
-
-
-def gaussian_block(
-    graph: Graph, unknowns: Sequence[Unknown]
-) -> tuple[Quadratic, System] | Obstacle:
-    if isinstance(quadratic := quadratic_in(graph, unknowns), Obstacle):
-        return quadratic
-    system = system_of(quadratic)
-    return (
-        (quadratic, system)
-        if system.work <= COSTLIEST_FACTOR
-        else Obstacle("its precision matrix is too large to factor")
-    )
 
 
 def share_a_child(graph: Graph, first: Sequence[Unknown], second: Unknown) -> bool:

@@ -10,12 +10,13 @@ import numpy as np
 from bmodel.dsl.ir.flow import Flow, steps_for
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, distinct, ints
+from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.simplify.normal_form import simplify_once
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.codegen.program import forward
 from bmodel.runtime.codegen.sites import site_kernels
-from bmodel.runtime.mcmc.rules.claims import Claim, Declined, Move
+from bmodel.runtime.mcmc.rules.claims import Claim, Move
 from bmodel.runtime.mcmc.samplers import enumeration, metropolis, slicing
 from bmodel.stdlib.native.compiled import task
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from bmodel.stdlib.native.abi import DRAW, STREAM, IntPointer, Reals, Table, invoke, shift, unpack
+from bmodel.runtime.recording import Recording, derive_and_copy
+from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
 
 # A chain's own cells.
 SWEEPS, LAST_UPDATE, WORK, STEP, CONTROLS = range(5)
@@ -18,29 +19,6 @@ class Sweeps(NamedTuple):
     thin: int
 
 
-class Recording(NamedTuple):
-    """`derive` fills `cells`, which go to the rows of `columns`.
-
-    It reseeds the generator `stream` from each draw's key: `first_key`, and then by `key_step`.
-    The state of every draw whose number is a multiple of `state_stride` goes to a row of `states`.
-    """
-
-    sweeps: IntPointer
-    derive: IntPointer
-    stream: int
-    cells: IntPointer
-    cell_count: int
-    columns: Table
-    column_length: int
-    state: IntPointer
-    state_count: int
-    states: Table
-    state_stride: int
-    first_draw: int
-    first_key: int
-    key_step: int
-
-
 def sweep(memory: Reals, job: Sweeps) -> None:
     control = job.control
     sweeps = int(control[SWEEPS])
@@ -53,16 +31,6 @@ def sweep(memory: Reals, job: Sweeps) -> None:
             control[LAST_UPDATE] = place
 
 
-def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
-    own, memory[STREAM] = memory[STREAM], job.stream
-    memory[DRAW] = job.first_key + draw * job.key_step
-    invoke(job.derive, memory, 0)
-    memory[DRAW] = 0
-    memory[STREAM] = own
-    for i in range(job.cell_count):
-        job.columns[i * job.column_length + draw] = memory[job.cells[i]]
-
-
 def run_sweeps(memory: Reals, packed: IntPointer, draws: int) -> float:
     job = unpack(Recording, memory, packed)
     sweeps, states = unpack(Sweeps, memory, job.sweeps), job.states
@@ -73,15 +41,5 @@ def run_sweeps(memory: Reals, packed: IntPointer, draws: int) -> float:
             for i in range(job.state_count):
                 states[i] = memory[job.state[i]]
             states = shift(states, job.state_count)
-        derive_and_copy(memory, job, draw)
-    return 0.0
-
-
-def replay(memory: Reals, packed: IntPointer, draws: int) -> float:
-    """Derive from stored states instead of new ones."""
-    job = unpack(Recording, memory, packed)
-    for draw in range(draws):
-        for i in range(job.state_count):
-            memory[job.state[i]] = job.states[draw * job.state_count + i]
         derive_and_copy(memory, job, draw)
     return 0.0

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from bmodel.dsl.ir.evaluator import run_steps
-from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.ir.rows import Ints
+from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.mcmc.adaptation.mode_hops import can_hop, complete_with_hops
 from bmodel.runtime.mcmc.adaptation.warmup import BlockWarmUp, Budget, Outcome, WarmUp
@@ -15,33 +16,29 @@ from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.scouting import heavy_modes, modes_of, move_to
 from bmodel.runtime.mcmc.initialisation.starter import Starter
 from bmodel.runtime.mcmc.plans import Plan
-from bmodel.runtime.mcmc.selection.candidates import (
-    Planner,
-    floor_of,
-    has_finite_total,
-    likely_cost,
-)
+from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
+from bmodel.runtime.mcmc.selection.costs import floor_of, likely_cost
 
 MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
 CHEAP_ENOUGH = 2500  # instructions for an effective draw, below which no other plan is tried
-SHORTEST_COMPARED = 200
+SHORTEST_COMPARED = 200  # sweeps of warm-up, below which only the first plan is tried
 
 
 @dataclass
 class Trial:
-    """The plan in use, and all that were tried."""
+    """How the plan was chosen."""
 
-    best: Outcome
+    best: Outcome  # of the plan in use
     tried: list[Outcome] = field(default_factory=list)
+    declined: list[Declined] = field(default_factory=list)  # by the reductions
 
 
-def carry_over(source: Outcome, planner: Planner, chains: list[Chain]) -> None:
-    """Give the chains a draw of the model's own unknowns from a plan that has warmed up."""
-    cells = planner.tidy.state
+def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:
+    """Give the chains a draw of these cells of the model, from a plan that has warmed up."""
     phases = recovery_phases(source.plan.graph, cells)
     for chain, settled in zip(chains, source.chains, strict=True):
-        values: Floats = settled.catch_up(planner.tidy.memory).copy()
-        values[0] = chain.catch_up(planner.tidy.memory)[0]
+        values = settled.values.copy()
+        chain.attach_stream(values)
         for steps, _ in phases:
             run_steps(steps, values)
         chain.values[cells] = values[cells]
@@ -54,6 +51,7 @@ def warm_up_of(
     chains: list[Chain],
     may_restart: bool = False,
 ) -> WarmUp:
+    """The kind of warm-up that the plan needs."""
     if plan.block:
         return BlockWarmUp(plan, chains, runner, rng, may_restart)
     return WarmUp(plan, chains, runner, may_restart)
@@ -61,63 +59,73 @@ def warm_up_of(
 
 @np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
 def choose_plan(
-    planner: Planner,
+    candidates: Candidates,
+    plans: list[Plan],
     seed: np.random.SeedSequence,
-    chain_count: int,
-    start: Starter,
+    starter: Starter,
     runner: Runner,
     warmup: int | None,
-    may_restart: bool,
 ) -> Trial:
-    """`start(plan, chains, fresh)` gives chains a valid state, from their own unless fresh."""
-    queue, tried = sorted(filter(None, planner.candidates()), key=likely_cost), list[Outcome]()
-    compared = planner.rewrites and (warmup is None or warmup >= SHORTEST_COMPARED)
+    """Try the plans, the likeliest first, with any further candidates that they suggest."""
+    reductions = candidates.reductions
+    queue = sorted(plans, key=likely_cost)
+    compared = reductions.enabled and (warmup is None or warmup >= SHORTEST_COMPARED)
+    may_restart = reductions.enabled and not starter.has_distinct_inits
+    tried: list[Outcome] = []
     moved = 0
     while queue and (compared or not tried):
-        plan, best = queue.pop(0), min(tried, key=lambda each: each.score, default=None)
-        may_stall = compared and not best and any(not each.block for each in queue)
-        if best and (floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH):
+        plan = queue.pop(0)
+        best = min(tried, key=lambda each: each.score, default=None)
+        if best and not _may_win(plan, best, tried):
             continue
-        if plan.smooth_only and any(each.smooth and each.plan.base is plan.base for each in tried):
-            continue
-        own_seed, *seeds = seed.spawn(chain_count + 1)
-        chains = [Chain(each) for each in seeds]
+        own_seed, *seeds = seed.spawn(len(starter.inits) + 1)
+        chains = [plan.new_chain(each) for each in seeds]
         if not plan.graph.unknowns and has_finite_total(plan.graph):
             return Trial(Outcome(plan, chains, plan.schedule(), cost=0), tried)
         if best:
-            carry_over(best, planner, chains)
-        start(plan, chains, best is None)
-        rng = np.random.default_rng(own_seed)
-        warm_up = partial(warm_up_of, plan, runner, rng)
+            carry_over(best, reductions.simplified.state, chains)
+        starter.start(plan, chains, fresh=best is None)
+        warm_up = partial(warm_up_of, plan, runner, np.random.default_rng(own_seed))
         # Below a cut no one density is the target, so modes cannot be weighed.
-        may_scout = best is None and warmup != 0 and not planner.has_cut
-        if may_scout and (scouts := start.scouts(plan, own_seed)):
+        may_scout = best is None and warmup != 0 and not reductions.has_cut
+        if may_scout and (scouts := starter.scouts(plan, own_seed)):
             found = modes_of([warm_up([each]) for each in (*chains, *scouts)])
+            own_modes = found[: len(chains)]
             modes = heavy_modes(found)
             if len(modes) > 1 and can_hop(plan):
                 # Steps that suit the narrowest mode diverge in none, and hops serve the wider.
-                move_to(chains, found[:chain_count], [min(modes, key=lambda mode: mode.entropy)])
+                move_to(chains, own_modes, [min(modes, key=lambda mode: mode.entropy)])
                 outcome = complete_with_hops(warm_up(chains), warmup, [m.draws for m in modes])
-                return Trial(outcome, [outcome])
-            moved = move_to(chains, found[:chain_count], modes)
-        warming = warm_up(chains, may_restart and planner.rewrites)
+                return Trial(outcome, [outcome], candidates.declined)
+            moved = move_to(chains, own_modes, modes)
+        warming = warm_up(chains, may_restart)
         warming.outcome.restarts = moved
-        outcome = warming.complete(
-            warmup, compared, Budget(best.score if best else np.inf, may_stall, len(tried))
-        )
+        may_stall = compared and not best and any(not each.block for each in queue)
+        budget = Budget(best.score if best else np.inf, may_stall, len(tried))
+        outcome = warming.complete(warmup, compared, budget)
         if outcome.stalled:
             queue = sorted([plan, *queue], key=lambda each: each.block is not None)
             continue
         tried.append(outcome)
-        queue[:0] = filter(None, suggested_by(tried, planner) if compared else ())
-    return Trial(min(tried, key=lambda each: each.score), tried)
+        if compared:
+            queue[:0] = filter(None, _suggested_by(tried, candidates))
+    return Trial(min(tried, key=lambda each: each.score), tried, candidates.declined)
 
 
-def suggested_by(tried: list[Outcome], planner: Planner) -> Iterator[Plan | None]:
+def _may_win(plan: Plan, best: Outcome, tried: list[Outcome]) -> bool:
+    """Whether the plan is worth a warm-up, after those that were tried."""
+    if floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH:
+        return False
+    was_smooth = any(each.smooth and each.plan.source is plan.source for each in tried)
+    return not (plan.smooth_only and was_smooth)
+
+
+def _suggested_by(tried: list[Outcome], candidates: Candidates) -> Iterator[Plan | None]:
     """Plans that only the last warm-up could show the need or the means for."""
     *earlier, last = tried
     if last.highest.any() and not any(each.highest.any() for each in earlier):
-        yield planner.with_count_ranges(last.highest)
-    block, promising = last.plan.block, all(last.cost < each.score for each in earlier)
-    if block and not block.shared and last.divergent > last.tolerated and promising:
-        yield planner.interleaved(last.plan, last.cost)
+        yield candidates.with_count_ranges(last.highest)
+    block = last.plan.block
+    is_promising = all(last.cost < each.score for each in earlier)
+    if block and not block.shared and last.divergent > last.tolerated and is_promising:
+        yield candidates.interleaved(last.plan, last.cost)

@@ -3,6 +3,7 @@
 import pytest
 
 from bmodel.dsl.conjugacy import conditionals
+from bmodel.runtime.mcmc.selection.candidates import Candidates
 from support.oracle import Case, check_closed_forms, check_everything
 
 DATA = {
@@ -129,7 +130,7 @@ def test_elements_of_one_plate_are_judged_apart():
     example = case(
         "for (j in 1:2) { a[j] ~ dgamma(2, 1) }", "k[i] ~ dpois(a[1])  t[i] ~ dgamma(a[2], 1)"
     )
-    plan = example.planner.gibbs(example.tidy, "")
+    plan = Candidates(example.reductions, {}).gibbs(example.tidy, "")
     assert sorted((claim.title, len(claim.unknowns[0])) for claim in plan.claims) == [
         ("conjugate draw: gamma", 1),
         ("slice sampling", 1),

@@ -114,9 +114,7 @@ def test_a_long_hidden_markov_chain_equals_the_forward_algorithm():
     for value in y:
         forward = forward * stats.norm([1, 2, 3], s**-0.5).pdf(value)
         expected, forward = expected + np.log(forward.sum()), forward / forward.sum() @ moves
-    assert density(case.planner.sum_out(case.planner.tidy), case.states[0]) == pytest.approx(
-        expected, rel=1e-10
-    )
+    assert density(case.summed(), case.states[0]) == pytest.approx(expected, rel=1e-10)
 
 
 def test_summed_out_nodes_are_recovered_with_their_dependence():
@@ -136,7 +134,7 @@ def test_windows_cut_nothing_off():
         "model { m ~ dgamma(2, 1)  for (i in 1:3) { n[i] ~ dpois(4 * m)  y[i] ~ dbin(0.3, n[i]) } }"
     )
     case = Case(text, {"y": [2, 0, 3]})
-    graph = case.planner.tidy
+    graph = case.reductions.simplified
     counts = next(each for each in graph.unknowns if each.discrete)
     graph = simplify(limit_to_ranges(graph, counts, np.full(3, 25)))
     summed = sum_out(graph, summable(graph))
@@ -162,7 +160,7 @@ def test_beta_and_gamma_effects_integrate_to_their_compounds(effect, child, marg
         f"model {{ s ~ dexp(1)  for (i in 1:4) {{ a[i] ~ {effect}  y[i] ~ {child} }} }}", {"y": y}
     )
     s = case.states[0][case.tidy.memory.variables["s"].start]
-    assert density(case.planner.integrate(case.tidy), case.states[0]) == pytest.approx(
+    assert density(case.integrated(case.tidy), case.states[0]) == pytest.approx(
         marginal(s).logpmf(y).sum() - s
     )
 

@@ -1,10 +1,10 @@
 import numpy as np
 
 import bmodel
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
 from bmodel.runtime.mcmc.adaptation.windows import Window, watched_cells
-from bmodel.runtime.mcmc.chains import Chain
-from bmodel.runtime.mcmc.selection.candidates import Planner
+from bmodel.runtime.mcmc.selection.candidates import Candidates
 
 TEXT = """model {
     for (i in 1:100) { y[i] ~ dnorm(b[i], 1)  b[i] ~ dnorm(0, sd = s) }
@@ -17,10 +17,10 @@ TYPICAL, SHRUNK, ASTRAY = {"b": Y, "s": 3}, {"b": 0 * Y, "s": 1e-6}, {"b": -Y, "
 def behind(*states, widths=None):
     """The stragglers among chains that wander about these states, and the best chain."""
     model = bmodel.Model(TEXT, {"y": Y})
-    plan = next(Planner(model.bound.graph, False, {}).candidates())
-    chains = [Chain(np.random.SeedSequence(0)) for _ in states]
+    plan = Candidates(Reductions(model.bound.graph, False), {}).first_plans(None)[0]
+    chains = [plan.new_chain(np.random.SeedSequence(0)) for _ in states]
     for chain, state in zip(chains, states, strict=True):
-        values = chain.catch_up(plan.graph.memory)
+        values = chain.values
         for name, value in state.items():
             values[plan.graph.memory.variables[name].cells] = value
     densities = np.array([[model.log_density(state)] * 24 for state in states])

@@ -10,12 +10,14 @@ import pytest
 from scipy.stats import rankdata, ttest_1samp
 
 from bmodel.dsl.ir.evaluator import run_steps, term_values
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.runtime.codegen.compiler import kernel_of
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
-from bmodel.runtime.mcmc.chains import Chain, Recorder, Runner
+from bmodel.runtime.mcmc.chains import Runner
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
-from bmodel.runtime.mcmc.selection.candidates import Planner
+from bmodel.runtime.mcmc.selection.candidates import Candidates
+from bmodel.runtime.recording import Recorder
 from support.oracle import graph_of, simulated
 
 FALSE_ALARM = 1e-6
@@ -99,21 +101,20 @@ def updated(rule, error):
     )
     before = simulated(text, CONSTANTS, rng)
     graph = graph_of(text, CONSTANTS | {"y": before["y"]})
-    planner = Planner(graph, False, {})
-    base = simplify(tempered(planner.plain, error))
-    plan = planner.hamiltonian(base, "") if rule == "Hamiltonian" else planner.gibbs(base, "")
+    reductions = Reductions(graph, enabled=False)
+    candidates = Candidates(reductions, {}, joint_normals=False)
+    base = simplify(tempered(reductions.plain, error))
+    plan = (candidates.hamiltonian if rule == "Hamiltonian" else candidates.gibbs)(base, "")
     assert all(claim.title.startswith(rule.split("/")[0]) for claim in plan.claims)
     schedule, chain, cells = (
         plan.schedule(),
-        Chain(np.random.SeedSequence(4)),
+        plan.new_chain(np.random.SeedSequence(4)),
         graph.memory.variables["x"].cells,
     )
-    if plan.block:
-        kernels = plan.block.to_coordinates, plan.block.to_unknowns
     recorder = Recorder(kernel_of(base, []), cells.ravel()[:0])
-    chain.catch_up(base.memory)[cells] = before["x"]
+    chain.values[cells] = before["x"]
     if plan.block:
-        kernels[0](chain.values)
+        plan.block.to_coordinates(chain.values)
         tuner = Tuner(plan.block, rng)
         tuner.begin(chain)
         tuner.array(chain, "scales", plan.block.size)[:] = 0.4

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.stats import gamma
 
+from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.runtime.mcmc import count_ranges as count_windows
-from bmodel.runtime.mcmc.count_ranges import CountRanges
-from bmodel.runtime.mcmc.selection.candidates import Planner
+from bmodel.runtime.mcmc.selection.candidates import Candidates
 from support.agreement import assert_follows
 from support.grids import fitted
 
@@ -19,11 +19,11 @@ DATA = {"y": np.repeat([0, 1], [34, 6])}
 def fitted_in_windows(monkeypatch, width):
     """A fit that starts from windows of this width. So short a warm-up tries no other plan."""
 
-    def only_windows(planner):
-        counts = next(each for each in planner.tidy.unknowns if each.discrete)
-        yield planner.in_count_ranges([CountRanges(counts, np.full(len(counts), width))])
+    def only_windows(candidates, solution):
+        counts = next(each for each in candidates.reductions.simplified.unknowns if each.discrete)
+        return [candidates.in_count_ranges([CountRanges(counts, np.full(len(counts), width))])]
 
-    monkeypatch.setattr(Planner, "candidates", only_windows)
+    monkeypatch.setattr(Candidates, "first_plans", only_windows)
     return fitted(RARELY_SEEN, DATA, draws=2000, warmup=190, monitor="rate", inits={"rate": 10})
 
 

@@ -1,0 +1,181 @@
+"""A model's reductions, in the order in which they are made."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bmodel.dsl.conjugacy.factorisation import System
+from bmodel.dsl.conjugacy.families import Conjugate, scalar_conditionals
+from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
+from bmodel.dsl.conjugacy.statistics import Obstacle
+from bmodel.dsl.ir.flow import read_by
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.reductions.censoring import integrate_censoring
+from bmodel.dsl.reductions.count_ranges import CountRanges
+from bmodel.dsl.reductions.cuts import is_cut
+from bmodel.dsl.reductions.declined import Declined
+from bmodel.dsl.reductions.forward import draw_forward
+from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
+from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
+from bmodel.dsl.reductions.normal_blocks import gaussian_block
+from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
+from bmodel.dsl.reductions.transforms import as_differences
+from bmodel.dsl.simplify.compression import compress_data
+from bmodel.dsl.simplify.normal_form import simplify
+from bmodel.grammar.errors import Code, ModelError
+
+UNROLLED = 8  # the most rows of a sum that are written out in full
+UNROLLED_IN_SOLVES = 32  # likewise, in the steps that solve a normal system
+FEWEST_EFFECTS = 3  # in a plate, for a reduction of it to pay
+MOST_LEFT_UNSUMMED = 2  # plates of discrete unknowns, where summing all is too much
+# A plate joins a sparse normal block only if the factorisation's work grows by less than this.
+WORK_FACTOR = 3
+WORK_ALLOWANCE = 200
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The result of a reduction."""
+
+    graph: Graph  # the one that it was given, if it removed nothing
+    changed: bool
+    declined: tuple[Declined, ...]  # the unknowns that it might have removed, and why it did not
+
+
+class Reductions:
+    """Graphs that have a model's posterior and fewer unknowns.
+
+    They share one copy of the model's memory, so a cell of the model is the same cell in each.
+    """
+
+    def __init__(self, model: Graph, enabled: bool = True, kept: Collection[str] = ()) -> None:
+        """Unless `enabled`, only drawing forward is done. Nodes named in `kept` always stay."""
+        self.model = model
+        self.kept = kept
+        self.has_cut = any(map(is_cut, model.steps))
+        self.enabled = enabled and not self.has_cut
+        # The model's own nodes and terms, less those with no observed descendant.
+        self.plain = draw_forward(replace(model, memory=model.memory.copy()))
+        # That in normal form, and with censored values integrated out.
+        if self.enabled:
+            self.simplified = simplify(integrate_censoring(self.plain), UNROLLED)
+        else:
+            self.simplified = simplify(self.plain)
+        _refuse_uninformed(self.simplified)
+
+    @cached_property
+    def compressed(self) -> Graph:
+        """The simplified graph, with its data as weights and sufficient statistics."""
+        return compress_data(self.simplified)
+
+    @cached_property
+    def hazards(self) -> Hazards | None:
+        return hazards_of(self.model)
+
+    @cached_property
+    def prediction_hazards(self) -> Hazards | None:
+        return prediction_hazards_of(self.model)
+
+    def removable(self, unknowns: Iterable[Unknown]) -> list[Unknown]:
+        return [each for each in unknowns if each.node.name not in self.kept]
+
+    def sum_out_discrete(self, ranges: Iterable[CountRanges] = ()) -> Reduced:
+        """Sum out the finite discrete unknowns, and any counts over their ranges.
+
+        If all together are too much, the smallest plates stay: they tie the others together.
+        """
+        graph = self.simplified
+        for each in ranges:
+            graph = limit_to_ranges(graph, each.counts, each.widths)
+        if graph is not self.simplified:
+            graph = simplify(graph, UNROLLED)
+        plates = sorted(self.removable(summable(graph)), key=len)
+        declined: list[Declined] = []
+        for left in range(min(len(plates), MOST_LEFT_UNSUMMED + 1)):
+            summed = sum_out(graph, plates[left:])
+            if isinstance(summed, Graph):
+                return Reduced(compress_data(simplify(summed, UNROLLED)), True, tuple(declined))
+            declined += [Declined(each, "summing out", summed) for each in plates[left:]]
+        return Reduced(self.compressed, False, tuple(declined))
+
+    def integrate_effects(self, original: Graph) -> Reduced:
+        """Integrate out one normal block, and then each plate of beta or gamma effects."""
+        graph = remove_zero_sums(original)
+        start = graph
+        declined: list[Declined] = []
+        members, block = self._largest_normal_block(graph, declined)
+        if block:
+            integrated = integrate_gaussian(graph, members, *block)
+            graph = compress_data(simplify(integrated, UNROLLED_IN_SOLVES))
+        for plate in filter(_is_plate_of_effects, self.removable(graph.unknowns)):
+            found = _conjugate_of(graph, plate)
+            if isinstance(found, Obstacle):
+                declined.append(Declined(plate, "integrating out", found))
+            else:
+                graph = compress_data(simplify(integrate_conjugate(graph, found), UNROLLED))
+        changed = graph is not start
+        return Reduced(graph if changed else original, changed, tuple(declined))
+
+    def _largest_normal_block(
+        self, graph: Graph, declined: list[Declined]
+    ) -> tuple[list[Unknown], tuple[Quadratic, System] | None]:
+        """Add plates to a block, the largest first, while it stays normal and cheap to solve."""
+        plates = filter(may_be_gaussian, self.removable(graph.unknowns))
+        members: list[Unknown] = []
+        block = None
+        for plate in sorted(plates, key=lambda each: -each.table.size):
+            found = gaussian_block(graph, [*members, plate])
+            if not isinstance(found, Obstacle) and block and _costs_too_much(block[1], found[1]):
+                found = Obstacle("it would make the normal block costly to solve")
+            if isinstance(found, Obstacle):
+                declined.append(Declined(plate, "integrating out", found))
+            else:
+                members.append(plate)
+                block = found
+        return members, block
+
+
+def remove_zero_sums(graph: Graph) -> Graph:
+    """Write each vector that sums to zero as the differences of a free one."""
+    constrained = [
+        each for each in graph.unknowns if each.geometry == "sum_zero" and not each.scalar
+    ]
+    for unknown in constrained:
+        graph = as_differences(graph, unknown)
+    return simplify(graph) if constrained else graph
+
+
+def _costs_too_much(before: System, after: System) -> bool:
+    """Small blocks are solved many at a time, which a parent that they share would end."""
+    if after.blocks:
+        return False
+    return bool(before.blocks) or after.work >= WORK_FACTOR * before.work + WORK_ALLOWANCE
+
+
+def _is_plate_of_effects(unknown: Unknown) -> bool:
+    """Whether it is several continuous numbers that no normal block would take."""
+    is_continuous = unknown.scalar and not unknown.discrete
+    return is_continuous and len(unknown) >= FEWEST_EFFECTS and not may_be_gaussian(unknown)
+
+
+def _conjugate_of(graph: Graph, plate: Unknown) -> Conjugate | Obstacle:
+    """The plate's full conditional in this graph, if it can be integrated out."""
+    current = [each for each in graph.unknowns if np.array_equal(each.table, plate.table)]
+    if not current:
+        return Obstacle("its elements have different bounds")
+    found = next(scalar_conditionals(graph, current[0]))
+    if not isinstance(found, Conjugate):
+        return found[1]
+    return found if is_integrable(found) else Obstacle("it is bounded, or its elements interact")
+
+
+def _refuse_uninformed(graph: Graph) -> None:
+    informed = read_by(graph.memory.size, (*graph.terms, *graph.steps))
+    for unknown in graph.unknowns:
+        unbounded = np.isinf(unknown.upper - unknown.lower)
+        if (lost := unbounded & ~informed[unknown.first]).any():
+            name = graph.memory.name(unknown.first[np.argmax(lost)])
+            message = f"{name} has an improper prior, and no data bear on it"
+            raise ModelError(message, unknown.node.span, code=Code.IMPROPER)

@@ -1,0 +1,195 @@
+"""A posterior with warmed-up chains that can add to its draws."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
+from bmodel.dsl.ir.rows import Floats, concat_indices, ints
+from bmodel.dsl.quantities.deviance import deviance_of
+from bmodel.dsl.quantities.monitors import Monitors
+from bmodel.dsl.quantities.queries import add_expressions, parse_text
+from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
+from bmodel.runtime.diagnostics.sampler_report import SamplerReport
+from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
+from bmodel.runtime.mcmc.chains import Runner, Stopped
+from bmodel.runtime.mcmc.initialisation.starter import Given, Starter
+from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+from bmodel.runtime.mcmc.selection.candidates import Candidates
+from bmodel.runtime.mcmc.selection.trial import Trial, choose_plan
+from bmodel.runtime.mcmc.selection.widening import widen_count_ranges
+from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.progress import Progress, SamplingNotice
+from bmodel.runtime.recording import NO_CELLS, DrawBatch, Recorder
+from bmodel.runtime.settings import Settings
+
+
+class Run(Posterior):
+    """A posterior that has a sampler. Building one warms it up, or raises `Stopped`."""
+
+    def __init__(
+        self,
+        bound: Bound,
+        settings: Settings,
+        monitors: Monitors,
+        inits: Sequence[Given],
+        progress: Progress,
+    ) -> None:
+        deadline = time.monotonic() + settings.time_limit
+        progress.stage("warming up")
+        super().__init__(bound, settings)
+        self.progress = progress
+        self.runner = Runner(settings.cores, deadline, progress.advance)
+        self.had_inits = any(len(cells) for cells, _ in inits)
+        self.trial = self._warm_up(inits)
+        self.plan = self.trial.best.plan
+        self.chains = self.trial.best.chains
+        self.warmup = self.trial.best.sweeps
+        self.goal = 0  # the number of draws that it is working toward
+        self.suspects = NO_CELLS  # the columns that were furthest from converged at the last check
+        self.watch(monitors, settings.thin)
+        self.detach()
+        if block := self.plan.block:
+            for chain in self.chains:
+                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+
+    def _warm_up(self, inits: Sequence[Given]) -> Trial:
+        settings = self.settings
+        seed = np.random.SeedSequence(settings.seed)
+        candidates = Candidates(self.reductions, settings.samplers, settings.plan == "auto")
+        starter = Starter(self.bound, self.reductions, inits)
+        plans = candidates.first_plans(self.solution)
+        trial = choose_plan(candidates, plans, seed, starter, self.runner, settings.warmup)
+        if settings.warmup != 0:
+            widen_count_ranges(trial, candidates, seed, starter, self.runner)
+            settle_below_cuts(trial.best, self.runner)
+        return trial
+
+    def detach(self) -> None:
+        """Aim at no more draws, and make any further ones in this process, in one batch."""
+        self.goal = self.draws.count
+        self.sampler = self.runner
+        self.on_block: Callable[[], None] = lambda: None
+        self.block_size: Callable[[int], int] = lambda left: left
+
+    def watch(self, monitors: Monitors, thin: int) -> None:
+        """Forget the draws so far, and move the chains to a target that derives these monitors."""
+        self.target = self.plan.target.extended(self.plan.graph)
+        super().watch(monitors, thin)
+        scope = self.scope()
+        expressions = [parse_text(text) for text in monitors.expressions]
+        found = add_expressions(self.bound, expressions, scope)
+        cells = concat_indices([monitors.cells, *found.cells])
+        builder = scope.builder
+        if monitors.deviance:
+            cells = np.append(cells, builder.store(deviance_of(builder, self.bound.graph), 1))
+        derive = self.target.compile_recovery(cells, builder.steps)
+        block = self.plan.block
+        divergences = block.at["state"] + hmc.DIVERGENCES if block else ZERO_CELL
+        self.recorder = Recorder(derive, np.append(cells, divergences), self.graph.state)
+        for chain in self.chains:
+            chain.move_to(self.target)
+        self.workspaces = [chain.values for chain in self.chains]
+        self.goal = 0
+
+    def adopt(self, earlier: Posterior) -> None:
+        """Put a saved fit's draws before those to come, with states in this plan's coordinates."""
+        target = self.target.extended()
+        graph = target.graph
+        program = []
+        for entry in (recovery.entry for recovery in graph.recoveries if recovery.entry):
+            written = graph.mask(*(step.cells for step in entry))
+            program += program_for_cells(graph.memory, entry, written, ())
+        draws = earlier.draws
+        kernel = kernel_of(graph, program)
+        states = self.replay(target, kernel, graph.state, draws.states(), earlier.graph.state)
+        batch = DrawBatch(draws.columns().transpose(1, 0, 2), states.transpose(1, 2, 0))
+        self.draws.add(batch, draws.diverging)
+        self.draws.stride = draws.stride
+        self.draws.inherited = draws.states()
+        self.settings = earlier.settings
+        self.thin = earlier.thin
+        self.warmup = earlier.warmup
+        self.goal = draws.count
+
+    def extend(self, count: int, most: int | None = None) -> None:
+        """Move the goal on by this many draws, and reach it. Thin all so as to keep at `most`."""
+        self.goal += count
+        while most and self.goal > most:
+            self._halve()
+        if self.goal > self.most_draws:
+            while self.goal > self.most_draws:
+                self._halve()
+            warnings.warn(
+                f"to fit in {self.settings.max_memory / 1e9:g} GB, the draws are thinned to 1 in "
+                f"{self.thin:,}. To keep more, monitor less or raise the memory limit",
+                SamplingNotice,
+                stacklevel=2,
+            )
+        while self.goal / self.draws.stride > self.most_states(len(self.graph.state)):
+            self.draws.halve_states()
+        self.recorder.stride = self.draws.stride
+        self.recorder.seed = self.settings.seed
+        while (left := self.goal - self.draws.count) > 0:
+            self._add_batch(self.block_size(left))
+            self.on_block()
+
+    def _halve(self) -> None:
+        self.draws.halve()
+        self.thin *= 2
+        self.goal = (self.goal + 1) // 2
+
+    def _add_batch(self, size: int) -> None:
+        # The last cell that is recorded counts the divergences.
+        before = np.array([chain.values[self.recorder.cells[-1:]] for chain in self.chains])
+
+        def keep(batch: DrawBatch) -> None:
+            diverging = np.diff(batch.columns[:, -1], prepend=before) > 0
+            self.draws.add(DrawBatch(batch.columns[:, :-1], batch.states), diverging)
+
+        schedule = self.trial.best.schedule
+        first = self.draws.count
+        try:
+            keep(self.sampler.advance(self.chains, schedule, self.recorder, size, self.thin, first))
+        except Stopped as stopped:
+            keep(stopped.batch)
+            self.goal = self.draws.count
+            raise
+
+    def log_densities(self) -> Floats:
+        """The joint log density of each kept state, up to a constant, as (chains, states)."""
+        found = self.replay(self.target, self.plan.log_density, ints([RESULT]), self.draws.states())
+        return np.asarray(found[0])
+
+    def _hamiltonian_values(self, cell: int) -> Floats:
+        """One cell of each chain's Hamiltonian state. It is empty if the plan has no block."""
+        block = self.plan.block
+        if block is None:
+            return np.zeros(0)
+        return np.array([chain.values[block.at["state"] + cell] for chain in self.chains])
+
+    def report(self) -> SamplerReport:
+        return SamplerReport(
+            log_densities=self.log_densities,
+            is_hamiltonian=bool(self.plan.block and self.plan.block.alone),
+            count_ranges=self.plan.count_ranges,
+            unsettled=list(dict.fromkeys(self.plan.unsettled)),
+            trajectories=int(self._hamiltonian_values(hmc.TRAJECTORIES).sum()),
+            divergences=int(self._hamiltonian_values(hmc.DIVERGENCES).sum()),
+            tolerated_divergence=self.trial.best.tolerated,
+        )
+
+    def statistics(self) -> dict[str, Floats]:
+        """What is known of the sampler at each draw, as (chains, draws), by ArviZ's names."""
+        shape = len(self.chains), self.draws.count
+        found = {}
+        if len(self.graph.state):
+            found["lp"] = np.full(shape, np.nan)
+            found["lp"][:, self.draws.kept] = self.log_densities()
+        if self.plan.block:
+            found["step_size"] = self._hamiltonian_values(hmc.STEP_SIZE)[:, None] * np.ones(shape)
+            found["diverging"] = self.draws.diverging.astype(float)
+        return found

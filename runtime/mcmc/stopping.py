@@ -1,0 +1,64 @@
+"""Sampling until the draws can be trusted."""
+
+import time
+
+import numpy as np
+
+from bmodel.runtime.diagnostics.convergence import Verdict, judge
+from bmodel.runtime.mcmc.run import Run
+from bmodel.runtime.statistics.mixing import diagnose
+
+FEWEST_DRAWS = 100  # in each chain, before the first check
+KEPT_PER_EFFECTIVE = 24  # draws: beyond this, thinning loses next to nothing
+ALWAYS_KEPT = 2000  # draws in each chain, before any thinning
+SUSPECTS = 8  # the columns that a quick check looks at
+MANY_COLUMNS = 4 * SUSPECTS
+# A run is lengthened by a little more than it seems to need, within these shares of its length.
+MARGIN = 1.1
+GROWTH_LIMITS = 0.25, 3
+HOPELESS = 30  # times the time that is left
+LEAST_SECONDS = 10  # before a run is given up as hopeless
+STUCK = 1e9  # the shortfall of a chain that has not moved
+
+
+def sample_until_converged(run: Run) -> Verdict:
+    """Add draws until they pass, or clearly will not in the time that is left.
+
+    Checks come at draw counts that follow from the draws alone, so a seed fixes them.
+    """
+    settings = run.settings
+    began = time.monotonic()
+    first = max(-(-settings.ess * 5 // (4 * settings.chains)), FEWEST_DRAWS)
+    more = 0 if run.goal else first
+    most = max(KEPT_PER_EFFECTIVE * settings.ess // settings.chains, ALWAYS_KEPT)
+    run.progress.stage("sampling", more * settings.chains * run.thin or None)
+    while True:
+        run.extend(more, most)
+        verdict = _check(run)
+        if verdict.final:
+            return verdict
+        shortfall = STUCK if verdict.frozen else float(verdict.shortfall.max())
+        now = time.monotonic()
+        elapsed = now - began
+        if elapsed > LEAST_SECONDS and elapsed * shortfall > HOPELESS * (run.runner.deadline - now):
+            return judge(run, run.report())
+        more = int(run.draws.count * np.clip(MARGIN * shortfall - 1, *GROWTH_LIMITS)) + 1
+        run.progress.stage(_progress_text(verdict, settings.ess), more * settings.chains * run.thin)
+
+
+def _check(run: Run) -> Verdict:
+    """Judge the draws. With many columns, a look at the last check's worst is usually enough."""
+    needed = np.full(len(run.suspects), run.settings.ess)
+    quick = Verdict([], diagnose(run.draws.columns(run.suspects)), needed, run.draws.count)
+    if quick.failing.any():
+        return quick
+    verdict = judge(run, run.report())
+    if not verdict.final and len(run.names) > MANY_COLUMNS:
+        run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
+    return verdict
+
+
+def _progress_text(verdict: Verdict, wanted: int) -> str:
+    rhat, bulk, tail = verdict.diagnostics
+    least = np.nanmin(np.fmin(bulk, tail))
+    return f"sampling: ESS {least:,.0f} of {wanted:,}, R-hat {np.nanmax(rhat):.3f}"

@@ -1,0 +1,120 @@
+"""Computing some cells at each draw, and copying them out: for new draws and for stored ones."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from bmodel.dsl.ir.noise import tag_of
+from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.stdlib.native.abi import (
+    DRAW,
+    STREAM,
+    Function,
+    IntPointer,
+    Reals,
+    Table,
+    invoke,
+    stream_address,
+    unpack,
+)
+from bmodel.stdlib.native.compiled import task
+from bmodel.stdlib.native.tasks import Task
+
+NO_CELLS = np.zeros(0, dtype=np.int64)
+KEY_RANGE = 2**52  # a double holds a draw's key exactly
+
+
+def draw_keys(seed: int, chain: int, draws: range, thin: int) -> range:
+    """The keys that fix the noise of these draws. They count sweeps, so thinning leaves them."""
+    origin = 1 + tag_of(int(seed), chain) % KEY_RANGE
+    return range(origin + draws.start * thin, origin + draws.stop * thin, draws.step * thin)
+
+
+@dataclass
+class DrawBatch:
+    """Some consecutive draws of every chain."""
+
+    columns: Floats  # the recorded cells, as (chains, cells, draws)
+    states: Floats  # as (chains, kept draws, cells)
+
+
+class Recording(NamedTuple):
+    """The native job of recording one chain's draws."""
+
+    sweeps: IntPointer  # the job that makes new draws, if they are not replayed
+    derive: IntPointer  # the task that fills `cells`
+    stream: int  # the generator that it reseeds from each draw's key
+    cells: IntPointer
+    cell_count: int
+    columns: Table  # a row for each of the cells
+    column_length: int
+    state: IntPointer  # the cells that make a state
+    state_count: int
+    states: Table  # a row for each draw whose number is a multiple of `state_stride`
+    state_stride: int
+    first_draw: int
+    first_key: int
+    key_step: int
+
+
+def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
+    own_stream = memory[STREAM]
+    memory[STREAM] = job.stream
+    memory[DRAW] = job.first_key + draw * job.key_step
+    invoke(job.derive, memory, 0)
+    memory[DRAW] = 0
+    memory[STREAM] = own_stream
+    for i in range(job.cell_count):
+        job.columns[i * job.column_length + draw] = memory[job.cells[i]]
+
+
+def replay_states(memory: Reals, packed: IntPointer, draws: int) -> float:
+    """Record from stored states instead of new ones."""
+    job = unpack(Recording, memory, packed)
+    for draw in range(draws):
+        for i in range(job.state_count):
+            memory[job.state[i]] = job.states[draw * job.state_count + i]
+        derive_and_copy(memory, job, draw)
+    return 0.0
+
+
+@dataclass
+class Recorder:
+    """What to keep of each draw."""
+
+    derive: Task  # fills the cells
+    cells: Ints
+    state: Ints = field(default_factory=lambda: NO_CELLS)
+    stride: int = 1  # between the draws whose state is kept: a power of 2
+    seed: int = 0  # keys the noise of what is derived
+
+    def task(
+        self,
+        function: Function,
+        rng: np.random.Generator,
+        columns: Floats,
+        states: Floats,
+        keys: range,
+        first_draw: int = 0,
+        sweeps: Ints = NO_CELLS,
+    ) -> Task:
+        """The function, bound to one chain's arrays, whose rows must be contiguous."""
+        return task(
+            function,
+            Recording,
+            sweeps=sweeps,
+            derive=self.derive,
+            stream=int(stream_address(rng)),
+            cells=self.cells,
+            cell_count=len(self.cells),
+            columns=columns.ctypes.data,
+            column_length=columns.strides[0] // columns.itemsize,
+            state=self.state,
+            state_count=len(self.state),
+            states=states.ctypes.data,
+            state_stride=self.stride,
+            first_draw=first_draw,
+            first_key=keys.start,
+            key_step=keys.step,
+        )
