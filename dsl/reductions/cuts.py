@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, dense_rank
@@ -26,9 +27,6 @@ def cut_levels(graph: Graph) -> Ints:
     Unknowns that inform each other form a module, and a module lies deeper than any that it
     reads through a cut.
     """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     size = graph.memory.size
     cuts = [step for step in graph.steps if is_cut(step)]
     passing = Flow([step for step in graph.steps if not is_cut(step)], size)
@@ -40,9 +38,8 @@ def cut_levels(graph: Graph) -> Ints:
     forward = pairs([*open_edges, *within, *cut_edges], ~graph.memory.known)
     backward = pairs(open_edges, informed)[::-1]
     sources, targets = (concat_indices(ends) for ends in zip(forward, backward, strict=True))
-    links = coo_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
-    count, module = connected_components(links, connection="strong")
-    module = module.astype(np.int64)
+    module = component_labels(size, sources, targets, strong=True)
+    count = int(module.max()) + 1
     across = module[sources] != module[targets]
     depth = levels(count, module[sources[across]], module[targets[across]])[module]
     # A module may also read itself through a cut. What feeds the cut then goes first.

@@ -64,7 +64,7 @@ def test_a_removed_node_has_one_value_in_a_draw(text, data, name):
     for each in (fit, copy):
         longer = each.extend(20).derive(name)
         assert longer[:, :101] == pytest.approx(whole)
-        each.posterior.halve()
+        each.posterior._halve()
         assert each.derive(name) == pytest.approx(longer[:, ::2])
         assert each.extend(9).derive(name)[..., 1] == pytest.approx(each[second])
 

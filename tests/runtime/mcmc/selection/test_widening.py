@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import gamma
 
+from bmodel.dsl.reductions import count_ranges
 from bmodel.dsl.reductions.count_ranges import CountRanges
-from bmodel.runtime.mcmc import count_ranges as count_windows
 from bmodel.runtime.mcmc.selection.candidates import Candidates
 from support.agreement import assert_follows
 from support.grids import fitted
@@ -34,7 +34,7 @@ def test_windows_widen_until_the_tail_fits(monkeypatch):
 
 
 def test_a_tail_past_the_widest_window_is_not_converged(monkeypatch):
-    monkeypatch.setattr(count_windows, "MOST_VALUES", 45)
+    monkeypatch.setattr(count_ranges, "MOST_VALUES", 45)
     fit = fitted_in_windows(monkeypatch, 45)
     assert not fit.converged
     assert any("longer tail" in warning for warning in fit.warnings)
