@@ -248,7 +248,7 @@ class Fit(FitAnalyses):
     def warnings(self) -> list[str]:
         if self._warnings is None:
             run = self._live()
-            self._warnings = findings(run, run.report(), self.verdict)
+            self._warnings = [each.render() for each in findings(run, run.report(), self.verdict)]
         return list(self._warnings)
 
     def summary(self, *expressions: str) -> Summary:

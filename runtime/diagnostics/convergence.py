@@ -16,6 +16,7 @@ from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 
 LARGEST_RHAT = 1.01
+FEWEST_DRAWS = 4  # of each chain, for R-hat and ESS to exist
 JOINT = "the joint log density"
 SHAPE_OPERATIONS = 2000  # of NumPy, in the search for huge shapes
 MOST_AT_EDGE = 1e-3  # of the draws, with a count near the edge of its window
@@ -59,12 +60,14 @@ class Verdict:
     @property
     def converged(self) -> bool:
         flawed = self.adrift or self.frozen or self.cramped or self.unsettled or self.swamped
-        return self.draws >= 4 and not self.failing.any() and not flawed
+        return self.draws >= FEWEST_DRAWS and not self.failing.any() and not flawed
 
     @property
     def final(self) -> bool:
         """Whether more draws would leave it as it is."""
-        return bool(self.adrift) or (self.draws >= 4 and not self.failing.any() and not self.frozen)
+        return bool(self.adrift) or (
+            self.draws >= FEWEST_DRAWS and not self.failing.any() and not self.frozen
+        )
 
 
 def cramped(run: Posterior, report: SamplerReport) -> list[str]:

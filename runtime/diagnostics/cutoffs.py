@@ -26,7 +26,7 @@ from bmodel.dsl.reductions.hazards import (
     with_clamped_indices,
     with_strict_comparisons,
 )
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.probing import Density, Probe, some_states
 from bmodel.runtime.diagnostics.stray_indices import (
     Stray,
@@ -269,25 +269,29 @@ def refuse_cut_offs(run: Posterior) -> None:
         raise error
 
 
-def as_warning(error: ModelError) -> str:
-    return f"line {error.line}: {error.message}. {error.hint}".removesuffix(".")
+def limit_error(rule: Term) -> ModelError:
+    text = rule.rule.text if rule.rule else "valid parameters"
+    needs = text.replace("{", "its ").replace("}", "")
+    return ModelError(
+        f"{rule.node.distribution.name} needs {needs}, "
+        "and the draws keep meeting that limit, so the posterior is cut off there",
+        rule.node.span,
+        code=Code.CUT_OFF,
+    )
 
 
-def cut_off_warnings(run: Posterior) -> Iterator[str]:
-    """Of invalid parameters and predictions. An interrupted run may show the errors too."""
+def suspected_cut_offs(run: Posterior) -> Iterator[ModelError]:
+    """What invalid parameters and predictions cut off, which is worth a warning but no refusal.
+
+    An interrupted run was never refused, so it may show those errors here too.
+    """
     if stray := stray_prediction(run):
-        yield as_warning(stray)
+        yield stray
     if (hazards := run.reductions.hazards) is None:
         return
     search = CutoffSearch(run, hazards.graph, hazards.rules, hazards.indices)
     search.explore(FOR_WARNINGS)
     least = FOR_WARNINGS.least_odds * search.proposed
-    yield from map(as_warning, search.errors(least))
+    yield from search.errors(least)
     pressed = {t.node.relation: t for t, chances in search.by_rule.items() if chances > least}
-    for term in pressed.values():
-        rule = term.rule.text if term.rule else "valid parameters"
-        needs = rule.replace("{", "its ").replace("}", "")
-        yield (
-            f"line {term.node.span.line}: {term.node.distribution.name} needs {needs}, "
-            "and the draws keep meeting that limit, so the posterior is cut off there"
-        )
+    yield from map(limit_error, pressed.values())

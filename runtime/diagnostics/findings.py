@@ -1,40 +1,146 @@
-"""What a user should know about a run, in plain words."""
+"""Findings: the reasons to doubt a run's draws, as records with a code and a message."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
 from bmodel.dsl.ir.flow import Flow, read_by
-from bmodel.dsl.ir.rows import Floats, concat_indices
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import names_of
+from bmodel.grammar.errors import Remedy, Spelling, as_keyword, suggestion
 from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
-from bmodel.runtime.diagnostics.convergence import JOINT, LARGEST_RHAT, Verdict
-from bmodel.runtime.diagnostics.cutoffs import cut_off_warnings
+from bmodel.runtime.diagnostics.convergence import FEWEST_DRAWS, JOINT, Verdict
+from bmodel.runtime.diagnostics.cutoffs import suspected_cut_offs
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import diagnose
 
-SAMPLE = 250
-MOST_TOP_LEVEL = 200
+DISAGREEING_RHAT = 1.1  # above it, chains are in different places and not merely slow
+RUNAWAY_SIZE = 1e15  # a quantity whose typical size is beyond this has drifted off
+MOST_TOP_LEVEL = 200  # scalars that are checked although they are not monitored
+TOP_LEVEL_DRAWS = 250  # of each chain, for that check
+HARMLESS_DIVERGENCES = 2  # never reported, however short the run
 
 
-def cause_of(x: Floats, rhat: float) -> str:
-    """Why one quantity's (chains, draws) have not converged."""
-    quarters = np.array_split(np.nan_to_num(x), 4, axis=1)
-    middles = np.array([np.median(part, axis=1) for part in quarters])
-    with np.errstate(all="ignore"):
-        spread = np.median(
-            [np.subtract(*np.quantile(part, [0.75, 0.25], axis=1)) for part in quarters]
+class FindingCode(StrEnum):
+    """The kind of a finding. Programs can rely on it, where the wording may change."""
+
+    TOO_FEW_DRAWS = "too-few-draws"  # to judge convergence
+    IMPROPER = "improper"  # the data do not hold an unknown that has a flat prior
+    STUCK = "stuck"  # a chain never moved an unknown that has other likely values
+    CUT_OFF = "cut-off"  # a limit or an invalid parameter removes part of the posterior
+    UNSETTLED = "unsettled"  # nodes below a cut lag behind those above it
+    NOT_CONVERGED = "not-converged"  # R-hat or ESS misses its target
+    UNDEFINED = "undefined"  # a monitored quantity is NaN in some draws
+    DISAGREEMENT = "disagreement"  # the chains differ on something that is not monitored
+    DIVERGENCES = "divergences"  # too many Hamiltonian trajectories diverged
+    OTHER = "other"  # read from a saved fit that has only the text
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason to doubt a run's draws."""
+
+    code: FindingCode
+    message: str  # with no final full stop, and naming no option
+    remedies: tuple[Remedy, ...] = ()  # options that may cure it, as alternatives
+
+    def render(self, spelling: Spelling = as_keyword) -> str:
+        """The message and its remedies as one interface spells them, with no final full stop."""
+        if not self.remedies:
+            return self.message
+        return f"{self.message}. {suggestion(self.remedies, spelling)}".removesuffix(".")
+
+
+def findings(posterior: Posterior, report: SamplerReport, verdict: Verdict) -> list[Finding]:
+    """Everything that a user should know about the draws, with the most serious first."""
+    found = [*_flaws(verdict, report), *_unconverged(posterior, report, verdict)]
+    if posterior.draws.count >= FEWEST_DRAWS:
+        found += _undefined(posterior)
+        found += _cut_offs(posterior)
+        found += _top_level_disagreement(posterior)
+        found += _divergences(report)
+    return found
+
+
+def _flaws(verdict: Verdict, report: SamplerReport) -> Iterator[Finding]:
+    """What the verdict holds against the run, apart from R-hat and ESS."""
+    if verdict.draws < FEWEST_DRAWS:
+        yield Finding(FindingCode.TOO_FEW_DRAWS, "there are too few draws to judge convergence")
+    if verdict.adrift:
+        yield Finding(
+            FindingCode.IMPROPER,
+            f"the data do not hold {listed(list(verdict.adrift))}: under its flat prior "
+            "the posterior is improper, or as good as. Give it a proper prior",
         )
-        size = np.nanmedian(np.abs(x))
-    if (
-        not np.isfinite(x).all()
-        or size > 1e15
-        or (rhat > 1.1 and np.median(np.ptp(middles, axis=0)) > spread)
-    ):
+    if verdict.frozen:
+        yield _stuck(list(verdict.frozen), report)
+    if verdict.cramped:
+        yield Finding(
+            FindingCode.CUT_OFF,
+            f"the posterior of {listed(list(verdict.cramped))} has a longer tail than can be "
+            "summed over, so it is cut off. The data hardly bound these counts: give their mean a "
+            "narrower prior",
+        )
+    if verdict.unsettled:
+        yield Finding(
+            FindingCode.UNSETTLED,
+            f"below the cut, {listed(list(verdict.unsettled))} may not settle between one draw and "
+            "the next, which understates the uncertainty. Centre the predictors, and allow warm-up",
+        )
+    for line in verdict.swamped:
+        yield Finding(
+            FindingCode.CUT_OFF,
+            f"line {line}: a shape or size nears {LARGEST_SHAPE:g}, past which the density cannot "
+            "be computed, so its posterior is cut off there. Give it a narrower prior",
+        )
+
+
+def _stuck(names: list[str], report: SamplerReport) -> Finding:
+    message = f"a chain never moved in {listed(names)}"
+    if report.is_hamiltonian:
+        return Finding(FindingCode.STUCK, message, (Remedy("inits"), Remedy("plan", "gibbs")))
+    return Finding(
+        FindingCode.STUCK,
+        f"{message}. It has other likely values, which only a move of several nodes at once can "
+        "reach. Write the condition that ties them as a sum (dsum), or compute one from the others",
+    )
+
+
+def _unconverged(
+    posterior: Posterior, report: SamplerReport, verdict: Verdict
+) -> Iterator[Finding]:
+    """The scalars that miss their targets: the worst few with a cause, and the rest by name."""
+    failing = verdict.failing
+    worst_first = [place for place in np.argsort(-verdict.shortfall) if failing[place]]
+    rhat, bulk, tail = verdict.diagnostics
+    ess = np.fmin(bulk, tail)
+    for place in worst_first[:LISTED]:
+        name = verdict.names[place]
+        if name == JOINT:
+            draws = report.log_densities()
+        else:
+            draws = posterior.draws.columns(ints([place]))[0]
+        yield Finding(
+            FindingCode.NOT_CONVERGED,
+            f"{name} has not converged (R-hat {rhat[place]:.3f}, ESS {ess[place]:,.0f}): "
+            f"{_likely_cause(draws, rhat[place])}",
+        )
+    if rest := [verdict.names[place] for place in worst_first[LISTED:]]:
+        yield Finding(FindingCode.NOT_CONVERGED, f"nor have {listed(rest)}")
+
+
+def _likely_cause(draws: Floats, rhat: float) -> str:
+    """Why one quantity's (chains, draws) have not converged."""
+    disagree = rhat > DISAGREEING_RHAT
+    ran_away = not np.isfinite(draws).all() or np.median(np.abs(draws)) > RUNAWAY_SIZE
+    if ran_away or (disagree and _has_trend(draws)):
         return "it drifts. The posterior may be improper, or only a vague prior holds this quantity"
-    if rhat > 1.1:
+    if disagree:
         return (
             "the chains disagree. The posterior may have several modes, "
             "as when a mixture's labels can switch"
@@ -42,100 +148,67 @@ def cause_of(x: Floats, rhat: float) -> str:
     return "the chains agree but move slowly, so a longer run should do"
 
 
-def unconverged(run: Posterior, report: SamplerReport, verdict: Verdict) -> Iterator[str]:
-    if verdict.draws < 4:
-        yield "there are too few draws to judge convergence"
-    if verdict.adrift:
-        yield (
-            f"the data do not hold {listed(list(verdict.adrift))}: under its flat prior "
-            "the posterior is improper, or as good as. Give it a proper prior"
-        )
-    if verdict.frozen:
-        advice = "Try inits, or --plan gibbs"
-        if not report.is_hamiltonian:
-            advice = (
-                "It has other likely values, which only a move of several nodes at once can reach. "
-                "Write the condition that ties them as a sum (dsum), or compute one from the others"
-            )
-        yield f"a chain never moved in {listed(list(verdict.frozen))}. {advice}"
-    if verdict.cramped:
-        yield (
-            f"the posterior of {listed(list(verdict.cramped))} has a longer tail than can be "
-            "summed over, so it is cut off. The data hardly bound these counts: give their mean a "
-            "narrower prior"
-        )
-    if verdict.unsettled:
-        yield (
-            f"below the cut, {listed(list(verdict.unsettled))} may not settle between one draw and "
-            "the next, which understates the uncertainty. Centre the predictors, and allow warm-up"
-        )
-    for line in verdict.swamped:
-        yield (
-            f"line {line}: a shape or size nears {LARGEST_SHAPE:g}, past which the density cannot "
-            "be computed, so its posterior is cut off there. Give it a narrower prior"
-        )
-    order = [place for place in np.argsort(-verdict.shortfall) if verdict.failing[place]]
-    rhat, bulk, tail = verdict.diagnostics
-    for place in order[:LISTED]:
-        figures = f"R-hat {rhat[place]:.3f}, ESS {np.fmin(bulk, tail)[place]:,.0f}"
-        draws = (
-            report.log_densities()
-            if verdict.names[place] == JOINT
-            else run.draws.columns(np.array([place]))[0]
-        )
-        yield (
-            f"{verdict.names[place]} has not converged ({figures}): {cause_of(draws, rhat[place])}"
-        )
-    if rest := [verdict.names[place] for place in order[LISTED:]]:
-        yield f"nor have {listed(rest)}"
+def _has_trend(draws: Floats) -> bool:
+    """Whether a typical chain's median moves between its quarters by more than their spread."""
+    quarters = np.array_split(draws, 4, axis=1)
+    with np.errstate(all="ignore"):
+        medians = np.array([np.median(part, axis=1) for part in quarters])
+        spreads = [np.subtract(*np.quantile(part, [0.75, 0.25], axis=1)) for part in quarters]
+        return bool(np.median(np.ptp(medians, axis=0)) > np.median(spreads))
 
 
-def top_level_disagreements(run: Posterior) -> Iterator[str]:
-    graph = run.bound.graph
-    random = Flow(graph.steps, graph.memory.size).below(graph.mask(graph.state))
-    tops = {
+def _undefined(posterior: Posterior) -> Iterator[Finding]:
+    undefined = np.isnan(posterior.draws.columns()).any(axis=(1, 2))
+    if names := [posterior.names[place] for place in np.flatnonzero(undefined)]:
+        yield Finding(
+            FindingCode.UNDEFINED,
+            f"{listed(names)} came out undefined in some draws, "
+            "as 0/0 or an invalid parameter would make it",
+        )
+
+
+def _cut_offs(posterior: Posterior) -> Iterator[Finding]:
+    for error in suspected_cut_offs(posterior):
+        message = f"line {error.line}: {error.message}"
+        if error.hint:
+            message += f". {error.hint.removesuffix('.')}"
+        yield Finding(FindingCode.CUT_OFF, message, error.remedies)
+
+
+def _top_level_cells(graph: Graph) -> Ints:
+    """The cells of the unknowns whose priors depend on no other unknown."""
+    size = graph.memory.size
+    random = Flow(graph.steps, size).below(graph.mask(graph.state))
+    top_level = {
         node
         for node in graph.nodes
-        if not node.observed and not (read_by(len(random), [node]) & random).any()
+        if not node.observed and not (read_by(size, [node]) & random).any()
     }
-    cells = np.setdiff1d(
-        concat_indices(each.cells for each in graph.unknowns if each.node in tops),
-        run.monitors.cells,
-    )
-    cells = cells[cells < graph.memory.size][:MOST_TOP_LEVEL]
-    cells = (
-        cells[[graph.memory.variable_at(cell) is not None for cell in cells]]
-        if len(cells)
-        else cells
-    )
-    if len(cells) and len(run.graph.state):
-        rhat = diagnose(run.derive(cells, most=SAMPLE)).rhat
-        if (far := rhat > LARGEST_RHAT + 0.09).any():
-            names = listed(names_of(graph.memory, cells[far]))
-            yield (
-                f"the chains disagree on {names} (not monitored). "
-                "That is harmless if only labels or an order differ"
-            )
+    return concat_indices(each.cells for each in graph.unknowns if each.node in top_level)
 
 
-def findings(run: Posterior, report: SamplerReport, verdict: Verdict) -> list[str]:
-    """Warnings, with the most serious first."""
-    found = list(unconverged(run, report, verdict))
-    if run.draws.count < 4:
-        return found
-    undefined = np.isnan(run.draws.columns()).any(axis=(1, 2))
-    if undefined.any():
-        names = listed([run.names[place] for place in np.flatnonzero(undefined)])
-        found.append(
-            f"{names} came out undefined in some draws, "
-            "as 0/0 or an invalid parameter would make it"
+def _top_level_disagreement(posterior: Posterior) -> Iterator[Finding]:
+    """The verdict covers what is monitored. This looks at the top-level unknowns that are not."""
+    memory = posterior.bound.graph.memory
+    unmonitored = np.setdiff1d(_top_level_cells(posterior.bound.graph), posterior.monitors.cells)
+    checked = unmonitored[unmonitored < memory.size][:MOST_TOP_LEVEL]
+    cells = ints([cell for cell in checked if memory.variable_at(cell) is not None])
+    if not len(cells) or not len(posterior.graph.state):
+        return
+    disagree = diagnose(posterior.derive(cells, most=TOP_LEVEL_DRAWS)).rhat > DISAGREEING_RHAT
+    if disagree.any():
+        yield Finding(
+            FindingCode.DISAGREEMENT,
+            f"the chains disagree on {listed(names_of(memory, cells[disagree]))} (not monitored). "
+            "That is harmless if only labels or an order differ",
         )
-    found += cut_off_warnings(run)
-    found += top_level_disagreements(run)
-    diverged, trajectories = report.divergences, report.trajectories
-    if diverged > max(report.tolerated_divergence * trajectories, 2):
-        found.append(
-            f"{diverged / trajectories:.1%} of the Hamiltonian trajectories diverged, "
-            "so a narrow part of the posterior may be visited too rarely"
+
+
+def _divergences(report: SamplerReport) -> Iterator[Finding]:
+    tolerated = max(report.tolerated_divergence * report.trajectories, HARMLESS_DIVERGENCES)
+    if report.divergences > tolerated:
+        yield Finding(
+            FindingCode.DIVERGENCES,
+            f"{report.divergences / report.trajectories:.1%} of the Hamiltonian trajectories "
+            "diverged, so a narrow part of the posterior may be visited too rarely",
         )
-    return found

@@ -3,11 +3,21 @@
 import pytest
 
 import bmodel
+from bmodel.cli.spelling import as_flag
+from bmodel.grammar.errors import Remedy
+from bmodel.runtime.diagnostics.findings import Finding, FindingCode
 from support.grids import PLANS, fitted
 
 
 def told(fit):
     return "\n".join(fit.warnings)
+
+
+def test_each_interface_spells_the_remedies_of_a_finding():
+    finding = Finding(FindingCode.STUCK, "x is stuck", (Remedy("inits"), Remedy("plan", "gibbs")))
+    assert finding.render() == 'x is stuck. Try inits= or plan="gibbs"'
+    assert finding.render(as_flag) == "x is stuck. Try --inits or --plan gibbs"
+    assert Finding(FindingCode.STUCK, "x is stuck").render(as_flag) == "x is stuck"
 
 
 @pytest.mark.parametrize("plan", PLANS)
