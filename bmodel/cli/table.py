@@ -155,7 +155,7 @@ COMMANDS = (
     Command(
         "script",
         "run a JAGS script",
-        "bmodel.cli.script:run_script",
+        "bmodel.cli.script.interpreter:run_script",
         (_file("script", "FILE", "the script, such as run.cmd"),),
     ),
 )

@@ -1,0 +1,1 @@
+"""`bmodel script`: running a JAGS script."""
