@@ -23,7 +23,7 @@ from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.persistence.formats import save_fit
 from bmodel.runtime.diagnostics.convergence import Verdict, judge
-from bmodel.runtime.diagnostics.findings import findings
+from bmodel.runtime.diagnostics.findings import Finding, findings
 from bmodel.runtime.mcmc.chains import Stopped
 from bmodel.runtime.mcmc.explanation import explanation
 from bmodel.runtime.mcmc.run import Run
@@ -61,7 +61,7 @@ class Fit(FitAnalyses):
     ) -> None:
         self.model, self.posterior, self.interrupted = model, run, interrupted
         self._verdict, self._sampling = verdict, sampling or {}
-        self._warnings: list[str] | None = None
+        self._findings: list[Finding] | None = None
         self._stored_plan = ""
         self._stored_statistics: dict[str, Floats] = {}
         # What else it would take to repeat the run.
@@ -222,7 +222,7 @@ class Fit(FitAnalyses):
         how = "extended" if isinstance(self.posterior, Run) else "saved, and then extended"
         run = self._live(progress)
         self._history = [*self._history, f"At {self.draws:,} draws it was {how} by {draws:,}."]
-        self._verdict, self._warnings, self.interrupted = None, None, False
+        self._verdict, self._findings, self.interrupted = None, None, False
         with showing(progress) as shown:
             run.runner.deadline, run.runner.on_progress = np.inf, shown.advance
             shown.stage("sampling", draws * self.chains * self.thin)
@@ -246,10 +246,16 @@ class Fit(FitAnalyses):
 
     @property
     def warnings(self) -> list[str]:
-        if self._warnings is None:
+        """The text of each finding, with its remedies spelt as keywords."""
+        return [finding.render() for finding in self.findings]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to know about the run, as records with a code, a message and remedies."""
+        if self._findings is None:
             run = self._live()
-            self._warnings = [each.render() for each in findings(run, run.report(), self.verdict)]
-        return list(self._warnings)
+            self._findings = findings(run, run.report(), self.verdict)
+        return list(self._findings)
 
     def summary(self, *expressions: str) -> Summary:
         """Of the monitored scalars, or of any expressions."""

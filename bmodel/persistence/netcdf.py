@@ -7,7 +7,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,12 @@ from bmodel.api.outputs.exporting import ATTRIBUTES, Export, Group
 from bmodel.dsl.binding.data import Datum
 from bmodel.files import atomic_write
 from bmodel.files.text import AnyPath
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import ModelError, Remedy
 from bmodel.persistence.hdf5_file import UnfailingFile, write_hdf5
 from bmodel.persistence.recipes import Recipe
 from bmodel.persistence.snapshots import Snapshot, restored, without_paths
 from bmodel.runtime.diagnostics.convergence import Verdict
+from bmodel.runtime.diagnostics.findings import Finding, FindingCode
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.statistics.mixing import Diagnostics
 
@@ -49,7 +50,6 @@ SETTINGS = (
 PLAIN = (
     "unknowns",
     "stride",
-    "warnings",
     "left_out",
     "thin",
     "warmup",
@@ -104,6 +104,8 @@ def own_group(saved: Snapshot, places: dict[str, tuple[str, int]]) -> tuple[Grou
         "draws": saved.columns.shape[2],
         "statistics": list(saved.statistics),
         "judged": saved.verdict.names[len(saved.names) :],
+        "warnings": [finding.render() for finding in saved.findings],
+        "findings": [asdict(finding) for finding in saved.findings],
         "converged": bool(saved.verdict.converged),
     }
     text = json.dumps(header, default=lambda number: number.item()).encode()
@@ -155,6 +157,22 @@ def write_fit(
         write_hdf5(draft, fill)
 
 
+def _findings_in(header: dict[str, Any]) -> list[Finding]:
+    """The stored findings. The earliest files have only their texts."""
+    if "findings" not in header:
+        return [Finding(FindingCode.OTHER, text) for text in header["warnings"]]
+    # A later release may add codes without a new format.
+    codes = {code.value: code for code in FindingCode}
+    return [
+        Finding(
+            codes.get(each["code"], FindingCode.OTHER),
+            each["message"],
+            tuple(Remedy(remedy["option"], remedy["value"]) for remedy in each["remedies"]),
+        )
+        for each in header["findings"]
+    ]
+
+
 def snapshot_in(root: Any) -> Snapshot:
     text = root["bmodel/header"][()].tobytes()
     header = json.loads(text)
@@ -186,6 +204,7 @@ def snapshot_in(root: Any) -> Snapshot:
         columns=columns,
         states=states,
         statistics=statistics,
+        findings=_findings_in(header),
         verdict=SavedVerdict(
             names + header["judged"],
             Diagnostics(*figures[:3]),

@@ -16,6 +16,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.convergence import Verdict
+from bmodel.runtime.diagnostics.findings import Finding
 from bmodel.runtime.posterior.model_states import own_states, unknown_names
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.recording import DrawBatch
@@ -43,7 +44,7 @@ class Snapshot:
     stride: int
     statistics: dict[str, Floats]
     verdict: Verdict
-    warnings: list[str]
+    findings: list[Finding]
     left_out: dict[str, int]
     thin: int
     warmup: int
@@ -94,7 +95,7 @@ def snapshot_of(fit: Fit) -> Snapshot:
         stride=stride,
         statistics=fit._statistics(),
         verdict=fit.verdict,
-        warnings=fit.warnings,
+        findings=fit.findings,
         left_out=fit.left_out,
         thin=fit.thin,
         warmup=fit.warmup,
@@ -133,7 +134,7 @@ def restored(saved: Snapshot, model: Model | None = None) -> Fit:
     run.draws.add(DrawBatch(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
     run.draws.stride = saved.stride
     fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
-    fit._warnings, fit._history, fit._versions = saved.warnings, saved.history, saved.versions
+    fit._findings, fit._history, fit._versions = saved.findings, saved.history, saved.versions
     fit._stored_plan = saved.plan
     fit._stored_statistics = saved.statistics
     return fit

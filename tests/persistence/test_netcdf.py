@@ -27,6 +27,9 @@ def test_a_file_of_format_1_still_opens():
     assert fit.derive("half(b[1]) + shift + x")[0, 3] == pytest.approx(3.709735187)
     assert not fit.converged
     assert "has not converged" in fit.warnings[0]
+    assert [(each.code, each.message) for each in fit.findings] == [
+        ("other", text) for text in fit.warnings
+    ]
     assert fit.extend(2).draws == 10
 
 
