@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from bmodel.api.assessment.data_sets import DataSets
     from bmodel.api.assessment.draws import Draws
     from bmodel.api.assessment.evidence import Evidence
-    from bmodel.api.assessment.power import PowerScaling
-    from bmodel.api.assessment.predictive import PredictiveCheck
+    from bmodel.api.assessment.power_scaling import PowerScaling
+    from bmodel.api.assessment.predictive_checks import PredictiveCheck
     from bmodel.api.assessment.sweeps import Sweep
     from bmodel.api.fit import Fit
     from bmodel.api.model import Model
@@ -71,7 +71,7 @@ class ModelAnalyses:
         seed: int | None = None,
     ) -> PredictiveCheck:
         """Compare statistics of the data, such as "max(y)", with those of data from the prior."""
-        from bmodel.api.assessment.predictive import prior_check
+        from bmodel.api.assessment.predictive_checks import prior_check
 
         return prior_check(self._self, statistics, draws, given, observed, seed)
 
@@ -150,13 +150,13 @@ class FitAnalyses:
 
         Data that can only be left out together, such as a `dmnorm` row, count in their first cell.
         """
-        from bmodel.api.assessment.arrays import log_likelihood
+        from bmodel.api.assessment.pointwise import log_likelihood
 
         return log_likelihood(self._self, observed)
 
     def replicates(self, observed: Names = None, *, fresh: Names = None) -> dict[str, Floats]:
         """Posterior predictive draws of the observed variables, laid out as in `log_likelihood`."""
-        from bmodel.api.assessment.arrays import replicates
+        from bmodel.api.assessment.pointwise import replicates
 
         return replicates(self._self, observed, fresh)
 
@@ -164,13 +164,13 @@ class FitAnalyses:
         self, statistics: Names = None, *, observed: Names = None, fresh: Names = None
     ) -> PredictiveCheck:
         """Compare statistics of the data with those of replicates, whose `fresh` nodes are new."""
-        from bmodel.api.assessment.predictive import posterior_check
+        from bmodel.api.assessment.predictive_checks import posterior_check
 
         return posterior_check(self._self, statistics, observed, fresh)
 
     def predict(self, data: object, monitor: Names = None) -> Draws:
         """Draw the outcomes of new rows of covariates, which may belong to new groups."""
-        from bmodel.api.assessment.prediction import predict
+        from bmodel.api.assessment.new_rows import predict
 
         return predict(self._self, data, monitor)
 
@@ -218,6 +218,6 @@ class FitAnalyses:
         self, monitor: Names = None, *, prior: Names = None, observed: Names = None
     ) -> PowerScaling:
         """How far the posterior moves if the prior or the likelihood is raised to a power."""
-        from bmodel.api.assessment.power import power_scale
+        from bmodel.api.assessment.power_scaling import power_scale
 
         return power_scale(self._self, monitor, prior, observed)

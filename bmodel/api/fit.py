@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bmodel.api.analyses import FitAnalyses
-from bmodel.api.elements import summary_of
-from bmodel.api.summary import Row, Summary, summary_rows
+from bmodel.api.asking.elements import summary_of
+from bmodel.api.results.summary import Row, Summary, summary_rows
 from bmodel.api.terminal import showing
 from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.solving.screening import MOST_CASES
@@ -34,9 +34,9 @@ from bmodel.runtime.settings import whole
 from bmodel.version import VERSION
 
 if TYPE_CHECKING:
-    from bmodel.api.answers import Answer
+    from bmodel.api.asking.queries import Result
     from bmodel.api.model import Model
-    from bmodel.api.queries import Result
+    from bmodel.api.results.answer import Answer
     from bmodel.dsl.exact.solution import Solution
     from bmodel.persistence.snapshots import Snapshot
     from bmodel.plots.figures import Plot
@@ -272,7 +272,7 @@ class Fit(FitAnalyses):
     def _exact_rows(self) -> list[tuple[str, Row, str]]:
         if self.posterior.solution is None:
             return []
-        from bmodel.api.exact import exact_rows
+        from bmodel.api.asking.exact_posterior import exact_rows
 
         return list(
             exact_rows(self.posterior.solution, self.posterior.monitors.cells, EXACT_BUDGET)
@@ -283,7 +283,7 @@ class Fit(FitAnalyses):
         return self.posterior.solution or solution_of(self.posterior.reductions, MOST_CASES)
 
     def _estimated(self, question: Question) -> "Result":
-        from bmodel.api.queries import from_draws
+        from bmodel.api.asking.queries import from_draws
 
         def efficiency() -> float:
             count = self.chains * self.draws
@@ -293,7 +293,7 @@ class Fit(FitAnalyses):
 
     def query(self, text: str) -> "Answer":
         """Answer a question such as "Pr(a > b | c == 1)": exactly, or else from the draws."""
-        from bmodel.api.queries import answer
+        from bmodel.api.asking.queries import answer
 
         bound = self.posterior.bound
         return answer(bound, read_query(bound, text), self._solution, self._estimated)
@@ -334,7 +334,7 @@ class Fit(FitAnalyses):
 
         The kinds are trace, rank, density, autocorrelation, intervals, shrinkage and pairs.
         """
-        from bmodel.api.outputs.plotting import plot_of
+        from bmodel.api.outputs.fit_plots import plot_of
 
         return plot_of(self, kind, expressions, most)
 
@@ -348,7 +348,7 @@ class Fit(FitAnalyses):
 
     def explain(self, format: str = "text") -> str:
         """Each full conditional worked out, and the plan: as "text" or as a "latex" document."""
-        from bmodel.api.explaining import explained
+        from bmodel.api.outputs.working import explained
 
         forms = {name: form for name, _, form in self._exact_rows}
         return explained(self.posterior, forms, self._plan(), format)

@@ -50,9 +50,9 @@ from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from bmodel.api.answers import Answer
-    from bmodel.api.drawing import Diagram
-    from bmodel.api.exact import ExactPosterior
+    from bmodel.api.asking.exact_posterior import ExactPosterior
+    from bmodel.api.outputs.diagram import Diagram
+    from bmodel.api.results.answer import Answer
     from bmodel.dsl.exact.solution import Solution
     from bmodel.runtime.approximation.grid import Grid
 
@@ -195,7 +195,7 @@ class Model(ModelAnalyses):
 
     def exact(self) -> "ExactPosterior":
         """The posterior in closed form. If there is none, `NoExactAnswer` says why."""
-        from bmodel.api.exact import ExactPosterior
+        from bmodel.api.asking.exact_posterior import ExactPosterior
         from bmodel.dsl.exact.solution import solve
 
         solution = self._solution
@@ -209,7 +209,7 @@ class Model(ModelAnalyses):
 
         The keywords are those of `sample`. The fit serves later queries, unless they give others.
         """
-        from bmodel.api.queries import Result, answer
+        from bmodel.api.asking.queries import Result, answer
 
         def estimated(question: Question) -> Result:
             if self._queried is None or (sampling and repr(sampling) != self._queried[0]):
@@ -347,7 +347,7 @@ class Model(ModelAnalyses):
 
         `format` is "text" or "latex". This runs the warm-up, to compare plans.
         """
-        from bmodel.api.explaining import check_format
+        from bmodel.api.outputs.working import check_format
 
         check_format(format)
         settings = Settings(seed=seed, plan=plan, samplers=samplers or {})
@@ -356,7 +356,7 @@ class Model(ModelAnalyses):
 
     def graph(self, constants: bool = True) -> "Diagram":
         """The model drawn with its plates."""
-        from bmodel.api.drawing import diagram_of
+        from bmodel.api.outputs.diagram import diagram_of
 
         return diagram_of(self.program, self.data.variables, constants)
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from bmodel.api.fit import Fit
-from bmodel.api.jobs import cluster
+from bmodel.api.inference.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.cli.console import tell, telling_warnings
 from bmodel.cli.status import DONE, INTERRUPTED, UNCONVERGED

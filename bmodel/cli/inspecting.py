@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from bmodel.api.checking import check_text
-from bmodel.api.drawing import diagram_of
+from bmodel.api.outputs.diagram import diagram_of
+from bmodel.api.static_check import check_text
 from bmodel.cli.fitting import load_model, sampling_of
 from bmodel.cli.status import DONE
 from bmodel.commands.outputs import input_files

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bmodel.api.answers import Answer
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
-from bmodel.api.summary import Summary, sizes_text
+from bmodel.api.results.answer import Answer
+from bmodel.api.results.summary import Summary, sizes_text
 from bmodel.cli.console import print_json, tell, telling_warnings, wants_json
 from bmodel.commands.outputs import input_files
 from bmodel.dsl.quantities.queries import read_query

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from bmodel.api.fit import Fit
-from bmodel.api.outputs.plotting import check_plot
+from bmodel.api.outputs.fit_plots import check_plot
 from bmodel.cli.console import tell, tell_errors, telling_warnings
 from bmodel.cli.fitting import load_model, report_run, sample_model, sampling_of, tell_findings
 from bmodel.cli.results import check_outputs, check_queries, deliver_results

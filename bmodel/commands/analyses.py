@@ -95,7 +95,7 @@ def compare(
 
 
 def sweep(context: Context, queries: list[str], vary: Assignments) -> Any:
-    from bmodel.api.assessment.constants import axes_of
+    from bmodel.api.assessment.variants import axes_of
 
     grid = _grid(vary)
     varying = [values for values in axes_of(grid).values() if len(values) > 1]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bmodel.api.extras import extra
+from bmodel.extras import extra
 from bmodel.files import Series, coda_paths, write_coda, write_csv
 from bmodel.grammar.errors import ModelError
 

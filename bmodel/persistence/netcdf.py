@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import Array
 from bmodel.api.outputs.exporting import ATTRIBUTES, Export, Group
 from bmodel.dsl.binding.data import Datum
+from bmodel.extras import extra
 from bmodel.files import atomic_write
 from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import ModelError, Remedy

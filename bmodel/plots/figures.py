@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bmodel.api.extras import extra
+from bmodel.extras import extra
 from bmodel.files import atomic_write
 from bmodel.grammar.errors import ModelError
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.api.summary import figure
+from bmodel.api.results.summary import figure
 from bmodel.dsl.ir.rows import Floats
 
 HEIGHT = 8

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bmodel
-from bmodel.api.assessment.fitting import finished
+from bmodel.api.inference.refits import finished
 from bmodel.cli.main import main
 from bmodel.runtime.mcmc import remote
 from bmodel.runtime.progress import Progress

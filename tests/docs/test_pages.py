@@ -27,7 +27,7 @@ import numpy as np
 import pytest
 
 import bmodel
-from bmodel.api.checking import check_text
+from bmodel.api.static_check import check_text
 from support.manual import ROOT, anchors_of, blocks_of, links_of
 from support.shell import run_shell
 

@@ -7,10 +7,10 @@ from os import PathLike, fspath
 from typing import Any, ClassVar
 
 from bmodel.api.assessment.data_sets import DataSets
-from bmodel.api.assessment.fitting import Sampling, checked, finished, fitted, gave_up, reseeded
-from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import Sampling, checked, finished, fitted, gave_up, reseeded
 from bmodel.api.model import Model, load
+from bmodel.api.results.table import Table
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.labels import text_indices

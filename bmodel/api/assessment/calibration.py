@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bmodel.api.assessment.draws import Selection
-from bmodel.api.assessment.fitting import (
+from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
+from bmodel.api.inference.refits import (
     Sampling,
     checked,
     finished,
@@ -16,9 +17,8 @@ from bmodel.api.assessment.fitting import (
     reseeded,
     with_bound,
 )
-from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
-from bmodel.api.assessment.tables import Table
 from bmodel.api.model import Model
+from bmodel.api.results.table import Table
 from bmodel.dsl.ir.evaluator import run_steps as run_steps
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import rebound

@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bmodel.api.assessment import criteria
-from bmodel.api.assessment.constants import axes_of, points_of, variant
 from bmodel.api.assessment.criteria import Score
 from bmodel.api.assessment.evidence import Evidence, check_proper, evidence
-from bmodel.api.assessment.fitting import checked, gave_up
-from bmodel.api.assessment.tables import Record, Table
+from bmodel.api.assessment.variants import axes_of, points_of, variant
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import checked, gave_up
 from bmodel.api.model import Model
+from bmodel.api.results.table import Record, Table
 from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.predictive.observations import Names, check_names
 from bmodel.dsl.predictive.pointwise import Likelihood

@@ -7,12 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bmodel.api.assessment.fitting import (
-    Sampling,
-    checked,
-    finished,
-)
-from bmodel.api.assessment.folds import folds_of, held_out
+from bmodel.api.assessment.kfold import folds_of, held_out
 from bmodel.api.assessment.switches import (
     MOST_CASES,
     count_of_cases,
@@ -21,10 +16,14 @@ from bmodel.api.assessment.switches import (
     scores_by_evidence,
     unseen_note,
 )
-from bmodel.api.assessment.tables import Table
-from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import (
+    Sampling,
+    checked,
+    finished,
+)
 from bmodel.api.model import Model
+from bmodel.api.results.table import Table
 from bmodel.api.terminal import showing
 from bmodel.dsl.ir.rows import Floats, Ints, label_rows
 from bmodel.dsl.predictive.conditionals import discrete_conditional
@@ -32,6 +31,7 @@ from bmodel.dsl.predictive.grafting import graft
 from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.quantities.monitors import names_of
+from bmodel.extras import extra
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment import criteria

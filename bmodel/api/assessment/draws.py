@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.summary import Summary, summary_rows
+from bmodel.api.results.summary import Summary, summary_rows
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.lowering.builder import Builder

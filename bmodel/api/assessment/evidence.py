@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from math import hypot
 from typing import ClassVar
 
-from bmodel.api.assessment.fitting import fitted, with_bound
-from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import fitted, with_bound
 from bmodel.api.model import Model
+from bmodel.api.results.table import Table
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.flow import Flow

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.api.assessment.data_sets import DataSets
 from bmodel.api.assessment.draws import Draws, Selection
-from bmodel.api.assessment.fitting import checked, fitted, with_bound
+from bmodel.api.inference.refits import checked, fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices

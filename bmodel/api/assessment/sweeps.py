@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bmodel.api.assessment.constants import axes_of, points_of, variant
+from bmodel.api.asking.queries import answer
 from bmodel.api.assessment.draws import element_names
-from bmodel.api.assessment.fitting import Sampling, checked, finished, fitted, gave_up
-from bmodel.api.assessment.tables import Record, Table
+from bmodel.api.assessment.variants import axes_of, points_of, variant
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import Sampling, checked, finished, fitted, gave_up
 from bmodel.api.model import Model
-from bmodel.api.queries import answer
+from bmodel.api.results.table import Record, Table
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.observations import Names, as_list
 from bmodel.dsl.quantities.queries import read_query

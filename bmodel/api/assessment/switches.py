@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 
 from bmodel.api.assessment.evidence import LARGEST_ERROR, Estimate, check_proper, estimate
-from bmodel.api.assessment.fitting import fitted, with_bound
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import fitted, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.extras import extra
 from bmodel.api.fit import Fit
 from bmodel.api.outputs.dimensions import DRAWS, Array, Dimensions
-from bmodel.api.summary import sizes_text
+from bmodel.api.results.summary import sizes_text
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, mask_of, rows_by_label
+from bmodel.extras import extra
 from bmodel.grammar.errors import ModelError
 from bmodel.persistence.snapshots import Snapshot, restored, snapshot_of
 from bmodel.runtime.posterior.expressions import cell_draws

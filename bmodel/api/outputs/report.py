@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bmodel.api.answers import Answer
-from bmodel.api.extras import extra
-from bmodel.api.outputs import plotting
-from bmodel.api.summary import html_table, sizes_text
+from bmodel.api.outputs import fit_plots as plotting
+from bmodel.api.results.answer import Answer
+from bmodel.api.results.summary import html_table, sizes_text
 from bmodel.dsl.quantities.monitors import labelled_names
+from bmodel.extras import extra
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
 from bmodel.grammar import tree

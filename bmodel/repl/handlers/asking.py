@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bmodel.api.drawing import Diagram, diagram_of
-from bmodel.api.queries import answer
-from bmodel.api.summary import aligned
+from bmodel.api.asking.queries import answer
+from bmodel.api.outputs.diagram import Diagram, diagram_of
+from bmodel.api.results.summary import aligned
 from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
 from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.library import Library

@@ -1,8 +1,8 @@
 """A bar after an expression, as in `summary theta | y < 3`, which means "given" as in a query."""
 
-from bmodel.api.elements import Element, elements_of
+from bmodel.api.asking.elements import Element, elements_of
 from bmodel.api.fit import Fit
-from bmodel.api.summary import Summary, summary_rows
+from bmodel.api.results.summary import Summary, summary_rows
 from bmodel.dsl.quantities.queries import check_event
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError

@@ -4,7 +4,7 @@ import re
 from os.path import expanduser
 from pathlib import Path
 
-from bmodel.api.outputs.plotting import check_plot
+from bmodel.api.outputs.fit_plots import check_plot
 from bmodel.api.outputs.report import check_report
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.plots.figures import Plot, picture_format

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from bmodel.api.summary import Summary
+from bmodel.api.results.summary import Summary
 from bmodel.commands.options import DIALECT
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.queries import add_expressions

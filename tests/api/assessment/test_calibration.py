@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import bmodel
-from bmodel.api.assessment import calibration, fitting
+from bmodel.api.assessment import calibration
+from bmodel.api.inference import refits as fitting
 from bmodel.dsl.predictive.pointwise import likelihood_of
 from bmodel.runtime.assessment.ranks import DRAWS, uniformity
 from support import checked

@@ -3,7 +3,7 @@
 import pytest
 
 import bmodel
-from bmodel.api.checking import check_text
+from bmodel.api.static_check import check_text
 
 DATA = {"y": [1, 4, 0], "x": [0.5, None, 2], "g": [1, 0, 2], "n": 3, "A": [[1, 2], [2, 1]]}
 LOOP = "for (i in 1:n) { %s }"

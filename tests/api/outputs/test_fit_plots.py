@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bmodel
-from bmodel.api.outputs.plotting import KINDS
+from bmodel.api.outputs.fit_plots import KINDS
 from support.towns import TOWNS, towns_fit
 
 

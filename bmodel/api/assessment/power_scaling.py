@@ -7,8 +7,8 @@ import numpy as np
 
 from bmodel.api.assessment.criteria import FEWEST_DRAWS, smoother
 from bmodel.api.assessment.draws import Selection
-from bmodel.api.assessment.tables import Table
 from bmodel.api.fit import Fit
+from bmodel.api.results.table import Table
 from bmodel.dsl.ir.expr import ZERO
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Floats, concat_indices

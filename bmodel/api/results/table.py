@@ -7,7 +7,7 @@ from math import isfinite
 from textwrap import fill
 from typing import Any, ClassVar
 
-from bmodel.api.summary import aligned, html_table
+from bmodel.api.results.summary import aligned, html_table
 from bmodel.files.records import write_records
 from bmodel.files.text import AnyPath
 
@@ -83,7 +83,7 @@ class Table(Mapping[str, Record]):
         return {"rows": self.records(), "notes": self.notes, "warnings": self.warnings}
 
     def to_dataframe(self) -> Any:
-        from bmodel.api.extras import extra
+        from bmodel.extras import extra
 
         frame = extra("pandas", "arviz").DataFrame(self.records())
         return frame.set_index(self.key) if self.key else frame

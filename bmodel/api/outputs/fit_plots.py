@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bmodel.api.extras import extra
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
+from bmodel.extras import extra
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.summary import figure
+from bmodel.api.results.summary import figure
 from bmodel.dsl.binding.labels import Labels, index_text
 
 LONGEST_FRACTION = 10**12

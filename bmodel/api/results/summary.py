@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.extras import extra
 from bmodel.dsl.ir.rows import Floats
+from bmodel.extras import extra
 from bmodel.runtime.statistics.mixing import Diagnostics, batches, mean_error
 
 QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}

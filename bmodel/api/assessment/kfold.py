@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.api.assessment.fitting import Sampling, fitted, gave_up, reseeded, with_bound
 from bmodel.api.assessment.switches import (
     MOST_CASES_IN_A_FOLD,
     count_of_cases,
@@ -12,6 +11,7 @@ from bmodel.api.assessment.switches import (
     held_out_by_case,
 )
 from bmodel.api.fit import Fit
+from bmodel.api.inference.refits import Sampling, fitted, gave_up, reseeded, with_bound
 from bmodel.api.model import Model
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.predictive.conditionals import discrete_conditional, own_effects

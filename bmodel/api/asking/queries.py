@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.answers import Answer
+from bmodel.api.results.answer import Answer
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.labels import Labels, result_labels

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from bmodel.api.extras import extra
+from bmodel.extras import extra
 from bmodel.grammar.errors import ModelError
 from bmodel.runtime.executors import POLLING_SECONDS, as_executor, result_of, submitted
 from bmodel.runtime.progress import Progress, SamplingNotice

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.answers import Answer
-from bmodel.api.queries import answer, quantities
-from bmodel.api.summary import QUANTILES, Row, Summary
+from bmodel.api.asking.queries import answer, quantities
+from bmodel.api.results.answer import Answer
+from bmodel.api.results.summary import QUANTILES, Row, Summary
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.exact.named import call_text
 from bmodel.dsl.exact.quantity import Quantity, Reader
@@ -103,7 +103,7 @@ class ExactPosterior:
 
     def __getitem__(self, text: str) -> Any:
         """An array with no joint law in SciPy gives an array of its elements' laws."""
-        from bmodel.api.frozen import frozen, frozen_array
+        from bmodel.api.asking.scipy_laws import frozen, frozen_array
 
         try:
             if (joint := frozen_array(self.bound, self._solution, parse_text(text))) is not None:

@@ -8,7 +8,7 @@ from typing import Any, Generic
 import numpy as np
 
 from bmodel.api.fit import Fit
-from bmodel.api.jobs import Job, Result, run_jobs
+from bmodel.api.inference.jobs import Job, Result, run_jobs
 from bmodel.api.model import Model, sample_to_the_end
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.build import Bound

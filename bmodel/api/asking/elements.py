@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bmodel.api.summary import Row, Summary, summary_rows
+from bmodel.api.results.summary import Row, Summary, summary_rows
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import element_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text

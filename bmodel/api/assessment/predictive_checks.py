@@ -7,9 +7,9 @@ import numpy as np
 
 from bmodel.api.assessment.draws import Selection
 from bmodel.api.assessment.simulation import prior_of
-from bmodel.api.assessment.tables import Record, Table
 from bmodel.api.fit import Fit
 from bmodel.api.model import Model
+from bmodel.api.results.table import Record, Table
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Mask, concat_indices, ints, mask_of

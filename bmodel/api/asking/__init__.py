@@ -1,0 +1,1 @@
+"""Asking about a posterior: queries, summaries and draws by name, exactly or from a fit."""
