@@ -12,9 +12,10 @@ from bmodel.dsl.exact.solving.network import Network
 from bmodel.dsl.exact.solving.normal import Normal, normals_integrated
 from bmodel.dsl.exact.solving.parts import Arrays, Numbers, entangled, independent_parts, refusal
 from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
+from bmodel.dsl.exact.solving.tabulation import FiniteVariables
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, ints
 from bmodel.dsl.ir.steps import Assign
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.dsl.simplify.normal_form import simplify
@@ -55,11 +56,11 @@ class Case:
             gone = self.forward | (not self.finite)
             gone[cells] = False
             graph = without_rows(replace(self.model, memory=self.model.memory.copy()), gone)[0]
-            low, high = (np.hstack([getattr(e, end) for e in plates]) for end in ("lower", "upper"))
+            lows = np.hstack([each.lower for each in plates])
+            highs = np.hstack([each.upper for each in plates])
+            variables = FiniteVariables(cells, lows, ints(highs - lows + 1))
             rational = is_rational(*(node.relation for node in graph.nodes))
-            self.networks[cells.tobytes()] = Network(
-                graph, cells, (low, high), self.point, rational
-            )
+            self.networks[cells.tobytes()] = Network(graph, variables, self.point, rational)
         return self.networks[cells.tobytes()]
 
     @property

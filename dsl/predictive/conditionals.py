@@ -26,9 +26,9 @@ from bmodel.dsl.ir.rows import (
 from bmodel.dsl.ir.steps import Assign, Piece, Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
-from bmodel.dsl.predictive.marginal_likelihoods import behind, linked
-from bmodel.dsl.predictive.observations import rows_reading, subject_of
-from bmodel.dsl.predictive.pointwise import Likelihood, addend
+from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
+from bmodel.dsl.predictive.observations import subject_of
+from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.simplify.normal_form import simplify
@@ -117,7 +117,7 @@ def terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> list
     rows = [
         part
         for node in nodes
-        for part in node.where(rows_reading(node, moving) | any_in_row(moving[node.table]))
+        for part in node.where(node.reads(moving) | any_in_row(moving[node.table]))
     ]
     terms = [term for node in rows for term in terms_of(builder, node)]
     return [term for term in terms if term.kind != "geometry"]
@@ -125,7 +125,7 @@ def terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> list
 
 def stored_sums(builder: Builder, terms: Sequence[Term], labels: Ints, count: int) -> Ints:
     """The cells of the terms' sums by label. `labels` has one for each cell of the memory."""
-    pieces = [Piece(labels[term.cells], addend(term)) for term in terms]
+    pieces = [Piece(labels[term.cells], term.log_density) for term in terms]
     return builder.store(builder.gather_all(pieces, count), count) + np.arange(count)
 
 
@@ -211,7 +211,7 @@ def effect_cells(
             for part in node.where(any_in_row(training.mask(training.state)[node.table]))
         ]
         read = mask_of(size, computation(found.memory, found.steps, totals).inputs)
-        is_effect |= read & ~behind(training, evidence)
+        is_effect |= read & ~cells_behind(training, evidence)
     movable = training.mask()
     for unknown in training.unknowns:
         if unknown.geometry == "free":
@@ -253,7 +253,7 @@ def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects |
     moving = Flow(steps, memory.size).below(graph.mask(free.position))
     if not len(units := units[moving[totals]]):
         return None
-    labels = linked(moving, [*steps, *terms])
+    labels = linked_cells(moving, [*steps, *terms])
     block_of_coordinate, count = dense_rank(labels[free.position])
     block_of_label = np.zeros(len(labels), dtype=np.int64)
     block_of_label[labels[free.position]] = block_of_coordinate

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Node
@@ -82,10 +80,7 @@ def subject_of(signal: Node) -> Ints:
 
 
 def rows_reading(node: Node, marked: Mask) -> Mask:
-    rows = np.zeros(len(marked), dtype=bool)
-    for sources, heads in node.edges:
-        rows[heads[broadcast_rows(any_in_row(marked[sources]), len(heads))]] = True
-    return rows[node.first]
+    return node.reads(marked)
 
 
 def parents_in(graph: Graph) -> Mask:
@@ -134,7 +129,7 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
     hideable = censorable(graph, bound.scope.data)
     for node in (node for node in graph.nodes if node.observed):
         if node.distribution.coarsening:
-            telling = hideable[subject_of(node)] | ~rows_reading(node, random)
+            telling = hideable[subject_of(node)] | ~node.reads(random)
             roles.signals += node.where(telling)
             if node.distribution.constrains_prior:
                 roles.constraints += node.where(~telling)
@@ -152,7 +147,7 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
         roles.censored += node.where(hideable[node.first] & (signalled[node.first] | own))
         if node.name in bound.scope.data and node.distribution.geometry == "free":
             roles.partial += node.where(any_in_row(memory.known[node.table]))
-    informative = {node.name for node in roles.counted if rows_reading(node, random).any()}
+    informative = {node.name for node in roles.counted if node.reads(random).any()}
     fixed = covariates(bound) - informative - {node.name for node in latent}
     if any(node.name not in fixed for node in roles.counted):
         roles.fixed = [node for node in roles.seen if node.name in fixed]

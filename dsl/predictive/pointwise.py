@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.expr import Expr, apply, data, load
+from bmodel.dsl.ir.connectivity import component_labels
+from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.memory import Memory
@@ -22,7 +23,8 @@ from bmodel.dsl.ir.rows import (
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of, shaped, terms_of
-from bmodel.dsl.predictive.marginal_likelihoods import behind, connected, summed
+from bmodel.dsl.predictive.dependence import cells_behind
+from bmodel.dsl.predictive.marginal_likelihoods import GroupedTerms, sum_out_latent
 from bmodel.dsl.predictive.observations import (
     Names,
     Roles,
@@ -116,10 +118,6 @@ def selected(roles: Roles, bound: Bound, names: Names) -> Roles:
     return replace(roles, seen=seen, partial=partial, censored=censored)
 
 
-def addend(term: Term) -> Expr:
-    return apply("ifelse", term.value, 0, -np.inf) if term.hard else term.value
-
-
 @dataclass(frozen=True)
 class Likelihood:
     """The steps put each unit's log likelihood in its cell among `totals`, in their own memory.
@@ -176,7 +174,7 @@ class Likelihood:
     def merged(self, labels: Ints, ties: str) -> "Likelihood":
         """Join the units of data that have equal labels. `ties` says in words what they share."""
         count, (codes, kinds) = len(self.totals), dense_rank(labels)
-        joint, size = dense_rank(connected(count + kinds, self.unit, count + codes)[:count])
+        joint, size = dense_rank(component_labels(count + kinds, self.unit, count + codes)[:count])
         if size == count:
             return self
         builder = Builder(self.memory.copy(), steps=list(self.steps))
@@ -217,16 +215,17 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
     order = in_name_order(graph, cells := concat_indices(part.cells for part in parts))
     heads = concat_indices(part.heads for part in parts)[order]
     counted = graph.mask(heads, *(node.first for node in roles.signals))
-    found = summed(graph, counted) if summing else None
-    graph, group = (found.graph, found.group) if found else (graph, np.arange(graph.memory.size))
+    grouped = sum_out_latent(graph, counted) if summing else GroupedTerms.by_row(graph)
+    graph = grouped.graph
+    group = grouped.group
     # Units are numbered in the order of their first data.
     codes, count = dense_rank(group[heads])
     unit, of_group = np.argsort(np.argsort(first_rows(codes)))[codes], np.full(len(group), -1)
     of_group[group[heads]] = unit
     builder = Builder(graph.memory, steps=list(graph.steps))
-    pieces = [Piece(of_group[group[term.cells]], addend(term)) for term in graph.terms]
+    pieces = [Piece(of_group[group[term.cells]], term.log_density) for term in graph.terms]
     totals = builder.store(builder.gather_all(pieces, count), count) + np.arange(count)
-    read = behind(graph, graph.terms)
+    read = cells_behind(graph, graph.terms)
     given = (
         each.node
         for each in bound.graph.unknowns
@@ -248,9 +247,9 @@ def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) ->
         heads,
         unit,
         ranges.T[order],
-        found.names if found else [],
+        grouped.summed_names,
         names_of_nodes(given),
         names_of_nodes(edged),
-        found.cells if found else concat_indices([]),
+        grouped.summed_cells,
         observed,
     )

@@ -21,21 +21,22 @@ from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.shapes import log_total
 
-WIDEST_IN_LINE = 8
-SHALLOW = 6  # deeper circuits become one recursion, so that the code does not grow with them
+WIDEST_IN_LINE = 8  # a log-sum of more members is a loop
+MOST_LAYERS = 6  # deeper circuits become one recursion, so that the code does not grow with them
+DIGEST_SEEDS = (0, 1 << 40)  # two hashes of 64 bits, so that unequal sums never meet by chance
 
 
 @dataclass(frozen=True)
-class Layer:
-    """Each of `cells` combines its `members`. The pairs are sorted by cell."""
+class _Layer:
+    """Pairs of a cell and one of the members that it combines, sorted by cell."""
 
-    is_sum: bool
+    is_sum: bool  # or else a log-sum
     cells: Ints
     members: Ints
 
 
-def scrambled(cells: Ints, seed: int) -> NDArray[np.uint64]:
-    """The SplitMix64 hash."""
+def splitmix_hash(cells: Ints, seed: int) -> NDArray[np.uint64]:
+    """The SplitMix64 hash of each cell."""
     z = (cells.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -43,37 +44,43 @@ def scrambled(cells: Ints, seed: int) -> NDArray[np.uint64]:
 
 
 class Circuit:
+    """An arithmetic circuit on log weights, which grows by a layer at a time."""
+
     def __init__(self, memory: Memory) -> None:
-        self.memory, self.layers = memory, list[Layer]()
-        self.impossible = memory.reserve(1)
+        self.memory = memory
+        self.layers: list[_Layer] = []
+        self.impossible = memory.reserve(1)  # the cell that holds -inf
         memory.fix(np.array([self.impossible]), -np.inf)
 
     def add(self, owners: Ints, members: Ints, count: int) -> Ints:
         """For each of `count` owners, a cell that holds the sum of its members."""
         ruled_out = np.bincount(owners[members == self.impossible], minlength=count) > 0
         keep = (members != ZERO_CELL) & ~ruled_out[owners]
-        return np.where(
-            ruled_out, self.impossible, self._shared(True, owners[keep], members[keep], count)
-        )
+        sums = self._add_layer(owners[keep], members[keep], count, is_sum=True)
+        return np.where(ruled_out, self.impossible, sums)
 
     def log_sum(self, owners: Ints, members: Ints, count: int) -> Ints:
+        """For each of `count` owners, a cell that holds the log-sum-exp of its members."""
         keep = members != self.impossible
-        return self._shared(False, owners[keep], members[keep], count)
+        return self._add_layer(owners[keep], members[keep], count, is_sum=False)
 
-    def _shared(self, is_sum: bool, owners: Ints, members: Ints, count: int) -> Ints:
+    def _add_layer(self, owners: Ints, members: Ints, count: int, is_sum: bool) -> Ints:
+        """Owners with the same members share a cell."""
         cells = np.full(count, ZERO_CELL if is_sum else self.impossible)
         cells[owners] = members  # right for those with one member
         several = np.flatnonzero(np.bincount(owners, minlength=count) > 1)
-        if len(several):
-            digests = np.zeros((2, count), dtype=np.uint64)
-            for seed, digest in enumerate(digests):
-                np.add.at(digest, owners, scrambled(members, seed << 40))
-            first = first_rows(labels := label_rows(digests[:, several], len(several)))
-            order = np.argsort(np.argsort(first))  # keep the rows' order, which vector loops like
-            cells[several] = self.memory.allocate(len(first))[order][labels]
-            pairs = np.flatnonzero(np.isin(owners, several[first]))
-            pairs = pairs[np.argsort(cells[owners[pairs]], kind="stable")]
-            self.layers.append(Layer(is_sum, cells[owners[pairs]], members[pairs]))
+        if not len(several):
+            return cells
+        digests = np.zeros((len(DIGEST_SEEDS), count), dtype=np.uint64)
+        for seed, digest in zip(DIGEST_SEEDS, digests, strict=True):
+            np.add.at(digest, owners, splitmix_hash(members, seed))
+        labels = label_rows(digests[:, several], len(several))
+        first = first_rows(labels)
+        order = np.argsort(np.argsort(first))  # keep the rows' order, which vector loops like
+        cells[several] = self.memory.allocate(len(first))[order][labels]
+        pairs = np.flatnonzero(np.isin(owners, several[first]))
+        pairs = pairs[np.argsort(cells[owners[pairs]], kind="stable")]
+        self.layers.append(_Layer(is_sum, cells[owners[pairs]], members[pairs]))
         return cells
 
     def weights(self, roots: Ints) -> Floats:
@@ -87,35 +94,37 @@ class Circuit:
         return weights
 
     def steps(self) -> list[Step]:
-        layers, builder = self.layers, Builder(self.memory)
-        if len(layers) > SHALLOW:
-            kinds = [
-                [layer for layer in layers if layer.is_sum == is_sum] for is_sum in (True, False)
-            ]
-            layers = [
-                Layer(
-                    k[0].is_sum,
-                    concat_indices(x.cells for x in k),
-                    concat_indices(x.members for x in k),
-                )
-                for k in kinds
-                if k
-            ]
+        """The steps that compute every cell of the circuit."""
+        builder = Builder(self.memory)
+        layers = self.layers if len(self.layers) <= MOST_LAYERS else _merged(self.layers)
         for layer in layers:
             if layer.is_sum:
                 builder.steps.append(assign(layer.cells, load(layer.members), "add"))
-                continue
-            cells, sizes = np.unique(layer.cells, return_counts=True)
-            for rows in rows_by_label(np.minimum(sizes, WIDEST_IN_LINE + 1)):
-                if (width := sizes[rows[0]]) <= WIDEST_IN_LINE:
-                    starts = starts_of(sizes)[rows]
-                    value = apply(
-                        "logsumexp", *(load(layer.members[starts + k]) for k in range(width))
-                    )
-                else:
-                    terms = Array(
-                        load(layer.members), sizes[:, None], np.arange(len(cells))
-                    ).stored(rows)
-                    value = builder.reduce("add", log_total(builder.over(len(rows)), terms))
-                builder.steps.append(assign(cells[rows], value))
+            else:
+                _emit_log_sums(builder, layer)
         return builder.steps
+
+
+def _merged(layers: list[_Layer]) -> list[_Layer]:
+    """One layer of all the sums, and one of all the log-sums."""
+    merged = []
+    for is_sum in (True, False):
+        if alike := [layer for layer in layers if layer.is_sum == is_sum]:
+            cells = concat_indices(layer.cells for layer in alike)
+            members = concat_indices(layer.members for layer in alike)
+            merged.append(_Layer(is_sum, cells, members))
+    return merged
+
+
+def _emit_log_sums(builder: Builder, layer: _Layer) -> None:
+    """A step for each small number of members, and one for all larger numbers."""
+    cells, sizes = np.unique(layer.cells, return_counts=True)
+    for rows in rows_by_label(np.minimum(sizes, WIDEST_IN_LINE + 1)):
+        width = sizes[rows[0]]
+        if width <= WIDEST_IN_LINE:
+            starts = starts_of(sizes)[rows]
+            value = apply("logsumexp", *(load(layer.members[starts + k]) for k in range(width)))
+        else:
+            terms = Array(load(layer.members), sizes[:, None], np.arange(len(cells))).stored(rows)
+            value = builder.reduce("add", log_total(builder.over(len(rows)), terms))
+        builder.steps.append(assign(cells[rows], value))

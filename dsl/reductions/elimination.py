@@ -1,0 +1,285 @@
+"""Variable elimination over tables of cells, a whole plate at a time.
+
+Each term is tabulated over the values of the discrete unknowns that it reads. Then, round by
+round, a set of unknowns that share no table is eliminated. They are drawn again in reverse order.
+Nothing is computed here: the result is the steps that will compute it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmodel.dsl.conjugacy.statistics import Obstacle
+from bmodel.dsl.ir.expr import Expr, apply, columns, data, hole, load, loads, pick, substitute, take
+from bmodel.dsl.ir.graph import Graph, Term, Unknown
+from bmodel.dsl.ir.memory import ZERO_CELL
+from bmodel.dsl.ir.rows import (
+    Ints,
+    Mask,
+    broadcast_rows,
+    concat_indices,
+    expand_counts,
+    first_rows,
+    ints,
+    label_rows,
+    starts_of,
+)
+from bmodel.dsl.ir.steps import Piece, Step
+from bmodel.dsl.ir.values import Array
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.reductions.circuit import Circuit
+from bmodel.dsl.reductions.elimination_order import NO_VARIABLE, elimination_rounds, stack_padded
+from bmodel.dsl.simplify.normal_form import simplify_steps
+
+LARGEST_TABLE = 20_000  # entries
+MOST_ENTRIES = 20_000_000  # in all the tables of one term
+FEW_CASES = 16  # with fewer combinations of values, each is simplified on its own
+# The sums may have so many summands, and so many more for each entry of the terms' tables.
+FREE_SUMMANDS = 50_000
+SUMMANDS_PER_ENTRY = 12
+MOST_SUMMANDS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """What is left of a graph when some discrete unknowns are summed out."""
+
+    steps: list[Step]  # all the graph's steps, with those that compute the totals
+    other_terms: list[Term]  # those that read none of the unknowns
+    totals: Term  # each connected component's log sum, under the cell of one of its unknowns
+    total_cells: Ints  # the cell that each row of `totals` loads
+    circuit: Circuit  # the sums that lead to the totals
+    draws: list[Step]  # these draw the unknowns, once `steps` have run
+
+
+def eliminate(graph: Graph, chosen: Sequence[Unknown]) -> Elimination | Obstacle:
+    """Sum out scalar unknowns with finite bounds, or say what would be too large."""
+    try:
+        return _Eliminator(graph, chosen).run()
+    except _TooLarge as error:
+        return Obstacle(str(error))
+
+
+class _TooLarge(Exception):
+    """Its text says what would be too large."""
+
+
+def _check_size(what: str, entries: float, limit: int) -> None:
+    if entries > limit:
+        raise _TooLarge(f"{what} would need {entries:,.0f} entries, and the limit is {limit:,}")
+
+
+@dataclass(frozen=True)
+class _Tables:
+    """Tables of log weights, one in each row. Their entries are cells."""
+
+    scopes: Ints  # the variables that each is over, padded with NO_VARIABLE
+    strides: Ints  # how far one more of each variable moves through the entries
+    starts: Ints  # where each begins in the list of all entries
+
+    def where(self, keep: Mask) -> "_Tables":
+        return _Tables(self.scopes[keep], self.strides[keep], self.starts[keep])
+
+
+_NO_TABLES = _Tables(np.zeros((0, 1), np.int64), np.zeros((0, 1), np.int64), ints([]))
+
+
+def _stacked(parts: Sequence[_Tables]) -> _Tables:
+    return _Tables(
+        scopes=stack_padded([part.scopes for part in parts], NO_VARIABLE),
+        strides=stack_padded([part.strides for part in parts], 0),
+        starts=concat_indices(part.starts for part in parts),
+    )
+
+
+def _strides_of(sizes: Ints) -> Ints:
+    """For tables whose first variable changes fastest."""
+    return np.cumprod(sizes, axis=1) // sizes
+
+
+def _known_summand(value: Expr) -> Expr:
+    if value.known:
+        return value
+    if value.op == "add" and value.args[0].known:
+        return value.args[0]
+    return data(0)
+
+
+class _Eliminator:
+    """The state of one elimination. Each element of the chosen unknowns is a variable."""
+
+    def __init__(self, graph: Graph, chosen: Sequence[Unknown]) -> None:
+        self.memory = graph.memory
+        self.terms = graph.terms
+        self.node = chosen[0].node
+        cells = concat_indices(unknown.first for unknown in chosen)
+        lows = concat_indices(ints(unknown.lower) for unknown in chosen)
+        highs = concat_indices(ints(unknown.upper) for unknown in chosen)
+        # NO_VARIABLE indexes an extra last variable, whose one value is 0.
+        self.cells = np.append(cells, ZERO_CELL)
+        self.lows = np.append(lows, 0)
+        self.sizes = np.append(highs - lows + 1, 1)
+        self.circuit = Circuit(self.memory)
+        self.draws = Builder(self.memory)
+        self.steps, self.inliner = simplify_steps(self.memory, graph.steps, graph.unknowns)
+        self.variable_at = np.full(self.memory.size, NO_VARIABLE)  # by cell
+        self.variable_at[cells] = np.arange(len(cells))
+        self.entries = ints([])  # of all tables, one after another
+        self.allowed_summands = FREE_SUMMANDS
+        self.summands = 0
+
+    def run(self) -> Elimination:
+        tables, other_terms = self.tabulate_terms()
+        to_sum = self.cells != ZERO_CELL
+        last_variables, total_cells = list[Ints](), list[Ints]()
+        rounds = elimination_rounds(
+            tables.scopes, self.sizes, to_sum, self.cells, fewest_rounds=True
+        )
+        for buckets in rounds:
+            untouched, sums = self.sum_buckets(tables, buckets)
+            is_total = (sums.scopes == NO_VARIABLE).all(axis=1)
+            last_variables.append(buckets[is_total, 0])
+            total_cells.append(self.entries[sums.starts[is_total]])
+            tables = _stacked([untouched, sums.where(~is_total)])
+        roots = concat_indices(total_cells)
+        return Elimination(
+            steps=[*self.steps, *self.circuit.steps()],
+            other_terms=other_terms,
+            totals=Term(self.cells[concat_indices(last_variables)], load(roots), self.node),
+            total_cells=roots,
+            circuit=self.circuit,
+            draws=self.draws.steps,
+        )
+
+    def tabulate_terms(self) -> tuple[_Tables, list[Term]]:
+        """A table for each row that reads a variable, and the terms of the other rows."""
+        tables = [_NO_TABLES]
+        other_terms = []
+        for term in self.terms:
+            pattern = [self.variable_at[leaf.array] != NO_VARIABLE for leaf in loads(term.value)]
+            if not any(reads.any() for reads in pattern):
+                other_terms.append(term)
+                continue
+            for part in term.split(label_rows(pattern, len(term))):
+                if self.variable_loads(part):
+                    tables.append(self.tabulate(part))
+                else:
+                    other_terms.append(part)
+        return _stacked(tables), other_terms
+
+    def variable_loads(self, term: Term) -> list[Expr]:
+        """The loads that read a variable in the term's first row."""
+        leaves = loads(term.value)
+        return [leaf for leaf in leaves if self.variable_at[leaf.array[0]] != NO_VARIABLE]
+
+    def append_entries(self, cells: Ints) -> int:
+        """Return where they begin."""
+        self.entries = np.append(self.entries, cells)
+        return len(self.entries) - len(cells)
+
+    def tabulate(self, term: Term) -> _Tables:
+        """A table for each row of a term whose rows all read variables through the same loads.
+
+        Rows that differ only in their variables share their entries.
+        """
+        leaves = self.variable_loads(term)
+        scopes = np.column_stack(
+            [broadcast_rows(self.variable_at[leaf.array], len(term)) for leaf in leaves]
+        )
+        holes = {leaf: hole(f"v{place}") for place, leaf in enumerate(leaves)}
+        value = substitute(term.log_density, holes)
+        kinds = label_rows(
+            [*self.sizes[scopes].T, *self.lows[scopes].T, *columns(value)], len(term)
+        )
+        first = first_rows(kinds)
+        sizes = self.sizes[scopes[first]]
+        counts = sizes.prod(axis=1, dtype=float)
+        _check_size("one table", counts.max(), LARGEST_TABLE)
+        _check_size("its tables", counts.sum(), MOST_ENTRIES)
+        self.allowed_summands += SUMMANDS_PER_ENTRY * len(term) * int(counts.max())
+
+        kind, case = expand_counts(ints(counts))
+        strides = _strides_of(sizes)
+        values = self.lows[scopes[first]][kind] + case[:, None] // strides[kind] % sizes[kind]
+        given = {name: data(column) for name, column in zip(holes.values(), values.T, strict=True)}
+        table = Piece(np.arange(len(kind)), substitute(take(value, first[kind]), given))
+        cases = label_rows(values.T, len(kind))
+        pieces = table.split(cases) if cases.max() < FEW_CASES else [table]
+        cells = np.zeros(len(kind), dtype=np.int64)
+        for piece in self.inliner.all(pieces):
+            cells[piece.cells] = self.store_entries(piece)
+        starts = self.append_entries(cells) + starts_of(ints(counts))
+        return _Tables(scopes, strides[kinds], starts[kinds])
+
+    def store_entries(self, piece: Piece) -> Ints:
+        """Give each row a cell with its value. Equal rows share one, and so do all 0 or -inf."""
+        value = piece.value
+        labels = label_rows(columns(value), len(piece))
+        first = first_rows(labels)
+        cells = self.memory.allocate(len(first))
+        Builder(self.memory, steps=self.steps).write(cells, piece.take(first).value)
+        is_possible = _known_summand(value).array > -np.inf
+        entries = np.where(is_possible, cells[labels], self.circuit.impossible)
+        return np.where(value.array == 0, ZERO_CELL, entries) if value.known else entries
+
+    def sum_buckets(self, tables: _Tables, buckets: Ints) -> tuple[_Tables, _Tables]:
+        """Sum out each bucket's first variable. Return the tables not used, and the new ones."""
+        sizes = self.sizes[buckets]
+        _check_size("one table", sizes.prod(axis=1, dtype=float).max(), LARGEST_TABLE)
+        bucket_of_variable = np.full(len(self.cells), -1)
+        bucket_of_variable[buckets[:, 0]] = np.arange(len(buckets))
+        bucket_of_table = bucket_of_variable[tables.scopes].max(axis=1)
+        is_used = bucket_of_table >= 0
+        joint = self.join(tables.where(is_used), bucket_of_table[is_used], buckets)
+
+        # A context is one combination of values of a bucket's other variables.
+        counts = sizes.prod(axis=1)
+        contexts = counts // sizes[:, 0]
+        bucket, case = expand_counts(counts)
+        context = starts_of(contexts)[bucket] + case // sizes[bucket, 0]
+        sums = self.circuit.log_sum(context, joint, contexts.sum())
+        conditional = apply("exp", apply("defined", load(joint)) - load(sums[context]))
+        self.add_draws(buckets, conditional)
+        starts = self.append_entries(sums) + starts_of(contexts)
+        return tables.where(~is_used), _Tables(buckets[:, 1:], _strides_of(sizes[:, 1:]), starts)
+
+    def join(self, tables: _Tables, owners: Ints, buckets: Ints) -> Ints:
+        """Add up the tables that each bucket owns. Return a cell for each entry of each bucket."""
+        sizes = self.sizes[buckets]
+        counts = sizes.prod(axis=1)
+        self.summands += counts[owners].sum()
+        allowed = min(self.allowed_summands, MOST_SUMMANDS)
+        if self.summands > allowed:
+            raise _TooLarge(f"the sums would need more than {allowed:,} terms")
+
+        bucket_strides = _strides_of(sizes)
+        table_strides = np.where(tables.scopes == NO_VARIABLE, 0, tables.strides)
+        table, case = expand_counts(counts[owners])
+        entry = tables.starts[table]
+        for variables, strides in zip(tables.scopes.T, table_strides.T, strict=True):
+            axes = np.argmax(buckets[owners] == variables[:, None], axis=1)
+            values = case // bucket_strides[owners, axes][table] % sizes[owners, axes][table]
+            entry += values * strides[table]
+        places = starts_of(counts)[owners][table] + case
+        return self.circuit.add(places, self.entries[entry], counts.sum())
+
+    def add_draws(self, buckets: Ints, probabilities: Expr) -> None:
+        """Add the steps that draw each bucket's first variable, given its others."""
+        sizes = self.sizes[buckets]
+        builder = self.draws.over(len(buckets))
+        if buckets.shape[1] > 1:
+            counts = sizes.prod(axis=1)
+            bucket, value = expand_counts(sizes[:, 0])
+            strides = _strides_of(sizes)[bucket, 1:]
+            triples = []
+            for given, stride in zip(buckets[bucket, 1:].T, strides.T, strict=True):
+                index = load(self.cells[given]) + data(1 - self.lows[given])
+                triples += [index, data(stride), data(self.sizes[given])]
+            start = builder.store(probabilities, counts.sum())
+            probabilities = pick(start + starts_of(counts)[bucket] + value, triples)
+        weights = Array(probabilities, sizes[:, :1], np.arange(len(buckets)))
+        category = builder.reduce("add", operate(builder, "random_category", weights))
+        variables = buckets[:, 0]
+        builder.write(self.cells[variables], category + data(self.lows[variables] - 1))
