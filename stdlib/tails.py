@@ -2,9 +2,10 @@
 
 from sympy import Rational, log
 
-from bmodel.stdlib.symbolic import F, Symbolic
+from bmodel.stdlib.symbolic import F, Formula, Symbolic
 
-UNDERFLOW = 1e-280
+UNDERFLOW = 1e-280  # below this a probability comes from a continued fraction
+NEAR_ONE = 1e-3  # a number this near to 1 has lost three digits of its distance from it
 DEPTH = 6  # this far out, each level of a continued fraction gains three digits or more
 
 
@@ -49,8 +50,11 @@ def log_gamma_above(shape: Symbolic, x: Symbolic) -> Symbolic:
     return logarithm(F.gammaincc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
 
 
-def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic) -> Symbolic:
-    """The log of the regularised incomplete beta function."""
+def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic, rest: Symbolic = None) -> Symbolic:
+    """The log of the regularised incomplete beta function.
+
+    `rest` is 1 - x, from a caller that knows it to more digits than x can hold.
+    """
     steps = [
         part
         for m in range(DEPTH // 2)
@@ -61,4 +65,17 @@ def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic) -> Symbolic:
     ]
     fraction = continued_fraction(steps, [Rational(1)] * (DEPTH + 1))
     leading = a * log(x) + b * F.log1p(-x) - log(a) - log_beta(a, b)
-    return logarithm(F.betainc(a, b, x), leading - log(fraction))
+    probability = F.betainc(a, b, x)
+    if rest is not None:
+        is_near_one = F.lt(rest, NEAR_ONE)
+        # Both branches are computed, and betaincc is slow unless its argument is 0.
+        from_rest = F.betaincc(b, a, F.ifelse(is_near_one, rest, 0))
+        probability = F.ifelse(is_near_one, from_rest, probability)
+    return logarithm(probability, leading - log(fraction))
+
+
+def from_smaller_tail(p: Symbolic, q: Symbolic, below: Formula, above: Formula) -> Symbolic:
+    """A quantile: `below(p)` or `above(q)`, whichever has the smaller, more exact probability."""
+    is_left = F.lt(p, q)
+    # Both branches are computed, and an inverse returns at once from 0.
+    return F.ifelse(is_left, below(F.ifelse(is_left, p, 0)), above(F.ifelse(is_left, 0, q)))

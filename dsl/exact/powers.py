@@ -1,35 +1,41 @@
 """Recognising c * t^k, however it is written."""
 
 from math import exp, log
+from typing import NamedTuple
 
 from bmodel.dsl.ir.expr import Expr, apply, coefficient, fold, rewrite
 
-PowerLaw = tuple[float, float]
+
+class PowerLaw(NamedTuple):
+    """factor * t^power, for a positive factor and a positive t."""
+
+    factor: float
+    power: float
+
+
+class Affine(NamedTuple):
+    """shift + slope * inner"""
+
+    shift: float
+    slope: float
+    inner: Expr
 
 
 def power_law(expr: Expr, t: Expr) -> PowerLaw | None:
-    """The c > 0 and k, for a positive t."""
+    """The expression as a power law in t, if it is one."""
 
     def visit(node: Expr, args: list[PowerLaw | None]) -> PowerLaw | None:
-        found = [arg for arg in args if arg]
         if node == t:
-            return 1, 1
+            return PowerLaw(1, 1)
         if node.number is not None:
-            return (node.number, 0) if node.number > 0 else None
-        if node.op == "pow" and args[0] and (k := node.args[1].number) is not None:
-            return args[0][0] ** k, args[0][1] * k
+            return PowerLaw(node.number, 0) if node.number > 0 else None
+        if node.op == "pow" and (base := args[0]) and (k := node.args[1].number) is not None:
+            return PowerLaw(base.factor**k, base.power * k)
         if node.op == "exp" and (line := log_line(node.args[0], t)):
-            return exp(line[0]), line[1]
-        if not found or len(found) < len(args):
-            return None
-        if node.op in ("mul", "div"):
-            (c, k), sign = found[0], 1 if node.op == "mul" else -1
-            for factor, power in found[1:]:
-                c, k = c * factor**sign, k + sign * power
-            return c, k
-        if node.op == "add" and len({power for _, power in found}) == 1:
-            return sum(factor for factor, _ in found), found[0][1]
-        return None
+            intercept, slope = line
+            return PowerLaw(exp(intercept), slope)
+        laws = [arg for arg in args if arg]
+        return _combined(node.op, laws) if laws and len(laws) == len(args) else None
 
     try:
         return fold(expr, visit)
@@ -37,34 +43,50 @@ def power_law(expr: Expr, t: Expr) -> PowerLaw | None:
         return None
 
 
-def affine(expr: Expr) -> tuple[float, float, Expr]:
-    """The a, b and u of a + b * u."""
+def _combined(op: str, laws: list[PowerLaw]) -> PowerLaw | None:
+    """A product, a quotient or a sum of power laws."""
+    if op in ("mul", "div"):
+        sign = 1 if op == "mul" else -1
+        factor, power = laws[0]
+        for law in laws[1:]:
+            factor *= law.factor**sign
+            power += sign * law.power
+        return PowerLaw(factor, power)
+    if op == "add" and len({law.power for law in laws}) == 1:
+        return PowerLaw(sum(law.factor for law in laws), laws[0].power)
+    return None
+
+
+def affine(expr: Expr) -> Affine:
+    """Take off all the numbers that are added to an expression or multiply it."""
     if expr.op == "add" and len(expr.args) == 2 and (shift := expr.args[0].number) is not None:
-        a, b, u = affine(expr.args[1])
-        return a + shift, b, u
+        line = affine(expr.args[1])
+        return line._replace(shift=line.shift + shift)
     if expr.op == "div" and (divisor := expr.args[1].number):
         return affine(expr.args[0] * (1 / divisor))
     weight, rest = coefficient(expr)
     if rest == expr or expr.known or weight.number is None:
-        return 0, 1, expr
-    a, b, u = affine(rest)
-    return a * weight.number, b * weight.number, u
+        return Affine(0, 1, expr)
+    line = affine(rest)
+    return Affine(line.shift * weight.number, line.slope * weight.number, line.inner)
 
 
 def log_line(expr: Expr, t: Expr) -> tuple[float, float] | None:
-    """The a and b of a + b * log(t)."""
-    a, b, u = affine(expr)
-    inner = power_law(u.args[0], t) if u.op == "log" else None
-    return (a + b * log(inner[0]), b * inner[1]) if inner else None
+    """The intercept and the slope of the expression as a line in log(t), if it is one."""
+    shift, slope, inner = affine(expr)
+    law = power_law(inner.args[0], t) if inner.op == "log" else None
+    return (shift + slope * log(law.factor), slope * law.power) if law else None
 
 
 def in_powers(expr: Expr, t: Expr) -> Expr:
     """The expression with its powers of t, and their logs, written in one way."""
 
     def rule(node: Expr) -> Expr:
-        if found := power_law(node, t):
-            return found[0] * t ** found[1]
-        line = log_line(node, t) if node.op == "log" else None
-        return line[0] + line[1] * apply("log", t) if line else node
+        if law := power_law(node, t):
+            return law.factor * t**law.power
+        if node.op == "log" and (line := log_line(node, t)):
+            intercept, slope = line
+            return intercept + slope * apply("log", t)
+        return node
 
     return rewrite(expr, rule)

@@ -16,7 +16,7 @@ from bmodel.dsl.exact.integration.jumps import is_flat
 from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.integration.unfolding import Joint, Unfolding
-from bmodel.dsl.exact.named import NamedLaw, monotone_quantile, named
+from bmodel.dsl.exact.named import NamedLaw, monotone_quantile, named_law
 from bmodel.dsl.exact.peaks import Shape, brackets, inverted
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
@@ -120,7 +120,7 @@ class Quantity:
         (_, joint), *others = self.joints
         if others or joint.points or joint.condition != ONE or len(joint.variables) != 1:
             return None
-        return named(joint.subject, joint.variables[0])
+        return named_law(joint.subject, joint.variables[0])
 
     @property
     def _itself(self) -> RandomVariable | None:

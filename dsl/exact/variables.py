@@ -13,6 +13,7 @@ from bmodel.dsl.ir.expr import (
     Evaluation,
     Expr,
     Operand,
+    apply,
     evaluate,
     hole,
     lift,
@@ -24,14 +25,15 @@ from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, ints
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law
 from bmodel.stdlib.distribution import Distribution
-from bmodel.stdlib.distributions.continuous import BETA, GAMMA, NORMAL, STUDENT
 from bmodel.stdlib.primitives import TINY
 
 Points = dict[Expr, Floats]
 """The value of each symbol, in each of some rows."""
 
 HUGE = 1e300
-SPOT, LOG_BELOW, LOG_ABOVE = hole("spot"), hole("below"), hole("above")
+SPOT = hole("spot")  # where a tail is taken
+BELOW = hole("below")  # the probability below a quantile
+ABOVE = hole("above")
 
 
 def symbol(number: int) -> Expr:
@@ -64,45 +66,6 @@ def scipy_special() -> Any:
 
     return scipy.special
 
-
-def t_below(s: Any, x: Floats, mu: Floats, tau: Floats, df: Floats) -> Any:
-    return s.stdtr(df, (x - mu) * np.sqrt(tau))
-
-
-def t_distance(s: Any, p: Floats, tau: Floats, df: Floats) -> Any:
-    """From the centre to the point with p beyond it. Older SciPy's `stdtrit` is too coarse."""
-    far, near = s.betaincinv(df / 2, 0.5, 2 * p), s.betainccinv(0.5, df / 2, 2 * p)
-    return np.sqrt(df * near / far / tau)
-
-
-# The library inverts these by bisection, which is too slow for quadrature. For each: the
-# probability below x, that above x, the point with p below it, and the point with p above it.
-TAILS: dict[Distribution, tuple[Callable[..., Any], ...]] = {
-    BETA: (
-        lambda s, x, shape1, shape2: s.betainc(shape1, shape2, np.clip(x, 0, 1)),
-        lambda s, x, shape1, shape2: s.betaincc(shape1, shape2, np.clip(x, 0, 1)),
-        lambda s, p, shape1, shape2: s.betaincinv(shape1, shape2, p),
-        lambda s, p, shape1, shape2: s.betainccinv(shape1, shape2, p),
-    ),
-    GAMMA: (
-        lambda s, x, shape, rate: s.gammainc(shape, np.maximum(x, 0) * rate),
-        lambda s, x, shape, rate: s.gammaincc(shape, np.maximum(x, 0) * rate),
-        lambda s, p, shape, rate: s.gammaincinv(shape, p) / rate,
-        lambda s, p, shape, rate: s.gammainccinv(shape, p) / rate,
-    ),
-    NORMAL: (
-        lambda s, x, mean, tau: s.ndtr((x - mean) * np.sqrt(tau)),
-        lambda s, x, mean, tau: s.ndtr((mean - x) * np.sqrt(tau)),
-        lambda s, p, mean, tau: mean + s.ndtri(p) / np.sqrt(tau),
-        lambda s, p, mean, tau: mean - s.ndtri(p) / np.sqrt(tau),
-    ),
-    STUDENT: (
-        t_below,
-        lambda s, x, mu, tau, df: t_below(s, -x, -mu, tau, df),
-        lambda s, p, mu, tau, df: mu - t_distance(s, p, tau, df),
-        lambda s, p, mu, tau, df: mu + t_distance(s, p, tau, df),
-    ),
-}
 
 Tails = tuple[Floats, Floats]
 """The probabilities below and above a point. Each is accurate where it is small."""
@@ -183,35 +146,17 @@ class RandomVariable:
 
     @cached_property
     def _quantile(self) -> Expr:
-        return self.law().quantile(LOG_BELOW, LOG_ABOVE)
-
-    def _numbers(self, points: Points) -> dict[str, Floats]:
-        return {name: value_at(value, points) for name, value in self.arguments.items()}
+        law = self.law()
+        if self.distribution.inverse_cdf:
+            return law.number(self.distribution.inverse_cdf, p=BELOW, q=ABOVE)
+        return law.quantile(apply("log", BELOW), apply("log", ABOVE))
 
     def _whole_tails(self, x: Floats, points: Points) -> Tails:
-        if self.distribution in TAILS:
-            numbers = self._numbers(points)
-            below, above = (f(scipy_special(), x, **numbers) for f in TAILS[self.distribution][:2])
-        else:
-            below, above = (np.exp(value_at(f, points | {SPOT: x})) for f in self._log_tails)
+        below, above = (np.exp(value_at(f, points | {SPOT: x})) for f in self._log_tails)
         return np.where(np.isinf(x), x > 0, below), np.where(np.isinf(x), x < 0, above)
 
     def _whole_quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
-        if self.distribution not in TAILS:
-            logs = {LOG_BELOW: np.log(below), LOG_ABOVE: np.log(above)}
-            return value_at(self._quantile, points | logs)
-        numbers = self._numbers(points)
-        below, above, *columns = np.broadcast_arrays(below, above, *numbers.values())
-        result, left = np.empty(len(below)), below < above
-        for side, p, inverse in zip(
-            (left, ~left), (below, above), TAILS[self.distribution][2:], strict=True
-        ):
-            result[side] = inverse(
-                scipy_special(),
-                p[side],
-                **{name: column[side] for name, column in zip(numbers, columns, strict=True)},
-            )
-        return result
+        return value_at(self._quantile, points | {BELOW: below, ABOVE: above})
 
     def _cuts(self, points: Points) -> tuple[Tails, Tails, Floats]:
         start, end = (

@@ -1,5 +1,8 @@
 """Continuous distributions of one number that JAGS has."""
 
+from functools import partial
+
+import numpy as np
 from sympy import exp, log, pi, sqrt
 
 from bmodel.stdlib.distribution import (
@@ -14,7 +17,13 @@ from bmodel.stdlib.distribution import (
 )
 from bmodel.stdlib.primitives import BELOW_ONE, TINY
 from bmodel.stdlib.symbolic import F, Symbolic
-from bmodel.stdlib.tails import log_beta, log_beta_below, log_gamma_above, log_gamma_below
+from bmodel.stdlib.tails import (
+    from_smaller_tail,
+    log_beta,
+    log_beta_below,
+    log_gamma_above,
+    log_gamma_below,
+)
 
 
 def log_gamma_draw(shape: Symbolic, tag: int = 0) -> Symbolic:
@@ -25,9 +34,21 @@ def log_gamma_draw(shape: Symbolic, tag: int = 0) -> Symbolic:
     return log(F.random_gamma(shape + 1, tag)) - F.random_exponential(shape, tag) / shape
 
 
+def gamma_inverse_cdf(p: Symbolic, q: Symbolic, shape: Symbolic) -> Symbolic:
+    return from_smaller_tail(p, q, partial(F.gammaincinv, shape), partial(F.gammainccinv, shape))
+
+
 def t_log_cdf(z: Symbolic, df: Symbolic) -> Symbolic:
-    tail = log_beta_below(df / 2, 0.5, df / (df + z**2)) - log(2)
+    tail = log_beta_below(df / 2, 0.5, df / (df + z**2), rest=z**2 / (df + z**2)) - log(2)
     return F.ifelse(F.lt(z, 0), tail, F.log1mexp(tail))
+
+
+def t_inverse_cdf(p: Symbolic, q: Symbolic, df: Symbolic) -> Symbolic:
+    """From the incomplete beta function, since older SciPy's `stdtrit` is too coarse."""
+    both_tails = 2 * F.min(p, q)
+    share = F.betaincinv(df / 2, 0.5, both_tails)  # df / (df + z^2)
+    rest = F.betainccinv(0.5, df / 2, both_tails)
+    return F.ifelse(F.lt(p, q), -1, 1) * sqrt(df * F.div(rest, share))
 
 
 def laplace_log_cdf(z: Symbolic) -> Symbolic:
@@ -56,6 +77,7 @@ NORMAL = Distribution(
     quantile=lambda log_p, log_q, mean, tau: (
         mean + F.ifelse(F.lt(log_p, log_q), 1, -1) * F.probit_exp(F.min(log_p, log_q)) / sqrt(tau)
     ),
+    scipy=lambda mean, tau: ("norm", {"loc": mean, "scale": tau**-0.5}),
     centring=lambda mean, tau: (mean, tau),
     location="mean",
     draw=lambda mean, tau: mean + F.random_normal(mean) / sqrt(tau),
@@ -73,6 +95,7 @@ LOG_NORMAL = transformed(
         lambda meanlog, sdlog: {"taulog": sdlog**-2},
         lambda meanlog, varlog: {"taulog": 1 / varlog},
     ),
+    scipy=lambda meanlog, taulog: ("lognorm", {"s": taulog**-0.5, "scale": np.exp(meanlog)}),
 )
 STUDENT = Distribution(
     "dt",
@@ -88,6 +111,8 @@ STUDENT = Distribution(
     forms=(lambda mu, sigma, df: {"tau": sigma**-2}, lambda mu, sigma2, df: {"tau": 1 / sigma2}),
     log_cdf=lambda x, mu, tau, df: t_log_cdf((x - mu) * sqrt(tau), df),
     log_sf=lambda x, mu, tau, df: t_log_cdf((mu - x) * sqrt(tau), df),
+    inverse_cdf=lambda p, q, mu, tau, df: mu + t_inverse_cdf(p, q, df) / sqrt(tau),
+    scipy=lambda mu, tau, df: ("t", {"df": df, "loc": mu, "scale": tau**-0.5}),
     centring=lambda mu, tau: (mu, tau),
     location="mu",
     draw=lambda mu, tau, df: mu + F.random_normal(mu) / sqrt(tau * 2 * F.random_gamma(df / 2) / df),
@@ -124,6 +149,7 @@ LAPLACE = Distribution(
     quantile=lambda log_p, log_q, location, rate: (
         location + F.ifelse(F.lt(log_p, log_q), log_p + log(2), -log_q - log(2)) / rate
     ),
+    scipy=lambda location, rate: ("laplace", {"loc": location, "scale": 1 / rate}),
 )
 LOGISTIC = Distribution(
     "dlogis",
@@ -139,6 +165,7 @@ LOGISTIC = Distribution(
     log_cdf=lambda x, location, rate: F.log_ilogit(rate * (x - location)),
     log_sf=lambda x, location, rate: F.log_ilogit(rate * (location - x)),
     quantile=lambda log_p, log_q, location, rate: location + (log_p - log_q) / rate,
+    scipy=lambda location, rate: ("logistic", {"loc": location, "scale": 1 / rate}),
 )
 UNIFORM = Distribution(
     "dunif",
@@ -153,6 +180,7 @@ UNIFORM = Distribution(
     signed=("mean",),
     log_cdf=lambda x, min, max: log((x - min) / (max - min)),
     quantile=lambda log_p, min, max: min + (max - min) * exp(log_p),
+    scipy=lambda min, max: ("uniform", {"loc": min, "scale": max - min}),
     draw=lambda min, max: min + (max - min) * F.random_uniform(min),
 )
 BETA = Distribution(
@@ -170,7 +198,11 @@ BETA = Distribution(
         },
     ),
     log_cdf=lambda x, shape1, shape2: log_beta_below(shape1, shape2, x),
-    log_sf=lambda x, shape1, shape2: log_beta_below(shape2, shape1, 1 - x),
+    log_sf=lambda x, shape1, shape2: log_beta_below(shape2, shape1, 1 - x, rest=x),
+    inverse_cdf=lambda p, q, shape1, shape2: from_smaller_tail(
+        p, q, partial(F.betaincinv, shape1, shape2), partial(F.betainccinv, shape1, shape2)
+    ),
+    scipy=lambda shape1, shape2: ("beta", {"a": shape1, "b": shape2}),
     draw=lambda shape1, shape2: F.min(
         F.max(F.ilogit(log_gamma_draw(shape1) - log_gamma_draw(shape2, tag=1)), TINY), BELOW_ONE
     ),
@@ -187,6 +219,8 @@ GAMMA = Distribution(
     ),
     log_cdf=lambda x, shape, rate: log_gamma_below(shape, rate * x),
     log_sf=lambda x, shape, rate: log_gamma_above(shape, rate * x),
+    inverse_cdf=lambda p, q, shape, rate: gamma_inverse_cdf(p, q, shape) / rate,
+    scipy=lambda shape, rate: ("gamma", {"a": shape, "scale": 1 / rate}),
     draw=lambda shape, rate: F.max(F.random_gamma(shape) / rate, TINY),
 )
 EXPONENTIAL = Distribution(
@@ -198,6 +232,7 @@ EXPONENTIAL = Distribution(
     forms=(lambda scale: {"rate": 1 / scale},),
     log_sf=lambda x, rate: -rate * x,
     quantile=lambda log_q, rate: -log_q / rate,
+    scipy=lambda rate: ("expon", {"scale": 1 / rate}),
 )
 CHI_SQUARE = special_case(
     GAMMA,
@@ -206,6 +241,7 @@ CHI_SQUARE = special_case(
     {"df": POSITIVE},
     lambda df: {"shape": df / 2, "rate": 0.5},
     aliases=("dchisq",),
+    scipy=lambda df: ("chi2", {"df": df}),
 )
 NONCENTRAL_CHI_SQUARE = Distribution(
     "dnchisqr",
@@ -234,8 +270,12 @@ SNEDECOR = Distribution(
         - (df1 + df2) / 2 * F.log1p(df1 * x / df2)
         - log_beta(df1 / 2, df2 / 2)
     ),
-    log_cdf=lambda x, df1, df2: log_beta_below(df1 / 2, df2 / 2, df1 * x / (df1 * x + df2)),
-    log_sf=lambda x, df1, df2: log_beta_below(df2 / 2, df1 / 2, df2 / (df1 * x + df2)),
+    log_cdf=lambda x, df1, df2: log_beta_below(
+        df1 / 2, df2 / 2, df1 * x / (df1 * x + df2), rest=df2 / (df1 * x + df2)
+    ),
+    log_sf=lambda x, df1, df2: log_beta_below(
+        df2 / 2, df1 / 2, df2 / (df1 * x + df2), rest=df1 * x / (df1 * x + df2)
+    ),
     draw=lambda df1, df2: exp(log_gamma_draw(df1 / 2) - log_gamma_draw(df2 / 2, tag=1)) * df2 / df1,
 )
 SCALED_GAMMA = transformed(
@@ -261,6 +301,7 @@ WEIBULL = Distribution(
     ),
     log_sf=lambda x, shape, lambda_: -lambda_ * x**shape,
     quantile=lambda log_q, shape, lambda_: F.pow(-log_q / lambda_, 1 / shape),
+    scipy=lambda shape, lambda_: ("weibull_min", {"c": shape, "scale": lambda_ ** (-1 / shape)}),
 )
 GENERALISED_GAMMA = transformed(
     GAMMA,
@@ -282,6 +323,7 @@ PARETO = Distribution(
     lower=lambda min: min,
     log_sf=lambda x, shape, min: shape * (log(min) - log(x)),
     quantile=lambda log_q, shape, min: min * exp(-log_q / shape),
+    scipy=lambda shape, min: ("pareto", {"b": shape, "scale": min}),
 )
 NORMAL_MIXTURE = Distribution(
     "dnormmix",

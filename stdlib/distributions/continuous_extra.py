@@ -13,7 +13,7 @@ from bmodel.stdlib.distribution import (
     special_case,
     transformed,
 )
-from bmodel.stdlib.distributions.continuous import LOGISTIC, SNEDECOR, WEIBULL
+from bmodel.stdlib.distributions.continuous import LOGISTIC, SNEDECOR, WEIBULL, gamma_inverse_cdf
 from bmodel.stdlib.primitives import TINY
 from bmodel.stdlib.symbolic import F, Symbolic
 from bmodel.stdlib.tails import log_gamma_above, log_gamma_below
@@ -59,6 +59,8 @@ INVERSE_GAMMA = Distribution(
     forms=(lambda shape, rate: {"scale": 1 / rate},),
     log_cdf=lambda x, shape, scale: log_gamma_above(shape, scale / x),
     log_sf=lambda x, shape, scale: log_gamma_below(shape, scale / x),
+    inverse_cdf=lambda p, q, shape, scale: scale / gamma_inverse_cdf(q, p, shape),
+    scipy=lambda shape, scale: ("invgamma", {"a": shape, "scale": scale}),
     draw=lambda shape, scale: 1 / F.max(F.random_gamma(shape) / scale, TINY),
 )
 EXTREME_VALUE = Distribution(

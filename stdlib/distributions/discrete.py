@@ -83,6 +83,7 @@ BERNOULLI = Distribution(
     {"prob": UNIT},
     BINARY,
     lambda x, prob: x * log(prob) + (1 - x) * log(1 - prob),
+    scipy=lambda prob: ("bernoulli", {"p": prob}),
     draw=lambda prob: F.lt(F.random_uniform(prob), prob),
 )
 BINOMIAL = Distribution(
@@ -95,6 +96,7 @@ BINOMIAL = Distribution(
     upper=lambda size: size,
     log_cdf=lambda x, prob, size: log_beta_below(size - x, x + 1, 1 - prob),
     log_sf=lambda x, prob, size: log_beta_below(x + 1, size - x, prob),
+    scipy=lambda prob, size: ("binom", {"n": int(size), "p": prob}),
     draw=lambda prob, size: F.random_binomial(prob, size),
 )
 POISSON = Distribution(
@@ -105,6 +107,7 @@ POISSON = Distribution(
     lambda x, lambda_: x * log(lambda_) - lambda_ - F.lgamma(x + 1),
     log_cdf=lambda x, lambda_: log_gamma_above(x + 1, lambda_),
     log_sf=lambda x, lambda_: log_gamma_below(x + 1, lambda_),
+    scipy=lambda lambda_: ("poisson", {"mu": lambda_}),
     draw=lambda lambda_: F.random_poisson(lambda_),
 )
 NEGATIVE_BINOMIAL = Distribution(
@@ -121,6 +124,7 @@ NEGATIVE_BINOMIAL = Distribution(
     aliases=("dnbinom",),
     log_cdf=lambda x, prob, size: log_beta_below(size, x + 1, prob),
     log_sf=lambda x, prob, size: log_beta_below(x + 1, size, 1 - prob),
+    scipy=lambda prob, size: ("nbinom", {"n": size, "p": prob}),
     draw=lambda prob, size: F.lt(0, size) * F.random_poisson(F.random_gamma(size) * (1 / prob - 1)),
 )
 FAILURES = special_case(
@@ -183,6 +187,7 @@ BETA_BINOMIAL = Distribution(
     ),
     aliases=("dbetabinom",),
     upper=lambda size: size,
+    scipy=lambda shape1, shape2, size: ("betabinom", {"n": int(size), "a": shape1, "b": shape2}),
     draw=lambda shape1, shape2, size: F.random_binomial(
         F.ilogit(log_gamma_draw(shape1) - log_gamma_draw(shape2, tag=1)), size
     ),

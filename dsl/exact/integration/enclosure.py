@@ -24,6 +24,7 @@ DIRECTIONS = {
     "gammainc": (-1, 1),
     "gammaincc": (1, -1),
     "betainc": (-1, 1, 1),
+    "betaincc": (1, -1, -1),
     "chndtr": (1, -1, -1),
 }
 
