@@ -8,6 +8,7 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import ZERO, Expr, apply, load, take, total
 from bmodel.dsl.ir.rows import (
+    Floats,
     Ints,
     concat_indices,
     dense_rank,
@@ -23,61 +24,76 @@ from bmodel.dsl.lowering.formulas import operate
 from bmodel.stdlib.routines.sparse import GAUSSIAN_DRAW, GAUSSIAN_MEAN
 
 SMALL_BLOCK = 4  # up to this size, blocks are solved by formulas, many at a time
-ALWAYS_DENSE = 48
+# A matrix is taken for dense if its lower triangle has more than a share of size^2 entries.
+SMALL_MATRIX = 48
+DENSE_SHARE_IF_SMALL = 1 / 8
+DENSE_SHARE = 1 / 3
+HUB_DEGREE = 10  # a site is a hub if it meets this many times sqrt(size) others
 
 
 @dataclass(frozen=True)
 class CholeskyFactor:
-    """The pattern of L, as sorted codes column * size + row, after putting site i at place[i]."""
+    """The pattern of the factor L of a reordered matrix."""
 
-    place: Ints
-    codes: Ints
+    place: Ints  # of each site in the new order
+    codes: Ints  # of L's entries, as column * size + row, sorted
 
     @cached_property
     def counts(self) -> Ints:
+        """The number of entries in each column."""
         return np.bincount(self.codes // len(self.place))
 
     def entry(self, i: Ints, j: Ints) -> Ints:
-        return np.asarray(
-            np.searchsorted(self.codes, np.minimum(i, j) * len(self.place) + np.maximum(i, j))
-        )
+        """The places in `codes` of these elements, or of their mirror images."""
+        codes = np.minimum(i, j) * len(self.place) + np.maximum(i, j)
+        return np.asarray(np.searchsorted(self.codes, codes))
 
     def structure(self) -> Ints:
-        """See `stdlib.routines.sparse`."""
+        """The pattern as `stdlib.routines.sparse` reads it."""
         columns, rows = np.divmod(self.codes, len(self.place))
         starts = np.append(0, np.cumsum(self.counts))
         tails = starts[columns + 1] - np.arange(len(rows))
         listed = np.flatnonzero((rows != columns) & (tails != self.counts[rows]))
-        which, steps = expand_counts(tails[listed])
         lists = np.full(len(rows), -1)
         lists[listed] = len(starts) + 2 * len(rows) + starts_of(tails[listed])
-        return concat_indices(
-            [starts, rows, lists, self.entry(rows[listed[which]], rows[listed[which] + steps])]
-        )
+        which, steps = expand_counts(tails[listed])
+        targets = self.entry(rows[listed[which]], rows[listed[which] + steps])
+        return concat_indices([starts, rows, lists, targets])
 
 
-def factored_like(size: int, i: Ints, j: Ints, ordering: str) -> Any:
-    """Have SuperLU order and factor a matrix of this pattern in which nothing cancels."""
-    from scipy.sparse import coo_array, diags_array
+def symmetric_lu(size: int, i: Ints, j: Ints, half: Floats, ordering: str) -> Any:
+    """SuperLU's factors, with no pivoting, of A + A'. The entries `half` add to A[i, j]."""
+    from scipy.sparse import csc_array  # slow to load, and seldom needed
     from scipy.sparse.linalg import splu
 
-    links = coo_array((np.ones(2 * len(i)), (np.append(i, j), np.append(j, i))), (size, size))
-    matrix = (diags_array(links.sum(axis=0) + 1e-9) - links).tocsc()
+    triangle = csc_array((half, (i, j)), (size, size))
+    matrix = (triangle + triangle.T).tocsc()
     options = {"SymmetricMode": True, "Equil": False}
     return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
 
 
+def _factor_pattern(size: int, i: Ints, j: Ints, ordering: str) -> Any:
+    """Order and factor a matrix of this pattern in which nothing cancels: a graph's Laplacian."""
+    sites = np.arange(size)
+    diagonal = np.bincount(np.append(i, j), minlength=size) + 1e-9
+    half = np.append(np.full(len(i), -1.0), diagonal / 2)
+    return symmetric_lu(size, np.append(i, sites), np.append(j, sites), half, ordering)
+
+
 def sparse_factor(size: int, i: Ints, j: Ints) -> CholeskyFactor:
-    """Sites that meet very many others go last: minimum degree takes quadratic time over them."""
-    hub = np.bincount(np.append(i, j), minlength=size) > 10 * np.sqrt(size)
-    rest = ~(hub[i] | hub[j])
-    done = factored_like(size, i[rest], j[rest], "MMD_AT_PLUS_A")
-    place = ints(done.perm_c)
-    if hub.any():
-        place = dense_rank(place + size * hub)[0]
-        done = factored_like(size, place[i], place[j], "NATURAL")
-        place = ints(done.perm_c)[place]
-    lower = done.L.tocoo()
+    """The factor of a matrix with entries at (i, j), in a minimum-degree order.
+
+    Hubs go last, since minimum degree takes quadratic time over them.
+    """
+    is_hub = np.bincount(np.append(i, j), minlength=size) > HUB_DEGREE * np.sqrt(size)
+    rest = ~(is_hub[i] | is_hub[j])
+    factors = _factor_pattern(size, i[rest], j[rest], "MMD_AT_PLUS_A")
+    place = ints(factors.perm_c)
+    if is_hub.any():
+        place, _ = dense_rank(np.where(is_hub, place + size, place))
+        factors = _factor_pattern(size, place[i], place[j], "NATURAL")
+        place = ints(factors.perm_c)[place]
+    lower = factors.L.tocoo()
     return CholeskyFactor(place, np.sort(ints(lower.col) * size + lower.row))
 
 
@@ -85,14 +101,16 @@ class System:
     """H x = b, from pieces that add to H's lower triangle and to b. See `Quadratic`."""
 
     def __init__(self, size: int, precision: list[Piece], shift: list[Piece]) -> None:
-        self.size, self.precision, self.shift = size, precision, shift
+        self.size = size
+        self.precision = precision
+        self.shift = shift
         self.codes = distinct(concat_indices(piece.cells for piece in precision))
         self.j, self.i = np.divmod(self.codes, size)
 
     @cached_property
     def blocks(self) -> list[Ints] | None:
         """If H falls into small blocks, their sites: a matrix for each size of block."""
-        leader = np.arange(self.size)
+        leader = np.arange(self.size)  # the first site of each site's block
         for _ in range(SMALL_BLOCK):
             np.minimum.at(leader, self.i, leader[self.j])
             np.minimum.at(leader, self.j, leader[self.i])
@@ -107,7 +125,8 @@ class System:
     @cached_property
     def factor(self) -> CholeskyFactor:
         size = self.size
-        if len(self.codes) > size * size / (8 if size <= ALWAYS_DENSE else 3):
+        dense_share = DENSE_SHARE_IF_SMALL if size <= SMALL_MATRIX else DENSE_SHARE
+        if len(self.codes) > dense_share * size**2:
             columns, rows = np.triu_indices(size)
             return CholeskyFactor(np.arange(size), columns * size + rows)
         return sparse_factor(size, self.i, self.j)
@@ -119,30 +138,35 @@ class System:
             return sum(len(block) * block.shape[1] ** 3 / 6 for block in self.blocks)
         return float((self.factor.counts.astype(float) ** 2).sum() / 2)
 
-    def solved(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
-        """Pieces, by site, of the mean or a draw, and pieces that add up to logdet(H)."""
+    def solve(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
+        """Add the steps that solve the system.
+
+        Return pieces, by site, of the mean or of a draw, and pieces that add up to logdet(H).
+        """
         if self.blocks is None:
-            return self.by_routine(builder, random)
+            return self._solve_by_routine(builder, random)
         entries = [
             Piece(np.searchsorted(self.codes, piece.cells), piece.value) for piece in self.precision
         ]
         matrix = builder.gather_all(entries, len(self.codes) + 1)  # the last is 0
         shift = builder.gather_all(self.shift, self.size)
-        parts = [
-            self.by_formula(builder.over(len(block)), block, matrix, shift, random)
-            for block in self.blocks
-        ]
-        return [piece for values, _ in parts for piece in values], [logdet for _, logdet in parts]
+        solution: list[Piece] = []
+        logdets = []
+        for block in self.blocks:
+            x, logdet = self._solve_blocks(builder.over(len(block)), block, matrix, shift, random)
+            solution += map(Piece, block.T, x)
+            logdets.append(Piece(block[:, 0], logdet))
+        return solution, logdets
 
-    def by_formula(
+    def _solve_blocks(
         self, builder: Builder, block: Ints, matrix: Expr, shift: Expr, random: bool
-    ) -> tuple[list[Piece], Piece]:
+    ) -> tuple[list[Expr], Expr]:
+        """Gaussian elimination written out, for a plate of blocks of one size."""
+
         def element(a: int, b: int) -> Expr:
             codes = block[:, b] * self.size + block[:, a]
-            at = np.where(
-                np.isin(codes, self.codes), np.searchsorted(self.codes, codes), len(self.codes)
-            )
-            return take(matrix, at)
+            places = np.searchsorted(self.codes, codes)
+            return take(matrix, np.where(np.isin(codes, self.codes), places, len(self.codes)))
 
         width = block.shape[1]
         h = [[element(a, b) for b in range(a + 1)] for a in range(width)]
@@ -156,26 +180,32 @@ class System:
         for j in reversed(range(width)):
             x[j] = (x[j] - total(h[a][j] * x[a] for a in range(j + 1, width))) / h[j][j]
             if random:
-                x[j] += (
-                    builder.reduce("add", operate(builder, "random_normal", ZERO)) * h[j][j] ** -0.5
-                )
-        logdet = total(apply("log", h[j][j]) for j in range(width))
-        return [Piece(block[:, a], x[a]) for a in range(width)], Piece(block[:, 0], logdet)
+                noise = builder.reduce("add", operate(builder, "random_normal", ZERO))
+                x[j] += noise * h[j][j] ** -0.5
+        return x, total(apply("log", h[j][j]) for j in range(width))
 
-    def by_routine(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
-        factor, size, memory = self.factor, self.size, builder.memory
-        count, place = len(factor.codes), factor.place
-        inputs, outputs = memory.allocate(count + size), memory.allocate(size + 1 + 2 * count)
-        pieces = [
-            Piece(inputs[factor.entry(*place[np.stack(np.divmod(p.cells, size))])], p.value)
-            for p in self.precision
-        ]
-        pieces += [Piece(inputs[count + place[piece.cells]], piece.value) for piece in self.shift]
-        step = Assign(tuple(pieces), "add")
-        memory.fix(np.setdiff1d(inputs, step.cells, assume_unique=True), 0)
-        builder.emit(step)
-        spans = (inputs[:1], ints([len(inputs)]), outputs[:1], ints([len(outputs)]), ints([size]))
-        builder.emit(Call(GAUSSIAN_DRAW if random else GAUSSIAN_MEAN, *spans, factor.structure()))
-        return [Piece(np.arange(size), load(outputs[place]))], [
-            Piece(ints([0]), load(outputs[size]))
-        ]
+    def _solve_by_routine(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
+        factor = self.factor
+        memory = builder.memory
+        entries = len(factor.codes)
+        # In go H, in the factor's pattern, and b. Out come x, logdet(H) and working space.
+        inputs = memory.allocate(entries + self.size)
+        outputs = memory.allocate(self.size + 1 + 2 * entries)
+        pieces = []
+        for piece in self.precision:
+            j, i = np.divmod(piece.cells, self.size)
+            pieces.append(
+                Piece(inputs[factor.entry(factor.place[i], factor.place[j])], piece.value)
+            )
+        for piece in self.shift:
+            pieces.append(Piece(inputs[entries + factor.place[piece.cells]], piece.value))
+        fill = Assign(tuple(pieces), "add")
+        memory.fix(np.setdiff1d(inputs, fill.cells, assume_unique=True), 0)
+        builder.emit(fill)
+
+        routine = GAUSSIAN_DRAW if random else GAUSSIAN_MEAN
+        spans = inputs[:1], ints([len(inputs)]), outputs[:1], ints([len(outputs)])
+        builder.emit(Call(routine, *spans, ints([self.size]), factor.structure()))
+        solution = Piece(np.arange(self.size), load(outputs[factor.place]))
+        logdet = Piece(ints([0]), load(outputs[self.size]))
+        return [solution], [logdet]

@@ -16,8 +16,9 @@ from bmodel.dsl.exact.integration.jumps import is_flat
 from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.integration.unfolding import Joint, Unfolding
+from bmodel.dsl.exact.inversion import brackets, invert_cdf
 from bmodel.dsl.exact.named import NamedLaw, monotone_quantile, named_law
-from bmodel.dsl.exact.peaks import Shape, brackets, inverted
+from bmodel.dsl.exact.peaks import MeshedDensity
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.exact.solving.fractions import Irrational, recovered
@@ -254,13 +255,13 @@ class Quantity:
             guess = monotone_quantile(joint.subject, joint.variables[0], p)
             if self.named or brackets(self.cdf, guess, p, 1e-11 * np.abs(guess) + 1e-300):
                 return guess
-        return inverted(self.cdf, self.mesh, p)
+        return invert_cdf(self.cdf, self.mesh, p)
 
     @cached_property
-    def shape(self) -> Shape:
+    def shape(self) -> MeshedDensity:
         mesh = np.union1d(self.mesh, np.hstack([sharp_turns(joint) for _, joint in self.joints]))
         if self._itself:
-            return Shape(self.cdf, mesh)
+            return MeshedDensity(self.cdf, mesh)
         # A value with a probability of its own turns up again and again.
         constant = [
             own
@@ -271,7 +272,7 @@ class Quantity:
         suspects = values[np.argsort(-counts)[:8]]
         atoms = self.expect(lambda x: apply("eq", x, LEVEL), suspects[np.isfinite(suspects)])
         require(atoms.max() < 1e-11, "it has no density: one value has a probability of its own")
-        return Shape(self.cdf, mesh)
+        return MeshedDensity(self.cdf, mesh)
 
     def density(self, x: Floats) -> Floats:
         """For a function of a variable it is the slope of the CDF, and has fewer digits."""
@@ -279,14 +280,7 @@ class Quantity:
             low, high = only.ends({})
             logs = value_at(only.log_density, {only.symbol: x})
             return np.where((low <= x) & (x <= high), np.exp(logs), 0)
-        shape, found = self.shape, np.zeros(len(x))
-        places = np.clip(np.searchsorted(shape.mesh, x), 1, len(shape.mesh) - 2)
-        room = np.minimum(x - shape.mesh[0], shape.mesh[-1] - x)
-        if (inside := room > 0).any():
-            found[inside] = shape.taylor(
-                x[inside], np.minimum(shape.reach(places), room)[inside] / 16
-            )[1]
-        return np.maximum(found, 0)
+        return self.shape.at(x)
 
     def mode(self) -> float:
         return self.atoms.mode() if self.discrete else self.shape.mode()

@@ -9,7 +9,7 @@ import numpy as np
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solving.fractions import is_rational
 from bmodel.dsl.exact.solving.network import Network
-from bmodel.dsl.exact.solving.normal import Normal, normals_integrated
+from bmodel.dsl.exact.solving.normal import Normal, integrate_normals
 from bmodel.dsl.exact.solving.parts import Arrays, Numbers, entangled, independent_parts, refusal
 from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
 from bmodel.dsl.exact.solving.tabulation import FiniteVariables
@@ -109,7 +109,7 @@ def swamped() -> ModelError:
 
 
 def continuous_parts(graph: Graph) -> list[Part]:
-    blocks, rest = normals_integrated(graph)
+    blocks, rest = integrate_normals(graph)
     lost_df, parts = np.zeros(rest.memory.size), list[Part]()
     for block in blocks:
         if block.spread is not None:

@@ -36,7 +36,7 @@ def gaussian_solution(
 ) -> tuple[list[Step], Assign, list[Piece]]:
     """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
     builder = Builder(graph.memory, steps=list(quadratic.steps))
-    values, logdets = system.solved(builder, random)
+    values, logdets = system.solve(builder, random)
     return (
         builder.steps,
         Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)),

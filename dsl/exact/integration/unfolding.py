@@ -15,8 +15,9 @@ from bmodel.dsl.exact.integration.noise import Combinations, NormalError
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.powers import power_law
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
-from bmodel.dsl.exact.solving.normal import Normal, Precision, Singular
+from bmodel.dsl.exact.solving.normal import Normal
 from bmodel.dsl.exact.solving.parts import Arrays, Numbers
+from bmodel.dsl.exact.solving.precision import Precision, Singular
 from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, symbol, symbols_in
 from bmodel.dsl.ir.expr import (
     ONE,
@@ -240,7 +241,7 @@ class Unfolding:
             and not made.truncated
             and self.is_positive(arguments["tau"])
         ):
-            unit = Precision(1, ints([0]), ints([0]), np.ones(1))
+            unit = Precision.of_number(1)
             return arguments["mean"] + self.noise(NormalError(unit, 0, arguments["tau"]))
         return self.variable(made)
 
@@ -273,7 +274,7 @@ class Unfolding:
         means = list(self.each(self.elements(node, "mean"), size))
         try:
             if found := multiple_of_matrix(self.sources, matrix, self.array_at):
-                precision = Precision(1, ints([0]), ints([0]), np.array([found[1]]))
+                precision = Precision.of_number(found[1])
                 noises = [NormalError(precision, 0, ONE, found[0], k, size) for k in range(size)]
             else:
                 i, j = np.tril_indices(size)
