@@ -24,7 +24,7 @@ def test_the_limits_hold_every_value_in_the_box(op):
     names = [symbol(k) for k in range(arity(op))]
     domain = (-5, 5) if op in ON_THE_WHOLE_LINE else DOMAINS.get(op, (0.01, 3))
     low, inside, high = np.sort(rng.uniform(*domain, (3, len(names), BOXES)), axis=0)
-    if op == "betainc":
+    if op in ("betainc", "betaincc"):
         low[2], inside[2], high[2] = low[2] / 3, inside[2] / 3, high[2] / 3
     low, inside, high = (dict(zip(names, each, strict=True)) for each in (low, inside, high))
     expr = apply(op, *names)
