@@ -219,7 +219,9 @@ class Linearity:
         for monomial, weight in collect(term.value, symbols).items():
             powers = monomial.as_powers_dict()
             if monomial != 1 and (
-                any(p not in (1, 2) for p in powers.values()) or sum(powers.values()) > 2
+                any(p not in (1, 2) for p in powers.values())
+                or not all(base.is_Symbol for base in powers)
+                or sum(powers.values()) > 2
             ):
                 raise NotCollectable("a product or a power")
             found.append(

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.flow import Flow, read_by
-from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
+from bmodel.dsl.quantities.censored_rows import censorable
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import did_you_mean
@@ -83,12 +83,6 @@ def rows_reading(node: Node, marked: Mask) -> Mask:
     return node.reads(marked)
 
 
-def parents_in(graph: Graph) -> Mask:
-    """The cells that some distribution depends on."""
-    proper = (node for node in graph.nodes if not node.distribution.value)
-    return Flow(graph.steps, graph.memory.size).above(read_by(graph.memory.size, proper))
-
-
 def covariates(bound: Bound) -> set[str]:
     """The names that another variable's distribution depends on, whether or not they are known."""
     drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
@@ -102,21 +96,6 @@ def covariates(bound: Bound) -> set[str]:
             more = {name.name for each in sources for name in each.right_names()} - names
         found |= names - {nested.target.name}
     return found
-
-
-def censorable(graph: Graph, data_names: Collection[str]) -> Mask:
-    """The heads of the unknown rows whose bounds would be censoring.
-
-    Bounds on a parameter confine its prior. Bounds on a datum or on a leaf are news of it.
-    """
-    parents = parents_in(graph)
-    return graph.mask(
-        *(
-            node.first[~parents[node.first] | (node.name in data_names)]
-            for node in graph.nodes
-            if not node.observed and node.distribution.has_cdf and not node.ring
-        )
-    )
 
 
 def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:

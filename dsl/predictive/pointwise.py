@@ -32,11 +32,11 @@ from bmodel.dsl.predictive.observations import (
     check_names,
     coarsening_of,
     names_of_nodes,
-    parents_in,
     roles_of,
     subject_of,
 )
 from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.dsl.quantities.censored_rows import parents_in
 from bmodel.dsl.reductions.censoring import mass_terms
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.grammar.errors import ModelError

@@ -23,12 +23,12 @@ from bmodel.dsl.predictive.observations import (
     as_list,
     check_names,
     names_of_nodes,
-    parents_in,
     roles_of,
     subject_of,
 )
 from bmodel.dsl.predictive.pointwise import censoring_of
 from bmodel.dsl.predictive.tricks import is_trick
+from bmodel.dsl.quantities.censored_rows import parents_in
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 

@@ -7,8 +7,9 @@ from math import log, pi
 import numpy as np
 import sympy
 
+from bmodel.dsl.conjugacy.conditionals import Conjugate, sum_by_site
 from bmodel.dsl.conjugacy.factorisation import System
-from bmodel.dsl.conjugacy.families import Coefficient, Conjugate, sum_by_site
+from bmodel.dsl.conjugacy.families import Coefficient
 from bmodel.dsl.conjugacy.gaussian import Quadratic
 from bmodel.dsl.conjugacy.statistics import X, statistics_of
 from bmodel.dsl.ir.expr import Expr, apply, data

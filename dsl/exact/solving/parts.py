@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.conjugacy.families import (
+from bmodel.dsl.conjugacy.conditionals import (
     Conjugate,
-    Family,
-    dirichlet_conditional,
-    scalar_conditionals,
-    wishart_conditional,
+    ConjugateArrays,
+    NotConjugate,
+    full_conditional,
 )
-from bmodel.dsl.conjugacy.statistics import Obstacle, X
+from bmodel.dsl.conjugacy.families import Family
+from bmodel.dsl.conjugacy.statistics import X
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.variables import RandomVariable, symbol, value_at
 from bmodel.dsl.ir.expr import Expr, apply, data, load
@@ -195,24 +195,25 @@ def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
 
 def independent_parts(graph: Graph, unknown: Unknown, lost_df: Floats) -> list[Numbers | Arrays]:
     """`lost_df` is what integrating out normal vectors takes from a matrix, by its first cell."""
-    if unknown.geometry == "free":
-        parts: list[Numbers | Arrays] = []
-        for found in scalar_conditionals(graph, unknown.elements()):
-            if not isinstance(found, Conjugate):
-                raise refusal(*found)
-            parts.append(numbers_of(graph, found))
-        return parts
-    analysis = {"simplex": dirichlet_conditional, "definite": wishart_conditional}.get(
-        unknown.geometry
-    )
-    if analysis is None:
-        raise refusal(unknown, f"no family covers {unknown.node.distribution.name}")
-    if isinstance(result := analysis(graph, unknown, Builder(graph.memory)), Obstacle):
-        raise refusal(unknown, result)
-    if not all(map(is_known, result[0].arguments.values())):
+    plate = unknown.elements() if unknown.geometry == "free" else unknown
+    parts: list[Numbers | Arrays] = []
+    for conditional in full_conditional(graph, plate):
+        if isinstance(conditional, NotConjugate):
+            raise refusal(conditional.unknown, conditional.obstacle)
+        if isinstance(conditional, Conjugate):
+            parts.append(numbers_of(graph, conditional))
+        else:
+            parts.append(_arrays_of(graph, conditional, lost_df))
+    return parts
+
+
+def _arrays_of(graph: Graph, conjugate: ConjugateArrays, lost_df: Floats) -> Arrays:
+    unknown = conjugate.unknown
+    law = conjugate.law(Builder(graph.memory))
+    if not all(map(is_known, law.arguments.values())):
         raise entangled(graph, unknown)
-    part = Arrays.following(unknown.table, result[0])
+    part = Arrays.following(unknown.table, law)
     part = replace(part, df=part.df - lost_df[unknown.first])
     if not part.proper:
         raise improper(unknown)
-    return [part]
+    return part

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from bmodel.dsl.conjugacy.families import functions_of
+from bmodel.dsl.conjugacy.conditionals import functions_of
 from bmodel.dsl.conjugacy.gaussian import Quadratic
 from bmodel.dsl.conjugacy.statistics import NotCollectable, X, collect
 from bmodel.dsl.exact.solving.precision import Precision
