@@ -13,13 +13,14 @@ ROUNDING = 1e-13  # a cumulative probability may meet a level exactly
 
 @dataclass(frozen=True)
 class Atoms:
-    """The values are in order. The masses are floats or Fractions."""
+    """A discrete law."""
 
-    values: Floats
-    masses: NDArray[Any]
+    values: Floats  # in increasing order
+    masses: NDArray[Any]  # floats or Fractions, which add up to 1
 
     @classmethod
     def of(cls, values: Floats, weights: NDArray[Any]) -> "Atoms":
+        """From values that may repeat, and weights that need not add up to 1."""
         distinct, places = np.unique(values[weights > 0], return_inverse=True)
         masses = np.zeros(len(distinct), dtype=weights.dtype)
         np.add.at(masses, places, weights[weights > 0])
@@ -34,7 +35,7 @@ class Atoms:
         return np.asarray(self.values[np.minimum(places, len(self.values) - 1)])
 
     def mode(self) -> float:
-        """Of equally probable values, the least."""
+        """The most probable value. Of equally probable ones, the least."""
         p = self.probabilities
         return float(self.values[np.argmax(p >= p.max() * (1 - ROUNDING))])
 

@@ -17,36 +17,52 @@ from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.summation import sum_out, summable
 
-HOW = "drawn from its exact posterior"
-MOST_OUTCOMES = 5000
+MOST_OUTCOMES = 5000  # that are listed to draw from
 
 
-def choice(builder: Builder, probabilities: Floats) -> Expr:
+def independently_drawn(solution: Solution, graph: Graph) -> Graph:
+    """The graph that was solved, with a recovery that draws all its unknowns."""
+    builder = Builder(graph.memory)
+    case, *others = solution.cases
+    if others or np.isin(graph.state, case.fixed).any():
+        _draw_cases(builder, solution, graph.state)
+    else:
+        _draw_parts(builder, case, np.arange(len(case.point)))
+        if case.finite:
+            graph = _draw_finite(builder, case, graph)
+    recovery = Recovery(tuple(builder.steps), graph.unknowns, "drawn from its exact posterior")
+    return replace(graph, steps=(), terms=(), unknowns=(), recoveries=(*graph.recoveries, recovery))
+
+
+def _draw_category(builder: Builder, probabilities: Floats) -> Expr:
     weights = shaped(1, probabilities.shape, data(probabilities))
     return load(builder.store(as_number(operate(builder, "random_category", weights)), 1))
 
 
-def draw_parts(builder: Builder, case: Case, moved: Ints) -> None:
+def _draw_parts(builder: Builder, case: Case, moved: Ints) -> None:
+    """`moved` has the place that each of the model's cells is drawn into."""
     for part in case.parts:
         builder.write(moved[part.cells], part.draws(builder, moved))
 
 
-def draw_cases(builder: Builder, solution: Solution, cells: Ints) -> None:
+def _draw_cases(builder: Builder, solution: Solution, cells: Ints) -> None:
     """Draw from every case, and keep one."""
-    chosen, pieces = choice(builder, solution.weights), []
+    chosen = _draw_category(builder, solution.weights)
+    pieces = []
     for number, case in enumerate(solution.cases, 1):
         moved = np.arange(len(case.point))
         moved[cells] = builder.memory.allocate(len(cells))
         fixed = np.intersect1d(case.fixed, cells)
         builder.memory.fix(moved[fixed], case.point[fixed])
-        draw_parts(builder, case, moved)
+        _draw_parts(builder, case, moved)
         pieces.append(Piece(cells, apply("eq", chosen, number) * load(moved[cells])))
     builder.emit(Assign(tuple(pieces), "add"))
 
 
-def finite_drawn(builder: Builder, case: Case, graph: Graph) -> Graph:
-    """By the native elimination where it applies, and otherwise from a list of all outcomes."""
-    cells, chosen = concat_indices(each.first for each in case.finite), summable(graph)
+def _draw_finite(builder: Builder, case: Case, graph: Graph) -> Graph:
+    """Draw the finite unknowns: by elimination where it applies, or from a list of all outcomes."""
+    cells = concat_indices(each.first for each in case.finite)
+    chosen = summable(graph)
     if sum(map(len, chosen)) == len(cells) and isinstance(summed := sum_out(graph, chosen), Graph):
         values = summed.memory.values.copy()
         values[summed.state] = case.point[summed.state]
@@ -56,18 +72,6 @@ def finite_drawn(builder: Builder, case: Case, graph: Graph) -> Graph:
     count = len(outcomes.values)
     require(count <= MOST_OUTCOMES, "there are too many outcomes to list")
     start = builder.store(data(outcomes.values.ravel()), outcomes.values.size)
-    triple = choice(builder, outcomes.probabilities.astype(float)), data(len(cells)), data(count)
-    builder.write(cells, pick(start + np.arange(len(cells)), triple))
+    row = _draw_category(builder, outcomes.probabilities.astype(float))
+    builder.write(cells, pick(start + np.arange(len(cells)), (row, data(len(cells)), data(count))))
     return graph
-
-
-def independently_drawn(solution: Solution, graph: Graph) -> Graph:
-    """`graph` is the one that was solved."""
-    builder, first = Builder(graph.memory), solution.cases[0]
-    if len(solution.cases) > 1 or np.isin(graph.state, first.fixed).any():
-        draw_cases(builder, solution, graph.state)
-    else:
-        draw_parts(builder, first, np.arange(len(first.point)))
-        graph = finite_drawn(builder, first, graph) if first.finite else graph
-    recovery = Recovery(tuple(builder.steps), graph.unknowns, HOW)
-    return replace(graph, steps=(), terms=(), unknowns=(), recoveries=(*graph.recoveries, recovery))

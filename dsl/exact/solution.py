@@ -10,7 +10,13 @@ from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solving.fractions import is_rational
 from bmodel.dsl.exact.solving.network import Network
 from bmodel.dsl.exact.solving.normal import Normal, integrate_normals
-from bmodel.dsl.exact.solving.parts import Arrays, Numbers, entangled, independent_parts, refusal
+from bmodel.dsl.exact.solving.parts import (
+    ArrayPart,
+    ScalarPart,
+    entangled,
+    independent_parts,
+    refusal,
+)
 from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
 from bmodel.dsl.exact.solving.tabulation import FiniteVariables
 from bmodel.dsl.ir.evaluator import log_density, run_steps
@@ -19,41 +25,37 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, ints
 from bmodel.dsl.ir.steps import Assign
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.dsl.simplify.normal_form import simplify
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.stdlib.distributions.multivariate import INVERSE_WISHART
 
-UNROLLED = 8
+UNROLLED = 8  # sums of up to this many terms are written out
 LARGEST_SHAPE = 1e11  # its log gamma is rounded by about 0.001
 SWAMPED = "a shape is so large that rounding would swamp the probability of the data"
 IMPOSSIBLE = "no values of the unknowns fit the data"
 
-Part = Numbers | Arrays | Normal
+Part = ScalarPart | ArrayPart | Normal
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """The posterior given the `fixed` cells: independent `parts`, and `finite` unknowns.
-
-    `point` has a value for each of the model's cells that is fixed or in a part. There, the parts
-    have the log density `log_peak`, and if nothing is `finite` the model has `log_joint`.
-    """
+    """The posterior given one combination of values of some discrete unknowns."""
 
     model: Graph
-    forward: Mask
-    fixed: Ints
-    parts: list[Part]
-    finite: list[Unknown]
-    point: Floats
-    log_peak: float
-    log_joint: float
-    networks: dict[bytes, Network] = field(default_factory=dict)
+    forward: Mask  # as in `Solution`
+    fixed: Ints  # the cells of the unknowns that are given
+    parts: list[Part]  # of the continuous unknowns
+    finite: list[Unknown]  # discrete unknowns, which are independent of the parts
+    point: Floats  # by cell: a value for each that is fixed or in a part
+    log_peak: float  # the log density of the parts at `point`
+    log_joint: float  # that of the model, if nothing is `finite`
+    networks: dict[bytes, Network] = field(default_factory=dict)  # those made so far
 
     def network(self, also: list[Unknown]) -> Network:
-        """Of the finite unknowns, and of some nodes that would else be drawn forward."""
+        """The law of the finite unknowns, and of some nodes that would else be drawn forward."""
         plates = [*self.finite, *also]
         cells = concat_indices(each.first for each in plates)
         if cells.tobytes() not in self.networks:
-            gone = self.forward | (not self.finite)
+            gone = self.forward.copy() if self.finite else np.ones_like(self.forward)
             gone[cells] = False
             graph = without_rows(replace(self.model, memory=self.model.memory.copy()), gone)[0]
             lows = np.hstack([each.lower for each in plates])
@@ -71,7 +73,7 @@ class Case:
 
     @cached_property
     def log_mass(self) -> float:
-        """The joint density over the posterior's is the same at every point."""
+        """The log probability of the case and the data: the joint density over the posterior's."""
         if not self.finite:
             return self.log_joint - self.log_peak
         network = self.network([])
@@ -80,14 +82,15 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`forward` marks the cells of nodes that follow their own laws, given their parents."""
+    """A posterior in closed form, as a mixture of cases."""
 
     model: Graph
-    forward: Mask
+    forward: Mask  # the cells of nodes that follow their own laws, given their parents
     cases: list[Case]
 
     @cached_property
     def log_mass(self) -> float:
+        """The log marginal likelihood."""
         total = float(np.logaddexp.reduce([case.log_mass for case in self.cases]))
         require(np.isfinite(total), IMPOSSIBLE)
         return total
@@ -98,69 +101,77 @@ class Solution:
 
     @cached_property
     def weights(self) -> Floats:
+        """The posterior probability of each case."""
         if len(self.cases) == 1:
             return np.ones(1)
         return np.exp([case.log_mass - self.log_mass for case in self.cases])
 
 
 def swamped() -> ModelError:
-    """No mere refusal of a closed form: draws would rest on the same rounded densities."""
-    return ModelError(SWAMPED, hint="Where a prior is meant as a point, use that value itself.")
+    """The error for huge shapes. It is no mere refusal: draws would be rounded as badly."""
+    hint = "Where a prior is meant as a point, use that value itself."
+    return ModelError(SWAMPED, hint=hint, code=Code.LIMIT)
 
 
-def continuous_parts(graph: Graph) -> list[Part]:
+def _continuous_parts(graph: Graph) -> list[Part]:
+    """The other parts come first, as they hold the scales of the normal ones."""
     blocks, rest = integrate_normals(graph)
-    lost_df, parts = np.zeros(rest.memory.size), list[Part]()
+    lost_df = np.zeros(rest.memory.size)
     for block in blocks:
         if block.spread is not None:
             lost_df[block.spread[0]] += len(block.table)
+    parts: list[Part] = []
     for unknown in (each for each in rest.unknowns if not each.discrete):
         parts += independent_parts(rest, unknown, lost_df)
+        last = parts[-1]
+        is_covariance = isinstance(last, ArrayPart) and last.distribution is INVERSE_WISHART
         for block in blocks:
-            if block.spread is not None and block.spread[0] in unknown.first:
-                inverse = (
-                    isinstance(last := parts[-1], Arrays) and last.distribution is INVERSE_WISHART
-                )
-                if block.inverted != inverse:
-                    raise entangled(graph, unknown)
+            is_scale = block.spread is not None and block.spread[0] in unknown.first
+            if is_scale and block.inverted != is_covariance:
+                raise entangled(graph, unknown)
     return parts + blocks
 
 
-def is_ruled_out(graph: Graph) -> bool:
+def _is_ruled_out(graph: Graph) -> bool:
+    """Whether the terms that are already known make the density zero."""
     known = (term for term in graph.terms if term.value.known)
     return log_density(known, graph.memory.values) == -np.inf
 
 
-def case_of(model: Graph, forward: Mask, graph: Graph) -> Case:
-    """The graph's memory must be its own."""
+def _solve_case(model: Graph, forward: Mask, graph: Graph) -> Case:
+    """The case in which the graph's known cells are given. Its memory must be its own."""
     fixed = model.state[graph.memory.known[model.state]]
-    parts, finite = continuous_parts(graph), [each for each in graph.unknowns if each.discrete]
-    values, log_peak = graph.memory.values.copy(), 0.0
+    parts = _continuous_parts(graph)
+    finite = [each for each in graph.unknowns if each.discrete]
+    values = graph.memory.values.copy()
+    log_peak = 0.0
     for part in parts:
         if isinstance(part, Normal):
             log_peak += part.log_peak(values)
         else:
-            values[part.cells], height = part.centre()
-            log_peak += height
+            values[part.cells], at_centre = part.centre()
+            log_peak += at_centre
     log_joint = 0.0 if finite else log_density(graph.terms, run_steps(graph.steps, values))
     require(np.isfinite(log_joint - log_peak), IMPOSSIBLE)
     point = values[: model.memory.size]
     return Case(model, forward, fixed, parts, finite, point, log_peak, log_joint)
 
 
-def cases_of(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
-    """One for each possible combination of values of the discrete unknowns."""
+def _solve_cases(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
+    """A case for each possible combination of values of the discrete unknowns."""
     plates = [each for each in graph.unknowns if each.discrete]
     if case_count(graph) > MOST_CASES:
         reason = f"with the other discrete unknowns, it has more than {MOST_CASES} cases to solve"
         raise refusal(max(plates, key=len), reason)
-    cells, cases = concat_indices(each.first for each in plates), []
+    cells = concat_indices(each.first for each in plates)
+    cases = []
     ends = (pair for each in plates for pair in zip(each.lower, each.upper, strict=True))
     for values in product(*(np.arange(low, high + 1) for low, high in ends)):
         given = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
         given.memory.fix(cells, np.array(values))
-        if not is_ruled_out(given := simplify(given, UNROLLED)):
-            cases.append(case_of(model, forward, given))
+        given = simplify(given, UNROLLED)
+        if not _is_ruled_out(given):
+            cases.append(_solve_case(model, forward, given))
     require(cases, IMPOSSIBLE)
     if len(cases) > 1 and any(case.is_swamped for case in cases):
         raise swamped()
@@ -168,17 +179,20 @@ def cases_of(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
 
 
 def solve(model: Graph, graph: Graph) -> Solution:
-    """`graph` is the model made tidy, less the nodes that are drawn forward or censored."""
+    """The model's posterior in closed form, or else raise `NoExactAnswer`.
+
+    `graph` is the model simplified, less the nodes that are drawn forward or censored.
+    """
     if any(isinstance(step, Assign) and step.barrier for step in model.steps):
         raise NoExactAnswer("a model with cut() has no joint posterior to solve")
     for unknown in graph.unknowns:
         if unknown.discrete and not is_finite(unknown):
             raise refusal(unknown, "it is a vector of counts, or a count with no upper limit")
-    require(not is_ruled_out(graph), IMPOSSIBLE)
+    require(not _is_ruled_out(graph), IMPOSSIBLE)
     forward = model.mask(*(each.cells for each in graph.recoveries[0].removed))
     if is_mixed(graph):
-        return Solution(model, forward, cases_of(model, forward, graph))
-    case = case_of(model, forward, replace(graph, memory=graph.memory.copy()))
+        return Solution(model, forward, _solve_cases(model, forward, graph))
+    case = _solve_case(model, forward, replace(graph, memory=graph.memory.copy()))
     censored = any(each.removed for each in graph.recoveries[1:])
     require(not (case.finite and censored), "it has both censored and discrete unknowns")
     return Solution(model, forward, [case])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,18 +30,21 @@ from bmodel.stdlib.primitives import TINY
 Points = dict[Expr, Floats]
 """The value of each symbol, in each of some rows."""
 
-HUGE = 1e300
+HUGE = 1e300  # stands in for an infinite end
+LEAST_MASS = 1e-200  # that truncation may keep
+MANY_SCORES = 500  # so many are worth searching for repeats
 SPOT = hole("spot")  # where a tail is taken
 BELOW = hole("below")  # the probability below a quantile
 ABOVE = hole("above")
 
 
 def symbol(number: int) -> Expr:
-    """Holes with names have positive codes, so these never meet one."""
+    """A stand-in for a random variable. It is a hole with a negative code, which no name gives."""
     return Expr("hole", array=ints([-1 - number]))
 
 
 def symbols_in(*roots: Expr) -> set[Expr]:
+    """The random variables that the expressions read."""
     return {node for node in postorder(*roots) if node.op == "hole" and node.array[0] < 0}
 
 
@@ -62,33 +65,41 @@ def at_rows(points: Points, rows: Ints) -> Points:
 
 
 def scipy_special() -> Any:
+    """The module, which is loaded late because most runs never need it."""
     import scipy.special
 
     return scipy.special
 
 
-Tails = tuple[Floats, Floats]
-"""The probabilities below and above a point. Each is accurate where it is small."""
+class Tails(NamedTuple):
+    """The probabilities on each side of some points. Each is accurate where it is small."""
+
+    below: Floats
+    above: Floats
 
 
-def between(start: Tails, end: Tails) -> Floats:
-    return np.where(start[0] < 0.5, end[0] - start[0], start[1] - end[1])
+def _mass_between(start: Tails, end: Tails) -> Floats:
+    return np.where(start.below < 0.5, end.below - start.below, start.above - end.above)
+
+
+def _normal_tails(z: Floats) -> Tails:
+    ndtr = scipy_special().ndtr
+    return Tails(ndtr(z), ndtr(-z))
 
 
 def normal_mass(start: Floats, end: Floats) -> Floats:
     """The probability between two normal scores."""
-    ndtr = scipy_special().ndtr
-    return between((ndtr(start), ndtr(-start)), (ndtr(end), ndtr(-end)))
+    return _mass_between(_normal_tails(start), _normal_tails(end))
 
 
 @dataclass(frozen=True, eq=False)
 class RandomVariable:
-    """`symbol` stands for it in expressions. `lower` and `upper` truncate it."""
+    """A random number, or a plate of them. Its methods take its parents' values as `points`."""
 
-    symbol: Expr
+    symbol: Expr  # stands for it in expressions
     distribution: Distribution
-    arguments: dict[str, Expr]
-    lower: Expr = NO_LOWER
+    arguments: dict[str, Expr]  # these may read the symbols of other variables
+    lower: Expr = NO_LOWER  # this and the next truncate it
     upper: Expr = NO_UPPER
 
     @classmethod
@@ -111,18 +122,19 @@ class RandomVariable:
         return Law(builder or Builder(Memory()), self.distribution, dict(self.arguments))
 
     def mapped(self, change: Callable[[Expr], Expr]) -> "RandomVariable":
+        """With the change made to each of its arguments and bounds."""
         arguments = {name: change(value) for name, value in self.arguments.items()}
         return replace(
             self, arguments=arguments, lower=change(self.lower), upper=change(self.upper)
         )
 
     def row(self, row: int, name: Expr) -> "RandomVariable":
-        """One of a plate."""
+        """One variable of a plate, under a symbol of its own."""
         return replace(self.mapped(lambda expr: take(expr, ints([row]))), symbol=name)
 
     @cached_property
     def log_density(self) -> Expr:
-        """Between its bounds. NaN for invalid parameters."""
+        """The log density of `symbol`, between its bounds. NaN for invalid parameters."""
         law = self.law()
         return law.guarded_log_density(self.symbol) - law.log_mass(self.lower, self.upper)
 
@@ -131,6 +143,7 @@ class RandomVariable:
         return self.law().ends()
 
     def ends(self, points: Points) -> tuple[Floats, Floats]:
+        """Its least and its greatest value."""
         low, high, lower, upper = (
             value_at(each, points) for each in (*self._ends, self.lower, self.upper)
         )
@@ -151,67 +164,73 @@ class RandomVariable:
             return law.number(self.distribution.inverse_cdf, p=BELOW, q=ABOVE)
         return law.quantile(apply("log", BELOW), apply("log", ABOVE))
 
-    def _whole_tails(self, x: Floats, points: Points) -> Tails:
+    def _untruncated_tails(self, x: Floats, points: Points) -> Tails:
         below, above = (np.exp(value_at(f, points | {SPOT: x})) for f in self._log_tails)
-        return np.where(np.isinf(x), x > 0, below), np.where(np.isinf(x), x < 0, above)
+        return Tails(np.where(np.isinf(x), x > 0, below), np.where(np.isinf(x), x < 0, above))
 
-    def _whole_quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
+    def _untruncated_quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
         return value_at(self._quantile, points | {BELOW: below, ABOVE: above})
 
-    def _cuts(self, points: Points) -> tuple[Tails, Tails, Floats]:
+    def _truncation(self, points: Points) -> tuple[Tails, Tails, Floats]:
+        """The untruncated tails at each bound, and the probability between the bounds."""
         start, end = (
-            self._whole_tails(value_at(bound, points), points) for bound in (self.lower, self.upper)
+            self._untruncated_tails(value_at(bound, points), points)
+            for bound in (self.lower, self.upper)
         )
-        mass = between(start, end)
-        return start, end, np.where(mass > 1e-200, mass, np.nan)
+        mass = _mass_between(start, end)
+        return start, end, np.where(mass > LEAST_MASS, mass, np.nan)
 
     def mass(self) -> Floats:
         """The probability that truncation keeps."""
         with np.errstate(all="ignore"):
-            return self._cuts({})[2]
+            _, _, mass = self._truncation({})
+        return mass
 
     def tails(self, x: Floats, points: Points) -> Tails:
-        """For a continuous variable, at an x between its ends."""
+        """The probabilities below and above an x between the ends of a continuous variable."""
         with np.errstate(all="ignore"):
-            here = self._whole_tails(x, points)
+            here = self._untruncated_tails(x, points)
             if not self.truncated:
                 return here
-            start, end, mass = self._cuts(points)
-            below, above = between(start, here) / mass, between(here, end) / mass
-            return np.clip(below, 0, 1), np.clip(above, 0, 1)
+            start, end, mass = self._truncation(points)
+            below = _mass_between(start, here) / mass
+            above = _mass_between(here, end) / mass
+            return Tails(np.clip(below, 0, 1), np.clip(above, 0, 1))
 
     @cached_property
     def _log_above(self) -> Expr:
         return self._log_tails[1] - self.law().log_mass(self.lower, self.upper)
 
     def mass_above(self, x: Floats, points: Points) -> Floats:
-        """For a count with no upper limit."""
+        """The probability above x, for a count with no upper limit."""
         return broadcast_rows(np.exp(value_at(self._log_above, points | {SPOT: x})), len(x))
 
     def step_at(self, x: Floats, points: Points) -> Floats:
         """A count's probability from its CDF, for large parameters that cancel in its density."""
         with np.errstate(all="ignore"):
-            return between(self._whole_tails(x - 1, points), self._whole_tails(x, points))
+            return _mass_between(
+                self._untruncated_tails(x - 1, points), self._untruncated_tails(x, points)
+            )
 
     def quantile(self, below: Floats, above: Floats, points: Points) -> Floats:
-        """For a continuous variable. NaN where its parameters are invalid."""
+        """The point with these tails, for a continuous variable. NaN for invalid parameters."""
         low, high = self.ends(points)
         with np.errstate(all="ignore"):
             at_ends = below == 0, above == 0
             if self.truncated:
-                start, end, mass = self._cuts(points)
-                below, above = start[0] + below * mass, end[1] + above * mass
-            x = np.clip(self._whole_quantile(below, above, points), low, high)
+                start, end, mass = self._truncation(points)
+                below = start.below + below * mass
+                above = end.above + above * mass
+            x = np.clip(self._untruncated_quantile(below, above, points), low, high)
         return np.select(at_ends, (low, high), x) * value_at(self._valid, points)
 
     def at_score(self, z: Floats, points: Points) -> Floats:
         """The point as far out as z is in a standard normal."""
-        if len(z) > 500 and not self.parents:
+        if len(z) > MANY_SCORES and not self.parents:
             z, places = np.unique(z, return_inverse=True)
         else:
             places = np.arange(len(z))
-        ndtr = scipy_special().ndtr
-        return self.quantile(ndtr(z), ndtr(-z), points)[places]
+        return self.quantile(*_normal_tails(z), points)[places]
 
     def inside(self, z: Floats, points: Points) -> Floats:
         """The points at these scores, kept off the ends of the support."""
@@ -224,5 +243,6 @@ class RandomVariable:
 
 
 def score_of(tails: Tails) -> Floats:
+    """The point of a standard normal that has these tails."""
     ndtri = scipy_special().ndtri
-    return np.asarray(np.where(tails[0] < tails[1], ndtri(tails[0]), -ndtri(tails[1])))
+    return np.asarray(np.where(tails.below < tails.above, ndtri(tails.below), -ndtri(tails.above)))

@@ -1,1 +1,1 @@
-"""From those parts to the law of any expression."""
+"""From the parts of a posterior to the law of any expression."""

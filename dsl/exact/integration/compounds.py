@@ -20,13 +20,13 @@ from bmodel.stdlib.distributions.continuous import BETA, GAMMA, STUDENT
 from bmodel.stdlib.distributions.discrete import BERNOULLI, BETA_BINOMIAL, NEGATIVE_BINOMIAL
 
 STATISTICS = {BETA: (sympy.log(X), sympy.log(1 - X)), GAMMA: (sympy.log(X), X)}
-PROBES = np.array([0.0, 1, 2, 3, 5, 11])
+PROBES = np.array([0.0, 1, 2, 3, 5, 11])  # where a candidate's density must be the integral
 
 
-def candidates(
+def _candidates(
     parent: RandomVariable, child: RandomVariable, first: Expr, second: Expr
 ) -> Iterator[RandomVariable]:
-    """`first` and `second` are the coefficients of the parent's statistics."""
+    """Laws that the child may have. `first` and `second` multiply the parent's statistics."""
     a, b = (float(each.array[0]) for each in parent.arguments.values())
     at_zero, at_one = (
         [float(value_at(each, {child.symbol: np.array([y])})[0]) for each in (first, second)]
@@ -41,8 +41,10 @@ def candidates(
         yield RandomVariable.of(child.symbol, STUDENT, mu=0, tau=-2 * at_one[1] * a / b, df=2 * a)
 
 
-def compound(parent: RandomVariable, child: RandomVariable) -> RandomVariable | None:
-    t, y = parent.symbol, child.symbol
+def _compound(parent: RandomVariable, child: RandomVariable) -> RandomVariable | None:
+    """The child with the parent integrated out, if the library has that law."""
+    t = parent.symbol
+    y = child.symbol
     if parent.distribution not in STATISTICS or parent.parents or child.parents != {t}:
         return None
     if parent.truncated or child.truncated:
@@ -64,22 +66,23 @@ def compound(parent: RandomVariable, child: RandomVariable) -> RandomVariable | 
     # The child's own support must not move with the parent.
     if t in symbols_in(*law.ends()):
         return None
-    for found in candidates(parent, child, *(weights.get(each, ZERO) for each in statistics)):
-        middle = found.arguments["tau"].array ** -0.5 if found.distribution is STUDENT else 1
-        points = {y: PROBES * middle, t: parent.at_score(np.zeros(1), {})}
-        own, wanted = value_at(found.log_density, points), value_at(density, points)
+    for candidate in _candidates(parent, child, *(weights.get(each, ZERO) for each in statistics)):
+        scale = candidate.arguments["tau"].array ** -0.5 if candidate.distribution is STUDENT else 1
+        points = {y: PROBES * scale, t: parent.at_score(np.zeros(1), {})}
+        own = value_at(candidate.log_density, points)
+        wanted = value_at(density, points)
         wanted = np.where(value_at(child.log_density, points) > -np.inf, wanted, -np.inf)
         if np.allclose(own, wanted, rtol=1e-11, atol=1e-11 + 1e-14 * abs(before.array[0])):
-            return found
+            return candidate
     return None
 
 
-def compounded(variables: list[RandomVariable], wanted: set[Expr]) -> list[RandomVariable]:
+def with_compounds(variables: list[RandomVariable], wanted: set[Expr]) -> list[RandomVariable]:
     """Integrate out the variables that are not `wanted` and have one child."""
     left = {each.symbol: each for each in variables}
     for parent in (each for each in variables if each.symbol not in wanted):
         children = [each for each in left.values() if parent.symbol in each.parents]
-        if len(children) == 1 and (both := compound(left[parent.symbol], children[0])):
+        if len(children) == 1 and (both := _compound(left[parent.symbol], children[0])):
             del left[parent.symbol]
             left[both.symbol] = both
     return list(left.values())

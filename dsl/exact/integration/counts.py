@@ -14,7 +14,7 @@ from bmodel.dsl.simplify.ranges import magnitude
 
 MOST_POINTS = 3_000_000
 TOO_MUCH = "the sums and integrals would be too large"
-FIRST_WIDTH = 32
+FIRST_WIDTH = 32  # values of a count with no upper limit: doubled until they hold its mass
 TAIL_MASS = 1e-22  # the most that a sum leaves out
 LOST_DIGITS = 1e-11  # probabilities that add up to within this of 1 have kept their precision
 ROUNDING = 1e-14  # of a sum of probabilities
@@ -35,22 +35,27 @@ class CountSupport(NamedTuple):
     rounding: Floats  # the relative error of each row's probabilities
 
 
-def outcomes(
+def support_of(
     variable: RandomVariable, points: Points, count: int, stretch: int = 1
 ) -> CountSupport:
     """All the values of a bounded count, or else `stretch` times those that hold its mass."""
     low, high = (broadcast_rows(end, count) for end in variable.ends(points))
-    low, high = np.ceil(low), np.floor(high)
+    low = np.ceil(low)
+    high = np.floor(high)
     require(np.isfinite(low).all() and (low <= high).all(), "a count has no least value")
     widths = np.where(np.isfinite(high), high - low + 1, FIRST_WIDTH)
     is_open = np.isinf(high)
-    if is_open.any():
-        while (is_short := is_open & falls_short(variable, points, low, widths, is_open)).any():
-            widths = np.where(is_short, 2 * widths, widths)
-    return listed(variable, points, low, np.where(is_open, stretch * widths, widths), is_open)
+    while is_open.any():
+        is_short = is_open & _falls_short(variable, points, low, widths, is_open)
+        if not is_short.any():
+            break
+        widths = np.where(is_short, 2 * widths, widths)
+    return _first_values(
+        variable, points, low, np.where(is_open, stretch * widths, widths), is_open
+    )
 
 
-def falls_short(
+def _falls_short(
     variable: RandomVariable, points: Points, low: Floats, widths: Floats, is_open: Mask
 ) -> Mask:
     """Which rows' sums would leave out more than they may."""
@@ -58,14 +63,15 @@ def falls_short(
     if variable.distribution.log_sf:
         return variable.mass_above(low + widths - 1, points) > TAIL_MASS
     # One minus a sum cannot show so small a tail, so the terms must also have died away.
-    found = listed(variable, points, low, widths, is_open)
-    far_mass = np.bincount(found.rows, found.probabilities * found.is_far, len(low))
-    return np.asarray((found.beyond > LOST_DIGITS) | (far_mass > TAIL_MASS))
+    support = _first_values(variable, points, low, widths, is_open)
+    far_mass = np.bincount(support.rows, support.probabilities * support.is_far, len(low))
+    return np.asarray((support.beyond > LOST_DIGITS) | (far_mass > TAIL_MASS))
 
 
-def listed(
+def _first_values(
     variable: RandomVariable, points: Points, low: Floats, widths: Floats, is_open: Mask
 ) -> CountSupport:
+    """`widths` values from `low` on. The rows that are `is_open` have more beyond them."""
     require(widths.sum() <= MOST_POINTS, TOO_MUCH)
     declared = variable.distribution
     rows, places = expand_counts(ints(widths))
@@ -75,8 +81,7 @@ def listed(
     require(np.isfinite(p).all(), f"a parameter of {declared.name} can be invalid")
     is_far = is_open[rows] & (2 * places >= widths[rows])
     is_possible = p > 0
-    rows, x, p = rows[is_possible], x[is_possible], p[is_possible]
-    is_far = is_far[is_possible]
+    rows, x, p, is_far = (column[is_possible] for column in (rows, x, p, is_far))
     mass = np.bincount(rows, p, len(low))
     beyond = np.where(is_open & (mass < 1 - ROUNDING), 1 - mass, 0)
     if is_open.any() and (declared.log_sf or declared.log_cdf):
@@ -89,20 +94,22 @@ def listed(
     return CountSupport(rows, x, p / mass[rows], is_far, low, widths, beyond, rounding)
 
 
-def tail_bound(expr: Expr, variable: RandomVariable, points: Points, found: CountSupport) -> Floats:
+def tail_bound(
+    expr: Expr, variable: RandomVariable, points: Points, support: CountSupport
+) -> Floats:
     """The most that the values past the last can add to the expression's mean, in each row.
 
     In each block that is the mass above its start, times the expression's largest magnitude.
     """
-    bound = np.zeros(len(found.beyond))
+    bound = np.zeros(len(support.beyond))
     enclosure = Enclosure([expr], {variable.symbol})
-    rows = np.flatnonzero(found.beyond > 0)
+    rows = np.flatnonzero(support.beyond > 0)
     for start, end in pairwise(BLOCKS):
         if not len(rows):
             break
         own = at_rows(points, rows)
-        first = found.first[rows] + start * found.widths[rows]
-        last = found.first[rows] + end * found.widths[rows]
+        first = support.first[rows] + start * support.widths[rows]
+        last = support.first[rows] + end * support.widths[rows]
         mass = variable.mass_above(first - 1, own)
         (limits,) = enclosure(own | {variable.symbol: first}, own | {variable.symbol: last})
         bound[rows] += np.where(mass > 0, mass * magnitude(limits).high, 0)

@@ -29,17 +29,18 @@ DIRECTIONS = {
 }
 
 
-def monotone(op: str, args: list[Interval], directions: Sequence[int]) -> Interval:
+def _monotone(op: str, args: list[Interval], directions: Sequence[int]) -> Interval:
     ends = [arg[:2][::direction] for arg, direction in zip(args, directions, strict=True)]
     least, most = zip(*ends, strict=True)
     return Interval(compute(op, list(least)), compute(op, list(most)))
 
 
-def power(base: Interval, exponent: Interval) -> Interval:
+def _power(base: Interval, exponent: Interval) -> Interval:
     is_even = (exponent.low == exponent.high) & (exponent.low % 2 == 0)
     is_odd = (exponent.low == exponent.high) & (exponent.low % 2 == 1)
     size = magnitude(base)
-    low, high = np.where(is_even, size.low, base.low), np.where(is_even, size.high, base.high)
+    low = np.where(is_even, size.low, base.low)
+    high = np.where(is_even, size.high, base.high)
     corners = [x**y for x in (low, high) for y in exponent[:2]]
     across = (low < 0) & (high >= 0) & ~(is_odd & (exponent.low > 0))
     return Interval(
@@ -48,11 +49,11 @@ def power(base: Interval, exponent: Interval) -> Interval:
     )
 
 
-def quotient(above: Interval, below: Interval) -> Interval:
-    return times(above, power(below, Interval(-np.ones(1), -np.ones(1))))
+def _quotient(above: Interval, below: Interval) -> Interval:
+    return times(above, _power(below, Interval(-np.ones(1), -np.ones(1))))
 
 
-def branch(condition: Interval, yes: Interval, no: Interval) -> Interval:
+def _branch(condition: Interval, yes: Interval, no: Interval) -> Interval:
     is_sure = condition.low == condition.high
     low, high = (np.where(condition.low != 0, *ends) for ends in zip(yes[:2], no[:2], strict=True))
     return Interval(
@@ -61,71 +62,73 @@ def branch(condition: Interval, yes: Interval, no: Interval) -> Interval:
     )
 
 
-def logical(op: str, *args: Interval) -> Interval:
-    return monotone(op, [magnitude(arg) for arg in args], [1] * len(args))
+def _logical(op: str, *args: Interval) -> Interval:
+    return _monotone(op, [magnitude(arg) for arg in args], [1] * len(args))
 
 
-def passes(x: Interval, point: float, period: float) -> Mask:
+def _passes(x: Interval, point: float, period: float) -> Mask:
     """Whether the interval holds the point, or one a whole number of periods from it."""
     return np.asarray(np.ceil((x.low - point) / period) <= np.floor((x.high - point) / period))
 
 
-def wave(op: str, x: Interval, crest: float) -> Interval:
+def _wave(op: str, x: Interval, crest: float) -> Interval:
+    """The limits of a sine or a cosine."""
     ends = compute(op, [x.low]), compute(op, [x.high])
     return Interval(
-        np.where(passes(x, crest + np.pi, 2 * np.pi), -1, np.minimum(*ends)),
-        np.where(passes(x, crest, 2 * np.pi), 1, np.maximum(*ends)),
+        np.where(_passes(x, crest + np.pi, 2 * np.pi), -1, np.minimum(*ends)),
+        np.where(_passes(x, crest, 2 * np.pi), 1, np.maximum(*ends)),
     )
 
 
-def valley(op: str, x: Interval, bottom: float) -> Interval:
+def _valley(op: str, x: Interval, bottom: float) -> Interval:
+    """The limits of a function that falls to its bottom, and then rises."""
     return Interval(
         compute(op, [np.clip(bottom, x.low, x.high)]),
         np.maximum(compute(op, [x.low]), compute(op, [x.high])),
     )
 
 
-def log_rising(start: Interval, count: Interval) -> Interval:
-    """It grows with its start, and is least in the count where their sum is lgamma's lowest."""
+def _log_rising(start: Interval, count: Interval) -> Interval:
+    """The log rising factorial grows with its start, and is least where lgamma of the sum is."""
     bottom = np.clip(LGAMMA_TURNS_AT - start.low, count.low, count.high)
     tops = (compute("log_rising", [start.high, end]) for end in (count.low, count.high))
     return Interval(compute("log_rising", [start.low, bottom]), np.maximum(*tops))
 
 
-def between_poles(op: str, x: Interval, has_pole: Mask) -> Interval:
-    low, high, _ = monotone(op, [x], [1])
+def _between_poles(op: str, x: Interval, has_pole: Mask) -> Interval:
+    low, high, _ = _monotone(op, [x], [1])
     return Interval(np.where(has_pole, -np.inf, low), np.where(has_pole, np.inf, high))
 
 
 RULES: dict[str, Callable[..., Interval]] = {
-    "pow": power,
-    "div": quotient,
-    "ifelse": branch,
-    "and": partial(logical, "and"),
-    "or": partial(logical, "or"),
-    "sin": lambda x: wave("sin", x, np.pi / 2),
-    "cos": lambda x: wave("cos", x, 0),
-    "cosh": lambda x: valley("cosh", x, 0),
-    "lgamma": lambda x: valley("lgamma", x, LGAMMA_TURNS_AT),
-    "log_rising": log_rising,
-    "tan": lambda x: between_poles("tan", x, passes(x, np.pi / 2, np.pi)),
-    "digamma": lambda x: between_poles("digamma", x, x.low <= 0),
+    "pow": _power,
+    "div": _quotient,
+    "ifelse": _branch,
+    "and": partial(_logical, "and"),
+    "or": partial(_logical, "or"),
+    "sin": lambda x: _wave("sin", x, np.pi / 2),
+    "cos": lambda x: _wave("cos", x, 0),
+    "cosh": lambda x: _valley("cosh", x, 0),
+    "lgamma": lambda x: _valley("lgamma", x, LGAMMA_TURNS_AT),
+    "log_rising": _log_rising,
+    "tan": lambda x: _between_poles("tan", x, _passes(x, np.pi / 2, np.pi)),
+    "digamma": lambda x: _between_poles("digamma", x, x.low <= 0),
 }
 
 
-def limits_of(node: Expr, args: list[Interval]) -> Interval:
-    """Tighter than the model's own analysis, which judges all rows together."""
+def _limits_of(node: Expr, args: list[Interval]) -> Interval:
+    """An operation's limits in each row. The model's own analysis judges all rows together."""
     if node.op in RULES:
         return RULES[node.op](*args)
     if node.op in DIRECTIONS:
-        return monotone(node.op, args, DIRECTIONS[node.op])
+        return _monotone(node.op, args, DIRECTIONS[node.op])
     if node.op in PRIMITIVES and PRIMITIVES[node.op].increasing:
-        return monotone(node.op, args, [1] * len(args))
+        return _monotone(node.op, args, [1] * len(args))
     return operation(node, args)
 
 
 def width_of(limits: Interval) -> Floats:
-    """Infinite where the limits are undefined."""
+    """The distance between the limits. It is infinite where they are undefined."""
     width = limits.high - limits.low
     return np.where(np.isnan(width), np.inf, width)
 
@@ -134,7 +137,8 @@ class Enclosure:
     """Limits of some expressions, while the `moving` symbols range over a box."""
 
     def __init__(self, roots: list[Expr], moving: set[Expr]) -> None:
-        self.roots, self.order = roots, list[Expr]()
+        self.roots = roots
+        self.order: list[Expr] = []  # the operations that move, each after its arguments
         varying = set(moving)
         for node in postorder(*roots):
             if varying.intersection(node.args):
@@ -146,21 +150,27 @@ class Enclosure:
         self.varying = varying
 
     def __call__(self, one: Points, other: Points) -> list[Interval]:
-        """Between two opposite corners of the box."""
-        found = {}
+        """The limits of each root, between two opposite corners of the box."""
+        limits = {}
         for leaf in self.leaves:
-            a = value_at(leaf, one)
-            b = other[leaf] if leaf in self.varying else a
-            found[leaf] = Interval(np.minimum(a, b), np.maximum(a, b))
+            here = value_at(leaf, one)
+            there = other[leaf] if leaf in self.varying else here
+            limits[leaf] = Interval(np.minimum(here, there), np.maximum(here, there))
         with np.errstate(all="ignore"):
             for node in self.order:
-                args = [found[arg] for arg in node.args]
-                low, high, _ = limits_of(node, args)
-                fixed = reduce(np.logical_and, (~(arg.low < arg.high) for arg in args))
-                point, unsure = compute(node.op, [arg.low for arg in args]), np.isnan(high - low)
-                unsure &= ~(np.isnan(low) & np.isnan(high) & (node.op not in ("add", "mul")))
-                found[node] = Interval(
-                    np.where(fixed, point, np.where(unsure, -np.inf, low)),
-                    np.where(fixed, point, np.where(unsure, np.inf, high)),
-                )
-        return [found[root] for root in self.roots]
+                limits[node] = _safe_limits(node, [limits[arg] for arg in node.args])
+        return [limits[root] for root in self.roots]
+
+
+def _safe_limits(node: Expr, args: list[Interval]) -> Interval:
+    """A point where all the arguments are points, and infinite where the rule gave no answer."""
+    low, high, _ = _limits_of(node, args)
+    is_unsure = np.isnan(high - low)
+    if node.op not in ("add", "mul"):  # undefined at both ends, it is undefined all over
+        is_unsure &= ~(np.isnan(low) & np.isnan(high))
+    is_point = reduce(np.logical_and, (~(arg.low < arg.high) for arg in args))
+    point = compute(node.op, [arg.low for arg in args])
+    return Interval(
+        np.where(is_point, point, np.where(is_unsure, -np.inf, low)),
+        np.where(is_point, point, np.where(is_unsure, np.inf, high)),
+    )

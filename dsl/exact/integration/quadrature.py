@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.exact.integration.counts import MOST_POINTS, TOO_MUCH, outcomes, tail_bound
+from bmodel.dsl.exact.integration.counts import MOST_POINTS, TOO_MUCH, support_of, tail_bound
 from bmodel.dsl.exact.integration.enclosure import Enclosure
-from bmodel.dsl.exact.integration.hidden import (
+from bmodel.dsl.exact.integration.hidden_peaks import (
     ROUNDING,
     Boxes,
     IntervalOperations,
@@ -45,18 +45,25 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.stdlib.primitives import TINY
 
-SCORES = np.array([-20.0, -9, -4, 0, 4, 9, 20])
-ORDER, HALVINGS, MOST_CELLS = 32, 45, 120
-CELL_TOLERANCE = 1e-12
+SCORES = np.array([-20.0, -9, -4, 0, 4, 9, 20])  # the ends of the first panels
+ORDER = 32  # of the Clenshaw-Curtis rule
+HALVINGS = 45
+MOST_PANELS = 120  # that one row may have open at once
+PANEL_TOLERANCE = 1e-12  # the error of one panel, relative to the magnitude of the whole integral
+EDGE_PENALTY = (
+    1e4  # what lies past the last score is taken for this many times the last node's term
+)
 NEGLIGIBLE = 1e-70  # an error that is accepted however small the figure
 MOST_STRETCH = 16  # how much further than a count's mass a sum may go to bound its tail
-NARROW = 0.2  # a cell's width in normal scores
+NARROW = 0.2  # a panel's width in normal scores
 MOST_WATCHED = 10 * MOST_POINTS
-# The last Chebyshev coefficients of what a cell resolves are below these shares of it.
-RESOLVED_OPERATION, RESOLVED_LAW = 1e-3, 1e-6
+# The last Chebyshev coefficients of what a panel resolves are below these shares of it.
+RESOLVED_OPERATION = 1e-3
+RESOLVED_LAW = 1e-6
 
 Sums = Floats
 """Three lines with an entry for each row: the value, that of its magnitude, and the error."""
+VALUE, SIZE, ERROR = range(3)
 
 
 class Totals(NamedTuple):
@@ -80,7 +87,7 @@ class Totals(NamedTuple):
 
 
 @cache
-def clenshaw_curtis() -> tuple[Floats, Floats, Floats]:
+def _clenshaw_curtis() -> tuple[Floats, Floats, Floats]:
     """Nodes on 0..1, their weights, and the weights of the last Chebyshev coefficients.
 
     The ends are nodes, so a step cannot hide between the last node and the end.
@@ -99,18 +106,18 @@ def expectation(
     count: int,
     watched: Sequence[Expr] = (),
 ) -> Totals:
-    """Over the variables, in each of the rows that `points` describes."""
+    """The mean of an expression over the variables, in each of the rows that `points` has."""
     require(count <= MOST_POINTS and count * len(watched) <= MOST_WATCHED, TOO_MUCH)
     if not variables:
         values = values_at([expr, *watched], points, count)
         sums = np.array([values[0], np.abs(values[0]), np.zeros(count)])
         return Totals(sums, values[1:], values[1:])
     if variables[0].discrete:
-        return summation(expr, variables, points, count, watched)
+        return _sum_over_count(expr, variables, points, count, watched)
     return Integral(expr, variables, points, count, watched).total()
 
 
-def summation(
+def _sum_over_count(
     expr: Expr,
     variables: Sequence[RandomVariable],
     points: Points,
@@ -118,31 +125,32 @@ def summation(
     watched: Sequence[Expr],
     stretch: int = 1,
 ) -> Totals:
-    """Over a count. Rows whose tail may still matter are summed again, twice as far."""
+    """The sum over a count. Rows whose tail may still matter are summed again, twice as far."""
     variable, *rest = variables
-    found = outcomes(variable, points, count, stretch)
-    inner_points = at_rows(points, found.rows) | {variable.symbol: found.values}
-    inner = expectation(expr, rest, inner_points, len(found.rows), watched)
-    terms = inner._replace(sums=found.probabilities * inner.sums)
-    result = terms.by_row(found.rows, count)
-    if variable.distribution.log_sf and not rest and found.beyond.any():
-        tail = tail_bound(expr, variable, points, found)
+    support = support_of(variable, points, count, stretch)
+    inner_points = at_rows(points, support.rows) | {variable.symbol: support.values}
+    inner = expectation(expr, rest, inner_points, len(support.rows), watched)
+    terms = inner._replace(sums=support.probabilities * inner.sums)
+    result = terms.by_row(support.rows, count)
+    if variable.distribution.log_sf and not rest and support.beyond.any():
+        tail = tail_bound(expr, variable, points, support)
     else:  # the tail is taken to hold no more than the latter half, and no larger values
         largest = np.ones(count)
-        np.fmax.at(largest, found.rows, inner.sums[1])
-        tail = np.bincount(found.rows, terms.sums[1] * found.is_far, count) + found.beyond * largest
-    result.sums[2] += tail + found.rounding * result.sums[1]
-    (short,) = np.nonzero(~(tail <= CELL_TOLERANCE * result.sums[1] + NEGLIGIBLE))
-    if len(short) and stretch < MOST_STRETCH and np.isfinite(result.sums[1]).all():
+        np.fmax.at(largest, support.rows, inner.sums[SIZE])
+        latter_half = np.bincount(support.rows, terms.sums[SIZE] * support.is_far, count)
+        tail = latter_half + support.beyond * largest
+    result.sums[ERROR] += tail + support.rounding * result.sums[SIZE]
+    short = np.flatnonzero(~(tail <= PANEL_TOLERANCE * result.sums[SIZE] + NEGLIGIBLE))
+    if len(short) and stretch < MOST_STRETCH and np.isfinite(result.sums[SIZE]).all():
         own = at_rows(points, short)
-        further = summation(expr, variables, own, len(short), watched, 2 * stretch)
+        further = _sum_over_count(expr, variables, own, len(short), watched, 2 * stretch)
         for lines, better in zip(result, further, strict=True):
             lines[:, short] = better
     return result
 
 
 class Integral:
-    """Over the first of the variables, which is continuous, in many rows at once."""
+    """The integral over the first of the variables, which is continuous, in many rows at once."""
 
     def __init__(
         self,
@@ -157,8 +165,8 @@ class Integral:
         self.points = points
         self.count = count
         self.watched = watched
-        self.lost: Floats = np.zeros(count)
-        self.cuts: list[tuple[Ints, Floats]] = []  # the rows and scores of narrow cells' middles
+        self.lost: Floats = np.zeros(count)  # each row's mass in which doubles cannot place a jump
+        self.cuts: list[tuple[Ints, Floats]] = []  # the rows and scores of narrow panels' middles
         # The variable acts through the expression, and through the laws of its descendants.
         self.moving = {self.variable.symbol}
         self.roots = [expr]
@@ -175,8 +183,8 @@ class Integral:
     def search(self) -> PeakSearch:
         return PeakSearch(self.expr, [self.variable, *self.rest], self.operations, self.points)
 
-    def placed(self, rows: Ints, x: Floats) -> Points:
-        """With the later variables at their centres, which is where their effect turns fastest."""
+    def _placed(self, rows: Ints, x: Floats) -> Points:
+        """The points at x, with the later variables at their centres, where they turn fastest."""
         points = at_rows(self.points, rows) | {self.variable.symbol: x}
         for later in self.rest:
             size = len(x) if later.parents else 1
@@ -186,141 +194,161 @@ class Integral:
             points[later.symbol] = broadcast_rows(centre, len(x))
         return points
 
-    def smooth_cells(self) -> tuple[Panels, Floats]:
-        """Cells with no jump inside, and the scores of their ends."""
-        rows, z = np.repeat(np.arange(self.count), len(SCORES)), np.tile(SCORES, self.count)
+    def smooth_panels(self) -> tuple[Panels, Floats]:
+        """Panels with no jump inside, and the scores of their ends."""
+        rows, x, z, in_sliver = self._breakpoints()
+        panels = Panels(rows[:-1], x[:-1], x[1:])
+        scores = np.array([z[:-1], z[1:]])
+        is_panel = rows[:-1] == rows[1:]
+        is_sliver = in_sliver[:-1]
+        # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
+        is_lost = is_panel & (is_sliver | (panels.low == panels.high))
+        mass = np.abs(normal_mass(*scores)) * is_lost
+        self.lost = np.bincount(panels.rows, mass * (mass > 1e-13), self.count).astype(float)
+        keep = is_panel & ~is_sliver & (scores[0] < scores[1])
+        return panels.where(keep), scores[:, keep]
+
+    def _breakpoints(self) -> tuple[Ints, Floats, Floats, Mask]:
+        """The fixed scores, and both ends of a sliver about each jump, in order.
+
+        Each has its row, its value, its score, and whether a sliver follows it.
+        """
+        rows = np.repeat(np.arange(self.count), len(SCORES))
+        z = np.tile(SCORES, self.count)
         x = self.variable.inside(z, at_rows(self.points, rows))
-        opens = np.zeros(len(z))
+        opens = np.zeros(len(z))  # 1 where a sliver begins, and -1 where one ends
         if roots := switches(self.roots, self.moving):
             whole = Panels(rows[:-1], x[:-1], x[1:]).where(rows[:-1] == rows[1:])
-            found = slivers(Enclosure(roots, self.moving), whole, self.placed)
-            own, ends = np.tile(found.rows, 2), np.append(found.low, found.high)
-            scores = score_of(self.variable.tails(ends, at_rows(self.points, own)))
-            rows, x = np.append(rows, own), np.append(x, ends)
+            jumps = slivers(Enclosure(roots, self.moving), whole, self._placed)
+            own_rows = np.tile(jumps.rows, 2)
+            ends = np.append(jumps.low, jumps.high)
+            scores = score_of(self.variable.tails(ends, at_rows(self.points, own_rows)))
+            rows = np.append(rows, own_rows)
+            x = np.append(x, ends)
             z = np.append(z, np.clip(scores, SCORES[0], SCORES[-1]))
-            opens = np.append(opens, np.repeat([1, -1], len(found.rows)))
+            opens = np.append(opens, np.repeat([1, -1], len(jumps.rows)))
         order = np.lexsort((z, x, rows))
-        rows, x, z = rows[order], x[order], z[order]
-        cells, scores = Panels(rows[:-1], x[:-1], x[1:]), np.array([z[:-1], z[1:]])
-        adjacent, sliver = rows[:-1] == rows[1:], np.cumsum(opens[order])[:-1] > 0
-        # Doubles may be too coarse to place a jump, or to tell the variable's values apart.
-        mass = np.abs(normal_mass(*scores)) * (adjacent & (sliver | (cells.low == cells.high)))
-        self.lost = np.bincount(cells.rows, mass * (mass > 1e-13), self.count).astype(float)
-        keep = adjacent & ~sliver & (scores[0] < scores[1])
-        return cells.where(keep), scores[:, keep]
+        return rows[order], x[order], z[order], np.cumsum(opens[order]) > 0
 
-    def inner(self, rows: Ints, x: Floats, watched: Sequence[Expr]) -> Totals:
+    def _inner(self, rows: Ints, x: Floats, watched: Sequence[Expr]) -> Totals:
+        """The expectation over the later variables, at these values of the first."""
         points = at_rows(self.points, rows) | {self.variable.symbol: x}
         return expectation(self.expr, self.rest, points, len(x), watched)
 
     def total(self) -> Totals:
-        cells, scores = self.smooth_cells()
+        panels, scores = self.smooth_panels()
         if not self.rest and is_flat(self.expr, {self.variable.symbol}):
-            found = self.inner(cells.rows, cells.low / 2 + cells.high / 2, self.watched)
-            found = found._replace(sums=found.sums * normal_mass(*scores))
-            result = found.by_row(cells.rows, self.count)
+            totals = self._inner(panels.rows, panels.low / 2 + panels.high / 2, self.watched)
+            totals = totals._replace(sums=totals.sums * normal_mass(*scores))
+            result = totals.by_row(panels.rows, self.count)
         else:
-            result = self.adaptive(cells, scores)
-        result.sums[2] += self.lost * np.maximum(result.sums[1], 1)
+            result = self._adaptive(panels, scores)
+        result.sums[ERROR] += self.lost * np.maximum(result.sums[SIZE], 1)
         return result
 
     def sharp_turns(self) -> Floats:
-        """The expression's values about which the rule needs narrow cells."""
+        """The expression's values about which the rule needs narrow panels."""
         self.total()
         rows = concat_indices(rows for rows, _ in self.cuts)
         z = np.hstack([[], *(scores for _, scores in self.cuts)])
         if not len(z):
             return z
         x = self.variable.inside(z, at_rows(self.points, rows))
-        return np.ravel(values_at([self.expr], self.placed(rows, x), len(x)))
+        return np.ravel(values_at([self.expr], self._placed(rows, x), len(x)))
 
-    def adaptive(self, cells: Panels, scores: Floats) -> Totals:
-        kept, kept_rows = list[Totals](), list[Ints]()
+    def _adaptive(self, panels: Panels, scores: Floats) -> Totals:
+        """Halve the panels until the rule's error in each is negligible."""
+        kept: list[Totals] = []
+        kept_rows: list[Ints] = []
         kept_size = np.zeros(self.count)
         for halving in range(HALVINGS):
-            found, doubt = self.by_rule(cells, scores, kept_size)
-            rough: Mask = doubt > self.negligible(cells, found.sums, kept_size)
-            crowded = np.bincount(cells.rows, minlength=self.count) > MOST_CELLS
-            rough &= ~crowded[cells.rows] & (halving < HALVINGS - 1)
-            found.sums[2] += doubt
-            kept.append(found.where(~rough))
-            kept_rows.append(cells.rows[~rough])
-            kept_size += np.bincount(kept_rows[-1], kept[-1].sums[1], self.count)
+            totals, doubt = self._by_rule(panels, scores, kept_size)
+            rough: Mask = doubt > self._negligible(panels, totals.sums, kept_size)
+            crowded = np.bincount(panels.rows, minlength=self.count) > MOST_PANELS
+            rough &= ~crowded[panels.rows] & (halving < HALVINGS - 1)
+            totals.sums[ERROR] += doubt
+            kept.append(totals.where(~rough))
+            kept_rows.append(panels.rows[~rough])
+            kept_size += np.bincount(kept_rows[-1], kept[-1].sums[SIZE], self.count)
             if not rough.any():
                 break
-            cells, (start, end) = cells.where(rough), scores[:, rough]
+            panels = panels.where(rough)
+            start, end = scores[:, rough]
+            middle = (start + end) / 2
             is_narrow = end - start < NARROW
-            self.cuts.append((cells.rows[is_narrow], (start + end)[is_narrow] / 2))
-            cells, middle = cells.where(np.tile(np.arange(len(start)), 2)), (start + end) / 2
+            self.cuts.append((panels.rows[is_narrow], middle[is_narrow]))
+            panels = panels.where(np.tile(np.arange(len(start)), 2))
             scores = np.array([np.append(start, middle), np.append(middle, end)])
         whole = Totals(*map(np.hstack, zip(*kept, strict=True)))
         return whole.by_row(np.hstack(kept_rows), self.count)
 
-    def negligible(self, cells: Panels, sums: Sums, kept_size: Floats) -> Floats:
-        """The error that is not worth halving each cell for."""
-        size = kept_size + np.bincount(cells.rows, sums[1], self.count)
-        return np.asarray(np.maximum(CELL_TOLERANCE * size[cells.rows] + NEGLIGIBLE, sums[2]))
+    def _negligible(self, panels: Panels, sums: Sums, kept_size: Floats) -> Floats:
+        """The error that is not worth halving each panel for."""
+        size = kept_size + np.bincount(panels.rows, sums[SIZE], self.count)
+        return np.asarray(np.maximum(PANEL_TOLERANCE * size[panels.rows] + NEGLIGIBLE, sums[ERROR]))
 
-    def by_rule(self, cells: Panels, scores: Floats, kept_size: Floats) -> tuple[Totals, Floats]:
-        """Each cell's totals, and the error of the rule there."""
-        nodes, weights, last_terms = clenshaw_curtis()
-        require(len(cells.rows) * len(nodes) <= MOST_POINTS, TOO_MUCH)
-        rows, low, high = cells.where(np.repeat(np.arange(len(cells.rows)), len(nodes)))
+    def _by_rule(self, panels: Panels, scores: Floats, kept_size: Floats) -> tuple[Totals, Floats]:
+        """Each panel's totals, and the error of the rule there."""
+        nodes, weights, last_terms = _clenshaw_curtis()
+        require(len(panels.rows) * len(nodes) <= MOST_POINTS, TOO_MUCH)
+        rows, low, high = panels.where(np.repeat(np.arange(len(panels.rows)), len(nodes)))
         widths = (scores[1] - scores[0])[:, None]
         z = scores[0][:, None] + widths * nodes
         x = np.clip(self.variable.inside(z.ravel(), at_rows(self.points, rows)), low, high)
         counts = [each.symbol for each in self.rest if each.discrete]
-        found = self.inner(rows, x, [*self.watched, *self.search.checked, *counts])
-        terms, least, most = (lines.reshape(len(lines), *z.shape) for lines in found)
+        totals = self._inner(rows, x, [*self.watched, *self.search.checked, *counts])
+        terms, least, most = (lines.reshape(len(lines), *z.shape) for lines in totals)
         terms *= widths * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
         out_of_reach = ((x == TINY) | (np.abs(x) == HUGE)).reshape(z.shape)
-        terms[2] += terms[1] * (out_of_reach + 1e4 * (np.abs(z) >= SCORES[-1] - 1e-9))
+        terms[ERROR] += terms[SIZE] * (
+            out_of_reach + EDGE_PENALTY * (np.abs(z) >= SCORES[-1] - 1e-9)
+        )
         sums = terms @ weights
-        least, most = np.fmin.reduce(least, axis=2), np.fmax.reduce(most, axis=2)
+        least = np.fmin.reduce(least, axis=2)
+        most = np.fmax.reduce(most, axis=2)
 
-        doubt = np.abs(terms[0] @ last_terms).sum(axis=1)
-        unresolved = self.unresolved(rows, x)
+        doubt = np.abs(terms[VALUE] @ last_terms).sum(axis=1)
+        unresolved = self._unresolved(rows, x)
         first_own = len(self.watched)
         if self.search.checked or unresolved.any():
             first_count = len(least) - len(counts)
             doubt += self.search.error(
-                cells,
-                self.boxes(scores, least[first_count:], most[first_count:]),
+                panels,
+                self._boxes(scores, least[first_count:], most[first_count:]),
                 (least[first_own:first_count], most[first_own:first_count]),
                 unresolved,
-                self.negligible(cells, sums, kept_size) / 2,
+                self._negligible(panels, sums, kept_size) / 2,
             )
         return Totals(sums, least[:first_own], most[:first_own]), doubt
 
-    def boxes(self, scores: Floats, least_counts: Floats, most_counts: Floats) -> Boxes:
-        """Each cell, with the whole range of every later variable."""
+    def _boxes(self, scores: Floats, least_counts: Floats, most_counts: Floats) -> Boxes:
+        """Each panel, with the whole range of every later variable."""
         counts = zip(least_counts, most_counts, strict=True)
         all_scores = np.outer(SCORES[[0, -1]], np.ones(scores.shape[1]))
         ranges = [scores, *(next(counts) if each.discrete else all_scores for each in self.rest)]
         start, end = np.array(ranges).transpose(1, 0, 2)
         return Boxes(np.arange(scores.shape[1]), start, end)
 
-    def unresolved(self, rows: Ints, x: Floats) -> Mask:
-        """The cells in which an operation, or a later count's law, turns too fast for the nodes.
+    def _unresolved(self, rows: Ints, x: Floats) -> Mask:
+        """The panels in which an operation, or a later count's law, turns too fast for the nodes.
 
         The integrand may not show it: two steep rises can cancel on each side of a gap.
         """
-        nodes, _, last_terms = clenshaw_curtis()
+        nodes, _, last_terms = _clenshaw_curtis()
         count = len(x) // len(nodes)
-        points = self.placed(rows, x)
+        points = self._placed(rows, x)
         values = values_at(self.operations.curved, points, len(x)).reshape(-1, count, len(nodes))
-        allowed = RESOLVED_OPERATION * np.ptp(values, axis=2) + ROUNDING * np.abs(values).max(
-            axis=2
-        )
-        found: Mask = (np.abs(values @ last_terms).sum(axis=2) > allowed).any(axis=0)
+        rounding = ROUNDING * np.abs(values).max(axis=2)
+        allowed = RESOLVED_OPERATION * np.ptp(values, axis=2) + rounding
+        is_unresolved: Mask = (np.abs(values @ last_terms).sum(axis=2) > allowed).any(axis=0)
         for later in self.rest:
             if later.discrete and later.symbol in self.moving:
-                law = outcomes(later, points, len(x))
-                cell, node = np.divmod(law.rows, len(nodes))
-                series = label_rows([cell, ints(law.values)], len(cell))
+                law = support_of(later, points, len(x))
+                panel, node = np.divmod(law.rows, len(nodes))
+                series = label_rows([panel, ints(law.values)], len(panel))
                 last = [
                     np.bincount(series, law.probabilities * term[node]) for term in last_terms.T
                 ]
-                roughness = np.bincount(cell[first_rows(series)], np.abs(last).sum(axis=0), count)
-                found |= roughness > RESOLVED_LAW
-        return found
+                roughness = np.bincount(panel[first_rows(series)], np.abs(last).sum(axis=0), count)
+                is_unresolved |= roughness > RESOLVED_LAW
+        return is_unresolved

@@ -4,7 +4,6 @@ A distribution's arguments are recovered from their doubles, and its declared lo
 worked out in rational arithmetic.
 """
 
-from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 from math import factorial, prod
@@ -16,7 +15,10 @@ from bmodel.grammar import tree
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.symbolic import Symbolic, written_out
 
-MOST_DIGITS, LARGEST_DENOMINATOR, LARGEST_POWER = 9, 10_000, 1000
+MOST_DIGITS = 9  # of a decimal that is taken as typed
+LARGEST_DENOMINATOR = 10_000  # of a fraction that is recognised after rounding
+LARGEST_POWER = 1000  # also the largest factorial
+ROUNDING = 4.5e-16  # two units in the last place
 
 # Any other function may give an irrational number that is within rounding of a fraction.
 RATIONAL_FUNCTIONS = frozenset(
@@ -28,54 +30,58 @@ RATIONAL_FUNCTIONS = frozenset(
 
 
 class Irrational(Exception):
-    pass
+    """A number is no fraction, or none that can be found."""
 
 
 def is_rational(*roots: tree.Syntax) -> bool:
     """Whether rational inputs make all that the text computes rational."""
     nodes = list(tree.walk(*roots))
     laws = {node.distribution for node in nodes if isinstance(node, tree.Stochastic)}
-    return all(
-        node.name in RATIONAL_FUNCTIONS
-        and not any(isinstance(e, tree.Number) and e.value % 1 for e in exponent_of(node))
-        and not any(isinstance(e, tree.Call) and e.name == "/" for e in exponent_of(node))
-        for node in nodes
-        if isinstance(node, tree.Call) and node not in laws
-    ) and not any(isinstance(node, tree.Target) and node.link for node in nodes)
+    if any(isinstance(node, tree.Target) and node.link for node in nodes):
+        return False
+    calls = (node for node in nodes if isinstance(node, tree.Call) and node not in laws)
+    return all(call.name in RATIONAL_FUNCTIONS and not _may_be_root(call) for call in calls)
 
 
-def exponent_of(call: tree.Call) -> Iterable[tree.Syntax]:
-    return tree.walk(*call.args[1:]) if call.name in ("^", "pow") else ()
+def _may_be_root(call: tree.Call) -> bool:
+    """Whether it is a power whose exponent is written with a decimal point or a division."""
+    if call.name not in ("^", "pow"):
+        return False
+    return any(
+        (isinstance(node, tree.Number) and node.value % 1)
+        or (isinstance(node, tree.Call) and node.name == "/")
+        for node in tree.walk(*call.args[1:])
+    )
 
 
 @lru_cache(maxsize=4096)
 def recovered(value: float) -> Fraction:
-    """A short decimal, or a small fraction that arithmetic has rounded."""
-    if abs(value) < 1e15:
-        if value % 1 == 0 or float(f"{value:.{MOST_DIGITS}g}") == value:
-            return Fraction(repr(float(value)))
-        if abs(value) > 1e-7:
-            for near in (
-                Fraction(value).limit_denominator(LARGEST_DENOMINATOR),
-                Fraction(f"{value:.7f}"),
-            ):
-                if abs(near - Fraction(value)) <= 4.5e-16 * max(abs(value), 1):
-                    return near
+    """The fraction behind a double: a short decimal, or a small one that arithmetic has rounded."""
+    if not abs(value) < 1e15:
+        raise Irrational
+    if value % 1 == 0 or float(f"{value:.{MOST_DIGITS}g}") == value:
+        return Fraction(repr(float(value)))
+    if abs(value) > 1e-7:
+        exact = Fraction(value)
+        for near in (exact.limit_denominator(LARGEST_DENOMINATOR), Fraction(f"{value:.7f}")):
+            if abs(near - exact) <= ROUNDING * max(abs(value), 1):
+                return near
     raise Irrational
 
 
-def whole(value: Fraction) -> int:
+def _whole_number(value: Fraction) -> int:
     if value.denominator > 1 or abs(value) > LARGEST_POWER:
         raise Irrational
     return int(value)
 
 
-def plain(formula: Symbolic, values: dict[str, Any]) -> Any:
+def _rational_value(formula: Symbolic, values: dict[str, Any]) -> Any:
+    """A formula of sums and products, worked out in fractions."""
     if formula.is_Rational:
         return Fraction(formula.p, formula.q)
     if formula.is_Symbol:
         return values[formula.name]
-    args = [plain(arg, values) for arg in formula.args]
+    args = [_rational_value(arg, values) for arg in formula.args]
     match type(formula).__name__, args:
         case "sum", [tuple(vector)]:
             return sum(vector)
@@ -86,7 +92,8 @@ def plain(formula: Symbolic, values: dict[str, Any]) -> Any:
     raise Irrational
 
 
-def exponential(formula: Symbolic, values: dict[str, Any]) -> Fraction:
+def _rational_exp(formula: Symbolic, values: dict[str, Any]) -> Fraction:
+    """exp(formula), for a sum of whole multiples of logs and log gammas."""
     result = Fraction(1)
     for term in sympy.Add.make_args(formula):
         logs = [f for f in sympy.Mul.make_args(term) if type(f).__name__ in ("log", "lgamma")]
@@ -94,22 +101,24 @@ def exponential(formula: Symbolic, values: dict[str, Any]) -> Fraction:
             if term == 0:
                 continue
             raise Irrational
-        base = plain(logs[0].args[0], values)
+        base = _rational_value(logs[0].args[0], values)
         if type(logs[0]).__name__ == "lgamma":
-            base = Fraction(factorial(whole(base - 1)))
-        weights = (plain(each, values) for each in sympy.Mul.make_args(term) if each != logs[0])
-        result *= base ** whole(prod(weights, start=Fraction(1)))
+            base = Fraction(factorial(_whole_number(base - 1)))
+        weights = (
+            _rational_value(each, values) for each in sympy.Mul.make_args(term) if each != logs[0]
+        )
+        result *= base ** _whole_number(prod(weights, start=Fraction(1)))
     return result
 
 
 @lru_cache(maxsize=4096)
 def probability(distribution: Distribution, **numbers: float | tuple[float, ...]) -> Fraction:
-    """Of the outcome x, which must be possible."""
+    """The probability of the outcome x, which must be possible."""
     values = {
         name: tuple(map(recovered, each)) if isinstance(each, tuple) else recovered(each)
         for name, each in numbers.items()
     }
     try:
-        return exponential(sympy.sympify(written_out(distribution.log_density)), values)
+        return _rational_exp(sympy.sympify(written_out(distribution.log_density)), values)
     except (ZeroDivisionError, ValueError):
         raise Irrational from None

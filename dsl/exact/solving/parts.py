@@ -27,18 +27,21 @@ from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Law, choose
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions.multivariate import DIRICHLET, WISHART
 
-NEGLIGIBLE, MOST_TRIES = 1e-16, 24
+NEGLIGIBLE = 1e-16  # the chance that every try at a truncated draw may fall outside
+MOST_TRIES = 24
+LEAST_EIGENVALUE = 1e-9  # of a correlation matrix that counts as positive definite
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
-    """Independent cells. Each is `family.back` of its row of `variable`."""
+class ScalarPart:
+    """A part of a posterior that is a plate of independent numbers."""
 
     cells: Ints
-    variable: RandomVariable
+    variable: RandomVariable  # each cell is `family.back` of its row of this
     family: Family
 
     def draws(self, builder: Builder, moved: Ints) -> Expr:
+        """A draw of each cell."""
         variable = self.variable
         law = variable.law(builder.over(len(self.cells)))
         missed = float(1 - variable.mass().min()) if variable.truncated else 0
@@ -46,7 +49,8 @@ class Numbers:
             return self.family.back(as_number(law.draw(variable.lower, variable.upper)))
         # Inverting the CDF is slow. Try so often that some draw is as good as sure to be inside.
         t = as_number(law.draw())
-        for _ in range(next(k for k in range(MOST_TRIES) if missed ** (k + 1) <= NEGLIGIBLE)):
+        retries = next(k for k in range(MOST_TRIES) if missed ** (k + 1) <= NEGLIGIBLE)
+        for _ in range(retries):
             inside = apply("le", variable.lower, t) * apply("le", t, variable.upper)
             t = choose(inside, t, as_number(law.draw()))
             t = load(builder.store(t, len(self.cells)) + np.arange(len(self.cells)))
@@ -54,7 +58,8 @@ class Numbers:
 
     def centre(self) -> tuple[Floats, float]:
         """Values of the cells, and the log density there."""
-        variable, count = self.variable, len(self.cells)
+        variable = self.variable
+        count = len(self.cells)
         t = variable.at_score(np.zeros(count), {})
         low, high = variable.ends({})
         # A tiny shape puts the median on an end of the support, as far as doubles can tell.
@@ -72,29 +77,23 @@ class Numbers:
 
 
 @dataclass(frozen=True, eq=False)
-class Arrays:
-    """Independent Dirichlet vectors, or Wishart or inverse Wishart matrices: one in each row.
+class ArrayPart:
+    """Independent Dirichlet vectors, or Wishart or inverse Wishart matrices: one in each row."""
 
-    `array` holds each row's vector or matrix parameter.
-    """
-
-    table: Ints
+    table: Ints  # each row's cells
     distribution: Distribution
-    array: Floats
-    df: Floats
+    array: Floats  # each row's vector or matrix parameter
+    df: Floats  # each row's degrees of freedom, or 0 for a Dirichlet
 
     @classmethod
-    def following(cls, table: Ints, law: Law) -> "Arrays":
+    def following(cls, table: Ints, law: Law) -> "ArrayPart":
+        """The cells of the table, following a law whose arguments are known."""
         array, *df = (
             law.builder.expand(law.arguments[name])[1] for name in law.distribution.parameters
         )
         numbers = broadcast_rows(array.array, table.size).reshape(table.shape)
-        return cls(
-            table,
-            law.distribution,
-            numbers,
-            broadcast_rows(df[0].array if df else np.zeros(1), len(table)),
-        )
+        degrees = broadcast_rows(df[0].array if df else np.zeros(1), len(table))
+        return cls(table, law.distribution, numbers, degrees)
 
     @property
     def cells(self) -> Ints:
@@ -113,13 +112,12 @@ class Arrays:
         if self.distribution is DIRICHLET:
             return bool((self.array > 0).all())
         matrices = self.array.reshape(-1, *self.shape)
-        if (
-            not (self.df > self.shape[0] - 1).all()
-            or not (np.einsum("rii->ri", matrices) > 0).all()
-        ):
+        diagonals = np.einsum("rii->ri", matrices)
+        if not (self.df > self.shape[0] - 1).all() or not (diagonals > 0).all():
             return False
-        scales = np.einsum("rii->ri", matrices) ** -0.5
-        return bool(np.linalg.eigvalsh(matrices * scales[:, None] * scales[..., None]).min() > 1e-9)
+        scales = diagonals**-0.5
+        correlations = matrices * scales[:, None] * scales[..., None]
+        return bool(np.linalg.eigvalsh(correlations).min() > LEAST_EIGENVALUE)
 
     def law(self, builder: Builder) -> Law:
         values: list[Value] = [
@@ -134,7 +132,9 @@ class Arrays:
         return law.builder.expand(law.draw())[1]
 
     def centre(self) -> tuple[Floats, float]:
-        matrices, df = self.array.reshape(-1, *self.shape), self.df[:, None, None]
+        """Values of the cells, and the log density there."""
+        matrices = self.array.reshape(-1, *self.shape)
+        df = self.df[:, None, None]
         if self.distribution is DIRICHLET:
             x = self.array / self.array.sum(axis=1, keepdims=True)
         else:
@@ -153,7 +153,7 @@ def refusal(unknown: Unknown, reason: object) -> NoExactAnswer:
 
 
 def entangled(graph: Graph, unknown: Unknown) -> NoExactAnswer:
-    """For an unknown that is conjugate only while others are held fixed."""
+    """The refusal of an unknown that is conjugate only while others are held fixed."""
     flow = Flow(graph.steps, graph.memory.size)
     below = flow.below(graph.mask(unknown.cells))
     own = (part for term in graph.terms for part in term.where(term.reads(below)))
@@ -167,8 +167,9 @@ def improper(unknown: Unknown) -> NoExactAnswer:
     return refusal(unknown, "its posterior is improper, or too nearly so")
 
 
-def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
-    unknown, family = conjugate.unknown, conjugate.family
+def _scalar_part(graph: Graph, conjugate: Conjugate) -> ScalarPart:
+    unknown = conjugate.unknown
+    family = conjugate.family
     law = conjugate.law(Builder(graph.memory))
     if conjugate.has_random_bounds or not all(map(is_known, law.arguments.values())):
         raise entangled(graph, unknown)
@@ -179,7 +180,8 @@ def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
             translate(family.curve, {X.name: data(end)}, apply).array
             for end in (unknown.lower, unknown.upper)
         )
-        low, high, support = np.minimum(a, b), np.maximum(a, b), family.distribution.support
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        support = family.distribution.support
         variable = replace(
             variable,
             lower=data(low) if (low > support.lower).any() else NO_LOWER,
@@ -190,29 +192,34 @@ def numbers_of(graph: Graph, conjugate: Conjugate) -> Numbers:
         raise improper(unknown)
     if variable.truncated and not (variable.mass() > 0).all():
         raise refusal(unknown, "its bounds leave out nearly all that the data favour")
-    return Numbers(unknown.first, variable, family)
+    return ScalarPart(unknown.first, variable, family)
 
 
-def independent_parts(graph: Graph, unknown: Unknown, lost_df: Floats) -> list[Numbers | Arrays]:
-    """`lost_df` is what integrating out normal vectors takes from a matrix, by its first cell."""
+def independent_parts(
+    graph: Graph, unknown: Unknown, lost_df: Floats
+) -> list[ScalarPart | ArrayPart]:
+    """The posterior of a plate that depends on no other unknown.
+
+    `lost_df` is what integrating out normal vectors takes from a matrix, by its first cell.
+    """
     plate = unknown.elements() if unknown.geometry == "free" else unknown
-    parts: list[Numbers | Arrays] = []
+    parts: list[ScalarPart | ArrayPart] = []
     for conditional in full_conditional(graph, plate):
         if isinstance(conditional, NotConjugate):
             raise refusal(conditional.unknown, conditional.obstacle)
         if isinstance(conditional, Conjugate):
-            parts.append(numbers_of(graph, conditional))
-        else:
-            parts.append(_arrays_of(graph, conditional, lost_df))
+            parts.append(_scalar_part(graph, conditional))
+        elif isinstance(conditional, ConjugateArrays):
+            parts.append(_array_part(graph, conditional, lost_df))
     return parts
 
 
-def _arrays_of(graph: Graph, conjugate: ConjugateArrays, lost_df: Floats) -> Arrays:
+def _array_part(graph: Graph, conjugate: ConjugateArrays, lost_df: Floats) -> ArrayPart:
     unknown = conjugate.unknown
     law = conjugate.law(Builder(graph.memory))
     if not all(map(is_known, law.arguments.values())):
         raise entangled(graph, unknown)
-    part = Arrays.following(unknown.table, law)
+    part = ArrayPart.following(unknown.table, law)
     part = replace(part, df=part.df - lost_df[unknown.first])
     if not part.proper:
         raise improper(unknown)

@@ -2,14 +2,14 @@
 
 A rule's estimate of its own error rests on the values at its nodes, and a narrow peak may touch
 none. A peak can only come from an operation with a scale of its own, such as `exp` or a
-comparison. So interval arithmetic must show that each of those stays, all over a cell, near the
+comparison. So interval arithmetic must show that each of those stays, all over a panel, near the
 values that the nodes saw. Where it cannot, the error is the mass of that region times the width of
 the integrand's limits there.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product as corners_of
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,10 @@ from bmodel.dsl.lowering.laws import choose
 SCALE_FREE = ("log", "log1p", "div", "pow")
 MILD_EXPONENT = 8  # a higher power can underflow on both sides of a peak
 KINKS = ("abs", "min", "max")
-ROUNDS, MOST_BOXES, BOXES_PER_CELL = 60, 60_000, 8
+ROUNDS = 60  # of halving
+# The search may hold so many boxes, and so many more for each panel.
+FREE_BOXES = 60_000
+BOXES_PER_PANEL = 8
 MARGIN = 0.5  # how far an operation may go past the values seen, as a share of their range
 ROUNDING = 1e-12
 
@@ -46,7 +49,7 @@ class IntervalOperations:
     overlaps: list[Expr]  # products of sharp factors, which must not rise far above those values
 
 
-def is_scale_free(node: Expr) -> bool:
+def _is_scale_free(node: Expr) -> bool:
     if node.op == "pow":
         exponent = node.args[1].number
         return exponent is not None and abs(exponent) <= MILD_EXPONENT
@@ -56,7 +59,10 @@ def is_scale_free(node: Expr) -> bool:
 def operations_of(
     roots: list[Expr], moving: set[Expr], later: Sequence[RandomVariable]
 ) -> IntervalOperations:
-    """Jumps and kinks in the variable alone are left out, since they lie between its cells."""
+    """Sort the operations that the moving symbols reach by what must be checked of each.
+
+    Jumps and kinks in the first variable alone are left out, since they lie between its panels.
+    """
     later_symbols = {each.symbol for each in later}
     continuous = (moving | later_symbols) - {each.symbol for each in later if each.discrete}
 
@@ -67,10 +73,10 @@ def operations_of(
 
     def has_scale(expr: Expr) -> bool:
         inner = (node for node in postorder(expr) if node.args)
-        return any(node.op not in ("add", "mul") and not is_scale_free(node) for node in inner)
+        return any(node.op not in ("add", "mul") and not _is_scale_free(node) for node in inner)
 
     found = IntervalOperations([], [], [])
-    for node, guard in guarded_nodes(roots, moving, continuous):
+    for node, guard in _guarded_nodes(roots, moving, continuous):
         is_mixed = bool(symbols_in(node) & later_symbols)
         if node.op in ("add", "ifelse"):
             continue
@@ -81,7 +87,7 @@ def operations_of(
         elif is_step(node) or node.op in KINKS:
             if is_mixed and not has_equation(node):
                 found.sharp.append(choose(guard, switch_of(node) or ONE, 0))
-        elif not is_scale_free(node):
+        elif not _is_scale_free(node):
             found.curved.append(choose(guard, node, 0))
             found.sharp.append(found.curved[-1])
         elif not is_mixed:  # integrating over the later variables smooths the others
@@ -89,7 +95,7 @@ def operations_of(
     return found
 
 
-def guarded_nodes(
+def _guarded_nodes(
     roots: list[Expr], moving: set[Expr], continuous: set[Expr]
 ) -> list[tuple[Expr, Expr]]:
     """Each operation whose size matters, with the condition under which its branch is taken."""
@@ -108,10 +114,10 @@ def guarded_nodes(
 
 
 class Boxes(NamedTuple):
-    """Each end has a line for each variable: a normal score, or a count's own value."""
+    """Boxes in the space of the variables, whose axes are normal scores or counts' own values."""
 
-    owners: Ints  # the cell that each box is part of
-    start: Floats
+    owners: Ints  # the panel that each box is part of
+    start: Floats  # this and the next have a line for each variable
     end: Floats
 
     def where(self, keep: Mask | Ints) -> "Boxes":
@@ -147,27 +153,32 @@ class PeakSearch:
         self.first_overlap = len(operations.sharp)
         self.enclosure = Enclosure([expr, *self.checked], {each.symbol for each in variables})
 
-    def allowed(self, least: Floats, most: Floats) -> tuple[Floats, Floats]:
-        """The limits that each checked operation must keep to, given those seen in each cell."""
+    def _allowed(self, least: Floats, most: Floats) -> tuple[Floats, Floats]:
+        """The limits that each checked operation must keep to, given those seen in each panel."""
         size = np.maximum(np.abs(least), np.abs(most))
         margin = MARGIN * (most - least) + ROUNDING * size
-        lowest, highest = least - margin, most + margin
+        lowest = least - margin
+        highest = most + margin
         overlaps = slice(self.first_overlap, None)
         highest[overlaps] = (1 + MARGIN) * size[overlaps]
         lowest[overlaps] = -highest[overlaps]
         return lowest, highest
 
-    def corners(self, cells: Panels, boxes: Boxes) -> list[Points]:
-        rows, low, high = cells.where(boxes.owners)
-        found = [at_rows(self.points, rows)]
+    def _corners(self, panels: Panels, boxes: Boxes) -> list[Points]:
+        """The variables' values at each corner of the boxes."""
+        rows, low, high = panels.where(boxes.owners)
+        corners = [at_rows(self.points, rows)]
         for axis, variable in enumerate(self.variables):
-            earlier, found = found, []
-            for corner, ends in corners_of(earlier, (boxes.start, boxes.end)):
+            extended = []
+            for corner, ends in itertools.product(corners, (boxes.start, boxes.end)):
                 x = ends[axis] if variable.discrete else variable.inside(ends[axis], corner)
-                found.append(corner | {variable.symbol: x if axis else np.clip(x, low, high)})
-        return found
+                if axis == 0:
+                    x = np.clip(x, low, high)
+                extended.append(corner | {variable.symbol: x})
+            corners = extended
+        return corners
 
-    def split(self, boxes: Boxes) -> Boxes:
+    def _split(self, boxes: Boxes) -> Boxes:
         """Halve each box along its counts, and along the widest of its scores."""
         scores = [axis for axis, each in enumerate(self.variables) if not each.discrete]
         for axis, variable in enumerate(self.variables):
@@ -176,7 +187,7 @@ class PeakSearch:
             boxes = boxes.halved(axis, widths[axis] >= narrowest, variable.discrete)
         return boxes
 
-    def weights(self, boxes: Boxes, width: Floats) -> Floats:
+    def _weights(self, boxes: Boxes, width: Floats) -> Floats:
         """The most that the integral over each box can be wrong by."""
         mass = np.ones(len(boxes.owners))
         for variable, start, end in zip(self.variables, boxes.start, boxes.end, strict=True):
@@ -188,18 +199,22 @@ class PeakSearch:
 
     def error(
         self,
-        cells: Panels,
+        panels: Panels,
         boxes: Boxes,
         seen: tuple[Floats, Floats],
         unresolved: Mask,
         negligible: Floats,
     ) -> Floats:
-        """For each cell. `boxes` has one for each, and the `unresolved` count in full."""
-        count = len(cells.rows)
+        """A bound on what the nodes missed in each panel.
+
+        `boxes` has one for each panel, and `seen` the extremes of the checked operations there.
+        The `unresolved` panels count in full.
+        """
+        count = len(panels.rows)
         errors = np.zeros(count)
-        lowest, highest = self.allowed(*seen)
+        lowest, highest = self._allowed(*seen)
         for turn in range(ROUNDS):
-            corners = self.corners(cells, boxes)
+            corners = self._corners(panels, boxes)
             low = {name: np.min([each[name] for each in corners], axis=0) for name in corners[0]}
             high = {name: np.max([each[name] for each in corners], axis=0) for name in corners[0]}
             integrand, *limits = self.enclosure(low, high)
@@ -207,17 +222,18 @@ class PeakSearch:
             is_missed = unresolved[boxes.owners]
             is_doubtful = is_missed.copy()
             for line, (least, most, _) in enumerate(limits):
-                floor, ceiling = lowest[line, boxes.owners], highest[line, boxes.owners]
+                floor = lowest[line, boxes.owners]
+                ceiling = highest[line, boxes.owners]
                 is_doubtful |= (least < floor) | (most > ceiling)
                 is_missed |= (values[line] < floor) | (values[line] > ceiling)
-            weights = self.weights(boxes, broadcast_rows(width_of(integrand), len(boxes.owners)))
+            weights = self._weights(boxes, broadcast_rows(width_of(integrand), len(boxes.owners)))
             totals = np.bincount(boxes.owners, np.where(is_doubtful, weights, 0), count)
             is_done = (totals <= negligible) | (np.bincount(boxes.owners, is_missed, count) > 0)
             boxes = boxes.where(is_doubtful & ~is_done[boxes.owners] & (weights > 0))
-            if len(boxes.owners) > MOST_BOXES + BOXES_PER_CELL * count or turn == ROUNDS - 1:
+            if len(boxes.owners) > FREE_BOXES + BOXES_PER_PANEL * count or turn == ROUNDS - 1:
                 return errors + totals
             errors += np.where(is_done, totals, 0)
             if not len(boxes.owners):
                 break
-            boxes = self.split(boxes)
+            boxes = self._split(boxes)
         return errors
