@@ -67,7 +67,7 @@ def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic, rest: Symbolic = None)
     leading = a * log(x) + b * F.log1p(-x) - log(a) - log_beta(a, b)
     probability = F.betainc(a, b, x)
     if rest is not None:
-        is_near_one = F.lt(rest, NEAR_ONE)
+        is_near_one = F.lt(1 - NEAR_ONE, x)
         # Both branches are computed, and betaincc is slow unless its argument is 0.
         from_rest = F.betaincc(b, a, F.ifelse(is_near_one, rest, 0))
         probability = F.ifelse(is_near_one, from_rest, probability)
