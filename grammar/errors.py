@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from bmodel.grammar.source import Span
 
-EXCERPT_WIDTH = 160
+EXCERPT_WIDTH = 160  # characters of a long line that a message shows
 
 
 class Code(StrEnum):
@@ -140,8 +140,11 @@ def excerpt(span: Span, label: str) -> list[str]:
     """Show the span's first line with carets under it, cut to a readable width."""
     offset = span.column - 1
     line = span.source.text[span.start - offset :].partition("\n")[0].replace("\t", " ")
-    skipped = max(0, offset - EXCERPT_WIDTH // 2) if len(line) > EXCERPT_WIDTH else 0
-    line, offset = line[skipped : skipped + EXCERPT_WIDTH].rstrip(), offset - skipped
+    if len(line) > EXCERPT_WIDTH:
+        skipped = max(0, offset - EXCERPT_WIDTH // 2)
+        line = line[skipped : skipped + EXCERPT_WIDTH]
+        offset -= skipped
+    line = line.rstrip()
     carets = "^" * max(1, min(span.end - span.start, len(line) - offset))
     gutter = " " * len(str(span.line))
     return [

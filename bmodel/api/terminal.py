@@ -15,9 +15,12 @@ SHORTEST_SILENCE = 10.0  # seconds
 LONGEST_SILENCE = 300.0
 
 
-class Bar(Progress):
+class _Bar(Progress):
+    """Progress for a terminal or a notebook, on one of rich's displays."""
+
     def __init__(self, display: Any) -> None:
-        self.display, self.task = display, display.add_task("starting", total=None)
+        self.display = display
+        self.task = display.add_task("starting", total=None)
 
     def stage(self, text: str, sweeps: int | None = None) -> None:
         self.display.remove_task(self.task)
@@ -27,7 +30,7 @@ class Bar(Progress):
         self.display.advance(self.task, sweeps)
 
 
-class Lines(Progress):
+class _Lines(Progress):
     """Progress for a log. The clock prompts each line, so a run that has stalled shows too."""
 
     def __init__(self) -> None:
@@ -58,8 +61,8 @@ class Lines(Progress):
 
 
 @contextmanager
-def logging_lines() -> Iterator[Progress]:
-    lines = Lines()
+def _logging_lines() -> Iterator[Progress]:
+    lines = _Lines()
     writer = threading.Thread(target=lines.write_until_ended, daemon=True)
     writer.start()
     try:
@@ -70,7 +73,7 @@ def logging_lines() -> Iterator[Progress]:
 
 
 @contextmanager
-def drawing_bar() -> Iterator[Progress]:
+def _drawing_bar() -> Iterator[Progress]:
     from rich import console
     from rich import progress as bars
 
@@ -79,16 +82,19 @@ def drawing_bar() -> Iterator[Progress]:
         bars.BarColumn(),
         bars.TimeElapsedColumn(),
     )
-    options = {"transient": True, "redirect_stdout": False, "redirect_stderr": True}
-    with bars.Progress(*columns, console=console.Console(stderr=True), **options) as display:  # type: ignore[arg-type]
-        yield Bar(display)
+    on_stderr = console.Console(stderr=True)
+    with bars.Progress(
+        *columns, console=on_stderr, transient=True, redirect_stdout=False
+    ) as display:
+        yield _Bar(display)
 
 
 @contextmanager
 def showing(progress: bool | Progress) -> Iterator[Progress]:
-    if not isinstance(progress, bool) or not progress:
+    """The receiver of a run's progress: the user's own, a display if True, or else silence."""
+    if progress is not True:
         yield progress or Progress()
         return
-    in_notebook = "ipykernel" in sys.modules
-    with drawing_bar() if sys.stderr.isatty() or in_notebook else logging_lines() as shown:
+    can_redraw = sys.stderr.isatty() or "ipykernel" in sys.modules
+    with _drawing_bar() if can_redraw else _logging_lines() as shown:
         yield shown

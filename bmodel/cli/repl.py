@@ -4,24 +4,29 @@ import shutil
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 from bmodel.cli.status import DONE, MISTAKE
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it would load the engine before the prompt
     from bmodel.repl.session import Session
 
-WIDEST_PLOT = 80
+_NARROWEST_PLOT = 24  # columns
+_WIDEST_PLOT = 80
+_PLOT_MARGIN = 8  # for a label that overhangs the axis
 
 
-def started(options: Namespace) -> "Session":
+def _start_session(options: Namespace) -> "Session":
+    """Load the engine, and any model and data that the command names."""
     from bmodel.repl import running  # noqa: F401  # all that the first line will need
     from bmodel.repl.handlers.storage import add_data, load_model
     from bmodel.repl.session import Host, Session
     from bmodel.repl.text_plots import Canvas
 
     def canvas() -> Canvas:
-        width = min(max(shutil.get_terminal_size().columns - 8, 24), WIDEST_PLOT)
+        room = shutil.get_terminal_size().columns - _PLOT_MARGIN
+        width = min(max(room, _NARROWEST_PLOT), _WIDEST_PLOT)
         return Canvas(width, unicode="utf" in (sys.stdout.encoding or "").lower())
 
     session = Session(Host(canvas=canvas, progress=True))
@@ -38,13 +43,14 @@ def repl(options: Namespace) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         from bmodel.repl.running import run_lines
 
-        getattr(sys.stdin, "reconfigure", dict)(encoding="utf-8-sig", errors="replace")
-        return DONE if run_lines(started(options), sys.stdin) else MISTAKE
+        if isinstance(sys.stdin, TextIOWrapper):
+            sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+        return DONE if run_lines(_start_session(options), sys.stdin) else MISTAKE
     from bmodel.repl.prompt.terminal import Loader, interact
 
     if options.model or options.data:  # a mistake in the files should end the command
-        session = started(options)
+        session = _start_session(options)
         interact(Loader(lambda: session))
     else:
-        interact(Loader(lambda: started(options)))
+        interact(Loader(lambda: _start_session(options)))
     return DONE

@@ -15,7 +15,10 @@ from bmodel.grammar.parser import parse_statements
 from bmodel.grammar.source import Span
 
 Section = Literal["data", "model"]
-BLOCKS: tuple[Section, ...] = ("data", "model")
+_SECTIONS: tuple[Section, ...] = ("data", "model")
+# A file's first lines of comment, unless they describe a definition.
+_HEADING = re.compile(r"(?:[ \t]*#.*\n)*+(?!(?:function|distribution)\s)")
+_COMMENT_BESIDE = re.compile(r"[ \t;]*(#.*)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,7 @@ class Passage:
     """One outermost statement, with its comments."""
 
     text: str
-    block: Section = "model"
+    section: Section = "model"
 
     @cached_property
     def statements(self) -> tuple[tree.Statement, ...]:
@@ -33,115 +36,139 @@ class Passage:
     def relations(self) -> list[Nested]:
         return list(flatten(self.statements))
 
-    def without(self, unwanted: Callable[[Nested], bool]) -> list["Passage"]:
-        """A loop goes when the last of its relations does."""
-        gone = {nested.relation.span for nested in self.relations if unwanted(nested)}
-        if not gone:
-            return [self]
+    def keeping(self, wanted: Callable[[Nested], bool]) -> "Passage | None":
+        """The passage with only the wanted relations, if any. A loop goes with its last one."""
+        unwanted = {nested.relation.span for nested in self.relations if not wanted(nested)}
+        if not unwanted:
+            return self
         text = self.text
-        for span, stand_in in reversed(list(cuts(self.statements, gone))):
-            before, after = (
-                text[: span.start],
-                re.sub(r"^[ \t]*;?[ \t]*(#.*)?", "", text[span.end :]),
-            )
-            if not stand_in and after[:1] in ("\n", ""):
-                before = re.sub(r"\n?[ \t]*\Z", "", before)
-            text = before + stand_in + after
-        rest = Passage(text, self.block)
-        return [rest] if rest.relations else []
+        for span in reversed(list(_spans_to_cut(self.statements, unwanted))):
+            text = _cut_out(text, span)
+        rest = Passage(text, self.section)
+        return rest if rest.relations else None
 
 
-def cuts(statements: Iterable[tree.Statement], gone: set[Span]) -> Iterator[tuple[Span, str]]:
-    """What to cut out, in the order of the text, and what must stand in its place."""
+def _spans_to_cut(statements: Iterable[tree.Statement], unwanted: set[Span]) -> Iterator[Span]:
+    """The outermost statements that have only unwanted relations, in the order of the text."""
     for statement in statements:
-        if all(nested.relation.span in gone for nested in flatten([statement])):
-            span = statement.span
-            unbraced = re.search(r"\belse\s*\Z", span.source.text[: span.start]) or re.match(
-                r"\s*else\b", span.source.text[span.end :]
-            )
-            yield span, "{ }" if unbraced else ""
+        if all(nested.relation.span in unwanted for nested in flatten([statement])):
+            yield statement.span
         elif isinstance(statement, tree.Loop):
-            yield from cuts(statement.body, gone)
+            yield from _spans_to_cut(statement.body, unwanted)
         elif isinstance(statement, tree.Branch):
-            yield from cuts((*statement.then, *statement.otherwise), gone)
+            yield from _spans_to_cut((*statement.then, *statement.otherwise), unwanted)
 
 
-def commented(span: Span, unclaimed: int = 0) -> str:
+def _is_beside_else(span: Span) -> bool:
+    """Whether a statement is a whole arm of an if-else, with no braces."""
+    before = span.source.text[: span.start]
+    after = span.source.text[span.end :]
+    return bool(re.search(r"\belse\s*\Z", before) or re.match(r"\s*else\b", after))
+
+
+def _cut_out(text: str, span: Span) -> str:
+    """The text without a statement, its semicolon, the comment beside it, or a line left empty."""
+    before = text[: span.start]
+    after = re.sub(r"^[ \t]*;?[ \t]*(#.*)?", "", text[span.end :])
+    if _is_beside_else(span):
+        return before + "{ }" + after
+    if after[:1] in ("\n", ""):
+        before = re.sub(r"\n?[ \t]*\Z", "", before)
+    return before + after
+
+
+def _comments_above(text: str, line_start: int, heading_end: int) -> str:
+    """The comments and blank lines above a line, unindented. The file's heading is not one."""
+    above = ""
+    while line_start > heading_end:
+        previous_start = text.rfind("\n", 0, line_start - 1) + 1
+        line = text[previous_start:line_start]
+        if line.lstrip()[:1] not in ("", "#"):
+            break
+        above = line.lstrip(" \t") + above
+        line_start = previous_start
+    return above.lstrip("\n")
+
+
+def _with_comments(span: Span, heading_end: int) -> str:
     """The span's text with the comments above it and beside it, moved to the left margin."""
     text = span.source.text
-    start = text.rfind("\n", 0, span.start) + 1
-    margin, above = text[start : span.start], ""
-    while not margin.strip() and start > unclaimed:
-        previous = text.rfind("\n", 0, start - 1) + 1
-        if text[previous:start].lstrip()[:1] not in ("", "#"):
-            break
-        above, start = text[previous:start].lstrip(" \t") + above, previous
-    first, *rest = text[span.start : span.end].split("\n")
+    line_start = text.rfind("\n", 0, span.start) + 1
+    margin = text[line_start : span.start]
     indent = len(margin) - len(margin.lstrip())
+    first, *rest = text[span.start : span.end].split("\n")
     lines = [first, *(re.sub(rf"^[ \t]{{0,{indent}}}", "", line.rstrip()) for line in rest)]
-    beside = re.compile(r"[ \t;]*(#.*)").match(text, span.end)
-    return above.lstrip("\n") + "\n".join(lines) + (f"  {beside[1]}" if beside else "")
+    if beside := _COMMENT_BESIDE.match(text, span.end):
+        lines[-1] += f"  {beside[1]}"
+    above = "" if margin.strip() else _comments_above(text, line_start, heading_end)
+    return above + "\n".join(lines)
+
+
+def _import_line(path: Path, folder: Path | None) -> str:
+    relative = Path(os.path.relpath(path, folder)).as_posix()
+    quote = "'" if '"' in relative else '"'
+    return f"import {quote}{relative}{quote}"
 
 
 @dataclass(frozen=True)
 class Draft:
-    """`imports` are absolute. `definitions` and `declarations` are pairs of a name and a text."""
+    """The parts of a model's text."""
 
-    heading: str = ""
-    imports: tuple[Path, ...] = ()
-    definitions: tuple[tuple[str, str], ...] = ()
-    declarations: tuple[tuple[str, str], ...] = ()
-    pieces: tuple[Passage, ...] = ()
+    heading: str = ""  # the comment that opens its file
+    imports: tuple[Path, ...] = ()  # absolute
+    definitions: tuple[tuple[str, str], ...] = ()  # each name, with its text
+    declarations: tuple[tuple[str, str], ...] = ()  # each name after `var`, with its text
+    passages: tuple[Passage, ...] = ()
 
     def text(self, folder: Path | None = None) -> str:
         """The model as a file in this folder would have it: by default, the current one."""
-        paths = (Path(os.path.relpath(path, folder)).as_posix() for path in self.imports)
         parts = [
             self.heading,
-            "\n".join(f"import '{path}'" if '"' in path else f'import "{path}"' for path in paths),
+            "\n".join(_import_line(path, folder) for path in self.imports),
             *(text for _, text in self.definitions),
             "\n".join(f"var {text};" for _, text in self.declarations),
         ]
-        for block in BLOCKS:
-            body = "".join(f"{piece.text}\n" for piece in self.pieces if piece.block == block)
-            if body or block == "model":
-                parts.append(f"{block} {{\n{textwrap.indent(body, '  ')}}}")
-        return "\n\n".join(filter(None, parts)) + "\n"
+        for section in _SECTIONS:
+            body = "".join(f"{each.text}\n" for each in self.passages if each.section == section)
+            if body or section == "model":
+                parts.append(f"{section} {{\n{textwrap.indent(body, '  ')}}}")
+        return "\n\n".join(part for part in parts if part) + "\n"
 
     @cached_property
     def relations(self) -> list[Nested]:
-        return [nested for piece in self.pieces for nested in piece.relations]
+        return [nested for passage in self.passages for nested in passage.relations]
 
     def keeping(self, wanted: Callable[[Nested], bool]) -> "Draft":
-        kept = (rest for each in self.pieces for rest in each.without(lambda n: not wanted(n)))
-        return replace(self, pieces=tuple(kept))
+        """The draft with only the wanted relations."""
+        kept = (passage.keeping(wanted) for passage in self.passages)
+        return replace(self, passages=tuple(passage for passage in kept if passage))
 
     def followed_by(self, more: "Draft") -> "Draft":
+        """Both drafts. A later definition or declaration takes the place of its namesake."""
         return Draft(
             self.heading,
             tuple(dict.fromkeys((*self.imports, *more.imports))),
             tuple(dict((*self.definitions, *more.definitions)).items()),
             tuple(dict((*self.declarations, *more.declarations)).items()),
-            (*self.pieces, *more.pieces),
+            (*self.passages, *more.passages),
         )
 
 
 def draft_of(program: tree.Program, folder: Path, has_heading: bool = False) -> Draft:
-    """A file's heading is its first comment, unless that describes a definition."""
-    text = program.source.text
-    first = re.match(r"(?:[ \t]*#.*\n)*+(?!(?:function|distribution)\s)", text)
-    heading = first[0] if first and has_heading else ""
+    """The draft of a program whose imports start from `folder`. Only a file has a heading."""
+    found = _HEADING.match(program.source.text)
+    heading = found[0] if found and has_heading else ""
+    imports = (folder / os.path.expanduser(each.path) for each in program.imports)
     return Draft(
-        heading.rstrip(),
-        tuple(
-            Path(os.path.abspath(folder / os.path.expanduser(each.path)))
-            for each in program.imports
+        heading=heading.rstrip(),
+        imports=tuple(Path(os.path.abspath(path)) for path in imports),
+        definitions=tuple(
+            (each.name, _with_comments(each.span, len(heading))) for each in program.definitions
         ),
-        tuple((each.name, commented(each.span, len(heading))) for each in program.definitions),
-        tuple((each.name, each.span.text) for each in program.declarations),
-        tuple(
-            Passage(commented(statement.span, len(heading)), block)
-            for block in BLOCKS
-            for statement in getattr(program, block)
+        declarations=tuple((each.name, each.span.text) for each in program.declarations),
+        passages=tuple(
+            Passage(_with_comments(statement.span, len(heading)), section)
+            for section in _SECTIONS
+            for statement in getattr(program, section)
         ),
     )

@@ -8,21 +8,25 @@ from typing import Any, NoReturn
 from bmodel.api.libraries import standard_library
 from bmodel.files import read_data
 from bmodel.files.objects import is_frame
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.repl.arguments import words
-from bmodel.repl.reading import pieces
+from bmodel.repl.reading import whole_inputs
 from bmodel.repl.running import run
 from bmodel.repl.session import Host, Session
 from bmodel.repl.spelling import as_setting
 
 
 class CellError(ModelError):
+    """A mistake that fails a cell with its message alone."""
+
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return f"error: {self.render(as_setting)}".splitlines()
 
 
-class Options(ArgumentParser):
+class _CellParser(ArgumentParser):
+    """The options after `%%bmodel`."""
+
     def __init__(self) -> None:
         super().__init__(prog="%%bmodel", add_help=False)
         self.add_argument("-d", "--data", nargs="+", action="extend", default=[], metavar="NAME")
@@ -31,53 +35,60 @@ class Options(ArgumentParser):
         self.add_argument("-c", "--continue", dest="continuing", action="store_true")
 
     def error(self, message: str) -> NoReturn:
-        raise ModelError(message, hint=self.format_usage())
+        raise ModelError(message, hint=self.format_usage(), code=Code.OPTION)
 
 
-class Notebook:
+class _Notebook:
+    """A session, and the Python variables that its cells read and set."""
+
     def __init__(self, namespace: dict[str, Any], host: Host) -> None:
-        self.namespace, self.session = namespace, Session(host)
+        self.namespace = namespace
+        self.session = Session(host)
 
-    def named(self, name: str) -> Any:
+    def variable(self, name: str) -> Any:
         if name not in self.namespace:
-            raise ModelError(f"Python has no variable {name}")
+            raise ModelError(f"Python has no variable {name}", code=Code.UNDEFINED)
         return self.namespace[name]
 
-    def source(self, name: str) -> object:
+    def data_source(self, name: str) -> object:
         """A mapping, a frame or a path gives its variables. Anything else is one itself."""
-        value = self.named(name)
+        value = self.variable(name)
         gives_many = isinstance(value, Mapping | str | PathLike) or is_frame(value)
         return value if gives_many else {name: value}
 
-    def cell(self, options: Namespace, text: str) -> None:
-        """A cell starts afresh, so that running it again never depends on what it once said."""
+    def run_cell(self, options: Namespace, text: str) -> None:
+        """Run a cell. It starts afresh, so a second run never depends on what it once said."""
         if not options.continuing:
             self.session = Session(self.session.host)
         session = self.session
         if options.library:
-            session.registered = standard_library(self.named(options.library))
+            session.registered = standard_library(self.variable(options.library))
         if options.library or options.data:
-            data = read_data([self.source(name) for name in options.data])
+            data = read_data([self.data_source(name) for name in options.data])
             session.change(session.staged(session.state.with_data(data)))
-        self.lines(text)
+        self.run_lines(text)
         if options.model:
             self.namespace[options.model] = session.model()
         if options.fit:
             self.namespace[options.fit] = session.fit()
 
-    def lines(self, text: str) -> None:
-        for piece in pieces(text.splitlines(keepends=True), self.session):
-            run(self.session, piece)
+    def run_lines(self, text: str) -> None:
+        for whole_input in whole_inputs(text.splitlines(keepends=True), self.session):
+            run(self.session, whole_input)
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Register the magics. `%load_ext bmodel` calls this."""
     from IPython.core.magic import no_var_expand
     from IPython.display import display
 
     def show(result: object) -> None:
-        (print if isinstance(result, str) else display)(result)
+        if isinstance(result, str):
+            print(result)
+        else:
+            display(result)
 
-    notebook = Notebook(shell.user_ns, Host(show, tell=print, pictures=True))
+    notebook = _Notebook(shell.user_ns, Host(show, tell=print, pictures=True))
 
     def bmodel(line: str, cell: str | None = None) -> None:
         """Run relations, data, commands and queries, as at bmodel's prompt.
@@ -87,9 +98,9 @@ def load_ipython_extension(shell: Any) -> None:
         """
         try:
             if cell is None:
-                notebook.lines(line)
+                notebook.run_lines(line)
             else:
-                notebook.cell(Options().parse_args(words(line)), cell)
+                notebook.run_cell(_CellParser().parse_args(words(line)), cell)
         except ModelError as error:
             raise CellError(
                 error.message,

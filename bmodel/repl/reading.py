@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bmodel.commands.records import Command
 from bmodel.grammar import tree
-from bmodel.grammar.errors import IncompleteInput, ModelError
+from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.parser import parse_query, parse_statements
 from bmodel.grammar.r_data import parse_r_data
@@ -14,32 +14,38 @@ from bmodel.grammar.source import Source
 from bmodel.grammar.wording import did_you_mean
 from bmodel.repl.table import COMMANDS
 
-INPUT = "<input>"
-COMMENTS = r"(?:\s|#.*+)*+"
-HEAD = re.compile(COMMENTS + r"(?P<colon>:?)(?P<word>[^\W\d_][\w.]*)(?P<rest>[\s\S]*)")
+INPUT = "<input>"  # the name of typed text, in messages
+
+_COMMENTS = r"(?:\s|#.*+)*+"
+_NAME = r"[^\W\d_][\w.]*"
+_FIRST_WORD = re.compile(rf"{_COMMENTS}(?P<colon>:?)(?P<word>{_NAME})(?P<rest>[\s\S]*)")
+_FINAL_COMMENT = re.compile(r"""\s#[^"']*$""")
 # After a name, these can only go on with a relation or a block. A path may begin with ~/.
-RELATION_GOES_ON = re.compile(r"[(\[]|\s*(~(?![/\\])|<-|=(?!=)|\[|\{)")
-LOOKS_LIKE_STATEMENTS = re.compile(r"~|<-|\{|^\s*(import|var|for|if|function)\b|^[^(]*[^=<>!]=[^=]")
-ASSIGNMENT = re.compile(COMMENTS + r"([^\W\d_][\w.]*\s*(<-|=)|list\s*\()")
+_RELATION_GOES_ON = re.compile(r"[(\[]|\s*(~(?![/\\])|<-|=(?!=)|\[|\{)")
+_STATEMENT_MARK = re.compile(r"~|<-|\{|^\s*(import|var|for|if|function)\b|^[^(]*[^=<>!]=[^=]")
+_ASSIGNMENT = re.compile(rf"{_COMMENTS}({_NAME}\s*(<-|=)|list\s*\()")
+_R_DATA_MARK = re.compile(r"""["']|\blist\s*\(|\dL\b|\.Dim""")
 
 
 @dataclass(frozen=True)
-class Order:
+class CommandLine:
+    """A command, and the text after its name."""
+
     command: Command
     argument: str
 
 
 @dataclass(frozen=True)
-class Values:
+class RData:
     """Text that only R's syntax for data can read, such as g <- c("a", "b")."""
 
     source: Source
 
 
-Input = Order | tree.Expression | tree.Program | Values
+Input = CommandLine | tree.Expression | tree.Program | RData
 
 
-def is_expression(text: str) -> bool:
+def _may_be_expression(text: str) -> bool:
     try:
         parse_query(text)
     except ModelError as error:
@@ -47,28 +53,46 @@ def is_expression(text: str) -> bool:
     return True
 
 
-def order_in(text: str, variables: Container[str]) -> Order | None:
-    """A command's name is free to be a variable's too. Then `:name` is still the command."""
-    if asked := re.match(COMMENTS + r"\?(.*)", text):
-        return Order(COMMANDS["help"], asked[1].strip())
-    if not (head := HEAD.fullmatch(text)):
+def _no_such_command(word: str) -> ModelError:
+    message = f"there is no command {word}.{did_you_mean(word, COMMANDS)}"
+    return ModelError(message, code=Code.UNDEFINED)
+
+
+def command_line_in(text: str, variables: Container[str]) -> CommandLine | None:
+    """The command that the text gives, if any.
+
+    A command's name is free to be a variable's too. Then `:name` is still the command.
+    """
+    if asked := re.match(_COMMENTS + r"\?(.*)", text):
+        return CommandLine(COMMANDS["help"], asked[1].strip())
+    if not (first := _FIRST_WORD.fullmatch(text)):
         return None
-    word, rest = head["word"], head["rest"]
-    if head["colon"] and word not in COMMANDS:
-        raise ModelError(f"there is no command {word}.{did_you_mean(word, COMMANDS)}")
-    if word not in COMMANDS or (
-        not head["colon"]
-        and (RELATION_GOES_ON.match(rest) or (word in variables and is_expression(text)))
+    word = first["word"]
+    if first["colon"]:
+        if word not in COMMANDS:
+            raise _no_such_command(word)
+    elif (
+        word not in COMMANDS
+        or _RELATION_GOES_ON.match(first["rest"])
+        or (word in variables and _may_be_expression(text))
     ):
         return None
-    return Order(COMMANDS[word], re.sub(r"""\s#[^"']*$""", "", rest).strip())
+    return CommandLine(COMMANDS[word], _FINAL_COMMENT.sub("", first["rest"]).strip())
+
+
+def _misspelt_command(text: str, variables: Container[str]) -> str | None:
+    """The text's first word, if it is close to a command's name and is no variable or call."""
+    first = _FIRST_WORD.fullmatch(text)
+    if first is None or first["word"] in variables or first["rest"].startswith("("):
+        return None
+    return first["word"] if did_you_mean(first["word"], COMMANDS) else None
 
 
 def read(text: str, variables: Container[str] = ()) -> Input:
-    """Raises IncompleteInput where a further line may finish the text."""
-    if order := order_in(text, variables):
-        return order
-    if re.fullmatch(f"{COMMENTS}model{COMMENTS}", text) and "model" not in variables:
+    """Parse one input. Raises IncompleteInput where a further line may finish it."""
+    if line := command_line_in(text, variables):
+        return line
+    if re.fullmatch(f"{_COMMENTS}model{_COMMENTS}", text) and "model" not in variables:
         raise IncompleteInput("expected { after model")
     try:
         return parse_query(text, INPUT)  # first, since x < -1 could pass for x <- 1
@@ -78,25 +102,23 @@ def read(text: str, variables: Container[str] = ()) -> Input:
         return parse_statements(text, INPUT)
     except ModelError as error:
         as_statements = error
-    code = re.sub("#.*", "", text)
-    if ASSIGNMENT.match(text) and re.search(r"""["']|\blist\s*\(|\dL\b|\.Dim""", code):
-        parse_r_data(source := source_of(text, INPUT))
-        return Values(source)
-    if LOOKS_LIKE_STATEMENTS.search(code):
+    uncommented = re.sub("#.*", "", text)
+    if _ASSIGNMENT.match(text) and _R_DATA_MARK.search(uncommented):
+        source = source_of(text, INPUT)
+        parse_r_data(source)  # it may be unfinished
+        return RData(source)
+    # Nothing reads it, so report the mistake of what it looks most like.
+    if _STATEMENT_MARK.search(uncommented):
         raise as_statements
-    raise suggesting(as_question, text, variables)
-
-
-def suggesting(error: ModelError, text: str, variables: Container[str]) -> ModelError:
-    head = HEAD.fullmatch(text)
-    if head and head["word"] not in variables and not isinstance(error, IncompleteInput):
-        if not head["rest"].startswith("(") and (guess := did_you_mean(head["word"], COMMANDS)):
-            return ModelError(f"there is no command {head['word']}.{guess}")
-    return error
+    if not isinstance(as_question, IncompleteInput) and (
+        word := _misspelt_command(text, variables)
+    ):
+        raise _no_such_command(word)
+    raise as_question
 
 
 def is_finished(text: str, variables: Container[str] = ()) -> bool:
-    """A mistake counts as finished, since no further line can mend it."""
+    """Whether the text needs no further line. None can mend a mistake, so that is finished too."""
     try:
         read(text, variables)
     except ModelError as error:
@@ -105,21 +127,25 @@ def is_finished(text: str, variables: Container[str] = ()) -> bool:
 
 
 def open_braces(text: str) -> int:
+    """How many more braces open than close, outside strings and comments."""
     code = re.sub(r""""[^"\n]*"|'[^'\n]*'|#.*""", "", text)
     return code.count("{") - code.count("}")
 
 
-def pieces(lines: Iterable[str], variables: Container[str]) -> Iterator[str]:
+def whole_inputs(lines: Iterable[str], variables: Container[str]) -> Iterator[str]:
     """Join lines into whole inputs. A comment goes with the statements that follow it."""
-    comment, text, depth = "", "", 0
+    comment = text = ""
+    depth = 0
     for line in lines:
         if not text and line.lstrip()[:1] in ("", "#"):
             comment = comment + line if line.strip() else ""
             continue
-        text, depth = text + line, depth + open_braces(line)
+        text += line
+        depth += open_braces(line)
         # A block with a mistake stays whole, and a long one is not parsed again at each line.
         if depth <= 0 and is_finished(text, variables):
             yield comment + text
-            comment, text, depth = "", "", 0
+            comment = text = ""
+            depth = 0
     if text:
         yield text

@@ -7,14 +7,14 @@ from bmodel.grammar.errors import ModelError
 from bmodel.repl.arguments import parse_arguments
 from bmodel.repl.handlers.asking import ask
 from bmodel.repl.handlers.entering import enter
-from bmodel.repl.reading import Order, Values, pieces, read
+from bmodel.repl.reading import CommandLine, RData, read, whole_inputs
 from bmodel.repl.session import Session
 from bmodel.repl.spelling import as_setting
 
 
-def _run_command(session: Session, order: Order) -> object:
-    command = order.command
-    given = parse_arguments(command, order.argument, session)
+def _run_command(session: Session, line: CommandLine) -> object:
+    command = line.command
+    given = parse_arguments(command, line.argument, session)
     if command.subject is None:
         return command.load_handler()(session, **given)
     from bmodel.repl.handlers.analysis import run_analysis
@@ -28,9 +28,9 @@ def run(session: Session, text: str) -> None:
     session.interrupted = False
     result = None
     match read(text, session):
-        case Order() as order:
-            result = _run_command(session, order)
-        case tree.Program() | Values() as statements:
+        case CommandLine() as line:
+            result = _run_command(session, line)
+        case tree.Program() | RData() as statements:
             enter(session, statements)
         case question:
             result = ask(session, question)
@@ -43,7 +43,7 @@ def run(session: Session, text: str) -> None:
 def run_lines(session: Session, lines: Iterable[str]) -> bool:
     """Return whether all went well. A mistake ends the run, or later answers would mislead."""
     try:
-        for text in pieces(lines, session):
+        for text in whole_inputs(lines, session):
             run(session, text)
             if session.ended:
                 break

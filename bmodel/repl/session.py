@@ -13,15 +13,20 @@ from bmodel.api.model import ConvergenceWarning, Model
 from bmodel.commands.options import DRAWS, ESS, SAMPLING, sampling_keywords
 from bmodel.commands.records import Values
 from bmodel.dsl.binding.library import Library
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
+from bmodel.grammar.wording import listed
 from bmodel.repl.state import State
 from bmodel.repl.text_plots import Canvas
 
-MOST_UNDOS = 200
+_MOST_UNDOS = 200
 
 
-def to_stderr(note: str) -> None:
+def _to_stdout(result: object) -> None:
+    print(result, flush=True)
+
+
+def _to_stderr(note: str) -> None:
     print(note, file=sys.stderr, flush=True)
 
 
@@ -29,11 +34,11 @@ def to_stderr(note: str) -> None:
 class Host:
     """Where results and notes go, and what the screen can show."""
 
-    show: Callable[[object], None] = lambda result: print(result, flush=True)
-    tell: Callable[[str], None] = to_stderr
-    canvas: Callable[[], Canvas] = Canvas
-    progress: bool = False
-    pictures: bool = False
+    show: Callable[[object], None] = _to_stdout  # takes results
+    tell: Callable[[str], None] = _to_stderr  # takes notes, warnings and errors
+    canvas: Callable[[], Canvas] = Canvas  # asked for each plot, since a terminal can be resized
+    progress: bool = False  # whether to show it while sampling
+    pictures: bool = False  # whether `show` can take one
 
 
 @dataclass
@@ -48,18 +53,18 @@ class Stage:
 
 @dataclass
 class Session:
-    """`options` serve every sampling. `registered` is a library that was made in Python."""
+    """One user's work on a model: its present stage, and the earlier ones for `undo`."""
 
     host: Host = field(default_factory=Host)
-    registered: Library | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    ended: bool = False
-    interrupted: bool = False
+    registered: Library | None = None  # definitions that were made in Python
+    options: dict[str, Any] = field(default_factory=dict)  # of sampling, as `set` keeps them
+    ended: bool = False  # by `quit`
+    interrupted: bool = False  # Ctrl-C cut the last input short, but left a result
 
     def __post_init__(self) -> None:
         self.stage = self.staged(State())
         self.earlier: list[Stage] = []
-        self.saved: State = self.state
+        self.saved: State = self.state  # as last saved or loaded
 
     def __contains__(self, name: object) -> bool:
         return name in self.state.variables()
@@ -73,19 +78,30 @@ class Session:
         return self.stage.library
 
     def staged(self, state: State) -> Stage:
-        program = parse(replace(state.draft, pieces=()).text(), state.path)
+        """A stage for the state. This reads its imports and definitions, which may be faulty."""
+        program = parse(replace(state.draft, passages=()).text(), state.path)
         return Stage(state, library_for(program, state.path, self.registered))
 
     def change(self, stage: Stage) -> None:
-        """One assignment makes a change, so an error or Ctrl-C before it leaves all as it was."""
-        for older in self.earlier[-1:]:  # draws can be large: keep them for one undo only
-            older.model = older.fit = None
-        self.earlier, self.stage = [*self.earlier[-MOST_UNDOS:], self.stage], stage
+        """Move to a new stage. An error or Ctrl-C in making that leaves all as it was."""
+        if self.earlier:  # draws can be large: keep them for one undo only
+            self.earlier[-1].model = None
+            self.earlier[-1].fit = None
+        self.earlier = [*self.earlier[-_MOST_UNDOS:], self.stage]
+        self.stage = stage
+
+    def tell_missing(self) -> None:
+        """Name what the model reads and does not have yet."""
+        if missing := self.state.missing():
+            self.host.tell(f"still needed: {listed(missing)}")
 
     def model(self) -> Model:
-        stage, state = self.stage, self.state
-        if not state.draft.pieces:
-            raise ModelError("there is no model yet", hint="Type a relation, or load a file.")
+        """The present model, bound to its data now if it was not yet."""
+        stage = self.stage
+        state = self.state
+        if not state.draft.passages:
+            hint = "Type a relation, or load a file."
+            raise ModelError("there is no model yet", hint=hint, code=Code.UNDEFINED)
         stage.model = stage.model or Model(
             state.draft.text(),
             state.data,
@@ -122,9 +138,9 @@ class Session:
         return self.stage.fit or self.sample({})
 
     def report(self, fit: Fit) -> None:
+        """Say how a run went."""
         self.interrupted = fit.interrupted
-        self.host.tell(
-            f"{'kept ' * fit.interrupted}{fit.chains} x {fit.draws:,} draws; seed {fit.seed}"
-        )
+        counts = f"{fit.chains} x {fit.draws:,} draws; seed {fit.seed}"
+        self.host.tell(f"kept {counts}" if fit.interrupted else counts)
         for warning in fit.warnings:
             self.host.tell(f"warning: {warning}")

@@ -1,6 +1,5 @@
 """A draft with its data, and what a new line changes. Nothing here is changed in place."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -12,89 +11,81 @@ from bmodel.dsl.binding.placement import Nested
 from bmodel.dsl.binding.static_checks import free_names
 from bmodel.grammar import tree
 from bmodel.repl.draft import Draft
+from bmodel.repl.overlap import overlap
+
+
+def is_deterministic(nested: Nested) -> bool:
+    return isinstance(nested.relation, tree.Deterministic)
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`suffix` is that of the file that the model came from, which bears on its dialect."""
+    """All that the user has told a session about the model."""
 
     draft: Draft = field(default_factory=Draft)
     data: Dataset = field(default_factory=Dataset)
-    dialect: Dialect | None = None
-    suffix: str = ".bmodel"
+    dialect: Dialect | None = None  # if the user has chosen one
+    suffix: str = ".bmodel"  # of the file that the model came from, which bears on its dialect
 
     @property
     def path(self) -> str:
+        """The name of the model in messages."""
         return f"<session>{self.suffix}"
 
     def variables(self) -> set[str]:
+        """Every name that is given, read or defined."""
         relations = self.draft.relations
-        return {*self.data.variables, *free_names(relations), *(n.target.name for n in relations)}
+        defined = (nested.target.name for nested in relations)
+        return {*self.data.variables, *free_names(relations), *defined}
 
     def missing(self) -> list[str]:
-        return [
-            name for name in free_names(self.draft.relations) if name not in self.data.variables
-        ]
+        """The names that are read, but neither defined nor given."""
+        free = free_names(self.draft.relations)
+        return [name for name in free if name not in self.data.variables]
 
     def is_complete(self) -> bool:
-        return bool(self.draft.pieces) and not self.missing()
+        return bool(self.draft.passages) and not self.missing()
 
     def observed(self) -> list[str]:
         """The variables that have both a `~` and values: in the data, or for all of it by `<-`."""
-        relations = self.draft.relations
-        whole = (n.target.name for n in relations if is_computed(n) and n.target.slots is None)
-        given = {*self.data.variables, *whole}
-        drawn = dict.fromkeys(n.target.name for n in relations if not is_computed(n))
-        return [name for name in drawn if name in given]
+        given = set(self.data.variables)
+        stochastic = []
+        for nested in self.draft.relations:
+            if not is_deterministic(nested):
+                stochastic.append(nested.target.name)
+            elif nested.target.slots is None:
+                given.add(nested.target.name)
+        return [name for name in dict.fromkeys(stochastic) if name in given]
 
     def sources(self, names: Iterable[str]) -> set[str]:
         """The names, and all that they are computed from by `<-`."""
-        found = set(names)
-        while (
-            more := {
+        found: set[str] = set()
+        frontier = set(names)
+        while frontier:
+            found |= frontier
+            parents = {
                 name.name
                 for nested in self.draft.relations
-                if nested.target.name in found and is_computed(nested)
+                if nested.target.name in frontier and is_deterministic(nested)
                 for name in (*nested.placing_names(), *nested.right_names())
             }
-            - found
-        ):
-            found |= more
+            frontier = parents - found
         return found
 
     def is_random(self, name: str) -> bool:
         """Whether a `~` draws the variable or some of it. What it is computed from is not asked."""
         own = [nested for nested in self.draft.relations if nested.target.name == name]
-        return not all(map(is_computed, own)) and not self.has_all(name)
-
-    def has_all(self, name: str) -> bool:
-        datum = self.data.variables.get(name)
-        return datum is not None and not np.isnan(datum.values).any()
-
-    def is_fixed(self, name: str) -> bool:
-        """Whether the data so far decide the variable."""
-        sources = self.sources([name])
-        return sources.isdisjoint(self.missing()) and not any(map(self.is_random, sources))
+        return not all(map(is_deterministic, own)) and not self._is_given_whole(name)
 
     def with_data(self, more: Dataset) -> "State":
-        """Data take the place of a `<-`, and observe a `~`."""
-        state = replace(
-            self, data=Dataset(self.data.variables | more.variables, self.data.marks | more.marks)
-        )
-        draft = self.draft.keeping(
-            lambda nested: (
-                not (
-                    is_computed(nested)
-                    and nested.target.name in more.variables
-                    and state.is_displaced_by(nested)
-                )
-            )
-        )
-        return replace(state, draft=draft)
+        """The state with more data, which take the place of a `<-`, and observe a `~`."""
+        data = Dataset(self.data.variables | more.variables, self.data.marks | more.marks)
+        state = replace(self, data=data)
 
-    def is_displaced_by(self, nested: Nested) -> bool:
-        """Whether a `<-` and the data claim the same cells. It may fill the gaps that are NA."""
-        return nested.target.slots is None or self.has_all(nested.target.name)
+        def stays(nested: Nested) -> bool:
+            return nested.target.name not in more.variables or not state._rivals_data(nested)
+
+        return replace(state, draft=self.draft.keeping(stays))
 
     def without_data(self, names: Iterable[str]) -> "State":
         gone = set(names)
@@ -102,56 +93,39 @@ class State:
         return replace(self, data=replace(self.data, variables=kept))
 
     def with_draft(self, more: Draft) -> "State":
-        """New relations take the place of those for the same cells."""
+        """The state with more relations, which take the place of what defined the same cells."""
         both = replace(self, draft=self.draft.followed_by(more))
 
-        def replaces(new: Nested, old: Nested) -> bool:
-            if new.target.name != old.target.name or not overlap(new, old):
-                return False
-            computed = [nested for nested in (new, old) if is_computed(nested)]
-            # y <- log(z) beside y ~ dnorm(...) is transformed data, if z is known.
-            return len(computed) != 1 or not all(
-                name.name != new.target.name and both.is_fixed(name.name)
-                for name in computed[0].right_names()
-            )
+        def stays(old: Nested) -> bool:
+            return not any(both._replaces(new, old) for new in more.relations)
 
-        kept = self.draft.keeping(lambda old: not any(replaces(new, old) for new in more.relations))
-        displaced = (
-            n.target.name for n in more.relations if is_computed(n) and self.is_displaced_by(n)
+        displaced = [new.target.name for new in more.relations if self._rivals_data(new)]
+        draft = self.draft.keeping(stays).followed_by(more)
+        return replace(self.without_data(displaced), draft=draft)
+
+    def _is_given_whole(self, name: str) -> bool:
+        datum = self.data.variables.get(name)
+        return datum is not None and not np.isnan(datum.values).any()
+
+    def _is_fixed(self, name: str) -> bool:
+        """Whether the data so far decide the variable."""
+        sources = self.sources([name])
+        return sources.isdisjoint(self.missing()) and not any(map(self.is_random, sources))
+
+    def _rivals_data(self, nested: Nested) -> bool:
+        """Whether a `<-` would claim the same cells as data. It may fill the gaps that are NA."""
+        if not is_deterministic(nested):
+            return False
+        return nested.target.slots is None or self._is_given_whole(nested.target.name)
+
+    def _replaces(self, new: Nested, old: Nested) -> bool:
+        if not overlap(new, old):
+            return False
+        if is_deterministic(new) == is_deterministic(old):
+            return True
+        # y <- log(z) beside y ~ dnorm(...) is transformed data, if z is known.
+        transformation = new if is_deterministic(new) else old
+        return any(
+            name.name == new.target.name or not self._is_fixed(name.name)
+            for name in transformation.right_names()
         )
-        return replace(self.without_data(displaced), draft=kept.followed_by(more))
-
-
-def is_computed(nested: Nested) -> bool:
-    return isinstance(nested.relation, tree.Deterministic)
-
-
-def conditions(nested: Nested) -> set[tuple[str, bool]]:
-    return {(p.condition.span.text, side) for p, side in nested.path if isinstance(p, tree.Branch)}
-
-
-def corner(nested: Nested, end: int) -> list[str | None]:
-    """The indices, as text, of the first or the last cell that a relation defines."""
-
-    def at_end(node: tree.Expression) -> str:
-        node = node.args[end] if isinstance(node, tree.Call) and node.name == ":" else node
-        text = re.sub(r"[\w.]+", lambda word: counters.get(word[0], word[0]), node.span.text)
-        return text.replace(" ", "")
-
-    counters: dict[str, str] = {}
-    for part, _ in nested.path:
-        if isinstance(part, tree.Loop):
-            counters[part.counter.name] = at_end(part.over)
-    return [None if slot is None else at_end(slot) for slot in nested.target.slots or ()]
-
-
-def overlap(first: Nested, second: Nested) -> bool:
-    """Whether two relations for one variable share a cell, as far as their text shows."""
-    if conditions(first) and conditions(second) and conditions(first) != conditions(second):
-        return False
-    corners = [(corner(first, end), corner(second, end)) for end in (0, 1)]
-    return any(
-        len(ours) != len(theirs)
-        or all(a is None or b is None or a == b for a, b in zip(ours, theirs, strict=True))
-        for ours, theirs in corners
-    )

@@ -2,132 +2,177 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
 from bmodel.api.results.summary import figure
 from bmodel.dsl.ir.rows import Floats
 
-HEIGHT = 8
-TAIL = 0.002
-MANY_DRAWS = 3000  # with fewer, narrow bins show mostly noise
+_HEIGHT = 8  # lines of a histogram
+_TAIL = 0.002  # the share of draws that is left off each end
+_FARTHEST = 6  # interquartile ranges beyond a quartile that a plot reaches at most
+_MANY_DRAWS = 3000  # with fewer, narrow bins show mostly noise
+_WIDEST_BAR = 6  # columns, for one count
+_NARROWEST_RIDGE = 20  # columns
+_LARGEST_COUNT = 2**50  # beyond about this, every double is a whole number
+_ROUNDING = 1e-12  # a smaller relative spread is that of a constant
 
 
 @dataclass(frozen=True)
 class Canvas:
+    """The room that a plot has, and the characters that it may use."""
+
     width: int = 72
     unicode: bool = True
 
     @property
     def levels(self) -> str:
+        """The characters for a bar's top, from empty to full."""
         return " ▁▂▃▄▅▆▇█" if self.unicode else " .:#"
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Equal bins that are each `thickness` columns wide. For counts, each is `step` counts."""
+class _Scale:
+    """Equal bins along a horizontal axis."""
 
-    low: float
-    step: float
+    low: float  # the left edge of the first
+    step: float  # the width of each, in the units of the draws
     bins: int
-    thickness: int
-    whole: bool
+    thickness: int  # the columns of each
+    discrete: bool  # the draws are whole numbers
 
     @property
     def columns(self) -> int:
         return self.bins * self.thickness
 
+    @property
+    def span(self) -> float:
+        return self.step * self.bins
+
     def heights(self, draws: Floats) -> Floats:
-        """Of each column, up to 1."""
+        """The height of each column of the draws' histogram, where the highest is 1."""
         edges = self.low + self.step * np.arange(self.bins + 1)
         counts = np.histogram(draws, edges)[0]
         heights = np.repeat(counts / max(int(counts.max()), 1), self.thickness)
-        if self.whole and self.thickness > 2:
+        if self.discrete and self.thickness > 2:  # there is room for a gap after each bar
             heights[self.thickness - 1 :: self.thickness] = 0
         return heights
 
+    def _tick_gap(self) -> float:
+        """The least round number that leaves room for the labels."""
+        columns_for_each = 6 if self.thickness > 4 else 12  # wide bars are of short counts
+        least = self.span / max(self.columns / columns_for_each, 2)
+        unit = 10.0 ** np.floor(np.log10(least))
+        gap = float(next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least))
+        return max(gap, 1) if self.discrete else gap
+
     def ticks(self) -> dict[int, str]:
         """Round numbers, by their columns."""
-        span = self.step * self.bins
-        rough = span / max(self.columns / (6 if self.thickness > 4 else 12), 2)
-        unit = 10.0 ** np.floor(np.log10(rough))
-        gap = max(next(unit * k for k in (1, 2, 5, 10) if unit * k >= rough), self.whole)
-        values = gap * np.arange(np.ceil(self.low / gap), np.floor((self.low + span) / gap) + 1)
-        places = np.minimum((values - self.low) / span * self.columns - 1e-9, self.columns - 1)
+        gap = self._tick_gap()
+        values = gap * np.arange(
+            np.ceil(self.low / gap), np.floor((self.low + self.span) / gap) + 1
+        )
+        places = (values - self.low) / self.span * self.columns - 1e-9  # an edge falls to the left
         return {
-            int(place): figure(value + 0.0, gap, digits=1)
+            int(min(place, self.columns - 1)): figure(value + 0.0, gap, digits=1)  # never -0
             for place, value in zip(places, values, strict=True)
         }
 
 
-def scale_for(draws: Floats, width: int) -> Scale:
-    """Leave out the far tails, which would squeeze the rest into a few columns."""
-    low, first, third, high = np.quantile(draws, [TAIL, 0.25, 0.75, 1 - TAIL], method="nearest")
-    if third > first:
-        low, high = max(low, first - 6 * (third - first)), min(high, third + 6 * (third - first))
-    if (draws == np.round(draws)).all() and np.abs(draws).max() < 2**50:
-        count = int(np.ceil(high) - np.floor(low)) + 1
-        step = -(-count // width)
-        bins = -(-count // step)
-        return Scale(np.floor(low) - 0.5, step, bins, min(width // bins, 6), True)
-    margin = 0 if high - low > 1e-12 * abs(low) else abs(low) / 10 or 1
-    thickness = 2 if draws.size >= MANY_DRAWS else 4
+def _bulk(draws: Floats) -> tuple[float, float]:
+    """The range to draw, without far tails, which would squeeze the rest into a few columns."""
+    levels = [_TAIL, 0.25, 0.75, 1 - _TAIL]
+    low, lower_quartile, upper_quartile, high = np.quantile(draws, levels, method="nearest")
+    if reach := _FARTHEST * (upper_quartile - lower_quartile):
+        low = max(low, lower_quartile - reach)
+        high = min(high, upper_quartile + reach)
+    return low, high
+
+
+def _scale_for(draws: Floats, width: int) -> _Scale:
+    low, high = _bulk(draws)
+    if (draws == np.round(draws)).all() and np.abs(draws).max() < _LARGEST_COUNT:
+        values = int(np.ceil(high) - np.floor(low)) + 1
+        step = ceil(values / width)
+        bins = ceil(values / step)
+        thickness = min(width // bins, _WIDEST_BAR)
+        return _Scale(np.floor(low) - 0.5, step, bins, thickness, discrete=True)
+    if high - low <= _ROUNDING * abs(low):  # a constant stands in the middle
+        margin = abs(low) / 10 or 1
+        low -= margin
+        high += margin
+    thickness = 2 if draws.size >= _MANY_DRAWS else 4
     bins = width // thickness
-    return Scale(low - margin, (high - low + 2 * margin) / bins, bins, thickness, False)
+    return _Scale(low, (high - low) / bins, bins, thickness, discrete=False)
 
 
-def bars(heights: Floats, rows: int, canvas: Canvas) -> list[str]:
-    top = len(canvas.levels) - 1
-    filled = np.maximum(np.rint(heights * rows * top), heights > 0).astype(int)
-    levels = (np.clip(filled - row * top, 0, top) for row in reversed(range(rows)))
+def _bars(heights: Floats, rows: int, canvas: Canvas) -> list[str]:
+    """The lines, from the top, of bars with heights up to 1. Any height above 0 shows."""
+    full = len(canvas.levels) - 1
+    filled = np.rint(heights * rows * full).astype(int)
+    filled[(filled == 0) & (heights > 0)] = 1
+    levels = (np.clip(filled - row * full, 0, full) for row in reversed(range(rows)))
     return ["".join(canvas.levels[level] for level in row).rstrip() for row in levels]
 
 
-def axis(scale: Scale, canvas: Canvas) -> list[str]:
-    line, tick = "─┬" if canvas.unicode else "-+"
-    ticks, labels = scale.ticks(), ""
+def _axis(scale: _Scale, canvas: Canvas) -> list[str]:
+    """A rule with ticks, and a line of those labels that do not touch."""
+    rule, tick = "─┬" if canvas.unicode else "-+"
+    ticks = scale.ticks()
+    labels = ""
     for place, text in ticks.items():
-        if (start := max(place - len(text) // 2, 0)) > len(labels) or not labels:
+        start = max(place - len(text) // 2, 0)
+        if start > len(labels) or not labels:
             labels = labels.ljust(start) + text
-    return ["".join(tick if place in ticks else line for place in range(scale.columns)), labels]
+    return ["".join(tick if place in ticks else rule for place in range(scale.columns)), labels]
 
 
-def caption(name: str, draws: Floats) -> str:
-    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975])
-    low, middle, high = (figure(value, high - low) for value in (low, middle, high))
-    return f"{name}: median {middle}, 95% of {draws.size:,} draws from {low} to {high}"
+def _caption(name: str, draws: Floats) -> str:
+    quantiles = np.quantile(draws, [0.025, 0.5, 0.975])
+    low, median, high = (figure(value, np.ptp(quantiles)) for value in quantiles)
+    return f"{name}: median {median}, 95% of {draws.size:,} draws from {low} to {high}"
+
+
+def _finite(draws: Floats) -> Floats:
+    return draws[np.isfinite(draws)]
 
 
 def histogram(name: str, draws: Floats, canvas: Canvas) -> str:
-    finite = draws[np.isfinite(draws)]
+    """The histogram of one scalar, under a line with its median and interval."""
+    finite = _finite(draws)
     if not finite.size:
         return f"{name}: no draw is a finite number"
-    scale = scale_for(finite, canvas.width)
-    shown = (draws >= scale.low) & (draws <= scale.low + scale.step * scale.bins)
-    beyond = f"; {1 - shown.mean():.0%} is off the plot" * bool(shown.mean() < 0.99)
-    plot = bars(scale.heights(finite), HEIGHT, canvas)
-    return "\n".join([caption(name, finite) + beyond, *plot, *axis(scale, canvas)])
+    scale = _scale_for(finite, canvas.width)
+    caption = _caption(name, finite)
+    share_shown = np.mean((draws >= scale.low) & (draws <= scale.low + scale.span))
+    if share_shown < 0.99:
+        caption += f"; {1 - share_shown:.0%} is off the plot"
+    bars = _bars(scale.heights(finite), _HEIGHT, canvas)
+    return "\n".join([caption, *bars, *_axis(scale, canvas)])
 
 
 def ridges(elements: Mapping[str, Floats], canvas: Canvas) -> str:
     """One line for each element of an array, over a common axis."""
     margin = max(map(len, elements)) + 1
-    pooled = np.concatenate([draws[np.isfinite(draws)] for draws in elements.values()])
+    pooled = np.concatenate([_finite(draws) for draws in elements.values()])
     if not pooled.size:
         return f"{', '.join(elements)}: no draw is a finite number"
-    scale = scale_for(pooled, max(canvas.width - margin, 20))
+    scale = _scale_for(pooled, max(canvas.width - margin, _NARROWEST_RIDGE))
     lines = [
-        name.ljust(margin) + bars(scale.heights(draws[np.isfinite(draws)]), 1, canvas)[0]
+        name.ljust(margin) + _bars(scale.heights(_finite(draws)), 1, canvas)[0]
         for name, draws in elements.items()
     ]
-    return "\n".join([*lines, *(" " * margin + line for line in axis(scale, canvas))])
+    return "\n".join([*lines, *(" " * margin + line for line in _axis(scale, canvas))])
 
 
 def paths(name: str, draws: Floats, canvas: Canvas) -> str:
     """Each chain's draws at even intervals. Heights are ranks, so no outlier flattens the rest."""
     chains, length = draws.shape
-    picked = draws[:, np.linspace(0, length - 1, min(length, canvas.width - 4)).astype(int)]
+    columns = min(length, canvas.width - 4)  # the chain's number takes the rest
+    picked = draws[:, np.linspace(0, length - 1, columns).astype(int)]
     ordered = np.sort(draws.ravel())
-    ranks = (ordered.searchsorted(picked) + ordered.searchsorted(picked, "right")) / 2 / draws.size
-    lines = (f"{chain + 1:>3} {bars(ranks[chain], 1, canvas)[0]}" for chain in range(chains))
+    midranks = (ordered.searchsorted(picked) + ordered.searchsorted(picked, "right")) / 2
+    heights = midranks / draws.size
+    lines = (f"{chain + 1:>3} {_bars(heights[chain], 1, canvas)[0]}" for chain in range(chains))
     return "\n".join([f"{name}: ranks along each chain", *lines])

@@ -24,79 +24,88 @@ from bmodel.grammar.wording import number_text
 from bmodel.repl.handlers.overwriting import check_writable
 from bmodel.repl.handlers.sampling import summary
 from bmodel.repl.session import Session
-from bmodel.repl.state import is_computed
+from bmodel.repl.state import is_deterministic
 
-MOST_SHOWN = 200
+_MOST_SHOWN = 200  # elements of an array
 
 
 def ask(session: Session, question: tree.Expression) -> object:
     """A value where the data decide it, a query's answer, or else the expression's summary."""
-    if (value := from_data(session, question)) is not None:
-        return array_text(value)
-    text, bound = question.span.source.text, session.model().bound
-    if not any(map(is_question, tree.walk(question))):
+    if (value := _from_data(session, question)) is not None:
+        return _array_text(value)
+    text = question.span.source.text
+    bound = session.model().bound
+    if not any(map(_is_question, tree.walk(question))):
         value = known_value(bound, question)
-        return summary(session, [question.span.text]) if value is None else array_text(value)
+        return summary(session, [question.span.text]) if value is None else _array_text(value)
     query = read_query(bound, text)  # a mistake in it should not wait for the sampler
     if not query.questions:
-        return array_text(np.asarray(answer(bound, query, None, None).value))
+        return _array_text(np.asarray(answer(bound, query, None, None).value))
     if session.stage.fit is None:
         with suppress(NoExactAnswer):
             return session.model().exact().query(text)
     return session.fit().query(text)
 
 
-def is_question(node: tree.Syntax) -> bool:
+def _is_question(node: tree.Syntax) -> bool:
     return isinstance(node, tree.Call) and node.name in CONDITIONAL_SUMMARIES
 
 
-def needs_model(call: tree.Syntax, library: Library) -> bool:
-    """Of data, `mean` and `sd` are the language's own functions."""
+def _needs_model(call: tree.Syntax, library: Library) -> bool:
+    """Whether data alone cannot give a call's value. Of data, `mean` and `sd` are functions."""
     if not isinstance(call, tree.Call):
         return False
     function = library.function(call.name)
     if function is None:
-        return is_question(call) or call.name == "|"
+        return _is_question(call) or call.name == "|"
     return function.kind == "node" or call.name.startswith("random.")
 
 
-def from_data(session: Session, question: tree.Expression) -> Floats | None:
-    """This needs only the relations behind the expression, so the model may be unfinished."""
-    state, library = session.state, session.library
+def _from_data(session: Session, question: tree.Expression) -> Floats | None:
+    """An expression's value, if the data decide it.
+
+    This needs only the relations behind the expression, so the model may be unfinished.
+    """
+    state = session.state
+    library = session.library
     if isinstance(question, tree.Call) and is_order_statistic(question, library):
-        return order_statistic(session, question)
+        return _order_statistic(session, question)
     names = state.sources(name.name for name in names_in([question], set()))
-    in_other_dialect = (state.dialect or state.suffix) not in ("jags", ".bmodel")
-    if any(map(state.is_random, names)) or (in_other_dialect and state.is_complete()):
+    if any(map(state.is_random, names)):
         return None
-    needed = state.draft.keeping(lambda each: each.target.name in names and is_computed(each))
-    beside = [statement for piece in needed.pieces for statement in piece.statements]
-    if any(needs_model(node, library) for node in tree.walk(question, *beside)):
+    is_jags = state.dialect == "jags" if state.dialect else state.suffix == ".bmodel"
+    if not is_jags and state.is_complete():  # only the bound model knows how to read the text
         return None
-    return value_of(question, ordered_data(state.data, state.dialect, names)[0], library, beside)
+    needed = state.draft.keeping(lambda each: each.target.name in names and is_deterministic(each))
+    beside = [statement for passage in needed.passages for statement in passage.statements]
+    if any(_needs_model(node, library) for node in tree.walk(question, *beside)):
+        return None
+    variables, _ = ordered_data(state.data, state.dialect, names)
+    return value_of(question, variables, library, beside)
 
 
-def order_statistic(session: Session, call: tree.Call) -> Floats | None:
+def _order_statistic(session: Session, call: tree.Call) -> Floats | None:
     """The median or quantiles of an array of data. Anything else is left to be read as a query."""
     if len(call.args) != OF_ARRAYS[call.name] or call.named:
         return None
-    values = from_data(session, call.args[0])
-    levels = from_data(session, call.args[1]) if call.name == "quantile" else np.array(0.5)
+    values = _from_data(session, call.args[0])
+    levels = _from_data(session, call.args[1]) if call.name == "quantile" else np.array(0.5)
     if values is None or levels is None or not ((levels >= 0) & (levels <= 1)).all():
         return None
     return np.asarray(np.quantile(values, levels))
 
 
-def array_text(value: Floats) -> str:
-    if value.ndim == 2 and value.size <= MOST_SHOWN:
+def _array_text(value: Floats) -> str:
+    """A matrix in rows, a larger array with its indices, and anything else on one line."""
+    if value.ndim == 2 and value.size <= _MOST_SHOWN:
         return aligned([["", *map(number_text, row)] for row in value])
-    if value.ndim > 2 and value.size <= MOST_SHOWN:
+    if value.ndim > 2 and value.size <= _MOST_SHOWN:
         places = (",".join(str(k + 1) for k in at) for at in np.ndindex(value.shape))
         return aligned(
             [[f"[{at}]", number_text(x)] for at, x in zip(places, value.flat, strict=True)]
         )
-    shown = " ".join(map(number_text, value.flat[:MOST_SHOWN]))
-    return shown + f" ... ({shape_text(value.shape)})" * (value.size > MOST_SHOWN)
+    shown = " ".join(map(number_text, value.flat[:_MOST_SHOWN]))
+    return f"{shown} ... ({shape_text(value.shape)})" if value.size > _MOST_SHOWN else shown
 
 
 def exact(session: Session) -> object:
@@ -107,14 +116,14 @@ def exact(session: Session) -> object:
 
 
 def explain(session: Session, format: str = EXPLANATION_FORMAT.default) -> str:
-    """The plan of the present draws, if there are any."""
+    """The full conditionals and the plan: that of the present draws, if there are any."""
     if fit := session.stage.fit:
         return fit.explain(format)
     return session.model().explain(format=format, **sampling_keywords(session.options, PLANNING))
 
 
 def graph(session: Session, file: str | None = None, replacing: bool = False) -> Diagram | None:
-    """This needs only the text, so the model may be unfinished."""
+    """Show or write the model's graph. It needs only the text, so the model may be unfinished."""
     state = session.state
     diagram = diagram_of(parse(state.draft.text(), state.path), state.data.variables)
     if file is None:

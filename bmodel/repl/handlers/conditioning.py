@@ -5,7 +5,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.results.summary import Summary, summary_rows
 from bmodel.dsl.quantities.queries import check_event
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse_expression, parse_query
 from bmodel.repl.reading import INPUT
 from bmodel.runtime.statistics.mixing import diagnose
@@ -21,19 +21,19 @@ def split_at_bar(text: str) -> tuple[str, str | None]:
 
 
 def elements_given(fit: Fit, text: str) -> list[Element]:
-    """Under a condition, the draws in which it holds are joined into one chain."""
+    """An expression's elements. Under a condition, the draws that meet it make one chain."""
     subject, condition = split_at_bar(text)
     elements = elements_of(fit, subject)
     if condition is None:
         return elements
     event = parse_expression(condition, INPUT)
-    if check_event(fit.posterior.bound, event).size > 1:
-        raise ModelError("the condition must be one event", event.span)
+    if check_event(fit.model.bound, event).size > 1:
+        raise ModelError("the condition must be one event", event.span, code=Code.SHAPE)
     holds = fit.derive(condition) > 0
     if not holds.any():
         hint = "To condition on the value of a continuous node, give that value as data."
         message = f"the condition holds in none of the {holds.size:,} draws"
-        raise ModelError(message, event.span, hint=hint)
+        raise ModelError(message, event.span, hint=hint, code=Code.VALUE)
     found = []
     for name, label, draws in elements:
         where = holds
@@ -52,8 +52,10 @@ def summary_given(fit: Fit, texts: list[str]) -> Summary:
     if plain == texts:
         return fit.summary(*texts)
     table = fit.summary(*plain) if plain else Summary({})
-    rows, labels = dict(table.rows), dict(table.labels)
-    for text in (text for text in texts if text not in plain):
+    rows = dict(table.rows)
+    labels = dict(table.labels)
+    conditional = [text for text in texts if text not in plain]
+    for text in conditional:
         for name, label, draws in elements_given(fit, text):
             rows |= summary_rows([name], draws[None], diagnose(draws[None]))
             labels[name] = label

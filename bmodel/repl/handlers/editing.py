@@ -4,12 +4,13 @@ import re
 from dataclasses import replace
 
 from bmodel.dsl.binding.placement import Nested
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean, listed
 from bmodel.repl.session import Session
-from bmodel.repl.state import State, is_computed
+from bmodel.repl.state import State, is_deterministic
 
-TARGET = re.compile(r""""[^"]*"|[^\s,\[]+(?:\[[^\]]*\])?""")
+# A file's name in quotes, or a name with any indices.
+_TARGET = re.compile(r""""[^"]*"|[^\s,\[]+(?:\[[^\]]*\])?""")
 
 
 def show(session: Session) -> None:
@@ -17,53 +18,57 @@ def show(session: Session) -> None:
     session.host.show(state.draft.text().rstrip())
     if state.data.variables:
         session.host.tell(f"data: {listed(list(state.data.variables))}")
-    if missing := state.missing():
-        session.host.tell(f"still needed: {listed(missing)}")
+    session.tell_missing()
 
 
-def remove(session: Session, targets: str) -> None:
-    names, state = TARGET.findall(targets), session.state
-    if not names:
-        raise ModelError("remove needs a name", hint="remove data y keeps the relations for y.")
-    only_data = names[0] == "data" and len(names) > 1
-    for name in names[only_data:]:
-        state = without_data(state, name) if only_data else without(state, name)
-    session.change(session.staged(state))
-
-
-def without_data(state: State, name: str) -> State:
-    """The values may have come from a relation, such as y <- 1 / 3."""
+def _without_values(state: State, name: str) -> State:
+    """The state without a variable's data, which may have come from a relation: y <- 1 / 3."""
     if name not in (*state.data.variables, *state.observed()):
-        raise ModelError(f"the data have no {name}.{did_you_mean(name, state.data.variables)}")
-    draft = state.draft.keeping(lambda each: each.target.name != name or not is_computed(each))
+        message = f"the data have no {name}.{did_you_mean(name, state.data.variables)}"
+        raise ModelError(message, code=Code.UNDEFINED)
+    draft = state.draft.keeping(lambda each: each.target.name != name or not is_deterministic(each))
     return replace(state.without_data([name]), draft=draft)
 
 
-def without(state: State, name: str) -> State:
-    """Drop all that goes by the name: a variable, a left side such as b[1], or an imported file."""
+def _without(state: State, name: str) -> State:
+    """The state without a variable, a left side such as b[1], a definition or an imported file."""
 
-    def defines(nested: Nested) -> bool:
-        return name.replace(" ", "") in (
-            nested.target.name,
-            nested.target.span.text.replace(" ", ""),
-        )
+    def stays(nested: Nested) -> bool:
+        left_side = nested.target.span.text.replace(" ", "")
+        return name.replace(" ", "") not in (nested.target.name, left_side)
 
     before = state.draft
+    file = name.strip('"')
     draft = replace(
-        before.keeping(lambda nested: not defines(nested)),
-        imports=tuple(path for path in before.imports if not path.match(name.strip('"') or "/")),
-        definitions=tuple(each for each in before.definitions if each[0] != name),
-        declarations=tuple(each for each in before.declarations if each[0] != name),
+        before.keeping(stays),
+        imports=tuple(path for path in before.imports if not (file and path.match(file))),
+        definitions=tuple((key, text) for key, text in before.definitions if key != name),
+        declarations=tuple((key, text) for key, text in before.declarations if key != name),
     )
     if draft == before and name not in state.data.variables:
         known = {*state.variables(), *dict(before.definitions)}
-        raise ModelError(f"nothing defines {name}.{did_you_mean(name, known)}")
+        message = f"nothing defines {name}.{did_you_mean(name, known)}"
+        raise ModelError(message, code=Code.UNDEFINED)
     return replace(state.without_data([name]), draft=draft)
+
+
+def remove(session: Session, targets: str) -> None:
+    state = session.state
+    match _TARGET.findall(targets):
+        case []:
+            raise ModelError(f"remove needs a name, not {targets}", code=Code.OPTION)
+        case ["data", *names] if names:
+            for name in names:
+                state = _without_values(state, name)
+        case names:
+            for name in names:
+                state = _without(state, name)
+    session.change(session.staged(state))
 
 
 def undo(session: Session) -> None:
     if not session.earlier:
-        raise ModelError("there is nothing to undo")
+        raise ModelError("there is nothing to undo", code=Code.OPTION)
     session.stage = session.earlier.pop()
 
 

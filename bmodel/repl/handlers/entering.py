@@ -13,40 +13,48 @@ from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.grammar.source import Source
 from bmodel.grammar.wording import listed
 from bmodel.repl.draft import draft_of
-from bmodel.repl.reading import INPUT, Values
+from bmodel.repl.reading import INPUT, RData
 from bmodel.repl.session import Session, Stage
 from bmodel.repl.state import State
 
-CONSTANTS = {"NA", "TRUE", "FALSE", "Inf"}
-ONLY_IN_DATA = ("matrix", "array", "structure")
+_CONSTANTS = {"NA", "TRUE", "FALSE", "Inf"}  # the names that R data may have
+_ONLY_IN_DATA = ("matrix", "array", "structure")  # R's functions, which no relation can call
 
 
-def data_in(source: Source) -> Dataset:
+def _data_in(source: Source) -> Dataset:
+    """The variables in R text. Unlike in a file, one that is unusable is a mistake at once."""
     data = dataset_of([read_r_text(source)])
     raise_all([datum.problem for datum in data.variables.values() if datum.problem])
     return Dataset({name: replace(datum, origin="") for name, datum in data.variables.items()})
 
 
-def as_data(statement: tree.Statement) -> Dataset | None:
-    """`y <- c(1, NA)` is data, where `y <- a / 3` is a relation."""
-    match statement:
-        case tree.Deterministic(tree.Target(_, None, _, None), value, span):
-            if {name.name for name in names_in([value], set())} <= CONSTANTS:
-                try:
-                    return data_in(Source(INPUT, span.source.text[span.start : span.end]))
-                except ModelError:
-                    if isinstance(value, tree.Call) and value.name in ONLY_IN_DATA:
-                        raise
-    return None
+def _as_data(statement: tree.Statement) -> Dataset | None:
+    """The data that a statement gives: `y <- c(1, NA)` does, but `y <- a / 3` is a relation."""
+    if not isinstance(statement, tree.Deterministic):
+        return None
+    if statement.target.slots is not None or statement.target.link is not None:
+        return None
+    value = statement.value
+    if any(name.name not in _CONSTANTS for name in names_in([value], set())):
+        return None
+    span = statement.span
+    try:
+        return _data_in(Source(INPUT, span.source.text[span.start : span.end]))
+    except ModelError:
+        if isinstance(value, tree.Call) and value.name in _ONLY_IN_DATA:
+            raise
+        return None
 
 
-def enter(session: Session, statements: tree.Program | Values) -> None:
-    if isinstance(statements, Values):
-        adopt(session, session.staged(session.state.with_data(data_in(statements.source))))
+def enter(session: Session, statements: tree.Program | RData) -> None:
+    """Add what was typed to the model and its data."""
+    if isinstance(statements, RData):
+        adopt(session, session.staged(session.state.with_data(_data_in(statements.source))))
         return
-    state, relations = session.state, []
+    state = session.state
+    relations = []
     for statement in statements.model:
-        if data := as_data(statement):
+        if data := _as_data(statement):
             state = state.with_data(data)
         else:
             relations.append(statement)
@@ -59,29 +67,28 @@ def enter(session: Session, statements: tree.Program | Values) -> None:
 
 def adopt(session: Session, stage: Stage) -> None:
     """Make the change, and say what it did beyond the obvious."""
-    before, after = session.state, stage.state
+    before = session.state
+    after = stage.state
     session.change(stage)
-    if gone := displaced(before, after):
+    if gone := _displaced(before, after):
         session.host.tell(f"replaced: {listed(gone)}")
     if seen := sorted(set(after.observed()) - set(before.observed())):
         session.host.tell(f"observed: {listed(seen)}")
 
 
-def displaced(before: State, after: State) -> list[str]:
-    def texts(state: State) -> dict[str, None]:
-        return dict.fromkeys(nested.relation.span.text for nested in state.draft.relations)
+def _relation_texts(state: State) -> list[str]:
+    return list(dict.fromkeys(nested.relation.span.text for nested in state.draft.relations))
 
-    kept, definitions = texts(after), dict(after.draft.definitions)
-    return [
-        *(text for text in texts(before) if text not in kept),
-        *(
-            f"the definition of {n}"
-            for n, text in before.draft.definitions
-            if definitions[n] != text
-        ),
-        *(
-            f"the data for {name}"
-            for name, datum in before.data.variables.items()
-            if after.data.variables.get(name) is not datum
-        ),
-    ]
+
+def _displaced(before: State, after: State) -> list[str]:
+    """The relations, definitions and data that a change has replaced, in words."""
+    kept = set(_relation_texts(after))
+    gone = [text for text in _relation_texts(before) if text not in kept]
+    definitions = dict(after.draft.definitions)
+    for name, text in before.draft.definitions:
+        if definitions[name] != text:
+            gone.append(f"the definition of {name}")
+    for name, datum in before.data.variables.items():
+        if after.data.variables.get(name) is not datum:
+            gone.append(f"the data for {name}")
+    return gone

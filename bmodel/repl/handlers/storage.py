@@ -18,7 +18,7 @@ from bmodel.dsl.lowering.builder import shape_text
 from bmodel.files import read_data, read_text, write_text
 from bmodel.files.draws import r_array
 from bmodel.files.sources import BINARY_READERS, TEXT_READERS
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import listed, number_text
 from bmodel.persistence.formats import coda_stem, is_saved_fit, paths_written
@@ -29,10 +29,12 @@ from bmodel.repl.handlers.overwriting import check_writable
 from bmodel.repl.session import Session
 from bmodel.repl.state import State
 
-SHOWN = 8
+_SHOWN = 8  # values of each variable, in the list of data
 # A saved model ends with the command that runs it, which tells `load` where its data are.
-RUN_LINE = re.compile(
-    rf"^# bmodel run .*?(?: --data (.+?))?(?: --dialect ({'|'.join(DIALECTS)}))?$", re.M
+_RUN_LINE = re.compile(
+    rf"^# bmodel run .*?(?: --data (?P<data>.+?))?"
+    rf"(?: --dialect (?P<dialect>{'|'.join(DIALECTS)}))?$",
+    re.M,
 )
 
 
@@ -42,16 +44,19 @@ def data(session: Session, sources: Sequence[str] = ()) -> str | None:
         return None
     variables = session.state.data.variables
     width = max(map(len, variables), default=0)
-    lines = (f"{name:{width}}  {glimpse(datum)}" for name, datum in variables.items())
+    lines = (f"{name:{width}}  {_glimpse(datum)}" for name, datum in variables.items())
     return "\n".join(lines) or "There are no data yet. Type y <- c(1, 2), or data FILE."
 
 
-def glimpse(datum: Datum) -> str:
+def _glimpse(datum: Datum) -> str:
+    """A variable's shape and first values."""
     if datum.problem:
         return f"unusable: {datum.problem.message}"
     labels = dict(enumerate(datum.labels, 1))
-    first = [labels.get(x, number_text(x)) for x in datum.values.ravel()[:SHOWN]]
-    values = ", ".join(first) + ", ..." * (datum.values.size > SHOWN)
+    first = [labels.get(x, number_text(x)) for x in datum.values.ravel()[:_SHOWN]]
+    if datum.values.size > _SHOWN:
+        first.append("...")
+    values = ", ".join(first)
     return values if datum.values.size == 1 else f"{shape_text(datum.values.shape)}: {values}"
 
 
@@ -65,18 +70,19 @@ def load(session: Session, names: list[str]) -> None:
     if Path(names[0]).suffix.lower() in BINARY_READERS | TEXT_READERS:
         add_data(session, names)
     elif is_saved_fit(names[0]):
-        load_saved(session, *names)
+        _load_saved(session, *names)
     else:
         load_model(session, names[0], names[1:])
 
 
-def load_saved(session: Session, name: str, *more: str) -> None:
-    """What the model imported becomes its own definitions."""
+def _load_saved(session: Session, name: str, *more: str) -> None:
+    """Take a saved fit's model, data and draws. What it imported becomes its own definitions."""
     from bmodel.persistence.netcdf import load_fit
 
     if more:
-        raise ModelError(f"{name} has its own data, so no file can follow it")
-    model = (fit := load_fit(name)).model
+        raise ModelError(f"{name} has its own data, so no file can follow it", code=Code.OPTION)
+    fit = load_fit(name)
+    model = fit.model
     own = model.bound.scope.library.own
     draft = replace(
         draft_of(model.program, Path(), has_heading=True),
@@ -91,31 +97,33 @@ def load_saved(session: Session, name: str, *more: str) -> None:
 
 
 def load_model(session: Session, name: str, sources: list[str]) -> None:
-    """The session's data stay, unless other data are named, here or by a saved file."""
+    """Take a file's model. The data stay, unless others are named, here or by its last line."""
     path = Path(os.path.expanduser(name))
-    program = parse(text := read_text(path), name)
+    text = read_text(path)
+    program = parse(text, name)
     library_for(program, path, session.registered)  # its mistakes should name the file
-    run_line = RUN_LINE.fullmatch(text.rstrip().rpartition("\n")[2])
-    if run_line and run_line[1] and not sources:
-        sources = [str(path.parent / each) for each in words(run_line[1])[:1]]
+    run_line = _RUN_LINE.fullmatch(text.rstrip().rpartition("\n")[2])
+    saved_with = run_line.groupdict() if run_line else {}
+    if saved_with.get("data") and not sources:
+        sources = [str(path.parent / each) for each in words(saved_with["data"])[:1]]
     state = State(
         draft_of(program, path.parent, has_heading=True),
         read_data(sources) if sources else session.state.data,
-        cast(Dialect | None, run_line and run_line[2]),
+        cast(Dialect | None, saved_with.get("dialect")),
         path.suffix,
     )
     session.change(session.staged(state))
     session.saved = state
-    if missing := state.missing():
-        session.host.tell(f"still needed: {listed(missing)}")
+    session.tell_missing()
 
 
 def save(session: Session, file: str, replacing: bool = False) -> None:
     path = Path(file)
     if path.suffix.lower() in (".csv", ".nc") or coda_stem(path) is not None:
         if (fit := session.stage.fit) is None:
-            raise ModelError("there are no draws to save: sample first")
-        check_writable(written := paths_written(path, fit.chains), replacing)
+            raise ModelError("there are no draws to save: sample first", code=Code.OPTION)
+        written = paths_written(path, fit.chains)
+        check_writable(written, replacing)
         fit.save(path)
     elif path.suffix in ("", ".bmodel") and path.name not in ("", ".."):
         written = save_model(session, path.with_suffix(".bmodel"), replacing)
@@ -124,17 +132,22 @@ def save(session: Session, file: str, replacing: bool = False) -> None:
             "Use FILE.bmodel for the model and its data, FILE.nc for the fit, "
             "or FILE.csv for the draws."
         )
-        raise ModelError(f"cannot tell what to save from the name {path}", hint=hint)
+        raise ModelError(
+            f"cannot tell what to save from the name {path}", hint=hint, code=Code.FILE
+        )
     session.host.tell(f"wrote {' and '.join(map(str, written))}")
 
 
 def save_model(session: Session, path: Path, replacing: bool) -> list[Path]:
-    state, data_path = session.state, path.with_suffix(".data.R")
-    command, texts = ["bmodel", "run", path.name], {}
-    if values := data_text(data_to_keep(session)):
+    """Write the model, and beside it any data. Return the files written."""
+    state = session.state
+    data_path = path.with_suffix(".data.R")
+    command = ["bmodel", "run", path.name]
+    texts = {}
+    if values := _data_text(_data_to_keep(session)):
         command += ["--data", data_path.name]
         texts[data_path] = values
-    if dialect := dialect_to_keep(session):
+    if dialect := _dialect_to_keep(session):
         command += ["--dialect", dialect]
     texts = {path: f"{state.draft.text(path.parent)}\n# {shlex.join(command)}\n"} | texts
     check_writable(texts, replacing)
@@ -144,8 +157,8 @@ def save_model(session: Session, path: Path, replacing: bool) -> list[Path]:
     return list(texts)
 
 
-def data_to_keep(session: Session) -> Dataset:
-    """An R dump has no tables, so a value takes the label in its table's row as its name."""
+def _data_to_keep(session: Session) -> Dataset:
+    """The data to save. A dump has no tables, so a value is named by the label in its row."""
     data = session.state.data
     with suppress(ModelError):
         bound = session.model().data.variables
@@ -158,8 +171,8 @@ def data_to_keep(session: Session) -> Dataset:
     return data
 
 
-def dialect_to_keep(session: Session) -> Dialect | None:
-    """A .bmodel file is read as JAGS's, so a model that came from another must say how it was."""
+def _dialect_to_keep(session: Session) -> Dialect | None:
+    """The dialect to save. A .bmodel file is read as JAGS's, so one from elsewhere needs it."""
     state = session.state
     if state.dialect or state.suffix == ".bmodel":
         return state.dialect
@@ -172,14 +185,16 @@ def dialect_to_keep(session: Session) -> Dialect | None:
         return fitting[0] if len(fitting) == 1 else None
 
 
-def data_text(data: Dataset) -> str:
+def _data_text(data: Dataset) -> str:
+    """The usable variables as an R dump."""
     lines = []
     for name, datum in data.variables.items():
+        if datum.problem:
+            continue
         quoted = name if re.fullmatch(r"[^\W\d_][\w.]*", name) else json.dumps(name)
         values = r_array(datum.values, datum.labels, datum.names)
-        if not datum.problem:
-            # Only a list(...) leaves the order of an array to the dialect.
-            lines.append(
-                f"list({quoted} = {values})" if datum.order_unknown else f"{quoted} <- {values}"
-            )
+        if datum.order_unknown:  # only a list(...) leaves the order of an array to the dialect
+            lines.append(f"list({quoted} = {values})")
+        else:
+            lines.append(f"{quoted} <- {values}")
     return "".join(f"{line}\n" for line in lines)

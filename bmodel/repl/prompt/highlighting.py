@@ -9,9 +9,9 @@ from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.styles import Style
 
 from bmodel.grammar.errors import ModelError
-from bmodel.repl.reading import order_in
+from bmodel.repl.reading import command_line_in
 
-TOKEN = re.compile(
+_TOKEN = re.compile(
     r"""(?P<comment>\#.*)
     | (?P<string>"[^"]*"?|'[^']*'?)
     | (?P<distribution>~\s*[^\W\d_][\w.]*)
@@ -39,12 +39,14 @@ STYLE = Style.from_dict(
 )
 
 
-def coloured(line: str) -> StyleAndTextTuples:
-    found = TOKEN.finditer(line)
+def _coloured(line: str) -> StyleAndTextTuples:
+    found = _TOKEN.finditer(line)
     return [(f"class:{token.lastgroup}" if token.lastgroup else "", token[0]) for token in found]
 
 
 class ModelLexer(Lexer):
+    """Colours the name of a command, or else the tokens of the language."""
+
     def __init__(self, variables: Container[str]) -> None:
         self.variables = variables
 
@@ -54,12 +56,12 @@ class ModelLexer(Lexer):
             head = re.match(r"\s*(:?\w+|\?)", text)
             if head and len(document.lines) == 1 and self.is_command(text):
                 return [("class:command", head[0]), ("", text[head.end() :])]
-            return coloured(text)
+            return _coloured(text)
 
         return line
 
     def is_command(self, text: str) -> bool:
         try:
-            return order_in(text, self.variables) is not None
+            return command_line_in(text, self.variables) is not None
         except ModelError:
             return False

@@ -18,20 +18,23 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from bmodel.grammar.errors import ModelError
 from bmodel.repl.prompt.completion import SessionCompleter
 from bmodel.repl.prompt.highlighting import STYLE, ModelLexer
-from bmodel.repl.reading import is_finished, open_braces, pieces
+from bmodel.repl.reading import is_finished, open_braces, whole_inputs
 from bmodel.version import VERSION
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it would load the engine before the prompt
     from bmodel.repl.session import Session
 
-PROMPT, CONTINUATION = "bmodel> ", "    ... "
+_PROMPT = "bmodel> "
+_CONTINUATION = "    ... "
+_INDENT = "  "  # for each open brace
 
 
 class Loader:
     """Starts a session on a thread. Only that thread imports the engine, so no import races."""
 
     def __init__(self, start: Callable[[], "Session"]) -> None:
-        self.start, self.ready = start, threading.Event()
+        self.start = start
+        self.ready = threading.Event()
         self.session: Session | None = None
         threading.Thread(target=self.load, daemon=True).start()
 
@@ -51,7 +54,8 @@ class Loader:
         return self.session is not None and name in self.session
 
 
-def own_folder() -> Path | None:
+def _make_history_folder() -> Path | None:
+    """The user's private folder for history and unsaved models, if it can be written."""
     try:
         folder = user_data_path("bmodel")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,7 +65,7 @@ def own_folder() -> Path | None:
     return folder
 
 
-def keys(loader: Loader) -> KeyBindings:
+def _key_bindings(loader: Loader) -> KeyBindings:
     bindings = KeyBindings()
 
     @bindings.add("enter", filter=has_focus(DEFAULT_BUFFER))
@@ -70,7 +74,7 @@ def keys(loader: Loader) -> KeyBindings:
         text = buffer.text
         if buffer.complete_state and buffer.complete_state.current_completion:
             buffer.complete_state = None
-        elif text.rstrip(" ").endswith("\n\n") or is_whole(text, loader):
+        elif text.rstrip(" ").endswith("\n\n") or _is_whole(text, loader):
             buffer.validate_and_handle()
         else:
             new_line(event)
@@ -78,13 +82,13 @@ def keys(loader: Loader) -> KeyBindings:
     @bindings.add("escape", "enter")
     def new_line(event: KeyPressEvent) -> None:
         before = event.current_buffer.document.text_before_cursor
-        event.current_buffer.insert_text("\n" + "  " * open_braces(before))
+        event.current_buffer.insert_text("\n" + _INDENT * open_braces(before))
 
     @bindings.add("}")
     def close_block(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
         if (margin := buffer.document.current_line_before_cursor).isspace():
-            buffer.delete_before_cursor(min(len(margin), 2))
+            buffer.delete_before_cursor(min(len(margin), len(_INDENT)))
         buffer.insert_text("}")
 
     @bindings.add("c-c", filter=has_focus(DEFAULT_BUFFER))
@@ -95,13 +99,13 @@ def keys(loader: Loader) -> KeyBindings:
     return bindings
 
 
-def is_whole(text: str, loader: Loader) -> bool:
-    """A paste may hold several inputs, of which only the last can be unfinished."""
-    last = [*pieces(text.splitlines(keepends=True), loader)][-1:]
-    return all(open_braces(each) <= 0 and is_finished(each, loader) for each in last)
+def _is_whole(text: str, loader: Loader) -> bool:
+    """Whether Enter can run the text. Of a paste's inputs, only the last can be unfinished."""
+    inputs = list(whole_inputs(text.splitlines(keepends=True), loader))
+    return not inputs or (open_braces(inputs[-1]) <= 0 and is_finished(inputs[-1], loader))
 
 
-def carry_out(session: "Session", text: str) -> None:
+def _carry_out(session: "Session", text: str) -> None:
     from bmodel.repl.running import run_lines
 
     try:
@@ -113,38 +117,39 @@ def carry_out(session: "Session", text: str) -> None:
         session.host.tell("This is a bug in bmodel. Your model and data are as they were.")
 
 
-def keep_unsaved(session: "Session", folder: Path) -> None:
+def _keep_unsaved(session: "Session", folder: Path) -> None:
     from bmodel.repl.handlers.storage import save_model
 
-    if session.state.draft.pieces and session.state is not session.saved:
+    if session.state.draft.passages and session.state is not session.saved:
         with suppress(ModelError):
             path = save_model(session, folder / "unsaved.bmodel", replacing=True)[0]
             session.host.tell(f"To come back to this model: bmodel repl {shlex.quote(str(path))}")
 
 
 def interact(loader: Loader) -> None:
-    folder = own_folder()
+    """Prompt for input and run it, until the user leaves."""
+    folder = _make_history_folder()
     history: History = FileHistory(folder / "history") if folder else InMemoryHistory()
     prompt: PromptSession[str] = PromptSession(
-        PROMPT,
+        _PROMPT,
         multiline=True,
-        prompt_continuation=CONTINUATION,
+        prompt_continuation=_CONTINUATION,
         history=history,
         completer=SessionCompleter(lambda: loader.session),
         complete_while_typing=False,
         lexer=ModelLexer(loader),
         style=STYLE,
-        key_bindings=keys(loader),
+        key_bindings=_key_bindings(loader),
     )
     print(f"bmodel {VERSION}. Type help for a start, and Ctrl-D to leave.")
     while not (loader.session and loader.session.ended):
         try:
             if (text := prompt.prompt()).strip():
-                carry_out(loader.wait(), text)
+                _carry_out(loader.wait(), text)
         except KeyboardInterrupt:
             continue
         except EOFError:
             break
     loader.ready.wait()  # Python must not shut down in the middle of an import
     if loader.session and folder:
-        keep_unsaved(loader.session, folder)
+        _keep_unsaved(loader.session, folder)
