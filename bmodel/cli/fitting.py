@@ -11,6 +11,7 @@ from bmodel.api.fit import Fit
 from bmodel.api.inference.jobs import cluster
 from bmodel.api.model import ConvergenceWarning, Model, load
 from bmodel.cli.console import tell, telling_warnings
+from bmodel.cli.spelling import as_flag
 from bmodel.cli.status import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.cli.table import shell_options
 from bmodel.commands.options import sampling_keywords
@@ -65,8 +66,8 @@ def sample_model(model: Model, options: Namespace, **keywords: Any) -> Fit:
 
 
 def tell_findings(fit: Fit) -> None:
-    for warning in fit.warnings:
-        tell(f"warning: {warning}")
+    for finding in fit.findings:
+        tell(f"warning: {finding.render(as_flag)}")
 
 
 def _gave_up(fit: Fit, options: Namespace) -> bool:

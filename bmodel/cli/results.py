@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from bmodel.api.fit import Fit
@@ -49,6 +49,7 @@ def _json_of(fit: Fit, summary: Summary, answers: list[Answer]) -> dict[str, Any
         "labels": {name: label for name, label in summary.labels.items() if label != name},
         "queries": [answer.to_json() for answer in answers],
         "seed": fit.seed,
+        "findings": [asdict(finding) for finding in fit.findings],
     }
 
 

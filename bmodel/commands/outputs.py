@@ -15,7 +15,7 @@ from bmodel.grammar.errors import Code, ModelError
 
 def input_files(options: Sequence[Option], values: Values) -> list[str]:
     """What a command is to read, which no output may overwrite."""
-    paths = []
+    paths: list[str] = []
     for option in options:
         if option.kind is INPUT_FILE and (value := values.get(option.name)):
             paths += [value] if option.arity is Arity.ONE else value

@@ -16,6 +16,7 @@ from bmodel.dsl.binding.library import Library
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import listed
+from bmodel.repl.spelling import as_setting
 from bmodel.repl.state import State
 from bmodel.repl.text_plots import Canvas
 
@@ -142,5 +143,5 @@ class Session:
         self.interrupted = fit.interrupted
         counts = f"{fit.chains} x {fit.draws:,} draws; seed {fit.seed}"
         self.host.tell(f"kept {counts}" if fit.interrupted else counts)
-        for warning in fit.warnings:
-            self.host.tell(f"warning: {warning}")
+        for finding in fit.findings:
+            self.host.tell(f"warning: {finding.render(as_setting)}")

@@ -159,3 +159,20 @@ def test_a_late_mistake_joins_the_results_in_one_object(command):
     assert result.status == 1
     assert "mu" in found["summary"]
     assert found["errors"][0]["message"] in result.err
+
+
+def test_json_gives_the_code_of_a_finding(command):
+    result = command(*RUN, "--draws", 20, "--format", "json")
+    findings = json.loads(result.out)["findings"]
+    assert "not-converged" in {finding["code"] for finding in findings}
+    assert all(finding["message"] in result.err for finding in findings)
+
+
+def test_a_remedy_is_a_flag_in_text_and_a_value_in_json(command):
+    Path("open.bug").write_text("model { x ~ dnorm(sum(y[2:N-1]), 1) }")
+    Path("y.json").write_text('{"N": 3, "y": [1, 2, 4]}')
+    result = command("run", "open.bug", "--data", "y.json", "--format", "json")
+    (error,) = json.loads(result.out)["errors"]
+    assert error["code"] == "dialect"
+    assert {"option": "dialect", "value": "openbugs"} in error["remedies"]
+    assert "--dialect openbugs" in result.err
