@@ -14,7 +14,8 @@ import sympy
 
 import bmodel
 from bmodel.runtime.progress import Progress
-from support.processes import finish, start
+from support.platforms import posix_only
+from support.processes import PATIENCE, finish, start
 
 TEXT = "model {{ m ~ dlogis({}, 1)  s ~ dexp(1)  for (i in 1:3) {{ y[i] ~ dt(m, s, 4) }} }}"
 DATA = {"y": [1, 2, 4]}
@@ -44,6 +45,16 @@ def test_nothing_is_printed_and_no_global_state_changes(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A background job inherits a SIGINT that is ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@posix_only
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_returns_the_draws_so_far():
     class Impatient(Progress):
         text, sweeps = "", 0
@@ -57,7 +68,7 @@ def test_ctrl_c_returns_the_draws_so_far():
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     model = bmodel.Model(TEXT.format(0), DATA)
-    fit = model.sample(10**6, thin=1000, seed=1, progress=Impatient())
+    fit = model.sample(10**6, thin=1000, seed=1, progress=Impatient(), max_time=PATIENCE)
     assert fit.interrupted
     assert 0 < fit.draws < 10**6
     assert np.array_equal(fit.array(), model.sample(fit.draws, thin=1000, seed=1).array())
@@ -105,7 +116,7 @@ def test_the_cache_survives_concurrent_first_runs_and_damage(first_run):
     assert first[0] == 0
     assert "Compiling" in first[2] + second[2]
     assert "Compiling" not in finish(run())[2]
-    path = min(cache.iterdir(), key=lambda each: each.stat().st_size)
+    (path,) = cache.glob("slice_lines-*")
     path.write_bytes(path.read_bytes()[:-9] + b"\xff" * 9)
     repaired = finish(run())
     assert repaired[:2] == first[:2]

@@ -1,7 +1,6 @@
 """Signals sent to a real process. A checkpoint on disk shows that it has begun to sample."""
 
 import os
-import resource
 import signal
 from pathlib import Path
 
@@ -9,6 +8,8 @@ import numpy as np
 import pytest
 
 from support.processes import finish, start, wait_for
+
+resource = pytest.importorskip("resource", reason="needs POSIX signals and resource limits")
 
 pytestmark = pytest.mark.usefixtures("command")
 RUN = ("run", "m.bug", "--data", "d.R", "--monitor", "mu", "--plan", "gibbs", "--chains", 2)
@@ -18,7 +19,7 @@ ENDLESS = ("--draws", 10**6, "--thin", 10**4, "--output", "x.csv")
 
 def test_ctrl_c_keeps_the_draws_so_far(command):
     process = start(*RUN, *ENDLESS)
-    wait_for(CHECKPOINT.exists)
+    wait_for(CHECKPOINT.exists, process)
     process.send_signal(signal.SIGINT)
     status, out, err = finish(process)
     assert status == 130
@@ -31,7 +32,7 @@ def test_ctrl_c_keeps_the_draws_so_far(command):
 
 def test_kill_then_resume(command):
     process = start(*RUN, *ENDLESS, "--seed", 8)
-    wait_for(CHECKPOINT.exists)
+    wait_for(CHECKPOINT.exists, process)
     process.kill()
     finish(process)
     stored = np.load(CHECKPOINT)["columns"].shape[2]
@@ -39,7 +40,7 @@ def test_kill_then_resume(command):
     assert (refused.status, "--resume" in refused.err) == (1, True)
 
     process = start(*RUN, *ENDLESS, "--resume")
-    wait_for(lambda: np.load(CHECKPOINT)["columns"].shape[2] > stored)
+    wait_for(lambda: np.load(CHECKPOINT)["columns"].shape[2] > stored, process)
     process.send_signal(signal.SIGINT)
     finish(process)
     resumed = np.loadtxt("x.csv", delimiter=",", skiprows=1)
