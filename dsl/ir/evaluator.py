@@ -20,8 +20,8 @@ def run_step(step: Step, values: Floats) -> None:
     if isinstance(step, Call):
         function = C_FUNCTION(address_of(step.routine.forward))
         jobs, _ = step.jobs()
-        for offset in range(0, jobs.nbytes, jobs.strides[0]):
-            function(values.ctypes.data, jobs.ctypes.data + offset, 0)
+        for offset in range(0, jobs.array.nbytes, jobs.array.strides[0]):
+            function(values.ctypes.data, jobs.address + offset, 0)
         return
     results = [evaluate(piece.value, values) for piece in step.pieces]
     if step.combine:

@@ -21,10 +21,12 @@ from bmodel.dsl.ir.rows import (
     ints,
     rows_by_label,
 )
-from bmodel.stdlib.routine import Routine
+from bmodel.stdlib.native.tasks import Link, Words
+from bmodel.stdlib.routine import Cells, Routine
 
 Combine = Literal["", "add", "mul", "min", "max"]
 IDENTITY = {"add": 0.0, "mul": 1.0, "min": np.inf, "max": -np.inf}
+JOB_WORDS = len(Cells._fields)  # in the job of one native call of a routine
 
 Edges = tuple[Ints, Ints]
 """A matrix of source addresses with one row or one for each target, and the targets."""
@@ -166,7 +168,7 @@ class Call:
     def mapped(self, change: Callable[[Piece], Iterable[Piece]]) -> list["Step"]:
         return [self]
 
-    def jobs(self, slopes: Ints | None = None, stages: Ints | None = None) -> tuple[Ints, Ints]:
+    def jobs(self, slopes: Ints | None = None, stages: Ints | None = None) -> tuple[Words, Ints]:
         """The `Cells` of each native call, and the row at which it begins.
 
         `slopes` maps a cell to the cell of its slope. No call spans two `stages`.
@@ -181,8 +183,12 @@ class Call:
             sizes = np.diff(first, append=len(self.outputs))
         inputs, outputs = self.inputs[first], self.outputs[first]
         shadows = (inputs, outputs) if slopes is None else (slopes[inputs], slopes[outputs])
-        pointer = np.full(len(first), 0 if self.structure is None else self.structure.ctypes.data)
-        return np.column_stack([inputs, outputs, *shadows, sizes, pointer, self.keys[first]]), first
+        no_pointer = np.zeros_like(first)
+        table = np.column_stack([inputs, outputs, *shadows, sizes, no_pointer, self.keys[first]])
+        if self.structure is None:
+            return Words(table), first
+        column = slice(Cells._fields.index("structure"), None, JOB_WORDS)
+        return Words(table, [Link(column, Words(self.structure))]), first
 
 
 Step = Assign | Call

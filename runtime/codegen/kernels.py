@@ -9,7 +9,7 @@ import numpy as np
 from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
 from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Ints, Mask, starts_of
-from bmodel.dsl.ir.steps import IDENTITY
+from bmodel.dsl.ir.steps import IDENTITY, JOB_WORDS
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Kind, Register
 from bmodel.runtime.codegen.layout import Layout, Stream, best_layout
 from bmodel.runtime.codegen.operations import (
@@ -24,7 +24,7 @@ from bmodel.runtime.codegen.operations import (
 from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Rounds, Sink
 from bmodel.stdlib.native.compiled import Compiled
 from bmodel.stdlib.native.llvm import MachineCode, assemble, vector_width
-from bmodel.stdlib.native.tasks import Target, Task, aligned
+from bmodel.stdlib.native.tasks import Addressable, Link, Task, Words, aligned_words
 
 SLACK = 16  # cells past the end of memory, which a vector's spare lanes may touch
 OVERHEAD = 20
@@ -62,16 +62,19 @@ class Writer:
     def __init__(self, computed: Mask) -> None:
         self.code, self.computed = Assembly(), computed
         self.job: list[int] = []
-        self.targets: list[Target] = []
+        self.links: list[Link] = []
         self.cost = 0.0
 
     def word(self, value: Any, kind: Kind = "i64") -> Register:
         self.job.append(int(bits(np.float64(value))) if kind == "double" else int(value))
         return self.code.job.at(len(self.job) - 1).load(kind)
 
+    def pointer(self, target: Addressable) -> Register:
+        self.links.append(Link(len(self.job), target))
+        return self.word(0, "ptr")
+
     def table(self, words: Ints) -> Register:
-        self.targets.append(table := aligned(words))
-        return self.word(table.ctypes.data, "ptr")
+        return self.pointer(aligned_words(words))
 
     def span(
         self, stages: Ints | None, count: int, stage: Register, stage_count: int
@@ -109,22 +112,22 @@ class Writer:
         jobs, first = call.jobs(block.slopes, stages)
         native = routine.forward if block.slopes is None else routine.backward
         assert native is not None
-        function, table = self.word(Compiled(native).address, "ptr"), self.table(jobs)
-        self.targets += [Compiled(native), *([] if call.structure is None else [call.structure])]
+        function = self.pointer(Compiled(native))
+        table = self.pointer(jobs)
 
         def one(row: Register, _: Carried) -> Carried:
             self.code.emit(
                 f"call double {function.name}({self.code.memory}, "
-                f"{table.at(row * jobs.shape[1])}, i64 0)",
+                f"{table.at(row * JOB_WORDS)}, i64 0)",
                 "double",
             )
             return []
 
         self.code.loop(
-            *self.span(None if stages is None else stages[first], len(jobs), stage, stage_count),
+            *self.span(None if stages is None else stages[first], len(first), stage, stage_count),
             one,
         )
-        return OVERHEAD * len(jobs) + call.work
+        return OVERHEAD * len(first) + call.work
 
 
 class LoopWriter:
@@ -394,6 +397,6 @@ def compile_kernel(program: Sequence[Instruction], computed: Mask, stage_count: 
     for block in program:
         writer.block(block, writer.code.argument, stage_count, 1 / stage_count)
     code = Generated(writer.code.module("kernel", result.load(), vector_width()))
-    kernel = Kernel(code, np.array(writer.job, dtype=np.int64), writer.targets)
+    kernel = Kernel(code, Words(np.array(writer.job, dtype=np.int64), writer.links))
     kernel.cost = OVERHEAD + writer.cost
     return kernel

@@ -13,7 +13,7 @@ from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Register
 from bmodel.runtime.codegen.derivatives import kept, softmax
 from bmodel.runtime.codegen.vector_math import INLINE
-from bmodel.stdlib.native.llvm import SCIPY_PREFIX
+from bmodel.stdlib.native.foreign import SCIPY_PREFIX
 from bmodel.stdlib.primitives import PRIMITIVES
 
 ROUNDINGS = {"abs": "fabs", "floor": "floor", "trunc": "trunc", "rint": "rint"}

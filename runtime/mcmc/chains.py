@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.recording import DrawBatch, Recorder, draw_keys
 from bmodel.runtime.target import Target
 from bmodel.runtime.threads import run_on_threads
 from bmodel.stdlib.native.abi import STREAM, stream_address
-from bmodel.stdlib.native.compiled import Compiled
-from bmodel.stdlib.native.tasks import Task, pack
+from bmodel.stdlib.native.compiled import task
+from bmodel.stdlib.native.tasks import Task, task_table
 
 CHUNK_GROWTH = 30  # at most, from one chunk to the next: a short one is timed badly
 
@@ -71,17 +71,15 @@ class Schedule:
 
     def task(self, thin: int, adapting: bool) -> Task:
         """A task whose job is what `run_sweeps` needs."""
-        rows = ints([[*each.task.pair, each.period, each.cost] for each in self.updates])
-        job, targets = pack(
+        return task(
+            sweep.run_sweeps,
             sweep.Sweeps,
             control=self.control,
-            updates=rows,
-            update_count=len(rows),
+            updates=task_table(self.updates),
+            update_count=len(self.updates),
             adapting=adapting,
             thin=thin,
         )
-        tasks = (each.task for each in self.updates)
-        return Task(Compiled(sweep.run_sweeps), job, [*targets, *tasks])
 
 
 @dataclass
@@ -106,7 +104,7 @@ class Chunk:
             self.states,
             self.keys,
             self.first,
-            self.sweeps.job,
+            self.sweeps.job.array,
         )
         task(chain.values, self.columns.shape[1])
 

@@ -1,1 +1,10 @@
-"""Machine code: the calling convention, LLVM, and Python functions compiled by Numba."""
+"""The toolchain that makes and loads machine code. It sits this low because routines need it.
+
+- `abi`: the calling convention, and the few operations that native Python is written with.
+- `tasks`: a native function bound to its job, which can be sent to another process.
+- `compiled`: Python functions as machine code, cached on disk under the keys of `fingerprint`.
+- `intrinsics`: how Numba compiles them.
+- `llvm`: assembly text to machine code.
+- `foreign`: the C functions of NumPy and SciPy that machine code calls.
+- `self_test`: checks of all that is assumed about those libraries' internals.
+"""

@@ -17,15 +17,19 @@ from bmodel.cache import cache_folder
 from bmodel.stdlib.native.abi import Function
 from bmodel.stdlib.native.fingerprint import fingerprint, helpers_of
 from bmodel.stdlib.native.llvm import MachineCode, assemble
-from bmodel.stdlib.native.tasks import Task, pack
+from bmodel.stdlib.native.self_test import check_native_layer, self_test
+from bmodel.stdlib.native.tasks import Task, pack_job
 
-ENTRY = "bmodel_entry"
-log = logging.getLogger("bmodel.compile")
-compiling = threading.Lock()
+ENTRY = "bmodel_entry"  # the symbol of the one function that an object file exports
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_log = logging.getLogger("bmodel.compile")
+_compiling = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Compiled:
+    """A Python function's machine code. Another process finds or compiles its own."""
+
     function: Function
 
     @property
@@ -35,49 +39,54 @@ class Compiled:
 
 def task(function: Function, layout: Any, **fields: Any) -> Task:
     """Bind a function to the job that it will `unpack`."""
-    return Task(Compiled(function), *pack(layout, **fields))
+    return Task(Compiled(function), pack_job(layout, **fields))
 
 
 def address_of(function: Function) -> int:
-    with compiling:
-        return machine_code(function).address(ENTRY)
+    """Where the function's machine code is. It is loaded or compiled on first use."""
+    with _compiling:
+        return _machine_code(function).address(ENTRY)
 
 
 @cache
-def machine_code(function: Function) -> MachineCode:
+def _machine_code(function: Function) -> MachineCode:
     path = cache_folder() / f"{function.__name__}-{fingerprint(function)}.bin"
-    code = read_checked(path)
+    code = _read_checked(path)
     if code is None:
-        log.info(function.__name__)
-        code = compile_function(function)
-        write_checked(path, code)
+        if function is not self_test:
+            _log.info(function.__name__)
+            check_native_layer(address_of)
+        code = assemble(assembly_of(function))
+        _write_checked(path, code)
     return MachineCode(code)
 
 
-def compile_function(function: Function) -> bytes:
-    from numba import config
+def assembly_of(function: Function) -> str:
+    """The function as an LLVM module, from Numba."""
+    from numba import config  # half a second, which a warm run saves
 
-    # NUMBA_DISABLE_JIT is for debugging the host's own functions. Ours run only as machine code.
+    # NUMBA_DISABLE_JIT is for debugging the host's own functions, so it does not apply to ours.
     disabled = config.DISABLE_JIT
     config.DISABLE_JIT = False
     try:
         from bmodel.stdlib.native.intrinsics import to_assembly
 
-        return assemble(to_assembly(function, helpers_of(function), ENTRY))
+        return to_assembly(function, helpers_of(function), ENTRY)
     finally:
         config.DISABLE_JIT = disabled
 
 
-def read_checked(path: Path) -> bytes | None:
-    """Return the cached code, unless it is absent or damaged."""
+def _read_checked(path: Path) -> bytes | None:
+    """The cached code, unless it is absent or damaged."""
     with suppress(OSError):
         stored = path.read_bytes()
-        if stored[:32] == hashlib.sha256(stored[32:]).digest():
-            return stored[32:]
+        code = stored[_DIGEST_BYTES:]
+        if stored[:_DIGEST_BYTES] == hashlib.sha256(code).digest():
+            return code
     return None
 
 
-def write_checked(path: Path, code: bytes) -> None:
+def _write_checked(path: Path, code: bytes) -> None:
     # Without a writable cache, each process compiles for itself.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

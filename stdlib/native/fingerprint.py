@@ -17,39 +17,41 @@ from typing import Any
 import llvmlite
 import numpy as np
 
+from bmodel.stdlib.native import abi
 from bmodel.stdlib.native.llvm import host
 from bmodel.version import VERSION
 
 
-def is_ours(value: object) -> bool:
-    if isinstance(value, ModuleType):
-        return value.__name__.startswith("bmodel.")
-    return isinstance(value, FunctionType) and value.__module__.startswith("bmodel.")
+def _is_helper(value: object) -> bool:
+    """Whether it is a function of ours whose body Numba compiles. Those of `abi` are intrinsics."""
+    if not isinstance(value, FunctionType):
+        return False
+    return value.__module__.startswith("bmodel.") and value.__module__ != abi.__name__
 
 
-def names_in(code: CodeType) -> list[str]:
+def _names_in(code: CodeType) -> list[str]:
     """The globals and attributes that the code names, in its inner functions too."""
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return [*code.co_names, *(name for each in inner for name in names_in(each))]
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
 def values_read(function: Any) -> Iterator[object]:
     """All that a function takes from outside its body, other than its arguments."""
-    names = names_in(function.__code__)
+    names = _names_in(function.__code__)
     for value in (function.__globals__[name] for name in names if name in function.__globals__):
         yield value
-        if isinstance(value, ModuleType) and is_ours(value):
+        if isinstance(value, ModuleType) and value.__name__.startswith("bmodel."):
             yield from (getattr(value, name) for name in names if hasattr(value, name))
     yield from function.__defaults__ or ()
     yield from (cell.cell_contents for cell in function.__closure__ or ())
 
 
 def helpers_of(function: Any) -> list[Any]:
-    """List the function and every function of ours that it can reach."""
+    """List the function and every helper that it can reach."""
     found = [function]
     for caller in found:
         for value in values_read(caller):
-            if isinstance(value, FunctionType) and is_ours(value) and value not in found:
+            if _is_helper(value) and value not in found:
                 found.append(value)
     return found
 
@@ -63,7 +65,7 @@ def description(value: object) -> object:
     if isinstance(value, tuple):
         return [description(each) for each in value]
     if isinstance(value, type):
-        return value.__name__, getattr(value, "__annotations__", None), constants_of(value)
+        return value.__name__, getattr(value, "__annotations__", None), _constants_of(value)
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, FunctionType):
@@ -71,7 +73,7 @@ def description(value: object) -> object:
     return value
 
 
-def constants_of(kind: type) -> dict[str, object]:
+def _constants_of(kind: type) -> dict[str, object]:
     """The numbers that a class defines, such as the members of an IntEnum."""
     public = {name: value for name, value in vars(kind).items() if not name.startswith("_")}
     return {name: value for name, value in public.items() if isinstance(value, int | float)}
@@ -80,7 +82,7 @@ def constants_of(kind: type) -> dict[str, object]:
 @cache
 def toolchain() -> bytes:
     """A digest of all that turns Python into machine code here."""
-    versions = VERSION, sys.version, np.__version__, llvmlite.__version__
+    versions = [VERSION, sys.version, np.__version__, llvmlite.__version__]
     options = sorted(each for each in os.environ.items() if each[0].startswith("NUMBA_"))
     digest = hashlib.sha256(repr((host(), versions, options)).encode())
     # Numba's version is read from its file, since importing it takes half a second.
@@ -94,6 +96,7 @@ def toolchain() -> bytes:
 
 
 def fingerprint(function: Any) -> str:
+    """The function's key in the cache."""
     digest = hashlib.sha256(toolchain())
     for helper in helpers_of(function):
         facts = helper.__code__, vars(helper), *values_read(helper)

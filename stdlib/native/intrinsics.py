@@ -11,20 +11,21 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from bmodel.stdlib.native import abi
-from bmodel.stdlib.native.llvm import NUMPY_PREFIX, link
+from bmodel.stdlib.native.foreign import BINOMIAL_WORDS, NUMPY_PREFIX, broken_assumption
+from bmodel.stdlib.native.llvm import link
 
 Generator = Callable[[Any, Any, Any, Any], Any]
 
-REALS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
-DOUBLE, LONG = ir.DoubleType(), ir.IntType(64)
+REALS = types.CPointer(types.float64)
+INTS = types.CPointer(types.int64)
+DOUBLE = ir.DoubleType()
+LONG = ir.IntType(64)
 FIELD_TYPES: dict[Any, Any] = {
     int: types.int64,
     abi.Reals: REALS,
     abi.Table: REALS,
     abi.IntPointer: INTS,
 }
-GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples stay far apart
-STATE_SALTS = (0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0)  # arbitrary
 # No flag here assumes finite values: infinities and NaN carry meaning.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
@@ -32,10 +33,11 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
     """Compile the function to a self-contained LLVM module that exports it as `entry`."""
     for helper in helpers:
-        if helper.__module__ != abi.__name__:
-            register(helper)
+        _register(helper)
     compiled = numba.cfunc(types.float64(REALS, INTS, types.int64), **OPTIONS)(function)
     text = str(compiled.inspect_llvm()).replace(f"@{compiled.native_name}(", f"@{entry}(")
+    if not re.search(rf"^define .*@{entry}\(", text, re.MULTILINE):
+        raise broken_assumption("numba", f"its code for {function.__name__} has no entry point")
     # The wrapper can report an exception to Python, but nothing here raises one.
     text = re.sub(
         r"^declare (.*@(?:numba_gil|Py)\w+\(.*\)).*",
@@ -44,32 +46,35 @@ def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
         flags=re.MULTILINE,
     )
     if foreign := re.findall(r"^declare .*@((?:numba|NRT|Py)\w+)", text, re.MULTILINE):
-        raise TypeError(f"{function.__name__} needs Numba's runtime: {foreign}")
+        problem = f"its code for {function.__name__} needs its runtime: {', '.join(foreign)}"
+        raise broken_assumption("numba", problem)
     return text
 
 
 @cache
-def register(helper: Any) -> None:
+def _register(helper: Any) -> None:
+    """Let compiled code call the helper, which is inlined there."""
     reordering = {"fastmath": {"contract", "reassoc"}} if hasattr(helper, "reordered") else {}
     register_jitable(forceinline=True, **OPTIONS | reordering)(helper)
 
 
-def implements(stub: Any, typer: Any) -> Callable[[Generator], Generator]:
-    """Give a stub its result type, and the decorated code generator."""
-    type_callable(stub)(lambda _: typer)
-    decorator: Callable[[Generator], Generator] = lower_builtin(stub, types.VarArg(types.Any))
+def _implements(function: Any, typer: Any) -> Callable[[Generator], Generator]:
+    """Give a function of `abi` its result type, and the decorated code generator."""
+    type_callable(function)(lambda _: typer)
+    decorator: Callable[[Generator], Generator] = lower_builtin(function, types.VarArg(types.Any))
     return decorator
 
 
-def layout_type(layout: Any, memory: Any, job: Any) -> Any:
+def _layout_type(layout: Any, memory: Any, job: Any) -> Any:
     kinds = layout.instance_class.__annotations__.values()
     return types.BaseTuple.from_types([FIELD_TYPES[kind] for kind in kinds], layout.instance_class)
 
 
-@implements(abi.unpack, layout_type)
+@_implements(abi.unpack, _layout_type)
 def unpack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     _, memory, job = args
-    result, fields = signature.return_type, []
+    result = signature.return_type
+    fields = []
     for place, kind in enumerate(result.instance_class.__annotations__.values()):
         word = builder.load(builder.gep(job, [LONG(place)]))
         if kind is abi.Reals:
@@ -80,12 +85,12 @@ def unpack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.make_tuple(builder, result, fields)
 
 
-@implements(abi.shift, lambda pointer, count: pointer)
+@_implements(abi.shift, lambda pointer, count: pointer)
 def shift(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(args[0], [args[1]])
 
 
-@implements(abi.invoke, lambda task, memory, k: types.float64)
+@_implements(abi.invoke, lambda task, memory, k: types.float64)
 def invoke(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     task, memory, k = args
     kind = ir.FunctionType(DOUBLE, [memory.type, LONG, LONG])
@@ -93,7 +98,7 @@ def invoke(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.call(function, [memory, builder.load(builder.gep(task, [LONG(1)])), k])
 
 
-@implements(abi.multiply_panel, lambda out, panel, vector, length: types.none)
+@_implements(abi.multiply_panel, lambda out, panel, vector, length: types.none)
 def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     out, panel, vector, length = args
     lanes = ir.VectorType(DOUBLE, abi.LANES)
@@ -116,65 +121,71 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
     return context.get_dummy_value()
 
 
-def scrambled(builder: Any, word: Any) -> Any:
-    """The output function of SplitMix64, which here serves as a hash."""
-    for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        word = builder.mul(builder.xor(word, builder.lshr(word, LONG(bits))), LONG(factor))
-    return builder.xor(word, builder.lshr(word, LONG(31)))
+def _load_stream(builder: Any, memory: Any) -> Any:
+    """The address of the bit generator in use."""
+    return builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.STREAM)])), LONG)
 
 
-def whole_at(builder: Any, memory: Any, cell: int) -> Any:
-    return builder.fptosi(builder.load(builder.gep(memory, [LONG(cell)])), LONG)
+@_implements(abi.swap_stream, lambda memory, address: types.int64)
+def swap_stream(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    memory, address = args
+    former = _load_stream(builder, memory)
+    builder.store(builder.sitofp(address, DOUBLE), builder.gep(memory, [LONG(abi.STREAM)]))
+    return former
 
 
-@implements(abi.reseed, lambda memory, key: types.none)
+@_implements(abi.reseed, lambda memory, key: types.none)
 def reseed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     memory, key = args
-    seed = builder.add(builder.mul(whole_at(builder, memory, abi.DRAW), LONG(GOLDEN)), key)
-    words = [scrambled(builder, builder.xor(seed, LONG(salt))) for salt in STATE_SALTS]
-    # NumPy's bitgen_t begins with a pointer to the state: three words and a counter.
-    stream = whole_at(builder, memory, abi.STREAM)
-    state = builder.load(builder.inttoptr(stream, LONG.as_pointer().as_pointer()))
-    for place, word in enumerate([*words, LONG(1)]):
+    draw = builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.DRAW)])), LONG)
+    seed = builder.add(builder.mul(draw, LONG(abi.GOLDEN)), key)
+    generator = builder.inttoptr(_load_stream(builder, memory), LONG.as_pointer().as_pointer())
+    state = builder.load(generator)
+    for place, salt in enumerate(abi.STATE_SALTS):
+        word = builder.xor(seed, LONG(salt))
+        for bits, factor in abi.SPLITMIX_ROUNDS:
+            word = builder.mul(builder.xor(word, builder.lshr(word, LONG(bits))), LONG(factor))
         builder.store(word, builder.gep(state, [LONG(place)]))
+    builder.store(LONG(1), builder.gep(state, [LONG(len(abi.STATE_SALTS))]))
     return context.get_dummy_value()
 
 
-def call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
+def _call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
     """Call one of the C samplers that NumPy exports for extensions."""
     link(NUMPY_PREFIX + name)  # Numba loads what it compiles, too
-    stream = whole_at(builder, memory, abi.STREAM)
+    stream = _load_stream(builder, memory)
     kind = ir.FunctionType(result, [LONG, *(arg.type for arg in args)])
     sampler = cgutils.get_or_insert_function(builder.module, kind, NUMPY_PREFIX + name)
     return builder.call(sampler, [stream, *args])
 
 
-@implements(abi.uniform, lambda memory: types.float64)
+@_implements(abi.uniform, lambda memory: types.float64)
 def uniform(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return call_numpy(builder, "random_standard_uniform", DOUBLE, *args)
+    return _call_numpy(builder, "random_standard_uniform", DOUBLE, *args)
 
 
-@implements(abi.exponential, lambda memory: types.float64)
+@_implements(abi.exponential, lambda memory: types.float64)
 def exponential(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return call_numpy(builder, "random_standard_exponential", DOUBLE, *args)
+    return _call_numpy(builder, "random_standard_exponential", DOUBLE, *args)
 
 
-@implements(abi.gamma, lambda memory, shape: types.float64)
+@_implements(abi.gamma, lambda memory, shape: types.float64)
 def gamma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return call_numpy(builder, "random_standard_gamma", DOUBLE, *args)
+    return _call_numpy(builder, "random_standard_gamma", DOUBLE, *args)
 
 
-@implements(abi.poisson, lambda memory, mean: types.float64)
+@_implements(abi.poisson, lambda memory, mean: types.float64)
 def poisson(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.sitofp(call_numpy(builder, "random_poisson", LONG, *args), DOUBLE)
+    return builder.sitofp(_call_numpy(builder, "random_poisson", LONG, *args), DOUBLE)
 
 
-@implements(abi.binomial, lambda memory, p, n: types.float64)
+@_implements(abi.binomial, lambda memory, p, n: types.float64)
 def binomial(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     memory, p, n = args
     # NumPy's binomial_t, zeroed so that it holds no constants from an earlier call.
-    scratch = cgutils.alloca_once_value(builder, ir.Constant(ir.ArrayType(LONG, 32), None))
-    count = call_numpy(
+    zeros = ir.Constant(ir.ArrayType(LONG, BINOMIAL_WORDS), None)
+    scratch = cgutils.alloca_once_value(builder, zeros)
+    count = _call_numpy(
         builder, "random_binomial", LONG, memory, p, builder.fptosi(n, LONG), scratch
     )
     return builder.sitofp(count, DOUBLE)

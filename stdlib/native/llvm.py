@@ -1,44 +1,63 @@
 """LLVM's assembly text to machine code in this process."""
 
-import ctypes
 import re
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
-import numpy as np
 
-NUMPY_PREFIX = "bmodel.numpy."
-SCIPY_PREFIX = "bmodel.scipy."
+from bmodel.stdlib.native.foreign import broken_assumption, symbol_address
+
+
+class Processor(NamedTuple):
+    """What machine code is made for, in LLVM's terms."""
+
+    triple: str  # the architecture and the operating system
+    name: str
+    features: str  # such as "+avx2,-avx512f"
+
+    @property
+    def vector_width(self) -> int:
+        """The doubles in one vector register."""
+        features = self.features.split(",")
+        if "+avx512f" in features:
+            return 8
+        if "+avx" in features:
+            return 4
+        return 2  # NEON, SSE2 and the other 128-bit units
+
+    def new_machine(self) -> Any:
+        """LLVM's code generator for it."""
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(cpu=self.name, features=self.features, opt=2, jit=True)
 
 
 @cache
-def host() -> tuple[str, str]:
-    """Return this processor's name and features."""
+def host() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # on some systems LLVM knows only those that the processor's name implies
+        features = ""
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 def vector_width() -> int:
-    return 8 if "+avx512f" in host()[1] else 4
+    """The doubles in one of this processor's vector registers."""
+    return host().vector_width
 
 
-def new_machine() -> Any:
-    name, features = host()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
+_shared_machine = cache(Processor.new_machine)
 
 
-shared_machine = cache(new_machine)
-
-
-def assemble(text: str) -> bytes:
-    """Compile a module to an object file."""
-    machine = shared_machine()
+def assemble(text: str, processor: Processor | None = None) -> bytes:
+    """Compile a module to an object file, by default for this processor."""
+    machine = _shared_machine(processor or host())
     # A context of its own lets LLVM free the module's constants and types.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
         return bytes(machine.emit_object(module))
 
@@ -49,40 +68,20 @@ class MachineCode:
     def __init__(self, code: bytes) -> None:
         for symbol in set(re.findall(rb"bmodel\.(?:numpy|scipy)\.\w+", code)):
             link(symbol.decode())
-        machine = new_machine()
+        machine = host().new_machine()  # the engine takes it over
         context = llvm.create_context()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), machine)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
+        address = int(self._engine.get_function_address(name))
+        if not address:
+            raise broken_assumption("llvmlite", f"it cannot find {name} in the code that it made")
+        return address
 
 
 @cache
 def link(symbol: str) -> None:
     """Tell LLVM where one of NumPy's samplers or SciPy's special functions is."""
-    if symbol.startswith(NUMPY_PREFIX):
-        library = ctypes.CDLL(np.random._generator.__file__)
-        address = ctypes.cast(library[symbol.removeprefix(NUMPY_PREFIX)], ctypes.c_void_p).value
-    else:
-        address = special_function(symbol.removeprefix(SCIPY_PREFIX))
-    llvm.add_symbol(symbol, address)
-
-
-def special_function(name: str) -> int:
-    """Find the all-double version among a Cython function's fused variants."""
-    from scipy.special import cython_special
-
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    for exported, capsule in cython_special.__pyx_capi__.items():
-        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported):
-            signature = signature_of(capsule)
-            if re.fullmatch(rb"double \((double, )+int \w+\)", signature):
-                return int(pointer_of(capsule, signature))
-    raise LookupError(f"SciPy exports no function {name} of doubles")
+    llvm.add_symbol(symbol, symbol_address(symbol))

@@ -1,84 +1,109 @@
-"""Native functions bound to their jobs, in a form that can be sent to another process."""
+"""Native functions bound to their jobs, in a form that can be sent to another process.
 
-from collections.abc import Sequence
-from typing import Any, Protocol, Union
+Every pointer in a job is recorded with what it points to. That keeps its target alive, and lets
+the other process fill in the target's address there.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.stdlib.native.abi import C_FUNCTION, IntPointer, Table
+from bmodel.stdlib.native.abi import C_FUNCTION, IntPointer, Table, as_word
 
-Words = NDArray[np.int64]
+WORD_BYTES = 8
+CACHE_LINE_WORDS = 8
+_ELEMENT_TYPES = {IntPointer: np.int64, Table: np.float64}
 
 
-class Code(Protocol):
+class Addressable(Protocol):
+    """Something that a word can point to: a function's code, a task, or other words."""
+
     @property
     def address(self) -> int: ...
 
 
-Target = Union[NDArray[Any], "Task", Code]
+class Link(NamedTuple):
+    """Some words that hold a pointer."""
+
+    places: int | slice  # among the words, counted flat
+    target: Addressable
 
 
-def aligned(table: NDArray[Any]) -> NDArray[Any]:
-    """A flat copy that begins on a cache line."""
-    buffer = np.empty(table.size + 8, dtype=table.dtype)
-    copy = buffer[-buffer.ctypes.data // 8 % 8 :][: table.size]
-    copy[:] = table.ravel()
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A flat copy of an array of words that begins on a cache line."""
+    buffer = np.empty(array.size + CACHE_LINE_WORDS, dtype=array.dtype)
+    start = -buffer.ctypes.data // WORD_BYTES % CACHE_LINE_WORDS
+    copy = buffer[start : start + array.size]
+    copy[:] = array.ravel()
     return copy
 
 
-def addresses_of(target: Target) -> list[int]:
-    if isinstance(target, Task):
-        return list(target.pair)
-    return [target.ctypes.data if isinstance(target, np.ndarray) else target.address]
+class Words:
+    """A contiguous array that native code reads. It is not copied, and its links are filled in."""
+
+    def __init__(self, array: NDArray[Any], links: Iterable[Link] = ()) -> None:
+        self.array = array
+        self.links = tuple(links)
+        self.address = int(array.ctypes.data)
+        for places, target in self.links:
+            array.flat[places] = as_word(target.address)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return aligned_words, (self.array, self.links)
+
+
+def aligned_words(array: NDArray[Any], links: Iterable[Link] = ()) -> Words:
+    """Words in a copy of the array that begins on a cache line."""
+    return Words(aligned(array), links)
 
 
 class Task:
-    """A native function with its job. `targets` is all that the job and its tables point to."""
+    """A native function with its job. `address` points to both, as `invoke` needs."""
 
-    def __init__(self, code: Code, job: Words, targets: Sequence[Target]) -> None:
-        self.code, self.job, self.targets = code, job, targets
-        self.pair = np.array([code.address, job.ctypes.data], dtype=np.int64)
-        self._function = C_FUNCTION(int(self.pair[0]))
+    def __init__(self, code: Addressable, job: Words) -> None:
+        self.code = code
+        self.job = job
+        self._pair = np.array([as_word(code.address), as_word(job.address)], dtype=np.int64)
+        self.address = int(self._pair.ctypes.data)
+        self._function = C_FUNCTION(code.address)
 
     def __call__(self, memory: NDArray[np.float64], k: int = 0) -> float:
-        return float(self._function(memory.ctypes.data, int(self.pair[1]), k))
+        return float(self._function(memory.ctypes.data, self.job.address, k))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        addresses = [address for target in self.targets for address in addresses_of(target)]
-        return relinked, (self.code, self.job, self.targets, addresses)
+        return Task, (self.code, self.job)
 
 
-def relinked(code: Code, job: Words, targets: Sequence[Target], before: list[int]) -> Task:
-    """Point the words that held the targets' old addresses at their new ones.
+def task_table(rows: Sequence[tuple[Task, *tuple[float, ...]]]) -> Words:
+    """A table whose rows each hold the two words of a task, and then some whole numbers."""
+    words: list[float] = []
+    links = []
+    for task, *numbers in rows:
+        links.append(Link(len(words), task.code))
+        links.append(Link(len(words) + 1, task.job))
+        words += [0, 0, *numbers]
+    return Words(np.array(words, dtype=np.int64), links)
 
-    No other word can equal an address: as a cell it is past the limit, and as a double it is
-    1e-310.
+
+def pack_job(layout: Any, **fields: Any) -> Words:
+    """The job that `unpack` reads as the NamedTuple `layout`.
+
+    A pointer is given as a task, as words, or as an array, which may be copied. It may also be a
+    bare address, which means nothing in another process.
     """
-    job, targets = job.copy(), [aligned(t) if isinstance(t, np.ndarray) else t for t in targets]
-    now = [address for target in targets for address in addresses_of(target)]
-    moved = dict(zip(before, now, strict=True))
-    for words in (job, *targets):
-        if isinstance(words, np.ndarray) and words.dtype == np.int64:
-            pointers = np.isin(words, before, kind="sort")
-            words[pointers] = [moved[each] for each in words[pointers].tolist()]
-    return Task(code, job, targets)
-
-
-def pack(layout: Any, **fields: Any) -> tuple[Words, list[Target]]:
-    """Write a job for `unpack`, and return it with the objects that it points to.
-
-    A pointer is given as an array, which may be copied, as a task, or as an address.
-    """
-    job, targets = list[int](), list[Target]()
-    for name, kind in layout.__annotations__.items():
+    words = []
+    links = []
+    for place, (name, kind) in enumerate(layout.__annotations__.items()):
         value = fields[name]
-        if isinstance(value, Task):
-            targets.append(value)
-            value = value.pair
-        if kind in (IntPointer, Table) and not isinstance(value, int):
-            array = np.ascontiguousarray(value, np.int64 if kind is IntPointer else np.float64)
-            targets.append(array)
-            value = array.ctypes.data
-        job.append(value)
-    return np.array(job, dtype=np.int64), targets
+        if kind not in _ELEMENT_TYPES:
+            words.append(value)
+        elif isinstance(value, int):
+            words.append(as_word(value))
+        else:
+            if not isinstance(value, Task | Words):
+                value = Words(np.ascontiguousarray(value, _ELEMENT_TYPES[kind]))
+            links.append(Link(place, value))
+            words.append(0)
+    return Words(np.array(words, dtype=np.int64), links)

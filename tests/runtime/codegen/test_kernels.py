@@ -45,7 +45,7 @@ def inputs(memory, values):
     return memory.preset(np.asarray(values, dtype=float)) + np.arange(len(values))
 
 
-@pytest.fixture(params=[4, 8])
+@pytest.fixture(params=[2, 4, 8])
 def lanes(request, monkeypatch):
     monkeypatch.setattr(kernels, "vector_width", lambda: request.param)
 

@@ -21,7 +21,7 @@ def test_the_key_follows_an_imported_constant_or_table(monkeypatch):
     found = {fingerprint(sweep.run_sweeps)}
     table = np.zeros(5000)
     for value in (7, table, table + (np.arange(5000) == 2500)):
-        monkeypatch.setattr(sweep, "STREAM", value)
+        monkeypatch.setattr(sweep, "WORK", value)
         found.add(fingerprint(sweep.run_sweeps))
     assert len(found) == 4
 
