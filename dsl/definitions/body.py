@@ -12,6 +12,7 @@ from bmodel.grammar.errors import ModelError, raise_all
 from bmodel.grammar.limits import MAX_NESTING
 from bmodel.grammar.wording import did_you_mean
 
+RESULT = ""  # the name of the local that holds what a function returns
 MOST_OPERATIONS = 20_000
 CALL_DEPTH = 3  # a call takes as much of Python's stack as this many levels of brackets
 FORMULAS_PER_USE = 4  # a distribution's density brings in its checks and its ends too
@@ -73,7 +74,7 @@ def relations_of(syntax: tree.Definition) -> list[tree.Relation]:
     relations = [each for relation in syntax.body for each in without_link(relation)]
     if isinstance(syntax, tree.FunctionDefinition):
         span = syntax.result.span
-        relations.append(tree.Deterministic(tree.Target("", None, span), syntax.result, span))
+        relations.append(tree.Deterministic(tree.Target(RESULT, None, span), syntax.result, span))
     return relations
 
 
@@ -85,18 +86,22 @@ def inputs_of(syntax: tree.Definition) -> list[str]:
 
 
 def checked_body(syntax: tree.Definition, library: Library) -> Body:
-    relations, inputs = relations_of(syntax), inputs_of(syntax)
-    values = local_values(syntax, relations, inputs)
-    visible = {*inputs, *values} - {""}
+    relations = relations_of(syntax)
+    visible = {*inputs_of(syntax), *local_values(syntax)} - {RESULT}
     raise_all([error for each in relations for error in mistakes(syntax, each, visible, library)])
-    return Body(syntax, library, {name: values[name] for name in in_order(values)})
+    return Body(syntax, library, locals_in_order(syntax))
 
 
-def local_values(
-    syntax: tree.Definition, relations: Iterable[tree.Relation], inputs: list[str]
-) -> dict[str, tree.Expression]:
+def locals_in_order(syntax: tree.Definition) -> dict[str, tree.Expression]:
+    """Each local's expression, after those of the locals that it reads."""
+    values = local_values(syntax)
+    return {name: values[name] for name in in_order(values)}
+
+
+def local_values(syntax: tree.Definition) -> dict[str, tree.Expression]:
+    inputs = inputs_of(syntax)
     values: dict[str, tree.Expression] = {}
-    for relation in (each for each in relations if isinstance(each, tree.Deterministic)):
+    for relation in (each for each in relations_of(syntax) if isinstance(each, tree.Deterministic)):
         name, span = relation.target.name, relation.target.span
         if relation.target.slots is not None:
             hint = "Arithmetic works on whole arrays, and c(a, b) joins values into a vector."

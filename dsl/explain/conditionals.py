@@ -1,7 +1,7 @@
-"""The derivation of each full conditional, in steps: factors, their log, the family."""
+"""The derivation of each full conditional, in steps: the factors, their log, and the family."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import count
 from math import isfinite
@@ -10,52 +10,302 @@ import sympy
 
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.placement import Nested
-from bmodel.dsl.conjugacy.families import Family, family_of
-from bmodel.dsl.conjugacy.statistics import X
-from bmodel.dsl.explain.collecting import (
-    Terms,
-    added,
-    for_matrix,
-    for_scale,
-    for_simplex,
-    quadratic_form,
-    terms_of,
+from bmodel.dsl.conjugacy.collector import Coefficients, sum_of
+from bmodel.dsl.conjugacy.families import (
+    NORMAL_FAMILY,
+    NORMAL_VECTOR_FAMILY,
+    OUTER_X,
+    Coefficient,
+    Family,
+    array_family_of,
+    family_of,
 )
+from bmodel.dsl.conjugacy.statistics import X
+from bmodel.dsl.explain.array_identities import for_matrix, for_scale, for_simplex, quadratic_form
+from bmodel.dsl.explain.collecting import coefficients_in, sum_over_rows
 from bmodel.dsl.explain.densities import Densities
-from bmodel.dsl.explain.factors import Instance, Loops, Text, with_plain_counters
-from bmodel.dsl.explain.notation import EMPTY, EQUAL, RANGE, Unwritable, call
-from bmodel.dsl.explain.printing import PLAIN, is_negative, order
-from bmodel.dsl.explain.verdicts import DISCRETE, NORMAL_VECTOR, ConditionalForm, verdict_on
+from bmodel.dsl.explain.documents import Derivation, DerivationStep, Line, Verbatim
+from bmodel.dsl.explain.factors import factors_of
+from bmodel.dsl.explain.forms import ConditionalForm, form_of
+from bmodel.dsl.explain.instances import Instance
+from bmodel.dsl.explain.notation import (
+    EMPTY,
+    EQUAL,
+    FOLLOWS,
+    FOLLOWS_GIVEN_REST,
+    NAMED,
+    ORDERED_SUM,
+    RANGE,
+    WEIGHTED,
+    call,
+)
+from bmodel.dsl.explain.printing import PLAIN, simplest_first
+from bmodel.dsl.explain.relations import Relations
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.stdlib.symbolic import Symbolic
+from bmodel.stdlib.printer import Unwritable, is_negative
+from bmodel.stdlib.spellings import in_language
+from bmodel.stdlib.symbolic import F, Symbolic
 
-FEW_ELEMENTS = 12
-
-
-@dataclass(frozen=True)
-class Code:
-    """The user's own text."""
-
-    text: str
+_FEW_ELEMENTS = 12  # that may each get a derivation of their own
+_LARGEST_DENOMINATOR = 1000  # of the fractions that a family's floats stand for
+_FACTORS = "The factors that mention it:"
 
 
-Line = list[str | Code | Symbolic]
+def derivations(bound: Bound, graph: Graph) -> Iterator[Derivation]:
+    """The working for each unknown. `graph` is in normal form, less the nodes drawn forward."""
+    model = Relations(bound, {node.relation for node in graph.nodes})
+    for nested in model.stochastic:
+        if unknowns := [each for each in graph.unknowns if each.node.relation is nested.relation]:
+            yield from _of_relation(model, graph, nested, unknowns)
 
 
-@dataclass
-class Derivation:
-    """Each step is a sentence, and the lines that it leads to. Sums run over `sums`."""
+def _of_relation(
+    model: Relations, graph: Graph, nested: Nested, unknowns: list[Unknown]
+) -> list[Derivation]:
+    """One derivation for all the relation's rows, or one for each, or else just words."""
+    form = form_of(graph, unknowns)
+    try:
+        if not all(graph.memory.variable_at(each.first[0]) for each in unknowns):
+            raise Unwritable  # a hidden coin stands in for it
+        whole = _Working(model, model.instance(nested, unique_counters=False), unknowns[0], form)
+        if not whole.names_elements() or sum(map(len, unknowns)) > _FEW_ELEMENTS:
+            return [whole.derive()]
+        return [
+            _Working(model, target, unknown, form_of(graph, [unknown])).derive()
+            for target, unknown in _single_rows(whole.target, unknowns)
+        ]
+    except Unwritable:
+        return [_in_words(model, nested, form)]
 
-    heading: Line
-    steps: list[tuple[Line, list[Line]]] = field(default_factory=list)
-    sums: Loops = field(default_factory=dict)
 
-    def formulas(self) -> Iterator[Symbolic]:
-        lines = [self.heading, *(line for _, shown in self.steps for line in shown)]
-        return (part for line in lines for part in line if not isinstance(part, str | Code))
+def _single_rows(target: Instance, unknowns: list[Unknown]) -> Iterator[tuple[Instance, Unknown]]:
+    for unknown in unknowns:
+        counters = unknown.node.frame.counters
+        for first in unknown.first:
+            row = int((unknown.node.first == first).argmax())
+            one = replace(target, loops={}, conditions=())
+            for counter in target.loops:
+                one = one.substituted(counter, sympy.Integer(counters[counter.name][row]))
+            yield one, unknown.where(unknown.first == first)[0]
 
 
-def rows_of(instance: Instance) -> Line:
+def _in_words(model: Relations, nested: Nested, form: ConditionalForm) -> Derivation:
+    """The factors as the user wrote them, and the conclusion with no formula."""
+    relations = dict.fromkeys([nested, *model.children(nested.target.name)])
+    factors: list[Line] = [[Verbatim(each.relation.span.text)] for each in relations]
+    steps = [DerivationStep([_FACTORS], factors), DerivationStep([form.in_words()], [])]
+    return Derivation([Verbatim(nested.target.span.text)], steps)
+
+
+class _Working:
+    """Builds the derivation for some rows of a relation.
+
+    `x` stands for their left side until a line is written. It is unlike any name of the model.
+    """
+
+    def __init__(
+        self, model: Relations, target: Instance, unknown: Unknown, form: ConditionalForm
+    ) -> None:
+        self.target = target
+        self.unknown = unknown
+        self.form = form
+        self.x = sympy.Dummy("x")
+        self.taken = {*model.variables, *(counter.name for counter in target.loops)}
+        self.factors = factors_of(model, target, self.x, self.taken)
+        densities = Densities(model.bound.scope.library, self.x, target.nested.relation.span)
+        self.densities = [densities.of(each.left, *each.right) for each in self.factors]
+        sums = {counter: over for each in self.factors for counter, over in each.loops.items()}
+        self.result = Derivation([target.left, *_rows_in_words(target)], sums=sums)
+
+    def names_elements(self) -> bool:
+        """Whether the factors name its elements one by one, as in beta[1] + beta[2] * x[i]."""
+        conditions = (each for factor in self.factors for each in factor.conditions)
+        equations = (each.args for each in conditions if each.func is EQUAL)
+        return any(index.is_number and value in self.target.loops for index, value in equations)
+
+    def derive(self) -> Derivation:
+        stated = ([FOLLOWS(each.left, each.right), *_rows_in_words(each)] for each in self.factors)
+        self.write([_FACTORS], *stated)
+        unknown = self.unknown
+        if not unknown.node.shape:
+            self.derive_number()
+        elif unknown.table.shape[1] != unknown.node.table.shape[1]:
+            raise Unwritable  # some of its elements are known
+        elif not self.form.family:
+            self.write([self.form.in_words()])
+        elif self.form.family == NORMAL_VECTOR_FAMILY.title:
+            self.derive_normal_vector()
+        else:
+            self.derive_array()
+        for formula in self.result.formulas():
+            PLAIN(formula)  # which refuses what has no text, such as a division by zero
+        return self.result
+
+    def derive_number(self) -> None:
+        pairs = zip(self.factors, self.densities, strict=True)
+        parts = self.collect([for_scale(density, self.x, each.left) for each, density in pairs])
+        terms = sum_of(parts)
+        family = self.family_for(terms)
+        if self.unknown.discrete:
+            self.write(["It is discrete: the exp of that is the weight of each of its values."])
+        elif family and family.title == self.form.family:
+            self.conclude_number(family, terms)
+        elif not self.form.family and (culprit := self.culprit(parts)):
+            statistic, factor = culprit
+            self.write(
+                ["No standard family has all these terms. Conjugacy is broken by:"],
+                [statistic, ", from ", FOLLOWS(factor.left, factor.right)],
+            )
+        else:
+            self.write([self.form.in_words()])
+
+    def derive_array(self) -> None:
+        """For a simplex or a matrix, whose statistics are read element by element."""
+        size = self.unknown.node.shape[0]
+        if self.unknown.geometry == "simplex":
+            slots = self.target.left.args[1:]
+            from_one = (slot for slot in slots if slot.func is RANGE and slot.args[0] == 1)
+            places = next(from_one, RANGE(1, size))
+            densities = [for_simplex(each, self.x, places) for each in self.densities]
+            how = ", added up over the elements"
+        else:
+            densities = [for_matrix(each, self.x, size) for each in self.densities]
+            how = ", with products added up over the elements"
+        terms = sum_of(self.collect(densities, how))
+        family = array_family_of(self.statistics(terms), self.unknown.geometry)
+        if family is None or family.title != self.form.family:
+            raise Unwritable
+        arguments = family.arguments(self.coefficient(terms), size).values()
+        law = call(family.distribution.name, *map(self.prior_first, arguments))
+        self.conclude(family.title, self.x, law)
+
+    def derive_normal_vector(self) -> None:
+        """Its coefficients are long, so they get names: Q for the precision, h for the rest."""
+        x = self.x
+        size = self.unknown.node.shape[0]
+        precision = self.new_symbol("Q")
+        shift = self.new_symbol("h")
+        totals = {precision: sympy.S.Zero, shift: sympy.S.Zero}
+        for factor, density in zip(self.factors, self.densities, strict=True):
+            quadratic, linear = quadratic_form(density, x, size)
+            totals[precision] += sum_over_rows(factor, quadratic)
+            totals[shift] += sum_over_rows(factor, linear)
+        self.write(
+            ["The log of their product, less what is free of ", x, ":"],
+            [F.inprod(shift, x) - F.inprod(x, call("%*%", precision, x)) / 2],
+            *(["with ", NAMED(name, self.prior_first(total))] for name, total in totals.items()),
+        )
+        family = NORMAL_VECTOR_FAMILY
+        coefficients = {OUTER_X: -precision / 2, X: shift}
+        arguments = family.arguments(coefficients.__getitem__, size).values()
+        self.conclude(family.title, x, call(family.distribution.name, *map(in_language, arguments)))
+
+    def collect(self, densities: list[Symbolic], how: str = "") -> list[Coefficients]:
+        """Write the step that collects the log densities. Return each factor's coefficients."""
+        pairs = zip(self.factors, densities, strict=True)
+        parts = [coefficients_in(factor, density, self.x) for factor, density in pairs]
+        terms = sum_of(parts)
+        products = []
+        for statistic in sorted(terms, key=lambda each: each.func is not sympy.log):
+            sign = -1 if all(map(is_negative, sympy.Add.make_args(terms[statistic]))) else 1
+            weight = self.prior_first(sign * terms[statistic])
+            products.append(sign * (statistic if weight == 1 else WEIGHTED(weight, statistic)))
+        sentence = [f"The log of their product{how}, less what is free of ", self.x, ":"]
+        self.write(sentence, [ORDERED_SUM(*products or [0])])
+        return parts
+
+    def culprit(self, parts: list[Coefficients]) -> tuple[Symbolic, Instance] | None:
+        """The statistic that breaks conjugacy, and its factor.
+
+        That is the prior if only it is unusual, and else the first factor that does not fit.
+        """
+        prior = parts[0]
+        likelihood = sum_of(parts[1:])
+        if prior and not self.family_for(prior) and self.family_for(likelihood):
+            suspects = {0: likelihood}
+        else:
+            suspects = {place: sum_of(parts[:place]) for place in range(1, len(parts))}
+        for place, others in suspects.items():
+            new = [statistic for statistic in parts[place] if statistic not in others]
+            if new and not self.family_for(others | parts[place]):
+                unfit = [each for each in new if not self.family_for(others | {each: 1})]
+                return max(unfit or new, key=simplest_first), self.factors[place]
+        return None
+
+    def conclude_number(self, family: Family, terms: Coefficients) -> None:
+        coefficient = self.coefficient(terms)
+        found = family.arguments(coefficient)
+        arguments = {name: self.prior_first(value) for name, value in found.items()}
+        if family is NORMAL_FAMILY:  # the mean as a weighted average, with no signs to cancel
+            arguments["mean"] = self.prior_first(coefficient(X)) / arguments["tau"]
+        # Of the gammas in a curve of x, only this one has a name of its own.
+        is_inverse_gamma = family.curve == 1 / X
+        curve = X if is_inverse_gamma else family.curve
+        name = "dinvgamma" if is_inverse_gamma else family.distribution.name
+        law = [call(name, *arguments.values())]
+        if (bounds := self.bounds_of(curve, family)) != [EMPTY, EMPTY]:
+            law.append(F.T(*bounds))
+        notes: list[Line] = []
+        if self.form.restricted:
+            notes.append(["restricted to the values that the bounds in those factors allow"])
+        title = family.title if curve == X else "gamma"
+        self.conclude(title, curve.xreplace({X: self.x}), sympy.Tuple(*law), *notes)
+
+    def bounds_of(self, curve: Symbolic, family: Family) -> list[Symbolic]:
+        """The curve's lower and upper bound. Each is empty if it is only the end of the support."""
+        bounds = []
+        for bound, end in zip((self.form.lower, self.form.upper), family.support, strict=True):
+            if isfinite(bound) and bound != end:
+                value = curve.subs(X, sympy.Rational(Fraction(repr(bound))))
+                bounds.append(value if value.is_Rational else value.evalf())
+            else:
+                bounds.append(EMPTY)
+        is_increasing = curve.diff(X).subs(X, 1) > 0
+        return bounds if is_increasing else bounds[::-1]
+
+    def conclude(self, family: str, left: Symbolic, law: Symbolic, *notes: Line) -> None:
+        article = "an" if family.startswith("i") else "a"
+        sentence = f"That is the form of {article} {family} density:"
+        self.write([sentence], [FOLLOWS_GIVEN_REST(left, law)], *notes)
+
+    def write(self, sentence: Line, *displayed: Line) -> None:
+        """Add a step, with the node's own name in place of x."""
+
+        def named(line: Line) -> Line:
+            names = {self.x: self.target.left}
+            return [each if isinstance(each, str) else each.xreplace(names) for each in line]
+
+        self.result.steps.append(DerivationStep(named(sentence), list(map(named, displayed))))
+
+    def statistics(self, terms: Coefficients) -> set[Symbolic]:
+        """The terms' statistics, as the table of families writes them."""
+        return {statistic.xreplace({self.x: X}) for statistic in terms}
+
+    def coefficient(self, terms: Coefficients) -> Coefficient:
+        return lambda statistic: terms.get(statistic.xreplace({X: self.x}), sympy.S.Zero)
+
+    def family_for(self, terms: Coefficients) -> Family | None:
+        return family_of(self.statistics(terms), self.form.lower, self.form.upper)
+
+    def prior_first(self, expr: Symbolic) -> Symbolic:
+        """The sum as a textbook orders it: the prior's part, the data's, and then what is less."""
+        terms = sympy.Add.make_args(_with_fractions(expr))
+        if len(terms) == 1:
+            return terms[0]
+        of_prior = self.densities[0].free_symbols
+
+        def rank(term: Symbolic) -> tuple[object, ...]:
+            return is_negative(term), not term.free_symbols <= of_prior, simplest_first(term)
+
+        return ORDERED_SUM(*sorted(terms, key=rank))
+
+    def new_symbol(self, stem: str) -> Symbolic:
+        """A symbol with a name that the model does not use."""
+        names = (f"{stem}{number or ''}" for number in count())
+        return sympy.Symbol(next(name for name in names if name not in self.taken))
+
+
+def _rows_in_words(instance: Instance) -> Line:
     line: Line = []
     for counter, over in instance.loops.items():
         line += [" and " if line else ", for ", counter, " in ", over]
@@ -64,293 +314,11 @@ def rows_of(instance: Instance) -> Line:
     return line
 
 
-def stated(instance: Instance) -> Line:
-    return [call("~", instance.left, instance.right), *rows_of(instance)]
-
-
-def tidy_numbers(expr: Symbolic) -> Symbolic:
-    numbers = (sympy.S.One * expr).atoms(sympy.Float)
-    return (sympy.S.One * expr).xreplace(
-        {each: sympy.Rational(Fraction(float(each)).limit_denominator(1000)) for each in numbers}
-    )
-
-
-class Working:
-    """For one relation. `x` stands for its left side until a line is written."""
-
-    def __init__(
-        self, text: Text, target: Instance, unknown: Unknown, verdict: ConditionalForm
-    ) -> None:
-        self.text, self.unknown, self.verdict = text, unknown, verdict
-        self.target, self.x = target, sympy.Dummy("x")
-        self.taken = {*text.variables, *(counter.name for counter in self.target.loops)}
-        self.factors = with_plain_counters(text.factors(self.target, self.x), self.taken)
-        densities = Densities(text.bound.scope.library, self.x, target.nested.relation.span)
-        self.densities = [densities.of(each.left, *each.right) for each in self.factors]
-        self.result = Derivation([self.target.left, *rows_of(self.target)])
-
-    def step(self, sentence: Line, *lines: Line) -> None:
-        def named(line: Line) -> Line:
-            return [
-                e if isinstance(e, str | Code) else e.xreplace({self.x: self.target.left})
-                for e in line
-            ]
-
-        self.result.steps.append((named(sentence), list(map(named, lines))))
-
-    def prior_first(self, expr: Symbolic) -> Symbolic:
-        own, terms = self.densities[0].free_symbols, sympy.Add.make_args(tidy_numbers(expr))
-        ranked = sorted(terms, key=lambda e: (is_negative(e), not e.free_symbols <= own, order(e)))
-        return call("in order", *ranked) if len(terms) > 1 else terms[0]
-
-    def collect(self, densities: list[Symbolic], how: str = "") -> tuple[Terms, list[Terms]]:
-        parts = [terms_of(*pair, self.x) for pair in zip(self.factors, densities, strict=True)]
-        terms = added(*parts)
-        products = []
-        for statistic, weight in sorted(
-            terms.items(), key=lambda term: term[0].func is not sympy.log
-        ):
-            sign = -1 if all(map(is_negative, sympy.Add.make_args(weight))) else 1
-            weight = self.prior_first(sign * weight)
-            products.append(
-                sign * (statistic if weight == 1 else call("as it stands", weight, statistic))
-            )
-        shown = call("in order", *products or [0])
-        self.step([f"The log of their product{how}, less what is free of ", self.x, ":"], [shown])
-        return terms, parts
-
-    def conclude(self, family: str, law: Symbolic, *more: Line, left: Symbolic = None) -> None:
-        article = "an" if family.lower().startswith("i") else "a"
-        self.step(
-            [f"That is the form of {article} {family} density:"],
-            [call("| rest ~", left or self.x, law)],
-            *more,
-        )
-
-    def family_for(self, terms: Terms) -> Family | None:
-        statistics = {each.xreplace({self.x: X}) for each in terms}
-        return family_of(statistics, self.verdict.lower, self.verdict.upper)
-
-    def of_number(self) -> None:
-        pairs = zip(self.factors, self.densities, strict=True)
-        terms, parts = self.collect(
-            [for_scale(density, self.x, each.left) for each, density in pairs]
-        )
-        if self.unknown.discrete:
-            self.step(["It is discrete: the exp of that is the weight of each of its values."])
-        elif not self.verdict.family:
-            self.blame(parts)
-        elif (family := self.family_for(terms)) and family.title == self.verdict.family:
-            self.of_family(family, terms)
-        else:
-            self.step([unwritten(self.verdict)])
-
-    def blame(self, parts: list[Terms]) -> None:
-        """The prior if only it is unusual, and else the first factor that does not fit."""
-        odd_prior = (
-            parts[0] and not self.family_for(parts[0]) and self.family_for(added(*parts[1:]))
-        )
-        orders = (
-            [(0, added(*parts[1:]))]
-            if odd_prior
-            else [(k, added(*parts[:k])) for k in range(1, len(parts))]
-        )
-        for place, others in orders:
-            new = [each for each in parts[place] if each not in others]
-            if new and not self.family_for(others | parts[place]):
-                worst = max(
-                    new, key=lambda each: (not self.family_for(others | {each: 1}), order(each))
-                )
-                source = call("~", self.factors[place].left, self.factors[place].right)
-                self.step(
-                    ["No standard family has all these terms. Conjugacy is broken by:"],
-                    [worst, ", from ", source],
-                )
-                return
-        self.step([unwritten(self.verdict)])
-
-    def of_family(self, family: Family, terms: Terms) -> None:
-        arguments = family.arguments(lambda s: terms.get(s.xreplace({X: self.x}), sympy.S.Zero))
-        arguments = {name: self.prior_first(value) for name, value in arguments.items()}
-        if "mean" in arguments:  # as a weighted average, with no signs to cancel
-            arguments["mean"] = self.prior_first(terms.get(self.x, 0)) / arguments["tau"]
-        inverse = family.curve == 1 / X
-        curve = X if inverse else family.curve
-        law = [
-            call(
-                "dinvgamma" if inverse else family.distribution.name,
-                *arguments.values(),
-            )
-        ]
-        ends = [
-            curve.subs(X, sympy.Rational(Fraction(repr(end))))
-            if isfinite(end) and end != limit
-            else EMPTY
-            for end, limit in zip(
-                (self.verdict.lower, self.verdict.upper), family.support, strict=True
-            )
-        ]
-        ends = ends if curve.diff(X).subs(X, 1) > 0 else ends[::-1]
-        law += [
-            call(
-                "T", *(each if each == EMPTY or each.is_Rational else each.evalf() for each in ends)
-            )
-        ] * (ends != [EMPTY, EMPTY])
-        note: list[Line] = [["restricted to the values that the bounds in those factors allow"]]
-        title = "gamma" if curve != X else family.title
-        self.conclude(
-            title,
-            sympy.Tuple(*law),
-            *note * self.verdict.restricted,
-            left=curve.xreplace({X: self.x}),
-        )
-
-    def of_simplex(self) -> None:
-        (size,) = self.unknown.node.shape
-        slot = next(
-            (
-                each
-                for each in self.target.left.args[1:]
-                if each.func is RANGE and each.args[0] == 1
-            ),
-            RANGE(1, size),
-        )
-        terms, _ = self.collect(
-            [for_simplex(each, self.x, slot) for each in self.densities],
-            ", added up over the elements",
-        )
-        if set(terms) - {sympy.log(self.x)}:
-            raise Unwritable
-        self.conclude(
-            "Dirichlet", call("ddirch", self.prior_first(terms.get(sympy.log(self.x), 0) + 1))
-        )
-
-    def of_matrix(self) -> None:
-        size, x = self.unknown.node.shape[0], self.x
-        inverted = self.verdict.family != "Wishart"
-        linear, logdet = call("inverse", x) if inverted else x, call("logdet", x)
-        terms, _ = self.collect(
-            [for_matrix(each, x, size) for each in self.densities],
-            ", with products added up over the elements",
-        )
-        if set(terms) - {logdet} != {linear}:
-            raise Unwritable
-        df = (2 * terms.get(logdet, 0) + size + 1) * (-1 if inverted else 1)
-        self.conclude(
-            self.verdict.family.replace("Inverse", "inverse"),
-            call(
-                "dinvwish" if inverted else "dwish",
-                *map(self.prior_first, (-2 * terms[linear], df)),
-            ),
-        )
-
-    def of_normal_vector(self) -> None:
-        parts = [
-            quadratic_form(*pair, self.x, self.unknown.node.shape[0])
-            for pair in zip(self.factors, self.densities, strict=True)
-        ]
-        precision, shift = (
-            sympy.Symbol(
-                next(name for k in count() if (name := f"{stem}{k or ''}") not in self.taken)
-            )
-            for stem in "Qh"
-        )
-        x = self.x
-        form = call("inprod", shift, x) - call("inprod", x, call("%*%", precision, x)) / 2
-        totals = (self.prior_first(sympy.Add(*each)) for each in zip(*parts, strict=True))
-        self.step(
-            ["The log of their product, less what is free of ", x, ":"],
-            [form],
-            *(
-                ["with ", call("=", name, total)]
-                for name, total in zip((precision, shift), totals, strict=True)
-            ),
-        )
-        self.conclude(
-            NORMAL_VECTOR, call("dmnorm", call("%*%", call("inverse", precision), shift), precision)
-        )
-
-    @property
-    def by_element(self) -> bool:
-        """Whether the factors name its elements one by one, as in beta[1] + beta[2] * x[i]."""
-        tests = (
-            each for factor in self.factors for each in factor.conditions if each.func is EQUAL
-        )
-        return any(a.is_number and b in self.target.loops for a, b in (each.args for each in tests))
-
-    def derivation(self) -> Derivation:
-        self.step(["The factors that mention it:"], *map(stated, self.factors))
-        shape, family = self.unknown.node.shape, self.verdict.family
-        if not shape:
-            self.of_number()
-        elif self.unknown.table.shape[1] != self.unknown.node.table.shape[1]:
-            raise Unwritable  # some of its elements are known
-        elif family == "Dirichlet":
-            self.of_simplex()
-        elif family.endswith("Wishart"):
-            self.of_matrix()
-        elif family == NORMAL_VECTOR:
-            self.of_normal_vector()
-        else:
-            self.step([unwritten(self.verdict)])
-        self.result.sums = {
-            counter: over for each in self.factors for counter, over in each.loops.items()
-        }
-        for part in self.result.formulas():
-            PLAIN(part)  # which refuses what has no text, such as a division by zero
-        return self.result
-
-
-def unwritten(verdict: ConditionalForm) -> str:
-    if verdict.obstacle == DISCRETE:
-        return "It is discrete: their product is the weight of each of its values."
-    if not verdict.family:
-        return f"Its full conditional is in no standard family: {verdict.obstacle}."
-    bounded = ", within bounds" * verdict.restricted
-    return f"Its full conditional is {verdict.family}{bounded}, with parameters found row by row."
-
-
-def in_words(text: Text, nested: Nested, verdict: ConditionalForm) -> Derivation:
-    relations = dict.fromkeys([nested, *text.children(nested.target.name)])
-    lines: list[Line] = [[Code(each.relation.span.text)] for each in relations]
-    steps: list[tuple[Line, list[Line]]] = [
-        (["The factors that mention it:"], lines),
-        ([unwritten(verdict)], []),
-    ]
-    return Derivation([Code(nested.target.span.text)], steps)
-
-
-def elements_of(target: Instance, unknowns: list[Unknown]) -> Iterator[tuple[Instance, Unknown]]:
-    for unknown in unknowns:
-        for first in unknown.first:
-            row, counters = int((unknown.node.first == first).argmax()), unknown.node.frame.counters
-            one = replace(target, loops={}, conditions=())
-            for counter in target.loops:
-                one = one.putting(counter, sympy.Integer(counters[counter.name][row]))
-            yield one, unknown.where(unknown.first == first)[0]
-
-
-def worked_out(
-    text: Text, graph: Graph, nested: Nested, unknowns: list[Unknown]
-) -> list[Derivation]:
-    verdict = verdict_on(graph, unknowns)
-    try:
-        if not all(graph.memory.variable_at(each.first[0]) for each in unknowns):
-            raise Unwritable  # a hidden coin stands in for it
-        whole = Working(text, text.instance(nested, renamed=False), unknowns[0], verdict)
-        if not whole.by_element or sum(map(len, unknowns)) > FEW_ELEMENTS:
-            return [whole.derivation()]
-        return [
-            Working(text, target, unknown, verdict_on(graph, [unknown])).derivation()
-            for target, unknown in elements_of(whole.target, unknowns)
-        ]
-    except Unwritable:
-        return [in_words(text, nested, verdict)]
-
-
-def derivations(bound: Bound, graph: Graph) -> Iterator[Derivation]:
-    """`graph` is the model made tidy, less the nodes that are drawn forward."""
-    text = Text(bound, {node.relation for node in graph.nodes})
-    for nested in text.stochastic:
-        if unknowns := [each for each in graph.unknowns if each.node.relation is nested.relation]:
-            yield from worked_out(text, graph, nested, unknowns)
+def _with_fractions(expr: Symbolic) -> Symbolic:
+    """The expression with 1/2 for 0.5. Only a family's arithmetic brings floats in."""
+    expr = sympy.sympify(expr)
+    fractions = {
+        number: sympy.Rational(Fraction(float(number)).limit_denominator(_LARGEST_DENOMINATOR))
+        for number in expr.atoms(sympy.Float)
+    }
+    return expr.xreplace(fractions)

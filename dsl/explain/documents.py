@@ -1,13 +1,17 @@
-"""Derivations laid out as text, or as a LaTeX document."""
+"""A derivation's steps, and their layout as text or as a LaTeX document."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from bmodel.dsl.explain.conditionals import Code, Derivation, Line
+from bmodel.dsl.explain.instances import Loops
+from bmodel.dsl.explain.latex import LATEX, escaped
 from bmodel.dsl.explain.notation import SUM
-from bmodel.dsl.explain.printing import LATEX, PLAIN, escaped
+from bmodel.dsl.explain.printing import PLAIN
+from bmodel.stdlib.symbolic import Symbolic
 
-TITLE = "Full conditionals"
-PREAMBLE = r"""\documentclass{article}
+_TITLE = "Full conditionals"
+_PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{amsmath}
 \setlength{\parindent}{0pt}
@@ -15,56 +19,97 @@ PREAMBLE = r"""\documentclass{article}
 \begin{document}"""
 
 
-def legend(derivation: Derivation) -> Iterator[Line]:
-    sums = [each for formula in derivation.formulas() for each in formula.atoms(SUM)]
-    used = set().union(*(each.free_symbols for each in sums))
-    for counter, over in reversed(derivation.sums.items()):
-        used |= over.free_symbols if counter in used else set()
-    line: Line = []
-    for counter, over in derivation.sums.items():
-        line += [" and " if line else "Sums run over ", counter, " in ", over] * (counter in used)
-    if line:
-        yield [*line, "."]
+@dataclass(frozen=True)
+class Verbatim:
+    """The user's own text."""
+
+    text: str
 
 
-def plain_line(line: Line) -> str:
-    return "".join(
-        e if isinstance(e, str) else e.text if isinstance(e, Code) else PLAIN(e) for e in line
-    )
+Line = list[str | Verbatim | Symbolic]
+"""Words and formulas, which are printed with nothing between them."""
+
+
+class DerivationStep(NamedTuple):
+    sentence: Line
+    displayed: list[Line]  # the lines that the sentence leads to
+
+
+@dataclass
+class Derivation:
+    """The working for one node's full conditional."""
+
+    heading: Line
+    steps: list[DerivationStep] = field(default_factory=list)
+    sums: Loops = field(default_factory=dict)  # the counters over which its sums may run
+
+    def formulas(self) -> Iterator[Symbolic]:
+        lines = [self.heading, *(line for step in self.steps for line in step.displayed)]
+        return (part for line in lines for part in line if not isinstance(part, str | Verbatim))
 
 
 def as_text(derivations: Sequence[Derivation], after: str) -> str:
-    blocks = [TITLE] * bool(derivations)
-    for each in derivations:
-        lines = [plain_line(each.heading)]
-        for sentence, shown in each.steps:
-            lines += [f"  {plain_line(sentence)}", *(f"    {plain_line(line)}" for line in shown)]
-        blocks.append("\n".join([*lines, *(f"  {plain_line(line)}" for line in legend(each))]))
+    """The derivations as plain text, followed by the text `after`."""
+    blocks = [_TITLE] if derivations else []
+    for derivation in derivations:
+        lines = [_plain_line(derivation.heading)]
+        for sentence, displayed in derivation.steps:
+            lines.append(f"  {_plain_line(sentence)}")
+            lines += [f"    {_plain_line(line)}" for line in displayed]
+        if legend := _legend(derivation):
+            lines.append(f"  {_plain_line(legend)}")
+        blocks.append("\n".join(lines))
     return "\n\n".join([*blocks, after])
 
 
-def latex_line(line: Line, style: str = "") -> str:
-    def one(part: object) -> str:
-        if isinstance(part, Code):
-            return rf"\texttt{{{escaped(part.text)}}}"
-        return escaped(part) if isinstance(part, str) else f"${style}{LATEX(part)}$"
-
-    return "".join(map(one, line))
-
-
 def as_latex(derivations: Sequence[Derivation], after: str) -> str:
-    lines = [PREAMBLE, *[rf"\section*{{{TITLE}}}"] * bool(derivations)]
-    for each in derivations:
-        lines.append(rf"\subsection*{{{latex_line(each.heading)}}}")
-        for sentence, shown in each.steps:
-            lines.append(latex_line(sentence))
-            if shown:
-                formulas = "\n\n".join(latex_line(line, r"\displaystyle ") for line in shown)
+    """The derivations as a whole document, with the text `after` in a last section."""
+    lines = [_PREAMBLE]
+    if derivations:
+        lines.append(rf"\section*{{{_TITLE}}}")
+    for derivation in derivations:
+        lines.append(rf"\subsection*{{{_latex_line(derivation.heading)}}}")
+        for sentence, displayed in derivation.steps:
+            lines.append(_latex_line(sentence))
+            if displayed:
+                formulas = "\n\n".join(_latex_line(line, r"\displaystyle ") for line in displayed)
                 lines.append(f"\\begin{{quote}}\\raggedright\n{formulas}\n\\end{{quote}}")
-        lines += [f"\n{latex_line(line)}" for line in legend(each)]
+        if legend := _legend(derivation):
+            lines.append(f"\n{_latex_line(legend)}")
     # Spaces keep the columns in line, and a long line may still break at one.
     rows = (escaped(row).replace(" ", r"\ ") for row in after.split("\n"))
     body = "\n".join(rf"\mbox{{}}{row}\par" for row in rows)
-    return "\n".join(
-        [*lines, r"\section*{How it is sampled}", rf"{{\small\ttfamily {body}}}", r"\end{document}"]
-    )
+    lines += [r"\section*{How it is sampled}", rf"{{\small\ttfamily {body}}}", r"\end{document}"]
+    return "\n".join(lines)
+
+
+def _legend(derivation: Derivation) -> Line:
+    """The sentence that gives the ranges of the sums. It is empty if there are none."""
+    sums = [each for formula in derivation.formulas() for each in formula.atoms(SUM)]
+    used = {symbol for each in sums for symbol in each.free_symbols}
+    for counter, over in reversed(derivation.sums.items()):
+        if counter in used:
+            used |= over.free_symbols  # a ragged range brings in an outer counter
+    line: Line = []
+    for counter, over in derivation.sums.items():
+        if counter in used:
+            line += [" and " if line else "Sums run over ", counter, " in ", over]
+    return [*line, "."] if line else []
+
+
+def _plain_line(line: Line) -> str:
+    def text_of(part: object) -> str:
+        if isinstance(part, Verbatim):
+            return part.text
+        return part if isinstance(part, str) else PLAIN(part)
+
+    return "".join(map(text_of, line))
+
+
+def _latex_line(line: Line, style: str = "") -> str:
+    def text_of(part: object) -> str:
+        if isinstance(part, Verbatim):
+            return rf"\texttt{{{escaped(part.text)}}}"
+        return escaped(part) if isinstance(part, str) else f"${style}{LATEX(part)}$"
+
+    return "".join(map(text_of, line))

@@ -69,7 +69,7 @@ def test_the_textbook_formula_and_that_a_wrong_one_would_be_caught():
 @pytest.mark.parametrize(
     ("text", "term"),
     [
-        ("s ~ dgamma(1, 1); for (i in 1:N) { y[i] ~ dgamma(s, 1) }", "loggam(s), from y[i] ~"),
+        ("s ~ dgamma(1, 1); for (i in 1:N) { y[i] ~ dgamma(s, 1) }", "lgamma(s), from y[i] ~"),
         ("r ~ dlnorm(0, 1); a ~ dpois(r)", "log(r)^2, from r ~ dlnorm(0, 1)"),
         ("r ~ dgamma(1, 1); a ~ dpois(r) T(1, )", "log(Pr(1 <= a)), from a ~ dpois(r) T(1, )"),
     ],
