@@ -1,6 +1,7 @@
 """The parser of the command line, built from the table of commands."""
 
 import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,7 +54,7 @@ def _add_options(parser: ArgumentParser, command: Command) -> None:
         group.add_argument(spelling, **_keywords(option))
 
 
-def _build_parser() -> ArgumentParser:
+def _build_parser(arguments: Sequence[str]) -> ArgumentParser:
     parser = ArgumentParser(
         prog="bmodel", description="Fit Bayesian models written in the BUGS language."
     )
@@ -68,14 +69,16 @@ def _build_parser() -> ArgumentParser:
             epilog=command.notes,
         )
         subparser.set_defaults(command=command)
-        _add_options(subparser, command)
+        if command.name in arguments:  # adding those of all would slow every start
+            _add_options(subparser, command)
     return parser
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     """The value of each option, and as `command` the record of the command."""
-    parser = _build_parser()
-    options, rest = parser.parse_known_args(argv)
+    arguments = sys.argv[1:] if argv is None else argv
+    parser = _build_parser(arguments)
+    options, rest = parser.parse_known_args(arguments)
     # argparse fills a list of arguments at its first chance, and leaves any that follow an option.
     while rest and "expressions" in options and not rest[0].startswith("-"):
         options.expressions = [*options.expressions, rest.pop(0)]
