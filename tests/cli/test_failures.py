@@ -2,12 +2,12 @@
 
 import io
 import os
-import resource
 import sys
 
 import pytest
 
 from bmodel.api import terminal
+from support.platforms import posix_only
 from support.processes import finish, start, wait_for
 
 
@@ -18,8 +18,11 @@ def model(tmp_path):
     return path
 
 
+@posix_only
 @pytest.mark.parametrize("room", [3000, 60_000])
 def test_a_full_disk_spares_the_table_and_the_earlier_fit(model, tmp_path, room):
+    import resource
+
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 

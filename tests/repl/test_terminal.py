@@ -9,7 +9,10 @@ import pexpect
 import pyte
 import pytest
 
+from support.platforms import posix_only
 from support.sessions import COIN, ROBUST
+
+pytestmark = posix_only
 
 COMMAND = ["-c", "import sys; from bmodel.cli import main; sys.exit(main())"]
 UP, PATIENCE = "\x1b[A", 120
