@@ -206,7 +206,7 @@ def operation(node: Expr, args: list[Interval]) -> Interval:
         return ANYTHING
     primitive = PRIMITIVES[op]
     low, high, _ = between(*primitive.limits)
-    if primitive.increasing and not primitive.scipy and "phi" not in op:  # SciPy loads slowly
+    if primitive.increasing:
         least, most = compute(op, [a.low for a in args]), compute(op, [a.high for a in args])
         low, high = np.fmin(np.fmax(least, low), high), np.fmax(np.fmin(most, high), low)
     return Interval(
