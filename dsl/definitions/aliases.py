@@ -18,20 +18,16 @@ from bmodel.dsl.ir.expr import Expr, apply, data
 from bmodel.dsl.ir.values import Value, as_number
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import SIGNED
 from bmodel.dsl.lowering.laws import Law, can_draw, within
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distribution import POSITIVE, REAL, Distribution, Domain, Rule, substituted
-from bmodel.stdlib.distributions import GROUPS, discrete, spatial
 from bmodel.stdlib.symbolic import F, Formula, Named, Symbolic, written_out
 
 INHERITED = (
     *("log_density", "lower", "upper", "zero_where", "log_cdf", "log_sf", "quantile", "draw"),
     "centring",
 )
-# The binder treats these in ways of their own, which an alias would not get.
-SPECIAL = {*GROUPS["Observable functions"], discrete.PICK, spatial.PROPER_CAR}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +84,7 @@ class Alias:
     def domains(self) -> Iterator[tuple[str, Domain]]:
         """What the base asks of each argument as written, and of each that it derives."""
         for name in self.given:
-            if name not in (*self.base.parameters, *SIGNED) and self.base.scalar:  # such as sd = s
+            if self.base.must_be_positive(name) and self.base.scalar:  # such as sd = s
                 yield name, POSITIVE
         yield from self.base.parameters.items()
 
@@ -128,6 +124,9 @@ def by_alias(
         outcome_rules=tuple(map(alias.rule, base.outcome_rules)),
         geometry=base.geometry,
         improper=base.improper,
+        location=alias.own_key(base.location) or "",
+        covariance_matrix=alias.own_key(base.covariance_matrix) or "",
+        precision_matrix=alias.own_key(base.precision_matrix) or "",
         uses_arrays=uses_arrays,
         **parts,
     )
@@ -141,7 +140,7 @@ def check_alias(signature: Signature, relation: tree.Stochastic, base: Distribut
         raise ModelError(message, target.span)
     if any(slot is not None for slot in target.slots or ()):
         raise ModelError(f"write {target.name} whole here, with no index", target.span)
-    if base in SPECIAL or base.defaults or base.geometry in ("correlation", "sum_zero"):
+    if not base.can_be_aliased or base.defaults or base.geometry in ("correlation", "sum_zero"):
         raise ModelError(f"{base.name} cannot be given another name", relation.distribution.span)
     if (rank := len(base.support.shape)) != len(signature.shape(syntax.outcome)):
         head = target.name + ("", "[k]", "[k, k]")[rank]
