@@ -3,6 +3,7 @@
 import pytest
 
 from bmodel.dsl.conjugacy import conditionals
+from bmodel.runtime.mcmc.rules import closed_form
 from bmodel.runtime.mcmc.selection.candidates import Candidates
 from support.oracle import Case, check_closed_forms, check_everything
 
@@ -142,3 +143,15 @@ def test_the_check_can_fail(monkeypatch):
     monkeypatch.setattr(conditionals, "sum_by_site", lambda *args: right(*args) * 1.001)
     with pytest.raises(AssertionError, match="gamma"):
         check_closed_forms(case("a ~ dgamma(2, 3)", "k[i] ~ dpois(a)"))
+
+
+def test_only_the_vector_that_is_ranked_is_drawn_by_elements():
+    example = case(
+        """a[1:2] ~ dmnorm(ones[1:2], R)  c[1:2] ~ drank(a[])
+        v[1:2] ~ dmnorm(ones[1:2], R)""",
+        "y[i] ~ dt(v[1], 1, 4)",
+    )
+    found = closed_form.conjugate_numbers(example.tidy, example.tidy.unknowns)
+    assert [(claim.unknowns[0].node.name, claim.title) for claim in found] == [
+        ("a", "conjugate draw: truncated normal")
+    ]
