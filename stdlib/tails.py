@@ -23,7 +23,7 @@ def log_difference(larger: Symbolic, smaller: Symbolic) -> Symbolic:
     return larger + F.log1mexp(gap)
 
 
-def continued_fraction(numerators: list[Symbolic], denominators: list[Symbolic]) -> Symbolic:
+def _continued_fraction(numerators: list[Symbolic], denominators: list[Symbolic]) -> Symbolic:
     """d0 + n1 / (d1 + n2 / (d2 + ...))"""
     value = denominators[-1]
     for numerator, denominator in zip(numerators[::-1], denominators[-2::-1], strict=True):
@@ -31,23 +31,25 @@ def continued_fraction(numerators: list[Symbolic], denominators: list[Symbolic])
     return value
 
 
-def logarithm(probability: Symbolic, far_out: Symbolic) -> Symbolic:
+def _logarithm(probability: Symbolic, far_out: Symbolic) -> Symbolic:
+    """The log of a probability, or `far_out` where it would underflow."""
     return F.ifelse(F.lt(probability, UNDERFLOW), far_out, log(probability))
 
 
 def log_gamma_below(shape: Symbolic, x: Symbolic) -> Symbolic:
     """The log of the regularised lower incomplete gamma function."""
     steps = [part for k in range(DEPTH // 2) for part in (-(shape + k) * x, (k + 1) * x)]
-    fraction = continued_fraction(steps, [shape + k for k in range(DEPTH + 1)])
-    return logarithm(F.gammainc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
+    fraction = _continued_fraction(steps, [shape + k for k in range(DEPTH + 1)])
+    return _logarithm(F.gammainc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
 
 
 def log_gamma_above(shape: Symbolic, x: Symbolic) -> Symbolic:
-    fraction = continued_fraction(
+    """The log of the regularised upper incomplete gamma function."""
+    fraction = _continued_fraction(
         [k * (shape - k) for k in range(1, DEPTH + 1)],
         [x + 2 * k + 1 - shape for k in range(DEPTH + 1)],
     )
-    return logarithm(F.gammaincc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
+    return _logarithm(F.gammaincc(shape, x), shape * log(x) - x - F.lgamma(shape) - log(fraction))
 
 
 def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic, rest: Symbolic = None) -> Symbolic:
@@ -63,7 +65,7 @@ def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic, rest: Symbolic = None)
             (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2)),
         )
     ]
-    fraction = continued_fraction(steps, [Rational(1)] * (DEPTH + 1))
+    fraction = _continued_fraction(steps, [Rational(1)] * (DEPTH + 1))
     leading = a * log(x) + b * F.log1p(-x) - log(a) - log_beta(a, b)
     probability = F.betainc(a, b, x)
     if rest is not None:
@@ -71,7 +73,7 @@ def log_beta_below(a: Symbolic, b: Symbolic, x: Symbolic, rest: Symbolic = None)
         # Both branches are computed, and betaincc is slow unless its argument is 0.
         from_rest = F.betaincc(b, a, F.ifelse(is_near_one, rest, 0))
         probability = F.ifelse(is_near_one, from_rest, probability)
-    return logarithm(probability, leading - log(fraction))
+    return _logarithm(probability, leading - log(fraction))
 
 
 def from_smaller_tail(p: Symbolic, q: Symbolic, below: Formula, above: Formula) -> Symbolic:

@@ -23,12 +23,12 @@ from bmodel.dsl.ir.rows import (
     dense_rank,
     mask_of,
 )
-from bmodel.dsl.ir.steps import Assign, Piece, Step, Wired
+from bmodel.dsl.ir.steps import Assign, Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import terms_of
 from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
 from bmodel.dsl.predictive.observations import subject_of
-from bmodel.dsl.predictive.pointwise import Likelihood
+from bmodel.dsl.predictive.pointwise import Likelihood, store_sums
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.simplify.normal_form import simplify
@@ -36,6 +36,7 @@ from bmodel.dsl.simplify.normal_form import simplify
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# A value this near to a bound may have been rounded to stay inside it.
 RELATIVE_MARGIN = 1e-14
 MARGIN_AT_ZERO = 1e-290
 
@@ -55,7 +56,8 @@ class Computation:
 
         size = self.memory.size
         moving = Flow(self.steps, size).below(mask_of(size, sources))
-        tails, heads = [], []
+        tails = []
+        heads = []
         for step in self.steps:
             follows_head = step.cells != step.heads
             tails.append(step.heads[follows_head])
@@ -80,8 +82,8 @@ def incidence(rows: Ints, columns: Ints, shape: tuple[int, int]) -> "csr_array":
     return csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape)
 
 
-def computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computation:
-    """Its inputs are all the unknown cells that the outputs need and that no step computes."""
+def _computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computation:
+    """The steps that the outputs need, with the unknown cells that no step computes as inputs."""
     wanted = mask_of(memory.size, outputs)
     steps = steps_for(steps, wanted)
     written = mask_of(memory.size, *(step.cells for step in steps))
@@ -89,19 +91,21 @@ def computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computa
     return Computation(memory, steps, inputs, outputs)
 
 
-def informed_cells(graph: Graph) -> Ints:
+def _informed_cells(graph: Graph) -> Ints:
     """The unknowns that the data bear on. The others only follow their priors."""
     return draw_forward(replace(graph, memory=graph.memory.copy())).state
 
 
-def has_cut(graph: Graph) -> bool:
+def _has_cut(graph: Graph) -> bool:
     return any(isinstance(step, Assign) and step.barrier for step in graph.steps)
 
 
-def nodes_in_play(found: Likelihood, fitted: Graph, informed: Ints, totals: Ints) -> list[Node]:
+def _nodes_in_play(
+    likelihood: Likelihood, fitted: Graph, informed: Ints, totals: Ints
+) -> list[Node]:
     """The fitted model's rows, less the unknowns that neither its data nor the totals need."""
-    size = found.memory.size
-    flow: Flow[Wired] = Flow([*found.steps, *fitted.nodes], size)
+    size = likelihood.memory.size
+    flow: Flow[Wired] = Flow([*likelihood.steps, *fitted.nodes], size)
     needs = flow.above(mask_of(size, totals)) | mask_of(size, informed)
     return [
         part
@@ -110,7 +114,7 @@ def nodes_in_play(found: Likelihood, fitted: Graph, informed: Ints, totals: Ints
     ]
 
 
-def terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> list[Term]:
+def _terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> list[Term]:
     """The terms of those rows that hold one of the cells, or that depend on one."""
     size = builder.memory.size
     moving = Flow(builder.steps, size).below(mask_of(size, cells))
@@ -121,12 +125,6 @@ def terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> list
     ]
     terms = [term for node in rows for term in terms_of(builder, node)]
     return [term for term in terms if term.kind != "geometry"]
-
-
-def stored_sums(builder: Builder, terms: Sequence[Term], labels: Ints, count: int) -> Ints:
-    """The cells of the terms' sums by label. `labels` has one for each cell of the memory."""
-    pieces = [Piece(labels[term.cells], term.log_density) for term in terms]
-    return builder.store(builder.gather_all(pieces, count), count) + np.arange(count)
 
 
 @dataclass(frozen=True)
@@ -144,28 +142,28 @@ class DiscreteConditional:
 
 
 def discrete_conditional(
-    found: Likelihood, fitted: Graph, informed: Ints, units: Ints
+    likelihood: Likelihood, fitted: Graph, informed: Ints, units: Ints
 ) -> DiscreteConditional | None:
-    """Of the discrete unknowns that these units' likelihood reads, if there are any."""
-    read = computation(found.memory, found.steps, found.totals[units]).inputs
+    """The conditional of the discrete unknowns that these units read, if there are any."""
+    read = _computation(likelihood.memory, likelihood.steps, likelihood.totals[units]).inputs
     cells = np.intersect1d(
         read, concat_indices(each.cells for each in fitted.unknowns if each.discrete)
     )
-    if not len(cells) or has_cut(fitted):
+    if not len(cells) or _has_cut(fitted):
         return None
-    in_totals = mask_of(found.memory.size, found.heads, found.summed_cells)
-    for signal in found.roles.signals:
+    in_totals = mask_of(likelihood.memory.size, likelihood.heads, likelihood.summed_cells)
+    for signal in likelihood.roles.signals:
         in_totals[signal.first] = in_totals[subject_of(signal)]
-    nodes = nodes_in_play(found, fitted, informed, found.totals[units])
+    nodes = _nodes_in_play(likelihood, fitted, informed, likelihood.totals[units])
     rest = [part for node in nodes for part in node.where(~in_totals[node.first])]
-    builder = Builder(found.memory.copy(), steps=list(found.steps))
-    terms = terms_touching(builder, rest, cells)
+    builder = Builder(likelihood.memory.copy(), steps=list(likelihood.steps))
+    terms = _terms_touching(builder, rest, cells)
     heads = mask_of(builder.memory.size, *(term.cells for term in terms))
-    sums = stored_sums(builder, terms, np.cumsum(heads) - 1, int(heads.sum()))
-    outputs = concat_indices([found.totals, sums])
+    sums = store_sums(builder, terms, np.cumsum(heads) - 1, int(heads.sum()))
+    outputs = concat_indices([likelihood.totals, sums])
     priors = tuple(term for term in fitted.terms if np.isin(term.node.cells, cells).any())
     lower, upper = simplify(replace(fitted, memory=fitted.memory.copy(), terms=priors)).bounds()
-    densities = computation(builder.memory, builder.steps, outputs)
+    densities = _computation(builder.memory, builder.steps, outputs)
     return DiscreteConditional(cells, lower[cells], upper[cells], densities)
 
 
@@ -197,20 +195,20 @@ class OwnEffects:
         return np.union1d(self.others, self.coordinates.inputs)
 
 
-def effect_cells(
-    found: Likelihood, training: Graph, informed: Ints, nodes: list[Node], totals: Ints
+def _effect_cells(
+    likelihood: Likelihood, training: Graph, informed: Ints, nodes: list[Node], totals: Ints
 ) -> Mask:
     """What the totals need and the training data do not read, less the informed hyperparameters."""
     size = training.memory.size
     is_effect = training.mask(*(node.cells for node in nodes)) & ~training.mask(informed)
-    if not has_cut(training):
+    if not _has_cut(training):
         # An effect in a random walk or a field is informed, but only through its neighbours.
         evidence = [node for node in nodes if node.observed] + [
             part
-            for node in (*found.roles.partial, *found.roles.censored)
+            for node in (*likelihood.roles.partial, *likelihood.roles.censored)
             for part in node.where(any_in_row(training.mask(training.state)[node.table]))
         ]
-        read = mask_of(size, computation(found.memory, found.steps, totals).inputs)
+        read = mask_of(size, _computation(likelihood.memory, likelihood.steps, totals).inputs)
         is_effect |= read & ~cells_behind(training, evidence)
     movable = training.mask()
     for unknown in training.unknowns:
@@ -221,7 +219,7 @@ def effect_cells(
     return is_effect & movable
 
 
-def clear_of_bounds(unknown: Unknown) -> Iterator[Term]:
+def _clear_of_bounds(unknown: Unknown) -> Iterator[Term]:
     """Conditions that fail where a value may have been rounded to stay inside its bounds."""
     each = unknown.elements()
     for bound, inwards in ((each.lower, 1), (each.upper, -1)):
@@ -231,27 +229,28 @@ def clear_of_bounds(unknown: Unknown) -> Iterator[Term]:
             yield Term(each.first[rows], apply("lt", data(margin), distance), each.node, "support")
 
 
-def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects | None:
+def own_effects(likelihood: Likelihood, training: Graph, units: Ints) -> OwnEffects | None:
     """The effects of the units that the training graph leaves out, if they have any."""
-    totals = found.totals[units]
-    informed = informed_cells(training)
-    nodes = nodes_in_play(found, training, informed, totals)
-    is_effect = effect_cells(found, training, informed, nodes, totals)
+    totals = likelihood.totals[units]
+    informed = _informed_cells(training)
+    nodes = _nodes_in_play(likelihood, training, informed, totals)
+    is_effect = _effect_cells(likelihood, training, informed, nodes, totals)
     if not is_effect.any():
         return None
-    builder = Builder(found.memory.copy(), steps=list(found.steps))
-    terms = terms_touching(builder, nodes, np.flatnonzero(is_effect))
+    builder = Builder(likelihood.memory.copy(), steps=list(likelihood.steps))
+    terms = _terms_touching(builder, nodes, np.flatnonzero(is_effect))
     unknowns = training.unknowns_but(np.flatnonzero(~is_effect))
     memory = builder.memory
     graph = Graph(memory, tuple(builder.steps), tuple(terms), unknowns, ())
     free = unconstrain(graph, unknowns)
 
-    terms = [*free.graph.terms, *(term for each in unknowns for term in clear_of_bounds(each))]
+    terms = [*free.graph.terms, *(term for each in unknowns for term in _clear_of_bounds(each))]
     steps = steps_for(
         free.graph.steps, read_by(memory.size, terms) | graph.mask(totals, graph.state)
     )
     moving = Flow(steps, memory.size).below(graph.mask(free.position))
-    if not len(units := units[moving[totals]]):
+    units = units[moving[totals]]
+    if not len(units):
         return None
     labels = linked_cells(moving, [*steps, *terms])
     block_of_coordinate, count = dense_rank(labels[free.position])
@@ -261,12 +260,12 @@ def own_effects(found: Likelihood, training: Graph, units: Ints) -> OwnEffects |
 
     builder = Builder(memory, steps=steps)
     outputs = concat_indices(
-        [found.totals[units], stored_sums(builder, terms, block_of_cell, count)]
+        [likelihood.totals[units], store_sums(builder, terms, block_of_cell, count)]
     )
     return OwnEffects(
         units,
-        block_of_cell[found.totals[units]],
+        block_of_cell[likelihood.totals[units]],
         block_of_coordinate,
-        computation(memory, free.entry, free.position),
-        computation(memory, builder.steps, outputs),
+        _computation(memory, free.entry, free.position),
+        _computation(memory, builder.steps, outputs),
     )

@@ -20,7 +20,7 @@ def values_read(node: tree.Syntax) -> Iterator[str]:
             yield from values_read(child)
 
 
-def ancestors_of(bound: Bound, name: str) -> set[str]:
+def _ancestors_of(bound: Bound, name: str) -> set[str]:
     """The variables that this one depends on, through any relations. It may be among them."""
     found: set[str] = set()
     newest = {name}
@@ -35,7 +35,7 @@ def ancestors_of(bound: Bound, name: str) -> set[str]:
     return found
 
 
-def is_known_state(graph: Graph, name: str, ancestors: set[str]) -> bool:
+def _is_known_state(graph: Graph, name: str, ancestors: set[str]) -> bool:
     """Whether these are latent states, given as data wherever the outcomes reveal them.
 
     Such are the occupied sites of an occupancy model, or an animal's states between captures.
@@ -48,7 +48,7 @@ def is_known_state(graph: Graph, name: str, ancestors: set[str]) -> bool:
     return name in ancestors or len(np.unique(seen)) == 1
 
 
-def marks_gaps(graph: Graph, marker: str, name: str) -> bool:
+def _marks_gaps(graph: Graph, marker: str, name: str) -> bool:
     """Whether `marker` only says which values of `name` are missing, as in a selection model."""
     memory = graph.memory
     marks = memory.values[memory.variables[marker].cells]
@@ -62,12 +62,12 @@ def covariates_with_gaps(bound: Bound, observed: Collection[str]) -> set[str]:
     incomplete = {node.name for node in graph.nodes if not node.observed}.intersection(observed)
     if not incomplete:
         return set()
-    ancestors = {name: ancestors_of(bound, name) for name in observed}
+    ancestors = {name: _ancestors_of(bound, name) for name in observed}
     return {
         name
         for outcome in observed
         for name in incomplete & ancestors[outcome]
         if outcome not in ancestors[name]
-        and not marks_gaps(graph, outcome, name)
-        and not is_known_state(graph, name, ancestors[name])
+        and not _marks_gaps(graph, outcome, name)
+        and not _is_known_state(graph, name, ancestors[name])
     }

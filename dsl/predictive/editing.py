@@ -49,8 +49,12 @@ def rebound(
     changes: Mapping[str, Floats],
     change: Callable[[Any], Any] = lambda node: node,
 ) -> Bound:
-    """The changes may be to data that the model makes itself. The data block is not run again."""
-    data, dropped = bound.scope.data, computed_names(bound) & changes.keys()
+    """The model bound again, with `changes` to its data and `change` made to its text.
+
+    The changes may be to data that the model makes itself. The data block is not run again.
+    """
+    data = bound.scope.data
+    dropped = computed_names(bound) & changes.keys()
 
     def edit(node: Any) -> Any:
         is_dropped = isinstance(node, tree.Deterministic) and node.target.name in dropped

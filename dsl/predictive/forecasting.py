@@ -19,23 +19,23 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.predictive.editing import edited
 from bmodel.dsl.predictive.grafting import matching
-from bmodel.dsl.predictive.replication import Replica, drawing
+from bmodel.dsl.predictive.replication import Replica, draw_unknowns
 from bmodel.dsl.predictive.unchanged import with_unchanged
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
 
 Data = Mapping[str, Datum]
-CENTRES = ("mean", "sd", "min", "max")
-AS_FITTED = " as fitted"
+CENTRES = ("mean", "sd", "min", "max")  # functions by which a covariate may be standardised
+AS_FITTED = " as fitted"  # ends the name of a copy of the old data, which no user can write
 
 
-def number(datum: Datum | None) -> float | None:
+def _as_number(datum: Datum | None) -> float | None:
     return float(datum.values.item()) if datum and datum.values.size == 1 else None
 
 
-def drawn_names(program: tree.Program) -> set[str]:
+def _drawn_names(program: tree.Program) -> set[str]:
     relations = flatten(program.model)
     return {each.target.name for each in relations if isinstance(each.relation, tree.Stochastic)}
 
@@ -46,12 +46,12 @@ def resized(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
     sizes = {
         end: float(row_count(new[name]))
         for name, end in ends
-        if name in old and name in new and number(old.get(end)) == row_count(old[name])
+        if name in old and name in new and _as_number(old.get(end)) == row_count(old[name])
     }
     for node in tree.walk(*program.model):
         if isinstance(node, tree.Index) and isinstance(first := node.slots[0], tree.Index):
             array, index = (getattr(each.base, "name", "") for each in (node, first))
-            for end in (end for name, end in ends if name == array and number(old.get(end))):
+            for end in (end for name, end in ends if name == array and _as_number(old.get(end))):
                 if index in old and index in new and end not in sizes:
                     top = np.nanmax(new[index].values, initial=old[end].values.item())
                     sizes[end] = float(top)
@@ -61,17 +61,22 @@ def resized(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
 def with_new_rows(
     program: tree.Program, library: Library, old: Data, new: Data
 ) -> dict[str, Datum]:
-    """Arrays that go row by row with a `~` grow, and its outcomes get NA. The rest is replaced."""
+    """The old data with the new.
+
+    Arrays that go row by row with a `~` grow, and its outcomes get NA. The rest is replaced.
+    """
     used = {n.name for n in tree.walk(*program.data, *program.model) if hasattr(n, "name")}
     if new and not (new.keys() & used):
         name = next(iter(new))
-        raise ModelError(f"the model has no variable {name}.{did_you_mean(name, used)}")
+        message = f"the model has no variable {name}.{did_you_mean(name, used)}"
+        raise ModelError(message, code=Code.UNDEFINED)
     for problem in filter(None, (new[name].problem for name in new if name in used)):
         raise problem
     recoding = Recoding(program, old, library)
     new = recoding.take_rows(new, used)
     old = recoding.data
-    ends, drawn = [(name, end.span.text) for name, end in row_ends(program)], drawn_names(program)
+    ends = [(name, end.span.text) for name, end in row_ends(program)]
+    drawn = _drawn_names(program)
     ranges = {end for name, end in ends if name in drawn}
     by_row = {name for name, end in ends if end in ranges and name in old}
     grown = {name: appended(name, old[name], new[name]) for name in new if name in by_row}
@@ -84,15 +89,20 @@ def with_new_rows(
     data = {**old, **new, **grown, **sizes}
     for name, end in ((name, end) for name, end in ends if name in drawn & by_row):
         lengths = [row_count(grown[each]) for each, same in ends if same == end and each in grown]
-        if (more := int(max([*lengths, number(data.get(end)) or 0])) - row_count(data[name])) > 0:
-            gaps = np.full((more, *old[name].values.shape[1:]), np.nan)
+        wanted = int(max([*lengths, _as_number(data.get(end)) or 0]))
+        missing = wanted - row_count(data[name])
+        if missing > 0:
+            gaps = np.full((missing, *old[name].values.shape[1:]), np.nan)
             data[name] = appended(name, data[name], Datum(gaps, "the new data"))
     return data
 
 
-def with_centres_kept(bound: Bound, program: tree.Program) -> tuple[tree.Program, dict[str, Datum]]:
-    """A covariate centred by mean(x[]) must keep the centre that it was fitted with."""
-    memory, copies = bound.graph.memory, dict[str, Datum]()
+def _with_centres_kept(
+    bound: Bound, program: tree.Program
+) -> tuple[tree.Program, dict[str, Datum]]:
+    """The program with centres such as mean(x[]) taken from the old data, and copies of those."""
+    memory = bound.graph.memory
+    copies: dict[str, Datum] = {}
 
     def renamed(node: Any) -> Any:
         if not isinstance(node, tree.Name) or node.name not in memory.variables:
@@ -108,6 +118,7 @@ def with_centres_kept(bound: Bound, program: tree.Program) -> tuple[tree.Program
         return variable is None or bool(memory.known[variable.cells].all())
 
     def kept(node: Any) -> Any:
+        # A copy of a node stops `edited` from going into it.
         if isinstance(node, tree.Target) or node in placing:
             return replace(node)
         if isinstance(node, tree.Deterministic) and node.target.name in sizes:
@@ -123,35 +134,43 @@ def with_centres_kept(bound: Bound, program: tree.Program) -> tuple[tree.Program
     return replace(program, **blocks), copies
 
 
-def fitted_density(graph: Graph, fitted: Mask, values: Floats) -> float:
-    """Of the marked rows only. The values are by cell."""
+def _fitted_density(graph: Graph, fitted: Mask, values: Floats) -> float:
+    """The log density of the marked rows only. The values are by cell."""
     part = without_rows(replace(graph, memory=graph.memory.copy()), ~fitted)[0]
-    cells, whole = part.state, part.memory.values.copy()
-    whole[cells] = values[cells]
+    whole = part.memory.values.copy()
+    whole[part.state] = values[part.state]
     return log_density((term for term in part.terms if not term.hard), run_steps(part.steps, whole))
 
 
 def forecast(
     bound: Bound, program: tree.Program, data: Data, seed: int, informed: Ints, draw: Floats
 ) -> Replica:
-    """The `informed` unknowns come from the fit, and `draw` has a posterior draw of each."""
-    variant, copies = with_centres_kept(bound, program)
+    """The model bound to new data, with steps that draw all that the fit does not supply.
+
+    The `informed` unknowns come from the fit, and `draw` has a posterior draw of each.
+    """
+    variant, copies = _with_centres_kept(bound, program)
     try:
         new = build(variant, {**data, **copies}, bound.scope.library, seed)
         if not bound.scope.zero_divisions:  # those of the fit itself are settled
             check_divisions(variant, new)
     except ModelError as error:
         raise error.reworded("with the new data, ", "") from None
-    old, graph = bound.graph, new.graph
+    old = bound.graph
+    graph = new.graph
     fitted = old.mask(informed, *(node.cells for node in old.nodes if node.observed))
-    source, values = matching(graph, old), old.memory.values.copy()
-    kept, values[informed] = (source >= 0) & fitted[source], draw
-    before, after = fitted_density(old, fitted, values), fitted_density(graph, kept, values[source])
+    source = matching(graph, old)
+    kept = (source >= 0) & fitted[source]
+    values = old.memory.values.copy()
+    values[informed] = draw
+    before = _fitted_density(old, fitted, values)
+    after = _fitted_density(graph, kept, values[source])
     if not np.isclose(before, after, rtol=1e-9):
+        message = "the new data change the model for the data that it was fitted to"
         hint = "Give only new rows, and sizes. To change a constant, fit the model again."
-        raise ModelError(
-            "the new data change the model for the data that it was fitted to", hint=hint
-        )
+        raise ModelError(message, hint=hint, code=Code.DATA)
     kept = with_unchanged(bound, new, source, kept)
-    steps = drawing(Builder(graph.memory), graph, kept)  # which adds working cells to the memory
+    steps = draw_unknowns(
+        Builder(graph.memory), graph, kept
+    )  # which adds working cells to the memory
     return Replica(new, steps, matching(graph, old))

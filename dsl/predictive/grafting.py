@@ -20,20 +20,20 @@ REPLICATION = "replication"
 
 def matching(graph: Graph, other: Graph) -> Ints:
     """For each cell, the other graph's cell of the same name and indices, or -1."""
-    found = np.full(graph.memory.size, -1)
+    counterparts = np.full(graph.memory.size, -1)
     for name, variable in graph.memory.variables.items():
         if theirs := other.memory.variables.get(name):
             own, same = np.atleast_1d(variable.cells, theirs.cells)
             if own.ndim == same.ndim:
                 shared = tuple(map(slice, map(min, own.shape, same.shape)))
-                found[own[shared]] = same[shared]
+                counterparts[own[shared]] = same[shared]
     # The hidden choice of a dpick has no name.
     coins = {n.span.start: n.first for n in other.nodes if not other.memory.variable_at(n.first[0])}
     for node in graph.nodes:
         if node.span.start in coins and not graph.memory.variable_at(node.first[0]):
             count = min(node.frame.count, len(coins[node.span.start]))
-            found[node.first[:count]] = coins[node.span.start][:count]
-    return found
+            counterparts[node.first[:count]] = coins[node.span.start][:count]
+    return counterparts
 
 
 def prediction_for(data: Mapping[str, Datum]) -> str:
@@ -44,7 +44,7 @@ def prediction_for(data: Mapping[str, Datum]) -> str:
     return f"prediction {tag_of(parts)}"
 
 
-def guest_noise(call: Call, source: Ints | None, purpose: str) -> Noise:
+def _guest_noise(call: Call, source: Ints | None, purpose: str) -> Noise:
     """Keys that depend on which of the host's nodes is drawn, and not on the guest's layout."""
     noise = call.noise or Noise(call.outputs, np.zeros_like(call.outputs))
     cells = noise.cells
@@ -86,7 +86,7 @@ def graft(
     def in_host(step: Step) -> Step:
         copy = relocated_step(step, moved)
         if isinstance(step, Call) and isinstance(copy, Call) and step.routine.random:
-            return replace(copy, noise=guest_noise(step, source, purpose))
+            return replace(copy, noise=_guest_noise(step, source, purpose))
         return copy
 
     return moved[cells], [*copies, *map(in_host, steps)]

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices
@@ -10,7 +12,7 @@ from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
 from bmodel.dsl.quantities.censored_rows import censorable
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.stdlib.distribution import Coarsening
 
@@ -19,26 +21,28 @@ Names = str | Sequence[str] | None
 
 @dataclass
 class Roles:
-    """The rows of a model's nodes that the data bear on directly.
+    """The rows of a model's nodes that the data bear on directly, by the part that they play."""
 
-    `seen` rows have a density, and `partial` ones are vectors with gaps. `censored` rows are
-    unknowns that their own bounds confine, or the `signals`: observed `dinterval` and `dround`
-    rows. `constraints` belong to the prior. `opaque` data, such as a `dsum`, have no density.
-    `fixed` parameters have a value in the data, and a prior that nothing can inform.
-    `covariates` have a `~` only for their gaps, and count as data only if the user names them.
-    """
-
+    # Observed, with a density.
     seen: list[Node] = field(default_factory=list)
+    # Vectors with gaps.
     partial: list[Node] = field(default_factory=list)
+    # Unknowns that their own bounds confine, or a signal.
     censored: list[Node] = field(default_factory=list)
+    # Observed rows that tell the range of a censored one, such as those of `dinterval`.
     signals: list[Node] = field(default_factory=list)
+    # Observed, but part of the prior.
     constraints: list[Node] = field(default_factory=list)
+    # Data with no density, such as a `dsum`.
     opaque: list[Node] = field(default_factory=list)
+    # Parameters with a value in the data, and a prior that nothing can inform.
     fixed: list[Node] = field(default_factory=list)
+    # These have a `~` only for their gaps, and count as data only if the user names them.
     covariates: list[Node] = field(default_factory=list)
 
     @property
     def counted(self) -> list[Node]:
+        """The rows that make up the likelihood."""
         return [*self.seen, *self.partial, *self.censored]
 
 
@@ -53,11 +57,13 @@ def as_list(names: Names) -> list[str]:
 
 
 def check_names(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    """Raise an error for the first name that is not known. `what` says what it should be."""
     known = list(known)
     for name in names:
         if name not in known:
             hint = f"Choose from {', '.join(known)}." if known else ""
-            raise ModelError(f"{name} is not {what}.{did_you_mean(str(name), known)}", hint=hint)
+            message = f"{name} is not {what}.{did_you_mean(str(name), known)}"
+            raise ModelError(message, hint=hint, code=Code.UNDEFINED)
 
 
 def coarsening_of(signal: Node) -> Coarsening:
@@ -74,9 +80,9 @@ def _subject_names(signal: Node) -> set[str]:
 def subject_of(signal: Node) -> Ints:
     """The cell that each row tells of, or 0 if it tells of an expression."""
     value = as_number(signal.arguments[coarsening_of(signal).subject])
-    return (
-        broadcast_rows(value.array, signal.frame.count) if value.op == "load" else 0 * signal.first
-    )
+    if value.op != "load":
+        return np.zeros_like(signal.first)
+    return broadcast_rows(value.array, signal.frame.count)
 
 
 def rows_reading(node: Node, marked: Mask) -> Mask:
@@ -86,10 +92,12 @@ def rows_reading(node: Node, marked: Mask) -> Mask:
 def covariates(bound: Bound) -> set[str]:
     """The names that another variable's distribution depends on, whether or not they are known."""
     drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
-    computed, found = [each for each in bound.relations if each not in drawn], set[str]()
+    computed = [each for each in bound.relations if each not in drawn]
+    found: set[str] = set()
     signals = {node.name for node in bound.graph.nodes if node.distribution.coarsening}
     for nested in (each for each in drawn if each.target.name not in signals):
-        names, more = set[str](), {name.name for name in nested.right_names()}
+        names: set[str] = set()
+        more = {name.name for name in nested.right_names()}
         while more:
             names |= more
             sources = (each for each in computed if each.target.name in more)
@@ -99,7 +107,7 @@ def covariates(bound: Bound) -> set[str]:
 
 
 def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
-    """The variables that the user has `named` as observed are never taken for covariates."""
+    """The part that each row plays. What the user has `named` as observed is never a covariate."""
     graph = bound.graph
     memory = graph.memory
     roles = Roles()
@@ -122,8 +130,10 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
             roles.seen.append(node)
     signalled = graph.mask(concat_indices(map(subject_of, roles.signals)))
     for node in latent:
-        own = node.bounded and not node.normalised
-        roles.censored += node.where(hideable[node.first] & (signalled[node.first] | own))
+        has_own_bounds = node.bounded and not node.normalised
+        roles.censored += node.where(
+            hideable[node.first] & (signalled[node.first] | has_own_bounds)
+        )
         if node.name in bound.scope.data and node.distribution.geometry == "free":
             roles.partial += node.where(any_in_row(memory.known[node.table]))
     informative = {node.name for node in roles.counted if node.reads(random).any()}
@@ -131,10 +141,10 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
     if any(node.name not in fixed for node in roles.counted):
         roles.fixed = [node for node in roles.seen if node.name in fixed]
         roles.seen = [node for node in roles.seen if node.name not in fixed]
-    return without_covariates(bound, roles, named)
+    return _without_covariates(bound, roles, named)
 
 
-def without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Roles:
+def _without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Roles:
     """Move the covariates that have gaps, and the signals that censor them, out of the data."""
     names = covariates_with_gaps(bound, names_of_nodes(roles.counted)).difference(named)
     for signal in roles.signals:

@@ -1,6 +1,6 @@
 """The log likelihood of each observation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,44 +39,49 @@ from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.quantities.censored_rows import parents_in
 from bmodel.dsl.reductions.censoring import mass_terms
 from bmodel.dsl.reductions.forward import without_rows
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 @dataclass(frozen=True)
-class Part:
-    """The data of some rows: each one's cell, its row's head, and the range that it lies in."""
+class _Part:
+    """The data of some rows, and the terms of their log likelihood."""
 
-    cells: Ints
-    heads: Ints
-    low: Floats
+    cells: Ints  # of each datum
+    heads: Ints  # the first cell of each datum's row
+    low: Floats  # this and the next are the range that each datum lies in
     high: Floats
     terms: list[Term]
 
 
-def seen_part(builder: Builder, node: Node) -> Part:
+def _seen_part(builder: Builder, node: Node) -> _Part:
     values = builder.memory.values[node.cells]
-    return Part(node.cells, node.heads, values, values, terms_of(builder, node))
+    return _Part(node.cells, node.heads, values, values, terms_of(builder, node))
 
 
-def partial_part(builder: Builder, node: Node) -> Part:
+def _partial_part(builder: Builder, node: Node) -> _Part:
     if node.distribution.log_marginal is None:
         message = f"a {node.distribution.name} with gaps has no log likelihood that bmodel knows"
-        raise ModelError(message, node.span, hint="Name the other observed variables to count.")
-    seen, values = builder.memory.known[node.cells], builder.memory.values[node.cells]
+        hint = "Name the other observed variables to count."
+        raise ModelError(message, node.span, hint=hint, code=Code.UNSUPPORTED)
+    seen = builder.memory.known[node.cells]
+    values = builder.memory.values[node.cells]
     x, gap = (shaped(node.frame.count, node.shape, data(v)) for v in (np.nan_to_num(values), ~seen))
     margin = law_of(builder, node).number(node.distribution.log_marginal, x=x, gap=gap)
     terms = [Term(node.first, margin, node)]
-    return Part(node.cells[seen], node.heads[seen], values[seen], values[seen], terms)
+    return _Part(node.cells[seen], node.heads[seen], values[seen], values[seen], terms)
 
 
 def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Expr, Expr, Ints]:
     """The ends of the range that each row lies in, and the cell of any signal that tells of it."""
-    count, cells = node.frame.count, node.first.copy()
+    count = node.frame.count
+    cells = node.first.copy()
     lows, highs = ([Piece(np.arange(count), end)] for end in (node.lower, node.upper))
     for signal in signals:
         told, rows = equal_pairs(subject_of(signal), node.first)
         if len(told):
-            law, x = law_of(builder, signal := signal.take(told)), outcome_of(builder, signal)
+            signal = signal.take(told)
+            law = law_of(builder, signal)
+            x = outcome_of(builder, signal)
             coarsening = coarsening_of(signal)
             ends = coarsening.whole_ends if node.distribution.support.whole else coarsening.ends
             low, high = (law.number(end, x=x) for end in ends)
@@ -86,27 +91,29 @@ def censoring_of(builder: Builder, node: Node, signals: list[Node]) -> tuple[Exp
     return builder.gather_all(lows, count, "max"), builder.gather_all(highs, count, "min"), cells
 
 
-def censored_part(builder: Builder, node: Node, signals: list[Node], in_data: bool) -> Part:
+def _censored_part(builder: Builder, node: Node, signals: list[Node], in_data: bool) -> _Part:
     """A latent value that is in no data set, as in an ordered probit, goes by its signal's name."""
     lower, upper, telling = censoring_of(builder, node, signals)
-    ends, cells = (lower, upper), node.first if in_data else telling
+    ends = lower, upper
+    cells = node.first if in_data else telling
     shown = builder.memory.values[cells]
     least, most = (np.where(np.isnan(shown) & end.known, end.array, shown) for end in ends)
-    return Part(cells, node.first, least, most, mass_terms(builder, node, *ends))
+    return _Part(cells, node.first, least, most, mass_terms(builder, node, *ends))
 
 
-def parts_of(builder: Builder, bound: Bound, roles: Roles) -> Iterator[Part]:
-    yield from (seen_part(builder, node) for node in roles.seen)
-    yield from (partial_part(builder, node) for node in roles.partial)
+def _parts_of(builder: Builder, bound: Bound, roles: Roles) -> Iterator[_Part]:
+    yield from (_seen_part(builder, node) for node in roles.seen)
+    yield from (_partial_part(builder, node) for node in roles.partial)
     for node in roles.censored:
-        yield censored_part(builder, node, roles.signals, node.name in bound.scope.data)
+        yield _censored_part(builder, node, roles.signals, node.name in bound.scope.data)
 
 
-def selected(roles: Roles, bound: Bound, names: Names) -> Roles:
-    """A signal's name selects what it tells of."""
+def _selected(roles: Roles, bound: Bound, names: Names) -> Roles:
+    """The roles with only the named variables counted. A signal selects what it tells of."""
     if not roles.counted:
         hint = "".join(f"{n.name} ~ {n.distribution.name} has none." for n in roles.opaque[:1])
-        raise ModelError("the model has no observations with a likelihood", hint=hint)
+        message = "the model has no observations with a likelihood"
+        raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
     if not (chosen := as_list(names)):
         return roles
     check_names(chosen, names_of_nodes([*roles.counted, *roles.signals]), "an observed variable")
@@ -120,29 +127,26 @@ def selected(roles: Roles, bound: Bound, names: Names) -> Roles:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The steps put each unit's log likelihood in its cell among `totals`, in their own memory.
+    """Steps that compute the log likelihood of each unit: the least that can be left out alone.
 
-    A unit is the least that can be left out alone. Each datum, in the order of names and indices,
-    has its cell, the head of its node's row, its `unit`, and a row of `ranges` that it lies in.
-    The nodes `summed` are summed out, and the discrete nodes `given` are not. The support of the
-    nodes `edged` ends at a continuous parameter.
+    The data are listed in the order of their names and indices.
     """
 
     bound: Bound
     roles: Roles
-    memory: Memory
+    memory: Memory  # a copy of the model's, in which the steps work
     steps: list[Step]
-    totals: Ints
-    cells: Ints
-    heads: Ints
-    unit: Ints
-    ranges: Floats
-    summed: list[str]
-    given: list[str]
-    edged: list[str]
+    totals: Ints  # the cell of each unit's log likelihood
+    cells: Ints  # of each datum
+    heads: Ints  # the first cell of each datum's row
+    unit: Ints  # of each datum
+    ranges: Floats  # a row for each datum: the least and the most that it can be
+    summed: list[str]  # the nodes that are summed out
+    given: list[str]  # the discrete nodes that are not
+    edged: list[str]  # the nodes whose support ends at a continuous parameter
     summed_cells: Ints
     named: Names  # the observed variables that the user chose, if any
-    ties: str = ""
+    ties: str = ""  # in words, what the data of a merged unit share
 
     @property
     def leaders(self) -> Ints:
@@ -173,7 +177,8 @@ class Likelihood:
 
     def merged(self, labels: Ints, ties: str) -> "Likelihood":
         """Join the units of data that have equal labels. `ties` says in words what they share."""
-        count, (codes, kinds) = len(self.totals), dense_rank(labels)
+        count = len(self.totals)
+        codes, kinds = dense_rank(labels)
         joint, size = dense_rank(component_labels(count + kinds, self.unit, count + codes)[:count])
         if size == count:
             return self
@@ -192,14 +197,13 @@ class Likelihood:
         lost = np.setdiff1d(graph.state, rest.state)
         if (read := parents_in(rest)[lost]).any():
             name = graph.memory.name(lost[np.argmax(read)])
-            raise ModelError(
-                f"{name} is only partly observed and has children, so it cannot be left out"
-            )
+            message = f"{name} is only partly observed and has children, so it cannot be left out"
+            raise ModelError(message, code=Code.UNSUPPORTED)
         rest.memory.fix(lost, np.nan)
         return replace(self.bound, graph=rest)
 
 
-def in_name_order(graph: Graph, cells: Ints) -> Ints:
+def _in_name_order(graph: Graph, cells: Ints) -> Ints:
     rank = np.zeros(graph.memory.size, dtype=np.int64)
     for place, (_, variable) in enumerate(sorted(graph.memory.variables.items())):
         rank[variable.cells] = place
@@ -207,49 +211,67 @@ def in_name_order(graph: Graph, cells: Ints) -> Ints:
 
 
 def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) -> Likelihood:
-    roles = selected(roles_of(bound, as_list(observed)), bound, observed)
+    """The pointwise log likelihood of some variables. `summing` sums out discrete latent nodes."""
+    roles = _selected(roles_of(bound, as_list(observed)), bound, observed)
     builder = Builder(bound.graph.memory.copy(), steps=list(bound.graph.steps))
-    parts = list(parts_of(builder, bound, roles))
+    parts = list(_parts_of(builder, bound, roles))
     terms = tuple(t for part in parts for t in part.terms if not (t.hard and t.value.known))
     graph = replace(bound.graph, memory=builder.memory, steps=tuple(builder.steps), terms=terms)
-    order = in_name_order(graph, cells := concat_indices(part.cells for part in parts))
+
+    cells = concat_indices(part.cells for part in parts)
+    order = _in_name_order(graph, cells)
     heads = concat_indices(part.heads for part in parts)[order]
+    lows = np.hstack([broadcast_rows(part.low, len(part.cells)) for part in parts])
+    highs = np.hstack([broadcast_rows(part.high, len(part.cells)) for part in parts])
+
     counted = graph.mask(heads, *(node.first for node in roles.signals))
     grouped = sum_out_latent(graph, counted) if summing else GroupedTerms.by_row(graph)
-    graph = grouped.graph
-    group = grouped.group
-    # Units are numbered in the order of their first data.
-    codes, count = dense_rank(group[heads])
-    unit, of_group = np.argsort(np.argsort(first_rows(codes)))[codes], np.full(len(group), -1)
-    of_group[group[heads]] = unit
-    builder = Builder(graph.memory, steps=list(graph.steps))
-    pieces = [Piece(of_group[group[term.cells]], term.log_density) for term in graph.terms]
-    totals = builder.store(builder.gather_all(pieces, count), count) + np.arange(count)
-    read = cells_behind(graph, graph.terms)
-    given = (
-        each.node
-        for each in bound.graph.unknowns
-        if each.discrete and (read & ~graph.memory.known[: len(read)])[each.cells].any()
-    )
-    continuous = graph.mask(*(each.cells for each in bound.graph.unknowns if not each.discrete))
-    moving = Flow(graph.steps, graph.memory.size).below(continuous)
-    edged = (t.node for t in graph.terms if t.kind == "support" and t.reads(moving).any())
-    ranges = np.hstack(
-        [[broadcast_rows(p.low, len(p.cells)), broadcast_rows(p.high, len(p.cells))] for p in parts]
-    )
+    builder = Builder(grouped.graph.memory, steps=list(grouped.graph.steps))
+    unit, totals = _store_units(builder, grouped, heads)
     return Likelihood(
-        bound,
-        roles,
-        builder.memory,
-        builder.steps,
-        totals,
-        cells[order],
-        heads,
-        unit,
-        ranges.T[order],
-        grouped.summed_names,
-        names_of_nodes(given),
-        names_of_nodes(edged),
-        grouped.summed_cells,
-        observed,
+        bound=bound,
+        roles=roles,
+        memory=builder.memory,
+        steps=builder.steps,
+        totals=totals,
+        cells=cells[order],
+        heads=heads,
+        unit=unit,
+        ranges=np.column_stack([lows, highs])[order],
+        summed=grouped.summed_names,
+        given=_discrete_given(bound.graph, grouped.graph),
+        edged=_with_moving_support(bound.graph, grouped.graph),
+        summed_cells=grouped.summed_cells,
+        named=observed,
     )
+
+
+def _store_units(builder: Builder, grouped: GroupedTerms, heads: Ints) -> tuple[Ints, Ints]:
+    """Add up each group's terms. Return each datum's unit, and the cell of each unit's total."""
+    group = grouped.group
+    codes, count = dense_rank(group[heads])
+    unit = np.argsort(np.argsort(first_rows(codes)))[codes]  # in the order of their first data
+    unit_of_group = np.full(len(group), -1)
+    unit_of_group[group[heads]] = unit
+    return unit, store_sums(builder, grouped.graph.terms, unit_of_group[group], count)
+
+
+def store_sums(builder: Builder, terms: Sequence[Term], labels: Ints, count: int) -> Ints:
+    """The cells of the terms' sums by label. `labels` has one for each cell of the memory."""
+    pieces = [Piece(labels[term.cells], term.log_density) for term in terms]
+    return builder.store(builder.gather_all(pieces, count), count) + np.arange(count)
+
+
+def _discrete_given(model: Graph, likelihood: Graph) -> list[str]:
+    """The names of the model's discrete unknowns that the likelihood's terms read."""
+    read = cells_behind(likelihood, likelihood.terms) & ~likelihood.memory.known
+    discrete = (each for each in model.unknowns if each.discrete)
+    return names_of_nodes(each.node for each in discrete if read[each.cells].any())
+
+
+def _with_moving_support(model: Graph, likelihood: Graph) -> list[str]:
+    """The names of the data whose support depends on a continuous unknown."""
+    continuous = likelihood.mask(*(each.cells for each in model.unknowns if not each.discrete))
+    moving = Flow(likelihood.steps, likelihood.memory.size).below(continuous)
+    supports = (term for term in likelihood.terms if term.kind == "support")
+    return names_of_nodes(term.node for term in supports if term.reads(moving).any())

@@ -30,7 +30,7 @@ from bmodel.dsl.predictive.pointwise import censoring_of
 from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.quantities.censored_rows import parents_in
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 def obstacle(bound: Bound, node: Node) -> str:
@@ -42,7 +42,7 @@ def obstacle(bound: Bound, node: Node) -> str:
     return ""
 
 
-def drawing(builder: Builder, graph: Graph, kept: Mask) -> list[Step]:
+def draw_unknowns(builder: Builder, graph: Graph, kept: Mask) -> list[Step]:
     """The graph's steps, and those that draw each unknown that is not kept. Bounds truncate."""
     rows = (part for n in graph.nodes if not n.observed for part in n.where(~kept[n.first]))
     return [*graph.steps, *forward_steps(builder, (replace(n, normalised=True) for n in rows))]
@@ -50,16 +50,17 @@ def drawing(builder: Builder, graph: Graph, kept: Mask) -> list[Step]:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The `nodes` whose data are to be drawn anew, and the data that stay as they are."""
+    """The observations of a model that are to be drawn anew."""
 
     bound: Bound
     program: tree.Program
     roles: Roles
-    nodes: list[Node]
-    staying: list[Node]
+    nodes: list[Node]  # their rows
+    staying: list[Node]  # the data that stay as they are
 
     @cached_property
     def signals(self) -> list[Node]:
+        """The signals that tell of these nodes, and so are drawn with them."""
         own = self.bound.graph.mask(*(node.first for node in self.nodes))
         told = {node.name for node in self.roles.signals if own[subject_of(node)].any()}
         names = set(names_of_nodes(self.nodes))
@@ -73,7 +74,8 @@ class Outcomes:
     @cached_property
     def cells(self) -> dict[str, Ints]:
         """Of each variable, those that a data set would give or censor."""
-        known, found = self.bound.graph.memory.known, dict[str, list[Ints]]()
+        known = self.bound.graph.memory.known
+        found: dict[str, list[Ints]] = {}
         for node in (*self.nodes, *self.signals):
             own = node.cells[known[node.cells]] if node in self.roles.partial else node.cells
             found.setdefault(node.name, []).append(own)
@@ -81,7 +83,8 @@ class Outcomes:
 
     def filled(self, values: Floats) -> dict[str, Floats]:
         """The variables, with these values, which are by cell, in place of the observations."""
-        variables, arrays = self.bound.graph.memory.variables, {}
+        variables = self.bound.graph.memory.variables
+        arrays = {}
         for name, cells in self.cells.items():
             own = variables[name].cells
             arrays[name] = np.where(np.isin(own, cells), values[own], values_of(self.bound, name))
@@ -106,21 +109,23 @@ class Outcomes:
 
     def frozen(self) -> Bound:
         """Like `blank`, but whatever the model computes from the observations keeps its value."""
-        graph, memory = self.bound.graph, self.bound.graph.memory.copy()
+        graph = self.bound.graph
+        memory = graph.memory.copy()
         memory.known[concat_indices(node.cells for node in self.nodes)] = False
-        anew = [uncensored_node(node) for node in self.nodes]
+        anew = [_uncensored(node) for node in self.nodes]
         own = graph.mask(*(node.first for node in self.nodes))
         rest = [part for node in graph.nodes for part in node.where(~own[node.first])]
         return replace(self.bound, graph=replace(graph, memory=memory, nodes=(*rest, *anew)))
 
     def data_set(self, values: Floats) -> dict[str, Floats]:
         """Simulated values, by cell, as data: missing and censored by the same rules as before."""
-        memory, hidden = self.bound.graph.memory, self.bound.graph.mask()
+        memory = self.bound.graph.memory
+        hidden = self.bound.graph.mask()
         for node in (node for node in self.roles.censored if node in self.nodes):
             if node.bounded and not node.normalised:
                 if not (node.lower.known and node.upper.known):
                     message = f"{node.name} has random censoring bounds, so it makes no data set"
-                    raise ModelError(message, node.span)
+                    raise ModelError(message, node.span, code=Code.UNSUPPORTED)
                 x = values[node.first]
                 hidden[node.first] = (node.lower.array <= x) & (x <= node.upper.array)
         for signal in self.signals:
@@ -131,13 +136,13 @@ class Outcomes:
         return self.filled(np.where(hidden, np.nan, values[: memory.size]))
 
 
-def uncensored_node(node: Node) -> Node:
+def _uncensored(node: Node) -> Node:
     node = node if node.normalised else replace(node, lower=NO_LOWER, upper=NO_UPPER)
     return replace(node, observed=False)
 
 
 def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> Outcomes:
-    """By default all the data that can be drawn, or if there are none, the model's leaves."""
+    """The named outcomes. By default, all data that can be drawn, or else the model's leaves."""
     graph = bound.graph
     names = as_list(observed)
     roles = roles_of(bound, names)
@@ -158,27 +163,26 @@ def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> 
         nodes = [node for node in graph.nodes if node.name not in inner]
     for node in nodes:
         if reason := obstacle(bound, node):
-            raise ModelError(f"{node.name} cannot be simulated: {reason}", node.span)
+            message = f"{node.name} cannot be simulated: {reason}"
+            raise ModelError(message, node.span, code=Code.UNSUPPORTED)
     return Outcomes(bound, program, roles, nodes, [node for node in data if node not in nodes])
 
 
 @dataclass(frozen=True)
 class Replica:
-    """The `steps` draw the `bound` model's data, given a fit's cells `source`.
-
-    `frozen` says why the model could not be bound without its data, if it could not.
-    """
+    """A variant of a model, with steps that draw its data given the draws of a fit."""
 
     bound: Bound
     steps: list[Step]
-    source: Ints
-    frozen: str = ""
+    source: Ints  # the fit's cell for each of the variant's, or -1
+    frozen: str = ""  # why the model could not be bound without its data, if it could not
 
 
 def completed(outcomes: Outcomes, host: Graph) -> Replica:
     """The real data, with their gaps drawn at the host's parameters, within any censoring."""
-    graph = replace(old := outcomes.bound.graph, memory=old.memory.copy())
-    builder, roles = Builder(graph.memory, steps=list(graph.steps)), outcomes.roles
+    graph = replace(outcomes.bound.graph, memory=outcomes.bound.graph.memory.copy())
+    builder = Builder(graph.memory, steps=list(graph.steps))
+    roles = outcomes.roles
     censored = graph.mask(*(node.first for node in roles.censored))
     gaps = (node for node in graph.nodes if node.name in outcomes.cells and not node.observed)
     drawn = [replace(part, normalised=True) for n in gaps for part in n.where(~censored[n.first])]
@@ -190,16 +194,20 @@ def completed(outcomes: Outcomes, host: Graph) -> Replica:
 
 
 def replica_of(outcomes: Outcomes, fresh: Names = None) -> Replica:
-    """The unknowns `fresh` are drawn anew too, as is all that depends on them or on the data."""
-    old, names = outcomes.bound.graph, as_list(fresh)
+    """Replicated data. The unknowns `fresh` are drawn anew too, as is all below either."""
+    old = outcomes.bound.graph
+    names = as_list(fresh)
     check_names(names, names_of_nodes(each.node for each in old.unknowns), "an unknown")
     try:
-        bound, frozen = outcomes.blank(), ""
+        bound = outcomes.blank()
+        frozen = ""
     except ModelError as error:
-        bound, frozen = outcomes.frozen(), error.message
+        bound = outcomes.frozen()
+        frozen = error.message
     graph = bound.graph
     latent = [node for node in graph.nodes if not node.observed]
     anew = graph.mask(*(node.cells for node in latent if node.name in (*outcomes.cells, *names)))
     flow: Flow[Wired] = Flow([*graph.steps, *latent], graph.memory.size)
-    source, kept = matching(graph, old), ~flow.below(anew)
-    return Replica(bound, drawing(Builder(graph.memory), graph, kept), source, frozen)
+    source = matching(graph, old)
+    kept = ~flow.below(anew)
+    return Replica(bound, draw_unknowns(Builder(graph.memory), graph, kept), source, frozen)

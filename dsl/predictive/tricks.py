@@ -28,7 +28,7 @@ def is_trick(bound: Bound, node: Node) -> bool:
         return True
     if not node.observed or not holds_dummy_values(bound, node):
         return False
-    return is_made_by_model(bound, node.name) or has_likelihood_as_parameter(bound, node)
+    return _is_made_by_model(bound, node.name) or _has_likelihood_as_parameter(bound, node)
 
 
 def holds_dummy_values(bound: Bound, node: Node) -> bool:
@@ -45,7 +45,7 @@ def holds_dummy_values(bound: Bound, node: Node) -> bool:
     )
 
 
-def is_made_by_model(bound: Bound, name: str) -> bool:
+def _is_made_by_model(bound: Bound, name: str) -> bool:
     datum = bound.scope.data.get(name)
     if datum is not None and datum.origin == "the data block":
         return True
@@ -55,7 +55,7 @@ def is_made_by_model(bound: Bound, name: str) -> bool:
     )
 
 
-def has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
+def _has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
     """Whether the parameter has the form `K - loglik` or `lik / K`, or is a condition.
 
     Such a parameter has a constant, is not linear, and is kept valid by nothing but the size of
@@ -76,7 +76,7 @@ def has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
             highest_probability = limits.high
             may_be_invalid = bool((limits.high > 1).any())
             has_constant = 0 < (coefficient(piece.value)[0].number or 1) < 1
-        is_nonlinear = not is_polynomial(
+        is_nonlinear = not _is_polynomial(
             piece.value, steps_for(steps, read_by(memory.size, [piece]))
         )
         is_condition = limits.binary and is_nonlinear and piece.value.op != "pick"
@@ -87,7 +87,7 @@ def has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
     return False
 
 
-def is_polynomial(value: Expr, steps: list[Step]) -> bool:
+def _is_polynomial(value: Expr, steps: list[Step]) -> bool:
     """Whether the value, and the steps that lead to it, only add and multiply."""
     expressions = [value]
     for step in steps:

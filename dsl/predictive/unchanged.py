@@ -9,14 +9,16 @@ from bmodel.dsl.ir.steps import Wired
 from bmodel.grammar import tree
 
 
-def changed_names(old: Bound, new: Bound) -> set[str]:
+def _changed_names(old: Bound, new: Bound) -> set[str]:
     """The data that differ, and the `<-` variables that are computed from them."""
     before = old.scope.data
     changed = {
         name
         for name, datum in new.scope.data.items()
         if name in old.graph.memory.variables
-        and not (name in before and np.array_equal(before[name].values, datum.values, True))
+        and not (
+            name in before and np.array_equal(before[name].values, datum.values, equal_nan=True)
+        )
     }
     inputs = [
         (each.target.name, {x.name for x in (*each.right_names(), *each.placing_names())})
@@ -33,7 +35,8 @@ def with_unchanged(old: Bound, new: Bound, source: Ints, kept: Mask) -> Mask:
 
     `source` has the old cell of each new one, or -1.
     """
-    graph, changed = new.graph, changed_names(old, new)
+    graph = new.graph
+    changed = _changed_names(old, new)
     touched = {
         each.relation
         for each in new.relations

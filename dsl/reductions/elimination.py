@@ -133,7 +133,8 @@ class _Eliminator:
     def run(self) -> Elimination:
         tables, other_terms = self.tabulate_terms()
         to_sum = self.cells != ZERO_CELL
-        last_variables, total_cells = list[Ints](), list[Ints]()
+        last_variables: list[Ints] = []
+        total_cells: list[Ints] = []
         rounds = elimination_rounds(
             tables.scopes, self.sizes, to_sum, self.cells, fewest_rounds=True
         )

@@ -25,6 +25,7 @@ from bmodel.stdlib.distributions.continuous import BETA
 
 
 def system_of(quadratic: Quadratic) -> System:
+    """The equations for the mean, with equal rows of the data merged."""
     precision, shift = (
         [part for piece in pieces for part in merge_rows(piece, by_cell=True)]
         for pieces in (quadratic.precision, quadratic.shift)
@@ -38,11 +39,8 @@ def gaussian_solution(
     """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
     builder = Builder(graph.memory, steps=list(quadratic.steps))
     values, logdets = system.solve(builder, random)
-    return (
-        builder.steps,
-        Assign(tuple(Piece(quadratic.cells[p.cells], p.value) for p in values)),
-        logdets,
-    )
+    store = Assign(tuple(Piece(quadratic.cells[piece.cells], piece.value) for piece in values))
+    return builder.steps, store, logdets
 
 
 def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
@@ -53,13 +51,15 @@ def with_steps(graph: Graph, steps: Sequence[Step]) -> tuple[Step, ...]:
 def integrate_gaussian(
     graph: Graph, unknowns: Sequence[Unknown], quadratic: Quadratic, system: System
 ) -> Graph:
-    """The integral is the density at the mean, times sqrt(det(2 pi / H)).
+    """The graph with jointly normal unknowns integrated out.
 
-    So the unknowns become deterministic and keep their terms, and no large squares cancel.
+    The integral is the density at the mean, times sqrt(det(2 pi / H)). So the unknowns become
+    deterministic and keep their terms, and no large squares cancel.
     """
     steps, mean, logdets = gaussian_solution(graph, quadratic, system, random=False)
     drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
-    node, cells = unknowns[0].node, quadratic.cells
+    node = unknowns[0].node
+    cells = quadratic.cells
     # The model's own cells are left for the draws.
     varying = concat_indices(step.cells for step in (mean, *quadratic.feeding))
     fresh = graph.memory.allocate(len(varying))
@@ -87,34 +87,35 @@ def is_integrable(conjugate: Conjugate) -> bool:
     )
 
 
-def is_prior(term: Term, unknown: Unknown) -> bool:
+def _is_prior(term: Term, unknown: Unknown) -> bool:
     return term.node.relation is unknown.node.relation
 
 
-def has_own_family(graph: Graph, conjugate: Conjugate) -> bool:
+def _has_own_family(graph: Graph, conjugate: Conjugate) -> bool:
     """Whether the plate is a whole beta or gamma relation, with a conditional of the same kind."""
-    node, family = conjugate.unknown.node, conjugate.family
+    node = conjugate.unknown.node
+    family = conjugate.family
     rows = sum(each.frame.count for each in graph.nodes if each.relation is node.relation)
     is_whole = rows == len(conjugate.unknown) and not node.bounded
     return is_whole and node.distribution is family.distribution and family.curve == X
 
 
-def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
+def _log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
     """The log of the integral over each cell, times its prior's normalising constant.
 
     Either alone is huge under a sharp prior, so they are joined as rising factorials.
     """
-    unknown, sites = conjugate.unknown, conjugate.sites
+    unknown = conjugate.unknown
 
     def coefficients(terms: Iterable[Term]) -> Coefficient:
-        found = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
-        builder.steps[:] = with_steps(replace(graph, steps=tuple(found.steps)), builder.steps)
+        statistics = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
+        builder.steps[:] = with_steps(replace(graph, steps=tuple(statistics.steps)), builder.steps)
         return lambda statistic: sum_by_site(
-            builder, found.sums.get(statistic, []), sites, found.count
+            builder, statistics.sums.get(statistic, []), conjugate.sites, statistics.count
         )
 
-    of_prior = coefficients(term for term in graph.terms if is_prior(term, unknown))
-    of_data = coefficients(term for term in graph.terms if not is_prior(term, unknown))
+    of_prior = coefficients(term for term in graph.terms if _is_prior(term, unknown))
+    of_data = coefficients(term for term in graph.terms if not _is_prior(term, unknown))
     prior = conjugate.family.arguments(of_prior)
     events = of_data(sympy.log(X))
     if conjugate.family.distribution is BETA:
@@ -133,14 +134,16 @@ def log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
 
 
 def integrate_conjugate(graph: Graph, conjugate: Conjugate) -> Graph:
-    """For the beta and gamma families. A normal is better served by `integrate_gaussian`."""
-    found, unknown, family = conjugate.statistics, conjugate.unknown, conjugate.family
-    builder = Builder(graph.memory, steps=list(found.steps))
+    """The graph with a beta or gamma plate integrated out. For normals see `integrate_gaussian`."""
+    statistics = conjugate.statistics
+    unknown = conjugate.unknown
+    family = conjugate.family
+    builder = Builder(graph.memory, steps=list(statistics.steps))
     law = conjugate.law(builder)
-    terms = [*found.others, *found.constants]
-    if has_own_family(graph, conjugate):
-        mass = log_marginal(graph, conjugate, builder)
-        terms = [term for term in terms if term.hard or not is_prior(term, unknown)]
+    terms = [*statistics.others, *statistics.constants]
+    if _has_own_family(graph, conjugate):
+        mass = _log_marginal(graph, conjugate, builder)
+        terms = [term for term in terms if term.hard or not _is_prior(term, unknown)]
     else:
         mass = family.log_mass(**{name: as_number(each) for name, each in law.arguments.items()})
     steps = with_steps(graph, builder.steps)

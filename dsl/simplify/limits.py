@@ -8,12 +8,12 @@ from bmodel.dsl.ir.expr import ZERO, Expr, coefficient, summands, total
 
 @dataclass(frozen=True)
 class Limit:
-    """The cells that `leaf` loads lie above `bound`, or below it."""
+    """A bound on the cells that a load reads."""
 
-    leaf: Expr
+    leaf: Expr  # the load
     bound: Expr
     is_lower: bool
-    strict: bool
+    strict: bool  # whether the bound itself is ruled out
 
 
 def limits_in(condition: Expr) -> Iterator[Limit]:

@@ -38,12 +38,12 @@ def gamma_inverse_cdf(p: Symbolic, q: Symbolic, shape: Symbolic) -> Symbolic:
     return from_smaller_tail(p, q, partial(F.gammaincinv, shape), partial(F.gammainccinv, shape))
 
 
-def t_log_cdf(z: Symbolic, df: Symbolic) -> Symbolic:
+def _t_log_cdf(z: Symbolic, df: Symbolic) -> Symbolic:
     tail = log_beta_below(df / 2, 0.5, df / (df + z**2), rest=z**2 / (df + z**2)) - log(2)
     return F.ifelse(F.lt(z, 0), tail, F.log1mexp(tail))
 
 
-def t_inverse_cdf(p: Symbolic, q: Symbolic, df: Symbolic) -> Symbolic:
+def _t_inverse_cdf(p: Symbolic, q: Symbolic, df: Symbolic) -> Symbolic:
     """From the incomplete beta function, since older SciPy's `stdtrit` is too coarse."""
     both_tails = 2 * F.min(p, q)
     share = F.betaincinv(df / 2, 0.5, both_tails)  # df / (df + z^2)
@@ -51,11 +51,11 @@ def t_inverse_cdf(p: Symbolic, q: Symbolic, df: Symbolic) -> Symbolic:
     return F.ifelse(F.lt(p, q), -1, 1) * sqrt(df * F.div(rest, share))
 
 
-def laplace_log_cdf(z: Symbolic) -> Symbolic:
+def _laplace_log_cdf(z: Symbolic) -> Symbolic:
     return F.ifelse(F.lt(z, 0), z - log(2), F.log1p(-exp(-F.abs(z)) / 2))
 
 
-def noncentral_t_log_density(z: Symbolic, centre: Symbolic, df: Symbolic) -> Symbolic:
+def _noncentral_t_log_density(z: Symbolic, centre: Symbolic, df: Symbolic) -> Symbolic:
     """Kummer's transformation keeps the two hypergeometric functions from overflowing."""
     spread = df + z**2
     u = (centre * z) ** 2 / (2 * spread)
@@ -109,9 +109,9 @@ STUDENT = Distribution(
         - (df + 1) / 2 * F.log1p(tau * (x - mu) ** 2 / df)
     ),
     forms=(lambda mu, sigma, df: {"tau": sigma**-2}, lambda mu, sigma2, df: {"tau": 1 / sigma2}),
-    log_cdf=lambda x, mu, tau, df: t_log_cdf((x - mu) * sqrt(tau), df),
-    log_sf=lambda x, mu, tau, df: t_log_cdf((mu - x) * sqrt(tau), df),
-    inverse_cdf=lambda p, q, mu, tau, df: mu + t_inverse_cdf(p, q, df) / sqrt(tau),
+    log_cdf=lambda x, mu, tau, df: _t_log_cdf((x - mu) * sqrt(tau), df),
+    log_sf=lambda x, mu, tau, df: _t_log_cdf((mu - x) * sqrt(tau), df),
+    inverse_cdf=lambda p, q, mu, tau, df: mu + _t_inverse_cdf(p, q, df) / sqrt(tau),
     scipy=lambda mu, tau, df: ("t", {"df": df, "loc": mu, "scale": tau**-0.5}),
     centring=lambda mu, tau: (mu, tau),
     location="mu",
@@ -123,7 +123,7 @@ NONCENTRAL_T = Distribution(
     {"mu": REAL, "tau": POSITIVE, "df": POSITIVE},
     REAL,
     lambda x, mu, tau, df: (
-        noncentral_t_log_density(x * sqrt(tau), mu * sqrt(tau), df) + log(tau) / 2
+        _noncentral_t_log_density(x * sqrt(tau), mu * sqrt(tau), df) + log(tau) / 2
     ),
     log_cdf=lambda x, mu, tau, df: log(F.nctdtr(df, mu * sqrt(tau), x * sqrt(tau))),
     log_sf=lambda x, mu, tau, df: log(F.nctdtr(df, -mu * sqrt(tau), -x * sqrt(tau))),
@@ -144,8 +144,8 @@ LAPLACE = Distribution(
     ),
     centring=lambda location, rate: (location, rate**2 / 2),
     location="location",
-    log_cdf=lambda x, location, rate: laplace_log_cdf(rate * (x - location)),
-    log_sf=lambda x, location, rate: laplace_log_cdf(rate * (location - x)),
+    log_cdf=lambda x, location, rate: _laplace_log_cdf(rate * (x - location)),
+    log_sf=lambda x, location, rate: _laplace_log_cdf(rate * (location - x)),
     quantile=lambda log_p, log_q, location, rate: (
         location + F.ifelse(F.lt(log_p, log_q), log_p + log(2), -log_q - log(2)) / rate
     ),

@@ -19,22 +19,27 @@ from bmodel.stdlib.symbolic import F, Symbolic
 from bmodel.stdlib.tails import log_gamma_above, log_gamma_below
 
 
-def reduced(x: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic) -> Symbolic:
+def _reduced(x: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic) -> Symbolic:
     """log(1 + eta z) / eta for the standardised z, which is z itself at eta = 0."""
     z = (x - mu) / sigma
     return F.ifelse(F.eq(eta, 0), z, F.div(F.log1p(eta * z), eta))
 
 
-def unreduced(y: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic) -> Symbolic:
+def _unreduced(y: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic) -> Symbolic:
+    """The inverse of `_reduced`."""
     return mu + sigma * F.ifelse(F.eq(eta, 0), y, F.div(F.expm1(eta * y), eta))
 
 
-def end_point(exists: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic, far: float) -> object:
+def _end_point(
+    exists: Symbolic, mu: Symbolic, sigma: Symbolic, eta: Symbolic, far: float
+) -> object:
+    """The end of the support where it `exists`, and else `far`."""
     return F.ifelse(exists, mu - F.div(sigma, eta), far)
 
 
-def trapezium_cdf(x: Symbolic, a: Symbolic, b: Symbolic, c: Symbolic, d: Symbolic) -> Symbolic:
-    rising, falling = F.div((x - a) ** 2, b - a), F.div((d - x) ** 2, d - c)
+def _trapezium_cdf(x: Symbolic, a: Symbolic, b: Symbolic, c: Symbolic, d: Symbolic) -> Symbolic:
+    rising = F.div((x - a) ** 2, b - a)
+    falling = F.div((d - x) ** 2, d - c)
     width = d + c - b - a
     return (
         F.ifelse(F.lt(x, b), rising, F.ifelse(F.le(x, c), 2 * x - a - b, width - falling)) / width
@@ -69,12 +74,12 @@ EXTREME_VALUE = Distribution(
     {"mu": REAL, "sigma": POSITIVE, "eta": REAL},
     REAL,
     lambda x, mu, sigma, eta: (
-        -log(sigma) - (1 + eta) * reduced(x, mu, sigma, eta) - exp(-reduced(x, mu, sigma, eta))
+        -log(sigma) - (1 + eta) * _reduced(x, mu, sigma, eta) - exp(-_reduced(x, mu, sigma, eta))
     ),
-    lower=lambda mu, sigma, eta: end_point(F.lt(0, eta), mu, sigma, eta, -inf),
-    upper=lambda mu, sigma, eta: end_point(F.lt(eta, 0), mu, sigma, eta, inf),
-    log_cdf=lambda x, mu, sigma, eta: -exp(-reduced(x, mu, sigma, eta)),
-    quantile=lambda log_p, mu, sigma, eta: unreduced(-log(-log_p), mu, sigma, eta),
+    lower=lambda mu, sigma, eta: _end_point(F.lt(0, eta), mu, sigma, eta, -inf),
+    upper=lambda mu, sigma, eta: _end_point(F.lt(eta, 0), mu, sigma, eta, inf),
+    log_cdf=lambda x, mu, sigma, eta: -exp(-_reduced(x, mu, sigma, eta)),
+    quantile=lambda log_p, mu, sigma, eta: _unreduced(-log(-log_p), mu, sigma, eta),
 )
 GUMBEL = special_case(
     EXTREME_VALUE,
@@ -88,11 +93,11 @@ GENERALISED_PARETO = Distribution(
     "Generalised Pareto",
     {"mu": REAL, "sigma": POSITIVE, "eta": REAL},
     REAL,
-    lambda x, mu, sigma, eta: -log(sigma) - (1 + eta) * reduced(x, mu, sigma, eta),
+    lambda x, mu, sigma, eta: -log(sigma) - (1 + eta) * _reduced(x, mu, sigma, eta),
     lower=lambda mu: mu,
     upper=EXTREME_VALUE.upper,
-    log_sf=lambda x, mu, sigma, eta: -reduced(x, mu, sigma, eta),
-    quantile=lambda log_q, mu, sigma, eta: unreduced(-log_q, mu, sigma, eta),
+    log_sf=lambda x, mu, sigma, eta: -_reduced(x, mu, sigma, eta),
+    quantile=lambda log_q, mu, sigma, eta: _unreduced(-log_q, mu, sigma, eta),
 )
 TRAPEZIUM = Distribution(
     "dtrap",
@@ -111,7 +116,7 @@ TRAPEZIUM = Distribution(
             "{a}, {b}, {c} and {d} to be in increasing order",
         ),
     ),
-    log_cdf=lambda x, a, b, c, d: log(trapezium_cdf(x, a, b, c, d)),
+    log_cdf=lambda x, a, b, c, d: log(_trapezium_cdf(x, a, b, c, d)),
 )
 TRIANGLE = special_case(
     TRAPEZIUM,

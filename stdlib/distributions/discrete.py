@@ -34,7 +34,11 @@ from bmodel.stdlib.tails import (
 SOME_WEIGHT = Rule(lambda prob: F.lt(0, F.sum(prob)), "some of its weights {prob} to be above 0")
 
 
-def hypergeometric(x: Symbolic, n1: Symbolic, n2: Symbolic, m: Symbolic, psi: Symbolic) -> Symbolic:
+def _hypergeometric(
+    x: Symbolic, n1: Symbolic, n2: Symbolic, m: Symbolic, psi: Symbolic
+) -> Symbolic:
+    """The log density of Fisher's non-central hypergeometric law."""
+
     def weight(count: Symbolic) -> Symbolic:
         return log_choose(n1, count) + log_choose(n2, m - count) + count * log(psi)
 
@@ -42,19 +46,23 @@ def hypergeometric(x: Symbolic, n1: Symbolic, n2: Symbolic, m: Symbolic, psi: Sy
     return weight(x) - F.log_series(weight(k), k, F.max(0, m - n2), F.min(n1, m))
 
 
-def zeta_tail(x: Symbolic, alpha: Symbolic) -> Symbolic:
+def _zeta_tail(x: Symbolic, alpha: Symbolic) -> Symbolic:
     """The sum of k^-alpha over k > x: 11 terms, then the Euler-Maclaurin formula."""
     k = x + 12
-    corrections, rising = k / (alpha - 1) + 0.5, alpha / k
+    corrections = k / (alpha - 1) + 0.5
+    rising = alpha / k
     for j, divisor in enumerate((12, -720, 30240, -1209600, 47900160)):
         corrections += rising / divisor
         rising *= (alpha + 2 * j + 1) * (alpha + 2 * j + 2) / k**2
     return sum((x + j) ** -alpha for j in range(1, 12)) + k**-alpha * corrections
 
 
-def ordered(link: str, log_cdf: Formula, noise: Formula) -> Distribution:
+def _ordered(link: str, log_cdf: Formula, noise: Formula) -> Distribution:
+    """The law of the interval between cut points into which mu plus symmetric noise falls."""
+
     def log_density(x: Symbolic, mu: Symbolic, cuts: Symbolic) -> Symbolic:
-        low, high = F.at(F.c(-inf, cuts), x) - mu, F.at(F.c(cuts, inf), x) - mu
+        low = F.at(F.c(-inf, cuts), x) - mu
+        high = F.at(F.c(cuts, inf), x) - mu
         flip = F.lt(0, low)  # by symmetry, work in the lower tail
         return log_difference(
             log_cdf(F.ifelse(flip, -low, high)), log_cdf(F.ifelse(flip, -high, low))
@@ -162,7 +170,7 @@ HYPERGEOMETRIC = Distribution(
     "Non-central hypergeometric",
     {"n1": COUNT, "n2": COUNT, "m": COUNT, "psi": POSITIVE},
     COUNT,
-    lambda x, n1, n2, m, psi: hypergeometric(x, n1, n2, m, psi),
+    lambda x, n1, n2, m, psi: _hypergeometric(x, n1, n2, m, psi),
     lower=lambda n2, m: F.max(0, m - n2),
     upper=lambda n1, m: F.min(n1, m),
     requires=(Rule(lambda n1, n2, m: F.le(m, n1 + n2), "{m} to be at most {n1} plus {n2}"),),
@@ -198,10 +206,10 @@ ZIPF = Distribution(
     {"alpha": Domain("above 1", 1, above=True)},
     ORDINAL,
     lambda x, alpha: -alpha * log(x) - F.log1p(F.zetac(alpha)),
-    log_sf=lambda x, alpha: log(zeta_tail(x, alpha)) - F.log1p(F.zetac(alpha)),
+    log_sf=lambda x, alpha: log(_zeta_tail(x, alpha)) - F.log1p(F.zetac(alpha)),
 )
-ORDERED_LOGIT = ordered("logit", F.log_ilogit, lambda mu: log(exp(F.random_exponential(mu)) - 1))
-ORDERED_PROBIT = ordered("probit", F.log_phi, F.random_normal)
+ORDERED_LOGIT = _ordered("logit", F.log_ilogit, lambda mu: log(exp(F.random_exponential(mu)) - 1))
+ORDERED_PROBIT = _ordered("probit", F.log_phi, F.random_normal)
 MULTISTATE = Distribution(
     "dmstate",
     "State of a Markov process after a time",

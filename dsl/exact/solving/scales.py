@@ -117,7 +117,8 @@ class ScaledQuadratic:
         local[sites] = np.arange(len(sites))
         is_own = local[self._i] >= 0
         entries = self._entries.where(is_own)
-        i, j = local[self._i[is_own]], local[self._j[is_own]]
+        i = local[self._i[is_own]]
+        j = local[self._j[is_own]]
         weights = entries.weights * multipliers[entries.scales]
         precision = Precision(len(sites), np.maximum(i, j), np.minimum(i, j), weights)
         shift = self._shift.where(local[self._shift.targets] >= 0)
