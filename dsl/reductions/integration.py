@@ -1,6 +1,6 @@
 """Integrating out unknowns whose full conditional has a closed form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from math import log, pi
 
@@ -9,7 +9,6 @@ import sympy
 
 from bmodel.dsl.conjugacy.conditionals import Conjugate, sum_by_site
 from bmodel.dsl.conjugacy.factorisation import System
-from bmodel.dsl.conjugacy.families import Coefficient
 from bmodel.dsl.conjugacy.gaussian import Quadratic
 from bmodel.dsl.conjugacy.statistics import X, statistics_of
 from bmodel.dsl.ir.expr import Expr, apply, data
@@ -22,6 +21,7 @@ from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.simplify.compression import merge_rows
 from bmodel.stdlib.distributions.continuous import BETA
+from bmodel.stdlib.symbolic import Symbolic
 
 
 def system_of(quadratic: Quadratic) -> System:
@@ -107,7 +107,7 @@ def _log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
     """
     unknown = conjugate.unknown
 
-    def coefficients(terms: Iterable[Term]) -> Coefficient:
+    def coefficients(terms: Iterable[Term]) -> Callable[[Symbolic], Expr]:
         statistics = statistics_of(replace(graph, terms=tuple(terms)), unknown.first)
         builder.steps[:] = with_steps(replace(graph, steps=tuple(statistics.steps)), builder.steps)
         return lambda statistic: sum_by_site(
@@ -116,7 +116,7 @@ def _log_marginal(graph: Graph, conjugate: Conjugate, builder: Builder) -> Expr:
 
     of_prior = coefficients(term for term in graph.terms if _is_prior(term, unknown))
     of_data = coefficients(term for term in graph.terms if not _is_prior(term, unknown))
-    prior = conjugate.family.arguments(of_prior)
+    prior: dict[str, Expr] = conjugate.family.arguments(of_prior)
     events = of_data(sympy.log(X))
     if conjugate.family.distribution is BETA:
         failures = of_data(sympy.log(1 - X))

@@ -81,7 +81,10 @@ def _first_values(
     require(np.isfinite(p).all(), f"a parameter of {declared.name} can be invalid")
     is_far = is_open[rows] & (2 * places >= widths[rows])
     is_possible = p > 0
-    rows, x, p, is_far = (column[is_possible] for column in (rows, x, p, is_far))
+    rows = rows[is_possible]
+    x = x[is_possible]
+    p = p[is_possible]
+    is_far = is_far[is_possible]
     mass = np.bincount(rows, p, len(low))
     beyond = np.where(is_open & (mass < 1 - ROUNDING), 1 - mass, 0)
     if is_open.any() and (declared.log_sf or declared.log_cdf):
