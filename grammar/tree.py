@@ -193,6 +193,20 @@ def children(node: Syntax) -> list[Syntax]:
     return [part for part in parts if part is not None]
 
 
+def base_of(node: Expression) -> Expression:
+    """What an index is applied to. Anything else is its own base."""
+    return node.base if isinstance(node, Index) else node
+
+
+def subscripts(*roots: Syntax) -> Iterator[tuple[str, tuple[Expression | None, ...], Span]]:
+    """The name, the slots and the span of each variable that is indexed, on either side."""
+    for node in walk(*roots):
+        if isinstance(node, Target) and node.slots:
+            yield node.name, node.slots, node.span
+        elif isinstance(node, Index) and node.slots and isinstance(node.base, Name):
+            yield node.base.name, node.slots, node.span
+
+
 def walk(*roots: Syntax) -> Iterator[Syntax]:
     """Yield the nodes and all below them, in the order of the text."""
     stack = list(reversed(roots))

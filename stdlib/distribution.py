@@ -9,6 +9,8 @@ import sympy
 
 from bmodel.stdlib.symbolic import F, Formula, Symbolic, written_out
 
+ANY_SHAPE = "*"
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -22,7 +24,7 @@ class Domain:
     whole: bool = False
     # Whether the lower end is left out.
     above: bool = False
-    # A letter for each axis, where equal letters must have equal sizes. "*" is any shape.
+    # A letter for each axis, where equal letters must have equal sizes, or ANY_SHAPE.
     shape: str = ""
 
     def __getitem__(self, shape: str) -> "Domain":
@@ -156,6 +158,8 @@ class Distribution:
     covariance_matrix: str = ""
     # The matrix that shrinks with the square of x's scale.
     precision_matrix: str = ""
+    # The parameter that gives the length of x's axes, where no other's shape does.
+    size_parameter: str = ""
     # The vector of which x is an index.
     indexes: str = ""
     # The vector whose elements x puts in order.
@@ -185,6 +189,11 @@ class Distribution:
     def of_numbers(self) -> bool:
         """Whether every parameter is one number, and no formula builds an array."""
         return not self.uses_arrays and not any(p.shape for p in self.parameters.values())
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether the outcome and every parameter are single numbers."""
+        return self.scalar and not any(domain.shape for domain in self.parameters.values())
 
     @property
     def has_cdf(self) -> bool:

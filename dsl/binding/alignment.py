@@ -7,18 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.binding.axes import Axis, Link, Mark, axis_links, spread
-from bmodel.dsl.binding.data import Datum, Labels
+from bmodel.dsl.binding.data import Datum, Labels, first_few
 from bmodel.dsl.binding.labels import axis_labels, indexed, text_indices, with_shared_codes
 from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.placement import Nested, flatten
+from bmodel.dsl.binding.relations import Nested, relations_of
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import plural
 
 Data = Mapping[str, Datum]
 Key = str | float
 
-SHOWN = 4
 TRUTH_NUMBERS = {"false": "0", "true": "1"}
 HOW_TO_NAME = (
     "Name each value by its label: in a series' index, a named R vector, a mapping, "
@@ -26,20 +25,13 @@ HOW_TO_NAME = (
 )
 
 
-def relations_of(program: tree.Program) -> list[Nested]:
-    return list(flatten([*program.data, *program.model]))
-
-
-def some_of(labels: Sequence[str]) -> str:
-    return ", ".join([*labels[:SHOWN], "..."] if len(labels) > SHOWN else labels)
-
-
 def key_of(label: str) -> Key:
     """What two spellings of one label share, such as 2 and 2.0."""
     try:
-        return number if np.isfinite(number := float(label)) else label
+        number = float(label)
     except ValueError:
         return " ".join(unicodedata.normalize("NFC", label).split())
+    return number if np.isfinite(number) else label
 
 
 def spelt_as(labels: Labels, names: Labels) -> Labels:
@@ -53,13 +45,13 @@ def are_numbers(names: Labels) -> bool:
     return all(map(str.isdigit, names))
 
 
-def numbers_from(first: int, count: int) -> Labels:
+def _numbers_from(first: int, count: int) -> Labels:
     return tuple(str(number) for number in range(first, first + count))
 
 
-def is_count(names: Labels, count: int) -> bool:
+def _is_count(names: Labels, count: int) -> bool:
     """Whether the names are those of pandas' default index of that length, in any order."""
-    return len(names) == count and set(names) == set(numbers_from(0, count))
+    return len(names) == count and set(names) == set(_numbers_from(0, count))
 
 
 def is_constant(datum: Datum) -> bool:
@@ -76,7 +68,7 @@ def along(tables: Mapping[Axis, Mark], data: Data) -> list[tuple[str, int, Mark]
     ]
 
 
-def is_beside(column: Datum, datum: Datum) -> bool:
+def _is_beside(column: Datum, datum: Datum) -> bool:
     """Whether the two have the same rows: they are in one table, or are series with one index."""
     if column.origin != datum.origin or column.values.shape != datum.values.shape[:1]:
         return False
@@ -86,35 +78,38 @@ def is_beside(column: Datum, datum: Datum) -> bool:
     return rows == column.names_along(0) and (bool(rows) or (column.counted and datum.counted))
 
 
-def table_keys(name: str, data: Data, labels: Labels) -> Labels:
+def _table_keys(name: str, data: Data, labels: Labels) -> Labels:
     """The column of a variable's own table that says which label each row belongs to."""
     datum = data[name]
     columns = {
         other: spelt_as(labels, each.texts())
         for other, each in data.items()
-        if each.labels and is_beside(each, datum)
+        if each.labels and _is_beside(each, datum)
     }
     # A key has the most of the labels and, of equals, the fewest repeats.
     merits = {other: (len({*keys} & {*labels}), len({*keys})) for other, keys in columns.items()}
-    best = [other for other, merit in merits.items() if merit[0] and merit == max(merits.values())]
+    highest = max(merits.values(), default=(0, 0))
+    if not highest[0]:
+        return ()
+    best = [other for other, merit in merits.items() if merit == highest]
     if len({columns[other] for other in best}) > 1:
         message = f"{' and '.join(best)} in {datum.origin} could each label the values of {name}"
-        raise ModelError(message, hint=HOW_TO_NAME)
-    return columns[best[0]] if best else ()
+        raise ModelError(message, hint=HOW_TO_NAME, code=Code.LABEL)
+    return columns[best[0]]
 
 
 def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
     """The label of each element along an axis, or nothing if the data do not say."""
     names = spelt_as(labels, data[name].names_along(axis))
-    if axis == 0 and data[name].counted and is_count(labels, data[name].extent(0)):
-        return table_keys(name, data, labels) or names or numbers_from(0, len(labels))
+    if axis == 0 and data[name].counted and _is_count(labels, data[name].extent(0)):
+        return _table_keys(name, data, labels) or names or _numbers_from(0, len(labels))
     if axis == 0 and set(names).isdisjoint(labels):
-        return table_keys(name, data, labels) or names
+        return _table_keys(name, data, labels) or names
     return names
 
 
 def arranged(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -> Datum:
-    """One element for each of the labels, or NA. `keys` has the label of each element now."""
+    """The datum with one element, or NA, for each label. `keys` labels its elements now."""
     if keys == labels:
         return datum.with_names(axis, labels)
     values = np.moveaxis(np.atleast_1d(datum.values), axis, 0)[: len(keys)]
@@ -124,7 +119,9 @@ def arranged(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -
     if differs.any():
         key = keys[np.argwhere(differs)[0, 0]] or "NA"
         message = f"{name} in {datum.origin} has different values for {key}"
-        raise ModelError(message, hint="The model uses it with one value for each label.")
+        raise ModelError(
+            message, hint="The model uses it with one value for each label.", code=Code.LABEL
+        )
     places = np.array([first.get(label, -1) for label in labels], dtype=np.int64)
     values = values[places]
     values[places < 0] = np.nan
@@ -134,24 +131,28 @@ def arranged(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -
 
 
 def check_covered(name: str, datum: Datum, keys: Labels, needed: Sequence[str]) -> None:
+    """Refuse a datum whose `keys` lack one of the needed labels."""
     given = set(keys)
     if missing := [label for label in needed if label not in given]:
         raise ModelError(
-            f"{name} in {datum.origin} has no value for {some_of(missing)}",
-            hint=f"It is matched by label, and it has {some_of(keys)}.",
+            f"{name} in {datum.origin} has no value for {first_few(missing)}",
+            hint=f"It is matched by label, and it has {first_few(keys)}.",
+            code=Code.LABEL,
         )
 
 
 def not_one_each(name: str, datum: Datum, axis: int, labels: Labels) -> ModelError:
+    """The error for unnamed values that are not as many as the labels."""
     return ModelError(
         f"{name} in {datum.origin} has {plural(datum.extent(axis), 'value')} "
-        f"for {plural(len(labels), 'label')} ({some_of(labels)})",
+        f"for {plural(len(labels), 'label')} ({first_few(labels)})",
         hint=f"It needs one for each. {HOW_TO_NAME}",
+        code=Code.LABEL,
     )
 
 
-def labels_in_use(data: Data, labels: Labels, columns: set[str]) -> list[str]:
-    """Those that occur in the columns: a factor may have further levels."""
+def _labels_in_use(data: Data, labels: Labels, columns: set[str]) -> list[str]:
+    """The labels that occur in the columns: a factor may have further levels."""
     codes = {
         code
         for name in columns
@@ -161,7 +162,7 @@ def labels_in_use(data: Data, labels: Labels, columns: set[str]) -> list[str]:
     return [label for code, label in enumerate(labels, 1) if code in codes]
 
 
-def in_label_order(relations: Sequence[Nested], data: Data, library: Library) -> dict[str, Datum]:
+def _in_label_order(relations: Sequence[Nested], data: Data, library: Library) -> dict[str, Datum]:
     """Arrange the data along each axis that text indexes. Further names become further labels."""
     columns = {name for names in text_indices(relations, data).values() for name in names}
     found = [
@@ -175,7 +176,7 @@ def in_label_order(relations: Sequence[Nested], data: Data, library: Library) ->
     for name, axis, labels, keys in found:
         datum = result[name]
         if keys:
-            check_covered(name, datum, keys, labels_in_use(data, labels, columns))
+            check_covered(name, datum, keys, _labels_in_use(data, labels, columns))
             given = set(keys)
             end = max(code for code, label in enumerate(grown[labels], 1) if label in given)
             result[name] = arranged(name, datum, axis, keys, grown[labels][: max(end, len(labels))])
@@ -216,7 +217,7 @@ def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
                 continue
             del named[name, axis]
             if keys != order:
-                check_all_named(leader[0], name, linked, result)
+                _check_all_named(leader[0], name, linked, result)
                 result[name] = arranged(name, result[name], axis, keys, order)
     return result
 
@@ -231,32 +232,35 @@ def check_in_step(first: str, order: Labels, name: str, datum: Datum, axis: int)
     if keys and len(keys) == len(order):
         return
     if not keys and axis == 0 and datum.counted:
-        keys = numbers_from(0, datum.extent(0))
+        keys = _numbers_from(0, datum.extent(0))
     shorter, longer = sorted([keys, order], key=len)
-    if set(shorter) <= set(longer) and shorter != longer[: len(shorter)] and not is_constant(datum):
+    is_out_of_step = set(shorter) <= set(longer) and shorter != longer[: len(shorter)]
+    if is_out_of_step and not is_constant(datum):
         raise ModelError(
             f"{first} and {name} are paired by position, but their names pair them otherwise",
             hint="Give them the same rows in one order, or give them as plain arrays.",
+            code=Code.LABEL,
         )
 
 
-def check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data: Data) -> None:
-    """Between two orders of the same names, data with no names could be in either."""
+def _check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data: Data) -> None:
+    """Refuse unnamed data between two orders of the same names: they could be in either."""
     for name, axis, _ in along(linked, data):
         if not data[name].names_along(axis) and not is_constant(data[name]):
             raise ModelError(
                 f"{first} and {second} have their names in different orders, and {name} has none",
                 hint=f"Put them in one order, or name the values of {name} too.",
+                code=Code.LABEL,
             )
 
 
-def first_group(slot: tree.Syntax, data: Data) -> int | None:
+def _first_group(slot: tree.Syntax, data: Data) -> int | None:
     """The number of the first group, if numbers in the data are the index: 0 in `a[g[i] + 1]`."""
     match slot:
         case tree.Index(tree.Name(name)) if name in data and not data[name].labels:
             return 1
         case tree.Call("+", (column, tree.Number(1)) | (tree.Number(1), column)):
-            return 0 if first_group(column, data) == 1 else None
+            return 0 if _first_group(column, data) == 1 else None
     return None
 
 
@@ -268,37 +272,38 @@ def numbered_axes(
         axis: first
         for nested in relations
         for axis, slot in indexed(nested)
-        if (first := first_group(slot, data)) is not None
+        if (first := _first_group(slot, data)) is not None
     }
     return spread(numbered, links)
 
 
 def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
-    """Values whose names are the groups' numbers, from `first` on, go to those groups."""
+    """A datum in the order of the groups, if its names are their numbers from `first` on."""
     datum = data[name]
     names = tuple(TRUTH_NUMBERS.get(key.lower(), key) for key in datum.names_along(axis))
-    numbers = numbers_from(first, len(names))
+    numbers = _numbers_from(first, len(names))
     keys = spelt_as(numbers, names)
     if not keys or set(keys) != set(numbers):
         return datum
-    if axis == 0 and keys != numbers and may_be_row_numbers(name, data, keys):
+    if axis == 0 and keys != numbers and _may_be_row_numbers(name, data, keys):
         raise ModelError(
-            f"the rows of {name} in {datum.origin} are named {some_of(keys)}, "
+            f"the rows of {name} in {datum.origin} are named {first_few(keys)}, "
             "which may be their groups, or their places before they were sorted",
             hint="Put the rows in the order of the groups, and drop their names: "
             "reset_index(drop=True) in pandas, or rownames(x) <- NULL in R.",
+            code=Code.LABEL,
         )
     return arranged(name, datum, axis, keys, numbers)
 
 
-def may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
+def _may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
     """Whether the names are pandas' own, or a column beside them numbers the groups otherwise."""
     datum = data[name]
     numbers = np.array(keys, dtype=float)
     beside = [
         each.values
         for other, each in data.items()
-        if other != name and not each.labels and is_beside(each, datum)
+        if other != name and not each.labels and _is_beside(each, datum)
     ]
     own = list(datum.values.T) if datum.values.ndim == 2 else []
     return datum.counted or any(
@@ -310,7 +315,7 @@ def may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
 def align_by_label(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
     """The data with one table of codes for each axis, and with all named values in its order."""
     relations = relations_of(program)
-    data = in_label_order(relations, with_shared_codes(relations, data), library)
+    data = _in_label_order(relations, with_shared_codes(relations, data), library)
     if any(any(datum.names) for datum in data.values()):
         links = axis_links(relations, data, library)
         for name, axis, first in along(numbered_axes(relations, data, links), data):

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from bmodel.dsl.binding.arguments import match_arguments
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import Library, match_arguments
-from bmodel.dsl.binding.placement import Nested, reference_to
-from bmodel.dsl.binding.static_checks import expressions_of
+from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.relations import Nested, reference_to
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
+from bmodel.stdlib.distribution import ANY_SHAPE
 from bmodel.stdlib.functions import ELEMENTWISE
 
 Axis = tuple[str, int]
@@ -21,17 +22,9 @@ Link = list[Axis]
 Mark = TypeVar("Mark")
 
 
-def references(nested: Nested) -> Iterator[tuple[str, tuple[tree.Expression | None, ...]]]:
-    """The name and the indices of each variable that a relation indexes."""
-    for node in tree.walk(*expressions_of(nested)):
-        if isinstance(node, tree.Index | tree.Target) and node.slots:
-            root = node.base if isinstance(node, tree.Index) else node
-            if isinstance(root, tree.Name | tree.Target):
-                yield root.name, node.slots
-
-
 def indices(nested: Nested) -> Iterator[tuple[Axis, tree.Expression]]:
-    for name, slots in references(nested):
+    """Each index in a relation, with the axis that it runs along."""
+    for name, slots, _ in tree.subscripts(*nested.expressions()):
         yield from (((name, axis), slot) for axis, slot in enumerate(slots) if slot)
 
 
@@ -47,7 +40,7 @@ def range_ends(relations: Sequence[Nested]) -> Iterator[tuple[Axis, tree.Express
                 yield axis, over.args[1]
 
 
-def counter_links(nested: Nested) -> Iterator[Link]:
+def _counter_links(nested: Nested) -> Iterator[Link]:
     """The axes that each counter indexes. In `p[k] <- q[k + 1] - q[k]`, q has other elements."""
     slots = list(indices(nested))
     shifted = {
@@ -70,7 +63,7 @@ def is_from_start(slot: tree.Expression | None) -> bool:
     return slot is None
 
 
-class ArrayLinks:
+class _ArrayLinks:
     """The axes that operations on whole arrays pair, as `inprod(x[i, ], b[])` does."""
 
     def __init__(
@@ -79,7 +72,9 @@ class ArrayLinks:
         self.library = library
         self.links: list[Link] = []
         self.ranks = {name: each.values.ndim for name, each in data.items() if each.values.size > 1}
-        self.ranks |= {name: len(slots) for each in relations for name, slots in references(each)}
+        for nested in relations:
+            for name, slots, _ in tree.subscripts(*nested.expressions()):
+                self.ranks[name] = len(slots)
         # A variable that is never indexed takes its rank from its relation, which may come late.
         ranked = -1
         while ranked < len(self.ranks):
@@ -89,15 +84,16 @@ class ArrayLinks:
                 self.add(nested.relation)
 
     def add(self, relation: tree.Relation) -> None:
+        """Link the axes inside a relation's right side, and those to the axes of its left."""
         if isinstance(relation, tree.Deterministic):
             right = self.axes_of(relation.value)
         else:
             right = self.outcome_axes(relation.distribution)
         if right:
             self.ranks.setdefault(relation.target.name, len(right))
-        self.paired([self.axes_of(reference_to(relation.target)), right])
+        self.pair([self.axes_of(reference_to(relation.target)), right])
 
-    def paired(self, operands: list[list[Link]]) -> list[Link]:
+    def pair(self, operands: list[list[Link]]) -> list[Link]:
         """Link the axes of those operands that have the highest rank."""
         rank = max(map(len, operands), default=0)
         arrays = [axes for axes in operands if len(axes) == rank]
@@ -117,16 +113,17 @@ class ArrayLinks:
         return []
 
     def result_axes(self, function: str, operands: list[list[Link]]) -> list[Link]:
+        """The axes of a call's value. Those that the function pairs are linked on the way."""
         match function, operands:
             case "inprod", _:
-                self.paired(operands)
+                self.pair(operands)
             case "%*%", [[*rows, inner], [other, *columns]]:
                 self.links.append(inner + other)
                 return rows + columns
             case "t" | "inverse", [matrix]:
                 return matrix[::-1]
             case _ if function in ELEMENTWISE:
-                return self.paired(operands)
+                return self.pair(operands)
         return []
 
     def outcome_axes(self, call: tree.Call) -> list[Link]:
@@ -139,19 +136,21 @@ class ArrayLinks:
                 # A parameter of another form, such as a covariance, is square like the outcome.
                 domain = distribution.parameters.get(name)
                 letters = domain.shape if domain else distribution.support.shape[:1] * len(axes)
-                if len(letters) == len(axes) and letters != "*":
+                if len(letters) == len(axes) and letters != ANY_SHAPE:
                     for letter, link in zip(letters, axes, strict=True):
                         by_letter.setdefault(letter, []).extend(link)
             self.links += by_letter.values()
-            return [by_letter.get(letter, []) for letter in distribution.support.shape.strip("*")]
+            if distribution.support.shape != ANY_SHAPE:
+                return [by_letter.get(letter, []) for letter in distribution.support.shape]
         return []
 
 
 def axis_links(
     relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
 ) -> list[Link]:
-    by_counter = [link for nested in relations for link in counter_links(nested)]
-    return by_counter + ArrayLinks(relations, data, library).links
+    """All the sets of axes that a loop's counter, or an operation on arrays, pairs."""
+    by_counter = [link for nested in relations for link in _counter_links(nested)]
+    return by_counter + _ArrayLinks(relations, data, library).links
 
 
 def spread(marks: Mapping[Axis, Mark], links: Sequence[Link]) -> dict[Axis, Mark]:
@@ -161,6 +160,7 @@ def spread(marks: Mapping[Axis, Mark], links: Sequence[Link]) -> dict[Axis, Mark
     while count < len(found):
         count = len(found)
         for link in links:
-            if len(known := {found[axis] for axis in link if axis in found}) == 1:
+            known = {found[axis] for axis in link if axis in found}
+            if len(known) == 1:
                 found |= dict.fromkeys(link, known.pop())
     return found

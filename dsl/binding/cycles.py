@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import Scope
-from bmodel.dsl.binding.placement import Nested
+from bmodel.dsl.binding.relations import Nested
+from bmodel.dsl.binding.scope import Scope
 from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.flow import Flow, compact
 from bmodel.dsl.ir.graph import Node

@@ -1,7 +1,7 @@
 """Data as the compiler takes them, whatever file or object they came from."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError
 
 Labels = tuple[str, ...]
@@ -16,27 +17,26 @@ Labels = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Datum:
-    """One named array of data. NaN is NA.
+    """One named array of data."""
 
-    `labels` are the texts that the codes 1..K stand for, if the values were text. `lines` gives
-    the line of `origin` that holds each index of the first axis, where that is known.
-    `order_unknown` marks an array that was filled column by column from a file that may have
-    meant row by row: the dialect decides. `problem` says why the values could not be read: it is
-    raised only if the model uses the variable.
-
-    `names` has, for each axis, the names of its elements, as a series' index or R's dimnames give
-    them. A column that is `in_table` shares its rows with the others of the same origin.
-    One that is `counted` had pandas' row numbers 0, 1, ... as its index, in any order.
-    """
-
+    # NaN is NA.
     values: NDArray[np.float64]
+    # The file or the object that it came from.
     origin: str = ""
+    # The texts that the codes 1..K stand for, if the values were text.
     labels: Labels = ()
+    # The line of `origin` that holds each index of the first axis, where that is known.
     lines: NDArray[np.int64] | None = None
+    # Whether it was filled column by column from a file that may have meant row by row. The
+    # dialect decides.
     order_unknown: bool = False
+    # Why the values could not be read. It is raised only if the model uses the variable.
     problem: ModelError | None = None
+    # For each axis, the names of its elements, as a series' index or R's dimnames give them.
     names: tuple[Labels, ...] = ()
+    # Whether it is a column that shares its rows with the others of the same origin.
     in_table: bool = False
+    # Whether its index was pandas' row numbers 0, 1, ..., in any order.
     counted: bool = False
 
     def extent(self, axis: int) -> int:
@@ -45,6 +45,7 @@ class Datum:
         return shape[axis] if axis < len(shape) else 0
 
     def names_along(self, axis: int) -> Labels:
+        """The names of an axis's elements, or none if they do not all have one."""
         is_named = axis < len(self.names) and len(self.names[axis]) == self.extent(axis)
         return self.names[axis] if is_named else ()
 
@@ -68,24 +69,41 @@ class Datum:
         return replace(self, values=values, labels=labels)
 
     def filled_by_rows(self) -> "Datum":
+        """The array that the same list of values gives if it is filled row by row."""
         values = self.values.ravel(order="F").reshape(self.values.shape)
         return replace(self, values=values, order_unknown=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Named arrays, and what their files say of the dialect: {"openbugs": "d.txt ends in END"}."""
+    """The data of a model, from any number of sources."""
 
     variables: dict[str, Datum] = field(default_factory=dict)
+    # What the files say of the dialect, such as {"openbugs": "d.txt ends in END"}.
     marks: dict[str, str] = field(default_factory=dict)
 
 
+def text_column(node: tree.Syntax, counters: Container[str], data: Mapping[str, Datum]) -> str:
+    """The name of the text in the data that the node refers to, or ""."""
+    root = node.base if isinstance(node, tree.Index) else node
+    if not isinstance(root, tree.Name | tree.Target) or root.name in counters:
+        return ""
+    return root.name if root.name in data and data[root.name].labels else ""
+
+
+def first_few(texts: Sequence[str], most: int = 4) -> str:
+    """Labels or values for a message, with commas between them and dots for any more."""
+    shown = ", ".join(texts[:most])
+    return f"{shown}, ..." if len(texts) > most else shown
+
+
 def sorted_labels(labels: Iterable[str]) -> list[str]:
-    """Sort as R does in most locales: by the letters first, then by accents and case."""
+    """The labels as R sorts them in most locales: by letters, then by accents and case."""
 
     def key(label: str) -> tuple[str, str]:
         parts = unicodedata.normalize("NFD", label)
-        return "".join(c for c in parts if not unicodedata.combining(c)).lower(), parts.swapcase()
+        letters = "".join(part for part in parts if not unicodedata.combining(part))
+        return letters.lower(), parts.swapcase()
 
     return sorted(labels, key=key)
 

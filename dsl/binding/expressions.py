@@ -1,145 +1,68 @@
 """Expressions of the syntax tree to values over a statement's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import Library, match_arguments
+from bmodel.dsl.binding.arguments import canonical, match_arguments
+from bmodel.dsl.binding.library import Function
 from bmodel.dsl.binding.r_idioms import OPTIONS, r_order, without_options
+from bmodel.dsl.binding.references import Reference, References, is_whole
+from bmodel.dsl.binding.scope import NodeRequest, Scope, Unsized, ZeroDivision
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
-from bmodel.dsl.ir.memory import Variable
-from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, ints
+from bmodel.dsl.ir.rows import broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
-from bmodel.dsl.lowering import formulas, indexing, shapes
-from bmodel.dsl.lowering.builder import Builder, Misuse, shape_text
-from bmodel.dsl.lowering.law_functions import law_function
+from bmodel.dsl.lowering import formulas, indexing, linear_algebra, shapes
+from bmodel.dsl.lowering.builder import Builder, Misuse
+from bmodel.dsl.lowering.inspection import elements, is_undefined, row_of_element, shape_text
+from bmodel.dsl.lowering.law_functions import law_function, takes_outcome
 from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError, excerpt
+from bmodel.grammar.errors import Code, ModelError, excerpt
 from bmodel.grammar.source import Span
-from bmodel.grammar.wording import did_you_mean, number_text, plural
-from bmodel.stdlib.distribution import Distribution
-from bmodel.stdlib.symbolic import Formula, names_of, written_out
+from bmodel.grammar.wording import number_text
+from bmodel.stdlib.symbolic import names_of
 
-WHOLE_TOLERANCE = 16 * np.finfo(float).eps
+__all__ = ["Scope", "Unsized", "canonical", "elements", "is_undefined"]  # moved
 
-
-class Unsized(Exception):
-    """A variable was read before its shape is known."""
+# Functions that need only the shape of their argument, whose elements may thus be NA.
+SHAPE_FUNCTIONS = ("length", "dim")
+# What a matrix must be for these functions to have a value.
+MATRIX_NEEDS = {"logdet": "positive definite", "chol": "positive definite", "inverse": "invertible"}
 
 
 class Undefined(ModelError):
     """A call that has no value in one row of a statement."""
 
+    code = Code.VALUE
     call: tree.Call
+    # That one row.
     frame: Frame
 
 
 class InDefinition(ModelError):
     """A mistake in the body of a definition, which whoever called it has yet to place."""
 
+    code = Code.DEFINITION
+    # The caller's row, if it is known.
     row: int | None = None
 
     def called_at(self, call: Span, label: str = "") -> ModelError:
+        """The same mistake, with the call shown below it."""
         where = "\n".join(["in the call at", *excerpt(call, label)])
-        return ModelError(self.message, self.span, hint=f"{self.hint}\n{where}".strip())
+        hint = f"{self.hint}\n{where}".strip()
+        return ModelError(self.message, self.span, hint=hint, code=self.code)
 
 
 @dataclass(frozen=True)
-class NodeRequest:
-    """A call such as `replicate.post(y[i])`, whose cells are written once the nodes exist."""
+class Lowering(References):
+    """A translator of expressions into values, for all the rows of one statement at once."""
 
-    call: tree.Call
-    nodes: Ints
-    argument: Expr
-    cells: Ints
-
-
-@dataclass(frozen=True)
-class ZeroDivision:
-    """A `/` whose divisor the data make zero in these `rows`. Any `cells` stand in for those."""
-
-    call: tree.Call
-    frame: Frame
-    rows: Ints
-    cells: Ints
-
-
-@dataclass
-class Scope:
-    """What a model's expressions can see.
-
-    `computed` has each `<-` with its rows and its cells. A scope that `frees_divisors` reads an
-    open cell in place of each zero divisor. `data_block` is the scope that made some of the data.
-    """
-
-    builder: Builder
-    library: Library
-    data: dict[str, Datum]
-    undefined: dict[str, Mask] = field(default_factory=dict)
-    labels: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)
-    requests: list[NodeRequest] = field(default_factory=list)
-    outer_products: bool = False
-    computed: list[tuple[tree.Deterministic, Frame, Value]] = field(default_factory=list)
-    zero_divisions: list[ZeroDivision] = field(default_factory=list)
-    frees_divisors: bool = False
-    data_block: "Scope | None" = None
-
-    def lowering(self, frame: Frame) -> "Lowering":
-        return Lowering(self, frame, self.builder.over(frame.count))
-
-
-def elements(value: Value) -> Expr:
-    return value if isinstance(value, Expr) else value.expr
-
-
-def is_vector(value: Value) -> bool:
-    return isinstance(value, Array) and value.rank == 1
-
-
-def is_undefined(value: Value) -> bool:
-    return is_known(value) and bool(np.isnan(elements(value).array).any())
-
-
-def row_of_element(value: Value, element: int) -> int:
-    if isinstance(value, Expr):
-        return element
-    stored = np.searchsorted(value.starts, element, side="right") - 1
-    return int(np.argmax(value.rows == stored))
-
-
-@dataclass(frozen=True)
-class Lowering:
-    scope: Scope
-    frame: Frame
-    builder: Builder
+    # Whether it is an error if the data make a call NaN. A hunt for the cause turns this off.
     refuses_undefined: bool = True
-
-    def error(self, message: str, span: Span, row: int = 0, hint: str = "") -> ModelError:
-        return ModelError(message, span, self.frame.when(row), hint)
-
-    @contextmanager
-    def blaming(self, call: tree.Call) -> Iterator[None]:
-        try:
-            yield
-        except Misuse as misuse:
-            subject = "this" if call.name == ":" else call.name.replace("neg", "-")
-            message = (
-                misuse.message
-                if misuse.message.startswith("this")
-                else f"{subject} {misuse.message}"
-            )
-            raise self.error(message, call.span, misuse.row) from None
-        except InDefinition as inner:
-            when = "" if inner.row is None else self.frame.when(inner.row)
-            placed = inner.called_at(call.span, when)
-            error = self.error(placed.message, call.span, inner.row or 0, placed.hint)
-            error.span, error.label = placed.span, ""
-            raise error from None
 
     def value(self, node: tree.Expression, unread: bool = False) -> Value:
         """Lower an expression. An `unread` reference may have elements that are NA."""
@@ -147,375 +70,213 @@ class Lowering:
             case tree.Number():
                 return data(node.value)
             case tree.Label():
-                raise self.error("text cannot stand here", node.span)
+                raise self.error("text cannot stand here", node.span, code=Code.LABEL)
             case tree.Name(name) if name in self.frame.counters:
                 return data(self.frame.counters[name])
             case tree.Name() | tree.Index():
-                return self.reference(node, unread)
+                return self.read(node, unread)
         with self.blaming(node):
-            return self.builder.simplest(self.call(node))
+            return self.builder.simplest(self._call(node))
 
     def known(self, node: tree.Expression, role: str) -> Value:
+        """Lower an expression that the data must decide. An error names it by its `role`."""
         value = self.value(node)
         if not is_known(value):
             message = f"{role} must be known from the data, but {node.span.text} is random"
-            raise self.error(message, node.span)
+            raise self.error(message, node.span, code=Code.VALUE)
         return value
 
     def number(self, node: tree.Expression, role: str) -> Expr:
+        """Lower an expression that must be one number in each row."""
         value = self.value(node)
         if isinstance(value, Array):
             row = row_of_element(value, int(value.starts[np.argmax(value.sizes != 1)]))
             shape = shape_text(shape_in(value, row))
             hint = "Is an index missing?" if self.frame.counters else ""
             message = f"{role} must be a single number, but {node.span.text} is {shape}"
-            raise self.error(message, node.span, row, hint)
+            raise self.error(message, node.span, row, hint, code=Code.SHAPE)
         return value
 
-    def variable(self, name: str) -> Variable:
-        if name not in self.builder.memory.variables:
-            raise Unsized(name)
-        return self.builder.memory.variables[name]
+    @contextmanager
+    def blaming(self, call: tree.Call) -> Iterator[None]:
+        """Place at this call the mistakes that operations and definitions find inside it."""
+        try:
+            yield
+        except Misuse as misuse:
+            subject = {":": "this range", "neg": "-"}.get(call.name, call.name)
+            message = f"{subject} {misuse.message}"
+            raise self.error(message, call.span, misuse.row, code=misuse.code) from None
+        except InDefinition as inner:
+            when = "" if inner.row is None else self.frame.when(inner.row)
+            hint = inner.called_at(call.span, when).hint
+            error = self.error(inner.message, call.span, inner.row or 0, hint, code=inner.code)
+            error.span = inner.span
+            error.label = ""
+            raise error from None
 
-    def is_variable(self, name: str) -> bool:
-        return name not in self.frame.counters
-
-    def locate(self, node: tree.Name | tree.Index) -> tuple[Variable | Array, Value]:
-        """The array that a reference reads, and the positions in it."""
-        root = node if isinstance(node, tree.Name) else node.base
-        base: Variable | Array
-        if isinstance(root, tree.Name) and self.is_variable(root.name):
-            base = self.variable(root.name)
-        else:
-            rank = len(node.slots) if isinstance(node, tree.Index) else 0
-            value = self.value(root)
-            if rank == 2 and is_vector(value) and self.is_row(root):
-                value = shapes.transpose(self.builder, value)
-            base = self.builder.array(self.builder.with_rank(value, rank))
-        if isinstance(node, tree.Name):
-            slots: Sequence[Value | None] = [None] * len(self.variable(node.name).shape)
-        else:
-            base = self.ranked(base, len(node.slots), root.span.text, node.span)
-            slots = [
-                self.slot(base, axis, slot, root.span.text) for axis, slot in enumerate(node.slots)
-            ]
-        return base, indexing.positions(self.builder, base, slots)
-
-    def is_row(self, node: tree.Expression) -> bool:
-        """A vector times a matrix is a row, which NIMBLE indexes as in `(p %*% G)[1, 1:3]`."""
-        if not isinstance(node, tree.Call) or node.name != "%*%":
-            return False
-        return is_vector(self.value(node.args[0]))
-
-    def ranked(self, base: Variable | Array, rank: int, name: str, span: Span) -> Variable | Array:
-        """The base as this many indices see it. Only axes of length 1 may come or go."""
-        dims = indexing.extents(base)
-        if dims.shape[1] == rank:
-            return base
-        if isinstance(base, Variable):
-            long = [size for size in base.shape if size != 1]
-            if len(long) == rank or not long:
-                return replace(base, shape=tuple(long) or (1,) * rank)
-        indices = "1 index" if rank == 1 else f"{rank} indices"
-        raise self.error(f"{name} is {shape_text(dims[0])}, but has {indices} here", span)
-
-    def slot(
-        self, base: Variable | Array, axis: int, node: tree.Expression | None, name: str
-    ) -> Value | None:
-        if node is None:
-            return None
-        value = self.subscript(node, name, axis)
-        if is_known(value):
-            extent = indexing.extents(base)[:, axis]
-            outside = self.builder.apply("lt", data(extent), value)
-            if (wrong := elements(outside).array > 0).any():
-                row = row_of_element(outside, int(np.argmax(wrong)))
-                largest = broadcast_rows(self.builder.reduce("max", value).array, self.frame.count)[
-                    row
-                ]
-                size = broadcast_rows(extent, self.frame.count)[row]
-                along = f" along axis {axis + 1}" if indexing.extents(base).shape[1] > 1 else ""
-                message = f"{name} has only {plural(size, 'element')}{along}, but the index"
-                message += f" {self.index_text(node, row, largest)}"
-                raise self.error(message, node.span, row, self.origin(name))
-        return value
-
-    def subscript(self, node: tree.Expression, name: str, axis: int = 0) -> Value:
-        """Lower an index. If it is known, it must be whole numbers from 1."""
-        if isinstance(node, tree.Label):
-            return self.code(node, self.scope.labels.get((name, axis), ()), f"this index of {name}")
-        value = self.value(node)
-        if isinstance(value, Array) and not value.sizes.all():
-            row = int(np.argmax(value.sizes[value.rows] == 0))
-            message = f"the range {node.span.text} in an index of {name} is empty"
-            raise self.error(message, node.span, row)
-        if not is_known(value):
-            return value
-        given = elements(value).array
-        whole = np.rint(given)
-        if (
-            wrong := ~(np.abs(given - whole) <= WHOLE_TOLERANCE * np.abs(whole)) | (whole < 1)
-        ).any():
-            row, bad = row_of_element(value, int(np.argmax(wrong))), given[np.argmax(wrong)]
-            message = f"an index of {name} must be a whole number from 1, but"
-            hint = "Indices start at 1. Are the groups numbered from 0?" if bad == 0 else ""
-            raise self.error(f"{message} {self.index_text(node, row, bad)}", node.span, row, hint)
-        return data(whole) if isinstance(value, Expr) else replace(value, expr=data(whole))
-
-    def index_text(self, node: tree.Expression, row: int, value: float) -> str:
-        if isinstance(node, tree.Number | tree.Label):
-            return f"is {number_text(value)}"
-        datum = self.scope.data.get(node.base.span.text) if isinstance(node, tree.Index) else None
-        if datum and 1 <= value <= len(datum.labels):
-            return f"{self.name_in(node, row)} is {value:g} ({datum.labels[int(value) - 1]})"
-        verb = "reaches" if isinstance(node, tree.Call) and node.name == ":" else "is"
-        return f"{self.name_in(node, row)} {verb} {number_text(value)}"
-
-    def code(self, label: tree.Label, labels: Sequence[str], owner: str) -> Expr:
-        if label.text in labels:
-            return data(labels.index(label.text) + 1)
-        listed = f"It has {', '.join(labels[:8])}{', ...' * (len(labels) > 8)}."
-        message = f"{owner} has no label {label.text}.{did_you_mean(label.text, labels)}"
-        hint = listed if labels else "Labels come from a column of text in the data."
-        raise self.error(message, label.span, hint=hint)
-
-    def operand(self, node: tree.Expression, first: tree.Expression, unread: bool) -> Value:
-        """A label has the code that it has in the text which it is compared with."""
-        if not isinstance(node, tree.Label):
-            return self.value(node, unread)
-        root = first.base if isinstance(first, tree.Index) else first
-        datum = self.scope.data.get(root.span.text) if self.is_variable(root.span.text) else None
-        return self.code(node, datum.labels if datum else (), root.span.text)
-
-    def reference(self, node: tree.Name | tree.Index, unread: bool) -> Value:
-        base, where = self.locate(node)
-        at, chosen = elements(where), isinstance(where, Array) and where.choice
-        if isinstance(base, Variable) and at.op == "load" and not chosen and not unread:
-            undefined = self.scope.undefined.get(base.name)
-            if undefined is not None and (gaps := undefined[at.array - base.start]).any():
-                first = int(np.argmax(gaps))
-                raise self.undefined(base, int(at.array[first]), node, row_of_element(where, first))
-        return self.builder.simplest(indexing.read(self.builder, base, where))
-
-    def undefined(
-        self, base: Variable, address: int, node: tree.Expression, row: int
-    ) -> ModelError:
-        element = self.builder.memory.name(address)
-        if base.name in self.scope.data:
-            hint = f"{self.origin(base.name, address)} Give it a value, or a distribution with ~."
-            return self.error(
-                f"{element} is NA, and the model needs it", node.span, row, hint.strip()
-            )
-        hint = f"Do the loops that define {base.name} cover it?"
-        return self.error(f"{element} is used but never defined", node.span, row, hint)
-
-    def origin(self, name: str, address: int | None = None) -> str:
-        place = self.place_of(name, address)
-        return place and f"{name} comes from {place}."
-
-    def place_of(self, name: str, address: int | None) -> str:
-        """The file that a variable came from, and for an element, the line."""
-        datum = self.scope.data.get(name)
-        if datum is None or not datum.origin:
-            return ""
-        line = ""
-        if address is not None and datum.lines is not None and len(datum.lines):
-            line = f", line {datum.lines[(address - self.variable(name).start) % len(datum.lines)]}"
-        return datum.origin + line
-
-    def at_row(self, row: int) -> "Lowering":
-        frame = self.frame.take(ints([row]))
-        return Lowering(self.scope, frame, Builder(self.builder.memory))
-
-    def address_in(self, node: tree.Expression, row: int) -> int | None:
-        """The one cell that a reference reads in a row, if it is one."""
-        if isinstance(node, tree.Index) or (
-            isinstance(node, tree.Name) and node.name not in self.frame.counters
-        ):
-            one = self.at_row(row)
-            base, where = one.locate(node)
-            where = one.builder.simplest(where)
-            if isinstance(base, Variable) and isinstance(where, Expr) and where.op == "load":
-                return int(where.array[0])
-        return None
-
-    def name_in(self, node: tree.Expression, row: int) -> str:
-        address = self.address_in(node, row)
-        return node.span.text if address is None else self.builder.memory.name(address)
-
-    def inputs(self, node: tree.Expression, row: int) -> dict[str, int]:
-        """The known single cells that an expression reads in a row."""
-        if (address := self.address_in(node, row)) is not None:
-            memory = self.builder.memory
-            return {memory.name(address): address} if memory.known[address] else {}
-        parts = node.args if isinstance(node, tree.Call) else ()
-        return {name: at for part in parts for name, at in self.inputs(part, row).items()}
-
-    def call(self, node: tree.Call) -> Value:
+    def _call(self, node: tree.Call) -> Value:
         if node.name == ":":
-            return self.range(node)
+            return self._range(node)
         function = self.scope.library.function_for(node)
         if function.kind == "law":
-            return self.law_call(node)
+            return self._law_call(node)
         if function.kind == "node":
-            return self.request(node)
+            return self._request(node)
         if function.name == "dim" and isinstance(subset := node.args[0], tree.Index):
-            return self.subset_dims(subset)
-        unread = function.name in ("length", "dim")
-        args = [self.operand(arg, node.args[0], unread) for arg in node.args]
+            return self._subset_dims(subset)
+        args = self._arguments(node, function)
+        if function.formula:
+            result = formulas.call(self.builder, function.formula, *args)
+        elif function.name == "matmul":
+            result = linear_algebra.matmul(self.builder, args[0], args[1], self._is_outer(node))
+        else:
+            result = formulas.operate(self.builder, function.name, *args)
+        if not any(map(is_undefined, args)):
+            self._check_has_value(result, node)
+        return result
+
+    def _arguments(self, node: tree.Call, function: Function) -> list[Value]:
+        """Lower a function's arguments, in the order of its parameters."""
+        unread = function.name in SHAPE_FUNCTIONS
+        args = [self._operand(arg, node.args[0], unread) for arg in node.args]
         if node.name == "/" and self.refuses_undefined:
-            args[1] = self.divisor(node, args[1])
+            args[1] = self._note_zeros(node, args[1])
         if function.formula:
             named = dict(node.named)
             args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
-            result = formulas.call(self.builder, function.formula, *args)
-        elif function.name == "matmul":
-            outer = self.scope.outer_products or self.scope.library.behaviours.outer_products
-            outer |= any(getattr(arg, "name", "") in ("asCol", "asRow") for arg in node.args)
-            result = shapes.matmul(self.builder, args[0], args[1], outer)
-        else:
-            result = formulas.operate(self.builder, function.name, *args)
-        return result if any(map(is_undefined, args)) else self.defined(result, node)
+        return args
 
-    def divisor(self, node: tree.Call, value: Value) -> Value:
-        """Note where the data make it zero. A 0 in the text is meant."""
-        if isinstance(node.args[1], tree.Number) or not is_known(value):
-            return value
-        numbers = elements(value).array
+    def _operand(self, node: tree.Expression, first: tree.Expression, unread: bool) -> Value:
+        """Lower an argument. A label has its code in the `first`, which it is compared with."""
+        if not isinstance(node, tree.Label):
+            return self.value(node, unread)
+        name = tree.base_of(first).span.text
+        datum = self.scope.data.get(name) if self.is_variable(name) else None
+        return self.label_code(node, datum.labels if datum else (), name)
+
+    def _is_outer(self, product: tree.Call) -> bool:
+        """Whether a column times a row is meant as their outer product."""
+        if self.scope.outer_products or self.scope.library.behaviours.outer_products:
+            return True
+        return any(
+            isinstance(arg, tree.Call) and arg.name in ("asCol", "asRow") for arg in product.args
+        )
+
+    def _note_zeros(self, division: tree.Call, divisor: Value) -> Value:
+        """Note where the data make a divisor zero, and return it. A 0 in the text is meant."""
+        if isinstance(division.args[1], tree.Number) or not is_known(divisor):
+            return divisor
+        numbers = elements(divisor).array
         if numbers.all():
-            return value
-        rows = cells = ints([])
-        if self.scope.frees_divisors:
-            zeros = np.flatnonzero(numbers == 0)
-            every = self.builder.memory.allocate(len(numbers))
-            self.builder.memory.fix(every[numbers != 0], numbers[numbers != 0])
-            rows = ints([row_of_element(value, element) for element in zeros.tolist()])
-            cells = every[zeros]
-            value = load(every) if isinstance(value, Expr) else replace(value, expr=load(every))
-        self.scope.zero_divisions.append(ZeroDivision(node, self.frame, rows, cells))
-        return value
+            return divisor
+        if not self.scope.frees_divisors:
+            self.scope.zero_divisions.append(ZeroDivision(division, self.frame, ints([]), ints([])))
+            return divisor
+        zeros = np.flatnonzero(numbers == 0)
+        cells = self.builder.memory.allocate(len(numbers))
+        self.builder.memory.fix(cells[numbers != 0], numbers[numbers != 0])
+        rows = ints([row_of_element(divisor, element) for element in zeros.tolist()])
+        self.scope.zero_divisions.append(ZeroDivision(division, self.frame, rows, cells[zeros]))
+        return load(cells) if isinstance(divisor, Expr) else replace(divisor, expr=load(cells))
 
-    def defined(self, result: Value, node: tree.Call) -> Value:
-        if self.refuses_undefined and is_undefined(result):
-            first = int(np.argmax(np.isnan(elements(result).array)))
-            raise self.invalid(node, row_of_element(result, first))
-        return result
+    def _check_has_value(self, result: Value, node: tree.Call) -> None:
+        """Refuse a call that the data make NaN, and name those data."""
+        if not (self.refuses_undefined and is_undefined(result)):
+            return
+        row = row_of_element(result, int(np.argmax(np.isnan(elements(result).array))))
+        inputs = self.inputs(node, row)
+        message = f"{node.span.text} is undefined"
+        if node.name in MATRIX_NEEDS:
+            message += f": the matrix is not {MATRIX_NEEDS[node.name]}"
+        elif inputs:
+            values = self.builder.memory.values
+            facts = [f"{name} is {number_text(values[cell])}" for name, cell in inputs.items()]
+            message += f": {' and '.join(facts)}"
+        origins = [self.scope.origin(name.partition("[")[0], cell) for name, cell in inputs.items()]
+        error = Undefined(message, node.span, self.frame.when(row), " ".join(origins).strip())
+        error.call = node
+        error.frame = self.frame.take(ints([row]))
+        raise error
 
-    def subset_dims(self, node: tree.Index) -> Value:
-        """Unlike the value, its `dim` keeps the axes of length 1."""
-        extents = indexing.extents(self.locate(node)[0]).T
+    def _subset_dims(self, node: tree.Index) -> Value:
+        """The `dim` of a subset, which keeps the axes of length 1 that its value drops."""
+        base, _ = self.locate(node)
         sizes = (
             data(size) if slot is None else shapes.length(self.builder, self.value(slot))
-            for slot, size in zip(node.slots, extents, strict=True)
+            for slot, size in zip(node.slots, indexing.extents(base).T, strict=True)
         )
         return shapes.concatenate(self.builder, *sizes)
 
-    def invalid(self, node: tree.Call, row: int) -> ModelError:
-        memory, inputs = self.builder.memory, self.inputs(node, row)
-        facts = " and ".join(f"{n} is {number_text(memory.values[a])}" for n, a in inputs.items())
-        needs = {
-            "logdet": "positive definite",
-            "chol": "positive definite",
-            "inverse": "invertible",
-        }
-        reason = f"the matrix is not {needs[node.name]}" if node.name in needs else facts
-        hint = " ".join(self.origin(name.partition("[")[0], at) for name, at in inputs.items())
-        message = f"{node.span.text} is undefined{': ' * bool(reason)}{reason}"
-        error = Undefined(message, node.span, self.frame.when(row), hint.strip())
-        error.call = node
-        error.frame = self.frame.take(ints([row]))
-        return error
+    def _range(self, node: tree.Call) -> Array:
+        first, last = map(self._range_end, node.args)
+        return self.builder.sequence(first, last)
 
-    def range(self, node: tree.Call) -> Array:
-        ends = []
-        for end in node.args:
-            self.known(end, "the end of a range")
-            value = self.number(end, "the end of a range").array
-            if (
-                wrong := ~(np.abs(value - np.rint(value)) <= WHOLE_TOLERANCE * np.abs(value))
-            ).any():
-                row = int(np.argmax(wrong))
-                message = (
-                    "a range needs whole numbers, "
-                    f"but its end {self.index_text(end, row, value[row])}"
-                )
-                raise self.error(message, end.span, row)
-            ends.append(data(np.rint(value)))
-        return self.builder.sequence(*ends)
+    def _range_end(self, end: tree.Expression) -> Expr:
+        self.known(end, "the end of a range")
+        numbers = self.number(end, "the end of a range").array
+        wrong = ~is_whole(numbers)
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            found = self.index_text(end, row, numbers[row])
+            message = f"a range needs whole numbers, but its end {found}"
+            raise self.error(message, end.span, row, code=Code.VALUE)
+        return data(np.rint(numbers))
 
-    def request(self, node: tree.Call) -> Expr:
+    def _request(self, node: tree.Call) -> Expr:
+        """Allocate the cells of a function of a stochastic node, to be written later."""
         subject = node.args[0]
-        where = self.locate(subject)[1] if isinstance(subject, tree.Name | tree.Index) else None
-        where = None if where is None else self.builder.simplest(where)
+        where = None
+        if isinstance(subject, Reference):
+            where = self.builder.simplest(self.locate(subject)[1])
         if not isinstance(where, Expr) or where.op != "load":
-            raise self.error(f"{node.name} needs a single stochastic node here", subject.span)
+            message = f"{node.name} needs a single stochastic node here"
+            raise self.error(message, subject.span, code=Code.SHAPE)
         argument = self.number(node.args[-1], f"the argument of {node.name}")
         cells = self.builder.memory.allocate(self.frame.count)
-        self.scope.requests.append(
-            NodeRequest(node, broadcast_rows(where.array, len(cells)), argument, cells)
-        )
+        nodes = broadcast_rows(where.array, len(cells))
+        self.scope.requests.append(NodeRequest(node, nodes, argument, cells))
         return load(cells)
 
-    def options(self, node: tree.Call, prefix: str) -> dict[str, bool]:
+    def _options(self, node: tree.Call, prefix: str) -> dict[str, bool]:
+        """R's options of a d, p or q function, such as `log`, as given or by default."""
         chosen = dict(OPTIONS.get(prefix, {}))
         for name, text in node.named:
             if name in chosen:
                 if (number := self.number(text, name).number) is None:
-                    raise self.error(f"{name} must be TRUE or FALSE throughout", text.span)
+                    message = f"{name} must be TRUE or FALSE throughout"
+                    raise self.error(message, text.span, code=Code.VALUE)
                 chosen[name] = bool(number)
         return chosen
 
-    def law_call(self, node: tree.Call) -> Value:
+    def _law_call(self, node: tree.Call) -> Value:
+        """Lower a distribution that is used as a function, as in `pnorm(x, 0, 1)`."""
         library = self.scope.library
         prefix, distribution = library.law_called(node)
-        skip = int(prefix != "random." and not (prefix == "d" and distribution.value))
-        plain, options = without_options(node, prefix, distribution), self.options(node, prefix)
-        order = (
-            r_order(distribution, plain) if library.behaviours.r_parameters and options else None
-        )
-        given, form = match_arguments(distribution, plain, skip, order)
-        values = {name: self.value(arg) for name, arg in given.items()}
-        point = self.value(node.args[0]) if skip else ONE
+        options = self._options(node, prefix)
+        logged = options.get("log", False) or options.get("log.p", False)
+        upper = not options.get("lower.tail", True)
+        plain = without_options(node, prefix, distribution)
+        order = None
+        if options and library.behaviours.r_parameters:
+            order = r_order(distribution, plain)
+        has_outcome = takes_outcome(distribution, prefix)
+        given, form = match_arguments(distribution, plain, 1 if has_outcome else 0, order)
+        parameters = [self.value(arg) for arg in given.values()]
+        outcome = self.value(node.args[0]) if has_outcome else ONE
 
-        def evaluate(builder: Builder, x: Value, *parts: Value) -> Value:
+        def evaluate(builder: Builder, x: Value, *values: Value) -> Value:
             arguments = canonical(
-                builder, distribution, form, dict(zip(values, parts, strict=True))
+                builder, distribution, form, dict(zip(given, values, strict=True))
             )
-            logged = options.get("log") or options.get("log.p", False)
-            upper = not options.get("lower.tail", True)
             return law_function(Law(builder, distribution, arguments), prefix, x, logged, upper)
 
-        if distribution.scalar and not any(p.shape for p in distribution.parameters.values()):
-
-            def each(builder: Builder, args: list[Expr]) -> Expr:
-                return elements(evaluate(builder, *args))
-
-            result = self.builder.elementwise([point, *values.values()], each, prefix == "random.")
+        if distribution.is_elementwise:
+            result = self.builder.elementwise(
+                [outcome, *parameters],
+                lambda builder, args: elements(evaluate(builder, *args)),
+                distinct=prefix == "random.",
+            )
         else:
-            result = evaluate(self.builder, point, *values.values())
-        return self.defined(result, node)
-
-
-def canonical(
-    builder: Builder, distribution: Distribution, form: Formula | None, given: dict[str, Value]
-) -> dict[str, Value]:
-    """A distribution's own parameters, each of its declared rank, from the arguments as given."""
-    values = dict(given)
-    derived = written_out(form) if form else {}
-    derived = {
-        name: written_out(f) for name, f in distribution.defaults.items() if name not in given
-    } | derived
-    for name, formula in derived.items():
-        values[name] = formulas.lower(builder, formula, given)
-    arguments = {}
-    for name, domain in distribution.parameters.items():
-        value = (
-            values[name]
-            if domain.shape == "*"
-            else builder.with_rank(values[name], len(domain.shape))
-        )
-        if domain.shape != "*" and isinstance(value, Array) and value.rank != len(domain.shape):
-            wanted = ("a single number", "a vector", "a matrix")[len(domain.shape)]
-            raise Misuse(f"needs {wanted} for its {name}, not {shape_text(value.dims[0])}")
-        arguments[name] = value
-    return arguments
+            result = evaluate(self.builder, outcome, *parameters)
+        self._check_has_value(result, node)
+        return result

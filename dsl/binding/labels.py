@@ -5,53 +5,64 @@ from dataclasses import replace
 from itertools import permutations
 
 from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, spread
-from bmodel.dsl.binding.data import Datum, union
+from bmodel.dsl.binding.data import Datum, text_column, union
 from bmodel.dsl.binding.data import Labels as Labels
-from bmodel.dsl.binding.expressions import Scope
 from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.placement import Nested
-from bmodel.dsl.binding.static_checks import expressions_of, text_column
+from bmodel.dsl.binding.relations import Nested
+from bmodel.dsl.binding.scope import Scope
 from bmodel.grammar import tree
+from bmodel.stdlib.distributions import DISTRIBUTIONS
 from bmodel.stdlib.functions import ELEMENTWISE
 
 EQUALITIES = ("==", "!=", "equals")
 
 
-def categories(relation: tree.Relation) -> Iterator[Axis]:
-    """In `y ~ dcat(P[k, ])`, y picks from the second axis of P."""
-    if isinstance(relation, tree.Stochastic) and relation.distribution.name == "dcat":
-        match relation.distribution.args:
-            case [tree.Name(name)]:
-                yield name, 0
-            case [tree.Index(tree.Name(name), slots)]:
-                yield from ((name, axis) for axis, slot in enumerate(slots) if is_from_start(slot))
+def _categories(relation: tree.Relation) -> Iterator[Axis]:
+    """The axes that the outcome is an index of: in `y ~ dcat(P[k, ])`, the second of P."""
+    if not isinstance(relation, tree.Stochastic):
+        return
+    call = relation.distribution
+    distribution = DISTRIBUTIONS.get(call.name)
+    if distribution is None or not distribution.indexes:
+        return
+    match dict(zip(distribution.parameters, call.args, strict=False)).get(distribution.indexes):
+        case tree.Name(name):
+            yield name, 0
+        case tree.Index(tree.Name(name), slots):
+            yield from ((name, axis) for axis, slot in enumerate(slots) if is_from_start(slot))
 
 
-def tested_counters(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
-    """In `equals(g[i], j) * u[j]`, g picks from the axes that the counter j indexes."""
-    for node in tree.walk(*expressions_of(nested)):
+def _tested_counters(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
+    """The axes that something picks from by a test against a counter.
+
+    In `equals(g[i], j) * u[j]`, g picks from the axes that the counter j indexes.
+    """
+    for node in tree.walk(*nested.expressions()):
         if isinstance(node, tree.Call) and node.name in EQUALITIES:
             for counter, column in permutations(node.args, 2):
                 if isinstance(counter, tree.Name) and counter.name in nested.counters:
-                    yield from ((axis, column) for axis in counted_by(counter.name, nested))
+                    yield from ((axis, column) for axis in _counted_by(counter.name, nested))
 
 
-def counted_by(counter: str, nested: Nested) -> Iterator[Axis]:
+def _counted_by(counter: str, nested: Nested) -> Iterator[Axis]:
     for axis, slot in indices(nested):
         if isinstance(slot, tree.Name) and slot.name == counter:
             yield axis
 
 
 def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
-    yield from ((axis, nested.target) for axis in categories(nested.relation))
+    """Each axis that a relation picks from in any way, with what does the picking."""
+    yield from ((axis, nested.target) for axis in _categories(nested.relation))
     yield from indices(nested)
-    yield from tested_counters(nested)
+    yield from _tested_counters(nested)
 
 
 def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict[Axis, list[str]]:
     """The text columns that index each axis."""
     found: dict[Axis, list[str]] = {}
-    for nested in relations if any(datum.labels for datum in data.values()) else ():
+    if not any(datum.labels for datum in data.values()):
+        return found
+    for nested in relations:
         for axis, slot in indexed(nested):
             if column := text_column(slot, nested.counters, data):
                 found.setdefault(axis, []).append(column)
@@ -61,7 +72,10 @@ def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict
 def axis_labels(
     relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
 ) -> dict[Axis, Labels]:
-    """Axes that text indexes, and those in step with one: in `p[s] <- exp(a[s])`, both or none."""
+    """The labels of the axes that text indexes, and of those in step with one.
+
+    In `p[s] <- exp(a[s])`, p and a both have labels or neither has.
+    """
     found = {axis: data[names[0]].labels for axis, names in text_indices(relations, data).items()}
     return spread(found, axis_links(relations, data, library)) if found else {}
 
@@ -82,15 +96,17 @@ def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
 
 
 def result_labels(node: tree.Expression, scope: Scope) -> tuple[Labels, ...]:
-    """Of each whole axis that an expression keeps, through functions of single elements."""
+    """The labels of each whole axis that an expression keeps, through elementwise functions."""
     if isinstance(node, tree.Call):
-        found = {result_labels(arg, scope) for arg in node.args if node.name in ELEMENTWISE} - {()}
+        if node.name not in ELEMENTWISE:
+            return ()
+        found = {result_labels(arg, scope) for arg in node.args} - {()}
         return found.pop() if len(found) == 1 else ()
-    root = node.base if isinstance(node, tree.Index) else node
+    root = tree.base_of(node)
     if not isinstance(root, tree.Name) or root.name not in scope.builder.memory.variables:
         return ()
     shape = scope.builder.memory.variables[root.name].shape
-    slots = node.slots if isinstance(node, tree.Index) else [None] * len(shape)
+    slots = node.slots if isinstance(node, tree.Index) else [None for _ in shape]
     kept = [k for k, slot in enumerate(slots[: len(shape)]) if slot is None and shape[k] > 1]
     labels = tuple(scope.labels.get((root.name, axis), ()) for axis in kept)
     return labels if any(labels) else ()
@@ -98,8 +114,11 @@ def result_labels(node: tree.Expression, scope: Scope) -> tuple[Labels, ...]:
 
 def index_text(at: Sequence[int], labels: Sequence[Labels] = ()) -> str:
     """An element's place, from 0, as it is shown: "north,2"."""
-    axes = labels if len(labels) == len(at) else [()] * len(at)
-    return ",".join(own[k] if k < len(own) else str(k + 1) for k, own in zip(at, axes, strict=True))
+    texts = []
+    for axis, place in enumerate(at):
+        own = labels[axis] if len(labels) == len(at) else ()
+        texts.append(own[place] if place < len(own) else str(place + 1))
+    return ",".join(texts)
 
 
 def code_groups(relations: Sequence[Nested], data: Mapping[str, Datum]) -> list[set[str]]:
@@ -107,7 +126,7 @@ def code_groups(relations: Sequence[Nested], data: Mapping[str, Datum]) -> list[
     compared = [
         [column for side in node.args if (column := text_column(side, nested.counters, data))]
         for nested in relations
-        for node in tree.walk(*expressions_of(nested))
+        for node in tree.walk(*nested.expressions())
         if isinstance(node, tree.Call) and node.name in EQUALITIES
     ]
     groups: list[set[str]] = []

@@ -13,10 +13,11 @@ from bmodel.stdlib.distribution import Distribution
 
 CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "Inf": inf}
 TAIL_OPTIONS = {"lower.tail": True, "log.p": False}
-# By the function's prefix, with their defaults.
+# The named options of each prefix, with their defaults.
 OPTIONS = {"d": {"log": False}, "p": TAIL_OPTIONS, "q": TAIL_OPTIONS}
+# Those whose location and scale default to 0 and 1.
 STANDARDISED = ("dnorm", "dlnorm", "dlogis")
-# In NIMBLE the d, p and q functions take R's parameters.
+# R's parameters, where they are not those of BUGS.
 R_PARAMETERS = {
     "dnorm": ("mean", "sd"),
     "dlnorm": ("meanlog", "sdlog"),

@@ -12,7 +12,6 @@ from bmodel.dsl.ir.expr import Expr, apply, columns, data, load, pick, take
 from bmodel.dsl.ir.memory import MOST_CELLS, Memory
 from bmodel.dsl.ir.rows import (
     Ints,
-    Mask,
     broadcast_rows,
     concat_ranges,
     expand_counts,
@@ -23,42 +22,58 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step, assign
 from bmodel.dsl.ir.values import Array, Value, as_array, as_number
+from bmodel.dsl.lowering.inspection import differing, elements, shape_text
+from bmodel.grammar.errors import Code
 from bmodel.stdlib.routine import Routine
 
-FIRST = np.zeros(1, dtype=np.int64)
+__all__ = ["differing", "shape_text"]  # moved
+
+# The `rows` of values whose rows all share one stored row.
+ALL_SHARED = np.zeros(1, dtype=np.int64)
+# What a routine needs for an argument of each rank.
+ROUTINE_ARGUMENTS = ("a number", "vectors of equal length", "a square matrix")
 
 
 class Misuse(Exception):
-    """Values that an operation cannot take. The caller knows where in the text they are."""
+    """Values that an operation cannot take. The caller knows where in the text they are.
 
-    def __init__(self, message: str, row: int = 0) -> None:
+    The message is a sentence without its subject, such as "needs a square matrix".
+    """
+
+    def __init__(self, message: str, row: int = 0, code: Code = Code.SHAPE) -> None:
         super().__init__(message)
-        self.message, self.row = message, row
-
-
-def shape_text(dims: Sequence[int] | Ints) -> str:
-    sizes = [str(size) for size in dims if size != 1]
-    if len(sizes) == 1:
-        return f"a vector of length {sizes[0]}"
-    return f"a {' x '.join(sizes)} array" if sizes else "a single number"
+        self.message = message
+        self.row = row
+        self.code = code
 
 
 @dataclass
 class Aligned:
-    """Values over the `count` distinct combinations that their rows hold."""
+    """Values with the same stored rows: one for each distinct combination that the rows hold."""
 
     values: list[Value]
+    # The number of stored rows.
     count: int
+    # The stored row that each row has.
     rows: Ints
+    # As in `Array`: a random index that moves on from `rows`.
     choice: tuple[Expr, ...] = ()
 
+    @classmethod
+    def like(cls, array: Array) -> "Aligned":
+        """No values, over the stored rows of an array."""
+        return cls([], len(array.dims), array.rows, array.choice)
+
     def array(self, expr: Expr, dims: Ints) -> Array:
+        """A result with these elements and dimensions for the stored rows."""
         return Array(expr, dims, self.rows, self.choice)
 
     def row_of(self, stored: int) -> int:
+        """The first row that has a stored row."""
         return int(np.argmax(self.rows == stored))
 
     def dims(self, place: int) -> Ints:
+        """The dimensions of one of the values, in each stored row."""
         value = self.values[place]
         return value.dims if isinstance(value, Array) else np.ones((self.count, 0), dtype=np.int64)
 
@@ -67,11 +82,14 @@ class Builder:
     """Builds values over `count` rows, in a memory, and collects the steps that they need."""
 
     def __init__(self, memory: Memory, count: int = 1, steps: list[Step] | None = None) -> None:
-        self.memory, self.count = memory, count
+        self.memory = memory
+        self.count = count
         self.steps: list[Step] = [] if steps is None else steps
+        # The array functions that have been built, so that a repeated call shares their cells.
         self.results: dict[Any, Value] = {}
 
     def over(self, count: int) -> "Builder":
+        """A builder with the same memory and steps, over another number of rows."""
         other = copy(self)
         other.count = count
         return other
@@ -87,6 +105,7 @@ class Builder:
         return self.memory.read(step.cells)
 
     def write(self, cells: Ints, expr: Expr) -> None:
+        """Make the cells hold the expression: now if it is known, and else by a step."""
         if expr.known:
             self.memory.fix(cells, expr.array)
         elif len(cells):
@@ -106,8 +125,10 @@ class Builder:
         return self.gather_all([Piece(targets, expr)], count, combine)
 
     def gather_all(self, pieces: list[Piece], count: int, combine: Combine = "add") -> Expr:
+        """Reduce several pieces into `count` new cells, which the pieces number from 0."""
         cells = self.memory.allocate(count)
-        step = Assign(tuple(Piece(cells[p.cells], p.value) for p in pieces if len(p)), combine)
+        placed = tuple(Piece(cells[piece.cells], piece.value) for piece in pieces if len(piece))
+        step = Assign(placed, combine)
         self.memory.fix(np.setdiff1d(cells, step.cells, assume_unique=True), IDENTITY[combine])
         if step.pieces:
             self.emit(step)
@@ -115,27 +136,31 @@ class Builder:
 
     def align(self, values: Sequence[Value], distinct: bool = False) -> Aligned:
         """Bring values to common stored rows. With `distinct`, no two rows share one."""
-        varying = [value for value in values if not is_shared(value)]
+        varying = [value for value in values if not _is_shared(value)]
         lead = varying[0] if varying else None
         if isinstance(lead, Array) and lead.choice and not distinct:
-            if all(same_choice(value, lead) for value in varying):
-                each = np.arange(len(lead.dims))
-                table = [at_stored(value, each * (not is_shared(value))) for value in values]
-                return Aligned(table, len(each), lead.rows, lead.choice)
+            if all(_same_choice(value, lead) for value in varying):
+                count = len(lead.dims)
+                table = [_over_stored_rows(value, count) for value in values]
+                return Aligned(table, count, lead.rows, lead.choice)
         values = [self.resolve(value) for value in values]
-        keys = [key for v in values for key in (columns(v) if isinstance(v, Expr) else [v.rows])]
-        if distinct:
-            rows = np.arange(self.count)
-        else:
-            rows = label_rows(keys, self.count) if any(len(key) > 1 for key in keys) else FIRST
+        rows = np.arange(self.count) if distinct else self._distinct_combinations(values)
         first = first_rows(rows)
-        dense = [
-            take(v, first)
-            if isinstance(v, Expr)
-            else v.stored(broadcast_rows(v.rows, self.count)[first])
-            for v in values
-        ]
-        return Aligned(dense, len(first), rows)
+        return Aligned([self._at_rows(value, first) for value in values], len(first), rows)
+
+    def _distinct_combinations(self, values: Sequence[Value]) -> Ints:
+        """A number for each row, which rows share if all the values are the same in them."""
+        keys: list[Any] = []
+        for value in values:
+            keys += columns(value) if isinstance(value, Expr) else [value.rows]
+        if all(len(key) <= 1 for key in keys):
+            return ALL_SHARED
+        return label_rows(keys, self.count)
+
+    def _at_rows(self, value: Value, rows: Ints) -> Value:
+        if isinstance(value, Expr):
+            return take(value, rows)
+        return value.stored(broadcast_rows(value.rows, self.count)[rows])
 
     def resolve(self, value: Value) -> Value:
         """Move an array's random choice into its elements."""
@@ -154,10 +179,10 @@ class Builder:
         return take(expr, aligned.rows)
 
     def simplest(self, value: Value) -> Value:
-        """An array with one element in every row is a number."""
+        """The value as a number, if it is an array with one element in every row."""
         if isinstance(value, Expr) or (value.sizes != 1).any():
             return value
-        return self.scalar(value.expr, Aligned([], len(value.dims), value.rows, value.choice))
+        return self.scalar(value.expr, Aligned.like(value))
 
     def with_rank(self, value: Value, rank: int) -> Value:
         """Add or drop axes of length 1. The result has a higher rank if that is not enough."""
@@ -175,13 +200,9 @@ class Builder:
 
     def array(self, value: Value, rank: int = 1) -> Array:
         """The value as an array of at least this rank."""
-        result = (
-            value
-            if isinstance(value, Array) and value.rank >= rank
-            else self.with_rank(value, rank)
-        )
-        assert isinstance(result, Array)
-        return result
+        if isinstance(value, Array) and value.rank >= rank:
+            return value
+        return as_array(self.with_rank(value, rank))
 
     def expand(self, value: Value) -> tuple[Ints, Expr]:
         """List every element of every row: its row, and the elements as one expression."""
@@ -196,89 +217,94 @@ class Builder:
         operate: Callable[["Builder", list[Expr]], Expr],
         distinct: bool = False,
     ) -> Value:
+        """Apply an operation on numbers to each element. `distinct` is as in `align`."""
         if all(isinstance(value, Expr) for value in values):
             return operate(self, [value for value in values if isinstance(value, Expr)])
         aligned = self.align(values, distinct)
-        dims = common_dims(aligned)
+        dims = _common_dims(aligned)
         rows, places = expand_counts(dims.prod(axis=1))
-        elements = []
+        operands = []
         for value in aligned.values:
             if isinstance(value, Expr):
-                elements.append(take(value, rows))
+                operands.append(take(value, rows))
             elif value.count == len(rows):
-                elements.append(value.expr)
+                operands.append(value.expr)
             else:
-                elements.append(take(value.expr, value.starts[rows] + places % value.sizes[rows]))
+                operands.append(take(value.expr, value.starts[rows] + places % value.sizes[rows]))
         try:
-            return aligned.array(operate(self.over(len(rows)), elements), dims)
+            return aligned.array(operate(self.over(len(rows)), operands), dims)
         except Misuse as misuse:
-            raise Misuse(misuse.message, aligned.row_of(rows[misuse.row])) from None
+            raise Misuse(misuse.message, aligned.row_of(rows[misuse.row]), misuse.code) from None
 
     def apply(self, op: str, *values: Value) -> Value:
+        """Apply a primitive to each element."""
         return self.elementwise(values, lambda _, args: apply(op, *args))
 
     def reduce(self, combine: Combine, value: Value) -> Expr:
-        if isinstance(value := self.simplest(value), Expr):
+        """Combine the elements of each row into one number."""
+        value = self.simplest(value)
+        if isinstance(value, Expr):
             return value
         reduced = self.gather(value.expr, expand_counts(value.sizes)[0], len(value.dims), combine)
-        return self.scalar(reduced, Aligned([], len(value.dims), value.rows, value.choice))
+        return self.scalar(reduced, Aligned.like(value))
 
     def sequence(self, first: Expr, last: Expr) -> Array:
         """first, first + 1, ..., last, from known ends."""
         aligned = self.align([first, last])
-        low, high = (
-            broadcast_rows(v.array, aligned.count) for v in aligned.values if isinstance(v, Expr)
-        )
+        low, high = (broadcast_rows(as_number(end).array, aligned.count) for end in aligned.values)
         sizes = np.maximum(high - low + 1, 0)
         if not sizes.sum() <= MOST_CELLS:
-            raise Misuse(f"this range is longer than the limit of {MOST_CELLS:,} values")
+            raise Misuse(f"is longer than the limit of {MOST_CELLS:,} values", code=Code.LIMIT)
         rows, places = expand_counts(ints(sizes))
         return aligned.array(data(low[rows] + places), ints(sizes)[:, None])
 
     def run(self, routine: Routine, values: Sequence[Value]) -> Value:
+        """Call a compiled routine on each row. All its arguments' axes must have one size."""
         if routine.elementwise:
-            return self.elementwise(values, lambda inner, args: inner._vary(routine, args), True)
+            return self.elementwise(
+                values, lambda inner, args: inner._call_on_numbers(routine, args), distinct=True
+            )
         shapes = routine.arguments
-        ranked = [self.with_rank(v, len(shape)) for v, shape in zip(values, shapes, strict=True)]
+        pairs = zip(values, shapes, strict=True)
+        ranked = [self.with_rank(value, len(shape)) for value, shape in pairs]
         aligned = self.align(ranked, distinct=routine.random)
-        size = next(aligned.dims(k)[:, 0] for k, shape in enumerate(shapes) if shape)
+        size = next(aligned.dims(place)[:, 0] for place, shape in enumerate(shapes) if shape)
         for place, shape in enumerate(shapes):
             dims = aligned.dims(place)
             wrong = (dims != size[:, None]).any(axis=1) | (dims.shape[1] != len(shape))
             if wrong.any():
-                wanted = ("a number", "vectors of equal length", "a square matrix")[len(shape)]
                 stored = int(np.argmax(wrong))
-                raise Misuse(
-                    f"needs {wanted}, not {shape_text(dims[stored])}", aligned.row_of(stored)
-                )
+                message = f"needs {ROUTINE_ARGUMENTS[len(shape)]}, not {shape_text(dims[stored])}"
+                raise Misuse(message, aligned.row_of(stored))
         dims = np.repeat(size[:, None], len(routine.result), axis=1)
         result = self._call(routine, aligned, size, dims.prod(axis=1))
         return aligned.array(result, dims) if routine.result else self.scalar(result, aligned)
 
     def _call(self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints) -> Expr:
+        """Lay out each stored row's inputs, call the routine, and read `lengths` results."""
         only = aligned.values[0] if aligned.values else None
         if routine.bulk and isinstance(only, Array) and only.expr.known and aligned.count == 1:
-            return data(
-                routine.bulk(broadcast_rows(only.expr.array, only.count).reshape(only.dims[0]))
-            )
+            numbers = broadcast_rows(only.expr.array, only.count).reshape(only.dims[0])
+            return data(routine.bulk(numbers))
         widths = [aligned.dims(place).prod(axis=1) for place in range(len(aligned.values))]
         input_sizes = sum(widths, np.zeros(aligned.count, dtype=np.int64))
         inputs = self.memory.reserve(input_sizes.sum()) + starts_of(input_sizes)
         at = inputs
         for value, width in zip(aligned.values, widths, strict=True):
-            self.write(concat_ranges(at, width), value.expr if isinstance(value, Array) else value)
+            self.write(concat_ranges(at, width), elements(value))
             at = at + width
         output_sizes = lengths + routine.work(size)
         outputs = self.memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
         self.emit(Call(routine, inputs, input_sizes, outputs, output_sizes, size))
         return self.memory.read(concat_ranges(outputs, lengths))
 
-    def _vary(self, routine: Routine, args: list[Expr]) -> Expr:
+    def _call_on_numbers(self, routine: Routine, args: list[Expr]) -> Expr:
         ones = np.ones(self.count, dtype=np.int64)
         aligned = Aligned(list(args[: len(routine.arguments)]), self.count, np.arange(self.count))
         return self._call(routine, aligned, ones, ones)
 
     def barrier(self, expr: Expr) -> Expr:
+        """Copy a value through a step that passes no information back, as `cut` does."""
         if expr.known:
             return expr
         cells = self.memory.allocate(self.count)
@@ -286,11 +312,14 @@ class Builder:
         return load(cells)
 
 
-def is_shared(value: Value) -> bool:
-    return value.uniform if isinstance(value, Expr) else len(value.dims) == 1 and not value.choice
+def _is_shared(value: Value) -> bool:
+    """Whether the value is the same in every row."""
+    if isinstance(value, Expr):
+        return value.uniform
+    return len(value.dims) == 1 and not value.choice
 
 
-def same_choice(value: Value, lead: Array) -> bool:
+def _same_choice(value: Value, lead: Array) -> bool:
     return (
         isinstance(value, Array)
         and value.choice == lead.choice
@@ -299,8 +328,13 @@ def same_choice(value: Value, lead: Array) -> bool:
     )
 
 
-def at_stored(value: Value, which: Ints) -> Value:
-    return value if isinstance(value, Expr) else value.stored(which)
+def _over_stored_rows(value: Value, count: int) -> Value:
+    """A value that has `count` stored rows or is shared, with one row for each of those."""
+    if isinstance(value, Expr):
+        return value
+    if _is_shared(value):
+        return value.stored(np.zeros(count, dtype=np.int64))
+    return value.stored(np.arange(count))
 
 
 def element_choice(array: Array) -> list[Expr]:
@@ -310,20 +344,10 @@ def element_choice(array: Array) -> list[Expr]:
     return triples
 
 
-def without_ones(dims: Ints, rank: int) -> Ints:
-    """Move each row's axes of length 1 to the end, and pad with more."""
-    padded = np.hstack([dims, np.ones((len(dims), rank - dims.shape[1]), dtype=np.int64)])
-    return np.take_along_axis(padded, np.argsort(padded == 1, axis=1, kind="stable"), axis=1)
-
-
-def differing(first: Ints, second: Ints) -> Mask:
-    rank = max(first.shape[1], second.shape[1])
-    return np.asarray((without_ones(first, rank) != without_ones(second, rank)).any(axis=1))
-
-
-def common_dims(aligned: Aligned) -> Ints:
+def _common_dims(aligned: Aligned) -> Ints:
     """The shape of an elementwise result. Only a single number is recycled."""
-    arrays = sorted((v for v in aligned.values if isinstance(v, Array)), key=lambda v: -v.count)
+    arrays = [value for value in aligned.values if isinstance(value, Array)]
+    arrays.sort(key=lambda array: -array.count)
     for other in arrays[1:]:
         wrong = differing(arrays[0].dims, other.dims) & (other.sizes != 1)
         if wrong.any():

@@ -15,34 +15,36 @@ from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose,
 from bmodel.stdlib.distribution import POSITIVE, Rule
 from bmodel.stdlib.symbolic import written_out
 
-SIGNED = ("mean", "prec_param", "scale_param")
-
 
 def law_of(builder: Builder, node: Node) -> Law:
+    """The node's distribution with its arguments, over the node's rows."""
     return Law(builder.over(node.frame.count), node.distribution, node.arguments)
 
 
 def centring_of(builder: Builder, node: Node) -> list[Expr]:
     """The mean and precision of a node whose distribution has a centring."""
     assert node.distribution.centring
-    builder, both = builder.over(node.frame.count), written_out(node.distribution.centring)
+    builder = builder.over(node.frame.count)
+    both = written_out(node.distribution.centring)
     return [builder.reduce("add", formulas.lower(builder, each, node.arguments)) for each in both]
 
 
 def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
     """Rows of one shape, from all their elements in turn."""
-    return (
-        Array(elements, np.tile(ints(shape), (count, 1)), np.arange(count)) if shape else elements
-    )
+    if not shape:
+        return elements
+    return Array(elements, np.tile(ints(shape), (count, 1)), np.arange(count))
 
 
 def outcome_of(builder: Builder, node: Node) -> Value:
+    """The value that the node's own cells hold."""
     return shaped(node.frame.count, node.shape, builder.memory.read(node.cells))
 
 
-def conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
+def _conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
+    """All that must hold of the arguments as written, the parameters, the outcome and bounds."""
     for name, (value, _) in node.given.items():
-        if name not in (*node.arguments, *SIGNED) and isinstance(value, Expr):  # such as sd = s
+        if node.distribution.must_be_positive(name) and isinstance(value, Expr):
             for holds, rule in within(law.builder, name, value, POSITIVE):
                 yield Condition(holds, rule, "parameter")
     yield from law.on_parameters()
@@ -58,12 +60,16 @@ def conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
         yield Condition(law.builder.apply("le", x, node.upper), rule, "support")
 
 
-def hard_term(builder: Builder, node: Node, condition: Condition) -> Iterator[Term]:
-    holds, cells = condition.holds, node.first
+def _hard_term(builder: Builder, node: Node, condition: Condition) -> Iterator[Term]:
+    """The term for a condition, unless it always holds."""
+    holds = condition.holds
+    cells = node.first
     if isinstance(holds, Array) and holds.choice:
         holds = builder.reduce("min", holds)
     if isinstance(holds, Array):  # rows that share an array need one check
-        cells, holds = cells[first_rows(holds.rows)[expand_counts(holds.sizes)[0]]], holds.expr
+        stored, _ = expand_counts(holds.sizes)
+        cells = cells[first_rows(holds.rows)[stored]]
+        holds = holds.expr
     if len(cells) and holds != ONE:
         yield Term(cells, holds, node, condition.kind, condition.rule)
 
@@ -72,16 +78,19 @@ def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]
     """The node's conditions, then its log density. `x` stands in for its own outcome."""
     law = law_of(builder, node)
     x = outcome_of(builder, node) if x is None else x
-    terms = [t for each in conditions(law, node, x) for t in hard_term(law.builder, node, each)]
+    terms: list[Term] = []
+    for condition in _conditions(law, node, x):
+        terms += _hard_term(law.builder, node, condition)
     if node.flat:
         return [term for term in terms if term.kind != "parameter"]
     parts = law.log_density(x)
     if node.bounded and node.normalised:
         mass = law.log_normaliser(node.lower, node.upper)
         parts.append(-mass)
-        rule = Rule(lambda: 1, "some probability between {lower} and {upper}")
-        possible = Condition(apply("lt", -np.inf, mass), rule, "parameter")
-        terms[:0] = hard_term(law.builder, node, possible) if mass.known else ()
+        if mass.known:
+            rule = Rule(lambda: 1, "some probability between {lower} and {upper}")
+            possible = Condition(apply("lt", -np.inf, mass), rule, "parameter")
+            terms = [*_hard_term(law.builder, node, possible), *terms]
     for part in parts:
         rows, elements = law.builder.expand(part)
         if len(rows) and elements != ZERO:
@@ -91,15 +100,16 @@ def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]
 
 def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
     """The node's cells that are not known, as plates of equal width."""
-    declared, missing = node.distribution, ~builder.memory.known[node.table]
+    declared = node.distribution
+    missing = ~builder.memory.known[node.table]
     if declared.geometry == "free" and not missing.all():
         tables = [node.table[missing][:, None]]
     else:
         widths = missing.sum(axis=1)
         tables = [
-            node.table[r][missing[r]].reshape(len(r), -1)
-            for r in rows_by_label(widths)
-            if widths[r[0]]
+            node.table[rows][missing[rows]].reshape(len(rows), -1)
+            for rows in rows_by_label(widths)
+            if widths[rows[0]]
         ]
     support = declared.support
     return [
@@ -122,8 +132,10 @@ def draw_of(
     """Random values for the node's cells: NaN where its parameters are invalid."""
     law = law_of(builder, node)
     drawn = law.draw(node.lower if lower is None else lower, node.upper if upper is None else upper)
-    for condition in conditions(law, node, shaped(node.frame.count, node.shape, load(node.cells))):
+    for condition in _conditions(law, node, shaped(node.frame.count, node.shape, load(node.cells))):
         if condition.kind == "parameter":
             valid = law.builder.reduce("min", condition.holds)
-            drawn = law.builder.elementwise([valid, drawn], lambda _, a: choose(a[0], a[1], np.nan))
+            drawn = law.builder.elementwise(
+                [valid, drawn], lambda _, both: choose(both[0], both[1], np.nan)
+            )
     return law.builder.expand(drawn)[1]

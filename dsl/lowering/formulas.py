@@ -7,7 +7,7 @@ import sympy
 
 from bmodel.dsl.ir.expr import BINDERS, RELAXED, Expr, apply, data, hole
 from bmodel.dsl.ir.values import Value
-from bmodel.dsl.lowering import shapes
+from bmodel.dsl.lowering.array_functions import INTERNAL_FUNCTIONS, PUBLIC_FUNCTIONS
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.stdlib.functions import COMPOSITE
 from bmodel.stdlib.primitives import PRIMITIVES
@@ -16,13 +16,15 @@ from bmodel.stdlib.symbolic import Formula, Symbolic, names_of, written_out
 
 Result = TypeVar("Result", bound=Value)
 
+# The primitive for each of SymPy's classes that has another name.
 OPERATIONS = {"Add": "add", "Mul": "mul", "Pow": "pow", "Abs": "abs"}
 
 
 class Expansion(sympy.Expr):  # type: ignore[misc]
     """A part of a formula that SymPy cannot see into. A subclass's `operation` builds it."""
 
-    is_commutative, is_number = True, False
+    is_commutative = True
+    is_number = False
     operation: Callable[..., Value]
 
 
@@ -49,17 +51,20 @@ def translate(
 
 def scalar_formula(formula: Formula, *args: Expr) -> Any:
     """Apply a formula in primitives only. It may return a tuple."""
-    symbols, written = dict(zip(names_of(formula), args, strict=True)), written_out(formula)
+    symbols = dict(zip(names_of(formula), args, strict=True))
+    written = written_out(formula)
     if isinstance(written, tuple):
         return [translate(part, symbols, apply) for part in written]
     return translate(written, symbols, apply)
 
 
 def lower(builder: Builder, formula: Symbolic, symbols: Mapping[str, Value]) -> Value:
+    """Build the value of a SymPy expression, given those of its symbols."""
     return translate(formula, symbols, lambda name, *args: operate(builder, name, *args))
 
 
 def call(builder: Builder, formula: Formula, *args: Value) -> Value:
+    """Build the value of a formula at these arguments."""
     return lower(builder, written_out(formula), dict(zip(names_of(formula), args, strict=True)))
 
 
@@ -75,15 +80,15 @@ def operate(builder: Builder, name: str | Callable[..., Value], *args: Value) ->
         return builder.run(ROUTINES[name], args)
     key = (name, builder.count, *(arg.key for arg in args))
     if key not in builder.results:
-        builder.results[key] = array_function(builder, name, args)
+        builder.results[key] = _array_function(builder, name, args)
     return builder.results[key]
 
 
-def array_function(builder: Builder, name: str, args: tuple[Value, ...]) -> Value:
+def _array_function(builder: Builder, name: str, args: tuple[Value, ...]) -> Value:
     if name in ROUTINES:
         return builder.run(ROUTINES[name], args)
     if name in COMPOSITE:
         return call(builder, COMPOSITE[name], *args)
-    if name in shapes.PUBLIC:
-        return shapes.PUBLIC[name][0](builder, *args)
-    return shapes.INTERNAL[name](builder, *args)
+    if name in PUBLIC_FUNCTIONS:
+        return PUBLIC_FUNCTIONS[name].operation(builder, *args)
+    return INTERNAL_FUNCTIONS[name](builder, *args)

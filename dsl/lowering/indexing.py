@@ -9,7 +9,9 @@ from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, expand_counts, ints
 from bmodel.dsl.ir.values import Array, Value, as_number
 from bmodel.dsl.lowering.builder import Aligned, Builder, element_choice
+from bmodel.dsl.lowering.inspection import elements
 
+# A table of this many options is worth computing, however few rows choose from it.
 SMALL_TABLE = 64
 
 Slots = Sequence[Value | None]
@@ -17,7 +19,9 @@ Slots = Sequence[Value | None]
 
 def extents(base: Variable | Array) -> Ints:
     """The base's dimensions, with one line or one for each row."""
-    return ints([base.shape]).reshape(1, -1) if isinstance(base, Variable) else base.dims[base.rows]
+    if isinstance(base, Variable):
+        return ints([base.shape]).reshape(1, -1)
+    return base.dims[base.rows]
 
 
 def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
@@ -25,16 +29,15 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
     dims = extents(base)
     strides = np.cumprod(dims, axis=1) // np.maximum(dims, 1)
     start = base.start if isinstance(base, Variable) else base.starts[base.rows]
+    # An index, a stride and an extent for each axis, as `pick` takes them.
     triples: list[Value] = [] if isinstance(base, Variable) else list(element_choice(base))
     for axis, slot in enumerate(slots):
         extent = data(dims[:, axis])
         index = builder.sequence(ONE, extent) if slot is None else slot
         triples += [index, data(strides[:, axis]), extent]
     if all(isinstance(part, Expr) for part in triples):
-        return pick(
-            np.atleast_1d(ints(start)), [part for part in triples if isinstance(part, Expr)]
-        )
-    aligned = tabulated(builder, [data(start), *triples])
+        return pick(np.atleast_1d(ints(start)), [as_number(part) for part in triples])
+    aligned = _tabulate(builder, [data(start), *triples])
     vectors = [value for value in aligned.values if isinstance(value, Array)]
     dims = np.column_stack([vector.sizes for vector in vectors])
     rows, places = expand_counts(dims.prod(axis=1))
@@ -46,18 +49,18 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
             places, place = np.divmod(places, value.sizes[rows])
             parts.append(take(value.expr, value.starts[rows] + place))
     first, *rest = parts
-    return aligned.array(
-        pick(ints(first.array), rest), vectors[0].dims if len(vectors) == 1 else dims
-    )
+    if len(vectors) == 1:  # a matrix of indices gives a result of its own shape
+        dims = vectors[0].dims
+    return aligned.array(pick(ints(first.array), rest), dims)
 
 
-def tabulated(builder: Builder, parts: list[Value]) -> Aligned:
+def _tabulate(builder: Builder, parts: list[Value]) -> Aligned:
     """Align a start and its triples. A random index becomes a choice among all its values.
 
     Then `sum(p[z, ])` is computed once for each row of p, however many rows z has.
     """
-    random = [k for k in range(1, len(parts), 3) if isinstance(p := parts[k], Expr) and not p.known]
-    sizes = [extent.number for k in random if isinstance(extent := parts[k + 2], Expr)]
+    random = [k for k in range(1, len(parts), 3) if _is_random_number(parts[k])]
+    sizes = [as_number(parts[k + 2]).number for k in random]
     if not random or None in sizes:
         return builder.align(parts)
     fixed = builder.align([ONE if k in random else part for k, part in enumerate(parts)])
@@ -65,40 +68,46 @@ def tabulated(builder: Builder, parts: list[Value]) -> Aligned:
     if fixed.choice or fixed.count * options > max(builder.count, SMALL_TABLE):
         return builder.align(parts)
     rows, places = expand_counts(np.full(fixed.count, options))
-    values = [take(v, rows) if isinstance(v, Expr) else v.stored(rows) for v in fixed.values]
-    choice, stride = [], 1
+    values = [
+        take(value, rows) if isinstance(value, Expr) else value.stored(rows)
+        for value in fixed.values
+    ]
+    choice = []
+    stride = 1
     for k, size in zip(random, ints(sizes), strict=True):
         values[k] = data(places // stride % size + 1)
-        index = as_number(parts[k])
-        choice += [index, data(stride), data(size)]
+        choice += [as_number(parts[k]), data(stride), data(size)]
         stride *= size
     return Aligned(values, len(rows), fixed.rows * options, tuple(choice))
 
 
+def _is_random_number(value: Value) -> bool:
+    return isinstance(value, Expr) and not value.known
+
+
 def read(builder: Builder, base: Variable | Array, where: Value) -> Value:
     """The base's elements at the positions."""
-    at = where if isinstance(where, Expr) else where.expr
+    at = elements(where)
     if isinstance(base, Variable):
-        elements = builder.memory.read(at.array) if at.op == "load" else at
+        found = builder.memory.read(at.array) if at.op == "load" else at
     elif at.op == "load":
-        elements = take(base.expr, at.array)
+        found = take(base.expr, at.array)
     else:
-        elements = pick(at.array + builder.store(base.expr, base.count), at.args)
+        found = pick(at.array + builder.store(base.expr, base.count), at.args)
     if isinstance(where, Expr):
-        return elements
-    return Array(elements, where.dims, where.rows, where.choice)
+        return found
+    return Array(found, where.dims, where.rows, where.choice)
 
 
 def index(builder: Builder, base: Value | Variable, slots: Slots) -> Value:
-    source = (
-        base if isinstance(base, Variable) else builder.array(builder.with_rank(base, len(slots)))
-    )
-    return read(builder, source, positions(builder, source, slots))
+    """The value of `base[slots]`, where None is an empty slot."""
+    if not isinstance(base, Variable):
+        base = builder.array(builder.with_rank(base, len(slots)))
+    return read(builder, base, positions(builder, base, slots))
 
 
 def numbers(array: Array, stored: int = 0) -> Floats:
     """One stored array of a known value, in its shape."""
-    flat = broadcast_rows(array.expr.array, array.count)[array.starts[stored] :][
-        : array.sizes[stored]
-    ]
+    start = array.starts[stored]
+    flat = broadcast_rows(array.expr.array, array.count)[start : start + array.sizes[stored]]
     return flat.reshape(array.dims[stored], order="F")

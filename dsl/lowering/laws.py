@@ -16,27 +16,39 @@ from bmodel.stdlib.distribution import Distribution, Domain, Rule
 from bmodel.stdlib.symbolic import Formula, written_out
 from bmodel.stdlib.tails import log_difference
 
-NO_LOWER, NO_UPPER = data(-inf), data(inf)
+NO_LOWER = data(-inf)
+NO_UPPER = data(inf)
+# Below this log probability, a density less its truncation's mass is only rounding error.
 LEAST_LOG_MASS = -1e13
+# How far above the least outcome a search for a quantile ends, in turn, where the CDF is a sum.
 REACHES = (30, 1000, 30_000, 900_000)
+# A count's CDF may meet a probability exactly. This much rounding in its log is forgiven, so that
+# the search does not then pass over that count.
+COUNT_SLACK = 1e-13
+
+Side = Literal["cdf", "sf"]
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Something that must hold, element by element. `rule` says it in words."""
+    """Something that must hold, element by element."""
 
     holds: Value
+    # It says the same in words.
     rule: Rule
+    # What it is about: the parameters, the outcome, or a shape such as the simplex.
     kind: Literal["parameter", "support", "geometry"]
 
 
 def choose(condition: Expr, yes: Operand, no: Operand) -> Expr:
+    """`ifelse`."""
     return apply("ifelse", condition, yes, no)
 
 
 def within(
     builder: Builder, name: str, value: Value, domain: Domain
 ) -> Iterator[tuple[Value, Rule]]:
+    """The tests that a value lies in a domain, each with its wording for the argument `name`."""
     rule = Rule(lambda: 1, f"{{{name}}} to be {domain.text}")
     if domain.lower > -inf:
         yield builder.apply("lt" if domain.above else "le", data(domain.lower), value), rule
@@ -48,14 +60,19 @@ def within(
 
 @dataclass(frozen=True)
 class Law:
+    """A distribution with the values of its parameters, over a builder's rows."""
+
     builder: Builder
     distribution: Distribution
+    # By the names of the distribution's own parameters.
     arguments: dict[str, Value]
 
     def value(self, formula: Formula, **more: Value) -> Value:
+        """Build one of the distribution's formulas. `more` gives its other symbols, such as x."""
         return lower(self.builder, written_out(formula), self.arguments | more)
 
     def number(self, formula: Formula, **more: Value) -> Expr:
+        """The same as `value`, for a formula that gives one number."""
         return as_number(self.builder.simplest(self.value(formula, **more)))
 
     def ends(self) -> tuple[Expr, Expr]:
@@ -67,6 +84,7 @@ class Law:
         )
 
     def on_parameters(self) -> Iterator[Condition]:
+        """The conditions for the parameters to be valid."""
         for name, domain in self.distribution.parameters.items():
             for holds, rule in within(self.builder, name, self.arguments[name], domain):
                 yield Condition(holds, rule, "parameter")
@@ -74,6 +92,7 @@ class Law:
             yield Condition(self.value(rule.holds), rule, "parameter")
 
     def on_outcome(self, x: Value) -> Iterator[Condition]:
+        """The conditions for x to be in the support."""
         declared = self.distribution
         for holds, rule in within(self.builder, "x", x, declared.support):
             yield Condition(holds, rule, "support")
@@ -85,10 +104,8 @@ class Law:
             rule = Rule(declared.upper, "{x} to be at most {limit}")
             yield Condition(self.builder.apply("le", x, high), rule, "support")
         for rule in declared.outcome_rules:
-            kind: Literal["support", "geometry"] = (
-                "support" if declared.geometry == "free" else "geometry"
-            )
-            yield Condition(self.value(rule.holds, x=x), rule, kind)
+            holds = self.value(rule.holds, x=x)
+            yield Condition(holds, rule, "support" if declared.geometry == "free" else "geometry")
 
     def log_density(self, x: Value) -> list[Value]:
         """Values whose elements add up to the log density, where all the conditions hold."""
@@ -106,36 +123,47 @@ class Law:
         return self.if_valid(result)
 
     def if_valid(self, result: Expr) -> Expr:
+        """The result where the parameters are valid, and NaN elsewhere."""
         for condition in self.on_parameters():
             result = choose(self.builder.reduce("min", condition.holds), result, np.nan)
         return result
 
-    def log_tail(self, x: Expr, side: Literal["cdf", "sf"]) -> Expr:
+    def log_tail(self, x: Expr, side: Side) -> Expr:
         """log P(X <= x), or log P(X > x)."""
-        declared, (low, high) = self.distribution, self.ends()
-        x = apply("floor", x) if declared.support.whole else x
-        own, other = (declared.log_cdf, declared.log_sf)[:: 1 if side == "cdf" else -1]
-        if own:
-            inside = self.number(own, x=x)
-        elif other:
-            inside = apply("log1mexp", self.number(other, x=x))
-        elif side == "cdf" or high.number != inf:
-            ends = (
-                (low, apply("min", x, high)) if side == "cdf" else (apply("max", x + 1, low), high)
-            )
-            inside = apply(
-                "log_series", self.number(declared.log_density, x=hole("k")), hole("k"), *ends
-            )
-        else:
-            inside = apply("log1mexp", apply("min", self.log_tail(x, "cdf"), 0))
-        before, after = (-inf, 0) if side == "cdf" else (0, -inf)
+        low, high = self.ends()
+        is_count = self.distribution.support.whole
+        if is_count:
+            x = apply("floor", x)
+        result = self._log_tail_inside(x, side, low, high)
         if x.known or high.number != inf:
-            inside = choose(apply("le", high, x), after, inside)
+            result = choose(apply("le", high, x), 0 if side == "cdf" else -inf, result)
         if x.known or low.number != -inf:
-            inside = choose(apply("lt" if declared.support.whole else "le", x, low), before, inside)
-        return inside
+            is_below = apply("lt" if is_count else "le", x, low)
+            result = choose(is_below, -inf if side == "cdf" else 0, result)
+        return result
 
-    def just_below(self, lower: Expr) -> Expr:
+    def _log_tail_inside(self, x: Expr, side: Side, low: Expr, high: Expr) -> Expr:
+        """The log tail between the support's ends: as declared, from the other, or as a sum."""
+        declared = self.distribution
+        own = declared.log_cdf if side == "cdf" else declared.log_sf
+        other = declared.log_sf if side == "cdf" else declared.log_cdf
+        if own:
+            return self.number(own, x=x)
+        if other:
+            return apply("log1mexp", self.number(other, x=x))
+        if side == "cdf":
+            return self._log_sum(low, apply("min", x, high))
+        if high.number != inf:
+            return self._log_sum(apply("max", x + 1, low), high)
+        return apply("log1mexp", apply("min", self.log_tail(x, "cdf"), 0))
+
+    def _log_sum(self, first: Expr, last: Expr) -> Expr:
+        """The log of the sum of the probabilities of the counts from `first` to `last`."""
+        count = hole("k")
+        log_density = self.number(self.distribution.log_density, x=count)
+        return apply("log_series", log_density, count, first, last)
+
+    def _just_below(self, lower: Expr) -> Expr:
         """The point whose CDF is the probability of falling short of an inclusive bound."""
         return -apply("floor", -lower) - 1 if self.distribution.support.whole else lower
 
@@ -143,7 +171,7 @@ class Law:
         """log P(lower <= X <= upper)"""
         if lower == NO_LOWER:
             return ZERO if upper == NO_UPPER else self.log_tail(upper, "cdf")
-        start = self.just_below(lower)
+        start = self._just_below(lower)
         above = self.log_tail(start, "sf")
         if upper == NO_UPPER:
             return above
@@ -165,8 +193,8 @@ class Law:
         if self.distribution.quantile:
             return self.number(self.distribution.quantile, log_p=log_p, log_q=log_q)
         x = hole("x")
-        # A count's CDF may meet p exactly, and rounding must not then pass over that count.
-        slack = 1e-13 * self.distribution.support.whole
+        slack = COUNT_SLACK if self.distribution.support.whole else 0.0
+        # Whether the CDF at x falls short of p, as the smaller tail tells it.
         short = choose(
             apply("lt", log_p, log_q),
             apply("lt", self.log_tail(x, "cdf"), log_p - slack),
@@ -189,9 +217,10 @@ class Law:
             return self.value(self.distribution.draw)
         u = as_number(operate(self.builder, "random_uniform", ZERO))
         mass = self.log_mass(lower, upper)
-        log_p, log_q = apply("log", u) + mass, apply("log1p", -u) + mass
+        log_p = apply("log", u) + mass
+        log_q = apply("log1p", -u) + mass
         if lower != NO_LOWER:
-            log_p = apply("logsumexp", log_p, self.log_tail(self.just_below(lower), "cdf"))
+            log_p = apply("logsumexp", log_p, self.log_tail(self._just_below(lower), "cdf"))
         if upper != NO_UPPER:
             log_q = apply("logsumexp", log_q, self.log_tail(upper, "sf"))
         x = self.quantile(apply("min", log_p, 0), apply("min", log_q, 0))

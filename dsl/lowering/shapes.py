@@ -1,4 +1,4 @@
-"""Functions that reduce, join, reshape or multiply arrays."""
+"""Functions that measure, reduce, join or reshape arrays."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,6 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, Expr, apply, data, take
 from bmodel.dsl.ir.rows import (
-    Ints,
     broadcast_rows,
     concat_ranges,
     expand_counts,
@@ -18,23 +17,31 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.dsl.ir.steps import Combine, Piece
 from bmodel.dsl.ir.values import Array, Value, is_known
-from bmodel.dsl.lowering.builder import Aligned, Builder, Misuse, shape_text
-from bmodel.dsl.lowering.indexing import index, numbers
+from bmodel.dsl.lowering.builder import Aligned, Builder, Misuse
+from bmodel.dsl.lowering.inspection import shape_text
+from bmodel.grammar.errors import Code
+
+MOST_REPEATS = 10**8
+# It stands in for a greatest term of -inf, so that taking it off gives no NaN.
+LOWEST_PEAK = -1e300
 
 
-def arrays(
+def align_arrays(
     builder: Builder, values: tuple[Value, ...], rank: int = 1
 ) -> tuple[Aligned, list[Array]]:
+    """Bring values to common stored rows, as arrays of at least this rank."""
     aligned = builder.align([builder.array(value, rank) for value in values])
     return aligned, [value for value in aligned.values if isinstance(value, Array)]
 
 
 def require_known(*values: Value) -> None:
     if not all(map(is_known, values)):
-        raise Misuse("needs data here, not an unknown quantity")
+        raise Misuse("needs data here, not an unknown quantity", code=Code.VALUE)
 
 
 def reduction(combine: Combine) -> Callable[..., Value]:
+    """The function that combines all the elements of all its arguments, as `sum` does."""
+
     def reduce_all(builder: Builder, *values: Value) -> Value:
         parts = (builder.reduce(combine, value) for value in values)
         return reduce(lambda a, b: apply(combine, a, b), parts)
@@ -43,8 +50,9 @@ def reduction(combine: Combine) -> Callable[..., Value]:
 
 
 def log_total(builder: Builder, terms: Value) -> Value:
+    """log(sum(exp(terms))), without overflow."""
     terms = builder.apply("defined", terms)
-    peak = apply("max", builder.reduce("max", terms), -1e300)
+    peak = apply("max", builder.reduce("max", terms), LOWEST_PEAK)
     scaled = builder.apply("exp", builder.apply("add", terms, -peak))
     return peak + apply("log", builder.reduce("add", scaled))
 
@@ -64,23 +72,28 @@ def nrow(builder: Builder, value: Value) -> Expr:
 
 
 def seq(builder: Builder, count: Value) -> Array:
+    """The vector 1, 2, ..., count."""
     require_known(count)
     return builder.sequence(ONE, builder.reduce("add", count))
 
 
-def coordinate(axis: int) -> Callable[[Builder, Value], Array]:
-    def of(builder: Builder, value: Value) -> Array:
-        matrix = builder.array(value, 2)
-        rows, places = expand_counts(matrix.sizes)
-        return Array(
-            data(np.divmod(places, matrix.dims[rows, 0])[1 - axis] + 1), matrix.dims, matrix.rows
-        )
+def row_numbers(builder: Builder, value: Value) -> Array:
+    """A matrix of the same shape that holds each element's row, from 1."""
+    matrix = builder.array(value, 2)
+    stored, places = expand_counts(matrix.sizes)
+    return Array(data(places % matrix.dims[stored, 0] + 1), matrix.dims, matrix.rows)
 
-    return of
+
+def column_numbers(builder: Builder, value: Value) -> Array:
+    """A matrix of the same shape that holds each element's column, from 1."""
+    matrix = builder.array(value, 2)
+    stored, places = expand_counts(matrix.sizes)
+    return Array(data(places // matrix.dims[stored, 0] + 1), matrix.dims, matrix.rows)
 
 
 def concatenate(builder: Builder, *values: Value) -> Array:
-    aligned, parts = arrays(builder, values)
+    """All the values' elements in one vector, as R's `c` gives them."""
+    aligned, parts = align_arrays(builder, values)
     sizes = sum((part.sizes for part in parts), np.zeros(aligned.count, dtype=np.int64))
     if len(parts) == 1:
         return aligned.array(parts[0].expr, sizes[:, None])
@@ -93,11 +106,14 @@ def concatenate(builder: Builder, *values: Value) -> Array:
 
 
 def repeat(builder: Builder, value: Value, times: Value) -> Array:
+    """R's `rep`, with one count for the whole vector or one for each element."""
     require_known(times)
-    aligned, (x, n) = arrays(builder, (value, times))
+    aligned, (x, n) = align_arrays(builder, (value, times))
     counts = broadcast_rows(n.expr.array, n.count)
-    if ((counts < 0) | (counts != np.floor(counts))).any() or counts.sum() > 1e8:
-        raise Misuse("needs whole numbers of repeats, from 0 to 100 million in all")
+    if ((counts < 0) | (counts != np.floor(counts))).any() or counts.sum() > MOST_REPEATS:
+        raise Misuse(
+            "needs whole numbers of repeats, from 0 to 100 million in all", code=Code.VALUE
+        )
     if n.count == aligned.count:  # one count repeats the whole
         sizes = x.sizes * ints(counts)
         rows, places = expand_counts(sizes)
@@ -109,6 +125,7 @@ def repeat(builder: Builder, value: Value, times: Value) -> Array:
 
 
 def as_matrix(builder: Builder, value: Value) -> Array:
+    """The value with two axes. A vector is a column."""
     matrix = builder.array(builder.with_rank(value, 2))
     if matrix.rank > 2:
         raise Misuse(f"needs a vector or a matrix, not {shape_text(matrix.dims[0])}")
@@ -123,81 +140,8 @@ def transpose(builder: Builder, value: Value) -> Array:
     return replace(matrix, expr=take(matrix.expr, source), dims=matrix.dims[:, ::-1])
 
 
-def outer(builder: Builder, first: Value, second: Value) -> Array:
-    aligned, (a, b) = arrays(builder, (first, second))
-    rows, places = expand_counts(a.sizes * b.sizes)
-    j, i = np.divmod(places, a.sizes[rows])
-    elements = take(a.expr, a.starts[rows] + i) * take(b.expr, b.starts[rows] + j)
-    return aligned.array(elements, np.column_stack([a.sizes, b.sizes]))
-
-
-def matmul(builder: Builder, first: Value, second: Value, outer_products: bool = False) -> Value:
-    """A vector is a row on the left and a column on the right.
-
-    As in JAGS, a one-column matrix times a one-row matrix is their inner product, unless
-    `outer_products` is set.
-    """
-    aligned, (a, b) = arrays(builder, (as_matrix(builder, first), as_matrix(builder, second)))
-    left, right = a.dims, b.dims
-    matrices = [isinstance(value, Array) and value.rank > 1 for value in (first, second)]
-    crossed = (left[:, 1] == 1).all() and (right[:, 0] == 1).all()
-    if crossed and all(matrices) and not outer_products and (a.sizes == b.sizes).all():
-        left, right = left[:, ::-1], right[:, ::-1]
-    elif (left[:, 1] == 1).all() and not crossed:
-        left = left[:, ::-1]
-    if (right[:, 0] == 1).all() and (left[:, 1] != 1).any():
-        right = right[:, ::-1]
-    if (wrong := left[:, 1] != right[:, 0]).any():
-        stored = int(np.argmax(wrong))
-        shapes = " by ".join(shape_text(matrix.dims[stored]) for matrix in (a, b))
-        raise Misuse(f"cannot multiply {shapes}", aligned.row_of(stored))
-    dims = np.column_stack([left[:, 0], right[:, 1]])
-    if a.expr.known and b.expr.known and aligned.count == 1:
-        x, y = (numbers(m).reshape(d[0], order="F") for m, d in ((a, left), (b, right)))
-        elements = data((x @ y).ravel(order="F"))
-    else:
-        rows, places = expand_counts(dims.prod(axis=1))
-        cells, k = expand_counts(left[rows, 1])
-        rows, (j, i) = rows[cells], np.divmod(places[cells], left[rows[cells], 0])
-        x_part = take(a.expr, a.starts[rows] + i + k * left[rows, 0])
-        y_part = take(b.expr, b.starts[rows] + k + j * right[rows, 0])
-        elements = builder.gather(x_part * y_part, cells, len(places))
-    result = aligned.array(elements, dims)
-    return result if all(matrices) else result.squeezed()
-
-
-def diagonal(builder: Builder, value: Value) -> Array:
-    matrix = as_matrix(builder, value)
-    rows, places = expand_counts(matrix.dims[:, 0])
-    source = matrix.starts[rows] + places * (matrix.dims[rows, 0] + 1)
-    return replace(matrix, expr=take(matrix.expr, source), dims=matrix.dims[:, :1])
-
-
-def scattered(
-    builder: Builder, aligned: Aligned, values: Array, i: Ints, j: Ints, order: Ints
-) -> Array:
-    """Square matrices of zeros, with the values added at rows i and columns j."""
-    rows = expand_counts(values.sizes)[0]
-    targets = starts_of(order**2)[rows] + i + j * order[rows]
-    elements = builder.gather(values.expr, targets, int((order**2).sum()))
-    return aligned.array(elements, np.column_stack([order, order]))
-
-
-def diag(builder: Builder, value: Value) -> Array:
-    aligned, (vector,) = arrays(builder, (value,))
-    places = expand_counts(vector.sizes)[1]
-    return scattered(builder, aligned, vector, places, places, vector.sizes)
-
-
-def r_diag(builder: Builder, value: Value) -> Value:
-    """R's three functions in one, told apart by the argument's shape."""
-    if isinstance(value, Array):
-        return diag(builder, value) if value.squeezed().rank < 2 else diagonal(builder, value)
-    return diag(builder, repeat(builder, ONE, value)) if value.known else value
-
-
 def stick_breaking(builder: Builder, value: Value) -> Value:
-    """Each piece is its share of what the earlier ones left, and the last takes the rest."""
+    """The pieces of a stick: each is its share of what is left, and the last takes the rest."""
     shares = concatenate(builder, value, ONE)
     rows, places = expand_counts(shares.sizes)
     pieces, earlier = expand_counts(places)
@@ -205,55 +149,9 @@ def stick_breaking(builder: Builder, value: Value) -> Value:
     return replace(shares, expr=shares.expr * builder.gather(left, pieces, len(rows), "mul"))
 
 
-def links(adj: Array, num: Array) -> tuple[Ints, Ints]:
-    """The two ends of each link of a neighbour list, counted from 0 within its row."""
-    require_known(adj, num)
-    counts, ends = (
-        ints(broadcast_rows(num.expr.array, num.count)),
-        ints(broadcast_rows(adj.expr.array, adj.count)) - 1,
-    )
-    rows, areas = expand_counts(num.sizes)
-    if (counts < 0).any() or (np.bincount(rows, counts) != adj.sizes).any():
-        raise Misuse(
-            f"needs as many neighbours, {adj.count}, as their counts add up to, {counts.sum()}"
-        )
-    if ((ends < 0) | (ends >= np.repeat(num.sizes, adj.sizes))).any():
-        raise Misuse(f"needs neighbours that are numbered from 1 to {num.sizes[0]}")
-    return np.repeat(areas, counts), ends
-
-
-def neighbours(builder: Builder, weights: Value, adj: Value, num: Value) -> Array:
-    aligned, (values, ends, counts) = arrays(builder, (weights, adj, num))
-    return scattered(builder, aligned, values, *links(ends, counts), counts.sizes)
-
-
-def link_graph(builder: Builder, adj: Value, num: Value) -> tuple[Aligned, Ints, object]:
-    """All the rows' areas as one sparse graph, and the stored row of each area."""
-    from scipy.sparse import coo_array
-
-    aligned, (ends, counts) = arrays(builder, (adj, num))
-    offset = np.repeat(counts.starts, ends.sizes)
-    i, j = links(ends, counts)
-    graph = coo_array((np.ones(len(i)), (i + offset, j + offset)), (counts.count,) * 2).tocsr()
-    return aligned, expand_counts(counts.sizes)[0], graph
-
-
-def count_components(builder: Builder, adj: Value, num: Value) -> Expr:
-    from scipy.sparse.csgraph import connected_components
-
-    aligned, rows, graph = link_graph(builder, adj, num)
-    _, first = np.unique(connected_components(graph, directed=False)[1], return_index=True)
-    return builder.scalar(data(np.bincount(rows[first])), aligned)
-
-
-def mutual(builder: Builder, adj: Value, num: Value) -> Expr:
-    graph = link_graph(builder, adj, num)[2]
-    return data((graph != graph.T).nnz == 0)  # type: ignore[attr-defined]
-
-
 def in_order(builder: Builder, ranks: Value, latent: Value) -> Array:
     """For each step up in the known ranks, whether all latent values below it are the smaller."""
-    aligned, (y, z) = arrays(builder, (ranks, latent))
+    aligned, (y, z) = align_arrays(builder, (ranks, latent))
     values = broadcast_rows(y.expr.array, y.count)
     given = np.flatnonzero(~np.isnan(values))
     rows = expand_counts(y.sizes)[0][given]
@@ -268,35 +166,7 @@ def in_order(builder: Builder, ranks: Value, latent: Value) -> Array:
     return aligned.array(holds, np.bincount(row_of_level[below], minlength=aligned.count)[:, None])
 
 
-# Each with the least and the most arguments that it takes.
-PUBLIC: dict[str, tuple[Callable[..., Value], int, int]] = {
-    "sum": (reduction("add"), 1, 10**6),
-    "prod": (reduction("mul"), 1, 10**6),
-    "least": (reduction("min"), 1, 10**6),
-    "greatest": (reduction("max"), 1, 10**6),
-    "c": (concatenate, 1, 10**6),
-    "length": (length, 1, 1),
-    "dim": (dim, 1, 1),
-    "rep": (repeat, 2, 2),
-    "t": (transpose, 1, 1),
-    "matmul": (matmul, 2, 2),
-    "r_diag": (r_diag, 1, 1),
-    "stick_breaking": (stick_breaking, 1, 1),
-}
-INTERNAL: dict[str, Callable[..., Value]] = {
-    "total": reduction("add"),
-    "log_total": log_total,
-    "at": lambda builder, base, *slots: index(builder, base, slots),
-    "nrow": nrow,
-    "seq": seq,
-    "along": lambda builder, value: seq(builder, length(builder, value)),
-    "row": coordinate(0),
-    "col": coordinate(1),
-    "outer": outer,
-    "diagonal": diagonal,
-    "diag": diag,
-    "neighbours": neighbours,
-    "components": count_components,
-    "mutual": mutual,
-    "in_order": in_order,
-}
+def matmul(builder: Builder, first: Value, second: Value) -> Value:  # moved
+    from bmodel.dsl.lowering import linear_algebra  # moved
+
+    return linear_algebra.matmul(builder, first, second)  # moved

@@ -12,7 +12,7 @@ from bmodel.dsl.ir.steps import Call, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import draw_of
 from bmodel.dsl.lowering.laws import can_draw
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 def drawable(node: Node) -> bool:
@@ -21,9 +21,10 @@ def drawable(node: Node) -> bool:
     return can_draw(node.distribution, node.bounded) and not censored and not node.ring
 
 
-def keyed(steps: Iterable[Step], node: Node, purpose: str) -> list[Step]:
+def _keyed(steps: Iterable[Step], node: Node, purpose: str) -> list[Step]:
     """The steps of a node's draw, with each variate keyed by the row of the node that it serves."""
-    result, variates = list[Step](), 0
+    result: list[Step] = []
+    variates = 0
     for step in steps:
         if isinstance(step, Call) and step.routine.random:
             variates += 1
@@ -38,13 +39,13 @@ def forward_steps(builder: Builder, nodes: Iterable[Node], purpose: str = "") ->
     """Steps that draw the cells of these nodes that are not known. Purposes share no noise."""
     inner = Builder(builder.memory)
     for node in nodes:
-        if len(missing := np.flatnonzero(~inner.memory.known[node.cells])):
-            if not drawable(node):
-                message = (
-                    f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
-                )
-                raise ModelError(message, node.span)
-            first = len(inner.steps)
-            inner.write(node.cells[missing], take(draw_of(inner, node), missing))
-            inner.steps[first:] = keyed(inner.steps[first:], node, purpose)
+        missing = np.flatnonzero(~inner.memory.known[node.cells])
+        if not len(missing):
+            continue
+        if not drawable(node):
+            message = f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
+            raise ModelError(message, node.span, code=Code.UNSUPPORTED)
+        first = len(inner.steps)
+        inner.write(node.cells[missing], take(draw_of(inner, node), missing))
+        inner.steps[first:] = _keyed(inner.steps[first:], node, purpose)
     return inner.steps

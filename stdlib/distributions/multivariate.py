@@ -269,6 +269,7 @@ LKJ = Distribution(
         ),
     ),
     geometry="correlation",
+    size_parameter="p",
     draw=lambda eta, p: lkj_draw(eta, p),
 )
 SAMPLE = Distribution(
