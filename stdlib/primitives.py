@@ -4,45 +4,68 @@ Each is declared once, for the NumPy evaluator, interval analysis, differentiati
 code. Sums and products, which take any number of terms, are built into the expression type.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import inf
+from math import inf, lgamma
 from math import pi as PI
 from typing import Any
 
 import numpy as np
 from sympy import exp, log, pi, sqrt
 
+from bmodel.stdlib import intervals
+from bmodel.stdlib.intervals import TINY as TINY
+from bmodel.stdlib.intervals import Interval
 from bmodel.stdlib.symbolic import F, Formula
 
-TINY = float(np.finfo(float).tiny)
 BELOW_ONE = float(np.nextafter(1, 0))
 STIRLING_FROM = 1e4  # here one term of Stirling's series is as accurate as two log gammas are
+_PROBABILITY = (TINY, BELOW_ONE)
+_FEW = 64  # log gammas, which Python's own function computes sooner than SciPy is imported
+# Instructions for a call of the C library, and of SciPy.
+LIBM_COST = 45
+SCIPY_COST = 360
 
 
 @dataclass(frozen=True)
 class Primitive:
     """One operation on numbers.
 
-    `slopes` gives the partial derivatives; central differences stand in where it is absent. A
-    `stepwise` operation is whole-valued and jumps. `expansion` is how generated code computes it
-    from simpler operations, and otherwise it calls `libm` or `scipy` or is an instruction.
-    `tame` promises a finite result for finite arguments.
+    Generated code computes it by its `expansion`, if it has one. Otherwise it has code of its
+    own in `runtime.codegen`, or calls `libm` or `scipy`.
     """
 
-    evaluate: Callable[..., Any]
-    slopes: Formula | None = None
-    increasing: bool = False
-    limits: tuple[float, float] = (-inf, inf)
-    stepwise: bool = False
-    tame: bool = False
-    expansion: Formula | None = None
-    libm: str = ""
-    scipy: str = ""
+    evaluate: Callable[..., Any]  # on NumPy arrays
+    partials: Formula | None = None  # its derivatives; central differences stand in for None
+    increasing: bool = False  # in each argument
+    limits: tuple[float, float] = (-inf, inf)  # of its value
+    interval: Callable[..., Interval] | None = None  # a rule that says more than those two do
+    stepwise: bool = False  # it is whole-valued, and jumps
+    stays_finite: bool = False  # for finite arguments
+    cost: float = 1  # in instructions, unless it has an expansion
+    expansion: Formula | None = None  # in simpler operations
+    libm: str = ""  # its name in the C library
+    scipy: str = ""  # its name in scipy.special
+
+    def interval_over(self, args: Sequence[Interval]) -> Interval:
+        """The limits of its value, for arguments within these."""
+        if self.interval:
+            return self.interval(*args)
+        low, high, _ = intervals.between(*self.limits)
+        # Unbounded arguments reach the declared limits, and evaluating them might import SciPy.
+        bounded = any(np.isfinite(end).any() for arg in args for end in (arg.low, arg.high))
+        if self.increasing and bounded:
+            least = self.evaluate(*(arg.low for arg in args))
+            most = self.evaluate(*(arg.high for arg in args))
+            low = np.fmin(np.fmax(least, low), high)
+            high = np.fmax(np.fmin(most, high), low)
+        return Interval(low, high, self.stepwise)
 
 
 def special(name: str) -> Callable[..., Any]:
+    """A function of scipy.special, which is imported at its first call."""
+
     def evaluate(*args: Any) -> Any:
         import scipy.special  # a quarter of a second, which most models do not need
 
@@ -51,29 +74,32 @@ def special(name: str) -> Callable[..., Any]:
     return evaluate
 
 
-def from_scipy(name: str, slopes: Formula | None = None, **facts: Any) -> Primitive:
-    return Primitive(special(name), slopes, scipy=name, **facts)
+def from_scipy(name: str, partials: Formula | None = None, **facts: Any) -> Primitive:
+    return Primitive(special(name), partials, cost=SCIPY_COST, scipy=name, **facts)
 
 
-def from_libm(name: str, slopes: Formula, **facts: Any) -> Primitive:
-    return Primitive(getattr(np, name), slopes, libm=name, **facts)
+def from_libm(name: str, partials: Formula, cost: float = LIBM_COST, **facts: Any) -> Primitive:
+    return Primitive(getattr(np, name), partials, cost=cost, libm=name, **facts)
 
 
-def test(evaluate: Callable[..., Any]) -> Primitive:
-    return Primitive(evaluate, limits=(0, 1), stepwise=True, tame=True)
+def predicate(evaluate: Callable[..., Any], **facts: Any) -> Primitive:
+    return Primitive(evaluate, limits=(0, 1), stepwise=True, stays_finite=True, **facts)
 
 
 def rounding(evaluate: Callable[..., Any]) -> Primitive:
-    return Primitive(evaluate, increasing=True, stepwise=True, tame=True)
+    return Primitive(evaluate, increasing=True, stepwise=True, stays_finite=True)
+
+
+def _log_gamma_of_number(x: float) -> float:
+    if 0 < x < 1e300:
+        return lgamma(x)
+    return inf if x >= 0 else np.nan
 
 
 def log_gamma(x: Any) -> Any:
-    from math import lgamma
-
-    if x.size > 64:
+    if x.size > _FEW:
         return np.where(x < 0, np.nan, special("gammaln")(x))
-    # A few priors' constants should not cost SciPy's import.
-    return np.array([lgamma(a) if 0 < a < 1e300 else inf if a >= 0 else np.nan for a in x])
+    return np.array([_log_gamma_of_number(each) for each in x])
 
 
 def stirling_rising(a: Any, x: Any, log: Formula, log1p: Formula) -> Any:
@@ -86,7 +112,7 @@ def log_rising(a: Any, x: Any) -> Any:
     return np.where(a < STIRLING_FROM, plain, stirling_rising(a, x, np.log, np.log1p))
 
 
-def log_rising_slopes(a: Any, x: Any) -> tuple[Any, Any]:
+def log_rising_partials(a: Any, x: Any) -> tuple[Any, Any]:
     stirling = F.log1p(x / a) + x / a / (a + x) * (1 / 2 + (1 / a + 1 / (a + x)) / 12)
     plain = F.digamma(a + x) - F.digamma(a)
     return F.ifelse(F.lt(a, STIRLING_FROM), plain, stirling), F.digamma(a + x)
@@ -106,49 +132,78 @@ def half_tail(x: Any) -> Any:
 
 
 def normal_tail(x: Any) -> Any:
+    """phi(-abs(x))"""
     return half_tail(x) * exp(-(F.abs(x) ** 2) / 2)
 
 
 def log_phi(x: Any) -> Any:
     below = F.lt(x, 0)
-    return F.log1p(F.ifelse(below, half_tail(x) - 1, -normal_tail(x))) - F.ifelse(
-        below, x**2 / 2, 0
-    )
+    log_factor = F.ifelse(below, x**2 / 2, 0)
+    return F.log1p(F.ifelse(below, half_tail(x) - 1, -normal_tail(x))) - log_factor
 
-
-PROBABILITY = (TINY, BELOW_ONE)
 
 PRIMITIVES: dict[str, Primitive] = {
-    "div": Primitive(np.divide, lambda a, b: (1 / b, -a / b**2)),
-    "pow": Primitive(np.power, lambda a, b: (b * a ** (b - 1), a**b * log(a)), libm="pow"),
-    "min": Primitive(np.minimum, lambda a, b: (F.le(a, b), F.lt(b, a)), True, tame=True),
-    "max": Primitive(np.maximum, lambda a, b: (F.le(b, a), F.lt(a, b)), True, tame=True),
-    "abs": Primitive(np.abs, lambda x: (F.ifelse(F.lt(x, 0), -1, 1),), limits=(0, inf), tame=True),
-    "lt": test(np.less),
-    "le": test(np.less_equal),
-    "eq": test(np.equal),
-    "ne": test(np.not_equal),
-    "equation": Primitive(
+    "div": Primitive(
+        np.divide, lambda a, b: (1 / b, -a / b**2), interval=intervals.quotient, cost=10
+    ),
+    "pow": Primitive(
+        np.power,
+        lambda a, b: (b * a ** (b - 1), a**b * log(a)),
+        interval=intervals.power,
+        cost=LIBM_COST,
+        libm="pow",
+    ),
+    "min": Primitive(
+        np.minimum,
+        lambda a, b: (F.le(a, b), F.lt(b, a)),
+        increasing=True,
+        interval=intervals.lesser,
+        stays_finite=True,
+    ),
+    "max": Primitive(
+        np.maximum,
+        lambda a, b: (F.le(b, a), F.lt(a, b)),
+        increasing=True,
+        interval=intervals.greater,
+        stays_finite=True,
+    ),
+    "abs": Primitive(
+        np.abs,
+        lambda x: (F.ifelse(F.lt(x, 0), -1, 1),),
+        limits=(0, inf),
+        interval=intervals.magnitude,
+        stays_finite=True,
+    ),
+    "lt": predicate(np.less, interval=intervals.is_less),
+    "le": predicate(np.less_equal, interval=intervals.is_at_most),
+    "eq": predicate(np.equal, interval=intervals.is_equal),
+    "ne": predicate(np.not_equal, interval=intervals.is_unequal),
+    # Equality up to rounding.
+    "equation": predicate(
         lambda a, b: np.abs(a - b) <= 1e-10 * (1 + np.abs(b)),
-        limits=(0, 1),
-        stepwise=True,
-        tame=True,
         expansion=lambda a, b: F.le(F.abs(a - b), 1e-10 * (1 + F.abs(b))),
     ),
-    "and": test(np.logical_and),
-    "or": test(np.logical_or),
-    "ifelse": Primitive(lambda condition, a, b: np.where(condition != 0, a, b), tame=True),
+    "and": predicate(np.logical_and),
+    "or": predicate(np.logical_or),
+    "ifelse": Primitive(
+        lambda condition, a, b: np.where(condition != 0, a, b),
+        interval=intervals.either,
+        stays_finite=True,
+        cost=2,
+    ),
     # The number itself, marked so that the arithmetic beneath it stays as the user wrote it.
-    "written": Primitive(lambda x: x, lambda x: (1,), increasing=True, tame=True),
+    "written": Primitive(
+        lambda x: x, lambda x: (1,), increasing=True, interval=lambda x: x, stays_finite=True
+    ),
     "floor": rounding(np.floor),
     "trunc": rounding(np.trunc),
     "rint": rounding(np.rint),
-    "exp": from_libm("exp", lambda x: (exp(x),), increasing=True, limits=(TINY, inf)),
-    "log": from_libm("log", lambda x: (1 / x,), increasing=True),
-    "log1p": from_libm("log1p", lambda x: (1 / (1 + x),), increasing=True),
-    "expm1": from_libm("expm1", lambda x: (exp(x),), increasing=True, limits=(-1, inf)),
-    "sin": from_libm("sin", lambda x: (F.cos(x),), limits=(-1, 1), tame=True),
-    "cos": from_libm("cos", lambda x: (-F.sin(x),), limits=(-1, 1), tame=True),
+    "exp": from_libm("exp", lambda x: (exp(x),), increasing=True, limits=(TINY, inf), cost=25),
+    "log": from_libm("log", lambda x: (1 / x,), increasing=True, cost=34),
+    "log1p": from_libm("log1p", lambda x: (1 / (1 + x),), increasing=True, cost=32),
+    "expm1": from_libm("expm1", lambda x: (exp(x),), increasing=True, limits=(-1, inf), cost=30),
+    "sin": from_libm("sin", lambda x: (F.cos(x),), limits=(-1, 1), stays_finite=True),
+    "cos": from_libm("cos", lambda x: (-F.sin(x),), limits=(-1, 1), stays_finite=True),
     "tan": from_libm("tan", lambda x: (1 + F.tan(x) ** 2,)),
     "sinh": from_libm("sinh", lambda x: (F.cosh(x),), increasing=True),
     "cosh": from_libm("cosh", lambda x: (F.sinh(x),), limits=(1, inf)),
@@ -159,39 +214,39 @@ PRIMITIVES: dict[str, Primitive] = {
     "asinh": from_libm("asinh", lambda x: (1 / sqrt(x**2 + 1),), increasing=True),
     "acosh": from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
     "atanh": from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
-    "lgamma": Primitive(log_gamma, lambda x: (F.digamma(x),)),
+    "lgamma": Primitive(log_gamma, lambda x: (F.digamma(x),), cost=105),
     "log_rising": Primitive(
         log_rising,
-        log_rising_slopes,
+        log_rising_partials,
         expansion=lambda a, x: F.ifelse(
             F.lt(a, STIRLING_FROM),
             F.lgamma(a + x) - F.lgamma(a),
             stirling_rising(a, x, log, F.log1p),
         ),
     ),
-    "digamma": Primitive(special("psi")),
-    "erfcx": Primitive(special("erfcx"), tame=True),  # of a non-negative number
+    "digamma": Primitive(special("psi"), cost=75),
+    "erfcx": Primitive(special("erfcx"), stays_finite=True, cost=34),  # of a non-negative number
     "ilogit": Primitive(
         lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
         lambda x: (F.ilogit(x) * F.ilogit(-x),),
         increasing=True,
-        limits=PROBABILITY,
-        tame=True,
+        limits=_PROBABILITY,
+        stays_finite=True,
         expansion=lambda x: F.ifelse(F.lt(x, 0), exp(-F.abs(x)), 1) / (1 + exp(-F.abs(x))),
     ),
     "log_ilogit": Primitive(
         lambda x: -np.logaddexp(0, -x),
         lambda x: (F.ilogit(-x),),
         increasing=True,
-        tame=True,
+        stays_finite=True,
         expansion=lambda x: F.min(x, 0) - F.log1p(exp(-F.abs(x))),
     ),
     "phi": Primitive(
         special("ndtr"),
         lambda x: (exp(-(F.abs(x) ** 2) / 2) / sqrt(2 * pi),),
         increasing=True,
-        limits=PROBABILITY,
-        tame=True,
+        limits=_PROBABILITY,
+        stays_finite=True,
         expansion=lambda x: F.ifelse(F.lt(x, 0), normal_tail(x), 1 - normal_tail(x)),
     ),
     "log_phi": Primitive(
@@ -201,15 +256,16 @@ PRIMITIVES: dict[str, Primitive] = {
             / (F.ifelse(F.lt(x, 0), half_tail(x), 1 - normal_tail(x)) * sqrt(2 * pi)),
         ),
         increasing=True,
-        tame=True,
+        limits=(-inf, 0),
+        stays_finite=True,
         expansion=log_phi,
     ),
     "icloglog": Primitive(
         lambda x: -np.expm1(-np.exp(x)),
         lambda x: (exp(x - exp(x)),),
         increasing=True,
-        limits=PROBABILITY,
-        tame=True,
+        limits=_PROBABILITY,
+        stays_finite=True,
         expansion=lambda x: -F.expm1(-exp(x)),
     ),
     "log1mexp": Primitive(

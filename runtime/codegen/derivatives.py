@@ -67,7 +67,7 @@ def chain_rule(node: Expr, place: int, slope: Expr) -> Expr:
         return apply("ifelse", node.args[0], *((slope, ZERO) if place == 1 else (ZERO, slope)))
     if node.op == "logsumexp":
         return slope * softmax(node.args)[1][place]
-    formula = PRIMITIVES[node.op].slopes
+    formula = PRIMITIVES[node.op].partials
     return slope * (
         scalar_formula(formula, *node.args)[place] if formula else central_difference(node, place)
     )

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from bmodel.dsl.ir.arithmetic import LONGEST_SERIES, MAGNITUDE
-from bmodel.dsl.ir.expr import BINDERS, Expr, fold, possible_addresses, postorder
+from bmodel.dsl.ir.expr import BINDERS, Expr, fold, postorder
 from bmodel.dsl.ir.rows import Mask
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Register
@@ -19,7 +19,8 @@ from bmodel.stdlib.primitives import PRIMITIVES
 ROUNDINGS = {"abs": "fabs", "floor": "floor", "trunc": "trunc", "rint": "rint"}
 EASY_POWERS = frozenset(k / 2 for k in range(-8, 17))
 LITERALS = frozenset({0, 1, -1, 2, -2, 0.5, -0.5, math.inf, -math.inf})
-CALL_COST = 45
+EASY_POWER_COST = 10
+BINDER_COST = 4500  # instructions, for a loop whose length is not known
 
 
 def expand_primitives(expr: Expr) -> Expr:
@@ -47,41 +48,45 @@ def is_call(node: Expr) -> bool:
 
 
 def cost_of(node: Expr, lanes: int) -> float:
-    if is_call(node):
-        return CALL_COST * (100 if node.op in BINDERS else 1 if PRIMITIVES[node.op].libm else 8)
-    if node.op in INLINE:
-        return INLINE[node.op][1]
+    """The instructions for one node, on vectors of this many lanes."""
+    if node.op in BINDERS:
+        return BINDER_COST
     if node.op == "pick":
-        return 6 * len(node.args) / 3 + 4 * lanes
-    if node.op in ("div", "pow"):
-        return 1 if node.args[1].number == 2 else 10
-    return max(len(node.args) - 1, 1) * (1 if node.args and node.op != "keep" else 0.5)
+        return 2 * len(node.args) + 4 * lanes
+    if node.op in ("div", "pow") and node.args[1].number == 2:
+        return 1  # a multiplication
+    if node.op == "pow" and not is_call(node):
+        return EASY_POWER_COST
+    if node.op in PRIMITIVES:
+        return PRIMITIVES[node.op].cost
+    if not node.args or node.op == "keep":
+        return 0.5
+    return len(node.args) - 1  # a sum or a product
+
+
+def _may_be_non_finite(node: Expr, computed: Mask, non_finite: set[Expr]) -> bool:
+    if node.op == "data":
+        return not np.isfinite(node.array).all()
+    if node.op == "load":
+        return bool(computed[node.array].any())
+    if node.op in ("pick", *BINDERS):
+        return True
+    if primitive := PRIMITIVES.get(node.op):
+        if primitive.stepwise and primitive.limits == (0, 1):
+            return False
+        is_square = node.op == "pow" and node.args[1].number == 2
+        if not (primitive.stays_finite or is_square):
+            return True
+    return any(arg in non_finite for arg in node.args)
 
 
 def possibly_non_finite(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
     """The subexpressions that may be infinite or NaN, while all unknowns are finite."""
-    wild: set[Expr] = set()
+    found: set[Expr] = set()
     for node in postorder(*roots):
-        if node.op == "data":
-            risky = not np.isfinite(node.array).all()
-        elif node.op in ("load", "pick"):
-            risky = node.op == "pick" or bool(computed[possible_addresses(node)].any())
-        elif (
-            node.op in PRIMITIVES
-            and PRIMITIVES[node.op].limits == (0, 1)
-            and PRIMITIVES[node.op].stepwise
-        ):
-            risky = False
-        else:
-            tame = (
-                node.op not in PRIMITIVES
-                or PRIMITIVES[node.op].tame
-                or (node.op == "pow" and node.args[1].number == 2)
-            )
-            risky = not tame or node.op in BINDERS or any(arg in wild for arg in node.args)
-        if risky:
-            wild.add(node)
-    return wild
+        if _may_be_non_finite(node, computed, found):
+            found.add(node)
+    return found
 
 
 def as_number(value: Register) -> Register:
@@ -169,7 +174,7 @@ class Operations:
             )
         primitive = PRIMITIVES[op]
         if op in INLINE and (x.lanes > 1 or not primitive.libm):
-            return INLINE[op][0](x)
+            return INLINE[op](x)
         return (
             code.call(primitive.libm, args)
             if primitive.libm

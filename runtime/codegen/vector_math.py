@@ -171,13 +171,6 @@ def erfcx(x: Register) -> Register:
     return polynomial(1 - inverse * 8, erfcx_coefficients()) * inverse
 
 
-# Each with its cost in instructions.
-INLINE: dict[str, tuple[Callable[[Register], Register], int]] = {
-    "exp": (exp, 25),
-    "expm1": (expm1, 30),
-    "log": (log, 34),
-    "log1p": (log1p, 32),
-    "lgamma": (lgamma, 105),
-    "digamma": (digamma, 75),
-    "erfcx": (erfcx, 34),
+INLINE: dict[str, Callable[[Register], Register]] = {
+    function.__name__: function for function in (exp, expm1, log, log1p, lgamma, digamma, erfcx)
 }
