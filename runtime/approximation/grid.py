@@ -1,93 +1,55 @@
 """The posterior of one or two continuous unknowns, on a grid that fits it."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
+from bmodel.dsl.ir.expr import Expr, data
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import names_of
+from bmodel.dsl.reductions.intervals import Interval
 from bmodel.dsl.reductions.pipeline import Reductions
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.target import Target
 
-NEGLIGIBLE, WIDENINGS, PILOT_POINTS = 1e-9, 40, 41
-
-
-@dataclass(frozen=True)
-class Axis:
-    """Even steps in u are close together near `centre`, and ever wider apart in the tails.
-
-    The centre and the scale are on the scale that takes the bounds away.
-    """
-
-    lower: float
-    upper: float
-    centre: float = 0
-    scale: float = 1
-    ends: tuple[float, float] = (-2, 2)
-
-    def fitted(self, draws: Floats) -> "Axis":
-        with np.errstate(all="ignore"):
-            above, below = np.log(draws - self.lower), np.log(self.upper - draws)
-        free = np.where(np.isinf(self.lower), 0, above) - np.where(np.isinf(self.upper), 0, below)
-        free = draws if np.isinf([self.lower, self.upper]).all() else free[np.isfinite(free)]
-        low, middle, high = np.quantile(free, [0.1, 0.5, 0.9])
-        ends = np.arcsinh((np.array([free.min(), free.max()]) - middle) / (high - low))
-        return replace(self, centre=middle, scale=high - low, ends=(ends[0], ends[1]))
-
-    def nodes(self, count: int) -> tuple[Floats, Floats]:
-        """The points, and the width that each stands for."""
-        u, step = np.linspace(*self.ends, count, retstep=True)
-        free, widths = self.centre + self.scale * np.sinh(u), self.scale * np.cosh(u) * step
-        if np.isinf([self.lower, self.upper]).all():
-            return free, widths
-        if np.isinf(self.upper):
-            return self.lower + np.exp(free), widths * np.exp(free)
-        if np.isinf(self.lower):
-            return self.upper - np.exp(-free), widths * np.exp(-free)
-        above, below = 1 / (1 + np.exp(-free)), 1 / (1 + np.exp(free))
-        span = self.upper - self.lower
-        return np.where(
-            free < 0, self.lower + span * above, self.upper - span * below
-        ), widths * span * above * below
+PILOT_POINTS = 41  # along each axis, while its ends are sought
+NEGLIGIBLE = 1e-9  # the mass of a point at an end, as a share of that of the heaviest point
+WIDENING = 0.25  # how far an end moves out at a time, in an axis's even steps
+MOST_WIDENINGS = 40
+SMALLEST_WIDTH = 1e-150  # so that the product of two widths does not underflow
 
 
 @dataclass(frozen=True, repr=False)
 class Grid:
-    """`density` and `mass` have an axis for each of `names`, whose points are in `axes`.
-
-    The points are not evenly spaced. `mass` is the probability that each stands for, and adds up
-    to 1. There is no `log_marginal_likelihood` under an improper prior.
-    """
+    """A posterior at points that are not evenly spaced, along an axis for each unknown."""
 
     names: list[str]
-    axes: list[Floats]
+    axes: list[Floats]  # the points along each axis
     density: Floats
-    mass: Floats
-    widths: list[Floats]
-    log_marginal_likelihood: float | None
+    mass: Floats  # the probability that each point stands for, which adds up to 1
+    widths: list[Floats]  # along each axis, the length that each point stands for
+    log_marginal_likelihood: float | None  # None under an improper prior
 
-    def _margin(self, name: str) -> tuple[int, Floats]:
+    def _marginal_mass(self, name: str) -> tuple[int, Floats]:
+        """The place of an unknown's axis, and the mass of each point along it."""
         if name not in self.names:
-            raise ModelError(f"the grid is over {' and '.join(self.names)}, not {name}")
+            message = f"the grid is over {' and '.join(self.names)}, not {name}"
+            raise ModelError(message, code=Code.UNDEFINED)
         place = self.names.index(name)
-        return place, np.moveaxis(self.mass, place, 0).reshape(len(self.axes[place]), -1).sum(
-            axis=1
-        )
+        return place, _along(self.mass, place).sum(axis=1)
 
     def marginal(self, name: str) -> tuple[Floats, Floats]:
         """The points, and the density at each."""
-        place, mass = self._margin(name)
+        place, mass = self._marginal_mass(name)
         return self.axes[place], mass / self.widths[place]
 
     def mean(self, name: str) -> float:
-        place, mass = self._margin(name)
+        place, mass = self._marginal_mass(name)
         return float(mass @ self.axes[place])
 
     def sd(self, name: str) -> float:
-        place, mass = self._margin(name)
+        place, mass = self._marginal_mass(name)
         return float(np.sqrt(mass @ (self.axes[place] - self.mean(name)) ** 2))
 
     def __repr__(self) -> str:
@@ -97,74 +59,123 @@ class Grid:
         return "\n".join([f"A grid of {' x '.join(map(str, self.mass.shape))} points", *lines])
 
 
+@dataclass(frozen=True)
+class _Axis:
+    """Points at the coordinates `centre + scale * sinh(t)`, for even steps of t.
+
+    They are close together near the centre, and ever wider apart in the tails.
+    """
+
+    interval: Interval  # maps the coordinates to the unknown's values
+    centre: float
+    scale: float
+    first: float  # the ends of t
+    last: float
+
+    @classmethod
+    def around(cls, draws: Floats, lower: float, upper: float) -> "_Axis":
+        """An axis that just covers some draws of an unknown with these bounds."""
+        interval = Interval(_bound(lower), _bound(upper))
+        with np.errstate(all="ignore"):
+            coordinates = interval.coordinate(data(draws)).array
+        coordinates = coordinates[np.isfinite(coordinates)]
+        low, centre, high = np.quantile(coordinates, [0.1, 0.5, 0.9])
+        scale = high - low
+        extremes = np.array([coordinates.min(), coordinates.max()])
+        first, last = np.arcsinh((extremes - centre) / scale)
+        return cls(interval, centre, scale, first, last)
+
+    def nodes(self, count: int) -> tuple[Floats, Floats]:
+        """The points from `first` to `last`, and the log of the width that each stands for."""
+        t, step = np.linspace(self.first, self.last, count, retstep=True)
+        coordinates = data(self.centre + self.scale * np.sinh(t))
+        log_jacobian = self.interval.log_jacobian(coordinates).array
+        log_widths = np.log(self.scale * np.cosh(t) * abs(step)) + log_jacobian
+        return self.interval.value(coordinates).array, log_widths
+
+    def increasing(self) -> "_Axis":
+        """The same axis, turned round if its points would fall."""
+        if self.interval.lower is None and self.interval.upper is not None:
+            return replace(self, first=self.last, last=self.first)
+        return self
+
+
+def _bound(value: float) -> Expr | None:
+    return data(value) if np.isfinite(value) else None
+
+
+def _along(table: Floats, axis: int) -> Floats:
+    """The table with a row for each point of one axis."""
+    return np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
+
+
 def grid_graph(reductions: Reductions) -> Graph:
-    """With any discrete unknowns summed out."""
+    """The graph to put on a grid, which has any discrete unknowns summed out."""
     graph = reductions.sum_out_discrete().graph
-    names = ", ".join(dict.fromkeys(each.node.name for each in graph.unknowns))
     if reductions.has_cut:
-        raise ModelError("a model with cut() has no joint posterior to put on a grid")
-    if odd := [each for each in graph.unknowns if each.discrete or each.geometry != "free"]:
-        raise ModelError(
-            f"a grid is over free continuous numbers, which {odd[0].node.name} is not",
-            odd[0].node.span,
-        )
+        message = "a model with cut() has no joint posterior to put on a grid"
+        raise ModelError(message, code=Code.UNSUPPORTED)
+    for unknown in graph.unknowns:
+        if unknown.discrete or unknown.geometry != "free":
+            message = f"a grid is over free continuous numbers, which {unknown.node.name} is not"
+            raise ModelError(message, unknown.node.span, code=Code.UNSUPPORTED)
     if len(graph.state) not in (1, 2):
-        listed = f": {names}" * bool(names)
-        raise ModelError(
-            f"a grid needs one or two continuous unknowns that data bear on, "
-            f"but there are {len(graph.state):,}{listed}"
+        message = (
+            "a grid needs one or two continuous unknowns that data bear on, "
+            f"but there are {len(graph.state):,}"
         )
+        if names := dict.fromkeys(each.node.name for each in graph.unknowns):
+            message += f": {', '.join(names)}"
+        raise ModelError(message, code=Code.UNSUPPORTED)
     return graph
 
 
 def on_grid(graph: Graph, draws: Floats, points: int, proper: bool) -> Grid:
-    """Some `draws` of each unknown say where to look. The ends move out until nothing is lost."""
+    """The posterior at this many points along each axis. Some `draws` say where to look."""
     target = Target(graph)
-    kernel = target.log_density
-    values = target.workspace()
-    cells = graph.state.tolist()
-    low, high = graph.bounds()
-    axes = [
-        Axis(float(low[cell]), float(high[cell])).fitted(own)
-        for cell, own in zip(cells, draws, strict=True)
-    ]
-
-    def height(point: tuple[float, ...]) -> float:
-        values[cells] = point
-        return kernel(values)
-
-    def weighed(count: int) -> tuple[list[Floats], list[Floats], Floats]:
-        with np.errstate(all="ignore"):
-            xs, widths = zip(*(axis.nodes(count) for axis in axes), strict=True)
-            logs = np.reshape([height(point) for point in product(*xs)], [count] * len(axes))
-            logs = logs + sum(np.ix_(*np.log(widths)))
-        return list(xs), list(widths), np.where(np.isfinite(logs), logs, -np.inf)
-
-    for _ in range(WIDENINGS):
-        logs = weighed(PILOT_POINTS)[2]
-        heavy = [
-            np.moveaxis(logs, k, 0)[[0, -1]].reshape(2, -1).max(axis=1)
-            > logs.max() + np.log(NEGLIGIBLE)
-            for k in range(len(axes))
-        ]
-        if not np.any(heavy):
-            break
-        axes = [
-            replace(axis, ends=(axis.ends[0] - 0.25 * at[0], axis.ends[1] + 0.25 * at[1]))
-            for axis, at in zip(axes, heavy, strict=True)
-        ]
-    else:
-        raise ModelError("the posterior does not fall off in its tails: it may be improper")
-    xs, widths, logs = weighed(points)
-    log_total = float(np.logaddexp.reduce(logs.ravel()))
-    mass = np.exp(logs - log_total)
-    widths = [np.maximum(each, 1e-150) for each in widths]
-    density = mass / np.exp(sum(np.ix_(*np.log(widths))))
+    lower, upper = (bound[graph.state] for bound in graph.bounds())
+    covering = [_Axis.around(*each) for each in zip(draws, lower, upper, strict=True)]
+    axes = [axis.increasing() for axis in _widened(target, covering)]
+    values, log_widths, log_mass = _evaluate(target, axes, points)
+    log_total = float(np.logaddexp.reduce(log_mass.ravel()))
+    mass = np.exp(log_mass - log_total)
+    widths = [np.maximum(np.exp(each), SMALLEST_WIDTH) for each in log_widths]
+    areas = np.prod(np.meshgrid(*widths, indexing="ij"), axis=0)
     return Grid(
-        names_of(graph.memory, graph.state),
-        xs,
-        density,
-        mass,
-        widths,
-        log_total if proper else None,
+        names=names_of(graph.memory, graph.state),
+        axes=values,
+        density=mass / areas,
+        mass=mass,
+        widths=widths,
+        log_marginal_likelihood=log_total if proper else None,
     )
+
+
+def _evaluate(
+    target: Target, axes: list[_Axis], count: int
+) -> tuple[list[Floats], list[Floats], Floats]:
+    """Each axis's points and their log widths, and the table of unnormalised log masses."""
+    with np.errstate(all="ignore"):
+        values, log_widths = zip(*(axis.nodes(count) for axis in axes), strict=True)
+        states = np.stack(np.meshgrid(*values, indexing="ij"), axis=-1)
+        log_density = target.log_densities(states.reshape(1, -1, len(axes)))
+        log_mass = log_density.reshape(states.shape[:-1]) + sum(np.ix_(*log_widths))
+    return list(values), list(log_widths), np.where(np.isfinite(log_mass), log_mass, -np.inf)
+
+
+def _widened(target: Target, axes: list[_Axis]) -> list[_Axis]:
+    """The axes with their ends moved out until no mass lies beyond them."""
+    for _ in range(MOST_WIDENINGS):
+        _, _, log_mass = _evaluate(target, axes, PILOT_POINTS)
+        negligible = log_mass.max() + np.log(NEGLIGIBLE)
+        wider = []
+        for place, axis in enumerate(axes):
+            heaviest = _along(log_mass, place).max(axis=1)
+            first = axis.first - WIDENING if heaviest[0] > negligible else axis.first
+            last = axis.last + WIDENING if heaviest[-1] > negligible else axis.last
+            wider.append(replace(axis, first=first, last=last))
+        if wider == axes:
+            return axes
+        axes = wider
+    message = "the posterior does not fall off in its tails: it may be improper"
+    raise ModelError(message, code=Code.IMPROPER)

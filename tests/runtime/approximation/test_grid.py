@@ -27,6 +27,14 @@ def test_a_density_that_is_infinite_at_its_bound():
     assert grid.mean("p") == pytest.approx(0.5 / 6, 1e-7)
 
 
+def test_an_unknown_that_is_bounded_only_above_has_increasing_points():
+    grid = model_of("m ~ dnorm(0, 1) T(, 1); y ~ dnorm(m, 1)", y=2).grid()
+    points, density = grid.marginal("m")
+    law = stats.truncnorm(-np.inf, 0, loc=1, scale=0.5**0.5)
+    assert (np.diff(points) >= 0).all()
+    np.testing.assert_allclose(density, law.pdf(points), atol=1e-7)
+
+
 def test_two_modes_and_heavy_tails_with_labels_summed_out():
     text = "m ~ dt(0, 0.1, 3); for (i in 1:2) { z[i] ~ dbern(0.5); y[i] ~ dt(m, 1 + z[i], 1) }"
     grid = model_of(text, y=[-4, 6]).grid(400)
