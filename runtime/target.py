@@ -7,10 +7,11 @@ from threading import Event
 
 import numpy as np
 
-from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.memory import RESULT, Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
-from bmodel.dsl.ir.steps import Step
+from bmodel.dsl.ir.steps import Piece, Step
+from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import (
     joint_density,
     kernel_of,
@@ -18,6 +19,7 @@ from bmodel.runtime.codegen.compiler import (
     recovery_program,
 )
 from bmodel.runtime.codegen.kernels import SLACK, Kernel
+from bmodel.runtime.probe import DensityProbe, Probe
 from bmodel.runtime.recording import Recorder, draw_keys, replay_states
 from bmodel.runtime.threads import run_on_threads
 from bmodel.stdlib.native.tasks import aligned
@@ -31,6 +33,8 @@ class Target:
 
     Compiling may add cells. The first `workspace` fixes the layout, so no caller's array can be
     too short for a kernel. To compile more after that, make an `extended` target.
+
+    For the log density at many points use `log_densities`, and at a few a `density_probe`.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -72,6 +76,17 @@ class Target:
             np.copyto(values[:shared], carried[:shared], where=~memory.known[:shared])
         return values
 
+    def probe(self, readers: Sequence[Piece], inputs: Ints | None = None) -> Probe:
+        """A probe of the cells that these read, with a workspace of its own."""
+        return Probe(self.graph, readers, self.workspace(), inputs)
+
+    def density_probe(
+        self, terms: Sequence[Term] | None = None, inputs: Ints | None = None
+    ) -> DensityProbe:
+        """A probe of the joint log density, or of some of its terms."""
+        chosen = self.graph.terms if terms is None else terms
+        return DensityProbe(self.graph, chosen, self.workspace(), inputs)
+
     def replay(
         self,
         kernel: Kernel,
@@ -101,8 +116,10 @@ class Target:
             for start in range(0, draws, step):
                 if stop.is_set():
                     return
-                arrays = columns[chain, :, start:], own_states[start:]
-                task = recorder.task(replay_states, rng, *arrays, own_keys[start:])
+                own_columns = columns[chain, :, start:]
+                task = recorder.task(
+                    replay_states, rng, own_columns, own_states[start:], own_keys[start:]
+                )
                 task(values, min(step, draws - start))
 
         if run_on_threads(replay_chain, chains, cores):
@@ -112,3 +129,36 @@ class Target:
     def log_densities(self, states: Floats, cores: int = 1) -> Floats:
         """The joint log density of states that are (chains, draws, unknowns)."""
         return np.asarray(self.replay(self.log_density, ints([RESULT]), states, cores=cores)[0])
+
+
+class Unconstrained:
+    """A target of continuous unknowns, in coordinates that range over all numbers.
+
+    Points are (chains, draws, coordinates), and states are (chains, draws, unknowns).
+    """
+
+    def __init__(self, target: Target, cores: int = 1) -> None:
+        self._cores = cores
+        self._model = target.extended()
+        transformed = unconstrain(self._model.graph, self._model.graph.unknowns)
+        self._position = transformed.position
+        self._free = self._model.extended(transformed.graph)
+        self._to_points = self._model.compile_steps(transformed.entry, self._position)
+        self._to_states = self._free.compile_steps(transformed.graph.steps, target.graph.state)
+        self._log_density = self._free.log_density
+
+    def points(self, states: Floats) -> Floats:
+        """The coordinates of these states."""
+        columns = self._model.replay(self._to_points, self._position, states, cores=self._cores)
+        return columns.transpose(1, 2, 0)
+
+    def states(self, points: Floats) -> Floats:
+        """The values of the unknowns at these points."""
+        return self._replay(self._to_states, self._model.graph.state, points).transpose(1, 2, 0)
+
+    def log_densities(self, points: Floats) -> Floats:
+        """The log density of the coordinates, with its Jacobian, as (chains, draws)."""
+        return np.asarray(self._replay(self._log_density, ints([RESULT]), points)[0])
+
+    def _replay(self, kernel: Kernel, cells: Ints, points: Floats) -> Floats:
+        return self._free.replay(kernel, cells, points, self._position, cores=self._cores)

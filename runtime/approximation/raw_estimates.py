@@ -1,74 +1,108 @@
 """What each element's own data say of it, with no prior: where shrinkage starts from."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run_step, running_order, term_values
-from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Term
-from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.grammar.errors import ModelError
+from bmodel.dsl.ir.rows import Floats, Ints, Mask
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.target import Target
 
-MOST_VALUES, MOST_DRAWS = 10**7, 1000
-OFFSETS = np.sinh(np.linspace(-12, 12, 25))  # in standard deviations: near at first, then far
-ZOOMS, POINTS = 7, 9
+# Limits on what is derived for the posterior means of the other unknowns.
+MOST_VALUES = 10**7
+MOST_DRAWS = 1000  # of each chain
+FEWEST_DRAWS = 4
+# Where a maximum is sought, in posterior standard deviations: closely at first, and then far out.
+OFFSETS = np.sinh(np.linspace(-12, 12, 25))
+TOLERANCE = 1e-6  # of an estimate, in the same units
+LEAST_RISE = 1e-9  # of a log likelihood above its limits, for its maximum to be at a finite value
+IMPOSSIBLE = -1e100  # in place of a log likelihood of -inf, at which SciPy would give up
 ADVICE = "Give the raw estimates as a second expression, such as y / n."
 
 
-def owners_of(graph: Graph, terms: list[Term], cells: Ints, name: str) -> Ints:
-    """For each row of the terms, the place of the one cell that it depends on, found bit by bit."""
-    flow, places = Flow(graph.steps, graph.memory.size), np.arange(len(cells))
-
-    def reached(some: Ints) -> Ints:
-        moved = flow.below(graph.mask(some))
-        return np.concatenate([term.reads(moved) for term in terms]).astype(np.int64)
-
-    owners = np.zeros(sum(map(len, terms)), dtype=np.int64)
-    for bit in range(len(cells).bit_length()):
-        with_bit = reached(cells[places >> bit & 1 == 1])
-        if (with_bit & reached(cells[places >> bit & 1 == 0])).any():
-            raise ModelError(f"some data depend on several elements of {name}", hint=ADVICE)
-        owners |= with_bit << bit
-    return owners
-
-
-def raw_estimates(run: Posterior, cells: Ints, draws: Floats, name: str) -> Floats:
+def raw_estimates(posterior: Posterior, cells: Ints, draws: Floats, name: str) -> Floats:
     """Each cell's maximum likelihood estimate, with the other unknowns at their posterior means.
 
     `draws` is (cells, chains, draws). An estimate that is infinite or has no data is NaN.
     """
-    graph, size = run.reductions.plain, run.graph.memory.size
-    own, moved = (
-        graph.memory.variable_at(cells[0]),
-        Flow(graph.steps, size).below(graph.mask(cells)),
-    )
-    terms = [
-        part
-        for term in graph.terms
-        if own and term.node.name != own.name
-        for part in term.where(term.reads(moved))
-    ]
+    target = Target(posterior.reductions.plain)
+    graph = target.graph
+    terms = _likelihood_terms(graph, cells, name)
+    owners = _owners_of_rows(graph, terms, cells, name)
+    probe = target.density_probe(terms, inputs=cells)
+    probe.workspace[graph.state] = _mean_state(posterior, graph)
+    means = draws.mean(axis=(1, 2))
+    sds = draws.std(axis=(1, 2))
+
+    def log_likelihoods(offsets: Floats) -> Floats:
+        totals = np.bincount(owners, probe.rows(means + sds * offsets), len(cells))
+        return np.fmax(totals, IMPOSSIBLE)
+
+    return np.asarray(means + sds * _maximisers(log_likelihoods, len(cells)))
+
+
+def _likelihood_terms(graph: Graph, cells: Ints, name: str) -> list[Term]:
+    """The rows of the density that depend on the cells, apart from their own priors."""
+    variable = graph.memory.variable_at(cells[0])
+    dependent = Flow(graph.steps, graph.memory.size).below(graph.mask(cells))
+    others = [term for term in graph.terms if variable and term.node.name != variable.name]
+    terms = [part for term in others for part in term.where(term.reads(dependent))]
     if not terms or not all(term.node.observed for term in terms):
-        raise ModelError(f"{name} does not lie directly above the data", hint=ADVICE)
-    owners, values = owners_of(graph, terms, cells, name), graph.memory.values.copy()
-    most = int(np.clip(MOST_VALUES // (len(graph.state) * run.settings.chains), 4, MOST_DRAWS))
-    state = run.derive(graph.state, most=most).reshape(len(graph.state), -1)
-    whole = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))[graph.state]
-    values[graph.state] = np.where(whole, np.round(state.mean(axis=1)), state.mean(axis=1))
-    free = restrict_steps(graph.steps, ~graph.mask(cells))
-    steps = running_order(Flow(steps_for(free, read_by(len(values), terms)), len(values)))
+        message = f"{name} does not lie directly above the data"
+        raise ModelError(message, hint=ADVICE, code=Code.UNSUPPORTED)
+    return terms
 
-    def heights(at: Floats) -> Floats:
-        values[cells] = at
-        for step in steps:
-            run_step(step, values)
-        rows = np.concatenate([term_values(term, values) for term in terms])
-        return np.bincount(owners, rows, len(cells)).astype(float)
 
-    grid = draws.mean(axis=(1, 2)) + OFFSETS[:, None] * draws.std(axis=(1, 2))
-    far, places = np.maximum(heights(grid[0]), heights(grid[-1])), np.arange(len(cells))
-    for _ in range(ZOOMS):
-        best = np.argmax([heights(at) for at in grid], axis=0)
-        low, high = (grid[np.clip(best + side, 0, len(grid) - 1), places] for side in (-1, 1))
-        found, grid = grid[best, places], np.linspace(low, high, POINTS)
-    return np.where(heights(found) > far + 1e-9, found, np.nan)
+def _owners_of_rows(graph: Graph, terms: list[Term], cells: Ints, name: str) -> Ints:
+    """For each row of the terms, the place of the one cell that it depends on.
+
+    Each pass through the graph finds one binary digit of all the places.
+    """
+    flow = Flow(graph.steps, graph.memory.size)
+
+    def rows_below(some: Ints) -> Mask:
+        dependent = flow.below(graph.mask(some))
+        return np.concatenate([term.reads(dependent) for term in terms])
+
+    owners = np.zeros(sum(map(len, terms)), dtype=np.int64)
+    for digit in range(len(cells).bit_length()):
+        has_digit = np.arange(len(cells)) & 2**digit != 0
+        rows = rows_below(cells[has_digit])
+        if (rows & rows_below(cells[~has_digit])).any():
+            message = f"some data depend on several elements of {name}"
+            raise ModelError(message, hint=ADVICE, code=Code.UNSUPPORTED)
+        owners[rows] += 2**digit
+    return owners
+
+
+def _mean_state(posterior: Posterior, graph: Graph) -> Floats:
+    """The posterior means of the graph's unknowns, rounded where they are discrete."""
+    affordable = MOST_VALUES // (len(graph.state) * posterior.settings.chains)
+    most = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
+    means = posterior.derive(graph.state, most=most).mean(axis=(1, 2))
+    discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
+    return np.where(discrete[graph.state], np.round(means), means)
+
+
+def _maximisers(functions: Callable[[Floats], Floats], count: int) -> Floats:
+    """Where each of `count` separate functions peaks. NaN if it rises to an end of `OFFSETS`."""
+    from scipy.optimize.elementwise import find_minimum
+
+    def negated(points: Floats, places: Ints) -> Floats:
+        """SciPy asks only for the functions whose search goes on."""
+        everywhere = np.zeros(count)
+        everywhere[places] = points
+        return np.asarray(-functions(everywhere)[places])
+
+    scan = np.array([functions(np.full(count, offset)) for offset in OFFSETS])
+    best = 1 + np.argmax(scan[1:-1], axis=0)
+    bracket = (OFFSETS[best - 1], OFFSETS[best], OFFSETS[best + 1])
+    with np.errstate(all="ignore"):
+        found = find_minimum(
+            negated, bracket, args=(np.arange(count),), tolerances={"xatol": TOLERANCE}
+        )
+    is_finite = -found.f_x > np.maximum(scan[0], scan[-1]) + LEAST_RISE
+    return np.where(is_finite, found.x, np.nan)

@@ -4,116 +4,150 @@ Whatever can be summed or integrated out is, and the rest is mapped to free coor
 half of each chain fits the warp, and the second meets as many draws from a standard normal.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import lgamma
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bmodel.dsl.ir.evaluator import log_density
-from bmodel.dsl.ir.evaluator import run_steps as run_steps
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.reductions.pipeline import Reductions
-from bmodel.dsl.reductions.transforms import unconstrain
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
 from bmodel.runtime.assessment.log_likelihoods import most_for
 from bmodel.runtime.assessment.relabelling import in_one_labelling
-from bmodel.runtime.codegen.compiler import joint_density, kernel_of, program_for_cells
 from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.statistics.covariance import covariance_root
 from bmodel.runtime.statistics.mixing import mean_error
-from bmodel.runtime.target import Target
+from bmodel.runtime.target import Target, Unconstrained
 
-LARGEST_DENSE, MOST_ROUNDS, FEWEST_DRAWS = 2000, 1000, 50
+FEWEST_DRAWS = 50  # in each chain
+COPIES_IN_MEMORY = 3  # of the draws: as states, as coordinates and as proposals
+PROPOSAL_STREAM = 2  # joins the seed, so that the proposals share no random numbers with the run
 
 
 def reduced(reductions: Reductions) -> Graph:
+    """The graph to bridge, with as few unknowns as can be. They must all be continuous."""
     if reductions.has_cut:
-        raise ModelError("a model with cut() has no marginal likelihood")
+        raise ModelError("a model with cut() has no marginal likelihood", code=Code.UNSUPPORTED)
     graph = reductions.integrate_effects(reductions.sum_out_discrete().graph).graph
-    for unknown in (each for each in graph.unknowns if each.discrete):
-        message = f"bridge sampling needs continuous unknowns, and {unknown.node.name} is discrete"
-        hint = "It cannot be summed out here. If it has few values, compare the model at each."
-        raise ModelError(message, unknown.node.span, hint=hint)
+    for unknown in graph.unknowns:
+        if unknown.discrete:
+            raise ModelError(
+                f"bridge sampling needs continuous unknowns, and {unknown.node.name} is discrete",
+                unknown.node.span,
+                hint="It cannot be summed out here. "
+                "If it has few values, compare the model at each.",
+                code=Code.UNSUPPORTED,
+            )
     return graph
 
 
-def root_of(x: Floats) -> Floats:
-    """Of the covariance of (draws, coordinates), with noisy correlations shrunk away."""
-    scale, (count, size) = x.std(axis=0), x.shape
-    if not 1 < size <= LARGEST_DENSE:
-        return np.asarray(scale)
-    r, off = np.asarray(np.corrcoef(x.T)), ~np.eye(size, dtype=bool)
-    shrinkage = np.clip(((1 - r[off] ** 2) ** 2).sum() / count / (r[off] ** 2).sum(), 1e-9, 1)
-    return np.asarray(scale[:, None] * np.linalg.cholesky(np.where(off, r * (1 - shrinkage), 1)))
-
-
-def bridged(own: Floats, proposed: Floats) -> tuple[float, float]:
-    """From log(target / proposal) at the draws of each, as (chains, draws): log mass and error.
-
-    The error is Fruhwirth-Schnatter's (2004), with the autocorrelation of the posterior's draws.
-    """
-    level = float(np.median(own))
-    for _ in range(MOST_ROUNDS):
-        above = -np.logaddexp(0, level - proposed)
-        below = -np.logaddexp(0, own - level)
-        means = [float(log_mean_exp(each.ravel())) for each in (above, below)]
-        level += means[0] - means[1]
-        if not abs(means[0] - means[1]) > 1e-10:
-            break
-    variance = np.exp(above - means[0]).var() / above.size
-    return level, float(np.sqrt(variance + mean_error(np.exp(below - means[1])[None])[0] ** 2))
-
-
-def log_marginal(run: Posterior, graph: Graph) -> tuple[float, float]:
-    """The estimate and its standard error, on the model's reduced graph."""
-    if not graph.unknowns:
-        return log_density(graph.terms, run_steps(graph.steps, graph.memory.values.copy())), 0
-    cores = run.settings.cores
-    joint = Target(graph)
+def log_marginal(posterior: Posterior, graph: Graph) -> tuple[float, float]:
+    """The log marginal likelihood and its standard error, on the model's `reduced` graph."""
     target = Target(graph)
-    graph = target.graph
-    moved = unconstrain(graph, graph.unknowns)
-    at, states = moved.position, run.derive(graph.state, most=most_for(run, 3 * len(graph.state)))
-    if states.shape[2] < FEWEST_DRAWS:
-        raise ModelError(f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain")
+    if not graph.unknowns:
+        return target.density_probe().log_density(np.zeros(0)), 0
+    most = most_for(posterior, COPIES_IN_MEMORY * len(graph.state))
+    draws = posterior.derive(graph.state, most=most)
+    if draws.shape[2] < FEWEST_DRAWS:
+        message = f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain"
+        raise ModelError(message, code=Code.OPTION)
+    cores = posterior.settings.cores
+    draws, increasing = in_one_labelling(target, draws, cores)
+    free = Unconstrained(target, cores)
 
-    def log_joint(points: Floats) -> Floats:
-        return joint.log_densities(points.transpose(1, 2, 0), cores)[None]
+    def log_density(points: Floats) -> Floats:
+        """That of one labelling alone. What is undefined is impossible."""
+        densities = np.fmax(free.log_densities(points), -np.inf)
+        if len(increasing):
+            gaps = np.diff(free.states(points)[..., increasing])
+            densities[~(gaps >= 0).all(axis=-1)] = -np.inf
+        return densities
 
-    states, increasing = in_one_labelling(graph, states, log_joint)
-    keys = graph.state[increasing]
-    entry = kernel_of(
-        graph, program_for_cells(graph.memory, moved.entry, graph.mask(at), graph.unknowns)
-    )
-    finding_keys = program_for_cells(graph.memory, moved.graph.steps, graph.mask(keys), ())
-    density = kernel_of(moved.graph, [*finding_keys, *joint_density(moved.graph)])
-    x = target.replay(entry, at, states.transpose(1, 2, 0), cores=cores).transpose(1, 2, 0)
-    first, second = np.array_split(x, 2, axis=1)
-    if not np.isfinite(x).all() or not np.ptp(first, axis=(0, 1)).all():
-        raise ModelError("bridge sampling failed: an unknown is stuck, or lies on its bound")
-    centre, root = first.mean(axis=(0, 1)), root_of(first.reshape(-1, len(at)))
-    dense = root.ndim == 2
-    constant = np.log(np.diag(root) if dense else root).sum() + len(at) * np.log(2 * np.pi) / 2
+    rng = np.random.default_rng([posterior.settings.seed, PROPOSAL_STREAM])
+    log_mass, error = _warped_bridge(log_density, free.points(draws.transpose(1, 2, 0)), rng)
+    log_labellings = lgamma(len(increasing) + 1)
+    return log_mass + log_labellings, error
 
-    def log_target(points: Floats) -> Floats:
-        """The density is that of one labelling alone."""
-        found = target.replay(density, np.append(RESULT, keys), points, at, cores=cores)
-        is_ordered = (np.diff(found[1:], axis=0) >= 0).all(axis=0)
-        return np.where(is_ordered, np.fmax(found[0], -np.inf), -np.inf)
 
-    def log_ratio(shifts: Floats, noise: Floats) -> Floats:
-        heights = [log_target(centre + shifts), log_target(centre - shifts)]
-        return np.asarray(np.logaddexp(*heights) - np.log(2) + constant + (noise**2).sum(-1) / 2)
+@dataclass(frozen=True)
+class _Warp:
+    """The map `centre + root @ z`, which takes a standard normal z near to the posterior."""
 
-    shifts = second - centre
-    flat = shifts.reshape(-1, len(at))
-    whitened = solve_triangular(root, flat.T, lower=True).T if dense else flat / root
-    noise = np.random.default_rng([run.settings.seed, 2]).standard_normal(shifts.shape)
+    centre: Floats
+    root: Floats  # lower triangular, or only a diagonal
+
+    @property
+    def log_determinant(self) -> float:
+        diagonal = self.root if self.root.ndim == 1 else np.diag(self.root)
+        return float(np.log(diagonal).sum())
+
+    def shifts(self, z: Floats) -> Floats:
+        """The points for these z, less the centre."""
+        return z * self.root if self.root.ndim == 1 else z @ self.root.T
+
+    def whitened(self, shifts: Floats) -> Floats:
+        """The inverse of `shifts`."""
+        if self.root.ndim == 1:
+            return shifts / self.root
+        columns = shifts.reshape(-1, len(self.centre)).T
+        return np.asarray(solve_triangular(self.root, columns, lower=True).T.reshape(shifts.shape))
+
+
+def _warped_bridge(
+    log_density: Callable[[Floats], Floats], points: Floats, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The log of a density's mass and its error, from draws as (chains, draws, coordinates)."""
+    size = points.shape[2]
+    first_half, second_half = np.array_split(points, 2, axis=1)
+    if not np.isfinite(points).all() or not np.ptp(first_half, axis=(0, 1)).all():
+        message = "bridge sampling failed: an unknown is stuck, or lies on its bound"
+        raise ModelError(message, code=Code.LIMIT)
+    warp = _Warp(first_half.mean(axis=(0, 1)), covariance_root(first_half.reshape(-1, size)))
+
+    def log_ratio(shifts: Floats, z: Floats) -> Floats:
+        """Of the warped density, made symmetric about the centre, to the standard normal's."""
+        both_sides = log_density(warp.centre + shifts), log_density(warp.centre - shifts)
+        log_warped = np.logaddexp(*both_sides) - np.log(2) + warp.log_determinant
+        log_normal = -((z**2).sum(axis=-1) + size * np.log(2 * np.pi)) / 2
+        return np.asarray(log_warped - log_normal)
+
+    shifts = second_half - warp.centre
+    proposals = rng.standard_normal(shifts.shape)
     with np.errstate(all="ignore"):
-        own = log_ratio(shifts, whitened.reshape(shifts.shape))
-        level, error = bridged(own, log_ratio(noise @ root.T if dense else noise * root, noise))
-    if not np.isfinite(level):
-        raise ModelError("bridge sampling failed: the posterior is too far from normal")
-    return level + lgamma(len(keys) + 1), error
+        at_draws = log_ratio(shifts, warp.whitened(shifts))
+        at_proposals = log_ratio(warp.shifts(proposals), proposals)
+        return _optimal_bridge(at_draws, at_proposals)
+
+
+def _optimal_bridge(at_draws: Floats, at_proposals: Floats) -> tuple[float, float]:
+    """The log mass and its error, from log(target / proposal) at the (chains, draws) of each.
+
+    At the estimate, each sample has the same mean chance of having come from the other's law. The
+    error is Fruhwirth-Schnatter's (2004), with the autocorrelation of the posterior's draws.
+    """
+    from scipy.optimize.elementwise import bracket_root, find_root
+
+    def log_chances(log_mass: float) -> tuple[Floats, Floats]:
+        return -np.logaddexp(0, log_mass - at_proposals), -np.logaddexp(0, at_draws - log_mass)
+
+    def imbalance(log_mass: float) -> float:
+        of_proposals, of_draws = log_chances(log_mass)
+        return float(log_mean_exp(of_proposals.ravel()) - log_mean_exp(of_draws.ravel()))
+
+    guess = np.median(at_draws)
+    imbalances = np.vectorize(imbalance, otypes=[float])
+    root = find_root(imbalances, bracket_root(imbalances, guess - 1, guess + 1).bracket)
+    if not root.success:
+        message = "bridge sampling failed: the posterior is too far from normal"
+        raise ModelError(message, code=Code.LIMIT)
+    log_mass = float(root.x)
+    # Each sample's chances over their mean, so that their errors are relative ones.
+    of_proposals, of_draws = (
+        np.exp(each - log_mean_exp(each.ravel())) for each in log_chances(log_mass)
+    )
+    variance = of_proposals.var() / of_proposals.size + mean_error(of_draws[None])[0] ** 2
+    return log_mass, float(np.sqrt(variance))

@@ -18,11 +18,11 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, rows_by_label
 from bmodel.dsl.predictive.conditionals import OwnEffects, incidence
-from bmodel.runtime.assessment.bridge import root_of
 from bmodel.runtime.assessment.functions import compiled
 from bmodel.runtime.assessment.log_likelihoods import most_for
 from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.statistics.covariance import covariance_root
 
 CANDIDATES = 32  # at each draw
 DRAWS_PER_REGRESSOR = 20
@@ -77,7 +77,7 @@ def regression(coordinates: Floats, regressors: Floats, new_regressors: Floats) 
     relevance = np.abs(x @ y.T / y.std(axis=1)).max(axis=1)
     chosen = np.argsort(-relevance)[: y.shape[1] // DRAWS_PER_REGRESSOR]
     slopes = np.linalg.lstsq(x[chosen].T, y.T, rcond=None)[0].T
-    root = root_of((y - slopes @ x[chosen]).T)
+    root = covariance_root((y - slopes @ x[chosen]).T)
     centres = centre + slopes @ ((new_regressors - mean) / sd)[chosen]
     return Proposal(centres, root if root.ndim == 2 else np.diag(root))
 

@@ -13,11 +13,11 @@ from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.errors import Remedy, Spelling, as_keyword, suggestion
 from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
-from bmodel.runtime.diagnostics.convergence import FEWEST_DRAWS, JOINT, Verdict
+from bmodel.runtime.diagnostics.convergence import JOINT, Verdict
 from bmodel.runtime.diagnostics.cutoffs import suspected_cut_offs
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
-from bmodel.runtime.statistics.mixing import diagnose
+from bmodel.runtime.statistics.mixing import FEWEST_DRAWS, diagnose
 
 DISAGREEING_RHAT = 1.1  # above it, chains are in different places and not merely slow
 RUNAWAY_SIZE = 1e15  # a quantity whose typical size is beyond this has drifted off
@@ -71,20 +71,20 @@ def _flaws(verdict: Verdict, report: SamplerReport) -> Iterator[Finding]:
     """What the verdict holds against the run, apart from R-hat and ESS."""
     if verdict.draws < FEWEST_DRAWS:
         yield Finding(FindingCode.TOO_FEW_DRAWS, "there are too few draws to judge convergence")
-    if verdict.adrift:
+    if verdict.improper:
         yield Finding(
             FindingCode.IMPROPER,
-            f"the data do not hold {listed(list(verdict.adrift))}: under its flat prior "
+            f"the data do not hold {listed(list(verdict.improper))}: under its flat prior "
             "the posterior is improper, or as good as. Give it a proper prior",
         )
-    if verdict.frozen:
-        yield _stuck(list(verdict.frozen), report)
-    if verdict.cramped:
+    if verdict.stuck:
+        yield _stuck(list(verdict.stuck), report)
+    if verdict.cut_off_counts:
         yield Finding(
             FindingCode.CUT_OFF,
-            f"the posterior of {listed(list(verdict.cramped))} has a longer tail than can be "
-            "summed over, so it is cut off. The data hardly bound these counts: give their mean a "
-            "narrower prior",
+            f"the posterior of {listed(list(verdict.cut_off_counts))} has a longer tail than can "
+            "be summed over, so it is cut off. The data hardly bound these counts: give their mean "
+            "a narrower prior",
         )
     if verdict.unsettled:
         yield Finding(
@@ -92,7 +92,7 @@ def _flaws(verdict: Verdict, report: SamplerReport) -> Iterator[Finding]:
             f"below the cut, {listed(list(verdict.unsettled))} may not settle between one draw and "
             "the next, which understates the uncertainty. Centre the predictors, and allow warm-up",
         )
-    for line in verdict.swamped:
+    for line in verdict.huge_shape_lines:
         yield Finding(
             FindingCode.CUT_OFF,
             f"line {line}: a shape or size nears {LARGEST_SHAPE:g}, past which the density cannot "

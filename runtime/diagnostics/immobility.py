@@ -1,7 +1,10 @@
-"""Unknowns that a chain should have moved and never did. To R-hat a constant looks converged."""
+"""Unknowns that a chain should have moved and never did. To R-hat a constant looks converged.
+
+A cell is called still if it has the same value in all the draws of a chain.
+"""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -9,116 +12,126 @@ from bmodel.dsl.conjugacy.equations import equations_of
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints
-from bmodel.runtime.diagnostics.probing import Density
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
 
-FEWEST_STATES = 30
+FEWEST_STATES = 30  # in each chain, for standing still to mean anything
 MOST_SYSTEMS = 10  # of equations, that are solved anew
 SOLUTIONS = 8  # of each system
 JOINT_MOVES = 150
-MOST_OPERATIONS = 30_000  # of NumPy
+JOINT_MOVE_SIZES = (2, 2, 3)  # how many cells one moves, each as likely as the others
+JOINT_MOVE_STEPS = (-1, 1, -1, 1, -2, 2)  # and how far it moves each
+MOST_OPERATIONS = 30_000  # of NumPy, in one search
 # A state is missed if, at its odds against a draw, it was due this many times and never came.
 DUE_VISITS = 50
 
-Change = tuple[Ints, Floats]  # cells, and their new values
+_Move = tuple[Ints, Floats]  # cells, and their new values
 
 
-def other_solutions(
+def unmoved_by_trajectories(posterior: Posterior) -> list[str]:
+    """The names of the unknowns that stand still in some chain of a Hamiltonian block."""
+    graph = posterior.graph
+    still = _still_by_chain(posterior).any(axis=0)
+    return _names_of_unknowns(graph, graph.mask(graph.state[still]))
+
+
+def trapped_unknowns(posterior: Posterior, report: SamplerReport) -> list[str]:
+    """The names of discrete unknowns that no chain moves, but that have other likely values."""
+    graph = posterior.graph
+    discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
+    # Under a cut the joint density is not the target, and count ranges have a check of their own.
+    if not discrete.any() or posterior.reductions.has_cut or report.count_ranges:
+        return []
+    still = discrete & graph.mask(graph.state[_still_by_chain(posterior).all(axis=0)])
+    if not still.any():
+        return []
+    return _names_of_unknowns(graph, _cells_of_missed_move(posterior, still))
+
+
+def _still_by_chain(posterior: Posterior) -> Mask:
+    """Which unknowns never changed, as (chains, unknowns). In a very short run none counts."""
+    states = posterior.draws.states()
+    chains, count, size = states.shape
+    if count < FEWEST_STATES:
+        return np.zeros((chains, size), dtype=bool)
+    return np.asarray(np.ptp(states, axis=1) == 0)
+
+
+def _names_of_unknowns(graph: Graph, marked: Mask) -> list[str]:
+    return sorted({each.node.name for each in graph.unknowns if marked[each.cells].any()})
+
+
+def _cells_of_missed_move(posterior: Posterior, still: Mask) -> Mask:
+    """Still cells that have other values too likely never to have come up, if any are found."""
+    graph = posterior.graph
+    states = posterior.draws.states()
+    chains, count, _ = states.shape
+    probe = posterior.target.density_probe()
+    probe.workspace = posterior.workspace(0)
+    likely = probe.log_density(states[0, -1]) + np.log(DUE_VISITS / (chains * count))
+    values = probe.workspace.copy()
+    rng = np.random.default_rng(0)
+    moves = chain(
+        _other_solutions(graph, values, still, rng), _joint_moves(graph, values, still, rng)
+    )
+    for cells, new_values in islice(moves, SOLUTIONS + int(MOST_OPERATIONS / probe.cost)):
+        moved = values.copy()
+        moved[cells] = new_values
+        changed = graph.mask(cells[new_values != values[cells]]) & still
+        if changed.any() and probe.log_density(moved[graph.state]) > likely:
+            return changed
+    return graph.mask()
+
+
+def _other_solutions(
     graph: Graph, values: Floats, still: Mask, rng: np.random.Generator
-) -> Iterator[Change]:
+) -> Iterator[_Move]:
     """Solutions of the observed sums that are near the values, but differ in a still cell."""
     if (equations := equations_of(graph).get(True)) is None:
         return
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     lower, upper = graph.bounds()
-    systems = (system for system in equations.systems() if still[system[0]].any())
-    for cells, matrix, _ in islice(systems, MOST_SYSTEMS):
-        count = len(cells)
-        # The unknowns are the steps up and the steps down.
+    systems = ((cells, matrix) for cells, matrix, _ in equations.systems() if still[cells].any())
+    for cells, matrix in islice(systems, MOST_SYSTEMS):
+        # The integer program has each cell's step up, and then each cell's step down.
+        size = 2 * len(cells)
         room = np.concatenate([upper[cells] - values[cells], values[cells] - lower[cells]])
         keeps_sums = LinearConstraint(np.hstack([matrix, -matrix]), 0, 0)
-        steps = np.flatnonzero(np.tile(still[cells], 2) & (room >= 1))
-        for step in rng.permutation(steps)[:SOLUTIONS]:
-            least = np.zeros(2 * count)
-            least[step] = 1
+        possible_steps = np.flatnonzero(np.tile(still[cells], 2) & (room >= 1))
+        for forced in rng.permutation(possible_steps)[:SOLUTIONS]:
+            opposite = (forced + len(cells)) % size
+            least = np.zeros(size)
+            least[forced] = 1
             most = room.copy()
-            most[(step + count) % (2 * count)] = 0
-            found = milp(
-                np.ones(2 * count),
+            most[opposite] = 0
+            shortest = milp(
+                np.ones(size),
                 constraints=keeps_sums,
-                integrality=np.ones(2 * count),
+                integrality=np.ones(size),
                 bounds=Bounds(least, most),
             )
-            if found.success:
-                yield cells, values[cells] + np.rint(found.x[:count] - found.x[count:])
+            if shortest.success:
+                up, down = np.split(shortest.x, 2)
+                yield cells, values[cells] + np.rint(up - down)
 
 
-def joint_moves(
+def _joint_moves(
     graph: Graph, values: Floats, still: Mask, rng: np.random.Generator
-) -> Iterator[Change]:
+) -> Iterator[_Move]:
     """Small moves of two or three still cells that bear on one row of the density."""
     size = graph.memory.size
     flow = Flow(graph.steps, size)
-    below = flow.below(still)
-    terms = [part for term in graph.terms for part in term.where(term.reads(below))]
+    dependent = flow.below(still)
+    terms = [part for term in graph.terms for part in term.where(term.reads(dependent))]
+    if not terms:
+        return
     lower, upper = graph.bounds()
-    for turn in range(JOINT_MOVES if terms else 0):
+    for turn in range(JOINT_MOVES):
         term = terms[turn % len(terms)]
         row = term.take(ints([rng.integers(len(term))]))
         tied = np.flatnonzero(flow.above(read_by(size, [row])) & still)
         if len(tied) > 1:
-            cells = rng.permutation(tied)[: rng.choice([2, 2, 3])]
-            moved = values[cells] + rng.choice([-1, 1, -1, 1, -2, 2], len(cells))
+            cells = rng.permutation(tied)[: rng.choice(JOINT_MOVE_SIZES)]
+            moved = values[cells] + rng.choice(JOINT_MOVE_STEPS, len(cells))
             yield cells, np.clip(moved, lower[cells], upper[cells])
-
-
-def missed_moves(run: Posterior, still: Mask) -> Mask:
-    """Which of these discrete cells have other values that are too likely never to have come up."""
-    graph = run.graph
-    states = run.draws.states()
-    draw = states[0, -1]
-    density = Density(graph)
-    least = density.total(draw) + np.log(DUE_VISITS / (states.shape[0] * states.shape[1]))
-    values = density.values.copy()
-    rng = np.random.default_rng(0)
-    changes = (
-        change
-        for source in (other_solutions, joint_moves)
-        for change in source(graph, values, still, rng)
-    )
-    for cells, numbers in islice(changes, SOLUTIONS + int(MOST_OPERATIONS / density.cost)):
-        other = values.copy()
-        other[cells] = numbers
-        changed = graph.mask(cells[numbers != values[cells]]) & still
-        if changed.any() and density.total(other[graph.state]) > least:
-            return changed
-    return graph.mask()
-
-
-def names_in(graph: Graph, marked: Mask) -> list[str]:
-    return sorted({each.node.name for each in graph.unknowns if marked[each.cells].any()})
-
-
-def unmoved_by_trajectories(run: Posterior) -> list[str]:
-    """The names of the unknowns that stand still in some chain of a Hamiltonian block."""
-    states = run.draws.states()
-    if states.shape[1] < FEWEST_STATES:
-        return []
-    still = (np.ptp(states, axis=1) == 0).any(axis=0)
-    return names_in(run.graph, run.graph.mask(run.graph.state[still]))
-
-
-def trapped(run: Posterior, report: SamplerReport) -> list[str]:
-    """The names of discrete unknowns that no chain moves, but that have other likely values."""
-    graph = run.graph
-    discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
-    # Under a cut the joint density is not the target, and windows have a check of their own.
-    if not discrete.any() or run.reductions.has_cut or report.count_ranges:
-        return []
-    states = run.draws.states()
-    if states.shape[1] < FEWEST_STATES:
-        return []
-    still = graph.mask(graph.state[(np.ptp(states, axis=1) == 0).all(axis=0)]) & discrete
-    return names_in(graph, missed_moves(run, still)) if still.any() else []

@@ -37,7 +37,7 @@ def sample_until_converged(run: Run) -> Verdict:
         verdict = _check(run)
         if verdict.final:
             return verdict
-        shortfall = STUCK if verdict.frozen else float(verdict.shortfall.max())
+        shortfall = STUCK if verdict.stuck else float(verdict.shortfall.max())
         now = time.monotonic()
         elapsed = now - began
         if elapsed > LEAST_SECONDS and elapsed * shortfall > HOPELESS * (run.runner.deadline - now):

@@ -92,6 +92,10 @@ class Posterior:
         state_bytes = 8 * self.settings.chains * max(size, 1)
         return max(STATE_SHARE * self.settings.max_memory / state_bytes, FEWEST_STATES)
 
+    def workspace(self, chain: int) -> Floats:
+        """A new workspace of the target, in which that chain's states have their meaning."""
+        return self.target.workspace(self.workspaces[chain] if self.workspaces else None)
+
     def replay(
         self,
         target: Target,

@@ -120,6 +120,18 @@ def test_a_shape_that_rounding_cuts_off_is_not_converged():
     assert any("nears 1e+11" in warning for warning in fit.warnings)
 
 
+def test_a_shape_is_judged_in_the_coordinates_that_its_chain_was_tuned_to():
+    """Under the prior exp(u) would be huge, but the data hold u near 1."""
+    relations = """spread ~ dunif(20, 30)
+        for (j in 1:4) {
+            u[j] ~ dnorm(0, 1 / spread^2)
+            for (i in 1:30) { w[i, j] ~ dgamma(exp(u[j]), 1) }
+        }"""
+    data = {"w": np.random.default_rng(1).gamma(3, size=(30, 4))}
+    fit = fitted(relations, data, draws=1000, samplers={"spread": "hmc", "u": "hmc"})
+    assert not any("nears 1e+11" in warning for warning in fit.warnings)
+
+
 def test_the_choices_of_dpick_are_not_confined():
     fit = fitted("m ~ dnorm(0, 1)  u ~ dpick(0.5, 0, m)  y ~ dnorm(u, 1)", {"y": 0}, monitor="m")
     assert_mean(fit["m"] < 0, 0.5)
