@@ -49,6 +49,11 @@ _C_POINTERS: dict[Any, Any] = {
 }
 
 
+def padded_size(size: int) -> int:
+    """The size, rounded up to a multiple of LANES."""
+    return size + -size % LANES
+
+
 def unpack(layout: type[Layout], memory: Reals, job: IntPointer) -> Layout:
     """Read a job as the NamedTuple that `pack_job` wrote."""
     fields: list[Any] = []

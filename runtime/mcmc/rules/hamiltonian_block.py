@@ -9,92 +9,102 @@ import numpy as np
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import BINDERS, Expr, memory_reads, possible_addresses, postorder
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
-from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
-from bmodel.dsl.ir.rows import Mask, concat_indices
+from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
+from bmodel.dsl.ir.rows import Floats, Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign, Call
 from bmodel.dsl.reductions.transforms import Transformed, unconstrain
 from bmodel.runtime.codegen.compiler import Density, kernel_of, program_for_cells
 from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.codegen.program import Instruction
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
-from bmodel.stdlib.native.abi import LANES
+from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian
+from bmodel.runtime.mcmc.samplers.hamiltonian.update import hamiltonian
+from bmodel.stdlib.native.abi import padded_size
 from bmodel.stdlib.native.compiled import task
 from bmodel.stdlib.native.tasks import Task
 from bmodel.stdlib.primitives import PRIMITIVES
+from bmodel.stdlib.routines.variates import NORMAL
 
-LARGEST_DENSE = 96
+LARGEST_DENSE = 96  # coordinates, above which the metric has a low rank
 HIGHEST_RANK = 16
-VECTORS = (
+# Rough costs, in instructions.
+DENSE_PER_INSTRUCTION = 12  # elements of a dense matrix, in its product with a vector
+LOW_RANK_COST = 3  # for each coordinate
+STEP_OVERHEAD = 60
+UPDATE_OVERHEAD = 200
+_VECTORS = (
     "start",
-    "start_slopes",
-    "start_push",
-    "force",
-    "push",
+    "start_gradient",
+    "start_preconditioned",
+    "scratch",
+    "preconditioned",
     "velocity",
-    "work",
+    "projection",
     "mean",
     "scales",
     "gains",
 )
 
 
-def read_under(graph: Graph, nodes: Sequence[Expr]) -> Mask:
+def _read_under(graph: Graph, nodes: Sequence[Expr]) -> Mask:
     return graph.mask(*(possible_addresses(leaf) for leaf in memory_reads(*nodes)))
+
+
+def _is_wall(graph: Graph, term: Term) -> bool:
+    """Whether it is a hard constraint that no transform of an unknown removes."""
+    if not term.hard:
+        return False
+    bounds_own_cell = term.kind == "support" and term.reads(graph.mask(term.cells)).all()
+    return bool(term.node.ring) or not bounds_own_cell
 
 
 def gradient_obstacles(
     graph: Graph,
 ) -> tuple[list[tuple[Mask, Obstacle]], list[tuple[Mask, Obstacle]]]:
     """The cells that have no usable gradient, and those in which the density may jump."""
-    flow = Flow(graph.steps, graph.memory.size)
+    size = graph.memory.size
+    flow = Flow(graph.steps, size)
     smooth = [term for term in graph.terms if not term.hard]
-    steps = steps_for(graph.steps, read_by(graph.memory.size, smooth))
+    steps = steps_for(graph.steps, read_by(size, smooth))
     pieces = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     nodes = postorder(*(piece.value for piece in (*smooth, *pieces)))
+
     calls = [step for step in steps if isinstance(step, Call) and not step.routine.backward]
-    opaque = read_under(graph, [node for node in nodes if node.op in BINDERS])
-    opaque |= read_by(len(opaque), (call for call in calls if not call.routine.whole))
+    opaque = _read_under(graph, [node for node in nodes if node.op in BINDERS])
+    opaque |= read_by(size, (call for call in calls if not call.routine.whole))
     jumps = [node for node in nodes if node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise]
     jumps += [index for node in nodes if node.op == "pick" for index in node.args]
-    walls = [
-        term
-        for term in graph.terms
-        if term.hard
-        and not (
-            term.kind == "support"
-            and term.reads(graph.mask(term.cells)).all()
-            and not term.node.ring
-        )
+    rough = _read_under(graph, jumps) | read_by(size, calls)
+    walls = [term for term in graph.terms if _is_wall(graph, term)]
+    tight = [term for term in walls if term.value.op == "equation" or term.node.distribution.orders]
+
+    no_gradient = [
+        (flow.above(opaque), Obstacle("a function of it has no gradient")),
+        (flow.above(read_by(size, tight)), Obstacle("a sum or an order confines it")),
     ]
-    tied = flow.above(read_by(len(opaque), (term for term in walls if term.value.op == "equation")))
-    ranked = flow.above(
-        read_by(len(opaque), (term for term in walls if term.node.distribution.name == "drank"))
-    )
-    rough = flow.above(read_under(graph, jumps) | read_by(len(opaque), calls))
-    return (
-        [
-            (flow.above(opaque), Obstacle("a function of it has no gradient")),
-            (tied | ranked, Obstacle("a sum or an order confines it")),
-        ],
-        [
-            (rough, Obstacle("the density may jump in it")),
-            (flow.above(read_by(len(opaque), walls)), Obstacle("a condition confines it")),
-        ],
-    )
+    may_jump = [
+        (flow.above(rough), Obstacle("the density may jump in it")),
+        (flow.above(read_by(size, walls)), Obstacle("a condition confines it")),
+    ]
+    return no_gradient, may_jump
 
 
 class HamiltonianBlock:
-    """The update's kernels and cells. If it is `alone`, the chain's state is its coordinates."""
+    """The kernels and the cells of the Hamiltonian update of some unknowns."""
 
     def __init__(
         self, graph: Graph, unknowns: Sequence[Unknown], non_centred: bool, shared: bool = False
     ) -> None:
-        """With `shared`, other updates move the same unknowns."""
-        self.outer, self.unknowns, self.shared = graph, tuple(unknowns), shared
+        self.outer = graph
+        self.unknowns = tuple(unknowns)
+        self.shared = shared  # other updates move the same unknowns
         self.cells = concat_indices(unknown.cells for unknown in unknowns)
+        # If there is no other update, the chain's state is the block's coordinates.
         self.alone = len(self.cells) == len(graph.state) and not shared
         self.moved: Transformed = unconstrain(graph, unknowns, non_centred)
-        self.position, self.size = self.moved.position, len(self.moved.position)
-        self.padded = self.size + -self.size % LANES
+        self.position = self.moved.position
+        self.size = len(self.position)
+        self.padded = padded_size(self.size)
         self.dense = self.size <= LARGEST_DENSE
 
     @cached_property
@@ -110,75 +120,86 @@ class HamiltonianBlock:
     def density(self) -> Density:
         return Density(self.moved.graph, self.position[0] + np.arange(self.padded))
 
+    @property
+    def gradient_cell(self) -> int:
+        """The first of the cells in which the density's kernels leave the gradient."""
+        return int(self.density.slopes[0])
+
+    def _entry_program(self, wanted: Mask) -> list[Instruction]:
+        memory = self.moved.graph.memory
+        return program_for_cells(memory, self.moved.entry, wanted, self.outer.unknowns)
+
     @cached_property
     def to_coordinates(self) -> Kernel:
-        graph = self.moved.graph
-        return kernel_of(
-            self.outer,
-            program_for_cells(
-                graph.memory, self.moved.entry, graph.mask(self.position), self.outer.unknowns
-            ),
-        )
+        return kernel_of(self.outer, self._entry_program(self.moved.graph.mask(self.position)))
 
     @cached_property
     def to_unknowns(self) -> Kernel:
         graph = self.moved.graph
         wanted = graph.mask(self.cells, *(each.scale for each in self.moved.centrings))
-        return kernel_of(
-            graph, program_for_cells(graph.memory, graph.steps, wanted, graph.unknowns)
-        )
+        program = program_for_cells(graph.memory, graph.steps, wanted, graph.unknowns)
+        return kernel_of(graph, program)
 
     @cached_property
     def refresh(self) -> Kernel:
+        """The kernel that computes the parts of the density that are free of the position."""
         return kernel_of(self.outer, self.density.still)
 
     @cached_property
     def enter(self) -> Kernel:
-        """Other updates have run. A coordinate changes only if its unknown or its transform has."""
-        graph, entry = self.moved.graph, self.moved.entry
-        others = concat_indices(each.cells for each in self.outer.unknowns_but(self.cells))
-        changed = Flow(entry, graph.memory.size).below(
-            graph.mask(others, self.cells[: self.shared * len(self.cells)])
-        )
-        steps = (
-            []
-            if self.alone
-            else program_for_cells(
-                graph.memory, entry, changed & graph.mask(self.position), self.outer.unknowns
-            )
-        )
-        return kernel_of(self.outer, [*steps, *self.density.still])
+        """The kernel to run after other updates: it renews what they can have changed."""
+        program: list[Instruction] = []
+        if not self.alone:
+            graph = self.moved.graph
+            changed = graph.mask(*(each.cells for each in self.outer.unknowns_but(self.cells)))
+            changed[self.cells] = self.shared
+            stale = Flow(self.moved.entry, graph.memory.size).below(changed)
+            program = self._entry_program(stale & graph.mask(self.position))
+        return kernel_of(self.outer, [*program, *self.density.still])
 
     @cached_property
     def at(self) -> dict[str, int]:
         """The first cell of each of the job's arrays."""
-        memory, width = self.outer.memory, self.padded if self.dense else HIGHEST_RANK
-        sizes = dict.fromkeys(VECTORS, max(self.padded, HIGHEST_RANK)) | {"state": hmc.STATE_SIZE}
-        sizes |= dict.fromkeys(("covariance", "whiten"), self.padded * width)
-        sizes["root"] = width * (self.padded if self.dense else 1)
-        return {name: memory.preset(np.zeros(size)) for name, size in sizes.items()}
+        columns = self.padded if self.dense else HIGHEST_RANK
+        sizes = dict.fromkeys(_VECTORS, max(self.padded, HIGHEST_RANK))
+        sizes["state"] = hmc.STATE_SIZE
+        sizes["covariance"] = self.padded * columns
+        sizes["whiten"] = self.padded * columns
+        sizes["root"] = self.padded**2 if self.dense else HIGHEST_RANK
+        return {name: self.outer.memory.preset(np.zeros(size)) for name, size in sizes.items()}
+
+    def array(self, values: Floats, name: str, size: int) -> Floats:
+        """A view of the start of one of the job's arrays, in a workspace."""
+        return values[self.at[name] : self.at[name] + size]
 
     def task(self, control: int, jumping: bool = False) -> Task:
-        density, nothing = self.density, kernel_of(self.outer, [])
-        value = density.value if jumping else density.value_and_gradient
-        metric = self.padded**2 / 12 if self.dense else self.padded * 3
+        """The update. With `jumping` it is meant to make mostly independence proposals."""
+        density = self.density
+        nothing = kernel_of(self.outer, [])
+        if jumping:
+            value = density.value
+            value_cost = value.cost
+        else:
+            value = density.value_and_gradient
+            value_cost = value.cost - density.gradient.cost
+        metric_cost = self.padded**2 / DENSE_PER_INSTRUCTION
+        if not self.dense:
+            metric_cost = self.padded * LOW_RANK_COST
         return task(
-            hmc.hamiltonian,
-            hmc.Hamiltonian,
+            hamiltonian,
+            Hamiltonian,
             enter=self.enter,
             leave=nothing if self.alone else self.to_unknowns,
-            gradient=density.gradient,
-            value_and_gradient=density.value_and_gradient,
-            value=value,
-            gradient_cost=int(density.gradient.cost + metric + self.padded + 60),
-            value_cost=int(
-                value.cost - density.gradient.cost * (not jumping) + metric + 28 * self.size + 200
-            ),
+            compute_gradient=density.gradient,
+            compute_both=density.value_and_gradient,
+            compute_value=value,
+            gradient_cost=int(density.gradient.cost + metric_cost + self.padded + STEP_OVERHEAD),
+            value_cost=int(value_cost + metric_cost + NORMAL.cost * self.size + UPDATE_OVERHEAD),
             size=self.size,
             padded=self.padded,
             dense=self.dense,
             control=control,
             position=self.position[0],
-            slopes=density.slopes[0],
+            gradient=self.gradient_cell,
             **self.at,
         )

@@ -117,7 +117,7 @@ def updated(rule, error):
         plan.block.to_coordinates(chain.values)
         tuner = Tuner(plan.block, rng)
         tuner.begin(chain)
-        tuner.array(chain, "scales", plan.block.size)[:] = 0.4
+        plan.block.array(chain.values, "scales", plan.block.size)[:] = 0.4
         tuner.set([chain], hmc.STEP_SIZE, 0.05)
         tuner.set([chain], hmc.MOST_STEPS, 60)
     Runner(1).advance([chain], schedule, recorder, 12)

@@ -1,0 +1,30 @@
+"""The step size adapter: a Robbins-Monro update of its log after each trajectory of warm-up.
+
+It acts within a window, so it is native code. `adaptation/step_size.py` averages what it tried.
+"""
+
+import math
+
+from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+from bmodel.stdlib.native.abi import Reals
+
+# At a window's sweep k, the learning rate is GAIN / (k + DELAY) ** DECAY.
+GAIN = 3
+DELAY = 2
+DECAY = 0.7
+LARGEST_STEP_SIZE = 1e3  # a flat density accepts any
+
+
+def _acceptance(energy_error: float) -> float:
+    if energy_error > 0:
+        return math.exp(-energy_error)
+    return 1.0 if energy_error > -math.inf else 0.0
+
+
+def adapt_step_size(state: Reals, energy_error: float, step: int) -> None:
+    """Move the step size towards the target acceptance, and add it to the window's average."""
+    excess = _acceptance(energy_error) - state[hmc.TARGET_ACCEPTANCE]
+    factor = math.exp(excess * GAIN / (step + DELAY) ** DECAY)
+    state[hmc.STEP_SIZE] = min(state[hmc.STEP_SIZE] * factor, LARGEST_STEP_SIZE)
+    state[hmc.STEP_WEIGHTS] += step
+    state[hmc.LOG_STEPS] += step * math.log(state[hmc.STEP_SIZE])

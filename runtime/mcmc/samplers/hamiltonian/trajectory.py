@@ -1,0 +1,79 @@
+"""Hamiltonian Monte Carlo with static trajectories of jittered step size and length.
+
+Inner steps need the gradient alone: any deterministic force gives a valid proposal, and the end
+point's density decides.
+"""
+
+import math
+
+from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+from bmodel.runtime.mcmc.samplers.hamiltonian.job import (
+    Hamiltonian,
+    accept_position,
+    draw_velocity,
+    precondition,
+)
+from bmodel.runtime.mcmc.samplers.hamiltonian.step_size import adapt_step_size
+from bmodel.stdlib.native.abi import Reals, exponential, invoke, reordered, uniform
+from bmodel.stdlib.routines.matrices import copy
+
+DIVERGENT_ERROR = 1000.0  # in the energy
+CAUTIOUS_SHARE = 0.06  # of trajectories, which take short steps so as to enter narrow regions
+
+
+@reordered
+def _kick_and_drift(
+    job: Hamiltonian, gradient: Reals, preconditioned: Reals, kick: float, drift: float
+) -> float:
+    """Accelerate for the time `kick` and move for the time `drift`. Return the kinetic gain."""
+    gain = 0.0
+    for i in range(job.padded):
+        change = kick * preconditioned[i]
+        gain += gradient[i] * (job.velocity[i] + change / 2)
+        job.velocity[i] += change
+        job.position[i] += drift * job.velocity[i]
+    return kick * gain
+
+
+def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
+    """Make one Hamiltonian move, and return the number of gradients that it took."""
+    state = job.state
+    refreshes = 0
+    if state[hmc.UP_TO_DATE] != hmc.VALUE_AND_GRADIENT:
+        density = invoke(job.compute_both, memory, 0)
+        precondition(job)
+        accept_position(job, density)
+        refreshes = 1
+
+    draw_velocity(memory, job)
+    size = state[hmc.STEP_SIZE] * (0.8 + 0.4 * uniform(memory))
+    boldness = uniform(memory)
+    length = state[hmc.LENGTH] * (0.5 + uniform(memory))
+    steps = int(max(1.0, min(state[hmc.MOST_STEPS], length / size + 0.5)))
+    cautious = boldness < CAUTIOUS_SHARE
+    if cautious:  # down to a hundredth
+        size *= (0.1 + 0.9 * boldness / CAUTIOUS_SHARE) ** 2
+
+    kinetic = _kick_and_drift(job, job.start_gradient, job.start_preconditioned, size / 2, size)
+    taken = 1
+    while taken < steps and not math.isnan(kinetic):
+        invoke(job.compute_gradient, memory, 0)
+        precondition(job)
+        kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, size, size)
+        taken += 1
+    density = invoke(job.compute_both, memory, 0)
+    precondition(job)
+    kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, size / 2, 0.0)
+
+    energy_error = kinetic + state[hmc.DENSITY] - density
+    if -math.inf < energy_error < exponential(memory):
+        accept_position(job, density)
+    else:
+        copy(job.position, job.start, job.padded)
+    state[hmc.TRAJECTORIES] += 1
+    # Leaving the support is a plain rejection.
+    if not abs(kinetic) < math.inf or (energy_error > DIVERGENT_ERROR and density > -math.inf):
+        state[hmc.DIVERGENCES] += 1
+    if step and not cautious:
+        adapt_step_size(state, energy_error, step)
+    return taken + refreshes

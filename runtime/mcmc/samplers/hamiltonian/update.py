@@ -1,0 +1,32 @@
+"""One update of a Hamiltonian block: which of its three moves to make."""
+
+from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+from bmodel.runtime.mcmc.samplers.hamiltonian.independence_proposal import independence_proposal
+from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian
+from bmodel.runtime.mcmc.samplers.hamiltonian.mode_hop import mode_hop
+from bmodel.runtime.mcmc.samplers.hamiltonian.trajectory import trajectory
+from bmodel.runtime.mcmc.samplers.sweep import LAST_UPDATE
+from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, uniform, unpack
+
+# What one sweep may spend on mode hops.
+MOST_HOPS = 8
+HOPPING_WORK = 30_000  # instructions
+
+
+def hamiltonian(memory: Reals, packed: IntPointer, step: int) -> float:
+    job = unpack(Hamiltonian, memory, packed)
+    state = job.state
+    if job.control[LAST_UPDATE] != 0:  # this is a sweep's first update, so another has run since
+        invoke(job.enter, memory, 0)
+        state[hmc.UP_TO_DATE] = hmc.NOTHING
+    may_propose = state[hmc.UP_TO_DATE] != hmc.NOTHING and state[hmc.JUMP_SHARE] > 0
+    cost = job.value_cost
+    if may_propose and uniform(memory) < state[hmc.JUMP_SHARE]:
+        independence_proposal(memory, job)
+    else:
+        cost += job.gradient_cost * trajectory(memory, job, step)
+        if 0 < step <= hmc.LEAPING:
+            for _ in range(min(HOPPING_WORK // job.gradient_cost, MOST_HOPS)):
+                mode_hop(memory, job)
+    invoke(job.leave, memory, 0)
+    return float(cost)
