@@ -7,20 +7,22 @@ import numpy as np
 
 from bmodel.dsl.conjugacy.gaussian import Linearity
 from bmodel.dsl.conjugacy.statistics import NotCollectable
+from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.flow import read_by, steps_for
-from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, concat_indices, distinct, rows_by_label
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 @dataclass(frozen=True)
 class Equations:
-    """Entry e puts weights[e] times the cell read[e] into the equation rows[e]."""
+    """A sparse system of linear equations in cells."""
 
+    # Entry e puts weights[e] times the cell read[e] into the equation rows[e].
     rows: Ints
     read: Ints
     weights: Floats
-    totals: Floats
+    totals: Floats  # the right side of each equation
 
     @property
     def cells(self) -> Ints:
@@ -28,12 +30,9 @@ class Equations:
 
     def systems(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Each set of equations that share cells: the cells, the matrix and the right side."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
+        count = len(self.totals)  # the equations are the first vertices, and the cells follow
         columns = np.searchsorted(self.cells, self.read)
-        incidence = coo_array((np.ones(len(columns)), (self.rows, columns))).tocsr()
-        component = connected_components(incidence @ incidence.T, directed=False)[1]
+        component = component_labels(count + len(self.cells), self.rows, count + columns)
         for entries in rows_by_label(component[self.rows]):
             rows, i = np.unique(self.rows[entries], return_inverse=True)
             cells, j = np.unique(self.read[entries], return_inverse=True)
@@ -43,56 +42,60 @@ class Equations:
 
 
 def equations_of(graph: Graph) -> dict[bool, Equations]:
-    """The equations among discrete unknowns, and those among continuous ones."""
+    """The equations, by whether their unknowns are discrete. A kind that has none is left out."""
     terms = [term for term in graph.terms if term.hard and term.value.op == "equation"]
     if not terms:
         return {}
     steps = steps_for(graph.steps, read_by(graph.memory.size, terms))
-    linearity, whole = (
-        Linearity(graph, graph.state, steps),
-        graph.mask(*(each.cells for each in graph.unknowns if each.discrete)),
-    )
+    linearity = Linearity(graph, graph.state, steps)
+    discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
     parts: dict[bool, list[Equations]] = {}
     for term in terms:
-        try:
-            if not linearity.entries:
-                linearity.open_steps()
-            form = linearity.linear(term.value.args[0] - term.value.args[1], len(term))
-        except NotCollectable:
-            form = None
-        if (
-            form is None
-            or not form.offset.known
-            or not all(each.weights.known for each in form.entries)
-        ):
-            if whole[graph.state][
-                linearity.flow.above(read_by(len(linearity.site), [term]))[graph.state]
-            ].all():
+        found = _as_equations(term, linearity, graph.state)
+        if found is None:
+            ancestors = linearity.flow.above(read_by(len(linearity.site), [term]))
+            if discrete[graph.state[ancestors[graph.state]]].all():
                 continue  # counts can still meet it by chance, or be summed out
-            raise ModelError(
-                f"the terms of {term.node.distribution.name} must be unknowns times constants",
-                term.node.span,
-            )
-        read = graph.state[concat_indices(each.sites for each in form.entries)]
-        if len(kinds := np.unique(whole[read])) > 1:
-            raise ModelError(
-                f"the terms of {term.node.distribution.name} must "
-                "be all discrete or all continuous",
-                term.node.span,
-            )
+            raise _refusal(term, "be unknowns times constants")
+        kinds = np.unique(discrete[found.read])
+        if len(kinds) > 1:
+            raise _refusal(term, "be all discrete or all continuous")
         if len(kinds):
-            earlier = parts.setdefault(bool(kinds[0]), [])
-            rows = concat_indices(each.rows for each in form.entries) + sum(
-                len(each.totals) for each in earlier
-            )
-            weights = np.concatenate(
-                [broadcast_rows(each.weights.array, len(each.rows)) for each in form.entries]
-            )
-            earlier.append(
-                Equations(rows, read, weights, -broadcast_rows(form.offset.array, len(term)))
-            )
-    fields = ("rows", "read", "weights", "totals")
-    return {
-        kind: Equations(*(np.concatenate([getattr(e, name) for e in found]) for name in fields))
-        for kind, found in parts.items()
-    }
+            parts.setdefault(bool(kinds[0]), []).append(found)
+    return {is_discrete: _stacked(own) for is_discrete, own in parts.items()}
+
+
+def _as_equations(term: Term, linearity: Linearity, state: Ints) -> Equations | None:
+    """An equation for each row of the term, if it is linear with known coefficients."""
+    left, right = term.value.args
+    try:
+        if not linearity.entries:
+            linearity.open_steps()
+        form = linearity.linear(left - right, len(term))
+    except NotCollectable:
+        return None
+    if not form.offset.known or not all(each.weights.known for each in form.entries):
+        return None
+    weights = [broadcast_rows(each.weights.array, len(each.rows)) for each in form.entries]
+    return Equations(
+        rows=concat_indices(each.rows for each in form.entries),
+        read=state[concat_indices(each.sites for each in form.entries)],
+        weights=np.concatenate([np.zeros(0), *weights]),
+        totals=-broadcast_rows(form.offset.array, len(term)),
+    )
+
+
+def _stacked(parts: list[Equations]) -> Equations:
+    """All the equations as one system."""
+    starts = np.cumsum([0, *(len(part.totals) for part in parts[:-1])])
+    return Equations(
+        rows=concat_indices(part.rows + start for part, start in zip(parts, starts, strict=True)),
+        read=concat_indices(part.read for part in parts),
+        weights=np.concatenate([part.weights for part in parts]),
+        totals=np.concatenate([part.totals for part in parts]),
+    )
+
+
+def _refusal(term: Term, demand: str) -> ModelError:
+    message = f"the terms of {term.node.distribution.name} must {demand}"
+    return ModelError(message, term.node.span, code=Code.UNSUPPORTED)

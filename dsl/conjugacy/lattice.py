@@ -14,18 +14,18 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, label_rows, rows_by_label
 
-LARGEST_DENOMINATOR = 10**6
-BASES = 12  # each from another order of the cells
-SWAPS_PER_CELL = 30
-MOST_PAIRS = 1500  # that the completion tries
-MOST_COMPLETED = 300  # moves, beyond which a few more would not help
+_LARGEST_DENOMINATOR = 10**6  # of the fraction that a coefficient is taken for
+_BASES = 12  # each from another order of the cells
+_SWAPS_PER_CELL = 30  # that are kept
+_MOST_PAIRS = 1500  # that the completion tries
+_MOST_COMPLETED = 300  # moves, beyond which a few more would not help
 
 
-def whole_matrix(matrix: Floats) -> Ints:
+def _whole_matrix(matrix: Floats) -> Ints:
     """The same equations with whole coefficients."""
     whole = np.zeros(matrix.shape, dtype=np.int64)
     for row, scaled in zip(matrix, whole, strict=True):
-        ratios = (Fraction(x).limit_denominator(LARGEST_DENOMINATOR) for x in np.unique(row))
+        ratios = (Fraction(x).limit_denominator(_LARGEST_DENOMINATOR) for x in np.unique(row))
         scaled[:] = np.rint(row * lcm(*(ratio.denominator for ratio in ratios)))
     return whole
 
@@ -47,7 +47,7 @@ def forced_cells(matrix: Floats, totals: Floats, lower: Floats, upper: Floats) -
             return np.asarray(before)
 
 
-def lattice_basis(matrix: Ints, order: Ints) -> Ints:
+def _lattice_basis(matrix: Ints, order: Ints) -> Ints:
     """Rows whose whole multiples add up to every whole solution of matrix @ x = 0.
 
     Euclid's algorithm clears one equation at a time. `order` breaks ties between pivots.
@@ -66,7 +66,7 @@ def lattice_basis(matrix: Ints, order: Ints) -> Ints:
     return basis
 
 
-def swaps(matrix: Ints, rng: np.random.Generator) -> Iterator[Ints]:
+def _swaps(matrix: Ints, rng: np.random.Generator) -> Iterator[Ints]:
     """Moves that add 1 to two cells and take 1 from two: in a table, a rectangle's corners."""
     count = matrix.shape[1]
     first, second = np.triu_indices(count, 1)
@@ -82,7 +82,7 @@ def swaps(matrix: Ints, rng: np.random.Generator) -> Iterator[Ints]:
                 yield move
 
 
-def reduced(move: Ints, moves: Ints) -> Ints:
+def _remainder(move: Ints, moves: Ints) -> Ints:
     """What is left after taking away moves that go part of its way in every cell."""
     while move.any():
         fits = ((moves * move >= 0) & (np.abs(moves) <= np.abs(move))).all(axis=1)
@@ -93,32 +93,32 @@ def reduced(move: Ints, moves: Ints) -> Ints:
     return move
 
 
-def completed(moves: Ints) -> Ints:
+def _completion(moves: Ints) -> Ints:
     """Pottier's completion: add each sum of two moves that the others cannot make up."""
     signed = np.vstack([moves, -moves])
     found = list(moves)
     # The list grows while it is read, so new moves are paired too.
     pairs = ((move, other) for place, move in enumerate(found) for other in found[:place])
-    for move, other in islice(pairs, MOST_PAIRS):
+    for move, other in islice(pairs, _MOST_PAIRS):
         for partner in (other, -other):
-            if (move * partner < 0).any() and (rest := reduced(move + partner, signed)).any():
+            if (move * partner < 0).any() and (rest := _remainder(move + partner, signed)).any():
                 found.append(rest)
                 signed = np.vstack([signed, rest, -rest])
-        if len(found) > MOST_COMPLETED:
+        if len(found) > _MOST_COMPLETED:
             break
     return ints(found)
 
 
 def lattice_moves(matrix: Floats) -> Ints:
     """Short whole solutions of matrix @ x = 0, one in each row, up to their signs."""
-    whole = whole_matrix(matrix)
+    whole = _whole_matrix(matrix)
     count = whole.shape[1]
     rng = np.random.default_rng(0)
-    bases = [lattice_basis(whole, rng.permutation(count)) for _ in range(BASES)]
+    bases = [_lattice_basis(whole, rng.permutation(count)) for _ in range(_BASES)]
     if len(bases[0]) <= 1:
         return bases[0]
-    moves = np.vstack([*bases, *islice(swaps(whole, rng), SWAPS_PER_CELL * count)])
+    moves = np.vstack([*bases, *islice(_swaps(whole, rng), _SWAPS_PER_CELL * count)])
     leading = moves[np.arange(len(moves)), np.argmax(moves != 0, axis=1)]
     moves = np.unique(moves * np.sign(leading)[:, None], axis=0)
     moves = moves[np.argsort(np.abs(moves).sum(axis=1), kind="stable")]
-    return completed(moves) if len(moves) < MOST_COMPLETED else moves
+    return _completion(moves) if len(moves) < _MOST_COMPLETED else moves

@@ -11,6 +11,7 @@ import sympy
 
 from bmodel.dsl.binding.expressions import canonical
 from bmodel.dsl.binding.library import match_arguments
+from bmodel.dsl.definitions.body import DefinitionError, right_side
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, opaque
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.dsl.definitions.validity import constant_support, intersection, plain_text, requirements
@@ -20,23 +21,27 @@ from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import Law, can_draw, within
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.distribution import POSITIVE, REAL, Distribution, Domain, Rule, substituted
 from bmodel.stdlib.symbolic import F, Formula, Named, Symbolic, written_out
 
-INHERITED = (
-    *("log_density", "lower", "upper", "zero_where", "log_cdf", "log_sf", "quantile", "draw"),
-    "centring",
+# The base's formulas that an alias has too, in its own parameters.
+_INHERITED = (
+    *("log_density", "lower", "upper", "zero_where"),
+    *("log_cdf", "log_sf", "quantile", "draw", "centring"),
 )
+# For an outcome of each rank: what it is called, and how a definition's head declares it.
+_RANKS = (("a number", ""), ("a vector", "[k]"), ("a matrix", "[k, k]"))
 
 
 @dataclass(frozen=True, eq=False)
-class Alias:
+class _Alias:
+    """Carries the base's formulas and rules over to the alias's parameters."""
+
     signature: Signature
-    call: tree.Call
+    call: tree.Call  # of the base, after the ~
     base: Distribution
-    given: dict[str, tree.Expression]
-    form: Formula | None
+    given: dict[str, tree.Expression]  # the call's arguments, by the base's names
+    form: Formula | None  # of the base, if those are not its own parameters
 
     @cached_property
     def arguments(self) -> dict[str, Symbolic]:
@@ -44,6 +49,8 @@ class Alias:
         return {name: written_out(self.argument(name)) for name in self.base.parameters}
 
     def argument(self, name: str) -> Formula:
+        """The formula of one of the base's parameters."""
+
         def build(inside: BodyLowering) -> Value:
             values = {key: inside.value(node) for key, node in self.given.items()}
             with inside.blaming(self.call):
@@ -52,6 +59,7 @@ class Alias:
         return self.signature.formula(build, *self.given.values())
 
     def inherited(self, formula: Formula | None) -> Formula | None:
+        """A formula of the base, in the alias's parameters."""
         if formula is None:
             return None
         keys = tuple(self.signature.keys.values())
@@ -89,6 +97,7 @@ class Alias:
         yield from self.base.parameters.items()
 
     def domain_rule(self, name: str, domain: Domain) -> Rule:
+        """The rule that an argument which the alias computes lies in the base's domain."""
         node = self.given.get(name)
         value = self.signature.expression(node) if node else self.argument(name)
 
@@ -104,18 +113,20 @@ class Alias:
 def by_alias(
     signature: Signature, relation: tree.Stochastic, title: str, uses_arrays: bool
 ) -> Distribution:
-    call, syntax = relation.distribution, signature.syntax
+    """The distribution that a body with a `~` declares."""
+    call = relation.distribution
+    syntax = signature.syntax
     base = signature.body.library.distribution_for(call)
-    check_alias(signature, relation, base)
-    alias = Alias(signature, call, base, *match_arguments(base, call))
+    _check_alias(signature, relation, base)
+    alias = _Alias(signature, call, base, *match_arguments(base, call))
     domains, rules = requirements(signature)
     for name, domain in alias.domains():
         if key := alias.own_key(name):
             domains[key] = intersection(domains[key], domain)
         elif domain[""] != REAL:
             rules.append(alias.domain_rule(name, domain))
-    parts: dict[str, Any] = {part: alias.inherited(getattr(base, part)) for part in INHERITED}
-    whole = Distribution(
+    parts: dict[str, Any] = {part: alias.inherited(getattr(base, part)) for part in _INHERITED}
+    untruncated = Distribution(
         syntax.name,
         title,
         domains,
@@ -130,84 +141,88 @@ def by_alias(
         uses_arrays=uses_arrays,
         **parts,
     )
-    return truncated(signature, whole, relation.bounds) if relation.bounds else whole
+    return _truncated(signature, untruncated, relation.bounds) if relation.bounds else untruncated
 
 
-def check_alias(signature: Signature, relation: tree.Stochastic, base: Distribution) -> None:
-    syntax, target = signature.syntax, relation.target
+def _check_alias(signature: Signature, relation: tree.Stochastic, base: Distribution) -> None:
+    syntax = signature.syntax
+    target = relation.target
     if target.name != syntax.outcome:
         message = f"the ~ in {syntax.name} must be for its outcome, {syntax.outcome}"
-        raise ModelError(message, target.span)
+        raise DefinitionError(message, target.span)
     if any(slot is not None for slot in target.slots or ()):
-        raise ModelError(f"write {target.name} whole here, with no index", target.span)
+        raise DefinitionError(f"write {target.name} whole here, with no index", target.span)
     if not base.can_be_aliased or base.defaults or base.geometry in ("correlation", "sum_zero"):
-        raise ModelError(f"{base.name} cannot be given another name", relation.distribution.span)
+        raise DefinitionError(
+            f"{base.name} cannot be given another name", relation.distribution.span
+        )
     if (rank := len(base.support.shape)) != len(signature.shape(syntax.outcome)):
-        head = target.name + ("", "[k]", "[k, k]")[rank]
-        message = f"{base.name} gives {('a number', 'a vector', 'a matrix')[rank]}"
-        raise ModelError(f"{message}, so begin with distribution {head} ~", relation.span)
-    for part in tree.children(relation)[1:]:
+        kind, axes = _RANKS[rank]
+        message = f"{base.name} gives {kind}, so begin with distribution {target.name}{axes} ~"
+        raise DefinitionError(message, relation.span)
+    for part in right_side(relation):
         for node in tree.children(part):
             signature.refuse_dependence(node, f"an argument of {base.name}")
 
 
-def truncated(signature: Signature, whole: Distribution, bounds: tree.Bounds) -> Distribution:
+def _truncated(signature: Signature, parent: Distribution, bounds: tree.Bounds) -> Distribution:
+    """The parent between bounds that may depend on its parameters."""
     if bounds.kind != "T":
-        raise ModelError("a definition can only truncate, with T(,)", bounds.span)
-    if not whole.has_cdf and not (whole.improper and whole.scalar):
-        raise ModelError("this cannot be truncated: it has no CDF", bounds.span)
-    nodes, keys = (bounds.lower, bounds.upper), list(signature.keys.values())
-    ends = [signature.expression(node, "a bound") if node else None for node in nodes]
+        raise DefinitionError("a definition can only truncate, with T(,)", bounds.span)
+    if not parent.has_cdf and not (parent.improper and parent.scalar):
+        raise DefinitionError("this cannot be truncated: it has no CDF", bounds.span)
+    keys = list(signature.keys.values())
+    lower = signature.expression(bounds.lower, "a bound") if bounds.lower else None
+    upper = signature.expression(bounds.upper, "a bound") if bounds.upper else None
 
     def formula(build: Callable[..., Value], *more: str) -> Formula:
+        """The formula of build(law, low, high, ...), which also gets the names in `more`."""
+
         def between(builder: Builder, given: Values) -> Value:
-            law = Law(builder, whole, {key: given[key] for key in keys})
-            low, high = (
-                law.number(end) if end else data(far)
-                for end, far in zip(ends, (-inf, inf), strict=True)
-            )
+            law = Law(builder, parent, {key: given[key] for key in keys})
+            low = law.number(lower) if lower else data(-inf)
+            high = law.number(upper) if upper else data(inf)
             return build(law, low, high, *(as_number(given[name]) for name in more))
 
         return opaque([*more, *keys], between)
 
-    support = constant_support(signature, *nodes, whole.support.whole)
-    cut = replace(
-        whole,
-        support=intersection(whole.support, support),
-        lower=formula(least) if whole.lower or signature.varies(bounds.lower) else None,
-        upper=formula(greatest) if whole.upper or signature.varies(bounds.upper) else None,
+    support = constant_support(signature, bounds.lower, bounds.upper, parent.support.whole)
+    confined = replace(
+        parent,
+        support=intersection(parent.support, support),
+        lower=formula(_least) if parent.lower or signature.varies(bounds.lower) else None,
+        upper=formula(_greatest) if parent.upper or signature.varies(bounds.upper) else None,
         centring=None,
     )
-    if whole.improper:
-        return cut
-    mass = formula(Law.log_mass)
-    possible = Named(tuple(keys), lambda *_: F.lt(-sympy.oo, written_out(mass)))
+    if parent.improper:
+        return confined
+    log_mass = formula(Law.log_mass)
+    possible = Named(tuple(keys), lambda *_: F.lt(-sympy.oo, written_out(log_mass)))
     return replace(
-        cut,
-        log_density=lambda: written_out(whole.log_density) - written_out(mass),
-        requires=(*whole.requires, Rule(possible, f"some probability in {bounds.span.text}")),
-        log_cdf=formula(log_below, "x"),
-        log_sf=formula(log_above, "x"),
+        confined,
+        log_density=lambda: written_out(parent.log_density) - written_out(log_mass),
+        requires=(*parent.requires, Rule(possible, f"some probability in {bounds.span.text}")),
+        log_cdf=formula(_log_cdf, "x"),
+        log_sf=formula(_log_sf, "x"),
         quantile=None,
-        draw=formula(Law.draw) if can_draw(whole, bounded=True) else None,
+        draw=formula(Law.draw) if can_draw(parent, bounded=True) else None,
     )
 
 
-def least(law: Law, low: Expr, high: Expr) -> Expr:
-    return apply(
-        "max", law.ends()[0], -apply("floor", -low) if law.distribution.support.whole else low
-    )
+def _least(law: Law, low: Expr, high: Expr) -> Expr:
+    own, _ = law.ends()
+    return apply("max", own, -apply("floor", -low) if law.distribution.support.whole else low)
 
 
-def greatest(law: Law, low: Expr, high: Expr) -> Expr:
-    return apply(
-        "min", law.ends()[1], apply("floor", high) if law.distribution.support.whole else high
-    )
+def _greatest(law: Law, low: Expr, high: Expr) -> Expr:
+    _, own = law.ends()
+    return apply("min", own, apply("floor", high) if law.distribution.support.whole else high)
 
 
-def log_below(law: Law, low: Expr, high: Expr, x: Expr) -> Expr:
+def _log_cdf(law: Law, low: Expr, high: Expr, x: Expr) -> Expr:
     return law.log_mass(low, x) - law.log_mass(low, high)
 
 
-def log_above(law: Law, low: Expr, high: Expr, x: Expr) -> Expr:
-    return law.log_mass(x + law.distribution.support.whole, high) - law.log_mass(low, high)
+def _log_sf(law: Law, low: Expr, high: Expr, x: Expr) -> Expr:
+    just_above = x + 1 if law.distribution.support.whole else x
+    return law.log_mass(just_above, high) - law.log_mass(low, high)

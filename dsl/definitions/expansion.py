@@ -25,11 +25,13 @@ from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Span
 from bmodel.stdlib.symbolic import Formula, Named
 
-HEAVY = 2000
 Values = dict[str, Value]
 
+_HEAVY = 2000  # operations, past which a value is kept in memory
+_MOST_IN_A_SEARCH = 50 * MOST_OPERATIONS  # operations, in a value that cannot be kept there
 
-class RowError(ModelError):
+
+class _RowError(ModelError):
     """Carries its row out of a body, which knows nothing of the caller's loops."""
 
     row = 0
@@ -37,6 +39,8 @@ class RowError(ModelError):
 
 @dataclass(frozen=True)
 class BodyLowering(Lowering):
+    """Lowers a body's expressions, whose names are its inputs and locals, and never variables."""
+
     values: Values = field(default_factory=dict)
 
     def error(
@@ -48,14 +52,14 @@ class BodyLowering(Lowering):
         *,
         code: Code = Code.DEFINITION,
     ) -> ModelError:
-        error = RowError(message, span, hint=hint, code=code)
+        error = _RowError(message, span, hint=hint, code=code)
         error.row = row
         return error
 
     def value(self, node: tree.Expression, unread: bool = False) -> Value:
         if isinstance(node, tree.Name):
             return self.values[node.name]
-        return self.light(super().value(node, unread), node)
+        return self.store_if_heavy(super().value(node, unread), node)
 
     def is_variable(self, name: str) -> bool:
         return False
@@ -63,28 +67,27 @@ class BodyLowering(Lowering):
     def address_in(self, node: tree.Expression, row: int) -> int | None:
         return None
 
-    def light(self, value: Value, node: tree.Expression) -> Value:
+    def store_if_heavy(self, value: Value, node: tree.Expression) -> Value:
         """Put a large expression in memory, as a model's `<-` does, or reuse would double it."""
         expr = elements(value)
-        if expr.weight <= HEAVY:
+        if expr.weight <= _HEAVY:
             return value
         if any(part.op == "hole" for part in postorder(expr)):  # it cannot leave its sum or search
-            if expr.weight > 50 * MOST_OPERATIONS:
+            if expr.weight > _MOST_IN_A_SEARCH:
                 raise self.error(
                     "this is too large to sum or to invert", node.span, code=Code.LIMIT
                 )
             return value
-        cells = self.builder.memory.allocate(
-            self.builder.count if isinstance(value, Expr) else value.count
-        )
+        count = self.builder.count if isinstance(value, Expr) else value.count
+        cells = self.builder.memory.allocate(count)
         self.builder.write(cells, expr)
         return load(cells) if isinstance(value, Expr) else replace(value, expr=load(cells))
 
 
-def entered(
+def enter_body(
     body: Body, builder: Builder, inputs: Mapping[str, Value], *roots: tree.Syntax, strict: bool
 ) -> BodyLowering:
-    """A lowering that has the locals which the roots need."""
+    """Lower the locals that the roots need, and return the lowering that has them."""
     scope = Scope(builder, body.library, {})
     lowering = BodyLowering(scope, Frame(builder.count), builder, strict, dict(inputs))
     for name, value in body.locals_for(*roots).items():
@@ -100,19 +103,22 @@ def opaque(
     def operation(builder: Builder, *values: Value) -> Value:
         try:
             return build(builder, dict(zip(names, values, strict=True)))
-        except RowError as inner:
+        except _RowError as inner:
             error = InDefinition(inner.message, inner.span, hint=inner.hint, code=inner.code)
             error.row = inner.row if by_row else None
             raise error from None
 
-    return Named(
-        tuple(names), type("Defined", (Expansion,), {"operation": staticmethod(operation)})
-    )
+    expansion = type("Defined", (Expansion,), {"operation": staticmethod(operation)})
+    return Named(tuple(names), expansion)
 
 
 def function_of(body: Body, syntax: tree.FunctionDefinition) -> Formula:
+    """The formula of a defined function."""
+
     def build(builder: Builder, inputs: Values, strict: bool = False) -> Value:
-        result = entered(body, builder, inputs, syntax.result, strict=strict).value(syntax.result)
+        result = enter_body(body, builder, inputs, syntax.result, strict=strict).value(
+            syntax.result
+        )
         # An undefined step may be on the side that an ifelse drops. If not, find it and blame it.
         if not strict and is_undefined(result) and not any(map(is_undefined, inputs.values())):
             return build(builder, inputs, strict=True)

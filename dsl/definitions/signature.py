@@ -6,22 +6,23 @@ from functools import cached_property
 from string import ascii_letters
 
 from bmodel.dsl.binding.placement import dims_of
-from bmodel.dsl.definitions.body import Body
-from bmodel.dsl.definitions.expansion import BodyLowering, Values, entered, opaque
+from bmodel.dsl.definitions.body import Body, DefinitionError
+from bmodel.dsl.definitions.expansion import BodyLowering, Values, enter_body, opaque
 from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
 from bmodel.stdlib.symbolic import Formula
 
 # The names that a distribution's formulas give to what is not a parameter.
-TAKEN = ("x", "log_p", "log_q")
+_TAKEN = ("x", "log_p", "log_q")
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
+    """A defined distribution's outcome, parameters and sizes."""
+
     syntax: tree.DistributionDefinition
     body: Body
 
@@ -31,7 +32,7 @@ class Signature:
         keys: dict[str, str] = {}
         for name in self.syntax.parameters:
             key = name
-            while key in TAKEN or (key != name and key in self.syntax.parameters):
+            while key in _TAKEN or (key != name and key in self.syntax.parameters):
                 key += "_"
             keys[name] = key
         return keys
@@ -43,19 +44,23 @@ class Signature:
         return {size: (name, k) for name in self.keys for k, size in enumerate(axes.get(name, ()))}
 
     def shape(self, name: str) -> str:
+        """The shape of a parameter or of the outcome, as a `Domain` writes it."""
         sizes = list(self.sizes)
         return "".join(ascii_letters[sizes.index(size)] for size in self.syntax.axes.get(name, ()))
 
     def check(self) -> None:
+        """Refuse sizes that no parameter gives, or that clash with other names."""
         syntax = self.syntax
         for size in syntax.axes.get(syntax.outcome, ()):
             if size not in self.sizes:
                 message = f"the size {size} of {syntax.outcome} must be the size of a parameter too"
-                raise ModelError(message, syntax.span, hint=f"For example, p[{size}].")
+                raise DefinitionError(message, syntax.span, hint=f"For example, p[{size}].")
         for size in self.sizes.keys() & {syntax.outcome, *syntax.parameters}:
-            raise ModelError(f"{size} names both a size and a value", syntax.span)
+            raise DefinitionError(f"{size} names both a size and a value", syntax.span)
         if len(self.sizes) > len(ascii_letters):
-            raise ModelError(f"{syntax.name} has more than {len(ascii_letters)} sizes", syntax.span)
+            raise DefinitionError(
+                f"{syntax.name} has more than {len(ascii_letters)} sizes", syntax.span
+            )
 
     def formula(
         self, build: Callable[[BodyLowering], Value], *roots: tree.Syntax, outcome: bool = False
@@ -69,24 +74,26 @@ class Signature:
             if outcome:
                 inputs[self.syntax.outcome] = given["x"]
             # Invalid parameters are for the distribution's own checks to report.
-            return build(entered(self.body, builder, inputs, *roots, strict=False))
+            return build(enter_body(self.body, builder, inputs, *roots, strict=False))
 
-        return opaque([*["x"] * outcome, *self.keys.values()], enter)
+        keys = list(self.keys.values())
+        return opaque(["x", *keys] if outcome else keys, enter)
 
     def expression(self, node: tree.Expression, role: str = "", outcome: bool = False) -> Formula:
-        """With a role, the value must be a single number."""
+        """The formula of an expression. With a `role` to name it by, it must be one number."""
         if role:
             return self.formula(lambda inside: inside.number(node, role), node, outcome=outcome)
         return self.formula(lambda inside: inside.value(node), node, outcome=outcome)
 
     def varies(self, node: tree.Expression | None) -> bool:
+        """Whether the expression depends on anything but locals that are constants."""
         return node is not None and not self.body.reads(node) <= set(self.body.values)
 
     def constant(self, node: tree.Expression) -> float | None:
         """The expression's value, if it needs no parameter."""
         if self.varies(node):
             return None
-        inside = entered(self.body, Builder(Memory()), {}, node, strict=True)
+        inside = enter_body(self.body, Builder(Memory()), {}, node, strict=True)
         return inside.number(node, "this").number
 
     def mentioned(self, *nodes: tree.Expression) -> str:
@@ -96,8 +103,9 @@ class Signature:
         return f", with {' and '.join(shown)}" if shown else ""
 
     def refuse_dependence(self, node: tree.Syntax, role: str, on_outcome: bool = True) -> None:
+        """Refuse a part that is random, unless it is the draw, or that reads the outcome."""
         if on_outcome and self.syntax.outcome in self.body.reads(node):
             message = f"{role} cannot depend on the outcome, {self.syntax.outcome}"
-            raise ModelError(message, node.span)
+            raise DefinitionError(message, node.span)
         if role != "draw" and self.body.footprint(node).random:
-            raise ModelError(f"{role} cannot be random: only draw can", node.span)
+            raise DefinitionError(f"{role} cannot be random: only draw can", node.span)

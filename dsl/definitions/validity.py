@@ -6,66 +6,79 @@ from math import inf
 
 import numpy as np
 
+from bmodel.dsl.definitions.body import DefinitionError
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
 from bmodel.stdlib import distribution
 from bmodel.stdlib.distribution import REAL, Domain, Rule
 
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
-WORDS = {
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
+_BUILT_IN_WORDS = {
     replace(domain, text=""): domain.text
     for domain in vars(distribution).values()
     if isinstance(domain, Domain)
 }
 
 
-def worded(domain: Domain) -> Domain:
-    """Give a domain the words that a built-in one would have."""
-    limits = [f"{'above' if domain.above else 'at least'} {domain.lower:g}"] * (domain.lower > -inf)
-    limits += [f"at most {domain.upper:g}"] * (domain.upper < inf)
-    text = "a whole number, " * domain.whole + " and ".join(limits)
-    return replace(domain, text=WORDS.get(replace(domain, text="", shape=""), text))
+def _with_words(domain: Domain) -> Domain:
+    """The domain with a text, which is that of a built-in domain if it is the same as one."""
+    limits = []
+    if domain.lower > -inf:
+        limits.append(f"{'above' if domain.above else 'at least'} {domain.lower:g}")
+    if domain.upper < inf:
+        limits.append(f"at most {domain.upper:g}")
+    text = " and ".join(limits)
+    if domain.whole:
+        text = f"a whole number, {text}"
+    return replace(domain, text=_BUILT_IN_WORDS.get(replace(domain, text="", shape=""), text))
 
 
 def intersection(first: Domain, second: Domain) -> Domain:
+    """The values that both domains have, in the shape of the first."""
     lower, above = max((first.lower, first.above), (second.lower, second.above))
-    upper, whole = min(first.upper, second.upper), first.whole or second.whole
-    return worded(Domain("", lower, upper, whole, above, first.shape))
+    upper = min(first.upper, second.upper)
+    whole = first.whole or second.whole
+    return _with_words(Domain("", lower, upper, whole, above, first.shape))
 
 
 def constant_support(
     signature: Signature, lower: tree.Expression | None, upper: tree.Expression | None, whole: bool
 ) -> Domain:
     """The outcome's domain, from those of its ends that need no parameter."""
-    low, high = (
-        far if node is None or (end := signature.constant(node)) is None else end
-        for node, far in ((lower, -inf), (upper, inf))
-    )
+
+    def end(node: tree.Expression | None, otherwise: float) -> float:
+        value = None if node is None else signature.constant(node)
+        return otherwise if value is None else value
+
+    low = end(lower, -inf)
+    high = end(upper, inf)
     if whole:
-        low, high = float(np.ceil(low)), float(np.floor(high))
+        low = float(np.ceil(low))
+        high = float(np.floor(high))
     syntax = signature.syntax
     if low > high or (low == high and not whole):
-        raise ModelError(f"{syntax.name} has no values between {low:g} and {high:g}", syntax.span)
-    return worded(Domain("", low, high, whole, shape=signature.shape(syntax.outcome)))
+        raise DefinitionError(
+            f"{syntax.name} has no values between {low:g} and {high:g}", syntax.span
+        )
+    return _with_words(Domain("", low, high, whole, shape=signature.shape(syntax.outcome)))
 
 
-def conjuncts(condition: tree.Expression) -> Iterator[tree.Expression]:
+def _conjuncts(condition: tree.Expression) -> Iterator[tree.Expression]:
+    """The conditions that && joins."""
     if isinstance(condition, tree.Call) and condition.name == "&&":
         for part in condition.args:
-            yield from conjuncts(part)
+            yield from _conjuncts(part)
     else:
         yield condition
 
 
-def as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, Domain] | None:
+def _as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, Domain] | None:
     """The parameter and the domain that a condition amounts to, if it is that simple."""
-    if not isinstance(condition, tree.Call) or condition.name not in MIRRORED:
+    if not isinstance(condition, tree.Call) or condition.name not in _MIRRORED:
         return None
-    sides = zip(condition.args, condition.args[::-1], strict=True)
-    for relation, (left, right) in zip(
-        (condition.name, MIRRORED[condition.name]), sides, strict=True
-    ):
+    first, second = condition.args
+    readings = [(first, condition.name, second), (second, _MIRRORED[condition.name], first)]
+    for left, relation, right in readings:
         if not isinstance(left, tree.Name) or left.name not in signature.keys:
             continue
         match relation, right:
@@ -79,15 +92,17 @@ def as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, Do
 
 
 def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Rule]]:
+    """What `valid` asks: each parameter's domain, and the rules that are no domains."""
     domains = {key: REAL[signature.shape(name)] for name, key in signature.keys.items()}
     rules: list[Rule] = []
     if (valid := signature.body.values.get("valid")) is None:
         return domains, rules
     signature.refuse_dependence(valid, "valid")
-    for condition in conjuncts(valid):
-        if simple := as_domain(signature, condition):
-            key = signature.keys[simple[0]]
-            domains[key] = intersection(domains[key], simple[1])
+    for condition in _conjuncts(valid):
+        if simple := _as_domain(signature, condition):
+            name, domain = simple
+            key = signature.keys[name]
+            domains[key] = intersection(domains[key], domain)
         else:
             text = plain_text(condition) + signature.mentioned(condition)
             rules.append(Rule(signature.expression(condition), text))
@@ -95,5 +110,5 @@ def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Rule]]:
 
 
 def plain_text(node: tree.Expression) -> str:
-    """A comment inside the expression may hold braces, which a rule's text would fill in."""
+    """The expression's text for a rule, which would fill in any braces in a comment there."""
     return node.span.text.replace("{", "(").replace("}", ")")

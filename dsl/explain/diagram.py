@@ -2,109 +2,115 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from bmodel.dsl.binding.placement import Nested, flatten, names_in
 from bmodel.grammar import tree
 
-Plate = tuple[str, ...]
+_Plate = tuple[str, ...]
 """The headings of some nested loops. Loops with the same heading share a plate."""
 
-STYLES = {
-    "unknown": "shape=ellipse",
-    "observed": 'shape=ellipse, style=filled, fillcolor="#d5d5d5"',
-    "computed": "shape=ellipse, style=dashed",
-    "constant": 'shape=box, height=0.3, width=0.3, color="#808080"',
-}
+_UNKNOWN = "shape=ellipse"
+_OBSERVED = 'shape=ellipse, style=filled, fillcolor="#d5d5d5"'
+_COMPUTED = "shape=ellipse, style=dashed"
+_CONSTANT = 'shape=box, height=0.3, width=0.3, color="#808080"'
+_FONTS = '  graph [fontname="Helvetica", fontsize=11]; node [fontname="Helvetica", fontsize=12]'
 
 
-def quoted(*lines: str) -> str:
-    safe = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
-    return '"' + "\\n".join(safe) + '"'
+class _Vertex(NamedTuple):
+    """How one variable is drawn."""
+
+    plate: _Plate
+    label: list[str]  # its lines
+    style: str
 
 
-def plate_of(nested: Nested, counters: Collection[str]) -> Plate:
+def dot_of(program: tree.Program, observed: Collection[str], constants: bool = True) -> str:
+    """The diagram's source. With `constants`, names that no relation defines are drawn too."""
+    defining: dict[str, list[Nested]] = defaultdict(list)
+    readers: dict[str, list[Nested]] = defaultdict(list)
+    for nested in flatten(program.model):
+        defining[nested.target.name].append(nested)
+        for name in _parents_of(nested):
+            readers[name].append(nested)
+    observed = {*observed, *(each.target.name for each in flatten(program.data))}
+    vertices = {name: _defined_vertex(own, name in observed) for name, own in defining.items()}
+    for name, own in readers.items():
+        if constants and name not in defining:
+            vertices[name] = _constant_vertex(name, own)
+    members: dict[_Plate, list[str]] = defaultdict(list)
+    for name, (plate, label, style) in vertices.items():
+        members[plate].append(f"{_quoted(name)} [label={_quoted(*label)}, {style}]")
+    edges = (_edge(name, each) for name, own in readers.items() if name in vertices for each in own)
+    lines = ["digraph model {", _FONTS, *_plate_lines((), members), *dict.fromkeys(edges), "}"]
+    return "\n".join(lines)
+
+
+def _parents_of(nested: Nested) -> list[str]:
+    """The names that the relation reads, less those that only say how long a range is."""
+    _, *right = tree.children(nested.relation)
+    ranges = [n for n in tree.walk(*right) if isinstance(n, tree.Call) and n.name == ":"]
+    sizes = set(names_in(ranges, set()))
+    return list(dict.fromkeys(each.name for each in nested.right_names() if each not in sizes))
+
+
+def _defined_vertex(relations: list[Nested], observed: bool) -> _Vertex:
+    """A variable with several relations is drawn once, where the deepest of them is."""
+    deepest = max(relations, key=lambda each: len(each.counters))
+    plate = _plate_of(deepest, deepest.counters)
+    _, bracket, indices = deepest.target.span.text.partition("[")
+    text = deepest.target.name + bracket + indices.removesuffix(")")  # without any link function
+    laws = dict.fromkeys(
+        each.relation.distribution.name
+        for each in relations
+        if isinstance(each.relation, tree.Stochastic)
+    )
+    if not laws:
+        return _Vertex(plate, [text], _COMPUTED)
+    return _Vertex(plate, [text, ", ".join(laws)], _OBSERVED if observed else _UNKNOWN)
+
+
+def _constant_vertex(name: str, readers: list[Nested]) -> _Vertex:
+    """A constant lies in a plate if every reader indexes it by that plate's own counter."""
+    texts = {}
+    for nested in readers:
+        for node in tree.walk(nested.relation):
+            match node:
+                case tree.Index(tree.Name(base), slots) if base == name:
+                    counters = {slot.name for slot in slots if isinstance(slot, tree.Name)}
+                    texts[_plate_of(nested, counters)] = node.span.text
+    if len(texts) != 1 or () in texts:
+        return _Vertex((), [name], _CONSTANT)
+    plate, text = texts.popitem()
+    return _Vertex(plate, [text], _CONSTANT)
+
+
+def _plate_of(nested: Nested, counters: Collection[str]) -> _Plate:
     """The loops down to the innermost of these counters."""
     loops = [part for part, _ in nested.path if isinstance(part, tree.Loop)]
     depth = max((k + 1 for k, loop in enumerate(loops) if loop.counter.name in counters), default=0)
     return tuple(f"{loop.counter.name} in {loop.over.span.text}" for loop in loops[:depth])
 
 
-def defined_node(relations: list[Nested], observed: bool) -> tuple[Plate, list[str], str]:
-    """A variable with several relations is drawn once, where the deepest of them is."""
-    deepest = max(relations, key=lambda each: len(each.counters))
-    laws = [
-        r.distribution.name for each in relations if isinstance(r := each.relation, tree.Stochastic)
-    ]
-    kind = "computed" if not laws else "observed" if observed else "unknown"
-    target = deepest.target
-    text = target.name + "".join(target.span.text.partition("[")[1:]).removesuffix(")")
-    return (
-        plate_of(deepest, deepest.counters),
-        [text, *[", ".join(dict.fromkeys(laws))] * bool(laws)],
-        kind,
-    )
+def _edge(parent: str, child: Nested) -> str:
+    edge = f"  {_quoted(parent)} -> {_quoted(child.target.name)}"
+    return f"{edge} [style=dashed]" if isinstance(child.relation, tree.Deterministic) else edge
 
 
-def constant_node(name: str, readers: list[Nested]) -> tuple[Plate, list[str], str]:
-    """It lies in a plate if every reader indexes it by that plate's own counter."""
-    places = {}
-    for nested in readers:
-        for node in tree.walk(nested.relation):
-            if (
-                isinstance(node, tree.Index)
-                and isinstance(node.base, tree.Name)
-                and node.base.name == name
-            ):
-                direct = {slot.name for slot in node.slots if isinstance(slot, tree.Name)}
-                places[plate_of(nested, direct)] = node.span.text
-    plate, text = places.popitem() if len(places) == 1 else ((), name)
-    return plate, [text if plate else name], "constant"
-
-
-def parents_of(nested: Nested) -> list[str]:
-    """Less the names that only say how long a range is."""
-    right = tree.children(nested.relation)[1:]
-    ranges = [n for n in tree.walk(*right) if isinstance(n, tree.Call) and n.name == ":"]
-    sizes = set(names_in(ranges, set()))
-    return list(dict.fromkeys(each.name for each in nested.right_names() if each not in sizes))
-
-
-def plate_lines(plate: Plate, members: dict[Plate, list[str]], depth: int = 1) -> Iterator[str]:
-    indent = "  " * depth
+def _plate_lines(plate: _Plate, members: dict[_Plate, list[str]]) -> Iterator[str]:
+    """The lines of a plate's own members, and then a cluster for each plate inside it."""
+    depth = len(plate)
+    indent = "  " * (depth + 1)
     yield from (indent + line for line in members.get(plate, ()))
-    for inner in dict.fromkeys(
-        each[: len(plate) + 1] for each in members if each[: len(plate)] == plate and each != plate
-    ):
-        yield f"{indent}subgraph {quoted('cluster ' + ' / '.join(inner))} {{"
-        yield f"{indent}  label={quoted(inner[-1])}; labelloc=b; labeljust=r; style=rounded"
-        yield from plate_lines(inner, members, depth + 1)
+    below = (each for each in members if len(each) > depth and each[:depth] == plate)
+    for inner in dict.fromkeys(each[: depth + 1] for each in below):
+        yield f"{indent}subgraph {_quoted('cluster ' + ' / '.join(inner))} {{"
+        yield f"{indent}  label={_quoted(inner[-1])}; labelloc=b; labeljust=r; style=rounded"
+        yield from _plate_lines(inner, members)
         yield f"{indent}}}"
 
 
-def dot_of(program: tree.Program, observed: Collection[str], constants: bool = True) -> str:
-    defining, readers = defaultdict[str, list[Nested]](list), defaultdict[str, list[Nested]](list)
-    for nested in flatten(program.model):
-        defining[nested.target.name].append(nested)
-        for name in parents_of(nested):
-            readers[name].append(nested)
-    observed = {*observed, *(each.target.name for each in flatten(program.data))}
-    nodes = {name: defined_node(own, name in observed) for name, own in defining.items()}
-    nodes |= {
-        name: constant_node(name, own)
-        for name, own in readers.items()
-        if constants and name not in defining
-    }
-    members = defaultdict[Plate, list[str]](list)
-    for name, (plate, label, kind) in nodes.items():
-        members[plate].append(f"{quoted(name)} [label={quoted(*label)}, {STYLES[kind]}]")
-    edges = (
-        f"  {quoted(name)} -> {quoted(each.target.name)}"
-        + " [style=dashed]" * isinstance(each.relation, tree.Deterministic)
-        for name, own in readers.items()
-        if name in nodes
-        for each in own
-    )
-    fonts = '  graph [fontname="Helvetica", fontsize=11]; node [fontname="Helvetica", fontsize=12]'
-    return "\n".join(
-        ["digraph model {", fonts, *plate_lines((), members), *dict.fromkeys(edges), "}"]
-    )
+def _quoted(*lines: str) -> str:
+    """The lines as one of DOT's strings."""
+    safe = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(safe) + '"'

@@ -18,15 +18,17 @@ from bmodel.dsl.quantities.monitors import Monitors, default_monitors, names_of,
 from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar import tree
 
-SIGN, ORDER = "sign", "order"
-DISCARDS = {"abs": SIGN, "sort": ORDER, "ranked": ORDER}
+# What a function may discard of its argument.
+_SIGN = "sign"
+_ORDER = "order"
+_DISCARDS = {"abs": _SIGN, "sort": _ORDER, "ranked": _ORDER}
 # What may come between: these turn a change of sign or order into no other kind of change.
-PRESERVING = {SIGN: ("c", "neg", "*", "/"), ORDER: ("c", "neg", "exp", "log", "ilogit", "phi")}
-SHAPE_FUNCTIONS = ("length", "dim")
+_PRESERVING = {_SIGN: ("c", "neg", "*", "/"), _ORDER: ("c", "neg", "exp", "log", "ilogit", "phi")}
+_SHAPE_FUNCTIONS = ("length", "dim")  # which read no value
 
 
 @dataclass(frozen=True)
-class Use:
+class _Use:
     """A call that discards the sign or the order of its first argument, and its relation."""
 
     call: tree.Call
@@ -34,25 +36,26 @@ class Use:
 
     @property
     def discarded(self) -> str:
-        return DISCARDS[self.call.name]
+        return _DISCARDS[self.call.name]
 
     @property
     def names(self) -> list[tree.Name]:
-        return list(references(self.call.args[0], PRESERVING[self.discarded]))
+        """The mentions of variables whose sign or order the call discards."""
+        return list(_references(self.call.args[0], _PRESERVING[self.discarded]))
 
 
-def references(argument: tree.Expression, through: tuple[str, ...] = ()) -> Iterator[tree.Name]:
+def _references(argument: tree.Expression, through: tuple[str, ...] = ()) -> Iterator[tree.Name]:
     """The variables that make up the argument, directly or `through` some functions."""
     if isinstance(argument, tree.Name):
         yield argument
     elif isinstance(argument, tree.Index):
-        yield from references(argument.base)
+        yield from _references(argument.base)
     elif isinstance(argument, tree.Call) and argument.name in through:
         for part in argument.args:
-            yield from references(part, through)
+            yield from _references(part, through)
 
 
-def parts_read(bound: Bound) -> dict[tree.Name, str]:
+def _parts_read(bound: Bound) -> dict[tree.Name, str]:
     """What each mention of a variable reads: one element if all name theirs, or else the whole."""
     elements = {}
     for index in tree.walk(*(nested.relation for nested in bound.relations)):
@@ -62,28 +65,31 @@ def parts_read(bound: Bound) -> dict[tree.Name, str]:
                 elements[index.base] = f"{index.base.name}[{','.join(numbers)}]"
     mentions = [name for nested in bound.relations for name in nested.right_names()]
     whole = {name.name for name in mentions if name not in elements}
-    whole |= {name.name for use in all_uses(bound) if use.discarded == ORDER for name in use.names}
+    whole |= {
+        name.name for use in _all_uses(bound) if use.discarded == _ORDER for name in use.names
+    }
     return {name: name.name if name.name in whole else elements[name] for name in mentions}
 
 
-def all_uses(bound: Bound) -> Iterator[Use]:
+def _all_uses(bound: Bound) -> Iterator[_Use]:
+    """The model's calls that discard a sign or an order."""
     for nested in bound.relations:
         for call in tree.walk(nested.relation):
-            if isinstance(call, tree.Call) and call.args and call.name in DISCARDS:
-                yield Use(call, nested)
+            if isinstance(call, tree.Call) and call.args and call.name in _DISCARDS:
+                yield _Use(call, nested)
 
 
-def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
-    """For each variable or element whose values are read in no other way."""
-    unexplained = parts_read(bound)
-    uses = dict[str, list[Use]]()
-    for use in all_uses(bound):
+def _symmetric_uses(bound: Bound) -> dict[str, list[_Use]]:
+    """The uses of each variable or element whose values are read in no other way."""
+    unexplained = _parts_read(bound)
+    uses = dict[str, list[_Use]]()
+    for use in _all_uses(bound):
         for name in use.names:
             if name in unexplained:
                 uses.setdefault(unexplained.pop(name), []).append(use)
     for call in tree.walk(*(nested.relation for nested in bound.relations)):
-        if isinstance(call, tree.Call) and call.args and call.name in SHAPE_FUNCTIONS:
-            for name in references(call.args[0]):
+        if isinstance(call, tree.Call) and call.args and call.name in _SHAPE_FUNCTIONS:
+            for name in _references(call.args[0]):
                 unexplained.pop(name, None)
     others = set(unexplained.values())
     return {
@@ -93,41 +99,40 @@ def symmetric_uses(bound: Bound) -> dict[str, list[Use]]:
     }
 
 
-def open_cells(bound: Bound, name: str) -> Ints:
+def _varying_cells(bound: Bound, name: str) -> Ints:
     """Those cells of a variable or of an element that vary. A loop's counter has none."""
     memory = bound.graph.memory
     variable, _, indices = name.partition("[")
-    cells = (
-        memory.variables[variable].cells.ravel()
-        if variable in memory.variables
-        else concat_indices([])
-    )
+    if variable not in memory.variables:
+        return concat_indices([])
+    cells = memory.variables[variable].cells.ravel()
     cells = cells[~memory.known[cells]]
     return cells[np.isin(names_of(memory, cells), [name])] if indices else cells
 
 
-def is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
+def _is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
     """Whether these are unknowns that data inform, and whose sign or order is free."""
     graph = bound.graph
     if not graph.mask(graph.state)[cells].all():
         return False
     lower, upper = (end[cells] for end in graph.bounds())
-    if discarded == SIGN and not ((lower < 0) & (upper > 0)).any():
+    if discarded == _SIGN and not ((lower < 0) & (upper > 0)).any():
         return False
     flow: Flow[Wired] = Flow([*graph.steps, *graph.nodes], graph.memory.size)
     observed = graph.mask(*(node.first for node in graph.nodes if node.observed))
     return bool(flow.above(observed)[cells].any())
 
 
-def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
+def _stand_in(bound: Bound, cells: Ints, use: _Use) -> Monitors | None:
     """What shows the call's values: the variable that it defines, or else the call itself."""
-    call, relation = use.call, use.nested.relation
+    call = use.call
+    relation = use.nested.relation
     if isinstance(relation, tree.Deterministic) and relation.value is call:
-        defined = open_cells(bound, relation.target.name)
-        read = sum(len(open_cells(bound, each.name)) for each in use.names)
+        defined = _varying_cells(bound, relation.target.name)
+        read = sum(len(_varying_cells(bound, each.name)) for each in use.names)
         if len(defined) <= read:
             return Monitors(defined)
-    if use.discarded == SIGN:
+    if use.discarded == _SIGN:
         names = names_of(bound.graph.memory, cells)
         return Monitors(concat_indices([]), expressions=tuple(f"abs({name})" for name in names))
     vector = call.args[0]
@@ -143,15 +148,16 @@ def stand_in(bound: Bound, cells: Ints, use: Use) -> Monitors | None:
 def identified_monitors(bound: Bound) -> Monitors:
     """The default monitors, with what the model uses in place of each ambiguous unknown."""
     default = default_monitors(bound)
-    shown, left_out = default.cells, dict(default.left_out)
+    shown = default.cells
+    left_out = dict(default.left_out)
     expressions = list[str]()
-    for name, uses in symmetric_uses(bound).items():
-        cells = open_cells(bound, name)
+    for name, uses in _symmetric_uses(bound).items():
+        cells = _varying_cells(bound, name)
         if not np.isin(cells, default.cells).any():
             continue
-        if not is_ambiguous(bound, cells, uses[0].discarded):
+        if not _is_ambiguous(bound, cells, uses[0].discarded):
             continue
-        stand_ins = [each for use in uses if (each := stand_in(bound, cells, use))]
+        stand_ins = [each for use in uses if (each := _stand_in(bound, cells, use))]
         if len(stand_ins) < len(uses):
             continue
         added = concat_indices(each.cells for each in stand_ins)
@@ -160,7 +166,7 @@ def identified_monitors(bound: Bound) -> Monitors:
         variable = name.partition("[")[0]
         left_out[variable] = left_out.get(variable, 0) + len(cells)
         for use in uses:
-            if np.isin(open_cells(bound, use.nested.target.name), added).any():
+            if np.isin(_varying_cells(bound, use.nested.target.name), added).any():
                 left_out.pop(use.nested.target.name, None)
     return Monitors(
         without_repeats(shown), left_out=left_out, expressions=tuple(dict.fromkeys(expressions))

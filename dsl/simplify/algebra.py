@@ -26,46 +26,76 @@ from bmodel.dsl.simplify.ties import GUARDS, in_order, may_turn_on_rounding, rel
 from bmodel.stdlib.primitives import BELOW_ONE, PRIMITIVES, STIRLING_FROM, TINY
 from bmodel.stdlib.tails import log_difference
 
-LINKS = ("ilogit", "phi")
+_SYMMETRIC_LINKS = ("ilogit", "phi")  # inverse links for which 1 - f(x) = f(-x)
 
 
-def collected(expr: Expr) -> Expr:
-    """Add up like terms, if there are any."""
-    parts, like = summands(expr), dict[Expr, Expr]()
+def _with_like_terms_added(expr: Expr) -> Expr:
+    """The sum with its like terms added up, or just as it is if it has none."""
+    parts = summands(expr)
+    weights: dict[Expr, Expr] = {}
     for part in parts:
         weight, rest = coefficient(part)
-        like[rest] = like.get(rest, ZERO) + weight
-    return total(weight * rest for rest, weight in like.items()) if len(like) < len(parts) else expr
+        weights[rest] = weights.get(rest, ZERO) + weight
+    if len(weights) == len(parts):
+        return expr
+    return total(weight * rest for rest, weight in weights.items())
 
 
 def difference(expr: Expr) -> tuple[Expr, Expr] | None:
     """The a and b of a - b."""
     if expr.op == "add" and len(expr.args) == 2:
         for a, b in (expr.args, expr.args[::-1]):
-            if coefficient(b)[0].number == -1:
-                return a, coefficient(b)[1]
+            weight, rest = coefficient(b)
+            if weight.number == -1:
+                return a, rest
     return None
 
 
-def one_plus_exp(expr: Expr) -> Expr | None:
+def _one_plus_exp(expr: Expr) -> Expr | None:
     """The x of 1 + exp(x)."""
-    if (
-        expr.op == "add"
-        and len(expr.args) == 2
-        and expr.args[0] == ONE
-        and expr.args[1].op == "exp"
-    ):
-        return expr.args[1].args[0]
-    return None
+    if expr.op != "add" or len(expr.args) != 2:
+        return None
+    first, second = expr.args
+    return second.args[0] if first == ONE and second.op == "exp" else None
 
 
-def is_inverse_of_sum(expr: Expr) -> bool:
+def _is_inverse_of_sum(expr: Expr) -> bool:
     return expr.op == "pow" and expr.args[1].number == -1 and expr.args[0].op == "add"
 
 
+def _as_power(factor: Expr) -> tuple[Expr, float]:
+    """The factor as a base and a fixed exponent."""
+    if factor.op == "pow" and (exponent := factor.args[1].number) is not None:
+        return factor.args[0], exponent
+    return factor, 1
+
+
+def _log_of_difference(a: Expr, b: Expr) -> Expr | None:
+    """log(a - b) of two probabilities, in a form that does not cancel in the tails."""
+    if a == ONE and b.op == "exp":
+        return apply("log1mexp", b.args[0])
+    if a.op != b.op or a.op not in _SYMMETRIC_LINKS:
+        return None
+    high = a.args[0]
+    low = b.args[0]
+    if a.op == "ilogit":
+        return apply("log_ilogit", high) + apply("log_ilogit", -low) + apply("log1mexp", low - high)
+    flip = apply("lt", 0, low)  # by symmetry, work in the lower tail
+    ends = (apply("ifelse", flip, -low, high), apply("ifelse", flip, -high, low))
+    result: Expr = scalar_formula(log_difference, *(apply("log_phi", end) for end in ends))
+    return result
+
+
 class Algebra:
+    """Call it on an expression to have it simplified, from the leaves up.
+
+    The method `on_<operation>` holds that operation's identities. It gets the node and its
+    simplified arguments, and returns None if none applies.
+    """
+
     def __init__(self, ranges: Ranges) -> None:
-        self.ranges, self.range, self.memory = ranges, ranges.of, ranges.memory
+        self.ranges = ranges
+        self.range = ranges.of
         self.done: dict[bytes, Expr] = {}
 
     def __call__(self, expr: Expr) -> Expr:
@@ -92,6 +122,7 @@ class Algebra:
         return fold(expr, visit)
 
     def decided(self, node: Expr) -> Expr:
+        """The value of a test, a rounding or a random index, if it has only one."""
         if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise):
             low, high, _ = self.range(node)
             if low[0] == high[0]:
@@ -99,7 +130,7 @@ class Algebra:
         return node
 
     def on_load(self, node: Expr) -> Expr:
-        return self.memory.read(node.array)
+        return self.ranges.memory.read(node.array)
 
     def on_written(self, node: Expr, *args: Expr) -> Expr:
         return relaxed_node(node, list(args))
@@ -108,27 +139,28 @@ class Algebra:
 
     def on_add(self, node: Expr, *args: Expr) -> Expr:
         match difference(node):
-            case (a, b) if a == ONE and b.op in LINKS:
+            case (a, b) if a == ONE and b.op in _SYMMETRIC_LINKS:
                 return apply(b.op, -b.args[0])
             case (a, b) if a == ONE and b.op == "icloglog":
                 return apply("exp", -apply("exp", b.args[0]))
         if len(args) == 2 and args[0] == ONE and (share := self.share_in(-args[1])):
             part, rest = share
             return apply("div", rest, part + rest)
-        return self.with_rising_factorials(collected(node))
+        return self.with_rising_factorials(_with_like_terms_added(node))
 
     def share_in(self, expr: Expr) -> tuple[Expr, Expr] | None:
         """The a and b of a / (a + b), where neither is negative."""
         if expr.op == "div":
             part, whole = expr.args
-        elif inverses := [each for each in factors(expr) if is_inverse_of_sum(each)]:
+        elif inverses := [each for each in factors(expr) if _is_inverse_of_sum(each)]:
             part = product(each for each in factors(expr) if each is not inverses[0])
             whole = inverses[0].args[0]
         else:
             return None
         if whole.op != "add" or len(whole.args) != 2 or part not in whole.args:
             return None
-        rest = whole.args[1 - whole.args.index(part)]
+        first, second = whole.args
+        rest = second if part == first else first
         is_share = self.range(part).non_negative and self.range(rest).non_negative
         return (part, rest) if is_share else None
 
@@ -142,7 +174,7 @@ class Algebra:
             start = smaller.args[0]
             if opposite != -weight or self.range(start).high[0] < STIRLING_FROM:
                 continue
-            count = collected(larger.args[0] - start)
+            count = _with_like_terms_added(larger.args[0] - start)
             if self.range(count).non_negative and (count.known or self.range(count).whole):
                 parts.remove(first)
                 parts.remove(second)
@@ -152,16 +184,16 @@ class Algebra:
     def on_mul(self, node: Expr, *args: Expr) -> Expr | None:
         powers: dict[Expr, float] = {}
         for factor in args:
-            exponent = factor.args[1].number if factor.op == "pow" else None
-            base, exponent = (factor, 1) if exponent is None else (factor.args[0], exponent)
-            if base in powers and not (
-                min(exponent, powers[base]) >= 1 or self.range(base).positive
-            ):
-                return None
+            base, exponent = _as_power(factor)
+            if base in powers:
+                # Roots and reciprocals add their exponents only on a positive base.
+                if min(exponent, powers[base]) < 1 and not self.range(base).positive:
+                    return None
             powers[base] = powers.get(base, 0) + exponent
         if len(powers) < len(args):
             return product(base**exponent for base, exponent in powers.items())
         for link in (arg for arg in args if arg.op == "ilogit"):
+            # ilogit(x) exp(-x) = ilogit(-x)
             if (odds := self(apply("exp", -link.args[0]))) in args:
                 rest = (arg for arg in args if arg not in (link, odds))
                 return product(rest) * apply("ilogit", odds.args[0])
@@ -185,12 +217,13 @@ class Algebra:
             if stays_whole or not self.range(base).positive:
                 return None
             return apply("exp", exponent * apply("log", base))
-        if k == -1 and (x := one_plus_exp(base)) is not None:
+        if k == -1 and (x := _one_plus_exp(base)) is not None:
             return apply("ilogit", -x)
-        if base.op == "pow" and (
-            self.range(base.args[0]).non_negative or (k % 1 == 0 and self.range(base.args[1]).whole)
-        ):
-            return base.args[0] ** (base.args[1] * k)
+        if base.op == "pow":
+            inner_base, inner_exponent = base.args
+            both_whole = k % 1 == 0 and self.range(inner_exponent).whole
+            if both_whole or self.range(inner_base).non_negative:
+                return inner_base ** (inner_exponent * k)
         if base.op == "mul" and k != 2 and all(self.range(each).positive for each in base.args):
             return product(each**k for each in base.args)
         return None
@@ -201,7 +234,7 @@ class Algebra:
     def on_log(self, node: Expr, x: Expr) -> Expr | None:
         if x.op == "exp":
             return x.args[0]
-        if x.op in LINKS:
+        if x.op in _SYMMETRIC_LINKS:
             return apply(f"log_{x.op}", x.args[0])
         if x.op == "icloglog":
             return apply("log1mexp", -apply("exp", x.args[0]))
@@ -211,36 +244,21 @@ class Algebra:
             return x.args[1] * apply("log", x.args[0])
         if x.op == "mul":
             return self.log_of_product(x)
-        if (inner := one_plus_exp(x)) is not None:
+        if (inner := _one_plus_exp(x)) is not None:
             return -apply("log_ilogit", -inner)
-        match difference(x):
-            case (a, b) if a == ONE and b.op == "exp":
-                return apply("log1mexp", b.args[0])
-            case (a, b) if a.op == b.op == "ilogit":
-                high, low = a.args[0], b.args[0]
-                return (
-                    apply("log_ilogit", high)
-                    + apply("log_ilogit", -low)
-                    + apply("log1mexp", low - high)
-                )
-            case (a, b) if a.op == b.op == "phi":
-                high, low = a.args[0], b.args[0]
-                flip = apply("lt", 0, low)  # by symmetry, work in the lower tail
-                ends = (apply("ifelse", flip, -low, high), apply("ifelse", flip, -high, low))
-                result: Expr = scalar_formula(
-                    log_difference, *(apply("log_phi", end) for end in ends)
-                )
-                return result
-        return None
+        sides = difference(x)
+        return _log_of_difference(*sides) if sides else None
 
     def log_of_product(self, x: Expr) -> Expr | None:
-        signed = [each for each in x.args if not self.range(each).non_negative]
-        apart = [
-            each
-            for each in x.args
-            if (self.range(each).positive if signed else True)
-            and (each.uniform or each.op != "add" or len(x.args) == 2)
-        ]
+        """A sum of logs, as far as the factors' signs allow."""
+        all_non_negative = all(self.range(each).non_negative for each in x.args)
+
+        def comes_out(factor: Expr) -> bool:
+            # Of many sums that vary by row, one log of the product is cheaper than a log of each.
+            is_cheap = factor.uniform or factor.op != "add" or len(x.args) == 2
+            return is_cheap and (all_non_negative or self.range(factor).positive)
+
+        apart = [each for each in x.args if comes_out(each)]
         rest = product(each for each in x.args if each not in apart)
         return total(apply("log", each) for each in [*apart, rest]) if apart else None
 
@@ -253,22 +271,23 @@ class Algebra:
         return x if self.range(x).non_negative else None
 
     def on_eq(self, node: Expr, a: Expr, b: Expr) -> Expr | None:
-        return ONE if a == b else a if b == ONE and self.range(a).binary else None
+        if a == b:
+            return ONE
+        return a if b == ONE and self.range(a).binary else None
 
     def on_ne(self, node: Expr, a: Expr, b: Expr) -> Expr | None:
         return a if b == ZERO and self.range(a).binary else None
 
     def on_le(self, node: Expr, a: Expr, b: Expr) -> Expr | None:
-        if a == ZERO and (ends := difference(b)) and ends[0].op == ends[1].op in LINKS:
+        if a == ZERO and (ends := difference(b)) and ends[0].op == ends[1].op in _SYMMETRIC_LINKS:
             return apply(node.op, ends[1].args[0], ends[0].args[0])
         if a.op == "abs" and b.number is not None and 0 < b.number < 1 and self.range(a).whole:
             return apply("eq", a.args[0], 0)
+        if a.known or b.known:
+            return None
         gap = b - a
-        return (
-            apply(node.op, 0, collected(gap))
-            if not a.known and not b.known and collected(gap) != gap
-            else None
-        )
+        shorter = _with_like_terms_added(gap)
+        return None if shorter == gap else apply(node.op, 0, shorter)
 
     on_lt = on_le
 

@@ -10,103 +10,37 @@ from bmodel.dsl.ir.expr import ZERO, coefficient, summands, total
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, broadcast_rows, distinct
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, distinct
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.simplify.inlining import Inliner, unroll_reduction
-from bmodel.dsl.simplify.limits import limits_in
+from bmodel.dsl.simplify.limits import Limit, limits_in
 from bmodel.dsl.simplify.matrices import MatrixIdentities, fix_simplex_sums
 from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.dsl.simplify.ties import protect_ties
 
-MOST_ROUNDS = 40
+_MOST_ROUNDS = 40  # of tightening the bounds
+_SPARSE_SHARE = 0.5  # a sum's rows of zero are split off if they are more than this
+_ROUNDING = 1e-9  # a bound that moves by less, or misses a whole number by less, is the same
+_NEGLIGIBLE_BOUND = 1e-300  # a bound this small came from a positive number's limit, and is zero
 
 
-def simplify_steps(
-    memory: Memory, steps: Iterable[Step], unknowns: Sequence[Unknown], unroll: int = 0
-) -> tuple[list[Step], Inliner]:
-    """Inline the steps into each other. Reductions of up to `unroll` rows are written out."""
-    inliner = Inliner(Ranges(memory, unknowns))
-    identities, done = MatrixIdentities(inliner), []
-    for group in Flow(steps, memory.size).groups:
-        for original in group.units:
-            recursive = group.links is not None
-            for step in (
-                identities(original) if isinstance(original, Call) and not recursive else [original]
-            ):
-                parts = step.mapped(lambda piece: without_zeros(inliner(piece), step))  # noqa: B023
-                parts = [
-                    rest for part in parts for rest in fix_simplex_sums(part, unknowns, memory)
-                ]
-                if unroll and not recursive:
-                    parts = [
-                        p
-                        for part in parts
-                        for each in unroll_reduction(part, unroll)
-                        for p in each.mapped(inliner)
-                    ]
-                for part in (
-                    parts if recursive else [p for each in parts for p in settled(memory, each)]
-                ):
-                    inliner.ranges.learn(part)
-                    if not recursive:
-                        inliner.define(part)
-                    done.append(part)
-    return done, inliner
-
-
-def settled(memory: Memory, step: Step) -> list[Step]:
-    """The step, less the rows that have become constant."""
-    if isinstance(step, Assign) and not any(piece.value.known for piece in step.pieces):
-        return [step]
-    return fold_constants(memory, [step])
-
-
-def without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
-    """In a sum, rows with a known factor of zero need no work."""
-    if not isinstance(step, Assign) or step.combine != "add":
-        return pieces
-    kept = []
-    for piece in pieces:
-        zero = broadcast_rows(coefficient(piece.value)[0].array == 0, len(piece))
-        if 0.5 < zero.mean() < 1 and not piece.value.known:
-            kept += [*piece.where(~zero), Piece(distinct(piece.cells[zero]), ZERO)]
-        else:
-            kept.append(piece)
-    return kept
-
-
-def separated(term: Term, ranges: Ranges) -> Iterator[Term]:
-    """Give each condition a hard term of its own, also one that is written as the log of 0 or 1."""
-    value = term.value
-    if (
-        term.hard
-        and value.op in ("and", "mul")
-        and all(ranges.of(arg).binary for arg in value.args)
-    ):
-        yield from (each for arg in value.args for each in separated(term.to(arg), ranges))
-    elif term.hard:
-        yield from term.where(~(value.array > 0)) if value.known else [term]
-    else:
-        smooth = []
-        for part in (parts := summands(value)):
-            weight, rest = coefficient(part)
-            if rest.op == "log" and ranges.of(rest.args[0]).binary and (weight.array >= 0).all():
-                for hard in replace(term, value=rest.args[0], kind="support").where(
-                    weight.array > 0
-                ):
-                    yield from separated(hard, ranges)
-            else:
-                smooth.append(part)
-        if (value := value if len(smooth) == len(parts) else total(smooth)) != ZERO:
-            yield term.to(value)
+def simplify(graph: Graph, unroll: int = 0) -> Graph:
+    """Bring the graph to normal form. Reductions of up to `unroll` terms are written out."""
+    graph, ranges = simplify_once(graph, unroll)
+    for _ in range(_MOST_ROUNDS):
+        if (tighter := _tighten_bounds(graph, ranges)) is None:
+            break
+        graph, ranges = simplify_once(tighter, unroll)
+    return graph
 
 
 def simplify_once(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
+    """Inline and simplify, with the unknowns' bounds as they are."""
     memory = graph.memory
     wanted = [term for term in graph.terms if term.kind != "geometry"]
     steps = protect_ties(steps_for(graph.steps, read_by(memory.size, wanted)), wanted, memory.size)
     steps, inliner = simplify_steps(memory, steps, graph.unknowns, unroll)
-    terms = [each for term in inliner.all(wanted) for each in separated(term, inliner.ranges)]
+    terms = [each for term in inliner.all(wanted) for each in _separated(term, inliner.ranges)]
     return with_terms(graph, terms, steps), inliner.ranges
 
 
@@ -117,64 +51,158 @@ def with_terms(graph: Graph, terms: Iterable[Term], steps: Iterable[Step] | None
     return replace(graph, terms=terms, steps=tuple(kept))
 
 
-def tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
+def simplify_steps(
+    memory: Memory, steps: Iterable[Step], unknowns: Sequence[Unknown], unroll: int = 0
+) -> tuple[list[Step], Inliner]:
+    """Inline the steps into each other. The inliner that is returned knows them all."""
+    inliner = Inliner(Ranges(memory, unknowns))
+    identities = MatrixIdentities(inliner)
+    done: list[Step] = []
+
+    def inline(step: Step) -> list[Step]:
+        parts = step.mapped(lambda piece: _without_zeros(inliner(piece), step))
+        return [rest for part in parts for rest in fix_simplex_sums(part, unknowns, memory)]
+
+    def add_recursive(step: Step) -> None:
+        """A step of a recursion reads its own rows, so it cannot be a definition."""
+        for part in inline(step):
+            inliner.ranges.learn(part)
+            done.append(part)
+
+    def add(step: Step) -> None:
+        parts = inline(step)
+        if unroll:
+            unrolled = (each for part in parts for each in unroll_reduction(part, unroll))
+            parts = [part for each in unrolled for part in each.mapped(inliner)]
+        parts = [rest for part in parts for rest in _fold_known_rows(memory, part)]
+        for part in parts:
+            inliner.ranges.learn(part)
+            inliner.define(part)
+            done.append(part)
+
+    for group in Flow(steps, memory.size).groups:
+        for step in group.units:
+            if group.links is not None:
+                add_recursive(step)
+            elif isinstance(step, Call):
+                for replacement in identities(step):
+                    add(replacement)
+            else:
+                add(step)
+    return done, inliner
+
+
+def _fold_known_rows(memory: Memory, step: Step) -> list[Step]:
+    """Fix in memory the rows that have become constant, and return the rest of the step."""
+    if isinstance(step, Assign) and not any(piece.value.known for piece in step.pieces):
+        return [step]
+    return fold_constants(memory, [step])
+
+
+def _without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
+    """The pieces of a sum, less the rows with a known factor of zero, which need no work."""
+    if not isinstance(step, Assign) or step.combine != "add":
+        return pieces
+    kept = []
+    for piece in pieces:
+        weight, _ = coefficient(piece.value)
+        zero = broadcast_rows(weight.array == 0, len(piece))
+        if _SPARSE_SHARE < zero.mean() < 1 and not piece.value.known:
+            kept += [*piece.where(~zero), Piece(distinct(piece.cells[zero]), ZERO)]
+        else:
+            kept.append(piece)
+    return kept
+
+
+def _separated(term: Term, ranges: Ranges) -> Iterator[Term]:
+    """The term with a hard term for each condition, also one written as the log of 0 or 1."""
+    if term.hard:
+        yield from _single_conditions(term, ranges)
+        return
+    parts = summands(term.value)
+    smooth = []
+    for part in parts:
+        weight, rest = coefficient(part)
+        if rest.op == "log" and ranges.of(rest.args[0]).binary and (weight.array >= 0).all():
+            for hard in replace(term, value=rest.args[0], kind="support").where(weight.array > 0):
+                yield from _single_conditions(hard, ranges)
+        else:
+            smooth.append(part)
+    value = term.value if len(smooth) == len(parts) else total(smooth)
+    if value != ZERO:
+        yield term.to(value)
+
+
+def _single_conditions(term: Term, ranges: Ranges) -> Iterator[Term]:
+    """A hard term for each condition that must hold, less the rows where one is known to."""
+    value = term.value
+    if value.op in ("and", "mul") and all(ranges.of(arg).binary for arg in value.args):
+        for arg in value.args:
+            yield from _single_conditions(term.to(arg), ranges)
+    elif value.known:
+        yield from term.where(~(value.array > 0))
+    else:
+        yield term
+
+
+def _tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
     """Move what hard terms say of single unknowns into their bounds. None if that changes nothing.
 
     A discrete unknown that is left with one value becomes a constant.
     """
-    memory, state, (low, high) = graph.memory, graph.state, graph.bounds()
-    free, whole = graph.mask(), graph.mask()
-    for unknown in graph.unknowns:
-        free[unknown.table], whole[unknown.table] = unknown.geometry == "free", unknown.discrete
-    before, absorbed = np.array([low[state], high[state]]), {}
+    state = graph.state
+    low, high = graph.bounds()
+    free = graph.mask(*(each.cells for each in graph.unknowns if each.geometry == "free"))
+    whole = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
+    before = np.array([low[state], high[state]])
+    absorbed: dict[Term, Ints] = {}  # the terms that are just fixed bounds, and on which cells
     for term in (term for term in graph.terms if term.hard):
-        for limit in (limit for limit in limits_in(term.value) if free[limit.leaf.array].any()):
-            cells, sign = broadcast_rows(limit.leaf.array, len(term)), 1 if limit.is_lower else -1
-            reach = ranges.of(limit.bound, by_row=True)
-            bound = sign * broadcast_rows(reach.low if limit.is_lower else reach.high, len(term))
-            rounded = np.floor(bound + 1e-9) + 1 if limit.strict else np.ceil(bound - 1e-9)
-            bound = sign * np.where(
-                whole[cells], rounded, np.where(np.abs(bound) < 1e-300, 0, bound)
-            )
+        for limit in limits_in(term.value):
+            cells = broadcast_rows(limit.leaf.array, len(term))
             keep = free[cells]
-            (np.maximum if limit.is_lower else np.minimum).at(
-                (low if limit.is_lower else high).values, cells[keep], bound[keep]
-            )
+            if not keep.any():
+                continue
+            bound = _loosest_bound(limit, whole[cells], ranges)
+            if limit.is_lower:
+                np.maximum.at(low.values, cells[keep], bound[keep])
+            else:
+                np.minimum.at(high.values, cells[keep], bound[keep])
             if limit.bound.known:
                 absorbed[term] = cells
     # A contradiction stays in its terms, where the search for a start can name it.
-    after = np.array([low[state], high[state]])
-    conflict = free[state] & np.where(whole[state], after[0] > after[1], after[0] >= after[1])
-    low[state], high[state] = after = np.where(conflict, before, after)
+    is_empty = np.where(whole[state], low[state] > high[state], low[state] >= high[state])
+    conflict = free[state] & is_empty
+    after = np.where(conflict, before, [low[state], high[state]])
+    low[state], high[state] = after
     free[state[conflict]] = False
-    moved = not np.allclose(after, before, rtol=1e-9, atol=0)
+    moved = not np.allclose(after, before, rtol=_ROUNDING, atol=0)
     if not moved and not any(free[cells].any() for cells in absorbed.values()):
         return None
-    single = free[state] & (after[0] == after[1])
-    memory.fix(state[single], after[0, single])
-    unknowns = [part for unknown in graph.unknowns for part in bounded(unknown, low, high)]
-    terms = [
-        part
-        for term in graph.terms
-        for part in (term.where(~free[absorbed[term]]) if term in absorbed else [term])
-    ]
+    single = state[free[state] & (low[state] == high[state])]
+    graph.memory.fix(single, low[single])
+    unknowns = [part for unknown in graph.unknowns for part in _with_bounds(unknown, low, high)]
+    terms: list[Term] = []
+    for term in graph.terms:
+        terms += term.where(~free[absorbed[term]]) if term in absorbed else [term]
     return replace(graph, unknowns=tuple(unknowns), terms=tuple(terms))
 
 
-def bounded(unknown: Unknown, low: ByCell, high: ByCell) -> list[Unknown]:
-    table = unknown.table
+def _loosest_bound(limit: Limit, is_whole: Mask, ranges: Ranges) -> Floats:
+    """For each row, the bound that the limit sets whatever the other unknowns are."""
+    reach = ranges.of(limit.bound, by_row=True)
+    # An upper bound is rounded as the lower bound of its negative.
+    lower = broadcast_rows(reach.low if limit.is_lower else -reach.high, len(is_whole))
+    rounded = np.floor(lower + _ROUNDING) + 1 if limit.strict else np.ceil(lower - _ROUNDING)
+    lower = np.where(is_whole, rounded, np.where(np.abs(lower) < _NEGLIGIBLE_BOUND, 0, lower))
+    return lower if limit.is_lower else -lower
+
+
+def _with_bounds(unknown: Unknown, low: ByCell, high: ByCell) -> list[Unknown]:
+    """The unknown within these bounds, less the rows that they leave with one value."""
     if unknown.geometry != "free":
         return [unknown]
+    table = unknown.table
     if (low[table] != low[table[:, :1]]).any() or (high[table] != high[table[:, :1]]).any():
         table = table.reshape(-1, 1)  # a vector whose elements differ becomes a plate of numbers
     fresh = replace(unknown, table=table, lower=low[table[:, 0]], upper=high[table[:, 0]])
     return fresh.where(fresh.lower != fresh.upper)
-
-
-def simplify(graph: Graph, unroll: int = 0) -> Graph:
-    graph, ranges = simplify_once(graph, unroll)
-    for _ in range(MOST_ROUNDS):
-        if (tighter := tighten_bounds(graph, ranges)) is None:
-            break
-        graph, ranges = simplify_once(tighter, unroll)
-    return graph

@@ -13,14 +13,16 @@ from bmodel.dsl.ir.expr import RELAXED, Expr, possible_addresses, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, mask_of
-from bmodel.dsl.ir.steps import IDENTITY, Call, Step
+from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
 from bmodel.stdlib.primitives import PRIMITIVES, TINY
 
 
 class Interval(NamedTuple):
+    """The limits of a value: one pair for each row, or one for all."""
+
     low: Floats
     high: Floats
-    whole: bool = False
+    whole: bool = False  # whether it is always a whole number
 
     @property
     def positive(self) -> bool:
@@ -39,11 +41,11 @@ class Interval(NamedTuple):
         return self.whole and self.non_negative and bool((self.high <= 1).all())
 
 
-def between(low: float, high: float, whole: bool = False) -> Interval:
-    return Interval(np.array([low], dtype=float), np.array([high], dtype=float), whole)
+def _between(low: float, high: float) -> Interval:
+    return Interval(np.array([low], dtype=float), np.array([high], dtype=float))
 
 
-ANYTHING = between(-inf, inf)
+_ANYTHING = _between(-inf, inf)
 
 
 class Ranges:
@@ -53,23 +55,15 @@ class Ranges:
         self, memory: Memory, unknowns: Iterable[Unknown], steps: Iterable[Step] = ()
     ) -> None:
         self.memory = memory
-        self.low, self.high = ByCell(0, -inf), ByCell(0, inf)
+        self.low = ByCell(0, -inf)
+        self.high = ByCell(0, inf)
         self.whole = np.zeros(0, dtype=bool)
         self.unknown = np.zeros(0, dtype=bool)
         self.continuous = np.zeros(0, dtype=bool)  # the unknowns that can each move on their own
         self._found: dict[tuple[bytes, bool], Interval] = {}
         self.grow()
         for unknown in unknowns:
-            low, high = unknown.lower[:, None], unknown.upper[:, None]
-            if not unknown.discrete:
-                low = np.where(
-                    low == 0, TINY, np.where(np.isfinite(low), np.nextafter(low, inf), low)
-                )
-                high = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
-            self.low[unknown.table], self.high[unknown.table] = low, high
-            self.whole[unknown.table] = unknown.discrete
-            self.unknown[unknown.table] = True
-            self.continuous[unknown.table] = not unknown.discrete and unknown.geometry == "free"
+            self._add_unknown(unknown)
         for step in steps:
             self.learn(step)
 
@@ -77,7 +71,8 @@ class Ranges:
         """Cover the cells that memory has gained."""
         if len(self.whole) < self.memory.size:
             size = self.memory.size * 5 // 4
-            self.low, self.high = self.low.widened(size), self.high.widened(size)
+            self.low = self.low.widened(size)
+            self.high = self.high.widened(size)
             self.whole = mask_of(size, np.flatnonzero(self.whole))
             self.unknown = mask_of(size, np.flatnonzero(self.unknown))
             self.continuous = mask_of(size, np.flatnonzero(self.continuous))
@@ -88,12 +83,16 @@ class Ranges:
         return ~(self.memory.known[cells] | self.unknown[cells])
 
     def of_cells(self, cells: Ints) -> tuple[Floats, Floats, Mask]:
-        low, high, whole = self.low[cells], self.high[cells], self.whole[cells]
+        """Each cell's limits, and whether it is whole. A missing value has an empty interval."""
+        low = self.low[cells]
+        high = self.high[cells]
+        whole = self.whole[cells]
         if (known := self.memory.known[cells]).any():
             values = self.memory.values[cells[known]]
-            low[known] = np.where(values == values, values, inf)
-            high[known] = np.where(values == values, values, -inf)
-            whole[known] = ~(values > np.floor(values))
+            missing = np.isnan(values)
+            low[known] = np.where(missing, inf, values)
+            high[known] = np.where(missing, -inf, values)
+            whole[known] = missing | (values == np.floor(values))
         return low, high, whole
 
     def learn(self, step: Step) -> None:
@@ -107,23 +106,15 @@ class Ranges:
         for piece, interval in found:
             self.whole[piece.cells] &= interval.whole
             if not step.combine:
-                self.low[piece.cells], self.high[piece.cells] = interval.low, interval.high
-        if step.combine and (step.combine != "mul" or all(each.non_negative for _, each in found)):
-            for end, limits in enumerate((self.low, self.high)):
-                limits[step.cells] = IDENTITY[step.combine]
-                for piece, interval in found:
-                    with np.errstate(all="ignore"):
-                        REDUCERS[step.combine].at(
-                            limits.values,
-                            piece.cells,
-                            broadcast_rows((interval.low, interval.high)[end], len(piece)),
-                        )
-                limits[step.cells] = np.nan_to_num(
-                    limits[step.cells], nan=(-inf, inf)[end], posinf=inf, neginf=-inf
-                )
+                self.low[piece.cells] = interval.low
+                self.high[piece.cells] = interval.high
+        is_increasing = step.combine != "mul" or all(each.non_negative for _, each in found)
+        if step.combine and is_increasing:
+            _reduce_limits(self.low, step, [each.low for _, each in found], undefined=-inf)
+            _reduce_limits(self.high, step, [each.high for _, each in found], undefined=inf)
 
     def of(self, expr: Expr, by_row: bool = False) -> Interval:
-        """Limits for all rows together, or for each."""
+        """The expression's limits, for all rows together or for each."""
         if (expr.key, by_row) not in self._found:
             self.grow()
             with np.errstate(all="ignore"):
@@ -133,82 +124,122 @@ class Ranges:
                         self._found[node.key, by_row] = self._visit(node, args, by_row)
         return self._found[expr.key, by_row]
 
+    def _add_unknown(self, unknown: Unknown) -> None:
+        low = unknown.lower[:, None]
+        high = unknown.upper[:, None]
+        if not unknown.discrete:
+            just_above = np.where(np.isfinite(low), np.nextafter(low, inf), low)
+            low = np.where(low == 0, TINY, just_above)
+            high = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
+        self.low[unknown.table] = low
+        self.high[unknown.table] = high
+        self.whole[unknown.table] = unknown.discrete
+        self.unknown[unknown.table] = True
+        self.continuous[unknown.table] = not unknown.discrete and unknown.geometry == "free"
+
     def _visit(self, node: Expr, args: list[Interval], by_row: bool) -> Interval:
         if node.op == "data":
             low = high = node.array
             whole = bool((low == np.floor(low)).all())
         elif node.op in ("load", "pick"):
             lows, highs, wholes = self.of_cells(possible_addresses(node))
-            low, high, whole = lows.min(axis=1), highs.max(axis=1), bool(wholes.all())
+            low = lows.min(axis=1)
+            high = highs.max(axis=1)
+            whole = bool(wholes.all())
         else:
             low, high, whole = operation(node, args)
         if not by_row and max(len(low), len(high)) > 1:
-            low, high = low.min(keepdims=True), high.max(keepdims=True)
-        return Interval(np.where(low == low, low, -inf), np.where(high == high, high, inf), whole)
+            low = low.min(keepdims=True)
+            high = high.max(keepdims=True)
+        # A limit such as inf - inf says nothing.
+        low = np.where(np.isnan(low), -inf, low)
+        high = np.where(np.isnan(high), inf, high)
+        return Interval(low, high, whole)
 
 
-def times(a: Interval, b: Interval) -> Interval:
-    corners = [multiply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
-    low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
-    # Underflow must not turn a positive product into a possible zero.
-    return Interval(
-        np.where((a.low > 0) & (b.low > 0), np.maximum(low, TINY), low), high, a.whole and b.whole
-    )
-
-
-def power(base: Interval, exponent: Interval) -> Interval:
-    k = float(exponent.low[0])
-    fixed = bool((exponent.low == k).all() and (exponent.high == k).all())
-    if fixed and k % 2 == 0:
-        base = magnitude(base)
-    elif fixed and k % 1:
-        base = base._replace(low=np.maximum(base.low, 0))
-    if not base.non_negative:
-        return ANYTHING
-    corners = [x**y for x in (base.low, base.high) for y in (exponent.low, exponent.high)]
-    low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
-    whole = base.whole and exponent.whole and exponent.non_negative
-    return Interval(np.where(base.low > 0, np.maximum(low, TINY), low), high, whole)
-
-
-def magnitude(a: Interval) -> Interval:
-    return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high), a.whole)
+def _reduce_limits(limits: ByCell, step: Assign, ends: list[Floats], undefined: float) -> None:
+    """Set one limit of a reduction's cells, from the same limit of each of its pieces."""
+    limits[step.cells] = IDENTITY[step.combine]
+    with np.errstate(all="ignore"):
+        for piece, end in zip(step.pieces, ends, strict=True):
+            REDUCERS[step.combine].at(limits.values, piece.cells, broadcast_rows(end, len(piece)))
+    limits[step.cells] = np.nan_to_num(limits[step.cells], nan=undefined, posinf=inf, neginf=-inf)
 
 
 def operation(node: Expr, args: list[Interval]) -> Interval:
-    op = RELAXED.get(node.op, node.op)
-    if op == "written":
-        return args[0]
-    if op == "add":
-        return reduce(
-            lambda a, b: Interval(a.low + b.low, a.high + b.high, a.whole and b.whole), args
-        )
-    if op == "mul":
-        return reduce(times, args)
-    if op == "pow":
-        return power(*args)
-    if op == "div":
-        return times(args[0], power(args[1], between(-1, -1)))
-    if op == "abs":
-        return magnitude(args[0])
-    if op == "ifelse":
-        _, a, b = args
-        return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high), a.whole and b.whole)
-    if op in ("lt", "le"):
-        a, b = args
-        return Interval(compute(op, [a.high, b.low]), compute(op, [a.low, b.high]), True)
-    if op in ("eq", "ne"):
-        a, b = args
-        may = compute("and", [a.low <= b.high, b.low <= a.high])
-        must = compute("and", [a.high <= b.low, b.high <= a.low])
-        return Interval(must, may, True) if op == "eq" else Interval(1 - may, 1 - must, True)
-    if op not in PRIMITIVES:
-        return ANYTHING
+    """The limits of the node's operation, on arguments within these."""
+    match RELAXED.get(node.op, node.op), args:
+        case "written", [value]:
+            return value
+        case "add", _:
+            return reduce(_plus, args)
+        case "mul", _:
+            return reduce(times, args)
+        case "pow", [base, exponent]:
+            return _power(base, exponent)
+        case "div", [a, b]:
+            return times(a, _power(b, _between(-1, -1)))
+        case "abs", [a]:
+            return magnitude(a)
+        case "ifelse", [_, a, b]:
+            whole = a.whole and b.whole
+            return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high), whole)
+        case (("lt" | "le") as op, [a, b]):
+            return Interval(compute(op, [a.high, b.low]), compute(op, [a.low, b.high]), True)
+        case (("eq" | "ne") as op, [a, b]):
+            may = compute("and", [a.low <= b.high, b.low <= a.high])
+            must = compute("and", [a.high <= b.low, b.high <= a.low])
+            return Interval(must, may, True) if op == "eq" else Interval(1 - may, 1 - must, True)
+        case op, _ if op in PRIMITIVES:
+            return _as_declared(op, args)
+    return _ANYTHING
+
+
+def _as_declared(op: str, args: list[Interval]) -> Interval:
+    """A primitive's declared limits, narrowed to its values at the ends if it is increasing."""
     primitive = PRIMITIVES[op]
-    low, high, _ = between(*primitive.limits)
+    declared = _between(*primitive.limits)
+    whole = primitive.stepwise or (op in ("min", "max") and all(a.whole for a in args))
     if primitive.increasing:
-        least, most = compute(op, [a.low for a in args]), compute(op, [a.high for a in args])
-        low, high = np.fmin(np.fmax(least, low), high), np.fmax(np.fmin(most, high), low)
-    return Interval(
-        low, high, primitive.stepwise or (op in ("min", "max") and all(a.whole for a in args))
-    )
+        least = compute(op, [a.low for a in args])
+        most = compute(op, [a.high for a in args])
+        # Where an end is outside the domain, its NaN gives way to the declared limit.
+        low = np.fmin(np.fmax(least, declared.low), declared.high)
+        high = np.fmax(np.fmin(most, declared.high), declared.low)
+        return Interval(low, high, whole)
+    return declared._replace(whole=whole)
+
+
+def _plus(a: Interval, b: Interval) -> Interval:
+    return Interval(a.low + b.low, a.high + b.high, a.whole and b.whole)
+
+
+def times(a: Interval, b: Interval) -> Interval:
+    """The limits of a product."""
+    corners = [multiply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
+    return _spanning(corners, (a.low > 0) & (b.low > 0), a.whole and b.whole)
+
+
+def _power(base: Interval, exponent: Interval) -> Interval:
+    k = float(exponent.low[0])
+    is_fixed = bool((exponent.low == k).all() and (exponent.high == k).all())
+    if is_fixed and k % 2 == 0:
+        base = magnitude(base)
+    elif is_fixed and k % 1:  # a root, which is undefined below zero
+        base = base._replace(low=np.maximum(base.low, 0))
+    if not base.non_negative:
+        return _ANYTHING
+    corners = [x**y for x in (base.low, base.high) for y in (exponent.low, exponent.high)]
+    return _spanning(corners, base.low > 0, base.whole and exponent.whole and exponent.non_negative)
+
+
+def _spanning(corners: list[Floats], positive: Mask, whole: bool) -> Interval:
+    """The interval that holds the corners. Underflow must not let a positive value be zero."""
+    low = reduce(np.minimum, corners)
+    high = reduce(np.maximum, corners)
+    return Interval(np.where(positive, np.maximum(low, TINY), low), high, whole)
+
+
+def magnitude(a: Interval) -> Interval:
+    """The limits of an absolute value."""
+    return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high), a.whole)

@@ -25,10 +25,11 @@ from bmodel.dsl.ir.rows import mask_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.simplify.ranges import Ranges
 
-GUARDS = ("written", "floor", "trunc", "rint", "pick")
-COMPARISONS = ("lt", "le", "eq", "ne")
+GUARDS = ("written", "floor", "trunc", "rint", "pick")  # the operations that can turn on a tie
+_COMPARISONS = ("lt", "le", "eq", "ne")
 ARITHMETIC = ("plus", "times", "add", "mul", "div", "pow")
 ORDERED = {relaxed: ordered for ordered, relaxed in RELAXED.items()}
+"""The sum and the product that keep their order, by the names of those that need not."""
 
 
 def relaxed_node(node: Expr, args: list[Expr]) -> Expr:
@@ -48,20 +49,20 @@ def in_order(node: Expr, args: list[Expr]) -> Expr:
 
 def unmarked(value: Expr) -> Expr:
     """A protected step's value, for a reader that decides for itself whether to relax it."""
-    is_protected = value.op == "written" and value.args[0].op not in COMPARISONS
+    is_protected = value.op == "written" and value.args[0].op not in _COMPARISONS
     return value.args[0] if is_protected else value
 
 
 def may_turn_on_rounding(guard: Expr, ranges: Ranges) -> bool:
     """Whether reordering the arithmetic beneath a guard could change its value with real mass."""
     if unmarked(guard) is not guard:
-        return not ranges.of(guard).whole or rounds([guard], ranges)
-    if not rounds(guard.args, ranges):
+        return not ranges.of(guard).whole or _rounds([guard], ranges)
+    if not _rounds(guard.args, ranges):
         return False
-    return guard.op != "written" or not is_never_tied(guard.args[0], ranges)
+    return guard.op != "written" or not _is_never_tied(guard.args[0], ranges)
 
 
-def rounds(roots: Sequence[Expr], ranges: Ranges) -> bool:
+def _rounds(roots: Sequence[Expr], ranges: Ranges) -> bool:
     """Whether any arithmetic here, or behind a computed cell, is of more than whole numbers."""
     for node in postorder(*roots):
         is_computed = (
@@ -72,7 +73,7 @@ def rounds(roots: Sequence[Expr], ranges: Ranges) -> bool:
     return False
 
 
-def is_never_tied(comparison: Expr, ranges: Ranges) -> bool:
+def _is_never_tied(comparison: Expr, ranges: Ranges) -> bool:
     """Whether some continuous unknown moves one side alone, so that a tie has probability zero."""
     if any(ranges.is_computed(possible_addresses(leaf)).any() for leaf in memory_reads(comparison)):
         return False
@@ -98,7 +99,7 @@ def protect_ties(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> 
     pieces += [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
     guards = (node for node in postorder(*(each.value for each in pieces)) if node.op in GUARDS)
     leaves = memory_reads(*(arg for guard in guards for arg in guard.args))
-    rankings = [step for step in steps if is_ranking(step)]
+    rankings = [step for step in steps if _is_ranking(step)]
     guarded = mask_of(size, *map(possible_addresses, leaves)) | read_by(size, rankings)
     if not any(guarded[step.cells].any() for step in steps):
         return list(steps)
@@ -112,6 +113,6 @@ def protect_ties(steps: Sequence[Step], readers: Iterable[Piece], size: int) -> 
     return [part for step in steps for part in step.mapped(marked)]
 
 
-def is_ranking(step: Step) -> bool:
+def _is_ranking(step: Step) -> bool:
     """Whether the step compares its inputs, as `rank` and `order` do."""
     return isinstance(step, Call) and step.routine.whole and not step.routine.random
