@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lark import Transformer, v_args
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import Lexeme, joined, unquoted
 from bmodel.grammar.operators import nest
 from bmodel.grammar.source import Span
@@ -25,23 +25,39 @@ class Arguments(NamedTuple):
 
 
 def indices(subscript: Arguments) -> tuple[Expression | None, ...]:
+    """The slots between square brackets, which must have no names."""
     if subscript.named:
-        raise ModelError("an index cannot have a name", subscript.span, hint="To compare, use ==.")
+        raise ModelError(
+            "an index cannot have a name",
+            subscript.span,
+            hint="To compare, use ==.",
+            code=Code.SYNTAX,
+        )
     return subscript.slots
 
 
-def refuse_labels(parts: Iterable[object]) -> None:
+def _refuse_labels(parts: Iterable[object]) -> None:
     for part in parts:
         if isinstance(part, Label):
             hint = 'It can be an index, as in b["north"], or follow == or !=.'
-            raise ModelError("text cannot stand here", part.span, hint=hint)
+            raise ModelError("text cannot stand here", part.span, hint=hint, code=Code.SYNTAX)
+
+
+def _operator_name(token: Lexeme) -> str:
+    if token.type == "GIVEN":  # the bar of Pr(a | b), which is no "or"
+        return "|"
+    return SYNONYMS.get(token.value, token.value)
 
 
 @v_args(inline=True)
 class ExpressionBuilder(Transformer[Lexeme, Any]):
+    """The callbacks for the rules of expressions. Each gets all its rule's tokens."""
+
     def number(self, token: Lexeme) -> Number:
         if math.isinf(value := float(token)):
-            raise ModelError("this number is too large: the limit is about 1.8e308", token.span)
+            raise ModelError(
+                "this number is too large: the limit is about 1.8e308", token.span, code=Code.LIMIT
+            )
         return Number(value, token.span)
 
     def label(self, token: Lexeme) -> Label:
@@ -66,18 +82,17 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
         return Call("neg" if operator == "-" else "!", (operand,), span)
 
     def chain(self, *parts: Any) -> Expression:
-        operators = [
-            "|" if token.type == "GIVEN" else SYNONYMS.get(token.value, token.value)
-            for token in parts[1::2]
-        ]
-        return nest(parts[::2], operators)
+        """Operands with operators of one precedence between them."""
+        return nest(parts[::2], [_operator_name(token) for token in parts[1::2]])
 
     def comparison(self, *parts: Any) -> Expression:
         if len(parts) > 3:
             hint = "Write a < b && b < c for a < b < c."
-            raise ModelError("comparisons cannot be chained", parts[3].span, hint=hint)
+            raise ModelError(
+                "comparisons cannot be chained", parts[3].span, hint=hint, code=Code.SYNTAX
+            )
         if parts[1] not in ("==", "!="):
-            refuse_labels(parts[2:])
+            _refuse_labels(parts[2:])
         return self.chain(*parts)
 
     def empty(self) -> None:
@@ -87,20 +102,26 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
         return name, value
 
     def arguments(self, *parts: Any) -> Arguments:
+        """Slots and named arguments, which alternate with the brackets and commas."""
         slots = []
         named: dict[str, Expression] = {}
         for slot in parts[1::2]:
             if not isinstance(slot, tuple):
                 slots.append(slot)
-            elif named.setdefault(slot[0].value, slot[1]) is not slot[1]:
-                raise ModelError(f"the argument {slot[0]} is given twice", slot[0].span)
+                continue
+            name, value = slot
+            if name.value in named:
+                raise ModelError(f"the argument {name} is given twice", name.span, code=Code.SYNTAX)
+            named[name.value] = value
         return Arguments(tuple(slots), tuple(named.items()), joined(parts[0].span, parts[-1].span))
 
     def call(self, name: Lexeme, arguments: Arguments) -> Call:
         slots, named, _ = arguments
-        refuse_labels(slots)
+        _refuse_labels(slots)
         span = joined(name.span, arguments.span)
         given = tuple(slot for slot in slots if slot is not None)
         if len(given) < len(slots) and len(slots) + len(named) > 1:
-            raise ModelError(f"an argument of {name} is empty: is there a , too many?", span)
+            raise ModelError(
+                f"an argument of {name} is empty: is there a , too many?", span, code=Code.SYNTAX
+            )
         return Call(name.value, given, span, named)

@@ -19,12 +19,14 @@ KEYWORDS = {
     **{("return", kind): "RETURN" for kind in ("NAME", "NUMBER", "LPAR", "PLUS", "MINUS", "NOT")},
 }
 
+# The functions of a query in whose brackets a | means "given".
 CONDITIONAL_SUMMARIES = frozenset(
     {"Pr", "P", "E", "sd", "var", "mean", "median", "quantile", "mode", "interval", "hdi"}
 )
 
 
 def type_of_word(word: Lexeme, following: Lexeme, reading: Reading) -> str:
+    """The type of a word's token: a keyword's, "CALLED" just before a (, or "NAME"."""
     keyword = KEYWORDS.get((word.value, following.type))
     if keyword and reading.expects(keyword):
         return keyword

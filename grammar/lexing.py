@@ -5,12 +5,13 @@ from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
-from bmodel.grammar.errors import IncompleteInput, ModelError
+from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.limits import MAX_NESTING
 from bmodel.grammar.source import Source, Span
 
-END = "$END"
-STRAY = "STRAY"
+END = "$END"  # the type of the token after the last
+STRAY = "STRAY"  # the type of a character that starts no token
+LONGEST_SHOWN = 30  # characters of a token, in a message
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 OPENING_TYPES = {"LPAR", "LSQB", "LBRACE"}
 CLOSING_TYPES = {"RPAR", "RSQB", "RBRACE"}
@@ -30,25 +31,31 @@ class Lexeme(Token):
     span: Span
 
 
-def lexeme(kind: str, text: str, span: Span) -> Lexeme:
+def _lexeme(kind: str, text: str, span: Span) -> Lexeme:
     token = Lexeme(kind, text)
     token.span = span
     return token
 
 
 def joined(first: Span, last: Span) -> Span:
+    """The span from the start of one to the end of another."""
     return Span(first.source, first.start, last.end)
 
 
 def between_commas(text: str) -> list[str]:
     """Split a list of expressions at the commas outside all brackets."""
-    parts, start, depth = [], 0, 0
-    for place, character in enumerate(f"{text},"):
-        depth += (character in "([") - (character in ")]")
-        if place == len(text) or (character == "," and not depth):
+    parts = []
+    start = 0
+    depth = 0
+    for place, character in enumerate(text):
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
+        elif character == "," and not depth:
             parts.append(text[start:place].strip())
             start = place + 1
-    return parts
+    return [*parts, text[start:].strip()]
 
 
 def unquoted(string: Lexeme) -> str:
@@ -57,11 +64,14 @@ def unquoted(string: Lexeme) -> str:
 
 
 def source_of(text: str, name: str) -> Source:
+    """A source whose lines all end in a plain newline."""
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def too_deep(span: Span) -> ModelError:
-    return ModelError(f"this is nested more than {MAX_NESTING} levels deep, the limit", span)
+    return ModelError(
+        f"this is nested more than {MAX_NESTING} levels deep, the limit", span, code=Code.LIMIT
+    )
 
 
 class Reading:
@@ -79,14 +89,15 @@ class Reading:
         try:
             for token in self.parser.lexer_thread.lex(None):  # type: ignore[no-untyped-call]
                 end = token.end_pos
-                yield lexeme(token.type, token.value, Span(self.source, token.start_pos, end))
+                yield _lexeme(token.type, token.value, Span(self.source, token.start_pos, end))
         except UnexpectedCharacters as error:
             at = error.pos_in_stream or 0
-            yield lexeme(STRAY, self.source.text[at], Span(self.source, at, at + 1))
+            yield _lexeme(STRAY, self.source.text[at], Span(self.source, at, at + 1))
         else:
-            yield lexeme(END, "", Span(self.source, end, end))
+            yield _lexeme(END, "", Span(self.source, end, end))
 
     def expects(self, kind: str) -> bool:
+        """Whether the parser can take a token of this type next."""
         return kind in self.parser.choices()  # type: ignore[no-untyped-call]
 
     def feed(self, token: Lexeme) -> Any:
@@ -113,48 +124,71 @@ class Reading:
         return result
 
     def open_bracket(self) -> Lexeme | None:
+        """The innermost bracket that is still open."""
         return self.taken[self.open_brackets[-1]] if self.open_brackets else None
 
     def word_before_bracket(self) -> Lexeme | None:
+        """The token before the innermost open bracket."""
         place = self.open_brackets[-1] if self.open_brackets else 0
         return self.taken[place - 1] if place else None
 
     def lexical_error(self, token: Lexeme) -> ModelError | None:
         """Explain a refused token, if a stray character or an unmatched bracket is the cause."""
         if token.type == STRAY:
-            return stray_character(token)
+            return _stray_character(token)
         is_closer = token.type in CLOSING_TYPES
         if (opener := self.open_bracket()) is None:
-            return ModelError(f"this {token} closes nothing", token.span) if is_closer else None
+            return (
+                ModelError(f"this {token} closes nothing", token.span, code=Code.SYNTAX)
+                if is_closer
+                else None
+            )
         closer = CLOSERS[opener.value]
-        if token.type == END or (token == "}" != closer):
+        if token.type == END or (token == "}" and closer != "}"):
             return never_closed(opener, token)
         if is_closer and token != closer:
-            return ModelError(f"expected {closer} to close {opener}, but found {token}", token.span)
+            return ModelError(
+                f"expected {closer} to close {opener}, but found {token}",
+                token.span,
+                code=Code.SYNTAX,
+            )
         return None
 
     def unexpected(self, token: Lexeme, hint: str = "") -> ModelError:
+        """The error for a refused token, where no plainer cause is known."""
         after = f" after {shown(self.taken[-1])}" if self.taken else ""
         if token.type == END:
             return IncompleteInput(f"the text ends too early{after}", token.span, hint=hint)
-        return ModelError(f"unexpected {shown(token)}{after}", token.span, hint=hint)
+        return ModelError(
+            f"unexpected {shown(token)}{after}", token.span, hint=hint, code=Code.SYNTAX
+        )
 
 
 def shown(token: Lexeme) -> str:
-    return repr(token.value if len(token) <= 30 else f"{token[:27]}...")
+    """A token in quotes, cut short if it is long."""
+    if len(token) <= LONGEST_SHOWN:
+        return repr(token.value)
+    return repr(f"{token[: LONGEST_SHOWN - 3]}...")
 
 
 def never_closed(opener: Lexeme, found: Lexeme) -> ModelError:
+    """The error for an open bracket. At the end of the text, more input may yet close it."""
     kind = IncompleteInput if found.type == END else ModelError
-    return kind(f"this {opener} is never closed: a {CLOSERS[opener.value]} is missing", opener.span)
+    return kind(
+        f"this {opener} is never closed: a {CLOSERS[opener.value]} is missing",
+        opener.span,
+        code=Code.SYNTAX,
+    )
 
 
-def stray_character(token: Lexeme) -> ModelError:
+def _stray_character(token: Lexeme) -> ModelError:
     span = token.span
     if span.source.text.startswith("/*", span.start):
         return IncompleteInput("this comment is never closed: a */ is missing", span)
     if token.value in "\"'`":
-        return ModelError(f"this {token} is never closed", span)
+        return ModelError(f"this {token} is never closed", span, code=Code.SYNTAX)
     if token.value in "\u2018\u2019\u201c\u201d\u201e":
-        return ModelError(f"{token} is a word processor's quote", span, hint='Type a plain ".')
-    return ModelError(f"the character {shown(token)} has no meaning here", span)
+        return ModelError(
+            f"{token} is a word processor's quote", span, hint='Type a plain ".', code=Code.SYNTAX
+        )
+    return ModelError(f"the character {shown(token)} has no meaning here", span, code=Code.SYNTAX)

@@ -14,8 +14,11 @@ import lark
 from bmodel.cache import cache_folder
 
 
-class TablesFile(str):
-    """Lark checks a cache against str() of its options, this path too, which a rename changes."""
+class _TablesFile(str):
+    """A cache's path that always prints the same.
+
+    Lark checks a cache against str() of its options, this path too, which a rename would change.
+    """
 
     def __str__(self) -> str:
         return "tables"
@@ -23,6 +26,7 @@ class TablesFile(str):
 
 @cache
 def load_grammar(file: str, builder: type[lark.Transformer[Any, Any]], *starts: str) -> lark.Lark:
+    """The parser of a .lark file beside this one, which calls the builder as it goes."""
     text = Path(__file__).with_name(file).read_text(encoding="utf-8")
     build = partial(
         lark.Lark,
@@ -42,10 +46,10 @@ def load_grammar(file: str, builder: type[lark.Transformer[Any, Any]], *starts: 
         return build()
     tables = folder / f"{file}-{version:08x}"
     if os.path.exists(tables):
-        return build(cache=TablesFile(tables))  # Lark rebuilds a damaged file
+        return build(cache=_TablesFile(tables))  # Lark rebuilds a damaged file
     # Lark writes in place, and first runs may be concurrent.
     draft = folder / f"draft-{os.getpid()}-{threading.get_ident()}"
-    parser = build(cache=TablesFile(draft))
+    parser = build(cache=_TablesFile(draft))
     with suppress(OSError):
         draft.replace(tables)
     return parser

@@ -6,6 +6,7 @@ from bmodel.grammar.lexing import joined
 from bmodel.grammar.tree import Call, Expression, Number
 
 LONGEST_UNBALANCED_CHAIN = 16
+# The operator by which a chain of each kind may be regrouped.
 ASSOCIATIVE_FORM = {"+": "+", "-": "+", "*": "*", "/": "*", "&&": "&&", "||": "||"}
 
 
@@ -18,15 +19,18 @@ def nest(operands: Sequence[Expression], operators: Sequence[str]) -> Expression
     result, *others = operands
     rest = zip(operators, others, strict=True)
     if len(operands) > LONGEST_UNBALANCED_CHAIN and operators[0] in ASSOCIATIVE_FORM:
-        terms = [result, *(as_term(operator, operand) for operator, operand in rest)]
-        return balanced(ASSOCIATIVE_FORM[operators[0]], terms)
+        terms = [result, *(_as_term(operator, operand) for operator, operand in rest)]
+        return _balanced(ASSOCIATIVE_FORM[operators[0]], terms)
     for operator, operand in rest:
         result = binary(operator, result, operand)
     return result
 
 
-def as_term(operator: str, operand: Expression) -> Expression:
-    """Invert each operand alone: regrouping a / b * c as a / (b / c) would fail at c = 0."""
+def _as_term(operator: str, operand: Expression) -> Expression:
+    """An operand of - or /, turned into one of + or *.
+
+    Each is inverted alone: regrouping a / b * c as a / (b / c) would fail at c = 0.
+    """
     if operator == "-":
         return Call("neg", (operand,), operand.span)
     if operator == "/":
@@ -34,8 +38,10 @@ def as_term(operator: str, operand: Expression) -> Expression:
     return operand
 
 
-def balanced(operator: str, terms: Sequence[Expression]) -> Expression:
+def _balanced(operator: str, terms: Sequence[Expression]) -> Expression:
     if len(terms) == 1:
         return terms[0]
     middle = len(terms) // 2
-    return binary(operator, balanced(operator, terms[:middle]), balanced(operator, terms[middle:]))
+    return binary(
+        operator, _balanced(operator, terms[:middle]), _balanced(operator, terms[middle:])
+    )

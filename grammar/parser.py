@@ -6,7 +6,7 @@ from typing import Any
 
 from lark import UnexpectedToken
 
-from bmodel.grammar.errors import IncompleteInput, ModelError
+from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.keywords import is_inside_summary, type_of_word
 from bmodel.grammar.layout import assemble
 from bmodel.grammar.lexing import Reading, source_of, too_deep
@@ -23,33 +23,33 @@ __all__ = ["IncompleteInput", "parse", "parse_expression", "parse_query", "parse
 def parse(text: str, name: str = "<model>") -> Program:
     """Parse a model file, or a library of definitions."""
     source = source_of(text, name)
-    if not (parts := read(source, "program")):
+    if not (parts := _read(source, "program")):
         raise IncompleteInput(f"{name} is empty: expected model {{ ... }}")
-    return program_of(source, parts)
+    return _program_of(source, parts)
 
 
 def parse_statements(text: str, name: str = "<input>") -> Program:
     """Parse any number of relations, loops, imports and definitions, as typed at a prompt."""
     source = source_of(text, name)
-    return program_of(source, read(source, "program"))
+    return _program_of(source, _read(source, "program"))
 
 
 def parse_expression(text: str, name: str = "<expression>") -> Expression:
-    return expression_of(source_of(text, name), is_query=False)
+    return _expression_of(source_of(text, name), is_query=False)
 
 
 def parse_query(text: str, name: str = "<query>") -> Expression:
     """Parse an expression in which `Pr(a | b)`, and the like, hold Call("|", (a, b))."""
-    return expression_of(source_of(text, name), is_query=True)
+    return _expression_of(source_of(text, name), is_query=True)
 
 
-def expression_of(source: Source, is_query: bool) -> Expression:
-    expression: Expression = read(source, "expression", is_query)
-    check_depth([expression])
+def _expression_of(source: Source, is_query: bool) -> Expression:
+    expression: Expression = _read(source, "expression", is_query)
+    _check_depth([expression])
     return expression
 
 
-def program_of(source: Source, parts: list[object]) -> Program:
+def _program_of(source: Source, parts: list[object]) -> Program:
     program = assemble(source, parts)
     roots: list[Syntax] = [*program.data, *program.model]
     roots += (size for declaration in program.declarations for size in declaration.sizes)
@@ -57,21 +57,25 @@ def program_of(source: Source, parts: list[object]) -> Program:
         roots += definition.body
         if isinstance(definition, FunctionDefinition):
             roots.append(definition.result)
-    check_depth(roots)
+    _check_depth(roots)
     return program
 
 
-def check_depth(level: Iterable[Syntax]) -> None:
+def _check_depth(level: Iterable[Syntax]) -> None:
+    """Refuse trees so deep that a recursive pass would overflow the stack."""
     for _ in range(MAX_NESTING):
         if not (level := [child for node in level for child in children(node)]):
             return
     raise too_deep(next(iter(level)).span)
 
 
-def read(source: Source, start: str, is_query: bool = False) -> Any:
+def _read(source: Source, start: str, is_query: bool = False) -> Any:
+    """Parse a source as the grammar's rule `start`, typing each word by what follows it."""
     if len(source.text) > MAX_PROGRAM_CHARACTERS:
         limit = f"{MAX_PROGRAM_CHARACTERS:,} characters"
-        raise ModelError(f"{source.name} is longer than {limit}, the limit for a model")
+        raise ModelError(
+            f"{source.name} is longer than {limit}, the limit for a model", code=Code.LIMIT
+        )
     grammar = load_grammar("model.lark", StatementBuilder, "program", "expression")
     reading = Reading(grammar, start, source)
     for token, following in pairwise(chain(reading.tokens(), [None])):

@@ -27,8 +27,8 @@ class Strings(NamedTuple):
     span: Span
 
 
-class Code(NamedTuple):
-    """Something that is not data, and is passed over."""
+class Skipped(NamedTuple):
+    """R code that is not data, and is passed over."""
 
     span: Span
 
@@ -37,11 +37,11 @@ class Application(NamedTuple):
     """A call, or `from:to`. An unnamed argument has the name ""."""
 
     function: str
-    arguments: tuple[tuple[str, "Node"], ...]
+    arguments: tuple[tuple[str, "RExpression"], ...]
     span: Span
 
 
-Node = Constants | Strings | Code | Application
+RExpression = Constants | Strings | Skipped | Application
 
 
 class Entry(NamedTuple):
@@ -49,23 +49,28 @@ class Entry(NamedTuple):
 
     name: str
     operator: str
-    value: Node
+    value: RExpression
 
 
-def unescaped(text: str) -> str:
+def _unescaped(text: str) -> str:
     def character(escape: re.Match[str]) -> str:
         code, letter = escape.groups()
-        return chr(int(code, 16)) if code else {"n": "\n", "t": "\t"}.get(letter, letter)
+        if code:
+            return chr(int(code, 16))
+        return {"n": "\n", "t": "\t"}.get(letter, letter)
 
     return re.sub(ESCAPE, character, text) if "\\" in text else text
 
 
-def text_of(token: Lexeme) -> str:
-    return unescaped(unquoted(token)) if token.type == "STRING" else "".join(token.split())
+def _text_of(token: Lexeme) -> str:
+    """A name or a string as R reads it."""
+    return _unescaped(unquoted(token)) if token.type == "STRING" else "".join(token.split())
 
 
 @v_args(inline=True)
-class DataBuilder(Transformer[Lexeme, Any]):
+class _DataBuilder(Transformer[Lexeme, Any]):
+    """The callbacks for the rules of r_data.lark."""
+
     def scalar(self, token: Lexeme) -> Constants:
         return Constants(token.value, token.span)
 
@@ -77,18 +82,21 @@ class DataBuilder(Transformer[Lexeme, Any]):
 
     def strings(self, token: Lexeme) -> Strings:
         if token.type == "STRING":
-            return Strings([text_of(token)], token.span)
+            return Strings([_text_of(token)], token.span)
         items = re.findall(r'"(?:[^"\\]|\\.)*+"|NA', unquoted(token))
-        return Strings([None if i == "NA" else unescaped(i[1:-1]) for i in items], token.span)
+        return Strings(
+            [None if item == "NA" else _unescaped(item[1:-1]) for item in items], token.span
+        )
 
-    def code(self, token: Lexeme) -> Code:
-        return Code(token.span)
+    def code(self, token: Lexeme) -> Skipped:
+        return Skipped(token.span)
 
     def range(self, first: Constants, _: Lexeme, last: Constants) -> Application:
         return Application(":", (("", first), ("", last)), joined(first.span, last.span))
 
-    def argument(self, *parts: Any) -> tuple[str, Node]:
-        return text_of(parts[0]) if len(parts) > 1 else "", parts[-1]
+    def argument(self, *parts: Any) -> tuple[str, RExpression]:
+        name = _text_of(parts[0]) if len(parts) > 1 else ""
+        return name, parts[-1]
 
     def call(self, function: Lexeme, *parts: Any) -> Application:
         return Application(function.value, parts[1:-1:2], joined(function.span, parts[-1].span))
@@ -96,13 +104,14 @@ class DataBuilder(Transformer[Lexeme, Any]):
     def entry(self, *parts: Any) -> Entry:
         if len(parts) == 1:
             return Entry("", "", parts[0])
-        return Entry(text_of(parts[0]), parts[1].value, parts[2])
+        return Entry(_text_of(parts[0]), parts[1].value, parts[2])
 
     def file(self, *parts: Any) -> list[Entry]:
         return [part for part in parts if isinstance(part, Entry)]
 
 
 def parse_r_data(source: Source) -> list[Entry]:
-    grammar = load_grammar("r_data.lark", DataBuilder, "file")
+    """The assignments and the bare lists of a file, in order."""
+    grammar = load_grammar("r_data.lark", _DataBuilder, "file")
     entries: list[Entry] = Reading(grammar, "file", source).run(HINT)
     return entries

@@ -18,12 +18,15 @@ class Rectangle(NamedTuple):
     lines: list[tuple[int, list[str]]]
 
 
-class RectangleBuilder(Transformer[Lexeme, Any]):
+class _RectangleBuilder(Transformer[Lexeme, Any]):
+    """The callbacks for the rules of rectangular.lark."""
+
     def table(self, tokens: list[Lexeme]) -> Rectangle:
         headings = [token.value for token in tokens if token.type == "HEADING"]
         lines = []
         first = tokens[0].span
-        number, position = first.line, first.start
+        number = first.line
+        position = first.start
         for rows in tokens[len(headings) : -1]:
             number += first.source.text.count("\n", position, rows.span.start)
             position = rows.span.start
@@ -35,6 +38,6 @@ class RectangleBuilder(Transformer[Lexeme, Any]):
 
 
 def parse_rectangular(source: Source) -> list[Rectangle]:
-    grammar = load_grammar("rectangular.lark", RectangleBuilder, "file")
+    grammar = load_grammar("rectangular.lark", _RectangleBuilder, "file")
     tables: list[Rectangle] = Reading(grammar, "file", source).run(HINT)
     return tables

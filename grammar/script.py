@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lark import Transformer, v_args
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import Lexeme, Reading, joined, source_of, unquoted
 from bmodel.grammar.loading import load_grammar
 from bmodel.grammar.source import Span
@@ -18,19 +18,21 @@ HINT = 'A script has one command a line, such as: parameters in "inits.R", chain
 
 @dataclass(frozen=True)
 class Command:
-    """`monitor set b[1, 2], thin(5)` is Command("monitor", ("b[1,2]",), {"thin": "5"}).
+    """One line of a script.
 
-    The verb is a key of FORMS. Arguments and options have no quotes, and counts are all digits.
+    `monitor set b[1, 2], thin(5)` is Command("monitor", ("b[1,2]",), {"thin": "5"}).
     """
 
+    # A key of FORMS.
     verb: str
+    # These and the options have no quotes, and counts are all digits.
     arguments: tuple[str, ...]
     options: Mapping[str, str]
     span: Span
 
 
 class Form(NamedTuple):
-    """The arguments that a verb needs, and the options that it allows."""
+    """The arguments that a verb needs, and the options that it allows, with spaces between."""
 
     arguments: str = ""
     options: str = ""
@@ -66,55 +68,78 @@ FORMS = {
     "exit": Form(),
 }
 SYNONYMS = {"inits in": "parameters in", "monitor set": "monitor"}
+# The arguments and the options that must be whole numbers.
 COUNTS = {"COUNT", "nchains", "chain", "by", "thin"}
 
 
-def text_of(token: Lexeme) -> str:
+def _text_of(token: Lexeme) -> str:
     if token.type == "STRING":
         return unquoted(token)
     return "".join(token.span.text.split())
 
 
-def value_of(token: Lexeme, role: str) -> str:
-    text = text_of(token)
+def _value_of(token: Lexeme, role: str) -> str:
+    """The text of an argument or of an option's value, checked for its role."""
+    text = _text_of(token)
     if role in COUNTS and not re.fullmatch("[0-9]{1,18}", text):
-        raise ModelError(f"expected a whole number, but found {text}", token.span)
+        raise ModelError(f"expected a whole number, but found {text}", token.span, code=Code.SYNTAX)
     return text
 
 
-def split_verb(words: list[Lexeme]) -> tuple[str, list[Lexeme]]:
+def _split_verb(words: list[Lexeme]) -> tuple[str, list[Lexeme]]:
+    """The verb, of one word or two, and the words after it."""
     for length in (2, 1):
         verb = " ".join(words[:length])
         if (verb := SYNONYMS.get(verb, verb)) in FORMS:
             return verb, words[length:]
     typed = " ".join(words[:2])
     hint = did_you_mean(typed, FORMS) or did_you_mean(words[0], FORMS) or HINT
-    raise ModelError(f"{typed} is not a command of JAGS scripts", words[0].span, hint=hint.strip())
+    raise ModelError(
+        f"{typed} is not a command of JAGS scripts",
+        words[0].span,
+        hint=hint.strip(),
+        code=Code.SYNTAX,
+    )
+
+
+class _Option(NamedTuple):
+    """`name(value)`"""
+
+    name: Lexeme
+    value: Lexeme
+    span: Span
 
 
 @v_args(inline=True)
 class ScriptBuilder(Transformer[Lexeme, Any]):
-    def option(self, name: Lexeme, *parts: Lexeme) -> tuple[Lexeme, Lexeme, Span]:
-        return name, parts[1], parts[2].span
+    """The callbacks for the rules of script.lark."""
+
+    def option(self, name: Lexeme, _: Lexeme, value: Lexeme, closer: Lexeme) -> _Option:
+        return _Option(name, value, joined(name.span, closer.span))
 
     def command(self, *parts: Any) -> Command:
         *parts_of_line, _ = parts
-        last = parts_of_line[-1]
-        span = joined(parts[0].span, last[2] if isinstance(last, tuple) else last.span)
+        span = joined(parts[0].span, parts_of_line[-1].span)
         if parts[0].type == "SYSTEM":
             return Command("system", (span.text.removeprefix("system").strip(),), {}, span)
         words = [part for part in parts_of_line if isinstance(part, Lexeme) and part != ","]
-        verb, given = split_verb(words)
-        roles, allowed = (text.split() for text in FORMS[verb])
+        verb, given = _split_verb(words)
+        roles = FORMS[verb].arguments.split()
+        allowed = FORMS[verb].options.split()
         usage = ", ".join([" ".join([verb, *roles]), *(f"{name}(...)" for name in allowed)])
         if len(given) != len(roles):
-            raise ModelError(f"this command is written: {usage}", span)
+            raise ModelError(f"this command is written: {usage}", span, code=Code.SYNTAX)
         options = {}
-        for name, value, _ in (part for part in parts if isinstance(part, tuple)):
+        for name, value, _ in (part for part in parts if isinstance(part, _Option)):
             if name not in allowed:
-                raise ModelError(f"{verb} has no option {name}", name.span, hint=f"Write: {usage}")
-            options[name.value] = value_of(value, name.value)
-        return Command(verb, tuple(map(value_of, given, roles)), options, span)
+                raise ModelError(
+                    f"{verb} has no option {name}",
+                    name.span,
+                    hint=f"Write: {usage}",
+                    code=Code.SYNTAX,
+                )
+            options[name.value] = _value_of(value, name.value)
+        return Command(verb, tuple(map(_value_of, given, roles)), options, span)
 
     def script(self, *parts: Any) -> list[Command]:
         return [part for part in parts if isinstance(part, Command)]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lark import v_args
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.expression_builder import Arguments, ExpressionBuilder, indices
 from bmodel.grammar.lexing import Lexeme, joined, unquoted
 from bmodel.grammar.source import Span
@@ -29,7 +29,9 @@ from bmodel.grammar.tree import (
 )
 
 
-class FilePart(NamedTuple):
+class _Braces(NamedTuple):
+    """The statements between { and }."""
+
     statements: tuple[Statement, ...]
     span: Span
 
@@ -44,12 +46,14 @@ class Section(NamedTuple):
 
 def statements_of(*parts: object) -> tuple[Statement, ...]:
     """Keep the statements, those of inner blocks too, and drop the punctuation."""
-    groups = (part.statements if isinstance(part, FilePart) else (part,) for part in parts)
+    groups = (part.statements if isinstance(part, _Braces) else (part,) for part in parts)
     return tuple(item for group in groups for item in group if isinstance(item, Statement))
 
 
-def linked_target(link: Lexeme, arguments: Arguments) -> Target:
-    span, link_name = joined(link.span, arguments.span), Name(link.value, link.span)
+def _linked_target(link: Lexeme, arguments: Arguments) -> Target:
+    """The left side `link(name)` or `link(name[slots])`."""
+    span = joined(link.span, arguments.span)
+    link_name = Name(link.value, link.span)
     match arguments:
         case Arguments([Name(name)], []):
             return Target(name, None, span, link_name)
@@ -57,51 +61,67 @@ def linked_target(link: Lexeme, arguments: Arguments) -> Target:
             return Target(name, slots, span, link_name)
     if link == "list":
         hint = "Move it to a file of its own, and give that as data or initial values."
-        raise ModelError("a list(...) of values cannot be part of a model", link.span, hint=hint)
+        raise ModelError(
+            "a list(...) of values cannot be part of a model",
+            link.span,
+            hint=hint,
+            code=Code.SYNTAX,
+        )
     hint = f"A link function takes one variable, as in logit(p[i]). An index is written {link}[i]."
-    raise ModelError(f"{link}(...) cannot be the left side of a relation", span, hint=hint)
+    raise ModelError(
+        f"{link}(...) cannot be the left side of a relation", span, hint=hint, code=Code.SYNTAX
+    )
 
 
-def as_distribution(value: Expression | None, target: Target, span: Span) -> Call:
+def _as_distribution(value: Expression | None, target: Target, span: Span) -> Call:
+    """The expression after a `~`, which must be a call by a name."""
     if isinstance(value, Call) and value.name[0].isalpha() and value.name != "neg":
         return value
     raise ModelError(
         f"{target.name} needs a distribution after ~, or <- in place of ~ if it is computed",
         value.span if value else span,
         hint="A distribution is one name with its parameters, as in dnorm(0, 1).",
+        code=Code.SYNTAX,
     )
 
 
-def parameters_of(signature: Call) -> tuple[str, ...]:
+def _parameters_of(signature: Call) -> tuple[str, ...]:
+    """The names of a definition's parameters."""
     names = tuple(argument.name for argument in signature.args if isinstance(argument, Name))
     if signature.named or len(set(names)) < len(signature.args):
         message = f"the parameters of {signature.name} must be plain names, all different"
-        raise ModelError(message, signature.span)
+        raise ModelError(message, signature.span, code=Code.SYNTAX)
     return names
 
 
-def axes_of(array: Index | Target) -> tuple[str, ...]:
+def _axes_of(array: Index | Target) -> tuple[str, ...]:
+    """The names of the sizes in a parameter such as `w[k]`."""
     sizes = tuple(slot.name for slot in array.slots or () if isinstance(slot, Name))
     if len(sizes) < len(array.slots or ()) or len(sizes) > 2:
         hint = "A vector is written w[k], and a matrix Q[k, m]. Equal names are equal sizes."
-        raise ModelError("expected one or two names for the sizes", array.span, hint=hint)
+        raise ModelError(
+            "expected one or two names for the sizes", array.span, hint=hint, code=Code.SYNTAX
+        )
     return sizes
 
 
-def body_of(statements: tuple[Statement, ...], allowed: Any, rule: str) -> tuple[Any, ...]:
+def _body_of(statements: tuple[Statement, ...], allowed: Any, rule: str) -> tuple[Any, ...]:
+    """The statements of a definition, which must be of the `allowed` type."""
     for statement in statements:
         if not isinstance(statement, allowed):
-            raise ModelError(rule, statement.span)
+            raise ModelError(rule, statement.span, code=Code.SYNTAX)
     return statements
 
 
 @v_args(inline=True)
 class StatementBuilder(ExpressionBuilder):
+    """The callbacks for the rules of statements and files. Each gets all its rule's tokens."""
+
     def target(self, name: Lexeme, brackets: Arguments | None = None) -> Target:
         if brackets is None:
             return Target(name.value, None, name.span)
         if name.type == "CALLED":
-            return linked_target(name, brackets)
+            return _linked_target(name, brackets)
         return Target(name.value, indices(brackets), joined(name.span, brackets.span))
 
     def bounds(self, kind: Lexeme, arguments: Arguments) -> Bounds:
@@ -109,7 +129,7 @@ class StatementBuilder(ExpressionBuilder):
         if len(arguments.slots) != 2 or arguments.named:
             hint = f"Leave an open end empty: {kind}(0,) is above 0, and {kind}(,0) is below 0."
             message = f"{kind}(lower, upper) takes two bounds with a , between them"
-            raise ModelError(message, span, hint=hint)
+            raise ModelError(message, span, hint=hint, code=Code.SYNTAX)
         lower, upper = arguments.slots
         return Bounds(kind.value, lower, upper, span)
 
@@ -117,7 +137,7 @@ class StatementBuilder(ExpressionBuilder):
         self, target: Target, _: Lexeme, value: Expression, bounds: Bounds | None = None
     ) -> Stochastic:
         span = joined(target.span, (bounds or value).span)
-        return Stochastic(target, as_distribution(value, target, span), bounds, span)
+        return Stochastic(target, _as_distribution(value, target, span), bounds, span)
 
     def truncated(self, target: Target, _: Lexeme, kind: Lexeme, inner: Arguments) -> Stochastic:
         """NIMBLE's T(distribution, lower, upper), whose bounds may be named or left off."""
@@ -126,17 +146,17 @@ class StatementBuilder(ExpressionBuilder):
         ends = dict(inner.named)
         free = [end for end in ("lower", "upper") if end not in ends]
         if len(unnamed) > len(free) or len(ends) + len(free) > 2:
-            raise ModelError(f"expected {kind}(distribution, lower, upper)", span)
+            raise ModelError(f"expected {kind}(distribution, lower, upper)", span, code=Code.SYNTAX)
         given = dict(zip(free, unnamed, strict=False)) | ends
         bounds = Bounds(kind.value, given.get("lower"), given.get("upper"), span)
-        distribution = as_distribution(distribution, target, span)
+        distribution = _as_distribution(distribution, target, span)
         return Stochastic(target, distribution, bounds, joined(target.span, span))
 
     def deterministic(self, target: Target, *rest: Any) -> Deterministic:
         return Deterministic(target, rest[-1], joined(target.span, rest[-1].span))
 
-    def block(self, *parts: Any) -> FilePart:
-        return FilePart(statements_of(*parts), joined(parts[0].span, parts[-1].span))
+    def block(self, *parts: Any) -> _Braces:
+        return _Braces(statements_of(*parts), joined(parts[0].span, parts[-1].span))
 
     def loop(self, *parts: Any) -> Loop:
         keyword, _, counter, _, over, _, body = parts
@@ -152,27 +172,31 @@ class StatementBuilder(ExpressionBuilder):
 
     def function(self, keyword: Lexeme, signature: Call, *parts: Any) -> FunctionDefinition:
         rule = "a function holds only <- relations, and then return"
-        body = body_of(statements_of(*parts), Deterministic, rule)
+        body = _body_of(statements_of(*parts), Deterministic, rule)
         result = next(part for part in parts if isinstance(part, Expression))
         span = joined(keyword.span, parts[-1].span)
-        return FunctionDefinition(signature.name, parameters_of(signature), body, result, span)
+        return FunctionDefinition(signature.name, _parameters_of(signature), body, result, span)
 
     def distribution(
-        self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: FilePart
+        self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: _Braces
     ) -> DistributionDefinition:
-        body = body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
+        body = _body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
         heads = (Name(outcome.name, outcome.span), *signature.args)
         bases = tuple(head.base if isinstance(head, Index) else head for head in heads)
-        names = parameters_of(replace(signature, args=bases))
+        names = _parameters_of(replace(signature, args=bases))
         written = zip(names, (outcome, *signature.args), strict=True)
-        axes = {name: axes_of(each) for name, each in written if isinstance(each, Index | Target)}
+        axes = {name: _axes_of(each) for name, each in written if isinstance(each, Index | Target)}
         span = joined(keyword.span, block.span)
         return DistributionDefinition(signature.name, outcome.name, names[1:], body, span, axes)
 
     def declarations(self, *parts: Any) -> list[Declaration]:
         for target in parts[1::2]:
             if target.link or None in (target.slots or ()):
-                raise ModelError("var takes names with all their sizes, as in y[N, 2]", target.span)
+                raise ModelError(
+                    "var takes names with all their sizes, as in y[N, 2]",
+                    target.span,
+                    code=Code.SYNTAX,
+                )
         return [Declaration(each.name, each.slots or (), each.span) for each in parts[1::2]]
 
     def section(self, heading: Lexeme, *parts: Any) -> Section:
@@ -186,4 +210,7 @@ class StatementBuilder(ExpressionBuilder):
         return parts[-1]
 
     def program(self, *parts: Any) -> list[Any]:
-        return [item for part in parts for item in (part if isinstance(part, list) else [part])]
+        items = []
+        for part in parts:
+            items += part if isinstance(part, list) else [part]
+        return items

@@ -2,13 +2,14 @@
 
 import re
 
-from bmodel.grammar.errors import IncompleteInput, ModelError
+from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.lexing import CLOSERS, END, STRAY, Lexeme, Reading, joined, never_closed, shown
 from bmodel.grammar.source import Span
 from bmodel.grammar.wording import did_you_mean
 
 ENDS_OPERAND = {"NAME", "NUMBER", "RPAR", "RSQB"}
 STARTS_OPERAND = {"NAME", "CALLED", "NUMBER", "LPAR"}
+HABIT_REACH = 80  # characters on either side of the refused tokens
 LOOP_FORM = "A loop is written for (i in 1:N) { ... }."
 STAN_HINT = "Variables need no types, and all relations go in model { }, in any order."
 
@@ -17,8 +18,8 @@ HABITS = [
     (
         r"""\binits\s*\{|^\s*["'`][\w.]+["'`]\s*<-""",
         "these are data or initial values inside the model's file, as runjags writes them",
-        "Move what is inside data{ } to a file of its own for --data, "
-        "and each inits{ } to one for --inits.",
+        "Move what is inside data{ } to a file of its own, and give that as data. "
+        "Give each inits{ } in the same way, as initial values.",
     ),
     (r"//", "// does not start a comment", "Use # or /* ... */."),
     (
@@ -52,30 +53,34 @@ HABITS = [
 
 
 def explain(token: Lexeme, reading: Reading) -> ModelError:
-    lone = lone_variable(reading)
+    """The error for a refused token, by the most specific cause that fits."""
+    lone = _lone_variable(reading)
+    if error := _foreign_habit(lone[0] if lone else token, token) or _loop_mistake(token, reading):
+        return error
+    if lone and token.type != STRAY:
+        return _unfinished_relation(lone, token, reading)
     return (
-        foreign_habit(lone[0] if lone else token, token)
-        or loop_mistake(token, reading)
-        or (unfinished_relation(lone, token, reading) if lone and token.type != STRAY else None)
-        or reading.lexical_error(token)
-        or argument_mistake(token, reading)
-        or misplaced(token, reading)
+        reading.lexical_error(token)
+        or _argument_mistake(token, reading)
+        or _misplaced(token, reading)
     )
 
 
-def foreign_habit(first: Lexeme, refused: Lexeme) -> ModelError | None:
+def _foreign_habit(first: Lexeme, refused: Lexeme) -> ModelError | None:
     """Look for a habit that touches the tokens from `first` to `refused`."""
-    source, start = first.span.source, first.span.start
-    window = max(source.text.rfind("\n", 0, start) + 1, start - 80), refused.span.end + 80
+    source = first.span.source
+    start = first.span.start
+    line_start = source.text.rfind("\n", 0, start) + 1
+    window = (max(line_start, start - HABIT_REACH), refused.span.end + HABIT_REACH)
     for pattern, message, hint in HABITS:
         for found in re.compile(pattern, re.MULTILINE).finditer(source.text, *window):
             in_comment = "#" in source.text[start : found.start()]
             if found.start() < refused.span.end and found.end() >= start and not in_comment:
-                return ModelError(message, Span(source, *found.span()), hint=hint)
+                return ModelError(message, Span(source, *found.span()), hint=hint, code=Code.SYNTAX)
     return None
 
 
-def lone_variable(reading: Reading) -> list[Lexeme]:
+def _lone_variable(reading: Reading) -> list[Lexeme]:
     """Return the tokens of the left side that the parser has just read, if it has."""
     taken = reading.taken
     if taken and taken[-1].type == "LESS" and not reading.expects("NUMBER"):
@@ -84,81 +89,100 @@ def lone_variable(reading: Reading) -> list[Lexeme]:
         return []
     depth = 0
     for place in reversed(range(len(taken))):
-        depth += (taken[place].value in CLOSERS.values()) - (taken[place].value in CLOSERS)
+        if taken[place].value in CLOSERS.values():
+            depth += 1
+        elif taken[place].value in CLOSERS:
+            depth -= 1
         if depth == 0 and taken[place].type in ("NAME", "CALLED"):
             return taken[place:]
     return []
 
 
-def same_line(first: Lexeme, second: Lexeme) -> bool:
+def _same_line(first: Lexeme, second: Lexeme) -> bool:
     return "\n" not in first.span.source.text[first.span.end : second.span.start]
 
 
-def missing_operator(before: Lexeme, after: Lexeme) -> ModelError:
+def _missing_operator(before: Lexeme, after: Lexeme) -> ModelError:
     message = f"an operator is missing between {shown(before)} and {shown(after)}"
-    return ModelError(message, after.span, hint="A product needs its *, as in 2 * x.")
+    return ModelError(
+        message, after.span, hint="A product needs its *, as in 2 * x.", code=Code.SYNTAX
+    )
 
 
-def inside_a_block(keyword: Lexeme) -> ModelError:
+def _inside_a_block(keyword: Lexeme) -> ModelError:
     hint = "It belongs outside all blocks. Is a } missing before it?"
-    return ModelError(f"{keyword} cannot stand here", keyword.span, hint=hint)
+    return ModelError(f"{keyword} cannot stand here", keyword.span, hint=hint, code=Code.SYNTAX)
 
 
-def unfinished_relation(lone: list[Lexeme], token: Lexeme, reading: Reading) -> ModelError:
-    name, span = lone[0], joined(lone[0].span, lone[-1].span)
-    before = next((t for t in reversed(reading.taken) if t.span.start < span.start), None)
+def _unfinished_relation(lone: list[Lexeme], token: Lexeme, reading: Reading) -> ModelError:
+    """The error for a left side, `lone`, that no ~ or <- follows."""
+    name = lone[0]
+    span = joined(name.span, lone[-1].span)
+    before = next((each for each in reversed(reading.taken) if each.span.start < span.start), None)
     if name == "model" and token.type == "NAME":
-        return ModelError("expected { after model", span)
+        return ModelError("expected { after model", span, code=Code.SYNTAX)
     if token == "{" and name in ("model", "data"):
-        return inside_a_block(name)
+        return _inside_a_block(name)
     if token == "{":
         guess = did_you_mean(name.value, ["model", "data"]).strip()
-        return ModelError(f"there is no kind of block called {name}", span, hint=guess)
+        return ModelError(
+            f"there is no kind of block called {name}", span, hint=guess, code=Code.SYNTAX
+        )
     if token == "[":
-        return ModelError(f"write the indices of {name} together, as in {name}[i, j]", token.span)
-    if (
-        before
-        and before.type in ENDS_OPERAND
-        and same_line(before, name)
-        and token.type != "COMPARE"
-    ):
-        return missing_operator(before, name)
-    kind = IncompleteInput if token.type == END else ModelError
-    found = "" if token.type == END else f", but found {shown(token)}"
+        return ModelError(
+            f"write the indices of {name} together, as in {name}[i, j]",
+            token.span,
+            code=Code.SYNTAX,
+        )
+    if before and before.type in ENDS_OPERAND and _same_line(before, name):
+        if token.type != "COMPARE":
+            return _missing_operator(before, name)
+    message = f"expected ~ or <- after {name}"
     hint = "The left side of a relation is one variable, perhaps inside a link function."
-    return kind(f"expected ~ or <- after {name}{found}", span, hint=hint)
+    if token.type == END:
+        return IncompleteInput(message, span, hint=hint)
+    return ModelError(f"{message}, but found {shown(token)}", span, hint=hint, code=Code.SYNTAX)
 
 
-def loop_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+def _loop_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+    """The error for a token in the head of a loop, if it is in one."""
     word = reading.word_before_bracket()
     if word is None or word != "for" or token.type == END:
         return None
     if word.type != "FOR":
-        return ModelError("the relation before this loop is unfinished", word.span)
+        return ModelError(
+            "the relation before this loop is unfinished", word.span, code=Code.SYNTAX
+        )
     if reading.expects("IN"):
         message = f"expected the word in after the loop's counter, but found {shown(token)}"
-        return ModelError(message, token.span, hint=LOOP_FORM)
+        return ModelError(message, token.span, hint=LOOP_FORM, code=Code.SYNTAX)
     if token == "{":
         return never_closed(reading.taken[reading.open_brackets[-1]], token)
     return reading.lexical_error(token) or reading.unexpected(token, LOOP_FORM)
 
 
-def argument_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+def _argument_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
+    """The error for a token between round or square brackets, if its cause is plain."""
     opener = reading.open_bracket()
     if opener is None or opener == "{":
         return None
     before = reading.taken[-1]
-    if token.type == "ARROW" and same_line(opener, token):
+    if token.type == "ARROW" and _same_line(opener, token):
         hint = "To compare with a negative number, leave a space: x < -1."
         message = f"<- cannot stand inside {opener} {CLOSERS[opener.value]}: is one left open?"
-        return ModelError(message, token.span, hint=hint)
+        return ModelError(message, token.span, hint=hint, code=Code.SYNTAX)
     if token.type == "GIVEN":
-        return ModelError("one | means given", token.span, hint="Write || for or, == for equals.")
-    if token.type == "EQUALS" and same_line(opener, token):
-        return ModelError("a comparison is written ==, not =", token.span)
-    if before.type in ENDS_OPERAND and token.type in STARTS_OPERAND and same_line(before, token):
+        return ModelError(
+            "one | means given",
+            token.span,
+            hint="Write || for or, == for equals.",
+            code=Code.SYNTAX,
+        )
+    if token.type == "EQUALS" and _same_line(opener, token):
+        return ModelError("a comparison is written ==, not =", token.span, code=Code.SYNTAX)
+    if before.type in ENDS_OPERAND and token.type in STARTS_OPERAND and _same_line(before, token):
         message = f"a , or an operator is missing between {shown(before)} and {shown(token)}"
-        return ModelError(message, token.span)
+        return ModelError(message, token.span, code=Code.SYNTAX)
     if before.type in ENDS_OPERAND and token.type != "COMMA":
         error = never_closed(opener, token)
         error.hint = f"Or a , or an operator is missing before {shown(token)}"
@@ -167,23 +191,32 @@ def argument_mistake(token: Lexeme, reading: Reading) -> ModelError | None:
     return None
 
 
-def misplaced(token: Lexeme, reading: Reading) -> ModelError:
+def _misplaced(token: Lexeme, reading: Reading) -> ModelError:
+    """The error for a token that no other cause explains."""
     before = reading.taken[-1] if reading.taken else None
     if token.type == "BOUND":
-        return ModelError(f"{token}(,) can follow only a distribution, and only once", token.span)
+        return ModelError(
+            f"{token}(,) can follow only a distribution, and only once",
+            token.span,
+            code=Code.SYNTAX,
+        )
     if token.type in ("SECTION", "VAR", "IMPORT", "FUNCTION", "DISTRIBUTION"):
-        return inside_a_block(token)
+        return _inside_a_block(token)
     if token == "}" and reading.expects("RETURN"):
-        return ModelError("a function must end with return and its result", token.span)
+        return ModelError(
+            "a function must end with return and its result", token.span, code=Code.SYNTAX
+        )
     if token.type in ("IN", "ELSE"):
         return reading.unexpected(token, f"The word {token} is reserved.")
     if before is None or before.type not in ENDS_OPERAND:
-        wants_value = reading.expects("NUMBER")
-        return reading.unexpected(token, "A number or a variable is missing." * wants_value)
+        hint = "A number or a variable is missing." if reading.expects("NUMBER") else ""
+        return reading.unexpected(token, hint)
     if before.type == "NAME" and token == "(":
-        return ModelError(f"the ( of {before} must be on the same line as the name", token.span)
-    if token.type in STARTS_OPERAND and same_line(before, token):
-        return missing_operator(before, token)
+        return ModelError(
+            f"the ( of {before} must be on the same line as the name", token.span, code=Code.SYNTAX
+        )
+    if token.type in STARTS_OPERAND and _same_line(before, token):
+        return _missing_operator(before, token)
     if token == ",":
         return reading.unexpected(token, "Decimals take a point, and relations need no separator.")
     if token.type in ("TILDE", "ARROW", "EQUALS"):

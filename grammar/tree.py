@@ -9,6 +9,8 @@ from bmodel.grammar.source import Source, Span
 
 @dataclass(frozen=True, eq=False)
 class Number:
+    """A number as it was typed. It has no sign: that is a `Call`."""
+
     value: float
     span: Span
 
@@ -23,6 +25,8 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Name:
+    """A variable or a loop counter."""
+
     name: str
     span: Span
 
@@ -48,6 +52,7 @@ class Call:
     args: tuple["Expression", ...]
     span: Span
     named: tuple[tuple[str, "Expression"], ...] = ()
+    # Whether it stands in round brackets, which keep a range in it from being widened.
     bracketed: bool = False
 
 
@@ -56,16 +61,20 @@ Expression = Number | Label | Name | Index | Call
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The left side of a relation. `slots` is None where there are no brackets."""
+    """The left side of a relation."""
 
     name: str
+    # None where there are no brackets.
     slots: tuple[Expression | None, ...] | None
     span: Span
+    # The function around it, as in `logit(p[i])`.
     link: Name | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
+    """`T(lower, upper)`, or the same with I or C. None is an open end."""
+
     kind: Literal["T", "I", "C"]
     lower: Expression | None
     upper: Expression | None
@@ -74,6 +83,8 @@ class Bounds:
 
 @dataclass(frozen=True, eq=False)
 class Stochastic:
+    """`target ~ distribution bounds`"""
+
     target: Target
     distribution: Call
     bounds: Bounds | None
@@ -82,6 +93,8 @@ class Stochastic:
 
 @dataclass(frozen=True, eq=False)
 class Deterministic:
+    """`target <- value`"""
+
     target: Target
     value: Expression
     span: Span
@@ -89,6 +102,8 @@ class Deterministic:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
+    """`for (counter in over) {body}`"""
+
     counter: Name
     over: Expression
     body: tuple["Statement", ...]
@@ -120,6 +135,8 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Import:
+    """`import "path"`"""
+
     path: str
     span: Span
 
@@ -137,16 +154,14 @@ class FunctionDefinition:
 
 @dataclass(frozen=True, eq=False)
 class DistributionDefinition:
-    """`distribution outcome ~ name(parameters) { relations }`
-
-    `axes` names the sizes of the outcome and of each parameter that is an array, as in `w[k]`.
-    """
+    """`distribution outcome ~ name(parameters) { relations }`"""
 
     name: str
     outcome: str
     parameters: tuple[str, ...]
     body: tuple[Relation, ...]
     span: Span
+    # The names of the sizes of the outcome and of each parameter that is an array, as in `w[k]`.
     axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
@@ -155,7 +170,7 @@ Definition = FunctionDefinition | DistributionDefinition
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """A whole file. `marks` names the dialect-specific syntax that the tree does not show."""
+    """A whole file."""
 
     source: Source
     imports: tuple[Import, ...] = ()
@@ -163,6 +178,7 @@ class Program:
     declarations: tuple[Declaration, ...] = ()
     data: tuple[Statement, ...] = ()
     model: tuple[Statement, ...] = ()
+    # The dialect-specific syntax that the tree does not show.
     marks: frozenset[str] = frozenset()
 
 
@@ -170,6 +186,7 @@ Syntax = Expression | Statement | Target | Bounds
 
 
 def children(node: Syntax) -> list[Syntax]:
+    """The nodes directly below one, in the order of the text."""
     parts: tuple[Syntax | None, ...]
     match node:
         case Number() | Label() | Name():

@@ -10,6 +10,7 @@ import sympy
 from bmodel.stdlib.symbolic import F, Formula, Symbolic, written_out
 
 ANY_SHAPE = "*"
+NEAR_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Domain:
     shape: str = ""
 
     def __getitem__(self, shape: str) -> "Domain":
+        """The domain of arrays of such elements, as in `POSITIVE["k"]`."""
         return replace(self, shape=shape)
 
 
@@ -284,10 +286,11 @@ def transformed(
 
 
 def substituted(formula: Formula, values: dict[str, Symbolic]) -> Symbolic:
+    """A formula's expression, with these values in place of its symbols."""
     symbols = {sympy.Symbol(name): sympy.sympify(value) for name, value in values.items()}
     return sympy.sympify(written_out(formula)).xreplace(symbols)
 
 
 def near(a: Symbolic, b: Symbolic) -> Symbolic:
-    """Equal but for the rounding of numbers that were typed or summed."""
-    return F.le(F.abs(a - b), 1e-6 * (1 + F.abs(b)))
+    """Whether two numbers are equal but for the rounding of ones that were typed or summed."""
+    return F.le(F.abs(a - b), NEAR_TOLERANCE * (1 + F.abs(b)))

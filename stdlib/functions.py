@@ -4,10 +4,12 @@ from sympy import exp, log, sqrt
 
 from bmodel.stdlib.symbolic import F, Formula, Symbolic
 
+# How far apart two numbers may be for `equals`.
 TOLERANCE = 16 * 2.0**-52
 
 
-def primitive(name: str) -> Formula:
+def _primitive(name: str) -> Formula:
+    """The formula that applies a primitive of one argument."""
     return lambda x: getattr(F, name)(x)
 
 
@@ -29,7 +31,7 @@ ELEMENTWISE: dict[str, Formula] = {
     "||": lambda a, b: getattr(F, "or")(a, b),
     "!": lambda x: F.eq(x, 0),
     **{
-        name: primitive(name)
+        name: _primitive(name)
         for name in (
             *("abs", "floor", "trunc", "log1p", "expm1", "log1mexp", "lgamma", "sin", "cos", "tan"),
             *("sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
@@ -72,12 +74,12 @@ COMPOSITE: dict[str, Formula] = {
     "backsolve": lambda U, b: F.solve(U * F.le(F.row(U), F.col(U)), b),
     "asRow": lambda v: F.t(v),
     "asCol": lambda v: F.t(F.t(v)),
-    "min.bound": lambda C, adj, num, M: 1 / F.least(car_spectrum(C, adj, num, M)),
-    "max.bound": lambda C, adj, num, M: 1 / F.greatest(car_spectrum(C, adj, num, M)),
+    "min.bound": lambda C, adj, num, M: 1 / F.least(_car_spectrum(C, adj, num, M)),
+    "max.bound": lambda C, adj, num, M: 1 / F.greatest(_car_spectrum(C, adj, num, M)),
 }
 
 
-def car_spectrum(C: object, adj: object, num: object, M: object) -> object:
+def _car_spectrum(C: object, adj: object, num: object, M: object) -> object:
     """The eigenvalues of M^(-1/2) C M^(1/2)."""
     return F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
 
@@ -105,6 +107,7 @@ def interpolate_or_extrapolate(x: Symbolic, xs: Symbolic, ys: Symbolic) -> Symbo
     return F.interpolate(x, 1, xs, ys)
 
 
+# Other names for a function, and the inner names of those whose own would clash.
 ALIASES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "expit": "ilogit",
@@ -121,6 +124,7 @@ ALIASES = {
 
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
+# Names from other dialects that get a plain refusal, and no guess at a misspelling.
 UNSUPPORTED = frozenset(
     """
     integral solution ode.solution ode eigen svd mv.car dpois.conv spatial.pred spatial.unipred

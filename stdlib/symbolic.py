@@ -8,17 +8,20 @@ from typing import Any
 import sympy
 
 Symbolic = Any
+"""A SymPy expression or a number, or a tuple or a dictionary of those."""
+
 Formula = Callable[..., Symbolic]
+"""A function whose parameters' names say which symbols it is applied to."""
 
 
-class Functions:
-    """`F.name(a, b)` applies the primitive or the language's function of that name."""
+class _Functions:
+    """Any operation by name: `F.name(a, b)` applies that primitive or function."""
 
     def __getattr__(self, name: str) -> Formula:
         return lambda *args: sympy.Function(name)(*args)
 
 
-F = Functions()
+F = _Functions()
 
 
 @dataclass(frozen=True, eq=False)

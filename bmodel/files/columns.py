@@ -9,7 +9,7 @@ import numpy as np
 
 from bmodel.dsl.binding.data import Datum, union
 from bmodel.files.cells import BLANKS, unusable
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 
 ARRAY_COLUMN = r"([\w.]+)\[((?:,[1-9][0-9]{0,8})+)\]"
@@ -51,19 +51,22 @@ def gather_arrays(variables: dict[str, Datum]) -> list[tuple[str, Datum]]:
             arrays.setdefault(column[1], {})[index] = datum
         else:
             gathered.append((name, datum))
-    return gathered + [(name, array_of(name, columns)) for name, columns in arrays.items()]
+    return gathered + [(name, _array_of(name, columns)) for name, columns in arrays.items()]
 
 
-def array_of(name: str, columns: dict[tuple[int, ...], Datum]) -> Datum:
+def _array_of(name: str, columns: dict[tuple[int, ...], Datum]) -> Datum:
+    """The array that has these columns, which go by their indices from 0 after the first axis."""
     matrix = side_by_side(name, list(columns.values()))
     if matrix.problem:
         return matrix
     if len(set(map(len, columns))) > 1:
         message = f"the columns of {name} in {matrix.origin} differ in their number of indices"
-        raise ModelError(message)
+        raise ModelError(message, code=Code.DATA)
     shape = (len(matrix.values), *(max(slot) + 1 for slot in zip(*columns, strict=True)))
     if len(shape) > MAX_DIMENSIONS or max(1, shape[0]) * prod(shape[1:]) > MAX_GENERATED_VALUES:
-        raise ModelError(f"the columns of {name} in {matrix.origin} make too large an array")
+        raise ModelError(
+            f"the columns of {name} in {matrix.origin} make too large an array", code=Code.LIMIT
+        )
     values = np.full(shape, np.nan)
     for place, index in enumerate(columns):
         np.moveaxis(values, 0, -1)[index] = matrix.values[:, place]

@@ -8,40 +8,45 @@ from io import StringIO
 from bmodel.files.merging import Contents
 from bmodel.files.rectangular import end_marks
 from bmodel.files.table import TOP_ROWS, Row, end_row, find_header, has_number, read_table
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Source
 
 SEPARATORS = "\t;,| "
+# Titles, headings and labels have spaces too, so a space beats only a header that no row fits.
+SPACE_RATING = 1.5
 BARE_ARRAY_COLUMN = r"(?<![\w.\"])[\w.]+\[ *,[\d, ]*\]"
 
 
 def read_delimited(source: Source) -> Contents:
+    """Read a table, whose separator and header are found from its top rows."""
     *top_lines, rest = f"{source.text}\n".split("\n", TOP_ROWS)
     # The comma in a heading such as y[,1] separates nothing.
     top = re.sub(BARE_ARRAY_COLUMN, r'"\g<0>"', "\n".join(top_lines))
     top = re.sub(r"\A# *(?=.*\n[-+.\d])", "", top)  # NumPy writes the header as a comment
     # Other comments on top become empty lines, or their words would look like a header.
     top = re.sub(r"\A(?:(?:# .*|#)?\n)+", lambda lines: "\n" * lines[0].count("\n"), top)
-    separator = max(SEPARATORS, key=lambda separator: fit(top, separator))
+    separator = max(SEPARATORS, key=lambda separator: _rate_separator(top, separator))
     try:
-        rows, lines = split(f"{top}\n{rest}", separator)
+        rows, lines = _split_rows(f"{top}\n{rest}", separator)
     except csv.Error as error:
         hint = 'Look for a " that is never closed. A " inside quotes is written "".'
-        raise ModelError(f"cannot read {source.name} as a table: {error}", hint=hint) from None
-    if lacks_corner(top, rows, separator):
+        raise ModelError(
+            f"cannot read {source.name} as a table: {error}", hint=hint, code=Code.DATA
+        ) from None
+    if _lacks_corner(top, rows, separator):
         rows[0] = ("", *rows[0])
     variables = read_table(rows, lines, source.name, semicolons=separator == ";")
     marks = end_marks(source.name) if end_row(rows) is not None else ()
     return Contents(variables, marks)
 
 
-def lacks_corner(top: str, rows: Sequence[Row], separator: str) -> bool:
+def _lacks_corner(top: str, rows: Sequence[Row], separator: str) -> bool:
     """Whether the row names have no heading over them, as R's write.table leaves them."""
     is_quoted = separator in "\t " and top[:1] == '"'
-    return is_quoted and list(map(len, rows[1:2])) == [len(rows[0]) + 1]
+    return is_quoted and len(rows) > 1 and len(rows[1]) == len(rows[0]) + 1
 
 
-def split(text: str, separator: str, strict: bool = True) -> tuple[list[Row], Sequence[int]]:
+def _split_rows(text: str, separator: str, strict: bool = True) -> tuple[list[Row], Sequence[int]]:
     """Return the rows, and the line on which each ends."""
     if separator == " ":
         text = "\n".join(map(str.strip, text.replace("\t", " ").split("\n")))
@@ -52,24 +57,27 @@ def split(text: str, separator: str, strict: bool = True) -> tuple[list[Row], Se
     if '"' not in text:
         rows: list[Row] = list(map(tuple, reader))
         return rows, range(1, len(rows) + 1)
-    rows, lines = [], []
+    rows = []
+    lines = []
     for row in reader:
         rows.append(tuple(row))
         lines.append(reader.line_num)
     return rows, lines
 
 
-def fit(top: str, separator: str) -> float:
+def _rate_separator(top: str, separator: str) -> float:
     """Rate a separator by how many rows it makes as wide as their header."""
     try:
-        rows, _ = split(top, separator, strict=False)
+        rows, _ = _split_rows(top, separator, strict=False)
     except csv.Error:
         return 0
-    if lacks_corner(top, rows, separator):
+    if _lacks_corner(top, rows, separator):
         rows[0] = ("", *rows[0])
-    if (place := find_header(rows)) is None or (width := len(rows[place])) == 1:
+    header = find_header(rows)
+    if header is None or len(rows[header]) == 1:
         return 0
     if separator != " ":
-        return sum(len(row) == width for row in rows[place:])
-    # Titles, headings and labels have spaces too: this beats only a header that no row fits.
-    return 1.5 * any(len(row) > 1 and has_number(row) for row in rows[place + 1 : place + 3])
+        return len([row for row in rows[header:] if len(row) == len(rows[header])])
+    if any(len(row) > 1 and has_number(row) for row in rows[header + 1 : header + 3]):
+        return SPACE_RATING
+    return 0

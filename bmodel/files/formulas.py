@@ -31,19 +31,19 @@ def uncomputed_formulas(content: bytes) -> Iterator[tuple[str, int, int, str]]:
                 continue
             for cell in fromstring(text).iterfind(".//{*}c[@r]"):
                 formula = cell.findtext("{*}f")
-                if formula is not None and lacks_value(cell, is_stale):
-                    yield sheet.attrib["name"], *position(cell.attrib["r"]), f"={formula}"
+                if formula is not None and _lacks_value(cell, is_stale):
+                    yield sheet.attrib["name"], *_position(cell.attrib["r"]), f"={formula}"
 
 
-def lacks_value(cell: Element, is_stale: bool) -> bool:
-    """XlsxWriter stores 0 for each formula, and marks the workbook as stale."""
+def _lacks_value(cell: Element, is_stale: bool) -> bool:
+    """Whether a formula's cell has no result. XlsxWriter stores 0, and marks the book stale."""
     value = cell.findtext("{*}v")
     if not value:
         return cell.get("t") != "str"  # a formula may well give empty text
     return is_stale and value == "0"
 
 
-def position(reference: str) -> tuple[int, int]:
+def _position(reference: str) -> tuple[int, int]:
     """The row and the column, from 0, of a reference such as AB12."""
     digits = reference.lstrip(ascii_uppercase)
     column = 0

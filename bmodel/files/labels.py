@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.binding.data import Datum, sorted_labels
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 GENOTYPE = r"(?:(.)\1)+"  # in AA, Aa and aa the case matters
 
@@ -23,7 +23,7 @@ def read_labels(name: str, cells: Sequence[str], texts: Iterable[str], place: Da
         if seen.setdefault(key, label) != label and not re.fullmatch(GENOTYPE, key):
             message = f"{name} in {place.origin} has both {seen[key]!r} and {label!r}"
             hint = "Spell them alike if they are one group, and more differently if they are two."
-            return replace(place, problem=ModelError(message, hint=hint))
+            return replace(place, problem=ModelError(message, hint=hint, code=Code.LABEL))
     return coded(list(map(label_of.get, cells)), levels, place)
 
 

@@ -7,31 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from bmodel.dsl.binding.data import Datum
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 Variables = list[tuple[str, Datum]]
 
 
 class Contents(NamedTuple):
-    """What one source holds, and what it says of the dialect.
-
-    `sets` has the members of a list of named lists, such as initial values for each chain.
-    """
+    """What one source holds."""
 
     variables: Variables
+    # Each dialect that it points to, with the reason.
     marks: tuple[tuple[str, str], ...] = ()
+    # The members of a list of named lists, such as initial values for each chain.
     sets: tuple[Variables, ...] = ()
 
 
-def agree(first: Datum, second: Datum) -> bool:
-    values = first.values.squeeze(), second.values.squeeze()
+def _agree(first: Datum, second: Datum) -> bool:
     if first.names and second.names and first.names != second.names:
         return False
-    return first.labels == second.labels and np.array_equal(*values, equal_nan=True)
+    if first.labels != second.labels:
+        return False
+    return np.array_equal(first.values.squeeze(), second.values.squeeze(), equal_nan=True)
 
 
 def merged(variables: Iterable[tuple[str, Datum]], deferring: bool = False) -> dict[str, Datum]:
-    """Refuse a name with two values: at once or, if `deferring`, when the model uses it."""
+    """The variables by name.
+
+    A name with two values is refused at once or, if `deferring`, when the model uses it.
+    """
     result: dict[str, Datum] = {}
     for name, datum in variables:
         first = result.setdefault(name, datum)
@@ -39,9 +42,11 @@ def merged(variables: Iterable[tuple[str, Datum]], deferring: bool = False) -> d
             continue
         if datum.problem:
             result[name] = datum
-        elif not agree(first, datum):
+        elif not _agree(first, datum):
             places = " and in ".join(dict.fromkeys([first.origin, datum.origin]))
-            clash = ModelError(f"{name} is given twice, with different values, in {places}")
+            clash = ModelError(
+                f"{name} is given twice, with different values, in {places}", code=Code.DUPLICATE
+            )
             if not deferring:
                 raise clash
             result[name] = replace(first, problem=clash)

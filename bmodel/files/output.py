@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bmodel.files.text import AnyPath
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
@@ -19,8 +19,10 @@ def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
         if isinstance(source, str | os.PathLike) and os.path.isfile(target):
             with suppress(OSError, ValueError):
                 if target.samefile(os.path.expanduser(source)):
-                    raise ModelError(f"the output {path} would overwrite the input {source}")
-    with reporting_failure(path), draft_for(target):
+                    raise ModelError(
+                        f"the output {path} would overwrite the input {source}", code=Code.FILE
+                    )
+    with _reporting_failure(path), _draft_for(target):
         pass
 
 
@@ -28,10 +30,10 @@ def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
 def atomic_write(path: AnyPath) -> Iterator[Path]:
     """Give a path, with the same suffix, whose content replaces the file if all goes well."""
     target = Path(os.path.expanduser(path))
-    with reporting_failure(path), draft_for(target) as draft:
+    with _reporting_failure(path), _draft_for(target) as draft:
         yield draft
         if is_stream(target):
-            copy_to_stream(draft, target)
+            _copy_to_stream(draft, target)
             return
         with draft.open("ab") as file:
             os.fsync(file.fileno())
@@ -41,7 +43,8 @@ def atomic_write(path: AnyPath) -> Iterator[Path]:
 
 
 @contextmanager
-def reporting_failure(path: AnyPath) -> Iterator[None]:
+def _reporting_failure(path: AnyPath) -> Iterator[None]:
+    """Turn the system's errors into a ModelError that names the path."""
     try:
         yield
     except BrokenPipeError:  # the reader has seen enough, as `head` does
@@ -49,11 +52,12 @@ def reporting_failure(path: AnyPath) -> Iterator[None]:
     except OSError as error:
         missing = isinstance(error, FileNotFoundError)
         reason = "its folder does not exist" if missing else error.strerror or error
-        raise ModelError(f"cannot write {path}: {reason}") from None
+        raise ModelError(f"cannot write {path}: {reason}", code=Code.FILE) from None
 
 
 @contextmanager
-def draft_for(target: Path) -> Iterator[Path]:
+def _draft_for(target: Path) -> Iterator[Path]:
+    """Create an empty file that can take the target's place, and remove it if it is left."""
     if target.is_dir():
         raise OSError("it is a folder")
     if target.exists() and not os.access(target, os.W_OK):
@@ -69,7 +73,8 @@ def draft_for(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def standard_descriptor(target: Path) -> int | None:
+def _standard_descriptor(target: Path) -> int | None:
+    """The descriptor of this process's output or errors, if that is what the path leads to."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(target.stat(), os.fstat(descriptor)):
@@ -79,12 +84,18 @@ def standard_descriptor(target: Path) -> int | None:
 
 def is_stream(target: Path) -> bool:
     """Whether the path is a device, a pipe or this process's output, which cannot be replaced."""
-    return target.exists() and (not target.is_file() or standard_descriptor(target) is not None)
+    return target.exists() and (not target.is_file() or _standard_descriptor(target) is not None)
 
 
-def copy_to_stream(draft: Path, target: Path) -> None:
+def _copy_to_stream(draft: Path, target: Path) -> None:
     # Opening /dev/stdout anew would truncate the file that the shell has sent it to.
-    descriptor = standard_descriptor(target)
+    descriptor = _standard_descriptor(target)
     sys.stdout.flush()
     with draft.open("rb") as file, open(os.dup(descriptor) if descriptor else target, "wb") as out:
         shutil.copyfileobj(file, out)
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    """Write text in UTF-8, whole or not at all."""
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -13,6 +13,7 @@ LATIN_1_FLAG = 1 << 2
 
 
 def read_r_binary(path: str) -> Contents:
+    """Read a workspace, or a single object, which is named after its file."""
     from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
 
     with refusing_damaged(path, "R data"):
@@ -20,19 +21,19 @@ def read_r_binary(path: str) -> Contents:
         root = parse_data(
             read_bytes(path),
             extension=Path(path).suffix.lower(),
-            altrep_constructor_dict={**DEFAULT_ALTREP_MAP, b"compact_intseq": integer_range},
+            altrep_constructor_dict={**DEFAULT_ALTREP_MAP, b"compact_intseq": _integer_range},
         ).object
         if root.info.type.name in ("LIST", "NILVALUE"):
-            objects = pairs_of(root)
+            objects = _pairs_of(root)
             sets = sets_among(objects.values(), path)
             return Contents(r_variables(list(objects.items()), path), sets=sets)
-        value = converted(root)
+        value = _r_object(root)
         name = Path(path).stem
         variables = member_variables(value, path) or [(name, r_datum(name, value, path))]
         return Contents(variables, sets=sets_among([value], path))
 
 
-def integer_range(state: Any) -> tuple[Any, Any]:
+def _integer_range(state: Any) -> tuple[Any, Any]:
     """Expand a range such as 10:1. The library's own way drops the end of one that falls."""
     from rdata.parser import DEFAULT_ALTREP_MAP
 
@@ -41,35 +42,36 @@ def integer_range(state: Any) -> tuple[Any, Any]:
     return info, first + step * np.arange(length)
 
 
-def pairs_of(pair: Any) -> dict[str, RObject]:
+def _pairs_of(pair: Any) -> dict[str, RObject]:
     """Read a tagged pair list: a workspace, or an object's attributes."""
     pairs = {}
     while pair is not None and pair.info.type.name == "LIST":
         symbol = pair.tag.referenced_object or pair.tag
         value, pair = pair.value
-        pairs[str(string_of(symbol.value))] = converted(value)
+        pairs[str(_string_of(symbol.value))] = _r_object(value)
     return pairs
 
 
-def string_of(characters: Any) -> str | None:
+def _string_of(characters: Any) -> str | None:
+    """The text of one of R's strings, or None for NA."""
     if characters.value is None:
         return None
-    return str(
-        characters.value, "cp1252" if characters.info.gp & LATIN_1_FLAG else "utf-8", "replace"
-    )
+    encoding = "cp1252" if characters.info.gp & LATIN_1_FLAG else "utf-8"
+    return str(characters.value, encoding, "replace")
 
 
-def converted(node: Any) -> RObject:
+def _r_object(node: Any) -> RObject:
+    """The library's parse of an object as an `RObject`."""
     content: Any
     match node.info.type.name:
         case "LGL" | "INT" | "REAL":
             content = np.ma.filled(node.value.astype(float), np.nan)
         case "STR":
-            content = np.array(list(map(string_of, node.value)), dtype=object)
+            content = np.array(list(map(_string_of, node.value)), dtype=object)
         case "VEC":
-            content = list(map(converted, node.value))
+            content = list(map(_r_object, node.value))
         case "NILVALUE":
             content = np.empty(0)
         case _:
             return RObject(None)
-    return RObject(content, pairs_of(node.attributes))
+    return RObject(content, _pairs_of(node.attributes))

@@ -16,13 +16,16 @@ from bmodel.files.objects import datum_of
 
 @dataclass(frozen=True, eq=False)
 class RObject:
-    """An array of numbers or strings, a list of objects, or None for anything else."""
+    """A value in R, with its attributes."""
 
+    # An array of numbers or strings, a list of objects, or None for anything else.
     content: NDArray[Any] | list["RObject"] | None
     attributes: dict[str, "RObject"] = field(default_factory=dict)
+    # As in `Datum`.
     order_unknown: bool = False
 
     def strings(self, attribute: str) -> list[str]:
+        """An attribute's elements as text, or none if there is no such attribute."""
         content = self.attributes[attribute].content if attribute in self.attributes else None
         return list(map(str, content.flat)) if isinstance(content, np.ndarray) else []
 
@@ -40,7 +43,8 @@ class RObject:
         """The names along each axis, from a vector's names or from dimnames."""
         if self.is_frame():
             rows = self.attributes.get("row.names")
-            return rows.texts() if rows else (), tuple(self.strings("names"))
+            row_names = rows.texts() if rows else ()
+            return row_names, tuple(self.strings("names"))
         dimnames = self.attributes.get("dimnames")
         if dimnames and isinstance(dimnames.content, list):
             return tuple(each.texts() for each in dimnames.content)
@@ -59,7 +63,7 @@ def named_list(members: list[tuple[str, RObject]]) -> RObject:
 
 
 def r_variables(objects: list[tuple[str, RObject]], origin: str) -> Variables:
-    """A named list or a data frame also gives its members, unless the names are taken."""
+    """The objects as data, with the members of named lists and frames whose names are free."""
     variables = [(name, r_datum(name, value, origin)) for name, value in objects]
     taken = {name for name, _ in objects}
     members = [
@@ -94,19 +98,19 @@ def sets_among(values: Iterable[RObject], origin: str) -> tuple[Variables, ...]:
 
 
 def r_datum(name: str, value: RObject, origin: str) -> Datum:
-    return replace(unnamed_datum(name, value, origin), names=value.axis_names(), in_table=False)
+    """An object as a datum, with the names along its axes."""
+    return replace(_unnamed_datum(name, value, origin), names=value.axis_names(), in_table=False)
 
 
-def unnamed_datum(name: str, value: RObject, origin: str) -> Datum:
+def _unnamed_datum(name: str, value: RObject, origin: str) -> Datum:
     if value.content is None:
         return unusable(name, origin, "is not numbers or labels")
     if isinstance(value.content, list):
-        return list_datum(
-            name, value, [r_datum(name, each, origin) for each in value.content], origin
-        )
+        elements = [r_datum(name, each, origin) for each in value.content]
+        return _list_datum(name, value, elements, origin)
     array = value.content
     if "integer64" in value.strings("class"):
-        array = integers_in(array)
+        array = _integers_in(array)
     if "dim" in value.attributes and array.ndim == 1:
         shape = [int(float(size)) for size in value.strings("dim")]
         array = array.reshape(shape, order="F")
@@ -120,13 +124,14 @@ def unnamed_datum(name: str, value: RObject, origin: str) -> Datum:
     return datum
 
 
-def integers_in(doubles: NDArray[Any]) -> NDArray[np.float64]:
-    """The package bit64 keeps each integer in the bits of a double, with the lowest as NA."""
+def _integers_in(doubles: NDArray[Any]) -> NDArray[np.float64]:
+    """The integers that the package bit64 keeps in the bits of doubles. The lowest is NA."""
     integers = doubles.view(np.int64)
     return np.where(integers == np.iinfo(np.int64).min, np.nan, integers)
 
 
-def list_datum(name: str, value: RObject, elements: list[Datum], origin: str) -> Datum:
+def _list_datum(name: str, value: RObject, elements: list[Datum], origin: str) -> Datum:
+    """A data frame as a matrix, or an unnamed list of arrays as one array with a row for each."""
     if elements and value.is_frame():
         return side_by_side(name, elements)
     if value.members() or any(element.problem or element.labels for element in elements):

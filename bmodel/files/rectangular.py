@@ -8,7 +8,7 @@ from bmodel.grammar.source import Source
 
 def read_rectangular(source: Source) -> Contents:
     tables = parse_rectangular(source)
-    variables = [variable for table in tables for variable in variables_of(table, source.name)]
+    variables = [variable for table in tables for variable in _variables_of(table, source.name)]
     return Contents(variables, end_marks(source.name))
 
 
@@ -17,7 +17,8 @@ def end_marks(origin: str) -> tuple[tuple[str, str], ...]:
     return (("openbugs", f"{origin} ends in END"),)
 
 
-def variables_of(table: Rectangle, origin: str) -> Variables:
+def _variables_of(table: Rectangle, origin: str) -> Variables:
+    """A table's columns. Lines are joined until they make a row as wide as the headings."""
     width = len(table.headings)
     rows: list[list[str]] = []
     lines: list[int] = []

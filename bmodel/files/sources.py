@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePath
 
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.files.columns import gather_arrays
 from bmodel.files.delimited import read_delimited
 from bmodel.files.json_text import read_json
@@ -18,7 +18,7 @@ from bmodel.files.r_text import read_r_text
 from bmodel.files.rectangular import read_rectangular
 from bmodel.files.text import read_text
 from bmodel.files.workbook import read_workbook
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.source import Source
 
@@ -36,26 +36,27 @@ TEXT_READERS: dict[str, TextReader] = {
     ".tsv": read_delimited,
 }
 COMMENTS = r"(?:\s++|#.*+)*+"
+# An assignment or a list, but not the `sep=;` that Excel puts on top of a table.
 R_OPENING = r"""(?!sep=\W\n)(?:[\w.]+|["'`].+?["'`])\s*(?:<-|=)|(?:list|structure)\s*\("""
 # A line of headings such as y[,1], with no quotes, no plain names and no commas between them.
 ARRAY_HEADINGS = r"(?:[\w.]+ *\[[^\]\n]*\][^\S\n]*+)++(?:[-+.\d#\n]|NA\b|END\b)"
-INLINE_NAME_LENGTH = 30
+INLINE_NAME_LENGTH = 30  # characters of inline text that serve as its name
 
 
 def read_data(sources: object) -> Dataset:
     """Read a mapping, a frame, a path, text such as "N=20", a Dataset, or a list of these."""
-    contents = list(contents_of(sources))
+    contents = list(_contents_of(sources))
     for content in contents:
         if content.sets and not content.variables:
             origin = content.sets[0][0][1].origin
             hint = "Write list(N = 3, y = c(1, 2, 3)). A list of lists serves as initial values."
-            raise ModelError(f"every value in {origin} needs a name", hint=hint)
+            raise ModelError(f"every value in {origin} needs a name", hint=hint, code=Code.DATA)
     return dataset_of(contents)
 
 
 def read_inits(source: object, shapes: Mapping[str, tuple[int, ...]]) -> list[Dataset]:
     """One set of values for variables of these shapes, or a list of named lists as several."""
-    contents = list(contents_of(source))
+    contents = list(_contents_of(source))
     whole = dataset_of(contents)
     sets = [dataset_of([Contents(each)]) for content in contents for each in content.sets]
     # A list of records in JSON is also a table, whose columns may be what the model needs.
@@ -68,6 +69,7 @@ def read_inits(source: object, shapes: Mapping[str, tuple[int, ...]]) -> list[Da
 
 
 def dataset_of(contents: Iterable[Contents]) -> Dataset:
+    """The variables of several sources together, without JAGS's settings of its generator."""
     marks: dict[str, str] = {}
     variables = []
     for content in contents:
@@ -80,38 +82,43 @@ def dataset_of(contents: Iterable[Contents]) -> Dataset:
     return Dataset(merged(gather_arrays(merged(variables))), marks)
 
 
-def contents_of(source: object, position: str = "") -> Iterator[Contents]:
+def _contents_of(source: object, position: str = "") -> Iterator[Contents]:
+    """Read each source. `position` tells it from others of its kind in messages."""
     if isinstance(source, list | tuple):
         for number, each in enumerate(source, 1):
-            yield from contents_of(each, f" (source {number})" if len(source) > 1 else position)
+            yield from _contents_of(each, f" (source {number})" if len(source) > 1 else position)
     elif isinstance(source, Dataset):
         yield Contents(list(source.variables.items()), tuple(source.marks.items()))
     elif isinstance(source, Mapping):
         yield Contents(read_pairs(source.items(), f"the Python mapping{position}"))
     elif is_frame(source):
         yield Contents(list(frame_columns(source, f"the data frame{position}")))
-    elif isinstance(source, str) and is_inline(source):
+    elif isinstance(source, str) and _is_inline(source):
         name = source if len(source) <= INLINE_NAME_LENGTH else f"{source[:INLINE_NAME_LENGTH]}..."
         yield read_r_text(source_of(source, repr(name)))
     elif isinstance(source, str | os.PathLike):
-        yield read_file(os.fsdecode(source))
+        yield _read_file(os.fsdecode(source))
     elif source is not None:
         hint = 'Give a file\'s name, a data frame or a mapping, such as {"y": [1, 2]}.'
-        raise ModelError(f"cannot take data from a {type(source).__name__}", hint=hint)
+        raise ModelError(
+            f"cannot take data from a {type(source).__name__}", hint=hint, code=Code.DATA
+        )
 
 
-def is_inline(text: str) -> bool:
+def _is_inline(text: str) -> bool:
+    """Whether a string is data in R's syntax, and no file's name."""
     is_file = PurePath(text).suffix.lower() in BINARY_READERS | TEXT_READERS or os.path.exists(text)
     return not is_file and bool(re.match(f"{COMMENTS}(?:{R_OPENING})", text))
 
 
-def read_file(path: str) -> Contents:
+def _read_file(path: str) -> Contents:
+    """Read a file by its suffix or, failing that, by its content."""
     suffix = PurePath(path).suffix.lower()
     if suffix in BINARY_READERS:
         return BINARY_READERS[suffix](path)
     source = Source(path, read_text(path))
     if not source.text.strip():
-        raise ModelError(f"{path} is empty")
+        raise ModelError(f"{path} is empty", code=Code.DATA)
     return (TEXT_READERS.get(suffix) or reader_for(source.text))(source)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.limits import MAX_FILE_BYTES
 from bmodel.grammar.wording import did_you_mean
@@ -16,6 +16,7 @@ BLOCK_BYTES = 2**22
 
 
 def read_bytes(path: AnyPath) -> bytes:
+    """Read a file or a pipe, up to the limit on size."""
     blocks: list[bytes] = []
     try:
         with open(os.path.expanduser(path), "rb") as file:
@@ -25,16 +26,20 @@ def read_bytes(path: AnyPath) -> bytes:
                 blocks.append(block)
                 size = max(size, sum(map(len, blocks)))
     except FileNotFoundError:
-        raise ModelError(f"there is no file {path}", hint=similar_file(Path(path))) from None
+        raise ModelError(
+            f"there is no file {path}", hint=_similar_file(Path(path)), code=Code.FILE
+        ) from None
     except (OSError, ValueError) as error:
         reason = "it is a folder" if os.path.isdir(path) else getattr(error, "strerror", error)
-        raise ModelError(f"cannot read {path}: {reason}") from None
+        raise ModelError(f"cannot read {path}: {reason}", code=Code.FILE) from None
     if size > MAX_FILE_BYTES:
-        raise ModelError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit")
+        raise ModelError(
+            f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit", code=Code.LIMIT
+        )
     return b"".join(blocks)
 
 
-def similar_file(path: Path) -> str:
+def _similar_file(path: Path) -> str:
     try:
         return did_you_mean(path.name, os.listdir(path.parent)).strip()
     except OSError:
@@ -53,7 +58,9 @@ def read_text(path: AnyPath) -> str:
     ).best()  # fmt: skip
     if text is None or "\0" in str(text):
         hint = "Save it as plain text in UTF-8. BUGS can save an .odc document as .txt."
-        raise ModelError(f"{path} is a binary file, or text in an unknown encoding", hint=hint)
+        raise ModelError(
+            f"{path} is a binary file, or text in an unknown encoding", hint=hint, code=Code.FILE
+        )
     return source_of(str(text), "").text
 
 
@@ -66,4 +73,4 @@ def refusing_damaged(path: AnyPath, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         reason = str(error) or type(error).__name__
-        raise ModelError(f"cannot read {path} as {kind}: {reason}") from None
+        raise ModelError(f"cannot read {path} as {kind}: {reason}", code=Code.FILE) from None

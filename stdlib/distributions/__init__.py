@@ -13,7 +13,7 @@ from bmodel.stdlib.distributions import (
 )
 
 
-def declared_in(*modules: ModuleType) -> list[Distribution]:
+def _declared_in(*modules: ModuleType) -> list[Distribution]:
     """The modules' public distributions, in their order."""
     found = []
     for module in modules:
@@ -26,10 +26,10 @@ def declared_in(*modules: ModuleType) -> list[Distribution]:
 
 
 GROUPS = {
-    "Continuous": declared_in(continuous, continuous_extra),
-    "Discrete": declared_in(discrete),
-    "Multivariate": declared_in(multivariate, spatial),
-    "Observable functions": declared_in(observable),
+    "Continuous": _declared_in(continuous, continuous_extra),
+    "Discrete": _declared_in(discrete),
+    "Multivariate": _declared_in(multivariate, spatial),
+    "Observable functions": _declared_in(observable),
 }
 
 # Where two share a name the first is JAGS's, and the call or the dialect selects the other.

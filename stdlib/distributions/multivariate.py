@@ -26,29 +26,36 @@ from bmodel.stdlib.symbolic import F, Formula, Symbolic
 from bmodel.stdlib.tails import log_beta
 
 
-def definite(name: str, matrix: Formula) -> Rule:
+def _definite(name: str, matrix: Formula) -> Rule:
+    """The condition, worded for the argument `name`, that a matrix is positive definite."""
     return Rule(matrix, f"{{{name}}} to be symmetric and positive definite")
 
 
-def is_definite(matrix: Symbolic) -> Symbolic:
+def _is_definite(matrix: Symbolic) -> Symbolic:
     return F.eq(F.logdet(matrix), F.logdet(matrix))  # it is NaN otherwise
 
 
-def quadratic(residual: Symbolic, matrix: Symbolic) -> Symbolic:
+def _quadratic(residual: Symbolic, matrix: Symbolic) -> Symbolic:
+    """The terms of the quadratic form, one for each element of the matrix."""
     return F.outer(residual, residual) * matrix
 
 
-def from_factor(cholesky: Symbolic, as_given: Symbolic) -> Symbolic:
+def _from_factor(cholesky: Symbolic, as_given: Symbolic) -> Symbolic:
+    """The matrix that has this Cholesky factor if `as_given`, and else its inverse."""
     product = F.matmul(F.t(cholesky), cholesky)
     return F.ifelse(as_given, product, F.inverse(product))
 
 
-def correlated_noise(precision: Symbolic, like: Symbolic) -> Symbolic:
+def _correlated_noise(precision: Symbolic, like: Symbolic) -> Symbolic:
+    """A normal vector with mean 0 and this precision, as long as `like`."""
     return F.matmul(F.inverse(F.chol(precision)), F.random_normal(F.along(like)))
 
 
 def _normal_marginal(x: Symbolic, gap: Symbolic, mean: Symbolic, P: Symbolic) -> Symbolic:
-    """The seen part has the precision P11 - P12 inverse(P22) P21, and P22 is padded with ones."""
+    """The log density of the seen elements of a normal vector with precision P.
+
+    They have the precision P11 - P12 inverse(P22) P21, and P22 is padded with ones.
+    """
     residual = (1 - gap) * (x - mean)
     corner = F.outer(gap, gap) * P + F.eq(F.row(P), F.col(P)) * F.outer(1 - gap, 1 - gap)
     linear_term = gap * F.matmul(P, residual)
@@ -58,15 +65,17 @@ def _normal_marginal(x: Symbolic, gap: Symbolic, mean: Symbolic, P: Symbolic) ->
     return (F.logdet(P) - F.logdet(corner) - square - F.sum(1 - gap) * log(2 * pi)) / 2
 
 
-def wishart_constant(df: Symbolic, matrix: Symbolic) -> Symbolic:
+def _wishart_constant(df: Symbolic, matrix: Symbolic) -> Symbolic:
+    """The part of a Wishart's log density that depends only on its size and its df."""
     d = F.nrow(matrix)
     gammas = F.sum(F.lgamma((df + 1 - F.seq(d)) / 2))
     return -df * d * log(2) / 2 - d * (d - 1) * log(pi) / 4 - gammas
 
 
-def wishart_draw(R: Symbolic, df: Symbolic) -> Symbolic:
-    """Bartlett's decomposition."""
-    row, column = F.row(R), F.col(R)
+def _wishart_draw(R: Symbolic, df: Symbolic) -> Symbolic:
+    """A Wishart matrix, by Bartlett's decomposition."""
+    row = F.row(R)
+    column = F.col(R)
     diagonal = sqrt(2 * F.random_gamma((df + 1 - F.seq(F.nrow(R))) / 2))
     lower = F.ifelse(
         F.eq(row, column), F.at(diagonal, row), F.lt(column, row) * F.random_normal(row)
@@ -75,31 +84,36 @@ def wishart_draw(R: Symbolic, df: Symbolic) -> Symbolic:
     return F.matmul(factor, F.t(factor))
 
 
-def dirichlet_draw(alpha: Symbolic) -> Symbolic:
+def _dirichlet_draw(alpha: Symbolic) -> Symbolic:
+    """Gamma variates scaled to add up to 1, by their logs so that tiny shapes do not underflow."""
     logs = F.ifelse(F.lt(0, alpha), log_gamma_draw(alpha), -float("inf"))
     return F.lt(0, alpha) * F.max(exp(logs - F.log_total(logs)), TINY)
 
 
-def scaled_wishart(x: Symbolic, scale: Symbolic, df: Symbolic) -> Symbolic:
+def _scaled_wishart_log_density(x: Symbolic, scale: Symbolic, df: Symbolic) -> Symbolic:
+    """The log density of a Wishart with a diagonal of gamma scales, which are integrated out."""
     d = F.length(scale)
     n = df + d - 1
     rate = df * F.diagonal(x) + scale**-2
     each = n * log(2 * df) / 2 + F.lgamma((n + 1) / 2) - log(pi) / 2 - log(scale)
     each -= (n + 1) * log(rate) / 2
-    return F.total(each) + (n - d - 1) * F.logdet(x) / 2 + wishart_constant(n, x)
+    return F.total(each) + (n - d - 1) * F.logdet(x) / 2 + _wishart_constant(n, x)
 
 
-def lkj(x: Symbolic, eta: Symbolic, p: Symbolic) -> Symbolic:
+def _lkj_log_density(x: Symbolic, eta: Symbolic, p: Symbolic) -> Symbolic:
+    """The log density of the upper Cholesky factor of an LKJ correlation matrix."""
     i = F.seq(p)
-    later, shape = F.lt(1, i), eta + (p - i) / 2
+    later = F.lt(1, i)
+    shape = eta + (p - i) / 2
     constant = (i - 1) * log(pi) / 2 + F.lgamma(shape) - F.lgamma(shape + (i - 1) / 2)
     return F.total(later * ((p - i + 2 * eta - 2) * log(F.diagonal(x)) - constant))
 
 
-def lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
+def _lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
     """Bartlett's factor of a Wishart matrix, with its columns scaled to length 1."""
     square = F.outer(F.seq(p), F.seq(p))
-    row, column = F.row(square), F.col(square)
+    row = F.row(square)
+    column = F.col(square)
     diagonal = sqrt(2 * F.random_gamma(eta + (p - F.seq(p)) / 2))
     upper = F.ifelse(
         F.eq(row, column), F.at(diagonal, row), F.lt(row, column) * F.random_normal(row)
@@ -107,8 +121,8 @@ def lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
     return upper / F.at(sqrt(F.diagonal(F.matmul(F.t(upper), upper))), column)
 
 
-PRECISION = definite("prec", lambda prec: is_definite(prec))
-DEFINITE_OUTCOME = definite("x", lambda x: is_definite(x))
+PRECISION = _definite("prec", lambda prec: _is_definite(prec))
+DEFINITE_OUTCOME = _definite("x", lambda x: _is_definite(x))
 ADDS_UP = Rule(
     lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x)
 )
@@ -139,7 +153,7 @@ DIRICHLET = Distribution(
     outcome_rules=(Rule(lambda x: near(F.sum(x), 1), "{x} to add up to 1", lambda x: F.sum(x)),),
     geometry="simplex",
     zero_where=lambda alpha: F.eq(alpha, 0),
-    draw=lambda alpha: dirichlet_draw(alpha),
+    draw=lambda alpha: _dirichlet_draw(alpha),
 )
 MULTIVARIATE_NORMAL = Distribution(
     "dmnorm",
@@ -147,15 +161,17 @@ MULTIVARIATE_NORMAL = Distribution(
     {"mean": REAL["d"], "prec": REAL["dd"]},
     REAL["d"],
     lambda x, mean, prec: (
-        F.total(-quadratic(x - mean, prec) / 2) + F.logdet(prec) / 2 - F.length(x) * log(2 * pi) / 2
+        F.total(-_quadratic(x - mean, prec) / 2)
+        + F.logdet(prec) / 2
+        - F.length(x) * log(2 * pi) / 2
     ),
     requires=(PRECISION,),
     forms=(
         lambda mean, cov: {"prec": F.inverse(cov)},
-        lambda mean, cholesky, prec_param: {"prec": from_factor(cholesky, prec_param)},
+        lambda mean, cholesky, prec_param: {"prec": _from_factor(cholesky, prec_param)},
     ),
     signed=("prec_param",),
-    draw=lambda mean, prec: mean + correlated_noise(prec, mean),
+    draw=lambda mean, prec: mean + _correlated_noise(prec, mean),
     log_marginal=lambda x, gap, mean, prec: _normal_marginal(x, gap, mean, prec),
     location="mean",
     covariance_matrix="cov",
@@ -167,7 +183,7 @@ NORMAL_BY_COVARIANCE = special_case(
     "Multivariate normal, by its covariance",
     {"mean": REAL["d"], "cov": REAL["dd"]},
     lambda cov: {"prec": F.inverse(cov)},
-    requires=(definite("cov", lambda cov: is_definite(cov)),),
+    requires=(_definite("cov", lambda cov: _is_definite(cov)),),
     log_marginal=lambda x, gap, mean, cov: _normal_marginal(x, gap, mean, F.inverse(cov)),
     location="mean",
     covariance_matrix="cov",
@@ -182,20 +198,20 @@ MULTIVARIATE_T = Distribution(
         - log_beta(df / 2, F.length(x) / 2)
         - F.length(x) * log(df * pi) / 2
         + F.logdet(prec) / 2
-        - (df + F.length(x)) / 2 * F.log1p(F.sum(quadratic(x - mu, prec)) / df)
+        - (df + F.length(x)) / 2 * F.log1p(F.sum(_quadratic(x - mu, prec)) / df)
     ),
     aliases=("dmvt",),
     requires=(PRECISION,),
     forms=(
         lambda mu, scale, df: {"prec": F.inverse(scale)},
-        lambda mu, cholesky, df, prec_param: {"prec": from_factor(cholesky, prec_param)},
+        lambda mu, cholesky, df, prec_param: {"prec": _from_factor(cholesky, prec_param)},
     ),
     signed=("prec_param",),
     location="mu",
     covariance_matrix="scale",
     precision_matrix="prec",
     draw=lambda mu, prec, df: (
-        mu + correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df)
+        mu + _correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df)
     ),
 )
 WISHART = Distribution(
@@ -207,21 +223,21 @@ WISHART = Distribution(
         F.total(-R * x / 2)
         + df * F.logdet(R) / 2
         + (df - F.nrow(R) - 1) * F.logdet(x) / 2
-        + wishart_constant(df, R)
+        + _wishart_constant(df, R)
     ),
     aliases=("dwishart",),
     requires=(
-        definite("R", lambda R: is_definite(R)),
+        _definite("R", lambda R: _is_definite(R)),
         Rule(lambda R, df: F.lt(F.nrow(R) - 1, df), "{df} to be at least the number of rows"),
     ),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
     forms=(
         lambda S, df: {"R": F.inverse(S)},
-        lambda cholesky, df, scale_param: {"R": from_factor(cholesky, 1 - scale_param)},
+        lambda cholesky, df, scale_param: {"R": _from_factor(cholesky, 1 - scale_param)},
     ),
     signed=("scale_param",),
-    draw=lambda R, df: wishart_draw(R, df),
+    draw=lambda R, df: _wishart_draw(R, df),
 )
 INVERSE_WISHART = Distribution(
     "dinvwish",
@@ -232,27 +248,27 @@ INVERSE_WISHART = Distribution(
         F.total(-S * F.inverse(x) / 2)
         + df * F.logdet(S) / 2
         - (df + F.nrow(S) + 1) * F.logdet(x) / 2
-        + wishart_constant(df, S)
+        + _wishart_constant(df, S)
     ),
     aliases=("dinvwishart",),
     requires=(
-        definite("S", lambda S: is_definite(S)),
+        _definite("S", lambda S: _is_definite(S)),
         Rule(lambda S, df: F.lt(F.nrow(S) - 1, df), "{df} to be at least the number of rows"),
     ),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
     forms=(lambda R, df: {"S": F.inverse(R)},),
-    draw=lambda S, df: F.inverse(wishart_draw(S, df)),
+    draw=lambda S, df: F.inverse(_wishart_draw(S, df)),
 )
 SCALED_WISHART = Distribution(
     "dscaled.wishart",
     "Precision matrix whose standard deviations are half-t",
     {"scale": POSITIVE["d"], "df": POSITIVE},
     REAL["dd"],
-    lambda x, scale, df: scaled_wishart(x, scale, df),
+    lambda x, scale, df: _scaled_wishart_log_density(x, scale, df),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
-    draw=lambda scale, df: wishart_draw(
+    draw=lambda scale, df: _wishart_draw(
         F.diag(2 * df * scale**2 * F.random_gamma(0.5, F.along(scale))), df + F.length(scale) - 1
     ),
 )
@@ -261,7 +277,7 @@ LKJ = Distribution(
     "Upper Cholesky factor of an LKJ correlation matrix",
     {"eta": POSITIVE, "p": ORDINAL},
     REAL["dd"],
-    lambda x, eta, p: lkj(x, eta, p),
+    lambda x, eta, p: _lkj_log_density(x, eta, p),
     outcome_rules=(
         Rule(
             lambda x: near(F.diagonal(F.matmul(F.t(x), x)), 1),
@@ -270,7 +286,7 @@ LKJ = Distribution(
     ),
     geometry="correlation",
     size_parameter="p",
-    draw=lambda eta, p: lkj_draw(eta, p),
+    draw=lambda eta, p: _lkj_draw(eta, p),
 )
 SAMPLE = Distribution(
     "dsample",

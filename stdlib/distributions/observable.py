@@ -7,12 +7,13 @@ from bmodel.stdlib.symbolic import F, Symbolic
 
 
 def within(a: Symbolic, b: Symbolic, x: Symbolic, digits: Symbolic) -> Symbolic:
-    """a <= b, where a tie counts only if x is even in its last digit."""
+    """Whether a <= b, where a tie counts only if x is even in its last digit."""
     half = x * F.pow(10, digits) / 2
     return F.ifelse(F.lt(F.abs(half - F.rint(half)), 0.25), F.le(a, b), F.lt(a, b))
 
 
 def half_unit(digits: Symbolic) -> Symbolic:
+    """Half of the last decimal place that is kept."""
     return F.pow(10, -digits) / 2
 
 

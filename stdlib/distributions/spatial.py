@@ -21,34 +21,40 @@ from bmodel.stdlib.distributions.multivariate import MULTIVARIATE_NORMAL
 from bmodel.stdlib.symbolic import F, Symbolic
 
 
-def steps(v: Symbolic) -> Symbolic:
+def _increments(v: Symbolic) -> Symbolic:
+    """The differences between successive elements."""
     earlier = F.seq(F.length(v) - 1)
     return F.at(v, earlier + 1) - F.at(v, earlier)
 
 
-def area_of_link(num: Symbolic) -> Symbolic:
+def _area_of_link(num: Symbolic) -> Symbolic:
+    """The area that each link starts from."""
     return F.rep(F.along(num), num)
 
 
-def gaps(x: Symbolic, adj: Symbolic, num: Symbolic) -> Symbolic:
+def _gaps(x: Symbolic, adj: Symbolic, num: Symbolic) -> Symbolic:
     """The difference across each link. Every pair of neighbours has two links."""
-    return F.at(x, area_of_link(num)) - F.at(x, adj)
+    return F.at(x, _area_of_link(num)) - F.at(x, adj)
 
 
-def intrinsic(
+def _intrinsic_log_density(
     x: Symbolic, adj: Symbolic, w: Symbolic, num: Symbolic, tau: Symbolic, c: Symbolic
 ) -> Symbolic:
+    """The log density of an intrinsic autoregression on a map of c components."""
     rank = F.length(num) - c
-    return rank * (log(tau) - log(2 * pi)) / 2 + F.total(-tau * w * gaps(x, adj, num) ** 2 / 4)
+    return rank * (log(tau) - log(2 * pi)) / 2 + F.total(-tau * w * _gaps(x, adj, num) ** 2 / 4)
 
 
-def distances(east: Symbolic, north: Symbolic) -> Symbolic:
+def _distances(east: Symbolic, north: Symbolic) -> Symbolic:
+    """The matrix of the distances between sites."""
     square = F.outer(east, east)
-    row, column = F.row(square), F.col(square)
+    row = F.row(square)
+    column = F.col(square)
     return sqrt(sum((F.at(v, row) - F.at(v, column)) ** 2 for v in (east, north)))
 
 
-def disc(u: Symbolic) -> Symbolic:
+def _disc_correlation(u: Symbolic) -> Symbolic:
+    """The share by which two discs overlap whose centres are u diameters apart."""
     return 2 / pi * (F.acos(u) - u * sqrt(1 - u**2))
 
 
@@ -70,10 +76,15 @@ RANDOM_WALK = Distribution(
     {"tau": POSITIVE, "times": REAL["n"]},
     REAL["n"],
     lambda x, tau, times: (
-        F.total(-tau * steps(x) ** 2 / steps(times) / 2 - log(2 * pi * steps(times)) / 2)
+        F.total(
+            -tau * _increments(x) ** 2 / _increments(times) / 2
+            - log(2 * pi * _increments(times)) / 2
+        )
         + (F.length(x) - 1) * log(tau) / 2
     ),
-    requires=(Rule(lambda times: F.lt(0, steps(times)), "{times} to be in increasing order"),),
+    requires=(
+        Rule(lambda times: F.lt(0, _increments(times)), "{times} to be in increasing order"),
+    ),
     geometry="sum_zero",
 )
 INTRINSIC_CAR = Distribution(
@@ -81,7 +92,9 @@ INTRINSIC_CAR = Distribution(
     "Intrinsic conditional autoregression that sums to zero",
     NEIGHBOURS,
     REAL["n"],
-    lambda x, adj, weights, num, tau: intrinsic(x, adj, weights, num, tau, F.components(adj, num)),
+    lambda x, adj, weights, num, tau: _intrinsic_log_density(
+        x, adj, weights, num, tau, F.components(adj, num)
+    ),
     requires=LINKS,
     outcome_rules=(SUMS_TO_ZERO,),
     geometry="sum_zero",
@@ -92,7 +105,7 @@ NIMBLE_CAR = Distribution(
     "Intrinsic conditional autoregression",
     NEIGHBOURS | {"c": COUNT, "zero_mean": BINARY},
     REAL["n"],
-    lambda x, adj, weights, num, tau, c: intrinsic(x, adj, weights, num, tau, c),
+    lambda x, adj, weights, num, tau, c: _intrinsic_log_density(x, adj, weights, num, tau, c),
     requires=LINKS,
     defaults={
         "weights": lambda adj: F.lt(0, adj),
@@ -108,18 +121,19 @@ ROBUST_CAR = replace(
     title="Intrinsic autoregression in absolute differences that sums to zero",
     log_density=lambda x, adj, weights, num, tau: (
         (F.length(num) - F.components(adj, num)) * log(tau / 2)
-        + F.total(-tau * weights * F.abs(gaps(x, adj, num)) / 2)
+        + F.total(-tau * weights * F.abs(_gaps(x, adj, num)) / 2)
     ),
 )
 
 
-def proper_precision(
+def _proper_precision(
     C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, gamma: Symbolic
 ) -> Symbolic:
-    return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, area_of_link(num)), adj, num)
+    """The precision matrix of a proper autoregression, for tau = 1."""
+    return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, _area_of_link(num)), adj, num)
 
 
-def proper_density(
+def _proper_log_density(
     x: Symbolic,
     mean: Symbolic,
     C: Symbolic,
@@ -129,9 +143,13 @@ def proper_density(
     tau: Symbolic,
     gamma: Symbolic,
 ) -> Symbolic:
-    """The determinant comes from eigenvalues that the data fix, so a step costs one pass."""
+    """The log density of a proper autoregression.
+
+    The determinant comes from eigenvalues that the data fix, so a step costs one pass.
+    """
     spectrum = F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
-    residual, area = x - mean, area_of_link(num)
+    residual = x - mean
+    area = _area_of_link(num)
     own = log(tau / (2 * pi)) / 2 + log((1 - gamma * spectrum) / M) / 2 - tau * residual**2 / M / 2
     shared = tau * gamma * C / F.at(M, area) * F.at(residual, area) * F.at(residual, adj) / 2
     return F.total(own) + F.total(shared)
@@ -151,8 +169,8 @@ _PROPER_CAR = special_case(
     "car.proper",
     "Proper conditional autoregression",
     PROPER,
-    lambda C, adj, num, M, tau, gamma: {"prec": tau * proper_precision(C, adj, num, M, gamma)},
-    log_density=proper_density,
+    lambda C, adj, num, M, tau, gamma: {"prec": tau * _proper_precision(C, adj, num, M, gamma)},
+    log_density=_proper_log_density,
     support=REAL["n"],
     requires=LINKS,
     location="mean",
@@ -170,7 +188,7 @@ POWERED_EXPONENTIAL = special_case(
     "Gaussian field with powered exponential correlation",
     SITES | {"phi": POSITIVE, "kappa": Domain("above 0 and at most 2", 0, 2, above=True)},
     lambda east, north, tau, phi, kappa: {
-        "prec": tau * F.inverse(exp(-F.pow(phi * distances(east, north), kappa)))
+        "prec": tau * F.inverse(exp(-F.pow(phi * _distances(east, north), kappa)))
     },
     location="mean",
 )
@@ -180,7 +198,7 @@ DISC = special_case(
     "Gaussian field with disc correlation",
     SITES | {"alpha": NON_NEGATIVE},
     lambda east, north, tau, alpha: {
-        "prec": tau * F.inverse(disc(F.min(distances(east, north) / alpha, 1)))
+        "prec": tau * F.inverse(_disc_correlation(F.min(_distances(east, north) / alpha, 1)))
     },
     location="mean",
 )

@@ -1,6 +1,5 @@
 import csv
 import errno
-import os
 import subprocess
 import sys
 
@@ -9,8 +8,7 @@ import pytest
 
 from bmodel.files import Series, atomic_write, check_output, write_coda, write_csv
 from bmodel.grammar.errors import ModelError
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and /dev/stdout")
+from support.platforms import posix_only
 
 
 def test_a_full_disk_leaves_the_old_file_whole(save, tmp_path):
