@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.conjugacy.gaussian import Linearity
+from bmodel.dsl.conjugacy.linear_forms import Linearity
 from bmodel.dsl.conjugacy.statistics import NotCollectable
 from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.flow import read_by, steps_for

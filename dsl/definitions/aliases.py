@@ -153,9 +153,8 @@ def _check_alias(signature: Signature, relation: tree.Stochastic, base: Distribu
     if any(slot is not None for slot in target.slots or ()):
         raise DefinitionError(f"write {target.name} whole here, with no index", target.span)
     if not base.can_be_aliased or base.defaults or base.geometry in ("correlation", "sum_zero"):
-        raise DefinitionError(
-            f"{base.name} cannot be given another name", relation.distribution.span
-        )
+        message = f"{base.name} cannot be given another name"
+        raise DefinitionError(message, relation.distribution.span)
     if (rank := len(base.support.shape)) != len(signature.shape(syntax.outcome)):
         kind, axes = _RANKS[rank]
         message = f"{base.name} gives {kind}, so begin with distribution {target.name}{axes} ~"

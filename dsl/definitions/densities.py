@@ -40,9 +40,8 @@ def by_density(signature: Signature, title: str, uses_arrays: bool) -> Distribut
     domains, rules = requirements(signature)
     whole = signature.constant(parts["discrete"]) if "discrete" in parts else 0
     if whole not in (0, 1):
-        raise DefinitionError(
-            "discrete must be 1 or 0, whatever the parameters", parts["discrete"].span
-        )
+        message = "discrete must be 1 or 0, whatever the parameters"
+        raise DefinitionError(message, parts["discrete"].span)
     support = constant_support(signature, parts.get("lower"), parts.get("upper"), bool(whole))
 
     def varying_end(name: str, rounding: str) -> Formula | None:

@@ -116,9 +116,8 @@ def function_of(body: Body, syntax: tree.FunctionDefinition) -> Formula:
     """The formula of a defined function."""
 
     def build(builder: Builder, inputs: Values, strict: bool = False) -> Value:
-        result = enter_body(body, builder, inputs, syntax.result, strict=strict).value(
-            syntax.result
-        )
+        inside = enter_body(body, builder, inputs, syntax.result, strict=strict)
+        result = inside.value(syntax.result)
         # An undefined step may be on the side that an ifelse drops. If not, find it and blame it.
         if not strict and is_undefined(result) and not any(map(is_undefined, inputs.values())):
             return build(builder, inputs, strict=True)

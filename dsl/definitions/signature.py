@@ -58,9 +58,8 @@ class Signature:
         for size in self.sizes.keys() & {syntax.outcome, *syntax.parameters}:
             raise DefinitionError(f"{size} names both a size and a value", syntax.span)
         if len(self.sizes) > len(ascii_letters):
-            raise DefinitionError(
-                f"{syntax.name} has more than {len(ascii_letters)} sizes", syntax.span
-            )
+            message = f"{syntax.name} has more than {len(ascii_letters)} sizes"
+            raise DefinitionError(message, syntax.span)
 
     def formula(
         self, build: Callable[[BodyLowering], Value], *roots: tree.Syntax, outcome: bool = False

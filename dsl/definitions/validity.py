@@ -57,9 +57,8 @@ def constant_support(
         high = float(np.floor(high))
     syntax = signature.syntax
     if low > high or (low == high and not whole):
-        raise DefinitionError(
-            f"{syntax.name} has no values between {low:g} and {high:g}", syntax.span
-        )
+        message = f"{syntax.name} has no values between {low:g} and {high:g}"
+        raise DefinitionError(message, syntax.span)
     return _with_words(Domain("", low, high, whole, shape=signature.shape(syntax.outcome)))
 
 

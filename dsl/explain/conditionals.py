@@ -273,7 +273,9 @@ class _Working:
 
         def named(line: Line) -> Line:
             names = {self.x: self.target.left}
-            return [each if isinstance(each, str) else each.xreplace(names) for each in line]
+            return [
+                each if isinstance(each, str | Verbatim) else each.xreplace(names) for each in line
+            ]
 
         self.result.steps.append(DerivationStep(named(sentence), list(map(named, displayed))))
 

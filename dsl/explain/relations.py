@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Unsized
+from bmodel.dsl.binding.expressions import Lowering, Unsized
 from bmodel.dsl.binding.placement import Frames, Nested, reference_to
 from bmodel.dsl.explain.instances import Instance, Loops
 from bmodel.dsl.explain.notation import AT_MOST, EMPTY, EQUAL, RANGE, call, translated
@@ -98,7 +98,7 @@ class Relations:
             frame = Frames(self._scope).of(instance.nested.path) if instance.loops else Frame()
             names = (counter.name for counter in instance.loops)
             counters = dict(zip(names, frame.counters.values(), strict=True))
-            lowering = self._scope.lowering(replace(frame, counters=counters))
+            lowering = Lowering.over(self._scope, replace(frame, counters=counters))
             holds = lowering.number(parse_expression(PLAIN(condition)), "a condition")
         except (ModelError, Unsized, ValueError):
             return None

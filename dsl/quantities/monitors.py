@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import elements
+from bmodel.dsl.binding.expressions import Lowering, elements
 from bmodel.dsl.binding.labels import index_text, result_labels, with_quotes
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
@@ -105,7 +105,7 @@ def cells_named(bound: Bound, text: str) -> Ints:
     cells = memory.variables[root.name].cells.ravel()
     if isinstance(node, tree.Index):
         scratch = replace(bound.scope, builder=Builder(memory.copy()))
-        _, where = scratch.lowering(Frame()).locate(node)
+        _, where = Lowering.over(scratch, Frame()).locate(node)
         if elements(where).op != "load" or (isinstance(where, Array) and where.choice):
             raise refusal("its index is random", Code.OPTION, _USE_A_QUERY)
         cells = cells[np.isin(cells, elements(where).array)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Scope
+from bmodel.dsl.binding.expressions import Lowering, Scope
 from bmodel.dsl.binding.labels import with_quotes
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.node_functions import answer_requests
@@ -93,7 +93,7 @@ def add_expressions(
         raise ModelError(message, name.span, code=Code.UNDEFINED)
     cells = []
     for expression in expressions:
-        value = scope.lowering(Frame()).value(expression, unread=holes)
+        value = Lowering.over(scope, Frame()).value(expression, unread=holes)
         rows, elements = builder.expand(value)
         if not len(rows):
             message = f"{expression.span.text} has no elements"

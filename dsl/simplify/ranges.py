@@ -3,49 +3,18 @@
 from collections.abc import Iterable
 from functools import reduce
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.arithmetic import compute, multiply
 from bmodel.dsl.ir.evaluator import REDUCERS
 from bmodel.dsl.ir.expr import RELAXED, Expr, possible_addresses, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, mask_of
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
-from bmodel.stdlib.primitives import PRIMITIVES, TINY
-
-
-class Interval(NamedTuple):
-    """The limits of a value: one pair for each row, or one for all."""
-
-    low: Floats
-    high: Floats
-    whole: bool = False  # whether it is always a whole number
-
-    @property
-    def positive(self) -> bool:
-        return bool((self.low > 0).all())
-
-    @property
-    def non_negative(self) -> bool:
-        return bool((self.low >= 0).all())
-
-    @property
-    def non_zero(self) -> bool:
-        return bool(((self.low > 0) | (self.high < 0)).all())
-
-    @property
-    def binary(self) -> bool:
-        return self.whole and self.non_negative and bool((self.high <= 1).all())
-
-
-def _between(low: float, high: float) -> Interval:
-    return Interval(np.array([low], dtype=float), np.array([high], dtype=float))
-
-
-_ANYTHING = _between(-inf, inf)
+from bmodel.stdlib.intervals import ANYTHING, TINY, Interval, plus, times
+from bmodel.stdlib.intervals import magnitude as magnitude  # TRANSITIONAL
+from bmodel.stdlib.primitives import PRIMITIVES
 
 
 class Ranges:
@@ -117,11 +86,10 @@ class Ranges:
         """The expression's limits, for all rows together or for each."""
         if (expr.key, by_row) not in self._found:
             self.grow()
-            with np.errstate(all="ignore"):
-                for node in postorder(expr):
-                    if (node.key, by_row) not in self._found:
-                        args = [self._found[arg.key, by_row] for arg in node.args]
-                        self._found[node.key, by_row] = self._visit(node, args, by_row)
+            for node in postorder(expr):
+                if (node.key, by_row) not in self._found:
+                    args = [self._found[arg.key, by_row] for arg in node.args]
+                    self._found[node.key, by_row] = self._visit(node, args, by_row)
         return self._found[expr.key, by_row]
 
     def _add_unknown(self, unknown: Unknown) -> None:
@@ -168,78 +136,10 @@ def _reduce_limits(limits: ByCell, step: Assign, ends: list[Floats], undefined: 
 
 def operation(node: Expr, args: list[Interval]) -> Interval:
     """The limits of the node's operation, on arguments within these."""
-    match RELAXED.get(node.op, node.op), args:
-        case "written", [value]:
-            return value
-        case "add", _:
-            return reduce(_plus, args)
-        case "mul", _:
+    op = RELAXED.get(node.op, node.op)
+    with np.errstate(all="ignore"):
+        if op == "add":
+            return reduce(plus, args)
+        if op == "mul":
             return reduce(times, args)
-        case "pow", [base, exponent]:
-            return _power(base, exponent)
-        case "div", [a, b]:
-            return times(a, _power(b, _between(-1, -1)))
-        case "abs", [a]:
-            return magnitude(a)
-        case "ifelse", [_, a, b]:
-            whole = a.whole and b.whole
-            return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high), whole)
-        case (("lt" | "le") as op, [a, b]):
-            return Interval(compute(op, [a.high, b.low]), compute(op, [a.low, b.high]), True)
-        case (("eq" | "ne") as op, [a, b]):
-            may = compute("and", [a.low <= b.high, b.low <= a.high])
-            must = compute("and", [a.high <= b.low, b.high <= a.low])
-            return Interval(must, may, True) if op == "eq" else Interval(1 - may, 1 - must, True)
-        case op, _ if op in PRIMITIVES:
-            return _as_declared(op, args)
-    return _ANYTHING
-
-
-def _as_declared(op: str, args: list[Interval]) -> Interval:
-    """A primitive's declared limits, narrowed to its values at the ends if it is increasing."""
-    primitive = PRIMITIVES[op]
-    declared = _between(*primitive.limits)
-    whole = primitive.stepwise or (op in ("min", "max") and all(a.whole for a in args))
-    if primitive.increasing:
-        least = compute(op, [a.low for a in args])
-        most = compute(op, [a.high for a in args])
-        # Where an end is outside the domain, its NaN gives way to the declared limit.
-        low = np.fmin(np.fmax(least, declared.low), declared.high)
-        high = np.fmax(np.fmin(most, declared.high), declared.low)
-        return Interval(low, high, whole)
-    return declared._replace(whole=whole)
-
-
-def _plus(a: Interval, b: Interval) -> Interval:
-    return Interval(a.low + b.low, a.high + b.high, a.whole and b.whole)
-
-
-def times(a: Interval, b: Interval) -> Interval:
-    """The limits of a product."""
-    corners = [multiply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
-    return _spanning(corners, (a.low > 0) & (b.low > 0), a.whole and b.whole)
-
-
-def _power(base: Interval, exponent: Interval) -> Interval:
-    k = float(exponent.low[0])
-    is_fixed = bool((exponent.low == k).all() and (exponent.high == k).all())
-    if is_fixed and k % 2 == 0:
-        base = magnitude(base)
-    elif is_fixed and k % 1:  # a root, which is undefined below zero
-        base = base._replace(low=np.maximum(base.low, 0))
-    if not base.non_negative:
-        return _ANYTHING
-    corners = [x**y for x in (base.low, base.high) for y in (exponent.low, exponent.high)]
-    return _spanning(corners, base.low > 0, base.whole and exponent.whole and exponent.non_negative)
-
-
-def _spanning(corners: list[Floats], positive: Mask, whole: bool) -> Interval:
-    """The interval that holds the corners. Underflow must not let a positive value be zero."""
-    low = reduce(np.minimum, corners)
-    high = reduce(np.maximum, corners)
-    return Interval(np.where(positive, np.maximum(low, TINY), low), high, whole)
-
-
-def magnitude(a: Interval) -> Interval:
-    """The limits of an absolute value."""
-    return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high), a.whole)
+        return PRIMITIVES[op].interval_over(args) if op in PRIMITIVES else ANYTHING

@@ -5,7 +5,8 @@ import pytest
 
 from bmodel.dsl.ir.arithmetic import compute
 from bmodel.dsl.ir.expr import apply, load
-from bmodel.dsl.simplify.ranges import Interval, operation
+from bmodel.dsl.simplify.ranges import operation
+from bmodel.stdlib.intervals import Interval
 from bmodel.stdlib.primitives import PRIMITIVES
 
 INCREASING = [
