@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Source
-from bmodel.grammar.statement_builder import Section, statements_of
+from bmodel.grammar.statement_builder import HeadedBlock, statements_of
 from bmodel.grammar.tree import Declaration, Definition, Import, Program, Stochastic, Syntax, walk
 
 
 def assemble(source: Source, parts: Sequence[object]) -> Program:
     """The program that has these sections, statements, declarations, imports and definitions."""
-    sections = [part for part in parts if isinstance(part, Section)]
+    sections = [part for part in parts if isinstance(part, HeadedBlock)]
     data = _only_one([section for section in sections if section.heading == "data"], "data")
     model = _only_one([section for section in sections if section.heading != "data"], "model")
     bare = statements_of(*parts)
@@ -38,7 +38,7 @@ def assemble(source: Source, parts: Sequence[object]) -> Program:
     )
 
 
-def _only_one(sections: Sequence[Section], kind: str) -> Section | None:
+def _only_one(sections: Sequence[HeadedBlock], kind: str) -> HeadedBlock | None:
     if len(sections) > 1:
         message = f"a file has one {kind} block, and that starts on line {sections[0].span.line}"
         raise ModelError(message, sections[1].span, code=Code.SYNTAX)

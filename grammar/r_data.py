@@ -44,7 +44,7 @@ class Application(NamedTuple):
 RExpression = Constants | Strings | Skipped | Application
 
 
-class Entry(NamedTuple):
+class Assignment(NamedTuple):
     """`name <- value` or `name = value`. A bare list(...) has neither name nor operator."""
 
     name: str
@@ -101,17 +101,17 @@ class _DataBuilder(Transformer[Lexeme, Any]):
     def call(self, function: Lexeme, *parts: Any) -> Application:
         return Application(function.value, parts[1:-1:2], joined(function.span, parts[-1].span))
 
-    def entry(self, *parts: Any) -> Entry:
+    def entry(self, *parts: Any) -> Assignment:
         if len(parts) == 1:
-            return Entry("", "", parts[0])
-        return Entry(_text_of(parts[0]), parts[1].value, parts[2])
+            return Assignment("", "", parts[0])
+        return Assignment(_text_of(parts[0]), parts[1].value, parts[2])
 
-    def file(self, *parts: Any) -> list[Entry]:
-        return [part for part in parts if isinstance(part, Entry)]
+    def file(self, *parts: Any) -> list[Assignment]:
+        return [part for part in parts if isinstance(part, Assignment)]
 
 
-def parse_r_data(source: Source) -> list[Entry]:
+def parse_r_data(source: Source) -> list[Assignment]:
     """The assignments and the bare lists of a file, in order."""
     grammar = load_grammar("r_data.lark", _DataBuilder, "file")
-    entries: list[Entry] = Reading(grammar, "file", source).run(HINT)
+    entries: list[Assignment] = Reading(grammar, "file", source).run(HINT)
     return entries

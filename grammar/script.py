@@ -31,7 +31,7 @@ class Command:
     span: Span
 
 
-class Form(NamedTuple):
+class _Syntax(NamedTuple):
     """The arguments that a verb needs, and the options that it allows, with spaces between."""
 
     arguments: str = ""
@@ -39,33 +39,33 @@ class Form(NamedTuple):
 
 
 FORMS = {
-    "load": Form("MODULE"),
-    "unload": Form("MODULE"),
-    "model in": Form("FILE"),
-    "model clear": Form(),
-    "data in": Form("FILE"),
-    "data to": Form("FILE"),
-    "data clear": Form(),
-    "compile": Form("", "nchains"),
-    "parameters in": Form("FILE", "chain"),
-    "parameters to": Form("FILE", "chain"),
-    "samplers to": Form("FILE"),
-    "initialize": Form(),
-    "adapt": Form("COUNT", "by"),
-    "update": Form("COUNT", "by"),
-    "monitor": Form("NAME", "thin type"),
-    "monitor clear": Form("NAME", "type"),
-    "coda": Form("NAME", "stem"),
-    "list modules": Form(),
-    "list factories": Form("", "type"),
-    "set factory": Form("NAME STATE", "type"),
-    "set seed": Form("COUNT"),
-    "run": Form("FILE"),
-    "cd": Form("FOLDER"),
-    "pwd": Form(),
-    "dir": Form(),
-    "system": Form("TEXT"),
-    "exit": Form(),
+    "load": _Syntax("MODULE"),
+    "unload": _Syntax("MODULE"),
+    "model in": _Syntax("FILE"),
+    "model clear": _Syntax(),
+    "data in": _Syntax("FILE"),
+    "data to": _Syntax("FILE"),
+    "data clear": _Syntax(),
+    "compile": _Syntax("", "nchains"),
+    "parameters in": _Syntax("FILE", "chain"),
+    "parameters to": _Syntax("FILE", "chain"),
+    "samplers to": _Syntax("FILE"),
+    "initialize": _Syntax(),
+    "adapt": _Syntax("COUNT", "by"),
+    "update": _Syntax("COUNT", "by"),
+    "monitor": _Syntax("NAME", "thin type"),
+    "monitor clear": _Syntax("NAME", "type"),
+    "coda": _Syntax("NAME", "stem"),
+    "list modules": _Syntax(),
+    "list factories": _Syntax("", "type"),
+    "set factory": _Syntax("NAME STATE", "type"),
+    "set seed": _Syntax("COUNT"),
+    "run": _Syntax("FILE"),
+    "cd": _Syntax("FOLDER"),
+    "pwd": _Syntax(),
+    "dir": _Syntax(),
+    "system": _Syntax("TEXT"),
+    "exit": _Syntax(),
 }
 SYNONYMS = {"inits in": "parameters in", "monitor set": "monitor"}
 # The arguments and the options that must be whole numbers.

@@ -36,7 +36,7 @@ class _Braces(NamedTuple):
     span: Span
 
 
-class Section(NamedTuple):
+class HeadedBlock(NamedTuple):
     """A block with its heading: "model", "data" or "nimbleCode"."""
 
     heading: str
@@ -199,12 +199,12 @@ class StatementBuilder(ExpressionBuilder):
                 )
         return [Declaration(each.name, each.slots or (), each.span) for each in parts[1::2]]
 
-    def section(self, heading: Lexeme, *parts: Any) -> Section:
-        return Section(heading.value, statements_of(*parts), heading.span)
+    def section(self, heading: Lexeme, *parts: Any) -> HeadedBlock:
+        return HeadedBlock(heading.value, statements_of(*parts), heading.span)
 
-    def r_code(self, keyword: Lexeme, *parts: Any) -> Section:
+    def r_code(self, keyword: Lexeme, *parts: Any) -> HeadedBlock:
         heading = "model" if keyword == "function" else "nimbleCode"
-        return Section(heading, statements_of(*parts), keyword.span)
+        return HeadedBlock(heading, statements_of(*parts), keyword.span)
 
     def wrapper(self, *parts: Any) -> Any:
         return parts[-1]

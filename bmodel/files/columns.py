@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from bmodel.dsl.binding.data import Datum, union
+from bmodel.dsl.binding.data import Datum, merge_labels
 from bmodel.files.cells import BLANKS, unusable
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
@@ -33,7 +33,7 @@ def side_by_side(name: str, columns: Sequence[Datum]) -> Datum:
         return unusable(name, origin, "has columns of different lengths")
     if len({bool(column.labels) for column in columns if not np.isnan(column.values).all()}) > 1:
         return unusable(name, origin, "has columns of numbers and columns of text")
-    labels = union([column.labels for column in columns])
+    labels = merge_labels([column.labels for column in columns])
     values = np.column_stack([column.coded_by(labels).values for column in columns])
     matrix = Datum(values, origin, labels).with_names(0, first.names_along(0))
     if origin != first.origin:

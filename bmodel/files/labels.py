@@ -24,10 +24,10 @@ def read_labels(name: str, cells: Sequence[str], texts: Iterable[str], place: Da
             message = f"{name} in {place.origin} has both {seen[key]!r} and {label!r}"
             hint = "Spell them alike if they are one group, and more differently if they are two."
             return replace(place, problem=ModelError(message, hint=hint, code=Code.LABEL))
-    return coded(list(map(label_of.get, cells)), levels, place)
+    return encode_levels(list(map(label_of.get, cells)), levels, place)
 
 
-def coded(cells: Sequence[object], levels: Sequence[object], place: Datum) -> Datum:
+def encode_levels(cells: Sequence[object], levels: Sequence[object], place: Datum) -> Datum:
     """Number the cells by their levels, from 1. Any other cell is NA."""
     codes = {level: float(code) for code, level in enumerate(levels, 1)}
     values = np.array([codes.get(cell, np.nan) for cell in cells]).reshape(place.values.shape)

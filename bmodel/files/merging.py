@@ -30,7 +30,9 @@ def _agree(first: Datum, second: Datum) -> bool:
     return np.array_equal(first.values.squeeze(), second.values.squeeze(), equal_nan=True)
 
 
-def merged(variables: Iterable[tuple[str, Datum]], deferring: bool = False) -> dict[str, Datum]:
+def merge_variables(
+    variables: Iterable[tuple[str, Datum]], deferring: bool = False
+) -> dict[str, Datum]:
     """The variables by name.
 
     A name with two values is refused at once or, if `deferring`, when the model uses it.

@@ -14,7 +14,7 @@ import numpy as np
 from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.files.cells import read_cells, unfilled, unusable
 from bmodel.files.columns import side_by_side, variable_name
-from bmodel.files.labels import coded
+from bmodel.files.labels import encode_levels
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 
 NUMBERS = (Real, Decimal, np.bool_, type(None))
@@ -95,7 +95,7 @@ def _unnamed_datum(name: str, value: Any, origin: str) -> Datum:
     levels: Any = getattr(getattr(value, "dtype", None), "categories", None)
     # Not a polars Categorical, whose categories are shared between series and have no order.
     if hasattr(levels, "to_list"):
-        return coded(list(value), levels.to_list(), unfilled((len(value),), origin))
+        return encode_levels(list(value), levels.to_list(), unfilled((len(value),), origin))
     if hasattr(value, "__array__"):
         array = np.asanyarray(value)
         if array.dtype.kind in "biuf":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.files.cells import unusable
 from bmodel.files.columns import side_by_side, variable_name
-from bmodel.files.merging import Variables, merged
+from bmodel.files.merging import Variables, merge_variables
 from bmodel.files.objects import datum_of
 
 
@@ -72,7 +72,7 @@ def r_variables(objects: list[tuple[str, RObject]], origin: str) -> Variables:
         for name, datum in member_variables(value, f"{origin} ({parent})")
         if name not in taken
     ]
-    return variables + list(merged(members, deferring=True).items())
+    return variables + list(merge_variables(members, deferring=True).items())
 
 
 def member_variables(value: RObject, origin: str) -> Variables:

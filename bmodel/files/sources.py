@@ -10,7 +10,7 @@ from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.files.columns import gather_arrays
 from bmodel.files.delimited import read_delimited
 from bmodel.files.json_text import read_json
-from bmodel.files.merging import Contents, merged
+from bmodel.files.merging import Contents, merge_variables
 from bmodel.files.npz import read_npz
 from bmodel.files.objects import frame_columns, is_frame, read_pairs
 from bmodel.files.r_binary import read_r_binary
@@ -79,7 +79,7 @@ def dataset_of(contents: Iterable[Contents]) -> Dataset:
                 marks.setdefault("jags", f"{datum.origin} sets {name}")
             else:
                 variables.append((name, datum))
-    return Dataset(merged(gather_arrays(merged(variables))), marks)
+    return Dataset(merge_variables(gather_arrays(merge_variables(variables))), marks)
 
 
 def _contents_of(source: object, position: str = "") -> Iterator[Contents]:

@@ -11,7 +11,7 @@ import numpy as np
 from bmodel.dsl.binding.data import Labels
 from bmodel.files.cells import MISSING, decimal_marks, read_cells, unfilled, untyped
 from bmodel.files.columns import variable_name
-from bmodel.files.merging import Variables, merged
+from bmodel.files.merging import Variables, merge_variables
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import plural
 
@@ -171,7 +171,7 @@ def read_columns(
         (name, read_cells(name, cells, blank, mark))
         for name, cells, mark in zip(names.values(), columns, marks, strict=True)
     ]
-    return list(merged(variables, deferring=True).items())
+    return list(merge_variables(variables, deferring=True).items())
 
 
 def _row_names(header: Row, rows: Sequence[Row]) -> tuple[Labels, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bmodel.files.cells import FormulaCell, NumberCell
 from bmodel.files.formulas import uncomputed_formulas
-from bmodel.files.merging import Contents, merged
+from bmodel.files.merging import Contents, merge_variables
 from bmodel.files.objects import text_of
 from bmodel.files.table import find_header, read_table
 from bmodel.files.text import read_bytes, refusing_damaged
@@ -34,7 +34,7 @@ def read_workbook(path: str) -> Contents:
     for name, rows in tables.items():
         origin = path if len(tables) == 1 else f"{path} (sheet {name})"
         variables += read_table(rows, range(1, len(rows) + 1), origin)
-    return Contents(list(merged(variables, deferring=True).items()))
+    return Contents(list(merge_variables(variables, deferring=True).items()))
 
 
 def _rows_of(book: Any, name: str, knows_merges: bool) -> list[list[str]]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.axes import Axis, Link, Mark, axis_links, spread
+from bmodel.dsl.binding.axes import Axis, PairedAxes, Tag, axis_links, propagate
 from bmodel.dsl.binding.data import Datum, Labels, first_few
-from bmodel.dsl.binding.labels import axis_labels, indexed, text_indices, with_shared_codes
+from bmodel.dsl.binding.labels import axis_labels, picked_axes, text_indices, with_shared_codes
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.relations import Nested, relations_of
 from bmodel.grammar import tree
@@ -59,7 +59,7 @@ def is_constant(datum: Datum) -> bool:
     return len(np.unique(datum.values)) <= 1
 
 
-def along(tables: Mapping[Axis, Mark], data: Data) -> list[tuple[str, int, Mark]]:
+def data_along(tables: Mapping[Axis, Tag], data: Data) -> list[tuple[str, int, Tag]]:
     """The name, the axis and its labels, for all data that lie along a labelled axis."""
     return [
         (name, axis, labels)
@@ -108,7 +108,7 @@ def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
     return names
 
 
-def arranged(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -> Datum:
+def arrange_by_keys(name: str, datum: Datum, axis: int, keys: Labels, labels: Labels) -> Datum:
     """The datum with one element, or NA, for each label. `keys` labels its elements now."""
     if keys == labels:
         return datum.with_names(axis, labels)
@@ -167,7 +167,7 @@ def _in_label_order(relations: Sequence[Nested], data: Data, library: Library) -
     columns = {name for names in text_indices(relations, data).values() for name in names}
     found = [
         (name, axis, labels, keys_along(name, axis, data, labels))
-        for name, axis, labels in along(axis_labels(relations, data, library), data)
+        for name, axis, labels in data_along(axis_labels(relations, data, library), data)
     ]
     grown: dict[Labels, Labels] = {}
     for _, _, labels, keys in found:
@@ -179,7 +179,9 @@ def _in_label_order(relations: Sequence[Nested], data: Data, library: Library) -
             check_covered(name, datum, keys, _labels_in_use(data, labels, columns))
             given = set(keys)
             end = max(code for code, label in enumerate(grown[labels], 1) if label in given)
-            result[name] = arranged(name, datum, axis, keys, grown[labels][: max(end, len(labels))])
+            result[name] = arrange_by_keys(
+                name, datum, axis, keys, grown[labels][: max(end, len(labels))]
+            )
         elif datum.extent(axis) > len(labels) and not is_constant(datum):
             raise not_one_each(name, datum, axis, labels)
         elif not is_constant(datum):
@@ -203,14 +205,14 @@ def distinct_names(data: Data) -> dict[Axis, Labels]:
     return dict(sorted(found.items(), key=lambda entry: entry[0][1] == 0))
 
 
-def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
+def in_name_order(data: Data, links: Sequence[PairedAxes]) -> dict[str, Datum]:
     """Where linked axes have the same names in different orders, give all the first one's order."""
     result = dict(data)
     named = distinct_names(data)
     while named:
         leader, order = next(iter(named.items()))
-        linked = spread({leader: order}, links)
-        for name, axis, _ in along(linked, data):
+        linked = propagate({leader: order}, links)
+        for name, axis, _ in data_along(linked, data):
             keys = named.get((name, axis), ())
             check_in_step(leader[0], order, name, data[name], axis)
             if keys != order and set(keys) != set(order):
@@ -218,7 +220,7 @@ def in_name_order(data: Data, links: Sequence[Link]) -> dict[str, Datum]:
             del named[name, axis]
             if keys != order:
                 _check_all_named(leader[0], name, linked, result)
-                result[name] = arranged(name, result[name], axis, keys, order)
+                result[name] = arrange_by_keys(name, result[name], axis, keys, order)
     return result
 
 
@@ -245,7 +247,7 @@ def check_in_step(first: str, order: Labels, name: str, datum: Datum, axis: int)
 
 def _check_all_named(first: str, second: str, linked: Mapping[Axis, Labels], data: Data) -> None:
     """Refuse unnamed data between two orders of the same names: they could be in either."""
-    for name, axis, _ in along(linked, data):
+    for name, axis, _ in data_along(linked, data):
         if not data[name].names_along(axis) and not is_constant(data[name]):
             raise ModelError(
                 f"{first} and {second} have their names in different orders, and {name} has none",
@@ -265,16 +267,16 @@ def _first_group(slot: tree.Syntax, data: Data) -> int | None:
 
 
 def numbered_axes(
-    relations: Sequence[Nested], data: Data, links: Sequence[Link]
+    relations: Sequence[Nested], data: Data, links: Sequence[PairedAxes]
 ) -> dict[Axis, int]:
     """The first group of each axis that numbers in the data index, or that is in step with one."""
     numbered = {
         axis: first
         for nested in relations
-        for axis, slot in indexed(nested)
+        for axis, slot in picked_axes(nested)
         if (first := _first_group(slot, data)) is not None
     }
-    return spread(numbered, links)
+    return propagate(numbered, links)
 
 
 def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
@@ -293,7 +295,7 @@ def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
             "reset_index(drop=True) in pandas, or rownames(x) <- NULL in R.",
             code=Code.LABEL,
         )
-    return arranged(name, datum, axis, keys, numbers)
+    return arrange_by_keys(name, datum, axis, keys, numbers)
 
 
 def _may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
@@ -318,7 +320,7 @@ def align_by_label(program: tree.Program, data: Data, library: Library) -> dict[
     data = _in_label_order(relations, with_shared_codes(relations, data), library)
     if any(any(datum.names) for datum in data.values()):
         links = axis_links(relations, data, library)
-        for name, axis, first in along(numbered_axes(relations, data, links), data):
+        for name, axis, first in data_along(numbered_axes(relations, data, links), data):
             data[name] = in_number_order(name, data, axis, first)
         data = in_name_order(data, links)
     return {name: replace(datum, in_table=False) for name, datum in data.items()}

@@ -16,10 +16,10 @@ from bmodel.stdlib.functions import ELEMENTWISE
 Axis = tuple[str, int]
 """A variable's name, and the number of one of its axes from 0."""
 
-Link = list[Axis]
+PairedAxes = list[Axis]
 """Axes whose elements are paired by position."""
 
-Mark = TypeVar("Mark")
+Tag = TypeVar("Tag")
 
 
 def indices(nested: Nested) -> Iterator[tuple[Axis, tree.Expression]]:
@@ -40,7 +40,7 @@ def range_ends(relations: Sequence[Nested]) -> Iterator[tuple[Axis, tree.Express
                 yield axis, over.args[1]
 
 
-def _counter_links(nested: Nested) -> Iterator[Link]:
+def _counter_links(nested: Nested) -> Iterator[PairedAxes]:
     """The axes that each counter indexes. In `p[k] <- q[k + 1] - q[k]`, q has other elements."""
     slots = list(indices(nested))
     shifted = {
@@ -70,7 +70,7 @@ class _ArrayLinks:
         self, relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
     ) -> None:
         self.library = library
-        self.links: list[Link] = []
+        self.links: list[PairedAxes] = []
         self.ranks = {name: each.values.ndim for name, each in data.items() if each.values.size > 1}
         for nested in relations:
             for name, slots, _ in tree.subscripts(*nested.expressions()):
@@ -93,7 +93,7 @@ class _ArrayLinks:
             self.ranks.setdefault(relation.target.name, len(right))
         self.pair([self.axes_of(reference_to(relation.target)), right])
 
-    def pair(self, operands: list[list[Link]]) -> list[Link]:
+    def pair(self, operands: list[list[PairedAxes]]) -> list[PairedAxes]:
         """Link the axes of those operands that have the highest rank."""
         rank = max(map(len, operands), default=0)
         arrays = [axes for axes in operands if len(axes) == rank]
@@ -101,7 +101,7 @@ class _ArrayLinks:
         self.links += links
         return links
 
-    def axes_of(self, node: tree.Expression) -> list[Link]:
+    def axes_of(self, node: tree.Expression) -> list[PairedAxes]:
         """For each axis of an expression's value, the variables' axes that it runs along."""
         match node:
             case tree.Name(name):
@@ -112,7 +112,7 @@ class _ArrayLinks:
                 return self.result_axes(node.name, [self.axes_of(arg) for arg in node.args])
         return []
 
-    def result_axes(self, function: str, operands: list[list[Link]]) -> list[Link]:
+    def result_axes(self, function: str, operands: list[list[PairedAxes]]) -> list[PairedAxes]:
         """The axes of a call's value. Those that the function pairs are linked on the way."""
         match function, operands:
             case "inprod", _:
@@ -126,9 +126,9 @@ class _ArrayLinks:
                 return self.pair(operands)
         return []
 
-    def outcome_axes(self, call: tree.Call) -> list[Link]:
+    def outcome_axes(self, call: tree.Call) -> list[PairedAxes]:
         """Link the axes that have the same letter in the distribution's declared shapes."""
-        by_letter: dict[str, Link] = {}
+        by_letter: dict[str, PairedAxes] = {}
         with suppress(ModelError):  # binding reports it
             distribution = self.library.distribution_for(call)
             for name, argument in match_arguments(distribution, call)[0].items():
@@ -147,15 +147,15 @@ class _ArrayLinks:
 
 def axis_links(
     relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
-) -> list[Link]:
+) -> list[PairedAxes]:
     """All the sets of axes that a loop's counter, or an operation on arrays, pairs."""
     by_counter = [link for nested in relations for link in _counter_links(nested)]
     return by_counter + _ArrayLinks(relations, data, library).links
 
 
-def spread(marks: Mapping[Axis, Mark], links: Sequence[Link]) -> dict[Axis, Mark]:
-    """Pass each mark along the links. A link that meets two different marks passes neither."""
-    found = dict(marks)
+def propagate(tags: Mapping[Axis, Tag], links: Sequence[PairedAxes]) -> dict[Axis, Tag]:
+    """The tags, passed along the links. A link that meets two different ones passes neither."""
+    found = dict(tags)
     count = 0
     while count < len(found):
         count = len(found)

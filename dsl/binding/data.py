@@ -108,7 +108,7 @@ def sorted_labels(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=key)
 
 
-def union(sets: Sequence[Labels]) -> Labels:
+def merge_labels(sets: Sequence[Labels]) -> Labels:
     """All the labels, in an order that agrees with that of each set, if there is one."""
     every = tuple(dict.fromkeys(label for labels in sets for label in labels))
     if whole := next((labels for labels in sets if len(labels) == len(every)), None):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, spread
-from bmodel.dsl.binding.data import Datum, text_column, union
+from bmodel.dsl.binding.axes import Axis, axis_links, indices, is_from_start, propagate
+from bmodel.dsl.binding.data import Datum, merge_labels, text_column
 from bmodel.dsl.binding.data import Labels as Labels
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.relations import Nested
@@ -50,7 +50,7 @@ def _counted_by(counter: str, nested: Nested) -> Iterator[Axis]:
             yield axis
 
 
-def indexed(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
+def picked_axes(nested: Nested) -> Iterator[tuple[Axis, tree.Syntax]]:
     """Each axis that a relation picks from in any way, with what does the picking."""
     yield from ((axis, nested.target) for axis in _categories(nested.relation))
     yield from indices(nested)
@@ -63,7 +63,7 @@ def text_indices(relations: Iterable[Nested], data: Mapping[str, Datum]) -> dict
     if not any(datum.labels for datum in data.values()):
         return found
     for nested in relations:
-        for axis, slot in indexed(nested):
+        for axis, slot in picked_axes(nested):
             if column := text_column(slot, nested.counters, data):
                 found.setdefault(axis, []).append(column)
     return found
@@ -77,7 +77,7 @@ def axis_labels(
     In `p[s] <- exp(a[s])`, p and a both have labels or neither has.
     """
     found = {axis: data[names[0]].labels for axis, names in text_indices(relations, data).items()}
-    return spread(found, axis_links(relations, data, library)) if found else {}
+    return propagate(found, axis_links(relations, data, library)) if found else {}
 
 
 def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
@@ -140,7 +140,7 @@ def with_shared_codes(relations: Sequence[Nested], data: Mapping[str, Datum]) ->
     """The data, in which a label has the same code in all the columns of a set."""
     shared = dict(data)
     for group in code_groups(relations, data):
-        labels = union([data[name].labels for name in sorted(group)])
+        labels = merge_labels([data[name].labels for name in sorted(group)])
         for name in group:
             shared[name] = data[name].coded_by(labels)
     return shared

@@ -9,11 +9,11 @@ import numpy as np
 from bmodel.dsl.binding.alignment import (
     HOW_TO_NAME,
     Data,
-    along,
     are_numbers,
-    arranged,
+    arrange_by_keys,
     check_covered,
     check_in_step,
+    data_along,
     distinct_names,
     in_name_order,
     in_number_order,
@@ -24,9 +24,16 @@ from bmodel.dsl.binding.alignment import (
     numbered_axes,
     spelt_as,
 )
-from bmodel.dsl.binding.axes import axis_links, range_ends, spread
+from bmodel.dsl.binding.axes import axis_links, propagate, range_ends
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.data import Datum, Labels, first_few, sorted_labels, text_column, union
+from bmodel.dsl.binding.data import (
+    Datum,
+    Labels,
+    first_few,
+    merge_labels,
+    sorted_labels,
+    text_column,
+)
 from bmodel.dsl.binding.labels import axis_labels, code_groups, text_indices
 from bmodel.dsl.binding.library import Library
 from bmodel.dsl.binding.relations import relations_of
@@ -64,7 +71,7 @@ def _in_column_order(name: str, old: Datum, new: Datum) -> Datum:
         keys = spelt_as(order, new.names_along(new_axis))
         if order and keys and keys != order:
             check_covered(name, new, keys, order)
-            new = arranged(name, new, new_axis, keys, order)
+            new = arrange_by_keys(name, new, new_axis, keys, order)
     return new
 
 
@@ -77,7 +84,7 @@ def values_in_model_order(bound: Bound, name: str, datum: Datum) -> Datum:
         datum = datum.coded_by(old.labels)
     if not any(datum.names):
         return datum
-    named = spread(
+    named = propagate(
         distinct_names(scope.data), axis_links(bound.relations, scope.data, scope.library)
     )
     for axis in range(len(datum.names)):
@@ -85,7 +92,7 @@ def values_in_model_order(bound: Bound, name: str, datum: Datum) -> Datum:
         keys = spelt_as(labels, datum.names_along(axis))
         if keys and ((name, axis) in scope.labels or set(keys) == set(labels)):
             _check_known(name, replace(datum, labels=keys), labels)
-            datum = arranged(name, datum, axis, keys, labels)
+            datum = arrange_by_keys(name, datum, axis, keys, labels)
     return datum
 
 
@@ -115,7 +122,9 @@ def _without_spare_levels(datum: Datum) -> Datum:
 
 def _with_labels_of(labels: Labels, columns: Data) -> Labels:
     """The labels, and then the further ones of these columns."""
-    return tuple(dict.fromkeys([*labels, *union([each.labels for each in columns.values()])]))
+    return tuple(
+        dict.fromkeys([*labels, *merge_labels([each.labels for each in columns.values()])])
+    )
 
 
 class Recoding:
@@ -156,14 +165,14 @@ class Recoding:
 
     def _lying_along(self, group: Set[str], data: Data) -> list[tuple[str, int]]:
         """The axes of these data that the group's codes index."""
-        return [(name, axis) for name, axis, _ in along(self._tables(group), data)]
+        return [(name, axis) for name, axis, _ in data_along(self._tables(group), data)]
 
     def _tables(self, group: Set[str]) -> dict[tuple[str, int], Labels]:
         """The axes that the group's codes index, with their labels."""
         labels = self.data[min(group)].labels
         indexed = text_indices(self.relations, self.data)
         own = {axis: labels for axis, names in indexed.items() if names[0] in group}
-        linked = spread(own, self.links)
+        linked = propagate(own, self.links)
         every = axis_labels(self.relations, self.data, self.library)
         return {axis: labels for axis in linked if every.get(axis) == labels}
 
@@ -196,7 +205,9 @@ class Recoding:
             self._extend(group, labels, given)
         for name in rest.keys() & self.data.keys():
             rest[name] = _in_column_order(name, self.data[name], self._in_codes(name, rest[name]))
-        for name, axis, start in along(numbered_axes(self.relations, self.data, self.links), rest):
+        for name, axis, start in data_along(
+            numbered_axes(self.relations, self.data, self.links), rest
+        ):
             if name in self.data:
                 first = start + self.data[name].extent(axis)
                 rest[name] = in_number_order(name, rest, axis, first)
@@ -212,7 +223,7 @@ class Recoding:
             order = self.data[name].names_along(0)
             keys = keys_along(name, 0, new, order) if order else ()
             if keys and set(keys) <= set(order) and len(set(order)) == len(order):
-                datum = arranged(name, datum, 0, keys, order)
+                datum = arrange_by_keys(name, datum, 0, keys, order)
             elif keys := datum.names_along(0):
                 check_in_step(f"the new {name}", keys, f"the old {name}", self.data[name], 0)
             result[name] = datum
@@ -271,7 +282,7 @@ class Recoding:
             datum = self.data[name]
             if name in drawn and highest <= datum.extent(axis) < reach:
                 keys = labels[: datum.extent(axis)]
-                self.data[name] = arranged(name, datum, axis, keys, labels[: int(reach)])
+                self.data[name] = arrange_by_keys(name, datum, axis, keys, labels[: int(reach)])
             elif name not in drawn and highest <= datum.extent(axis):
                 added = [label for label in _with_labels_of((), given) if label not in before]
                 _check_filled(name, datum, axis, added)
@@ -283,13 +294,13 @@ class Recoding:
         result = dict(new)
         for group, given in self._groups(new):
             old = self.data[min(group)].labels
-            labels = union([datum.labels for datum in given.values()])
+            labels = merge_labels([datum.labels for datum in given.values()])
             if not group <= new.keys():
                 labels = _with_labels_of(old, given)
             elif self._keeps_codes(group, new, labels):
                 labels = old
             else:
-                labels = union([new[name].labels or given[name].labels for name in given])
+                labels = merge_labels([new[name].labels or given[name].labels for name in given])
                 labels = spelt_as(old, labels)
             result |= {name: datum.coded_by(labels) for name, datum in given.items()}
         unnamed = {datum.extent(0) for datum in new.values() if not datum.names_along(0)}
@@ -297,7 +308,7 @@ class Recoding:
             keys = new[name].names_along(axis) if name in new else ()
             # Rows stay in step with any that come beside them without names.
             if sorted(keys) == sorted(order) and (axis > 0 or len(keys) not in unnamed):
-                result[name] = arranged(name, result[name], axis, keys, order)
+                result[name] = arrange_by_keys(name, result[name], axis, keys, order)
         return result
 
     def _keeps_codes(self, group: Set[str], new: Data, labels: Labels) -> bool:
@@ -330,8 +341,8 @@ def _with_groups(
     """An array along a labelled axis, with values for further labels. Old ones may be restated."""
     if axis == 0:
         new = _in_column_order(name, old, new)
-    new = arranged(name, new, axis, keys, labels)
-    old = arranged(name, old, axis, labels[: old.extent(axis)], labels)
+    new = arrange_by_keys(name, new, axis, keys, labels)
+    old = arrange_by_keys(name, old, axis, labels[: old.extent(axis)], labels)
     if new.values.shape != old.values.shape:
         raise ModelError(
             f"{name} in {new.origin} differs in shape from the old {name}", code=Code.SHAPE

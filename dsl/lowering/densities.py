@@ -126,7 +126,7 @@ def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
     ]
 
 
-def draw_of(
+def build_draw(
     builder: Builder, node: Node, lower: Expr | None = None, upper: Expr | None = None
 ) -> Expr:
     """Random values for the node's cells: NaN where its parameters are invalid."""

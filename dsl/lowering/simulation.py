@@ -10,7 +10,7 @@ from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.noise import noise_for, tag_of
 from bmodel.dsl.ir.steps import Call, Step
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import draw_of
+from bmodel.dsl.lowering.densities import build_draw
 from bmodel.dsl.lowering.laws import can_draw
 from bmodel.grammar.errors import Code, ModelError
 
@@ -46,6 +46,6 @@ def forward_steps(builder: Builder, nodes: Iterable[Node], purpose: str = "") ->
             message = f"{node.name} cannot be simulated: {node.distribution.name} has no draws here"
             raise ModelError(message, node.span, code=Code.UNSUPPORTED)
         first = len(inner.steps)
-        inner.write(node.cells[missing], take(draw_of(inner, node), missing))
+        inner.write(node.cells[missing], take(build_draw(inner, node), missing))
         inner.steps[first:] = _keyed(inner.steps[first:], node, purpose)
     return inner.steps
