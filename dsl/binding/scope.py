@@ -1,7 +1,7 @@
 """What a model's expressions can see, and what is noted while they are lowered."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bmodel.dsl.binding.data import Datum, Labels
 from bmodel.dsl.binding.library import Library
@@ -93,8 +93,3 @@ class Scope:
             return datum.origin
         row = (address - self.variable(name).start) % len(datum.lines)
         return f"{datum.origin}, line {datum.lines[row]}"
-
-    def lowering(self, frame: Frame) -> Any:  # moved
-        from bmodel.dsl.binding.expressions import Lowering  # moved
-
-        return Lowering.over(self, frame)  # moved
