@@ -10,7 +10,7 @@ from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, value_at
 from bmodel.dsl.ir.expr import Expr
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, expand_counts, ints
-from bmodel.dsl.simplify.ranges import magnitude
+from bmodel.stdlib.intervals import magnitude
 
 MOST_POINTS = 3_000_000
 TOO_MUCH = "the sums and integrals would be too large"

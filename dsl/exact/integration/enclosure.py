@@ -10,7 +10,8 @@ from bmodel.dsl.exact.variables import Points, value_at
 from bmodel.dsl.ir.arithmetic import compute
 from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
 from bmodel.dsl.ir.rows import Floats, Mask
-from bmodel.dsl.simplify.ranges import Interval, magnitude, operation, times
+from bmodel.dsl.simplify.ranges import operation
+from bmodel.stdlib.intervals import Interval, magnitude, times
 from bmodel.stdlib.primitives import PRIMITIVES
 
 LGAMMA_TURNS_AT = 1.4616321449683623
