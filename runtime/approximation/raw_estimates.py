@@ -18,7 +18,7 @@ FEWEST_DRAWS = 4
 # Where a maximum is sought, in posterior standard deviations: closely at first, and then far out.
 OFFSETS = np.sinh(np.linspace(-12, 12, 25))
 TOLERANCE = 1e-6  # of an estimate, in the same units
-LEAST_RISE = 1e-9  # of a log likelihood above its limits, for its maximum to be at a finite value
+LEAST_RISE = 1e-9  # in a log likelihood, that is more than rounding
 IMPOSSIBLE = -1e100  # in place of a log likelihood of -inf, at which SciPy would give up
 ADVICE = "Give the raw estimates as a second expression, such as y / n."
 
@@ -88,7 +88,7 @@ def _mean_state(posterior: Posterior, graph: Graph) -> Floats:
 
 
 def _maximisers(functions: Callable[[Floats], Floats], count: int) -> Floats:
-    """Where each of `count` separate functions peaks. NaN if it rises to an end of `OFFSETS`."""
+    """Where each of `count` separate functions peaks. NaN if it is flat, or as high far out."""
     from scipy.optimize.elementwise import find_minimum
 
     def negated(points: Floats, places: Ints) -> Floats:
@@ -104,5 +104,6 @@ def _maximisers(functions: Callable[[Floats], Floats], count: int) -> Floats:
         found = find_minimum(
             negated, bracket, args=(np.arange(count),), tolerances={"xatol": TOLERANCE}
         )
-    is_finite = -found.f_x > np.maximum(scan[0], scan[-1]) + LEAST_RISE
-    return np.where(is_finite, found.x, np.nan)
+    lowest_possible = scan.min(axis=0, where=scan > IMPOSSIBLE, initial=np.inf)
+    to_beat = np.max([scan[0], scan[-1], lowest_possible], axis=0)
+    return np.where(-found.f_x > to_beat + LEAST_RISE, found.x, np.nan)
