@@ -48,17 +48,18 @@ class Recording(NamedTuple):
     cells: IntPointer
     cell_count: int
     columns: Table  # a row for each of the cells
-    column_length: int
+    column_length: int  # the distance between two of those rows
     state: IntPointer  # the cells that make a state
     state_count: int
     states: Table  # a row for each draw whose number is a multiple of `state_stride`
     state_stride: int
-    first_draw: int
-    first_key: int
-    key_step: int
+    first_draw: int  # the number, in the whole run, of this job's first draw
+    first_key: int  # of that draw
+    key_step: int  # from one draw's key to the next
 
 
 def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
+    """Fill the cells with the noise of this draw's key, and copy them into its column."""
     own_stream = memory[STREAM]
     memory[STREAM] = job.stream
     memory[DRAW] = job.first_key + draw * job.key_step
@@ -84,8 +85,8 @@ class Recorder:
     """What to keep of each draw."""
 
     derive: Task  # fills the cells
-    cells: Ints
-    state: Ints = field(default_factory=lambda: NO_CELLS)
+    cells: Ints  # that are copied at every draw
+    state: Ints = field(default_factory=lambda: NO_CELLS)  # the cells that make a state
     stride: int = 1  # between the draws whose state is kept: a power of 2
     seed: int = 0  # keys the noise of what is derived
 

@@ -17,7 +17,8 @@ class Interval:
 
     def value(self, u: Expr) -> Expr:
         """The x that belongs to a coordinate. It falls as u rises if the only bound is above."""
-        lower, upper = self.lower, self.upper
+        lower = self.lower
+        upper = self.upper
         if lower is None:
             return u if upper is None else upper - apply("exp", u)
         if upper is None:
@@ -28,7 +29,8 @@ class Interval:
 
     def coordinate(self, x: Expr) -> Expr:
         """The inverse of `value`."""
-        lower, upper = self.lower, self.upper
+        lower = self.lower
+        upper = self.upper
         if lower is None:
             return x if upper is None else apply("log", -1 * (x - upper))
         if upper is None:
@@ -37,7 +39,8 @@ class Interval:
 
     def log_jacobian(self, u: Expr) -> Expr:
         """The log of |dx / du|."""
-        lower, upper = self.lower, self.upper
+        lower = self.lower
+        upper = self.upper
         if lower is None and upper is None:
             return ZERO
         if lower is None or upper is None:

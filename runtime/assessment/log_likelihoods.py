@@ -1,62 +1,73 @@
 """Log likelihoods and replicates at a fit's draws, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from math import prod
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, ints
+from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.predictive.grafting import graft
 from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.runtime.posterior.posterior import Posterior
+from bmodel.runtime.statistics.mixing import FEWEST_DRAWS
 
 BLOCK = 20_000_000  # values at a time
+BYTES_PER_VALUE = 24  # a double, and two working copies
 
 
-def shape_of(run: Posterior) -> tuple[int, int]:
-    """The chains, and the draws in each at which anything can be derived."""
-    chains, draws, _ = run.draws.states().shape
+def shape_of(posterior: Posterior) -> tuple[int, int]:
+    """The number of chains, and of the draws in each at which anything can be derived."""
+    chains, draws, _ = posterior.draws.states().shape
     return chains, draws
 
 
-def most_for(run: Posterior, count: int) -> int:
-    """The draws in each chain at which this many cells fit in the memory limit."""
-    return max(int(run.settings.max_memory / (24 * shape_of(run)[0] * max(count, 1))), 4)
+def most_for(posterior: Posterior, cells: int) -> int:
+    """The number of draws in each chain at which this many cells fit in the memory limit."""
+    chains, _ = shape_of(posterior)
+    draw_bytes = BYTES_PER_VALUE * chains * max(cells, 1)
+    return max(int(posterior.settings.max_memory / draw_bytes), FEWEST_DRAWS)
 
 
-def blocks(run: Posterior, cells: Ints, steps: Sequence[Step] = ()) -> Iterator[Floats]:
-    """The cells' draws, some at a time."""
-    size = max(BLOCK // int(np.prod(shape_of(run))), 1)
+def blocks(posterior: Posterior, cells: Ints, steps: Sequence[Step] = ()) -> Iterator[Floats]:
+    """The draws of some of the cells at a time, as (cells, chains, draws)."""
+    size = max(BLOCK // prod(shape_of(posterior)), 1)
     for start in range(0, len(cells), size):
-        yield run.derive(cells[start : start + size], steps)
+        yield posterior.derive(cells[start : start + size], steps)
 
 
-def pointwise(run: Posterior, found: Likelihood, units: Ints | None = None) -> Iterator[Floats]:
-    """Blocks of (units, chains, draws). What is undefined is impossible."""
-    totals = found.totals if units is None else found.totals[units]
-    run = run.scratch()
-    for block in blocks(run, *graft(run.graph.memory, found.memory, found.steps, totals)):
+def pointwise(
+    posterior: Posterior, likelihood: Likelihood, units: Ints | None = None
+) -> Iterator[Floats]:
+    """Log likelihoods in blocks of (units, chains, draws). What is undefined is impossible."""
+    totals = likelihood.totals if units is None else likelihood.totals[units]
+    posterior = posterior.scratch()
+    cells, steps = graft(posterior.graph.memory, likelihood.memory, likelihood.steps, totals)
+    for block in blocks(posterior, cells, steps):
         yield np.fmax(block, -np.inf, out=block)
 
 
-def as_variables(
-    run: Posterior, cells: Ints, parts: Iterator[Floats] | Sequence[Floats]
-) -> dict[str, Floats]:
-    """Blocks of the cells' draws, as whole variables that are NaN elsewhere."""
-    arrays, start = dict[str, Floats](), 0
+def as_variables(posterior: Posterior, cells: Ints, parts: Iterable[Floats]) -> dict[str, Floats]:
+    """Blocks of the cells' draws, as variables of (chains, draws, *shape) with NaN elsewhere."""
+    variables = posterior.bound.graph.memory.variables
+    by_element: dict[str, Floats] = {}
+    start = 0
     for block in parts:
-        own, start = cells[start : start + len(block)], start + len(block)
-        for name, variable in run.bound.graph.memory.variables.items():
-            rows = np.flatnonzero((own >= variable.start) & (own < variable.start + variable.size))
-            if len(rows):
-                if name not in arrays:
-                    arrays[name] = np.full((variable.size, *block.shape[1:]), np.nan)
-                whole = len(rows) == len(block)
-                arrays[name][ints(own[rows]) - variable.start] = block if whole else block[rows]
-    variables = run.bound.graph.memory.variables
-    return {
-        name: flat.reshape(*variables[name].shape[::-1], *flat.shape[1:])
-        .swapaxes(-1, -2)
-        .transpose()
-        for name, flat in arrays.items()
-    }
+        block_cells = cells[start : start + len(block)]
+        start += len(block)
+        for name, variable in variables.items():
+            elements = block_cells - variable.start
+            inside = (elements >= 0) & (elements < variable.size)
+            if not inside.any():
+                continue
+            if name not in by_element:
+                by_element[name] = np.full((variable.size, *block.shape[1:]), np.nan)
+            # Selecting all of a block would copy it for nothing.
+            by_element[name][elements[inside]] = block if inside.all() else block[inside]
+    return {name: _shaped(draws, variables[name].shape) for name, draws in by_element.items()}
+
+
+def _shaped(draws: Floats, shape: tuple[int, ...]) -> Floats:
+    """A view as (chains, draws, *shape) of (elements, chains, draws), stored column by column."""
+    reversed_axes = draws.reshape(*shape[::-1], *draws.shape[1:])
+    return reversed_axes.swapaxes(-1, -2).transpose()

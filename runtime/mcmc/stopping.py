@@ -1,24 +1,25 @@
 """Sampling until the draws can be trusted."""
 
 import time
+from math import ceil
 
 import numpy as np
 
-from bmodel.runtime.diagnostics.convergence import Verdict, judge
+from bmodel.runtime.diagnostics.convergence import LARGEST_SHORTFALL, Verdict, judge
 from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.statistics.mixing import diagnose
 
 FEWEST_DRAWS = 100  # in each chain, before the first check
+FIRST_PER_EFFECTIVE = 1.25  # draws before the first check, for each effective one that is wanted
 KEPT_PER_EFFECTIVE = 24  # draws: beyond this, thinning loses next to nothing
 ALWAYS_KEPT = 2000  # draws in each chain, before any thinning
 SUSPECTS = 8  # the columns that a quick check looks at
-MANY_COLUMNS = 4 * SUSPECTS
+MANY_COLUMNS = 4 * SUSPECTS  # with no more than these, every check is a full one
 # A run is lengthened by a little more than it seems to need, within these shares of its length.
 MARGIN = 1.1
 GROWTH_LIMITS = 0.25, 3
-HOPELESS = 30  # times the time that is left
+HOPELESS = 30  # a run is given up if it seems to need this many times the time that is left
 LEAST_SECONDS = 10  # before a run is given up as hopeless
-STUCK = 1e9  # the shortfall of a chain that has not moved
 
 
 def sample_until_converged(run: Run) -> Verdict:
@@ -28,8 +29,8 @@ def sample_until_converged(run: Run) -> Verdict:
     """
     settings = run.settings
     began = time.monotonic()
-    first = max(-(-settings.ess * 5 // (4 * settings.chains)), FEWEST_DRAWS)
-    more = 0 if run.goal else first
+    first = max(ceil(FIRST_PER_EFFECTIVE * settings.ess / settings.chains), FEWEST_DRAWS)
+    more = 0 if run.goal else first  # a resumed run first reaches the goal that it had
     most = max(KEPT_PER_EFFECTIVE * settings.ess // settings.chains, ALWAYS_KEPT)
     run.progress.stage("sampling", more * settings.chains * run.thin or None)
     while True:
@@ -37,13 +38,18 @@ def sample_until_converged(run: Run) -> Verdict:
         verdict = _check(run)
         if verdict.final:
             return verdict
-        shortfall = STUCK if verdict.stuck else float(verdict.shortfall.max())
-        now = time.monotonic()
-        elapsed = now - began
-        if elapsed > LEAST_SECONDS and elapsed * shortfall > HOPELESS * (run.runner.deadline - now):
+        shortfall = LARGEST_SHORTFALL if verdict.stuck else float(verdict.shortfall.max())
+        if _is_hopeless(shortfall, began, run.runner.deadline):
             return judge(run, run.report())
         more = int(run.draws.count * np.clip(MARGIN * shortfall - 1, *GROWTH_LIMITS)) + 1
         run.progress.stage(_progress_text(verdict, settings.ess), more * settings.chains * run.thin)
+
+
+def _is_hopeless(shortfall: float, began: float, deadline: float) -> bool:
+    """Whether a run that looks this many times too short has no chance before its deadline."""
+    now = time.monotonic()
+    elapsed = now - began
+    return elapsed > LEAST_SECONDS and elapsed * shortfall > HOPELESS * (deadline - now)
 
 
 def _check(run: Run) -> Verdict:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +27,7 @@ from bmodel.runtime.target import Target
 if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
 
-STATE_SHARE = 0.2  # of the memory limit
+STATE_SHARE = 0.2  # of the memory limit, that the kept states may take
 FEWEST_STATES = 64  # in each chain, whatever the limit
 
 
@@ -48,6 +49,7 @@ class Posterior:
 
     @cached_property
     def target(self) -> Target:
+        """What the states are states of. A sampler replaces it by that of its plan."""
         return Target(self.reductions.plain)
 
     @property
@@ -85,6 +87,7 @@ class Posterior:
 
     @property
     def most_draws(self) -> int:
+        """How many draws each chain may keep."""
         return most_draws(self.settings, len(self.names))
 
     def most_states(self, size: int) -> float:
@@ -129,11 +132,11 @@ class Posterior:
 
     def derive(self, cells: Ints, steps: Sequence[Step] = (), most: int | None = None) -> Floats:
         """Any cells at the kept states, or at up to `most` of them for each chain."""
-        shown = None if self.has_model_states else self.shown_state()
-        if shown is None:
+        monitored = None if self.has_model_states else self.monitored_states()
+        if monitored is None:
             return self.derive_at(_spaced(self.draws.kept, most), cells, steps)
         draws = self.draws.due[_spaced(self.draws.due, most)]
-        states = shown[:, :, draws].transpose(1, 2, 0)
+        states = monitored[:, :, draws].transpose(1, 2, 0)
         return self.recover(states, cells, steps, draws, self.reductions.plain)
 
     def derive_at(self, which: slice, cells: Ints, steps: Sequence[Step] = ()) -> Floats:
@@ -148,17 +151,17 @@ class Posterior:
         later = self.recover(states[:, split:], cells, steps, draws[split:])
         return np.concatenate([earlier, later], axis=2)
 
-    def shown_state(self) -> Floats | None:
+    def monitored_states(self) -> Floats | None:
         """The columns of the unknowns that cannot be drawn forward, if all are monitored."""
         cells = self.reductions.plain.state
-        watched = self.monitors.cells
-        if not np.isin(cells, watched).all():
+        monitored = self.monitors.cells
+        if not np.isin(cells, monitored).all():
             return None
-        order = np.argsort(watched)
-        return self.draws.columns(order[np.searchsorted(watched, cells, sorter=order)])
+        order = np.argsort(monitored)
+        return self.draws.columns(order[np.searchsorted(monitored, cells, sorter=order)])
 
 
 def _spaced(draws: range, most: int | None) -> slice:
     """Evenly spaced places among the draws, of which there are no more than `most`."""
-    stride = -(-len(draws) // most) if most else 1
+    stride = ceil(len(draws) / most) if most else 1
     return slice(0, None, max(stride, 1))

@@ -61,7 +61,7 @@ def test_free_coordinates_map_both_ways_and_carry_their_jacobian(target):
     free = Unconstrained(target)
     rate, share = STATES[0].T
     points = free.points(STATES)
-    assert pytest.approx(np.array([np.log(rate), special.logit(share)])) == points[0].T
+    np.testing.assert_allclose(points[0].T, [np.log(rate), special.logit(share)])
     np.testing.assert_allclose(free.states(points), STATES)
     log_jacobian = np.log(rate * share * (1 - share))
     assert free.log_densities(points)[0] == pytest.approx(EXPECTED + log_jacobian)

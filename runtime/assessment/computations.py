@@ -5,18 +5,16 @@ from collections.abc import Callable
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.conditionals import Computation
-from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.target import Target
 
 Function = Callable[[Floats], Floats]
 """From (inputs, chains, draws) to (outputs, chains, draws)."""
 
 
-def compiled(run: Posterior, computation: Computation) -> Function:
-    """The function takes as many chains as the run has, and uses the run's cores."""
+def compile_computation(computation: Computation, cores: int) -> Function:
+    """The computation as a function, which shares the chains among this many cores."""
     target = Target(Graph(computation.memory, (), (), (), ()))
     kernel = target.compile_steps(computation.steps, computation.outputs)
-    cores = run.settings.cores
 
     def function(points: Floats) -> Floats:
         states = points.transpose(1, 2, 0)
