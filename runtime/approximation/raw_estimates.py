@@ -84,7 +84,7 @@ def _mean_state(posterior: Posterior, graph: Graph) -> Floats:
     most = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     means = posterior.derive(graph.state, most=most).mean(axis=(1, 2))
     discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
-    return np.where(discrete[graph.state], np.round(means), means)
+    return np.asarray(np.where(discrete[graph.state], np.round(means), means))
 
 
 def _maximisers(functions: Callable[[Floats], Floats], count: int) -> Floats:

@@ -46,7 +46,7 @@ def reduced(reductions: Reductions) -> Graph:
 
 
 def log_marginal(posterior: Posterior, graph: Graph) -> tuple[float, float]:
-    """The log marginal likelihood and its standard error, on the model's `reduced` graph."""
+    """The log marginal likelihood and its standard error, on a graph that is fit to bridge."""
     target = Target(graph)
     if not graph.unknowns:
         return target.density_probe().log_density(np.zeros(0)), 0

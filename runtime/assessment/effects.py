@@ -88,7 +88,7 @@ def draws_for(posterior: Posterior, effects: OwnEffects) -> Floats:
 def integrated_likelihood(training: Posterior, effects: OwnEffects, guide: Floats) -> Floats:
     """The log likelihoods at the training fit's draws, as (units, chains, draws).
 
-    `guide` is what `draws_for` gives for a fit of all the data.
+    `guide` has the draws that bear on the effects, from a fit of all the data.
     """
     draws = draws_for(training, effects)
     cores = training.settings.cores
