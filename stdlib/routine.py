@@ -8,39 +8,29 @@ from bmodel.stdlib.native.abi import Function, IntPointer, Reals
 
 
 class Cells(NamedTuple):
-    """One call of a routine: its arguments end to end, and its result followed by work space.
+    """The native job of one call of a routine. Matrices are stored column by column."""
 
-    Matrices are stored column by column. The slopes serve the backward pass, which adds to
-    `input_slopes`. `key` is that of the first random variate, and any others count up from it.
-    """
-
-    inputs: Reals
-    outputs: Reals
-    input_slopes: Reals
-    output_slopes: Reals
-    size: int
-    structure: IntPointer
-    key: int
+    inputs: Reals  # the arguments, end to end
+    outputs: Reals  # the result, followed by work space
+    input_adjoints: Reals  # to which the backward pass adds
+    output_adjoints: Reals
+    size: int  # of each axis
+    structure: IntPointer  # the pattern of a sparse matrix
+    key: int  # of the first random variate; any others count up from it
 
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """`arguments` and `result` have one "n" for each axis, and all axes have the same size.
-
-    `backward` is the reverse-mode derivative. `bulk` is a quicker way for large constant input.
-    `cost` is a rough count of instructions for each element.
-    A `whole` result has whole numbers only. An `elementwise` routine of numbers makes `size` calls
-    in one, on arguments and results that lie side by side.
-    """
+    """The declaration of a native function of arrays, all of whose axes have the same size n."""
 
     name: str
     forward: Function
-    arguments: tuple[str, ...]
-    result: str
-    backward: Function | None = None
-    work: Callable[[Any], Any] = lambda n: 0 * n
-    cost: float = 40
-    whole: bool = False
+    arguments: tuple[str, ...]  # each with one "n" for each of its axes
+    result: str  # likewise
+    backward: Function | None = None  # the reverse-mode derivative
+    work: Callable[[Any], Any] = lambda n: 0 * n  # the cells of work space after the result
+    cost: float = 40  # a rough count of instructions for each element
+    whole: bool = False  # its result has whole numbers only
     random: bool = False
-    elementwise: bool = False
-    bulk: Callable[..., Any] | None = None
+    elementwise: bool = False  # one call serves `size` rows of numbers that lie side by side
+    bulk: Callable[..., Any] | None = None  # a quicker way for large constant input

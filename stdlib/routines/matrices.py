@@ -7,7 +7,10 @@ import numpy as np
 from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
 
-ASYMMETRY = 1e-6
+ASYMMETRY = 1e-6  # that a symmetric matrix may have, as a correlation
+TAYLOR_TERMS = 15  # of the exponential of a matrix whose norm is at most 1/2
+MOST_SQUARINGS = 1100  # enough for any finite norm
+JACOBI_SWEEPS = 30
 
 
 def fill(out: Reals, count: int, value: float) -> None:
@@ -25,20 +28,20 @@ def add_scaled(out: Reals, weight: float, source: Reals, count: int) -> None:
         out[i] += weight * source[i]
 
 
-def multiply(out: Reals, a: Reals, b: Reals, n: int) -> None:
+def _multiply(out: Reals, a: Reals, b: Reals, n: int) -> None:
     fill(out, n * n, 0.0)
     for j in range(n):
         for k in range(n):
             add_scaled(shift(out, j * n), b[k + j * n], shift(a, k * n), n)
 
 
-def transpose(a: Reals, n: int) -> None:
+def _transpose(a: Reals, n: int) -> None:
     for j in range(n):
         for i in range(j):
             a[i + j * n], a[j + i * n] = a[j + i * n], a[i + j * n]
 
 
-def is_symmetric(a: Reals, n: int) -> bool:
+def _is_symmetric(a: Reals, n: int) -> bool:
     for j in range(n):
         for i in range(j):
             gap = a[i + j * n] - a[j + i * n]
@@ -47,7 +50,7 @@ def is_symmetric(a: Reals, n: int) -> bool:
     return True
 
 
-def factor(lower: Reals, a: Reals, n: int) -> bool:
+def _factor(lower: Reals, a: Reals, n: int) -> bool:
     """Write the lower Cholesky factor, and say whether there is one."""
     for j in range(n):
         column = shift(lower, j + j * n)
@@ -60,10 +63,10 @@ def factor(lower: Reals, a: Reals, n: int) -> bool:
         scale = 1 / math.sqrt(column[0])
         for i in range(n - j):
             column[i] *= scale
-    return is_symmetric(a, n)
+    return _is_symmetric(a, n)
 
 
-def invert(out: Reals, a: Reals, n: int) -> None:
+def _invert(out: Reals, a: Reals, n: int) -> None:
     """Gauss-Jordan elimination by columns, with pivoting. `out` has n cells to spare."""
     swaps = shift(out, n * n)
     copy(out, a, n * n)
@@ -82,14 +85,15 @@ def invert(out: Reals, a: Reals, n: int) -> None:
             pivot[i] *= scale
         for j in range(n):
             if j != k:
-                weight, out[k + j * n] = out[k + j * n], 0.0
+                weight = out[k + j * n]
+                out[k + j * n] = 0.0
                 add_scaled(shift(out, j * n), -weight, pivot, n)
     for back in range(n):
         k = n - 1 - back
         other = int(swaps[k])
         for j in range(n):
             out[k + j * n], out[other + j * n] = out[other + j * n], out[k + j * n]
-    if is_symmetric(a, n):
+    if _is_symmetric(a, n):
         for j in range(n):
             for i in range(j):
                 out[i + j * n] = out[j + i * n] = (out[i + j * n] + out[j + i * n]) / 2
@@ -97,30 +101,31 @@ def invert(out: Reals, a: Reals, n: int) -> None:
 
 def inverse(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
-    invert(call.outputs, call.inputs, call.size)
+    _invert(call.outputs, call.inputs, call.size)
     return 0.0
 
 
 def inverse_backward(memory: Reals, job: IntPointer, k: int) -> float:
+    """The input's adjoint is -B' (output adjoint) B', where B is the inverse."""
     call = unpack(Cells, memory, job)
     n = call.size
-    turned, left, both = (
-        shift(call.outputs, n * n),
-        shift(call.outputs, 2 * n * n),
-        shift(call.outputs, 3 * n * n),
-    )
-    copy(turned, call.outputs, n * n)
-    transpose(turned, n)
-    multiply(left, turned, call.output_slopes, n)
-    multiply(both, left, turned, n)
-    add_scaled(call.input_slopes, -1.0, both, n * n)
+    transposed = shift(call.outputs, n * n)
+    left = shift(call.outputs, 2 * n * n)
+    both = shift(call.outputs, 3 * n * n)
+    copy(transposed, call.outputs, n * n)
+    _transpose(transposed, n)
+    _multiply(left, transposed, call.output_adjoints, n)
+    _multiply(both, left, transposed, n)
+    add_scaled(call.input_adjoints, -1.0, both, n * n)
     return 0.0
 
 
 def logdet(memory: Reals, job: IntPointer, k: int) -> float:
+    """The log determinant of a positive definite matrix."""
     call = unpack(Cells, memory, job)
-    lower, total = shift(call.outputs, 1), math.nan
-    if factor(lower, call.inputs, call.size):
+    lower = shift(call.outputs, 1)
+    total = math.nan
+    if _factor(lower, call.inputs, call.size):
         total = 0.0
         for i in range(call.size):
             total += 2 * math.log(lower[i + i * call.size])
@@ -131,102 +136,113 @@ def logdet(memory: Reals, job: IntPointer, k: int) -> float:
 def logdet_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     work = shift(call.outputs, 1)
-    invert(work, call.inputs, call.size)
-    add_scaled(call.input_slopes, call.output_slopes[0], work, call.size * call.size)
+    _invert(work, call.inputs, call.size)
+    add_scaled(call.input_adjoints, call.output_adjoints[0], work, call.size * call.size)
     return 0.0
 
 
 def chol(memory: Reals, job: IntPointer, k: int) -> float:
+    """The upper Cholesky factor, as in R."""
     call = unpack(Cells, memory, job)
-    if not factor(call.outputs, call.inputs, call.size):
+    if not _factor(call.outputs, call.inputs, call.size):
         fill(call.outputs, call.size * call.size, math.nan)
-    transpose(call.outputs, call.size)
+    _transpose(call.outputs, call.size)
     return 0.0
 
 
 def chol_backward(memory: Reals, job: IntPointer, k: int) -> float:
     """The factorisation's own steps, reversed. Element (i, j) of the lower factor is [j + i n]."""
     call = unpack(Cells, memory, job)
-    n, lower = call.size, call.outputs
-    slope = shift(lower, n * n)
-    copy(slope, call.output_slopes, n * n)
+    n = call.size
+    lower = call.outputs
+    adjoint = shift(lower, n * n)
+    copy(adjoint, call.output_adjoints, n * n)
     for i in range(n - 1, -1, -1):
         for j in range(i, -1, -1):
-            share = slope[j + i * n] / lower[j + j * n]
+            share = adjoint[j + i * n] / lower[j + j * n]
             if i == j:
                 share /= 2
             else:
-                slope[j + j * n] -= share * lower[j + i * n]
-            call.input_slopes[i + j * n] += share
-            add_scaled(shift(slope, i * n), -share, shift(lower, j * n), j)
-            add_scaled(shift(slope, j * n), -share, shift(lower, i * n), j)
+                adjoint[j + j * n] -= share * lower[j + i * n]
+            call.input_adjoints[i + j * n] += share
+            add_scaled(shift(adjoint, i * n), -share, shift(lower, j * n), j)
+            add_scaled(shift(adjoint, j * n), -share, shift(lower, i * n), j)
     return 0.0
 
 
-def exponentiate(out: Reals, a: Reals, n: int) -> None:
+def _exponentiate(out: Reals, a: Reals, n: int) -> None:
     """Taylor's series with scaling and squaring. `out` has n * n cells to spare."""
-    work, norm = shift(out, n * n), 0.0
+    work = shift(out, n * n)
+    norm = 0.0
     for i in range(n * n):
         norm += abs(a[i])
-    scale, squarings = 1.0, 0
-    while norm * scale > 0.5 and squarings < 1100:
-        scale, squarings = scale / 2, squarings + 1
+    scale = 1.0
+    squarings = 0
+    while norm * scale > 0.5 and squarings < MOST_SQUARINGS:
+        scale = scale / 2
+        squarings = squarings + 1
     fill(out, n * n, 0.0)
-    for term in range(15, 0, -1):
-        multiply(work, a, out, n)
+    for term in range(TAYLOR_TERMS, 0, -1):
+        _multiply(work, a, out, n)
         for i in range(n * n):
             out[i] = work[i] * scale / term
         for i in range(n):
             out[i + i * n] += 1.0
     for _ in range(squarings):
-        multiply(work, out, out, n)
+        _multiply(work, out, out, n)
         copy(out, work, n * n)
 
 
 def mexp(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
-    exponentiate(call.outputs, call.inputs, call.size)
+    _exponentiate(call.outputs, call.inputs, call.size)
     return 0.0
 
 
 def mexp_backward(memory: Reals, job: IntPointer, k: int) -> float:
-    """The slope is the upper right block of the exponential of [[A', slope], [0, A']]."""
+    """The input's adjoint is the upper right block of exp([[A', output adjoint], [0, A']])."""
     call = unpack(Cells, memory, job)
-    n, m = call.size, 2 * call.size
-    block, result = shift(call.outputs, n * n), shift(call.outputs, n * n + m * m)
+    n = call.size
+    m = 2 * call.size
+    block = shift(call.outputs, n * n)
+    result = shift(call.outputs, n * n + m * m)
     fill(block, m * m, 0.0)
-    size = 1e-300  # the slope goes in small, or it would call for squarings of its own
+    size = 1e-300  # the adjoint goes in small, or it would call for more squarings
     for i in range(n * n):
-        size += 8 * abs(call.output_slopes[i])
+        size += 8 * abs(call.output_adjoints[i])
     for j in range(n):
         for i in range(n):
             block[i + j * m] = block[n + i + (n + j) * m] = call.inputs[j + i * n]
-            block[i + (n + j) * m] = call.output_slopes[i + j * n] / size
-    exponentiate(result, block, m)
+            block[i + (n + j) * m] = call.output_adjoints[i + j * n] / size
+    _exponentiate(result, block, m)
     for j in range(n):
-        add_scaled(shift(call.input_slopes, j * n), size, shift(result, (n + j) * m), n)
+        add_scaled(shift(call.input_adjoints, j * n), size, shift(result, (n + j) * m), n)
     return 0.0
 
 
-def rotate(a: Reals, first: int, second: int, stride: int, n: int, cos: float, sin: float) -> None:
+def _rotate(a: Reals, first: int, second: int, stride: int, n: int, cos: float, sin: float) -> None:
+    """Apply a plane rotation to two rows or two columns, which begin at these places."""
     for i in range(n):
-        x, y = a[first + i * stride], a[second + i * stride]
-        a[first + i * stride], a[second + i * stride] = cos * x - sin * y, sin * x + cos * y
+        x = a[first + i * stride]
+        y = a[second + i * stride]
+        a[first + i * stride] = cos * x - sin * y
+        a[second + i * stride] = sin * x + cos * y
 
 
 def eigenvalues(memory: Reals, job: IntPointer, k: int) -> float:
     """Jacobi's rotations on a symmetric matrix. The values come in ascending order."""
     call = unpack(Cells, memory, job)
-    n, out = call.size, call.outputs
+    n = call.size
+    out = call.outputs
     a = shift(out, n)
     copy(a, call.inputs, n * n)
-    for _ in range(30):
+    for _ in range(JACOBI_SWEEPS):
         for q in range(n):
             for p in range(q):
                 if abs(a[p + q * n]) > 1e-18 * (abs(a[p + p * n]) + abs(a[q + q * n])):
                     angle = math.atan(2 * a[p + q * n] / (a[q + q * n] - a[p + p * n])) / 2
-                    rotate(a, p * n, q * n, 1, n, math.cos(angle), math.sin(angle))
-                    rotate(a, p, q, n, n, math.cos(angle), math.sin(angle))
+                    _rotate(a, p * n, q * n, 1, n, math.cos(angle), math.sin(angle))
+                    _rotate(a, p, q, n, n, math.cos(angle), math.sin(angle))
     for i in range(n):
         place = i
         while place > 0 and out[place - 1] > a[i + i * n]:

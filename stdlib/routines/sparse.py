@@ -16,17 +16,22 @@ from bmodel.stdlib.routines.matrices import add_scaled, copy, fill
 from bmodel.stdlib.routines.variates import normal, select_stream
 
 
-def eliminate(call: Cells) -> None:
+def _eliminate(call: Cells) -> None:
     """Factor H and solve L D y = b. Each column's first entry becomes 1 / D."""
-    n, starts = call.size, call.structure
+    n = call.size
+    starts = call.structure
     count = starts[n]
-    rows, lists = shift(starts, n + 1), shift(starts, n + 1 + count)
-    x, factor = call.outputs, shift(call.outputs, n + 1)
+    rows = shift(starts, n + 1)
+    lists = shift(starts, n + 1 + count)
+    x = call.outputs
+    factor = shift(call.outputs, n + 1)
     copy(factor, call.inputs, count)
     copy(x, shift(call.inputs, count), n)
-    logdet, running = 0.0, 1.0
+    logdet = 0.0
+    product = 1.0
     for j in range(n):
-        first, end = starts[j], starts[j + 1]
+        first = starts[j]
+        end = starts[j + 1]
         pivot = factor[first] if factor[first] > 0 else math.nan
         inverse = 1 / pivot
         for entry in range(first + 1, end):
@@ -42,17 +47,24 @@ def eliminate(call: Cells) -> None:
                     factor[starts[lists[entry] + k]] -= weight * factor[entry + k]
             factor[entry] = weight
             x[rows[entry]] -= weight * x[j]
-        factor[first], x[j] = inverse, x[j] * inverse
-        if 1e-100 < running < 1e100 and 1e-200 < pivot < 1e200:
-            running *= pivot
+        factor[first] = inverse
+        x[j] = x[j] * inverse
+        # Pivots are multiplied up while that is safe, which saves most of the logs.
+        if 1e-100 < product < 1e100 and 1e-200 < pivot < 1e200:
+            product *= pivot
         else:
-            logdet, running = logdet + math.log(running), pivot
-    x[n] = logdet + math.log(running)
+            logdet += math.log(product)
+            product = pivot
+    x[n] = logdet + math.log(product)
 
 
-def substitute_back(call: Cells) -> None:
-    n, starts = call.size, call.structure
-    x, factor, rows = call.outputs, shift(call.outputs, n + 1), shift(starts, n + 1)
+def _substitute_back(call: Cells) -> None:
+    """Solve L' x = y, in place."""
+    n = call.size
+    starts = call.structure
+    x = call.outputs
+    factor = shift(call.outputs, n + 1)
+    rows = shift(starts, n + 1)
     for j in range(n - 1, -1, -1):
         value = x[j]
         for entry in range(starts[j] + 1, starts[j + 1]):
@@ -62,40 +74,42 @@ def substitute_back(call: Cells) -> None:
 
 def gaussian_mean(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
-    eliminate(call)
-    substitute_back(call)
+    _eliminate(call)
+    _substitute_back(call)
     return 0.0
 
 
 def gaussian_draw(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
-    eliminate(call)
+    _eliminate(call)
     select_stream(memory, call.key)
     for j in range(call.size):
         call.outputs[j] += normal(memory) * math.sqrt(
             call.outputs[call.size + 1 + call.structure[j]]
         )
-    substitute_back(call)
+    _substitute_back(call)
     return 0.0
 
 
-def logdet_slopes(memory: Reals, job: IntPointer, k: int) -> float:
-    """The slope of logdet(H) is H's inverse, here on L's pattern by Takahashi's recursion.
+def logdet_backward(memory: Reals, job: IntPointer, k: int) -> float:
+    """The gradient of logdet(H) is H's inverse, here on L's pattern by Takahashi's recursion.
 
-    The mean gets no slope: it is only used where it maximises the density, whose slope is then 0.
+    The mean passes nothing back: it is only used where it maximises the density, whose gradient
+    is then 0.
     """
     call = unpack(Cells, memory, job)
-    n, starts = call.size, call.structure
+    n = call.size
+    starts = call.structure
     count = starts[n]
-    rows, lists = shift(starts, n + 1), shift(starts, n + 1 + count)
-    factor, inverse, slope = (
-        shift(call.outputs, n + 1),
-        shift(call.outputs, n + 1 + count),
-        call.output_slopes[n],
-    )
+    rows = shift(starts, n + 1)
+    lists = shift(starts, n + 1 + count)
+    factor = shift(call.outputs, n + 1)
+    inverse = shift(call.outputs, n + 1 + count)
+    adjoint = call.output_adjoints[n]
     fill(inverse, count, 0.0)
     for j in range(n - 1, -1, -1):
-        first, end = starts[j], starts[j + 1]
+        first = starts[j]
+        end = starts[j + 1]
         diagonal = factor[first]
         for entry in range(first + 1, end):
             column = starts[rows[entry]]
@@ -106,11 +120,11 @@ def logdet_slopes(memory: Reals, job: IntPointer, k: int) -> float:
                 inverse[entry + step] -= known * factor[entry]
             inverse[entry] = value
             diagonal -= value * factor[entry]
-            call.input_slopes[entry] += 2 * slope * value
+            call.input_adjoints[entry] += 2 * adjoint * value
         inverse[first] = diagonal
-        call.input_slopes[first] += slope * diagonal
+        call.input_adjoints[first] += adjoint * diagonal
     return 0.0
 
 
-GAUSSIAN_MEAN = Routine("gaussian_mean", gaussian_mean, ("n",), "n", logdet_slopes)
+GAUSSIAN_MEAN = Routine("gaussian_mean", gaussian_mean, ("n",), "n", logdet_backward)
 GAUSSIAN_DRAW = Routine("gaussian_draw", gaussian_draw, ("n",), "n", random=True)

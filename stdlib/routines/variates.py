@@ -22,13 +22,15 @@ from bmodel.stdlib.native.abi import (
 )
 from bmodel.stdlib.routine import Cells, Routine
 
-LAYERS = 256
+LAYERS = 256  # of the ziggurat
 TAIL = 3.6541528853610088  # where the base layer of a 256-layer ziggurat ends
-LARGEST_COUNT = 1e18
-ATTEMPTS = 10_000
+LARGEST_COUNT = 1e18  # near the limit of the integers in which NumPy counts
+ATTEMPTS = 10_000  # of a rejection sampler, which only invalid arguments exhaust
+WIDE_INTERVAL = 1.5  # around 0, from which normal proposals beat uniform ones
 
 
-def ziggurat_edges() -> list[float]:
+def _ziggurat_edges() -> list[float]:
+    """The right ends of layers of equal area under the normal density, from the base up."""
     height = math.exp(-(TAIL**2) / 2)
     area = TAIL * height + math.sqrt(math.pi / 2) * math.erfc(TAIL / math.sqrt(2))
     edges = [area / height, TAIL]
@@ -37,12 +39,12 @@ def ziggurat_edges() -> list[float]:
     return [*edges, 0.0]
 
 
-EDGES = np.array(ziggurat_edges())
+EDGES = np.array(_ziggurat_edges())
 HEIGHTS = np.exp(-(EDGES**2) / 2)
 
 
 def select_stream(memory: Reals, key: int) -> None:
-    """What is derived from a draw has a stream for each key. A sampler keeps to its chain's."""
+    """While a draw is being derived, switch to the key's stream. A sampler keeps its chain's."""
     if memory[DRAW] > 0:
         reseed(memory, key)
 
@@ -56,14 +58,14 @@ def normal(memory: Reals) -> float:
         if abs(x) < EDGES[layer + 1]:
             return x
         if layer == 0:
-            return math.copysign(normal_tail(memory, TAIL, math.inf), x)
+            return math.copysign(_normal_tail(memory, TAIL, math.inf), x)
         height = HEIGHTS[layer] + uniform(memory) * (HEIGHTS[layer + 1] - HEIGHTS[layer])
         if height < math.exp(-x * x / 2):
             return x
     return math.nan
 
 
-def normal_tail(memory: Reals, low: float, high: float) -> float:
+def _normal_tail(memory: Reals, low: float, high: float) -> float:
     """Robert's rejection from an exponential, for 0 <= low < high, however far out."""
     rate = low / 2 + math.sqrt(low * low / 4 + 1) if low < 1e100 else low
     width = high - low
@@ -76,15 +78,16 @@ def normal_tail(memory: Reals, low: float, high: float) -> float:
     return math.nan
 
 
-def normal_between(memory: Reals, low: float, high: float) -> float:
+def _normal_between(memory: Reals, low: float, high: float) -> float:
+    """A standard normal, truncated to the interval."""
     if not low < high:
         return low if low == high else math.nan
     if low >= 0:
-        return normal_tail(memory, low, high)
+        return _normal_tail(memory, low, high)
     if high <= 0:
-        return -normal_tail(memory, -high, -low)
+        return -_normal_tail(memory, -high, -low)
     for _ in range(ATTEMPTS):
-        if high - low > 1.5:
+        if high - low > WIDE_INTERVAL:
             x = normal(memory)
             if low <= x <= high:
                 return x
@@ -115,7 +118,7 @@ def random_normal_between(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
-        call.outputs[i] = normal_between(memory, call.inputs[2 * i], call.inputs[2 * i + 1])
+        call.outputs[i] = _normal_between(memory, call.inputs[2 * i], call.inputs[2 * i + 1])
     return 0.0
 
 
@@ -152,13 +155,15 @@ def random_binomial(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     for i in range(call.size):
         select_stream(memory, call.key + i)
-        p, n = call.inputs[2 * i], call.inputs[2 * i + 1]
+        p = call.inputs[2 * i]
+        n = call.inputs[2 * i + 1]
         valid = 0 <= p <= 1 and 0 <= n < LARGEST_COUNT
         call.outputs[i] = binomial(memory, p, n) if valid else math.nan
     return 0.0
 
 
-def variate(function: Function, arity: int, cost: float, whole: bool = False) -> Routine:
+def _variate(function: Function, arity: int, cost: float, whole: bool = False) -> Routine:
+    """The routine of a random number with `arity` parameters."""
     arguments = ("",) * arity
     return Routine(
         function.__name__,
@@ -172,10 +177,10 @@ def variate(function: Function, arity: int, cost: float, whole: bool = False) ->
     )
 
 
-UNIFORM = variate(random_uniform, 0, 12)
-NORMAL = variate(random_normal, 0, 28)
-NORMAL_BETWEEN = variate(random_normal_between, 2, 180)
-EXPONENTIAL = variate(random_exponential, 0, 25)
-GAMMA = variate(random_gamma, 1, 180)
-POISSON = variate(random_poisson, 1, 300, whole=True)
-BINOMIAL = variate(random_binomial, 2, 400, whole=True)
+UNIFORM = _variate(random_uniform, 0, 12)
+NORMAL = _variate(random_normal, 0, 28)
+NORMAL_BETWEEN = _variate(random_normal_between, 2, 180)
+EXPONENTIAL = _variate(random_exponential, 0, 25)
+GAMMA = _variate(random_gamma, 1, 180)
+POISSON = _variate(random_poisson, 1, 300, whole=True)
+BINOMIAL = _variate(random_binomial, 2, 400, whole=True)

@@ -85,8 +85,8 @@ def drawn(function, arguments, count):
         Cells,
         inputs=1,
         outputs=outputs,
-        input_slopes=0,
-        output_slopes=0,
+        input_adjoints=0,
+        output_adjoints=0,
         size=count,
         structure=0,
     )(memory)

@@ -18,17 +18,14 @@ class Move:
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """A rule's claim on some unknowns. Nothing is compiled until `build` is called.
-
-    An `exact` update draws from the full conditional. `level` counts the cuts that lie above it.
-    """
+    """A rule's claim on some unknowns."""
 
     unknowns: tuple[Unknown, ...]
     title: str
-    build: Callable[[], Sequence[Move]]
-    exact: bool = False
-    period: int = 1
-    level: int = 0
+    build: Callable[[], Sequence[Move]]  # nothing is compiled until it is called
+    exact: bool = False  # it draws from the full conditional
+    period: int = 1  # in sweeps
+    level: int = 0  # the cuts that lie above it
 
 
 UpdateRule = Callable[[Graph, Sequence[Unknown]], Iterator[Claim | Declined]]

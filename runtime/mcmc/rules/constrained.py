@@ -16,16 +16,18 @@ from bmodel.dsl.ir.values import Array, edges_into
 from bmodel.runtime.mcmc.rules.claims import Claim
 from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves
 from bmodel.runtime.mcmc.samplers import slicing
-from bmodel.stdlib.distributions.observable import RANKS
 
-PARTNERS = 40
+PARTNERS = 40  # with which each vector of a basis is combined
+RANK_MOVE_PERIOD = 4  # sweeps
 
 Direction = tuple[Ints, Floats]
+"""Some cells, and the slope of each."""
 
 
-def line_set(
+def _line_set(
     directions: Sequence[Direction], kinds: Sequence[int], sites: Sequence[int], visits: int = 0
 ) -> LineSet:
+    """A line for each direction."""
     lines = expand_counts(ints([len(cells) for cells, _ in directions]))[0]
     slopes = np.concatenate([slopes for _, slopes in directions])
     return LineSet(
@@ -38,20 +40,15 @@ def line_set(
     )
 
 
-def null_directions(matrix: Floats) -> Iterator[Floats]:
+def _null_directions(matrix: Floats) -> Iterator[Floats]:
     """Directions that keep the sums: a basis, and differences of its members."""
     if len(matrix) == 1:
         basis = -np.eye(matrix.shape[1])[:-1] * matrix[0, -1]
         basis[:, -1] = matrix[0, :-1]
     else:
-        exact = (
-            sympy.Matrix(matrix)
-            .applyfunc(lambda x: sympy.Rational(x).limit_denominator(10**6))
-            .nullspace()
-        )
-        basis = np.array(
-            [[float(x * sympy.ilcm(1, *(y.q for y in v))) for x in v] for v in exact]
-        ).reshape(-1, matrix.shape[1])
+        exact = sympy.Matrix(matrix).applyfunc(lambda x: sympy.Rational(x).limit_denominator(10**6))
+        whole = [vector * sympy.ilcm(1, *(x.q for x in vector)) for vector in exact.nullspace()]
+        basis = np.array([list(map(float, each)) for each in whole]).reshape(-1, matrix.shape[1])
     yield from basis
     for a in range(len(basis)):
         for b in range(a + 1, min(a + 1 + PARTNERS, len(basis))):
@@ -63,29 +60,30 @@ def null_directions(matrix: Floats) -> Iterator[Floats]:
 
 
 def directions_for(matrix: Floats, discrete: bool) -> list[Floats]:
+    """Directions that keep `matrix` times the unknowns, and can reach all its solutions."""
     if np.linalg.matrix_rank(matrix) == matrix.shape[1]:
         return []
     is_plain_sum = len(matrix) == 1 and (np.abs(matrix) == 1).all()
     if discrete and not is_plain_sum:
         return list(1.0 * lattice_moves(matrix))
-    return list(null_directions(matrix))
+    return list(_null_directions(matrix))
 
 
-def structural_zeros(graph: Graph) -> Ints:
+def _structural_zeros(graph: Graph) -> Ints:
     """The counts whose rate is 0: their log density is the count times log(0)."""
     zeros = []
-    for term in graph.terms:
-        for weight, rest in map(coefficient, () if term.hard else summands(term.value)):
+    for term in (term for term in graph.terms if not term.hard):
+        for weight, rest in map(coefficient, summands(term.value)):
             if rest.op == "load":
                 cells, weights = np.broadcast_arrays(rest.array, weight.array)
                 zeros.append(cells[weights == -np.inf])
     return concat_indices(zeros)
 
 
-def sum_lines(graph: Graph, equations: Equations, discrete: bool, offered: Mask) -> LineSet | None:
+def _sum_lines(graph: Graph, equations: Equations, discrete: bool, offered: Mask) -> LineSet | None:
     """Lines for each system of equations that has a cell on offer."""
     lower, upper = graph.bounds()
-    upper[structural_zeros(graph)] = 0
+    upper[_structural_zeros(graph)] = 0
     directions: list[Direction] = []
     sites: list[int] = []
     known: dict[tuple[int, bytes], list[Floats]] = {}  # the rows of a plate share their matrix
@@ -93,24 +91,26 @@ def sum_lines(graph: Graph, equations: Equations, discrete: bool, offered: Mask)
         free = ~forced_cells(matrix, totals, lower[cells], upper[cells])
         if not offered[cells[free]].any():
             continue
-        cells, matrix = cells[free], matrix[matrix[:, free].any(axis=1)][:, free]
+        cells = cells[free]
+        matrix = matrix[matrix[:, free].any(axis=1)][:, free]
         key = (len(matrix), matrix.tobytes())
         if key not in known:
             known[key] = directions_for(matrix, discrete)
         directions += [(cells[slopes != 0], slopes[slopes != 0]) for slopes in known[key]]
         sites += [sites[-1] + 1 if sites else 0] * len(known[key])
+    if not sites:
+        return None
     kinds = [slicing.WHOLE if discrete else slicing.STRAIGHT] * len(sites)
-    return (
-        line_set(directions, kinds, sites, visits=min(2 * len(equations.cells), len(sites) + 1))
-        if sites
-        else None
-    )
+    return _line_set(directions, kinds, sites, visits=min(2 * len(equations.cells), len(sites) + 1))
 
 
 def kept_sums(
     graph: Graph, unknowns: Sequence[Unknown], target: Graph | None = None
 ) -> Iterator[Claim]:
-    """The moves sample `target`, if that is not the graph that has the sums."""
+    """The rule that takes unknowns whose sum is fixed.
+
+    Its moves sample `target`, if that is not the graph that has the sums.
+    """
     for discrete, equations in equations_of(graph).items():
         bound = graph.mask(equations.cells)
         members = tuple(
@@ -122,7 +122,7 @@ def kept_sums(
         if not members:
             continue
         offered = graph.mask(*(each.cells for each in members))
-        lines = sum_lines(graph, equations, discrete, offered)
+        lines = _sum_lines(graph, equations, discrete, offered)
         yield Claim(
             members,
             "slice sampling along directions that keep its sum",
@@ -130,27 +130,36 @@ def kept_sums(
         )
 
 
-def scale_partners(graph: Graph, latent: Ints) -> Direction:
+def _free_numbers(graph: Graph) -> Mask:
+    """The cells of the continuous unknowns that can each move on their own."""
+    free = (each for each in graph.unknowns if not each.discrete and each.geometry == "free")
+    return graph.mask(*(each.cells for each in free))
+
+
+def _scale_partners(graph: Graph, latent: Ints) -> Direction:
     """The unknowns that should be rescaled with some latent values, and by which powers.
 
     Any choice is valid. This one keeps normal priors of the latent values as they are.
     """
-    flow, powers = Flow(graph.recoveries[0].steps, graph.memory.size), np.zeros(graph.memory.size)
-    free = graph.mask(
-        *(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free")
-    )
+    flow = Flow(graph.recoveries[0].steps, graph.memory.size)
+    free = _free_numbers(graph)
     matrices = graph.mask(*(each.cells for each in graph.unknowns if each.geometry == "definite"))
-    inside = graph.mask(latent)
-    for node in (
-        part for whole in graph.nodes for part in whole.where(any_in_row(inside[whole.table]))
-    ):
-        members = inside[node.table].any(axis=0)
+    is_latent = graph.mask(latent)
+    priors = [
+        part for whole in graph.nodes for part in whole.where(any_in_row(is_latent[whole.table]))
+    ]
+    powers = np.zeros(graph.memory.size)
+    for node in priors:
+        declared = node.distribution
+        members = is_latent[node.table].any(axis=0)
         for name, (value, _) in node.given.items():
             elements = value.expr if isinstance(value, Array) else value
-            if name in ("cov", "prec") and elements.op == "load" and matrices[elements.array].all():
-                shares = np.add.outer(1.0 * members, members).ravel() * (1 if name == "cov" else -1)
-                powers[elements.array] = np.resize(shares, len(elements.array))
-            elif name in ("mean", "mu", "location"):
+            if name in (declared.covariance_matrix, declared.precision_matrix):
+                if elements.op == "load" and matrices[elements.array].all():
+                    sign = 1 if name == declared.covariance_matrix else -1
+                    scaled_axes = np.add.outer(ints(members), ints(members)).ravel()
+                    powers[elements.array] = np.resize(sign * scaled_axes, len(elements.array))
+            elif name == declared.location:
                 read = [
                     sources[np.resize(members, len(sources))] if len(sources) > 1 else sources
                     for sources, _ in edges_into(elements, latent)
@@ -161,31 +170,28 @@ def scale_partners(graph: Graph, latent: Ints) -> Direction:
 
 
 def rank_moves(graph: Graph) -> Iterator[Claim]:
-    """One at a time, ranked values barely change their common level and spread."""
-    moving = graph.mask(
-        *(each.cells for each in graph.unknowns if not each.discrete and each.geometry == "free")
-    )
-    for node in (node for node in graph.nodes if node.distribution is RANKS):
-        latent = node.arguments["z"]
-        if (
-            not isinstance(latent, Array)
-            or latent.expr.op != "load"
-            or not moving[latent.expr.array].all()
-        ):
+    """Extra moves that shift and scale each set of ranked latent values.
+
+    One at a time, such values barely change their common level and spread.
+    """
+    free = _free_numbers(graph)
+    for node in (node for node in graph.nodes if node.distribution.orders):
+        latent = node.arguments[node.distribution.orders]
+        if not isinstance(latent, Array) or latent.expr.op != "load":
             continue
-        directions, kinds, sites = [], [], []
+        if not free[latent.expr.array].all():
+            continue
+        directions: list[Direction] = []
+        kinds = []
+        sites = []
         for site, cells in enumerate(np.split(latent.expr.array, latent.starts[1:])):
-            scaled, powers = scale_partners(graph, cells)
-            directions += [(cells, np.ones(len(cells))), (scaled, powers)]
+            directions += [(cells, np.ones(len(cells))), _scale_partners(graph, cells)]
             kinds += [slicing.STRAIGHT, slicing.SCALED]
             sites += [site, site]
-        lines = line_set(directions, kinds, sites)
-        members = tuple(
-            each for each in graph.unknowns if graph.mask(latent.expr.array)[each.cells].any()
-        )
+        ranked = graph.mask(latent.expr.array)
         yield Claim(
-            members,
+            tuple(each for each in graph.unknowns if ranked[each.cells].any()),
             "shift and scale moves",
-            partial(line_moves, graph, lines),
-            period=4,
+            partial(line_moves, graph, _line_set(directions, kinds, sites)),
+            period=RANK_MOVE_PERIOD,
         )

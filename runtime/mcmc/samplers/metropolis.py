@@ -3,75 +3,94 @@
 import math
 from typing import NamedTuple
 
+from bmodel.runtime.mcmc.samplers.enumeration import LEAST_EXPONENT
 from bmodel.stdlib.native.abi import IntPointer, Reals, exponential, invoke, shift, unpack
 from bmodel.stdlib.routines.matrices import add_scaled, fill
 from bmodel.stdlib.routines.variates import normal
 
-TARGET = 0.27
+TARGET_ACCEPTANCE = 0.27
+DECAY = 0.6  # the power of the number of proposals by which the learning rate falls
 
 
 class Blocks(NamedTuple):
-    """`cells` has `size` coordinates for each site, and `factors` a lower triangle for each.
+    """The job of updating some blocks of equal size, each of which is a site."""
 
-    `enter` computes the coordinates from the unknowns and refreshes the steps, and `leave` goes
-    back.
-    """
-
-    enter: IntPointer
-    leave: IntPointer
+    enter: IntPointer  # computes the coordinates from the unknowns, and refreshes the steps
+    leave: IntPointer  # computes the unknowns from the coordinates
     conditional: IntPointer
     site_count: int
-    size: int
-    repeats: int
-    cells: IntPointer
-    factors: Reals
-    before: Reals
-    move: Reals
+    size: int  # the coordinates of a site
+    repeats: int  # proposals for each site
+    cells: IntPointer  # of the coordinates, site by site
+    factors: Reals  # for each site, the lower Cholesky factor of its proposal's covariance
+    before: Reals  # room for one site's coordinates
+    move: Reals  # likewise
 
 
-def reshape(factor: Reals, direction: Reals, weight: float, n: int) -> None:
-    """Make the factor that of L L' + weight v v'."""
+def _update_factor(factor: Reals, direction: Reals, weight: float, n: int) -> None:
+    """Turn L into the Cholesky factor of L L' + weight v v'. The direction v is overwritten."""
     for j in range(n):
-        column, pivot = shift(factor, j * n), factor[j + j * n]
+        column = shift(factor, j * n)
+        pivot = column[j]
         squared = pivot * pivot + weight * direction[j] ** 2
         if not 1e-200 < squared < 1e200:
             return
-        root, gain = math.sqrt(squared), weight * direction[j] / squared
+        root = math.sqrt(squared)
+        gain = weight * direction[j] / squared
         for i in range(j + 1, n):
             direction[i] -= direction[j] * column[i] / pivot
             column[i] = root * (column[i] / pivot + gain * direction[i])
-        column[j], weight = root, weight * pivot * pivot / squared
+        column[j] = root
+        weight = weight * pivot * pivot / squared
+
+
+def _draw_move(memory: Reals, move: Reals, factor: Reals, n: int) -> float:
+    """Set `move` to the factor times normal noise. Return the squared length of that noise."""
+    fill(move, n, 0.0)
+    squared_length = 0.0
+    for j in range(n):
+        z = normal(memory)
+        add_scaled(shift(move, j), z, shift(factor, j + j * n), n - j)
+        squared_length += z * z
+    return squared_length
+
+
+def _acceptance(log_ratio: float) -> float:
+    if log_ratio > 0:
+        return 1.0
+    return math.exp(log_ratio) if log_ratio > LEAST_EXPONENT else 0.0
+
+
+def _update_site(memory: Reals, job: Blocks, site: int, step: int) -> None:
+    n = job.size
+    cells = shift(job.cells, site * n)
+    factor = shift(job.factors, site * n * n)
+    density = invoke(job.conditional, memory, site)
+    rejected = False
+    for repeat in range(job.repeats):
+        squared_length = _draw_move(memory, job.move, factor, n)
+        for j in range(n):
+            job.before[j] = memory[cells[j]]
+            memory[cells[j]] += job.move[j]
+        log_ratio = invoke(job.conditional, memory, site) - density
+        rejected = not -exponential(memory) < log_ratio < math.inf
+        if rejected:
+            for j in range(n):
+                memory[cells[j]] = job.before[j]
+        else:
+            density += log_ratio
+        if step:
+            excess = _acceptance(log_ratio) - TARGET_ACCEPTANCE
+            rate = min(1.0, n * float(step * job.repeats + repeat) ** -DECAY)
+            _update_factor(factor, job.move, rate * excess / squared_length, n)
+    if rejected:  # the steps still hold what the proposal gave them
+        invoke(job.conditional, memory, site)
 
 
 def metropolis_blocks(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Blocks, memory, packed)
-    n = job.size
     invoke(job.enter, memory, 0)
     for site in range(job.site_count):
-        cells, factor = shift(job.cells, site * n), shift(job.factors, site * n * n)
-        current, stale = invoke(job.conditional, memory, site), False
-        for repeat in range(job.repeats):
-            fill(job.move, n, 0.0)
-            length = 0.0
-            for j in range(n):
-                z = normal(memory)
-                add_scaled(shift(job.move, j), z, shift(factor, j + j * n), n - j)
-                length += z * z
-            for j in range(n):
-                job.before[j] = memory[cells[j]]
-                memory[cells[j]] += job.move[j]
-            gain = invoke(job.conditional, memory, site) - current
-            stale = not -exponential(memory) < gain < math.inf
-            if stale:
-                for j in range(n):
-                    memory[cells[j]] = job.before[j]
-            else:
-                current += gain
-            if step:
-                chance = 1.0 if gain > 0 else math.exp(gain) if gain > -700 else 0.0
-                rate = min(1.0, n * float(step * job.repeats + repeat) ** -0.6)
-                reshape(factor, job.move, rate * (chance - TARGET) / length, n)
-        if stale:
-            invoke(job.conditional, memory, site)
+        _update_site(memory, job, site, step)
     invoke(job.leave, memory, 0)
     return 0.0

@@ -19,24 +19,21 @@ DEGREES_OF_FREEDOM = 4.0
 
 
 class Mixture(NamedTuple):
-    """Each component has `size` means, a square root of its scale, and that inverted.
+    """The job of the update. The tables go component by component, and matrices row by row."""
 
-    The matrices are stored by rows. `before` and `noise` are room for `size` numbers.
-    """
-
-    density: IntPointer
+    density: IntPointer  # the task that returns the log density
     cells: IntPointer
-    size: int
+    size: int  # the number of cells
     component_count: int
     means: Table
-    roots: Table
+    roots: Table  # square roots of the scale matrices
     inverse_roots: Table
-    log_determinants: Table
-    before: Reals
-    noise: Reals
+    log_determinants: Table  # of the roots
+    before: Reals  # room for `size` numbers
+    noise: Reals  # likewise
 
 
-def log_proposal(memory: Reals, job: Mixture) -> float:
+def _log_proposal(memory: Reals, job: Mixture) -> float:
     """The mixture's log density at the current state, up to a constant."""
     n = job.size
     total = -1e300
@@ -54,7 +51,8 @@ def log_proposal(memory: Reals, job: Mixture) -> float:
     return total
 
 
-def propose(memory: Reals, job: Mixture) -> None:
+def _propose(memory: Reals, job: Mixture) -> None:
+    """Overwrite the cells with a draw from the mixture."""
     n = job.size
     component = int(uniform(memory) * job.component_count)
     spread = math.sqrt(DEGREES_OF_FREEDOM / (2 * gamma(memory, DEGREES_OF_FREEDOM / 2)))
@@ -69,12 +67,12 @@ def propose(memory: Reals, job: Mixture) -> None:
 
 def mixture_metropolis(memory: Reals, packed: IntPointer, step: int) -> float:
     job = unpack(Mixture, memory, packed)
-    log_weight = invoke(job.density, memory, 0) - log_proposal(memory, job)
+    log_weight = invoke(job.density, memory, 0) - _log_proposal(memory, job)
     for i in range(job.size):
         job.before[i] = memory[job.cells[i]]
-    propose(memory, job)
-    gain = invoke(job.density, memory, 0) - log_proposal(memory, job) - log_weight
-    if not -exponential(memory) < gain < math.inf:
+    _propose(memory, job)
+    log_ratio = invoke(job.density, memory, 0) - _log_proposal(memory, job) - log_weight
+    if not -exponential(memory) < log_ratio < math.inf:
         for i in range(job.size):
             memory[job.cells[i]] = job.before[i]
     return 0.0

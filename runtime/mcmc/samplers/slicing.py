@@ -18,42 +18,47 @@ import numpy as np
 from bmodel.stdlib.native.abi import IntPointer, Reals, Table, exponential, invoke, uniform, unpack
 
 STRAIGHT, WHOLE, SCALED, SQUEEZED = range(4)
-MOST_STEPS_OUT = 12
+MOST_STEPS_OUT = 12  # in both directions together
 MOST_SHRINKS = 200
-BOLD_WIDTH = 24.0
 BOLD_SHARE = 0.05  # of updates, which start from a far wider interval so as to find other modes
+BOLD_WIDTH = 24.0  # of that interval,
+BOLD_FACTOR = 30  # or this many times the usual width, if that is wider already
+WIDTH_PER_MOVE = 3.5  # the width adapts to this multiple of the mean distance moved
+LEAST_LEARNING_RATE = 0.02
 
 
 class Lines(NamedTuple):
-    """Line i has the entries starts[i] to starts[i + 1], and the conditional of site sites[i].
+    """The job of slice sampling along some lines. A line has an entry for each cell it moves."""
 
-    With `visits`, that many lines are chosen at random. A line is skipped if `done` is set for it.
-    `shares` is 1/2 for the twin cells of a symmetric matrix, which are one coordinate.
-    """
-
-    refresh: IntPointer
+    refresh: IntPointer  # as in `codegen.sites.SiteKernels`, like the next
     conditional: IntPointer
-    cost: int
+    cost: int  # instructions for one evaluation
     line_count: int
-    visits: int
-    sites: IntPointer
+    visits: int  # lines that are chosen at random, or 0 to take each in turn
+    # For each line.
+    sites: IntPointer  # whose conditional it uses
     kinds: IntPointer
-    starts: IntPointer
+    starts: IntPointer  # its first entry; one more ends the last line
+    # For each entry.
     cells: IntPointer
     slopes: Table
     lower: Table
     upper: Table
     anchors: Table
-    shares: Table
-    origins: Reals
-    widths: Reals
-    done: Reals
+    shares: Table  # of the Jacobian: 1/2 for the twin cells of a symmetric matrix
+    origins: Reals  # the cell's value before the move
+    # For each line, in a chain's memory.
+    widths: Reals  # of the first interval
+    done: Reals  # if not 0, the line is skipped
 
 
-def density_at(memory: Reals, job: Lines, line: int, t: float) -> float:
-    kind, log_jacobian = job.kinds[line], 0.0
+def _move_to(memory: Reals, job: Lines, line: int, t: float) -> float:
+    """Move the cells to position t on their line. Return the log density with the Jacobian."""
+    kind = job.kinds[line]
+    log_jacobian = 0.0
     for entry in range(job.starts[line], job.starts[line + 1]):
-        origin, slope = job.origins[entry], job.slopes[entry]
+        origin = job.origins[entry]
+        slope = job.slopes[entry]
         low, high = job.lower[entry], job.upper[entry]
         if kind == WHOLE:
             x = origin + slope * np.floor(t)
@@ -74,48 +79,59 @@ def density_at(memory: Reals, job: Lines, line: int, t: float) -> float:
     return density if density < math.inf else -math.inf  # no chain could leave an overflow
 
 
-def slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
-    """Return the number of evaluations."""
-    first, end = job.starts[line], job.starts[line + 1]
-    for entry in range(first, end):
+def _slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
+    """Update along one line, by stepping out and shrinking. Return the number of evaluations."""
+    entries = range(job.starts[line], job.starts[line + 1])
+    for entry in entries:
         job.origins[entry] = memory[job.cells[entry]]
     level = invoke(job.conditional, memory, job.sites[line]) - exponential(memory)
-    here, width = uniform(memory) if job.kinds[line] == WHOLE else 0.0, job.widths[line]
-    if uniform(memory) < BOLD_SHARE:
+    calls = 1
+    here = uniform(memory) if job.kinds[line] == WHOLE else 0.0
+    width = job.widths[line]
+    bold = uniform(memory) < BOLD_SHARE
+    if bold:
         # A short width may be on a log scale, where densities lose their precision further out.
-        width, step = 30 * width if width > BOLD_WIDTH else BOLD_WIDTH, 0
+        width = BOLD_FACTOR * width if width > BOLD_WIDTH else BOLD_WIDTH
+
     left = here - width * uniform(memory)
-    right, calls = left + width, 1
+    right = left + width
     steps_left = int(MOST_STEPS_OUT * uniform(memory))
     for _ in range(steps_left):
         calls += 1
-        if not density_at(memory, job, line, left) > level:
+        if not _move_to(memory, job, line, left) > level:
             break
         left -= width
     for _ in range(MOST_STEPS_OUT - 1 - steps_left):
         calls += 1
-        if not density_at(memory, job, line, right) > level:
+        if not _move_to(memory, job, line, right) > level:
             break
         right += width
+
     for _ in range(MOST_SHRINKS):
-        t, calls = left + (right - left) * uniform(memory), calls + 1
-        if density_at(memory, job, line, t) > level:
-            if step:
-                job.widths[line] += max(1 / (step + 2), 0.02) * (3.5 * abs(t - here) - width)
+        t = left + (right - left) * uniform(memory)
+        calls += 1
+        if _move_to(memory, job, line, t) > level:
+            if step and not bold:
+                rate = max(1 / (step + 2), LEAST_LEARNING_RATE)
+                job.widths[line] += rate * (WIDTH_PER_MOVE * abs(t - here) - width)
             return calls
-        left, right = (t, right) if t < here else (left, t)
-    for entry in range(first, end):
+        if t < here:
+            left = t
+        else:
+            right = t
+    for entry in entries:
         memory[job.cells[entry]] = job.origins[entry]
     invoke(job.conditional, memory, job.sites[line])
     return calls
 
 
 def slice_lines(memory: Reals, packed: IntPointer, step: int) -> float:
-    job, calls = unpack(Lines, memory, packed), 0
+    job = unpack(Lines, memory, packed)
+    calls = 0
     for visit in range(job.visits or job.line_count):
         line = int(uniform(memory) * job.line_count) if job.visits else visit
         if job.done[line] == 0:
             if calls == 0:
                 invoke(job.refresh, memory, 0)
-            calls += slice_line(memory, job, line, step)
+            calls += _slice_line(memory, job, line, step)
     return float(calls * job.cost)
