@@ -74,19 +74,19 @@ def special(name: str) -> Callable[..., Any]:
     return evaluate
 
 
-def from_scipy(name: str, partials: Formula | None = None, **facts: Any) -> Primitive:
+def _from_scipy(name: str, partials: Formula | None = None, **facts: Any) -> Primitive:
     return Primitive(special(name), partials, cost=SCIPY_COST, scipy=name, **facts)
 
 
-def from_libm(name: str, partials: Formula, cost: float = LIBM_COST, **facts: Any) -> Primitive:
+def _from_libm(name: str, partials: Formula, cost: float = LIBM_COST, **facts: Any) -> Primitive:
     return Primitive(getattr(np, name), partials, cost=cost, libm=name, **facts)
 
 
-def predicate(evaluate: Callable[..., Any], **facts: Any) -> Primitive:
+def _predicate(evaluate: Callable[..., Any], **facts: Any) -> Primitive:
     return Primitive(evaluate, limits=(0, 1), stepwise=True, stays_finite=True, **facts)
 
 
-def rounding(evaluate: Callable[..., Any]) -> Primitive:
+def _rounding(evaluate: Callable[..., Any]) -> Primitive:
     return Primitive(evaluate, increasing=True, stepwise=True, stays_finite=True)
 
 
@@ -96,7 +96,7 @@ def _log_gamma_of_number(x: float) -> float:
     return inf if x >= 0 else np.nan
 
 
-def log_gamma(x: Any) -> Any:
+def _log_gamma(x: Any) -> Any:
     if x.size > _FEW:
         return np.where(x < 0, np.nan, special("gammaln")(x))
     return np.array([_log_gamma_of_number(each) for each in x])
@@ -108,11 +108,11 @@ def stirling_rising(a: Any, x: Any, log: Formula, log1p: Formula) -> Any:
 
 
 def log_rising(a: Any, x: Any) -> Any:
-    plain = log_gamma(a + x) - log_gamma(a)
+    plain = _log_gamma(a + x) - _log_gamma(a)
     return np.where(a < STIRLING_FROM, plain, stirling_rising(a, x, np.log, np.log1p))
 
 
-def log_rising_partials(a: Any, x: Any) -> tuple[Any, Any]:
+def _log_rising_partials(a: Any, x: Any) -> tuple[Any, Any]:
     stirling = F.log1p(x / a) + x / a / (a + x) * (1 / 2 + (1 / a + 1 / (a + x)) / 12)
     plain = F.digamma(a + x) - F.digamma(a)
     return F.ifelse(F.lt(a, STIRLING_FROM), plain, stirling), F.digamma(a + x)
@@ -126,20 +126,20 @@ def defined(x: Any) -> Any:
     return np.where(np.isnan(x), -inf, x)
 
 
-def half_tail(x: Any) -> Any:
+def _half_tail(x: Any) -> Any:
     """phi(-abs(x)) without its factor exp(-x^2/2)."""
     return F.erfcx(F.abs(x) / sqrt(2)) / 2
 
 
-def normal_tail(x: Any) -> Any:
+def _normal_tail(x: Any) -> Any:
     """phi(-abs(x))"""
-    return half_tail(x) * exp(-(F.abs(x) ** 2) / 2)
+    return _half_tail(x) * exp(-(F.abs(x) ** 2) / 2)
 
 
 def log_phi(x: Any) -> Any:
     below = F.lt(x, 0)
     log_factor = F.ifelse(below, x**2 / 2, 0)
-    return F.log1p(F.ifelse(below, half_tail(x) - 1, -normal_tail(x))) - log_factor
+    return F.log1p(F.ifelse(below, _half_tail(x) - 1, -_normal_tail(x))) - log_factor
 
 
 PRIMITIVES: dict[str, Primitive] = {
@@ -174,17 +174,17 @@ PRIMITIVES: dict[str, Primitive] = {
         interval=intervals.magnitude,
         stays_finite=True,
     ),
-    "lt": predicate(np.less, interval=intervals.is_less),
-    "le": predicate(np.less_equal, interval=intervals.is_at_most),
-    "eq": predicate(np.equal, interval=intervals.is_equal),
-    "ne": predicate(np.not_equal, interval=intervals.is_unequal),
+    "lt": _predicate(np.less, interval=intervals.is_less),
+    "le": _predicate(np.less_equal, interval=intervals.is_at_most),
+    "eq": _predicate(np.equal, interval=intervals.is_equal),
+    "ne": _predicate(np.not_equal, interval=intervals.is_unequal),
     # Equality up to rounding.
-    "equation": predicate(
+    "equation": _predicate(
         lambda a, b: np.abs(a - b) <= 1e-10 * (1 + np.abs(b)),
         expansion=lambda a, b: F.le(F.abs(a - b), 1e-10 * (1 + F.abs(b))),
     ),
-    "and": predicate(np.logical_and),
-    "or": predicate(np.logical_or),
+    "and": _predicate(np.logical_and),
+    "or": _predicate(np.logical_or),
     "ifelse": Primitive(
         lambda condition, a, b: np.where(condition != 0, a, b),
         interval=intervals.either,
@@ -195,29 +195,29 @@ PRIMITIVES: dict[str, Primitive] = {
     "written": Primitive(
         lambda x: x, lambda x: (1,), increasing=True, interval=lambda x: x, stays_finite=True
     ),
-    "floor": rounding(np.floor),
-    "trunc": rounding(np.trunc),
-    "rint": rounding(np.rint),
-    "exp": from_libm("exp", lambda x: (exp(x),), increasing=True, limits=(TINY, inf), cost=25),
-    "log": from_libm("log", lambda x: (1 / x,), increasing=True, cost=34),
-    "log1p": from_libm("log1p", lambda x: (1 / (1 + x),), increasing=True, cost=32),
-    "expm1": from_libm("expm1", lambda x: (exp(x),), increasing=True, limits=(-1, inf), cost=30),
-    "sin": from_libm("sin", lambda x: (F.cos(x),), limits=(-1, 1), stays_finite=True),
-    "cos": from_libm("cos", lambda x: (-F.sin(x),), limits=(-1, 1), stays_finite=True),
-    "tan": from_libm("tan", lambda x: (1 + F.tan(x) ** 2,)),
-    "sinh": from_libm("sinh", lambda x: (F.cosh(x),), increasing=True),
-    "cosh": from_libm("cosh", lambda x: (F.sinh(x),), limits=(1, inf)),
-    "tanh": from_libm("tanh", lambda x: (1 - F.tanh(x) ** 2,), increasing=True, limits=(-1, 1)),
-    "asin": from_libm("asin", lambda x: (1 / sqrt(1 - x**2),), limits=(-PI / 2, PI / 2)),
-    "acos": from_libm("acos", lambda x: (-1 / sqrt(1 - x**2),), limits=(0, PI)),
-    "atan": from_libm("atan", lambda x: (1 / (1 + x**2),), increasing=True),
-    "asinh": from_libm("asinh", lambda x: (1 / sqrt(x**2 + 1),), increasing=True),
-    "acosh": from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
-    "atanh": from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
-    "lgamma": Primitive(log_gamma, lambda x: (F.digamma(x),), cost=105),
+    "floor": _rounding(np.floor),
+    "trunc": _rounding(np.trunc),
+    "rint": _rounding(np.rint),
+    "exp": _from_libm("exp", lambda x: (exp(x),), increasing=True, limits=(TINY, inf), cost=25),
+    "log": _from_libm("log", lambda x: (1 / x,), increasing=True, cost=34),
+    "log1p": _from_libm("log1p", lambda x: (1 / (1 + x),), increasing=True, cost=32),
+    "expm1": _from_libm("expm1", lambda x: (exp(x),), increasing=True, limits=(-1, inf), cost=30),
+    "sin": _from_libm("sin", lambda x: (F.cos(x),), limits=(-1, 1), stays_finite=True),
+    "cos": _from_libm("cos", lambda x: (-F.sin(x),), limits=(-1, 1), stays_finite=True),
+    "tan": _from_libm("tan", lambda x: (1 + F.tan(x) ** 2,)),
+    "sinh": _from_libm("sinh", lambda x: (F.cosh(x),), increasing=True),
+    "cosh": _from_libm("cosh", lambda x: (F.sinh(x),), limits=(1, inf)),
+    "tanh": _from_libm("tanh", lambda x: (1 - F.tanh(x) ** 2,), increasing=True, limits=(-1, 1)),
+    "asin": _from_libm("asin", lambda x: (1 / sqrt(1 - x**2),), limits=(-PI / 2, PI / 2)),
+    "acos": _from_libm("acos", lambda x: (-1 / sqrt(1 - x**2),), limits=(0, PI)),
+    "atan": _from_libm("atan", lambda x: (1 / (1 + x**2),), increasing=True),
+    "asinh": _from_libm("asinh", lambda x: (1 / sqrt(x**2 + 1),), increasing=True),
+    "acosh": _from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
+    "atanh": _from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
+    "lgamma": Primitive(_log_gamma, lambda x: (F.digamma(x),), cost=105),
     "log_rising": Primitive(
         log_rising,
-        log_rising_partials,
+        _log_rising_partials,
         expansion=lambda a, x: F.ifelse(
             F.lt(a, STIRLING_FROM),
             F.lgamma(a + x) - F.lgamma(a),
@@ -247,13 +247,13 @@ PRIMITIVES: dict[str, Primitive] = {
         increasing=True,
         limits=_PROBABILITY,
         stays_finite=True,
-        expansion=lambda x: F.ifelse(F.lt(x, 0), normal_tail(x), 1 - normal_tail(x)),
+        expansion=lambda x: F.ifelse(F.lt(x, 0), _normal_tail(x), 1 - _normal_tail(x)),
     ),
     "log_phi": Primitive(
         special("log_ndtr"),
         lambda x: (
             F.ifelse(F.lt(x, 0), 1, exp(-(F.abs(x) ** 2) / 2))
-            / (F.ifelse(F.lt(x, 0), half_tail(x), 1 - normal_tail(x)) * sqrt(2 * pi)),
+            / (F.ifelse(F.lt(x, 0), _half_tail(x), 1 - _normal_tail(x)) * sqrt(2 * pi)),
         ),
         increasing=True,
         limits=(-inf, 0),
@@ -279,22 +279,22 @@ PRIMITIVES: dict[str, Primitive] = {
     "logsumexp": Primitive(
         lambda *terms: reduce(np.logaddexp, map(defined, terms)), increasing=True
     ),
-    "probit": from_scipy(
+    "probit": _from_scipy(
         "ndtri", lambda p: (sqrt(2 * pi) * exp(F.probit(p) ** 2 / 2),), increasing=True
     ),
-    "probit_exp": from_scipy("ndtri_exp", increasing=True),
-    "gammainc": from_scipy("gammainc", limits=(0, 1)),
-    "gammaincc": from_scipy("gammaincc", limits=(0, 1)),
-    "betainc": from_scipy("betainc", limits=(0, 1)),
-    "betaincc": from_scipy("betaincc", limits=(0, 1)),
-    "gammaincinv": from_scipy("gammaincinv", limits=(0, inf)),
-    "gammainccinv": from_scipy("gammainccinv", limits=(0, inf)),
-    "betaincinv": from_scipy("betaincinv", limits=(0, 1)),
-    "betainccinv": from_scipy("betainccinv", limits=(0, 1)),
-    "chndtr": from_scipy("chndtr", limits=(0, 1)),
-    "nctdtr": from_scipy("nctdtr", limits=(0, 1)),
-    "hyp1f1": from_scipy("hyp1f1"),
-    "ive": from_scipy("ive", limits=(0, inf)),
-    "kv": from_scipy("kv", limits=(0, inf)),
-    "zetac": from_scipy("zetac"),
+    "probit_exp": _from_scipy("ndtri_exp", increasing=True),
+    "gammainc": _from_scipy("gammainc", limits=(0, 1)),
+    "gammaincc": _from_scipy("gammaincc", limits=(0, 1)),
+    "betainc": _from_scipy("betainc", limits=(0, 1)),
+    "betaincc": _from_scipy("betaincc", limits=(0, 1)),
+    "gammaincinv": _from_scipy("gammaincinv", limits=(0, inf)),
+    "gammainccinv": _from_scipy("gammainccinv", limits=(0, inf)),
+    "betaincinv": _from_scipy("betaincinv", limits=(0, 1)),
+    "betainccinv": _from_scipy("betainccinv", limits=(0, 1)),
+    "chndtr": _from_scipy("chndtr", limits=(0, 1)),
+    "nctdtr": _from_scipy("nctdtr", limits=(0, 1)),
+    "hyp1f1": _from_scipy("hyp1f1"),
+    "ive": _from_scipy("ive", limits=(0, inf)),
+    "kv": _from_scipy("kv", limits=(0, inf)),
+    "zetac": _from_scipy("zetac"),
 }

@@ -7,15 +7,18 @@ from typing import Literal
 
 Kind = Literal["double", "i64", "i1", "ptr"]
 FLOAT_OPS = {"add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv"}
+# The predicates for doubles and for integers.
 COMPARISONS = {"lt": ("olt", "slt"), "le": ("ole", "sle"), "eq": ("oeq", "eq"), "ne": ("une", "ne")}
 
 
-def type_name(kind: str, lanes: int) -> str:
+def _type_name(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
 
 @dataclass(frozen=True)
 class Register:
+    """A value in the code. Its Python operators emit instructions."""
+
     code: "Assembly"
     name: str
     kind: Kind
@@ -23,7 +26,7 @@ class Register:
 
     @property
     def type(self) -> str:
-        return type_name(self.kind, self.lanes)
+        return _type_name(self.kind, self.lanes)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -82,18 +85,17 @@ class Register:
         return self.code.compare("eq", self, other)
 
     def choose(self, yes: "Operand", no: "Operand") -> "Register":
+        """`yes` where this truth value holds, and `no` elsewhere."""
         first, second = self.code.alike(yes, no, lanes=self.lanes)
         return self.code.emit(f"select {self}, {first}, {second}", first.kind, first.lanes)
 
     def cast(self, how: str, kind: Kind) -> "Register":
-        return self.code.emit(f"{how} {self} to {type_name(kind, self.lanes)}", kind, self.lanes)
+        return self.code.emit(f"{how} {self} to {_type_name(kind, self.lanes)}", kind, self.lanes)
 
     def lane(self, place: int) -> "Register":
-        return (
-            self
-            if self.lanes == 1
-            else self.code.emit(f"extractelement {self}, i32 {place}", self.kind)
-        )
+        if self.lanes == 1:
+            return self
+        return self.code.emit(f"extractelement {self}, i32 {place}", self.kind)
 
     def at(self, offset: "Operand") -> "Register":
         """The pointer, moved on by some 8-byte cells."""
@@ -101,7 +103,7 @@ class Register:
         return self.code.emit(f"getelementptr double, {self}, {index}", "ptr")
 
     def load(self, kind: Kind = "double", lanes: int = 1) -> "Register":
-        return self.code.emit(f"load {type_name(kind, lanes)}, {self}, align 8", kind, lanes)
+        return self.code.emit(f"load {_type_name(kind, lanes)}, {self}, align 8", kind, lanes)
 
     def store(self, value: "Register") -> None:
         self.code.lines.append(f"store {value}, {self}, align 8")
@@ -109,6 +111,7 @@ class Register:
 
 Operand = Register | float
 Carried = list[Register]
+"""The values that pass from one round of a loop to the next."""
 
 
 class Assembly:
@@ -117,16 +120,19 @@ class Assembly:
     def __init__(self) -> None:
         self.lines: list[str] = ["start:"]
         self.declarations: dict[str, None] = {}
-        self.block, self.count = "start", 0
-        self.memory, self.job = Register(self, "%memory", "ptr"), Register(self, "%job", "ptr")
+        self.block = "start"
+        self.count = 0
+        self.memory = Register(self, "%memory", "ptr")
+        self.job = Register(self, "%job", "ptr")
         self.argument = Register(self, "%k", "i64")
 
-    def fresh(self) -> str:
+    def _new_name(self) -> str:
         self.count += 1
         return f"t{self.count}"
 
     def emit(self, instruction: str, kind: Kind, lanes: int = 1) -> Register:
-        result = Register(self, f"%{self.fresh()}", kind, lanes)
+        """Add an instruction, and return its result."""
+        result = Register(self, f"%{self._new_name()}", kind, lanes)
         self.lines.append(f"{result.name} = {instruction}")
         return result
 
@@ -144,12 +150,12 @@ class Assembly:
             self, written(value) if lanes == 1 else f"splat ({kind} {written(value)})", kind, lanes
         )
 
-    def widened(self, value: Register, lanes: int) -> Register:
+    def broadcast(self, value: Register, lanes: int) -> Register:
         if value.lanes == lanes:
             return value
         if not value.name.startswith("%"):
             return Register(self, f"splat ({value})", value.kind, lanes)
-        wide = type_name(value.kind, lanes)
+        wide = _type_name(value.kind, lanes)
         first = self.emit(f"insertelement {wide} poison, {value}, i32 0", value.kind, lanes)
         return self.emit(
             f"shufflevector {first}, {wide} poison, <{lanes} x i32> zeroinitializer",
@@ -158,6 +164,7 @@ class Assembly:
         )
 
     def vector(self, parts: Sequence[Register]) -> Register:
+        """A vector of these numbers."""
         if len(parts) == 1:
             return parts[0]
         result = Register(self, "poison", parts[0].kind, len(parts))
@@ -168,11 +175,12 @@ class Assembly:
         return result
 
     def alike(self, *operands: Operand, lanes: int = 1) -> list[Register]:
+        """The operands as registers of one kind and width."""
         registers = [each for each in operands if isinstance(each, Register)]
         kind: Kind = registers[0].kind if registers else "double"
         lanes = max([lanes, *(each.lanes for each in registers)])
         return [
-            self.widened(x, lanes) if isinstance(x, Register) else self.constant(x, kind, lanes)
+            self.broadcast(x, lanes) if isinstance(x, Register) else self.constant(x, kind, lanes)
             for x in operands
         ]
 
@@ -193,38 +201,33 @@ class Assembly:
         args: Sequence[Register | str],
         kind: Kind = "double",
         lanes: int = 1,
-        flags: str = "",
     ) -> Register:
-        result = type_name(kind, lanes)
+        result = _type_name(kind, lanes)
         types = ", ".join(arg.type if isinstance(arg, Register) else arg.split()[0] for arg in args)
         self.declarations[f"declare {result} @{name}({types})"] = None
-        return self.emit(f"call {flags} {result} @{name}({', '.join(map(str, args))})", kind, lanes)
+        return self.emit(f"call {result} @{name}({', '.join(map(str, args))})", kind, lanes)
 
     def intrinsic(self, name: str, *operands: Operand) -> Register:
         args = self.alike(*operands)
         lanes = args[0].lanes
-        return self.call(f"llvm.{name}.{f'v{lanes}' * (lanes > 1)}f64", args, "double", lanes)
+        suffix = f"v{lanes}f64" if lanes > 1 else "f64"
+        return self.call(f"llvm.{name}.{suffix}", args, "double", lanes)
 
-    def across(
+    def reduce_lanes(
         self, value: Register, combine: Callable[[Register, Register], Register]
     ) -> Register:
         """Reduce a vector's lanes, by halves."""
         while value.lanes > 2:
             half = value.lanes // 2
-            masks = (", ".join(f"i32 {start + k}" for k in range(half)) for start in (0, half))
-            value = combine(
-                *(
-                    self.emit(
-                        f"shufflevector {value}, {value.type} poison, <{half} x i32> <{m}>",
-                        value.kind,
-                        half,
-                    )
-                    for m in masks
-                )
-            )
+            value = combine(self._slice(value, 0, half), self._slice(value, half, half))
         return combine(value.lane(0), value.lane(1)) if value.lanes == 2 else value
 
-    def label(self, name: str) -> None:
+    def _slice(self, vector: Register, start: int, lanes: int) -> Register:
+        places = ", ".join(f"i32 {start + k}" for k in range(lanes))
+        instruction = f"shufflevector {vector}, {vector.type} poison, <{lanes} x i32> <{places}>"
+        return self.emit(instruction, vector.kind, lanes)
+
+    def _begin_block(self, name: str) -> None:
         self.lines.append(f"{name}:")
         self.block = name
 
@@ -241,15 +244,16 @@ class Assembly:
         first, last = (
             x if isinstance(x, Register) else self.constant(x, "i64") for x in (start, stop)
         )
-        name, entry = self.fresh(), self.block
+        name = self._new_name()
+        entry = self.block
         self.lines.append(
             f"br {first < last if may_be_empty else 'i1 true'}, label %{name}.body, "
             f"label %{name}.done"
         )
-        self.label(f"{name}.body")
+        self._begin_block(f"{name}.body")
         slot = len(self.lines)
         counter, *inside = phis = [
-            Register(self, f"%{self.fresh()}", x.kind, x.lanes) for x in (first, *carried)
+            Register(self, f"%{self._new_name()}", x.kind, x.lanes) for x in (first, *carried)
         ]
         results = body(counter, inside)
         following = counter + step
@@ -261,7 +265,7 @@ class Assembly:
                 phis, (first, *carried), (following, *results), strict=True
             )
         ]
-        self.label(f"{name}.done")
+        self._begin_block(f"{name}.done")
         return [
             self.emit(
                 f"phi {after.type} [{before.name}, %{entry}], [{after.name}, %{latch}]",
@@ -272,6 +276,7 @@ class Assembly:
         ]
 
     def module(self, name: str, result: Register, lanes: int) -> str:
+        """The whole text, as a function of this name that returns `result`."""
         header = (
             f"define double @{name}(ptr noalias %memory, ptr noalias readonly %job, "
             f"i64 %k) nounwind #0 {{"

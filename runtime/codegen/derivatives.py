@@ -33,11 +33,12 @@ def kept(expr: Expr) -> Expr:
 
 
 def softmax(terms: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
-    """logsumexp in plain operations, and its slopes."""
+    """logsumexp in plain operations, and its partial derivatives."""
     terms = [apply("defined", term) for term in terms]
     if len(terms) == 2:  # one exp is enough
         swapped = apply("lt", *terms)
-        high, low = apply("ifelse", swapped, *terms[::-1]), apply("ifelse", swapped, *terms)
+        high = apply("ifelse", swapped, *terms[::-1])
+        low = apply("ifelse", swapped, *terms)
         ratio = apply("exp", low - apply("max", -1e300, high))
         shares = [apply("ifelse", swapped, ratio, 1), apply("ifelse", swapped, 1, ratio)]
         return high + apply("log1p", ratio), [share * (1 + ratio) ** -1 for share in shares]
@@ -48,7 +49,7 @@ def softmax(terms: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
     return peak + apply("log", total(shares)), [share * total(shares) ** -1 for share in shares]
 
 
-def central_difference(node: Expr, place: int) -> Expr:
+def _central_difference(node: Expr, place: int) -> Expr:
     x = node.args[place]
     step = 1e-6 * (apply("abs", x) + 1e-6)
     ahead, behind = (
@@ -57,24 +58,31 @@ def central_difference(node: Expr, place: int) -> Expr:
     return (ahead - behind) / (2 * step)
 
 
-def chain_rule(node: Expr, place: int, slope: Expr) -> Expr:
-    """The share of a node's slope that goes to one of its arguments."""
+def _chain_rule(node: Expr, place: int, adjoint: Expr) -> Expr:
+    """The share of a node's adjoint that goes to one of its arguments."""
     if node.op in ("add", "plus"):
-        return slope
+        return adjoint
     if node.op in ("mul", "times"):
-        return slope * product(node.args[:place] + node.args[place + 1 :])
+        return adjoint * product(node.args[:place] + node.args[place + 1 :])
     if node.op == "ifelse":
-        return apply("ifelse", node.args[0], *((slope, ZERO) if place == 1 else (ZERO, slope)))
+        return apply("ifelse", node.args[0], *((adjoint, ZERO) if place == 1 else (ZERO, adjoint)))
     if node.op == "logsumexp":
-        return slope * softmax(node.args)[1][place]
+        return adjoint * softmax(node.args)[1][place]
     formula = PRIMITIVES[node.op].partials
-    return slope * (
-        scalar_formula(formula, *node.args)[place] if formula else central_difference(node, place)
-    )
+    if formula is None:
+        return adjoint * _central_difference(node, place)
+    partials: Sequence[Expr] = scalar_formula(formula, *node.args)
+    return adjoint * partials[place]
 
 
-def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
-    """The subexpressions that have a slope in the active cells."""
+def _differentiable_args(node: Expr) -> list[tuple[int, Expr]]:
+    """The node's arguments with their places, less the condition of a choice."""
+    args = list(enumerate(node.args))
+    return args[1:] if node.op == "ifelse" else args
+
+
+def _smooth_in(expr: Expr, active: Mask) -> set[Expr]:
+    """The subexpressions that have a derivative in the active cells."""
     found: set[Expr] = set()
     for node in postorder(expr):
         if node.op in ("load", "pick"):
@@ -83,40 +91,46 @@ def smooth_in(expr: Expr, active: Mask) -> set[Expr]:
             stepwise = node.op in BINDERS or (
                 node.op in PRIMITIVES and PRIMITIVES[node.op].stepwise
             )
-            moves = not stepwise and any(arg in found for arg in node.args[node.op == "ifelse" :])
+            moves = not stepwise and any(arg in found for _, arg in _differentiable_args(node))
         if moves:
             found.add(node)
     return found
 
 
-def adjoints_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
-    """For each leaf that reads active cells, the seed times the expression's slope in it."""
-    smooth, incoming, leaves = smooth_in(expr, active), {expr: [seed]}, {}
+def _adjoints_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
+    """For each leaf that reads active cells, the seed times the expression's derivative in it."""
+    smooth = _smooth_in(expr, active)
+    incoming = {expr: [seed]}
+    leaves = {}
     for node in reversed(postorder(expr)):
         if node in smooth and node in incoming:
-            slope = total(incoming[node])
+            adjoint = total(incoming[node])
             if node.op in ("load", "pick"):
-                leaves[node] = slope
+                leaves[node] = adjoint
                 continue
-            for place, arg in enumerate(node.args):
-                if arg in smooth and (place or node.op != "ifelse"):
-                    incoming.setdefault(arg, []).append(chain_rule(node, place, kept(slope)))
+            for place, arg in _differentiable_args(node):
+                if arg in smooth:
+                    incoming.setdefault(arg, []).append(_chain_rule(node, place, kept(adjoint)))
     return leaves
 
 
 class Differentiator:
-    """Each active cell gets a cell for its slope, in the same order, so strides carry over."""
+    """The backward pass of some steps, for the gradient in the cells `position`.
+
+    Each cell that depends on those gets a cell for its adjoint. They are in the same order, so
+    strides carry over.
+    """
 
     def __init__(
         self, memory: Memory, flow: Flow[Step], position: Ints, outputs: Sequence[Piece]
     ) -> None:
-        self.flow, self.active = flow, flow.below(mask_of(memory.size, position))
+        self.flow = flow
+        self.active = flow.below(mask_of(memory.size, position))
         shadowed = self.active.copy()
         for step in flow.units:
             if isinstance(step, Call):
-                shadowed[concat_ranges(step.inputs, step.input_sizes)] |= self.active[
-                    step.outputs
-                ].any()
+                if self.active[step.outputs].any():
+                    shadowed[concat_ranges(step.inputs, step.input_sizes)] = True
         pieces = [piece for step in flow.units if isinstance(step, Assign) for piece in step.pieces]
         for sources, _ in (edge for piece in (*pieces, *outputs) for edge in piece.edges):
             if self.active[sources].any():
@@ -127,60 +141,59 @@ class Differentiator:
         self.cells = memory.preset(np.zeros(shadowed.sum())) + np.arange(shadowed.sum())
         self.slopes = np.cumsum(shadowed, dtype=np.int32) + np.int32(self.cells[0] - 1)
 
-    def sinks(
-        self, value: Expr, seed: Expr, own: dict[Expr, Expr] | None = None
+    def _sinks(
+        self, value: Expr, seed: Expr, stored: dict[Expr, Expr] | None = None
     ) -> tuple[Sink, ...]:
+        """What adds the seed times the value's derivatives to the adjoints of its leaves."""
         return tuple(
             Sink(
                 Expr(leaf.op, leaf.args, ints(self.slopes[leaf.array])),
-                substitute(slope, own or {}),
+                substitute(adjoint, stored or {}),
                 "add",
             )
-            for leaf, slope in adjoints_of(value, seed, self.active).items()
+            for leaf, adjoint in _adjoints_of(value, seed, self.active).items()
         )
 
     def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Instruction]:
-        loops = [
-            Loop(
-                len(piece),
-                (
-                    *[Sink(load(piece.cells), piece.value, "add")] * with_value,
-                    *self.sinks(piece.value, ONE),
-                ),
-            )
-            for piece in outputs
-        ]
-        return [*filled(self.cells, 0), *(loop for loop in loops if loop.sinks)]
+        """The loops that clear the adjoints and add the outputs' own, and perhaps their sum."""
+        program: list[Instruction] = [*filled(self.cells, 0)]
+        for piece in outputs:
+            sinks = self._sinks(piece.value, ONE)
+            if with_value:
+                sinks = (Sink(load(piece.cells), piece.value, "add"), *sinks)
+            if sinks:
+                program.append(Loop(len(piece), sinks))
+        return program
 
-    def of_step(self, step: Step, stages: Ints | None) -> list[Loop | Calls]:
+    def _of_step(self, step: Step, stages: Ints | None) -> list[Loop | Calls]:
+        """The blocks that pass one step's adjoints back to what it reads."""
         if isinstance(step, Call):
             staged = None if stages is None else stages[step.outputs]
             return [Calls(step, staged, self.slopes)] if step.routine.backward else []
         loops: list[Loop | Calls] = []
         for piece in step.pieces:
-            seed, result, value = (
-                load(ints(self.slopes[piece.cells])),
-                load(piece.cells),
-                piece.value,
-            )
+            seed = load(ints(self.slopes[piece.cells]))
+            result = load(piece.cells)
+            value = piece.value
             if step.combine == "mul":
                 seed *= apply("div", result, value)
             elif step.combine in ("min", "max"):
                 seed *= apply("eq", result, value)
-            if sinks := self.sinks(
-                value, seed, {value: result} if value.args and not step.combine else None
-            ):
+            # The forward pass has stored the value, so it need not be computed again.
+            stored = {value: result} if value.args and not step.combine else None
+            if sinks := self._sinks(value, seed, stored):
                 loops.append(
                     Loop(len(piece), sinks, None if stages is None else stages[piece.cells])
                 )
         return loops
 
     def backward(self) -> list[Instruction]:
+        """The program that passes the adjoints back through all the steps."""
         program: list[Instruction] = []
         for group in reversed(self.flow.groups):
             stages = group.stages(self.flow.size) if group.links else None
             flipped = None if stages is None else stages.max() - stages
             parts = [part for step in group.units for part in step.only(self.active)]
-            blocks = [block for part in parts for block in self.of_step(part, flipped)]
+            blocks = [block for part in parts for block in self._of_step(part, flipped)]
             program += blocks if stages is None else [Rounds(tuple(blocks), int(stages.max()) + 1)]
         return program

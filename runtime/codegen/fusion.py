@@ -28,12 +28,14 @@ from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, disti
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.simplify.compression import is_costly, merge_rows
 
-SMALL = 24
-FEWEST = 3
+SMALL = 24  # rows of a plate that may be fused
+FEWEST = 3  # plates that are worth one loop
+LARGEST_TABULATED = 96  # rows of a plate that may share a table
+LARGEST_FUNCTION = 6  # nodes of an expression that may be tabulated
 ARGUMENT = hole("a")
 
 
-def form_of(expr: Expr) -> object:
+def _form_of(expr: Expr) -> object:
     """The expression without its numbers and addresses. Signs and exponents stay."""
     nodes = postorder(expr)
     place = {node: k for k, node in enumerate(nodes)}
@@ -48,7 +50,8 @@ def form_of(expr: Expr) -> object:
     )
 
 
-def concatenated(pieces: Sequence[Piece]) -> Piece:
+def _concatenated(pieces: Sequence[Piece]) -> Piece:
+    """Pieces of one form, as one piece."""
     weights, values = zip(*(coefficient(piece.value) for piece in pieces), strict=True)
     twins = {nodes[0]: nodes for nodes in zip(*map(postorder, values), strict=True)}
 
@@ -61,11 +64,9 @@ def concatenated(pieces: Sequence[Piece]) -> Piece:
         )
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
-        return (
-            Expr(node.op, tuple(args), column(twins[node]))
-            if len(node.array)
-            else with_args(node, args)
-        )
+        if len(node.array):
+            return Expr(node.op, tuple(args), column(twins[node]))
+        return with_args(node, args)
 
     return Piece(
         concat_indices(piece.cells for piece in pieces),
@@ -73,28 +74,29 @@ def concatenated(pieces: Sequence[Piece]) -> Piece:
     )
 
 
-def joined_up(pieces: Sequence[Piece], summed: bool) -> list[Piece]:
-    alike, kept = defaultdict[object, list[Piece]](list), []
+def _fused_pieces(pieces: Sequence[Piece], summed: bool) -> list[Piece]:
+    """The pieces, with small ones of one form joined. If they are `summed`, equal rows merge."""
+    alike = defaultdict[object, list[Piece]](list)
+    kept = []
     for piece in pieces:
         if len(piece) > SMALL or any(node.op in BINDERS for node in postorder(piece.value)):
             kept.append(piece)
         else:
-            alike[form_of(coefficient(piece.value)[1])].append(piece)
+            alike[_form_of(coefficient(piece.value)[1])].append(piece)
     for group in alike.values():
         if len(group) >= FEWEST or (len(group) > 1 and sum(map(len, group)) > FEWEST):
-            kept += (
-                merge_rows(concatenated(group), by_cell=True) if summed else [concatenated(group)]
-            )
+            fused = _concatenated(group)
+            kept += merge_rows(fused, by_cell=True) if summed else [fused]
         else:
             kept += group
     return kept
 
 
-def function_of_one_cell(node: Expr) -> tuple[Expr, Expr] | None:
+def _function_of_one_cell(node: Expr) -> tuple[Expr, Expr] | None:
     """If the node is a costly function of a single load: that function, and the load."""
     if (
         node.op in ("add", "mul")
-        or node.weight > 6
+        or node.weight > LARGEST_FUNCTION
         or len(leaves := loads(node)) != 1
         or not is_costly(node)
     ):
@@ -106,19 +108,20 @@ def function_of_one_cell(node: Expr) -> tuple[Expr, Expr] | None:
     return (function, leaves[0]) if plain else None
 
 
-def tabulated(
-    memory: Memory, pieces: Sequence[Piece], settled: Mask
+def _tabulate(
+    memory: Memory, pieces: Sequence[Piece], inputs: Mask
 ) -> tuple[list[Step], Callable[[Piece], Piece]]:
-    """Compute each function that several small pieces apply to `settled` cells once, in one loop.
+    """Compute each function that several small pieces apply to the `inputs` once, in one loop.
 
     Return those steps, and what makes a piece read their results.
     """
     uses = defaultdict[Expr, list[tuple[Expr, Expr]]](list)
-    for piece in (piece for piece in pieces if len(piece) <= 4 * SMALL):
+    for piece in (piece for piece in pieces if len(piece) <= LARGEST_TABULATED):
         for node in postorder(piece.value):
-            if (found := function_of_one_cell(node)) and settled[found[1].array].all():
+            if (found := _function_of_one_cell(node)) and inputs[found[1].array].all():
                 uses[found[0]].append((node, found[1]))
-    steps, replacements = list[Step](), dict[Expr, Expr]()
+    steps = list[Step]()
+    replacements = dict[Expr, Expr]()
     for function, pairs in uses.items():
         cells = distinct(concat_indices(leaf.array for _, leaf in pairs))
         if len(pairs) >= FEWEST:
@@ -133,18 +136,17 @@ def tabulated(
 def fuse_loops(
     memory: Memory, steps: list[Step], outputs: list[Piece]
 ) -> tuple[list[Step], list[Piece]]:
+    """The steps that the outputs need and the outputs, with their small plates fused."""
     steps = steps_for(steps, read_by(memory.size, outputs))
     pieces = [piece for step in steps if isinstance(step, Assign) for piece in step.pieces]
-    tables, reading = tabulated(
-        memory, [*pieces, *outputs], ~mask_of(memory.size, *(step.cells for step in steps))
-    )
+    inputs = ~mask_of(memory.size, *(step.cells for step in steps))
+    fused, read_tables = _tabulate(memory, [*pieces, *outputs], inputs)
     for step in steps:
         if isinstance(step, Assign):
-            step = replace(
-                step, pieces=tuple(joined_up([*map(reading, step.pieces)], step.combine == "add"))
-            )
-        tables.append(step)
-    summed = all(piece.cells[0] == RESULT for piece in outputs)
-    return tables, joined_up([*map(reading, outputs)], summed=True) if summed else [
-        *map(reading, outputs)
-    ]
+            pieces = _fused_pieces([*map(read_tables, step.pieces)], summed=step.combine == "add")
+            step = replace(step, pieces=tuple(pieces))
+        fused.append(step)
+    outputs = [*map(read_tables, outputs)]
+    if all(piece.cells[0] == RESULT for piece in outputs):
+        outputs = _fused_pieces(outputs, summed=True)
+    return fused, outputs

@@ -29,41 +29,46 @@ from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.dsl.simplify.ties import protect_ties
 from bmodel.runtime.codegen.fusion import fuse_loops
 
-WIDEST = 32
+WIDEST = 32  # terms of a reduction that is written out
 SHARING = 2  # rows for each distinct value, from which a subexpression is worth storing
 
 
 class Hoister:
-    """With `moving`, what depends on none of those cells is stored too, even if no rows share it.
+    """Moves costly subexpressions out of pieces, into `steps` of their own.
 
-    Without `share`, nothing else is.
+    With `share`, it moves those that several rows share. With `moving`, it moves those that depend
+    on none of these cells, shared or not.
     """
 
     def __init__(self, memory: Memory, moving: Mask | None = None, share: bool = True) -> None:
-        self.memory, self.moving, self.share = memory, moving, share
+        self.memory = memory
+        self.moving = moving
+        self.share = share
         self.steps: list[Step] = []
         self.stored: dict[Expr, Ints] = {}
 
     def store(self, expr: Expr, count: int) -> Ints:
+        """Add a step that computes the expression, unless there is one. Return its cells."""
         if expr not in self.stored:
-            inner = self.within(Piece(np.arange(count), expr))
+            inner = self.hoist(Piece(np.arange(count), expr))
             self.stored[expr] = self.memory.allocate(count)
             self.steps.append(assign(self.stored[expr], inner.value))
         return self.stored[expr]
 
     def is_still(self, expr: Expr) -> bool:
+        """Whether it depends on none of the moving cells."""
         moving = self.moving
         return moving is not None and not any(
             moving[possible_addresses(leaf)].any() for leaf in memory_reads(expr)
         )
 
-    def tabulated(self, node: Expr, count: int) -> Expr | None:
+    def _tabulate(self, node: Expr, count: int) -> Expr | None:
         """f(x[k]) as a pick from the table f(x[])."""
-        if (
-            len(node.args) != 1
-            or (chosen := node.args[0]).op != "pick"
-            or len(table := possible_addresses(chosen)) > 1
-        ):
+        if len(node.args) != 1 or node.args[0].op != "pick":
+            return None
+        chosen = node.args[0]
+        table = possible_addresses(chosen)
+        if len(table) > 1:
             return None
         span = np.arange(table.min(), table.max() + 1)
         values = with_args(node, [load(span)])
@@ -75,51 +80,57 @@ class Hoister:
             return None
         return pick(self.store(values, len(span))[:1], chosen.args)
 
-    def lifted(self, node: Expr, count: int, in_moving_piece: bool) -> Expr | None:
+    def lift(self, node: Expr, count: int, in_moving_piece: bool) -> Expr | None:
         """The node as a load of what is stored, if that is worth it."""
         if node in self.stored:
             return load(self.stored[node])
         costly = is_costly(node)
-        if costly and (table := self.tabulated(node, count)):
+        if costly and (table := self._tabulate(node, count)):
             return table
         if not (costly or (node.uniform and count > 1)) or not (self.share or self.is_still(node)):
             return None
         # Addresses come first, so that the stored rows follow their order.
         arrays = sorted(columns(node), key=lambda array: array.dtype.kind != "i")
-        first = first_rows(labels := label_rows(arrays, count, count / SHARING))
+        labels = label_rows(arrays, count, count / SHARING)
+        first = first_rows(labels)
         if node.uniform or len(first) < count or (in_moving_piece and self.is_still(node)):
             return load(self.store(take(node, first), len(first))[labels])
         return None
 
-    def within(self, piece: Piece, root_too: bool = False) -> Piece:
-        pass_ = Pass(self, len(piece), not self.is_still(piece.value))
-        return piece.to(pass_.visit(piece.value, root_too))
+    def hoist(self, piece: Piece, root_too: bool = False) -> Piece:
+        """The piece with its subexpressions hoisted, and with `root_too` perhaps all of it."""
+        walk = _Pass(self, len(piece), not self.is_still(piece.value))
+        return piece.to(walk.visit(piece.value, root_too))
 
-    def all(self, pieces: Iterable[Piece]) -> list[Piece]:
-        """Long plates go first: shorter ones may then find their own values stored."""
+    def hoist_all(self, pieces: Iterable[Piece]) -> list[Piece]:
+        """The pieces, hoisted. Long ones go first: others may then find their values stored."""
         pieces = list(pieces)
         done = {
-            piece: self.within(piece, len(piece) > 1)
+            piece: self.hoist(piece, len(piece) > 1)
             for piece in sorted(pieces, key=len, reverse=True)
         }
         return [done[piece] for piece in pieces]
 
 
-class Pass:
+class _Pass:
     """The hoister's work on one piece of `count` rows."""
 
     def __init__(self, hoister: Hoister, count: int, moves: bool) -> None:
-        self.hoister, self.count, self.moves, self.done = hoister, count, moves, dict[Expr, Expr]()
+        self.hoister = hoister
+        self.count = count
+        self.moves = moves
+        self.done = dict[Expr, Expr]()
 
     def visit(self, node: Expr, may_lift: bool = True) -> Expr:
         if not node.args or node.op in BINDERS:
             return node
         if node not in self.done:
-            lifted = may_lift and self.hoister.lifted(node, self.count, self.moves)
+            lifted = may_lift and self.hoister.lift(node, self.count, self.moves)
             self.done[node] = lifted or self.rebuilt(node)
         return self.done[node]
 
     def rebuilt(self, node: Expr) -> Expr:
+        """The node with its arguments hoisted. Those that all rows share count as one."""
         shared = [arg for arg in node.args if arg.uniform]
         if node.op in ("add", "mul") and 1 < len(shared) < len(node.args):
             rest = (self.visit(arg) for arg in node.args if not arg.uniform)
@@ -143,6 +154,6 @@ def prepare_steps(
     hoisted: list[Step] = []
     for group in flow.groups:
         for step in group.units:
-            hoisted += [step] if group.links else step.mapped(lambda piece: [hoister.within(piece)])
-    outputs = hoister.all(outputs)
+            hoisted += [step] if group.links else step.mapped(lambda piece: [hoister.hoist(piece)])
+    outputs = hoister.hoist_all(outputs)
     return [*hoisted, *hoister.steps], outputs

@@ -15,8 +15,14 @@ from bmodel.dsl.ir.rows import Ints, Mask, dense_rank, expand_counts
 Mode = Literal["same", "next", "any"]
 
 # Rough costs, in instructions.
-PER_SEGMENT, PER_TOTAL, PER_GATHERED_LANE, PER_SCATTERED_LANE = 14, 14, 2.5, 5
-MOST_TRIED = 4
+PER_SEGMENT = 14
+PER_VECTOR_BLOCK = 3
+PER_STORE = 3
+PER_TOTAL = 14  # of the lanes of a vector
+PER_GATHERED_LANE = 2.5
+PER_SCATTERED_LANE = 5
+
+MOST_TRIED = 4  # streams, by which the rows may be sorted
 
 
 @dataclass(frozen=True)
@@ -30,11 +36,13 @@ class Stream:
 
 @dataclass(frozen=True)
 class Layout:
+    """An order of a loop's rows, cut into segments."""
+
     order: Ints
-    starts: Ints
-    modes: tuple[Mode, ...]
-    lanes: int
-    cost: float
+    starts: Ints  # of the segments, as places in that order
+    modes: tuple[Mode, ...]  # of each stream
+    lanes: int  # the rows of a block
+    cost: float  # in instructions
 
     @property
     def lengths(self) -> Ints:
@@ -49,30 +57,34 @@ class Layout:
         ].reshape(-1, self.lanes)
 
 
-def arranged(
+def _mode_of(gaps: Ints) -> Mode:
+    if (gaps == 1).all():
+        return "next"
+    return "any" if gaps.any() else "same"
+
+
+def _costed_layout(
     order: Ints, breaks: Mask, streams: Sequence[Stream], lanes: int, work: float
 ) -> Layout:
+    """The layout whose segments end at the `breaks` between consecutive rows."""
     starts = np.flatnonzero(np.append(True, breaks))
-    modes: list[Mode] = []
-    per_block, per_segment = work + 3 * (lanes > 1), PER_SEGMENT
-    for stream in streams:
-        gaps = np.diff(stream.offsets[order])[~breaks]
-        modes.append("next" if (gaps == 1).all() else "any" if gaps.any() else "same")
-        if modes[-1] == "any":
-            per_block += lanes * (
-                PER_GATHERED_LANE * stream.reads + PER_SCATTERED_LANE * stream.writes
-            )
-        elif modes[-1] == "next":
-            per_block += stream.reads + 3 * stream.writes
+    modes = tuple(_mode_of(np.diff(stream.offsets[order])[~breaks]) for stream in streams)
+    per_block = work + PER_VECTOR_BLOCK if lanes > 1 else work
+    per_segment = PER_SEGMENT
+    for stream, mode in zip(streams, modes, strict=True):
+        if mode == "any":
+            per_lane = PER_GATHERED_LANE * stream.reads + PER_SCATTERED_LANE * stream.writes
+            per_block += lanes * per_lane
+        elif mode == "next":
+            per_block += stream.reads + PER_STORE * stream.writes
         else:
-            per_segment += stream.reads + stream.writes * (PER_TOTAL if lanes > 1 else 3)
+            per_segment += stream.reads + stream.writes * (PER_TOTAL if lanes > 1 else PER_STORE)
     blocks = (-(-np.diff(starts, append=len(order)) // lanes)).sum()
-    return Layout(
-        order, starts, tuple(modes), lanes, float(blocks * per_block + len(starts) * per_segment)
-    )
+    cost = float(blocks * per_block + len(starts) * per_segment)
+    return Layout(order, starts, modes, lanes, cost)
 
 
-def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask]]:
+def _orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask]]:
     """Ways to sort the rows and to cut them. Stages always stay apart, and in order."""
     count = len(stages)
     plain = np.argsort(stages, kind="stable")
@@ -86,9 +98,8 @@ def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask
             yield order, changes
         if distinct > 2:
             # Each segment takes one row from each run of equal addresses.
-            rank = expand_counts(
-                np.diff(np.flatnonzero(np.concatenate([[True], changes, [True]])))
-            )[1]
+            run_edges = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+            _, rank = expand_counts(np.diff(run_edges))
             order = order[np.argsort(stages[order] * (rank.max() + 1) + rank, kind="stable")]
             yield order, (np.diff(stream.offsets[order]) != 1) | (np.diff(stages[order]) != 0)
 
@@ -96,13 +107,13 @@ def orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask
 def best_layout(
     streams: Sequence[Stream], stages: Ints, lanes: int, work: float, scalar_work: float
 ) -> Layout:
-    """`work` and `scalar_work` are the instructions for a block of rows, and for a single row."""
-    ways = orders(streams, stages)
+    """The cheapest layout. A block of rows takes `work`, and a single row `scalar_work`."""
+    ways = _orders(streams, stages)
     plain = next(ways)
-    options = [arranged(*plain, streams, 1, scalar_work)]
+    options = [_costed_layout(*plain, streams, 1, scalar_work)]
     # Two rows gain little from a vector, whose load must wait for any numbers just stored there.
     if lanes > 1 and options[0].lengths.max() > 2:
-        options.append(arranged(*plain, streams, lanes, work))
+        options.append(_costed_layout(*plain, streams, lanes, work))
         if "any" in options[-1].modes:
-            options += [arranged(*way, streams, lanes, work) for way in ways]
+            options += [_costed_layout(*way, streams, lanes, work) for way in ways]
     return min(options, key=lambda layout: layout.cost)

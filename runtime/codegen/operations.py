@@ -16,9 +16,11 @@ from bmodel.runtime.codegen.vector_math import INLINE
 from bmodel.stdlib.native.foreign import SCIPY_PREFIX
 from bmodel.stdlib.primitives import PRIMITIVES
 
-ROUNDINGS = {"abs": "fabs", "floor": "floor", "trunc": "trunc", "rint": "rint"}
-EASY_POWERS = frozenset(k / 2 for k in range(-8, 17))
+INTRINSICS = {"abs": "fabs", "floor": "floor", "trunc": "trunc", "rint": "rint"}
+EASY_POWERS = frozenset(k / 2 for k in range(-8, 17))  # which products and a square root make
+# The numbers that go in the code, where LLVM can simplify with them. All others go in the job.
 LITERALS = frozenset({0, 1, -1, 2, -2, 0.5, -0.5, math.inf, -math.inf})
+TERMS_PER_CHAIN = 6  # of a long sum
 EASY_POWER_COST = 10
 BINDER_COST = 4500  # instructions, for a loop whose length is not known
 
@@ -89,26 +91,30 @@ def possibly_non_finite(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
     return found
 
 
-def as_number(value: Register) -> Register:
+def _as_number(value: Register) -> Register:
     return value.choose(1.0, 0.0) if value.kind == "i1" else value
 
 
-def as_truth(value: Register) -> Register:
+def _as_truth(value: Register) -> Register:
     return value if value.kind == "i1" else value.code.compare("ne", value, 0)
 
 
-def power(x: Register, k: float) -> Register:
+def _power(x: Register, k: float) -> Register:
+    """x to one of the EASY_POWERS, other than 0."""
     if k < 0:
-        return 1 / power(x, -k)
+        return 1 / _power(x, -k)
     if k == 0.5:
         return x.code.intrinsic("sqrt", x)
-    if k % 1 or k % 2 == 1:
-        return x if k == 1 else power(x, k - (k % 1 or 1)) * power(x, k % 1 or 1)
-    half = power(x, k / 2)
-    return half * half
+    if k == 1:
+        return x
+    if k % 2 == 0:
+        half = _power(x, k / 2)
+        return half * half
+    rest = k % 1 or 1
+    return _power(x, k - rest) * _power(x, rest)
 
 
-def unfused(instruction: str, first: Register, second: Register) -> Register:
+def _unfused(instruction: str, first: Register, second: Register) -> Register:
     """A sum or a product that is rounded on its own, never as half of a fused multiply-add."""
     a, b = first.code.alike(first, second)
     return a.code.emit(f"{instruction} {a}, {b.name}", a.kind, a.lanes)
@@ -122,75 +128,94 @@ COMBINERS: dict[str, Callable[[Register, Register], Register]] = {
 }
 
 
+def _extreme(node: Expr, args: list[Register]) -> Register:
+    """A min or a max. Against a constant, one comparison is enough to keep a NaN."""
+    if not any(arg.known for arg in node.args):
+        return COMBINERS[node.op](*args)
+    limit, x = args if node.args[0].known else reversed(args)
+    beyond = x > limit if node.op == "min" else x < limit
+    return beyond.choose(limit, x)
+
+
 class Operations:
     """Computes expressions whose leaves are in `values` already."""
 
-    def __init__(self, code: Assembly, wild: set[Expr], values: dict[Expr, Register]) -> None:
-        self.code, self.wild, self.values = code, wild, values
+    def __init__(self, code: Assembly, non_finite: set[Expr], values: dict[Expr, Register]) -> None:
+        self.code = code
+        self.non_finite = non_finite
+        self.values = values
 
     def inner(self, more: dict[Expr, Register]) -> "Operations":
-        """For use inside a loop, whose registers must not be used after it."""
-        return Operations(self.code, self.wild, self.values | more)
+        """A copy with more leaves, for inside a loop, whose registers must not outlive it."""
+        return Operations(self.code, self.non_finite, self.values | more)
 
     def number(self, node: Expr) -> Register:
-        return as_number(self.value(node))
+        return _as_number(self.value(node))
 
     def value(self, node: Expr) -> Register:
+        """The node's register, which is a truth value if the node is a test."""
         if node not in self.values:
-            self.values[node] = self.compute(node)
+            self.values[node] = self._compute(node)
         return self.values[node]
 
-    def compute(self, node: Expr) -> Register:
-        op, code = node.op, self.code
-        if op in ("and", "or", "ifelse"):
-            truth, *rest = as_truth(self.value(node.args[0])), *node.args[1:]
-            if op == "ifelse":
-                return truth.choose(*map(self.number, rest))
-            return code.binary(op, truth, as_truth(self.value(rest[0])))
-        if op in ("add", "mul", "plus", "times", "written", "pick", *BINDERS):
-            special: Callable[[Expr], Register] = getattr(self, f"on_{op}")
-            return special(node)
-        args = [self.number(arg) for arg in node.args]
+    def _compute(self, node: Expr) -> Register:
+        match node.op:
+            case "add":
+                return self._on_add(node)
+            case "mul":
+                return self._on_mul(node)
+            case "plus":
+                return reduce(partial(_unfused, "fadd"), map(self.number, node.args))
+            case "times":
+                return self._on_times(node)
+            case "written":
+                return self.value(node.args[0])
+            case "pick":
+                return self._on_pick(node)
+            case "bisect":
+                return self._on_bisect(node)
+            case "log_series":
+                return self._on_log_series(node)
+            case "and" | "or":
+                return self.code.binary(node.op, *(_as_truth(self.value(x)) for x in node.args))
+            case "ifelse":
+                return _as_truth(self.value(node.args[0])).choose(*map(self.number, node.args[1:]))
+        return self._on_numbers(node, [self.number(arg) for arg in node.args])
+
+    def _on_numbers(self, node: Expr, args: list[Register]) -> Register:
+        """An operation that needs all its arguments as numbers."""
+        op = node.op
         x = args[0]
-        if op in ("lt", "le", "eq", "ne"):
-            return code.compare(op, *args)
-        if op in ("min", "max"):
-            limit, other = (0, 1) if node.args[0].known else (1, 0)
-            if node.args[limit].known:  # one comparison then keeps a NaN
-                beyond = args[other] > args[limit] if op == "min" else args[other] < args[limit]
-                return beyond.choose(args[limit], args[other])
-            return COMBINERS[op](*args)
-        if op == "pow" and (k := node.args[1].number) in EASY_POWERS:
-            return power(x, k or 0)
-        if op in ROUNDINGS:
-            return code.intrinsic(ROUNDINGS[op], x)
-        if op in ("keep", "div", "defined"):
-            return (
-                x
-                if op == "keep"
-                else x / args[1]
-                if op == "div"
-                else (x > -math.inf).choose(x, -math.inf)
-            )
+        match op:
+            case "lt" | "le" | "eq" | "ne":
+                return self.code.compare(op, *args)
+            case "min" | "max":
+                return _extreme(node, args)
+            case "pow" if node.args[1].number in EASY_POWERS:
+                return _power(x, node.args[1].array[0])
+            case "keep":
+                return x
+            case "div":
+                return x / args[1]
+            case "defined":
+                return (x > -math.inf).choose(x, -math.inf)
+        if op in INTRINSICS:
+            return self.code.intrinsic(INTRINSICS[op], x)
         primitive = PRIMITIVES[op]
         if op in INLINE and (x.lanes > 1 or not primitive.libm):
             return INLINE[op](x)
-        return (
-            code.call(primitive.libm, args)
-            if primitive.libm
-            else code.call(SCIPY_PREFIX + primitive.scipy, [*args, "i32 0"])
-        )
+        if primitive.libm:
+            return self.code.call(primitive.libm, args)
+        return self.code.call(SCIPY_PREFIX + primitive.scipy, [*args, "i32 0"])  # Cython's flag
 
-    def on_add(self, node: Expr) -> Register:
+    def _on_add(self, node: Expr) -> Register:
         parts = sorted(map(self.number, node.args), key=lambda part: part.lanes)
         # Two or more chains, so that a long inner product does not wait on itself.
-        chains = [
-            reduce(COMBINERS["add"], parts[k :: 1 + len(parts) // 6])
-            for k in range(1 + len(parts) // 6)
-        ]
+        count = 1 + len(parts) // TERMS_PER_CHAIN
+        chains = [reduce(COMBINERS["add"], parts[k::count]) for k in range(count)]
         return reduce(COMBINERS["add"], chains)
 
-    def on_mul(self, node: Expr) -> Register:
+    def _on_mul(self, node: Expr) -> Register:
         negated = node.args[0].number == -1
         values = {
             place: self.value(arg) for place, arg in enumerate(node.args) if place or not negated
@@ -200,31 +225,28 @@ class Operations:
             key=lambda value: value.lanes,
         )
         result = reduce(COMBINERS["mul"], numbers) if numbers else self.code.constant(1)
-        return self.zero_if_any_is(node, values, -result if negated else result)
+        return self._zero_if_any_is(node, values, -result if negated else result)
 
-    def on_written(self, node: Expr) -> Register:
-        return self.value(node.args[0])
+    def _on_times(self, node: Expr) -> Register:
+        result = reduce(partial(_unfused, "fmul"), map(self.number, node.args))
+        return self._zero_if_any_is(node, dict(enumerate(map(self.value, node.args))), result)
 
-    def on_plus(self, node: Expr) -> Register:
-        return reduce(partial(unfused, "fadd"), map(self.number, node.args))
-
-    def on_times(self, node: Expr) -> Register:
-        result = reduce(partial(unfused, "fmul"), map(self.number, node.args))
-        return self.zero_if_any_is(node, dict(enumerate(map(self.value, node.args))), result)
-
-    def zero_if_any_is(self, node: Expr, values: dict[int, Register], result: Register) -> Register:
+    def _zero_if_any_is(
+        self, node: Expr, values: dict[int, Register], result: Register
+    ) -> Register:
         """A product's result, made zero where a factor is. `values` has the factors by place."""
-        risky = [place for place in values if node.args[place] in self.wild]
+        risky = [place for place in values if node.args[place] in self.non_finite]
         for place, value in values.items():
             arg = node.args[place]
             if value.kind == "i1" or (set(risky) - {place} and not (arg.known and arg.array.all())):
-                result = as_truth(value).choose(result, 0)
+                result = _as_truth(value).choose(result, 0)
         return result
 
-    def located(self, node: Expr) -> tuple[Register, Register]:
+    def locate(self, node: Expr) -> tuple[Register, Register]:
         """A pick's addresses, and which are valid. The others are its bases."""
         args = [self.number(arg) for arg in node.args]
-        offsets, checks = [], []
+        offsets = []
+        checks = []
         for index, stride, extent in zip(args[::3], args[1::3], args[2::3], strict=True):
             checks += [
                 index >= 1,
@@ -234,18 +256,15 @@ class Operations:
             offsets.append((index - 1) * stride)
         valid = reduce(lambda a, b: a & b, checks)
         base = self.values[Expr("base", array=node.array)]
-        return base + valid.choose(reduce(COMBINERS["add"], offsets), 0).cast(
-            "fptosi", "i64"
-        ), valid
+        offset = valid.choose(reduce(COMBINERS["add"], offsets), 0)
+        return base + offset.cast("fptosi", "i64"), valid
 
-    def on_pick(self, node: Expr) -> Register:
-        at, valid = self.located(node)
-        return valid.choose(
-            self.code.vector([self.code.memory.at(at.lane(k)).load() for k in range(at.lanes)]),
-            math.nan,
-        )
+    def _on_pick(self, node: Expr) -> Register:
+        at, valid = self.locate(node)
+        lanes = [self.code.memory.at(at.lane(k)).load() for k in range(at.lanes)]
+        return valid.choose(self.code.vector(lanes), math.nan)
 
-    def on_bisect(self, node: Expr) -> Register:
+    def _on_bisect(self, node: Expr) -> Register:
         """See `dsl.ir.arithmetic.bisect`."""
         body, variable, low, high = node.args
 
@@ -255,33 +274,31 @@ class Operations:
         def halve(_: Register, ends: Carried) -> Carried:
             below, above = ends
             middle = (below | above) - ((below ^ above) >> 1)
-            found = as_truth(
-                self.inner({variable: flipped(middle).cast("bitcast", "double")}).value(body)
-            )
+            x = flipped(middle).cast("bitcast", "double")
+            found = _as_truth(self.inner({variable: x}).value(body))
             return [
                 (found | middle.equals(above)).choose(below, middle),
                 found.choose(middle, above),
             ]
 
         below, above = (flipped(self.number(end).cast("bitcast", "i64")) for end in (low, high))
-        return flipped(self.code.loop(0, 64, halve, [below - 1, above])[1]).cast(
-            "bitcast", "double"
-        )
+        _, least = self.code.loop(0, 64, halve, [below - 1, above])
+        return flipped(least).cast("bitcast", "double")
 
-    def on_log_series(self, node: Expr) -> Register:
+    def _on_log_series(self, node: Expr) -> Register:
         body, variable, low, high = node.args
-        first, code = self.number(low), self.code
+        first = self.number(low)
+        code = self.code
         feasible = self.number(high) - first < LONGEST_SERIES
-        count = code.intrinsic(
-            "floor", code.intrinsic("maxnum", feasible.choose(self.number(high) - first + 1, 0), 0)
-        )
+        span = feasible.choose(self.number(high) - first + 1, 0)
+        count = code.intrinsic("floor", code.intrinsic("maxnum", span, 0))
 
         def add(step: Register, sums: Carried) -> Carried:
             term = self.inner({variable: first + step.cast("sitofp", "double")}).number(body)
-            peak, least = COMBINERS["max"](sums[0], term), COMBINERS["min"](sums[0], term)
+            peak = COMBINERS["max"](sums[0], term)
+            least = COMBINERS["min"](sums[0], term)
             rest = code.call("log1p", [code.call("exp", [least - peak])])
             return [peak.equals(-math.inf).choose(peak, peak + rest)]
 
-        return feasible.choose(
-            code.loop(0, count.cast("fptosi", "i64"), add, [code.constant(-math.inf)])[0], math.nan
-        )
+        (total,) = code.loop(0, count.cast("fptosi", "i64"), add, [code.constant(-math.inf)])
+        return feasible.choose(total, math.nan)

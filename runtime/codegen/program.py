@@ -22,12 +22,12 @@ from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Ints, Mask, concat_ranges
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step
 
-LARGEST_SHAPE = 1e11
+LARGEST_SHAPE = 1e11  # of an unknown argument of lgamma
 
 
 @dataclass(frozen=True)
 class Sink:
-    """Each row's value goes to the cell that `target`, a load or a pick, would read."""
+    """Where a loop's values go: to the cell that `target`, a load or a pick, would read."""
 
     target: Expr
     value: Expr
@@ -36,25 +36,25 @@ class Sink:
 
 @dataclass(frozen=True)
 class Loop:
-    """With `stages`, only the rows of the current stage run. No row reads what another writes."""
+    """Rows that are computed side by side: none reads what another writes."""
 
     count: int
     sinks: tuple[Sink, ...]
-    stages: Ints | None = None
+    stages: Ints | None = None  # of each row; only those of the current stage run
 
 
 @dataclass(frozen=True)
 class Calls:
-    """With `slopes`, which maps cells to the cells of their slopes, this is the backward pass."""
+    """The calls of a routine, or of its derivative."""
 
     call: Call
-    stages: Ints | None = None
-    slopes: Ints | None = None
+    stages: Ints | None = None  # as in a loop
+    adjoints: Ints | None = None  # for the backward pass: the cell of each cell's adjoint
 
 
 @dataclass(frozen=True)
 class Rounds:
-    """Run the blocks for each stage in turn. Elsewhere the stage is the kernel's argument."""
+    """A recursion: the blocks run for each stage in turn. Elsewhere the kernel's k is the stage."""
 
     blocks: tuple["Loop | Calls", ...]
     count: int
@@ -68,19 +68,19 @@ def loop_of(piece: Piece, combine: Combine = "", stages: Ints | None = None) -> 
 
 
 def filled(cells: Ints, value: float) -> list[Loop]:
+    """The loop, if one is needed, that sets the cells to a value."""
     return [loop_of(Piece(cells, data(value)))] if len(cells) else []
 
 
 def clearing(step: Step) -> list[Loop]:
-    return (
-        filled(step.cells, IDENTITY[step.combine])
-        if isinstance(step, Assign) and step.combine
-        else []
-    )
+    """The loop, if one is needed, that starts a step's reduction afresh."""
+    if isinstance(step, Assign) and step.combine:
+        return filled(step.cells, IDENTITY[step.combine])
+    return []
 
 
 def blocks_of(step: Step, stages: Ints | None = None) -> list[Loop | Calls]:
-    """The step, once its cells are cleared. `stages` is by cell."""
+    """The blocks that run a step whose cells have been cleared. `stages` is by cell."""
     if isinstance(step, Call):
         return [Calls(step, None if stages is None else stages[step.outputs])]
     return [
@@ -90,6 +90,7 @@ def blocks_of(step: Step, stages: Ints | None = None) -> list[Loop | Calls]:
 
 
 def forward(flow: Flow[Step]) -> list[Instruction]:
+    """The program that runs all the steps of a flow."""
     program: list[Instruction] = []
     for group in flow.groups:
         program += [loop for step in group.units for loop in clearing(step)]
@@ -100,30 +101,31 @@ def forward(flow: Flow[Step]) -> list[Instruction]:
 
 
 def cells_read(blocks: Iterable[Instruction], size: int) -> Mask:
+    """The cells that the blocks read. A call's backward pass reads its results too."""
     marked = np.zeros(size, dtype=bool)
     for block in blocks:
         if isinstance(block, Rounds):
             marked |= cells_read(block.blocks, size)
         elif isinstance(block, Calls):
-            marked[concat_ranges(block.call.inputs, block.call.input_sizes)] = marked[
-                block.call.cells
-            ] = True
+            marked[concat_ranges(block.call.inputs, block.call.input_sizes)] = True
+            marked[block.call.cells] = True
         else:
-            for leaf in memory_reads(
-                *(root for sink in block.sinks for root in (sink.value, *sink.target.args))
-            ):
+            roots = [root for sink in block.sinks for root in (sink.value, *sink.target.args)]
+            for leaf in memory_reads(*roots):
                 marked[possible_addresses(leaf)] = True
     return marked
 
 
 def unknown_part(expr: Expr) -> Expr:
+    """A sum without its known terms."""
     return total(part for part in (expr.args if expr.op == "add" else [expr]) if not part.known)
 
 
-def within_precision(node: Expr, args: list[Expr]) -> Expr:
-    """Log gammas come in pairs that nearly cancel, so at a huge shape only rounding is left.
+def _within_precision(node: Expr, args: list[Expr]) -> Expr:
+    """The node with these arguments, made undefined if it is the log gamma of a huge unknown.
 
-    That can pass for a high density, and trap a chain. Undefined, it is rejected.
+    Log gammas come in pairs that nearly cancel, so there only rounding is left. That can pass for
+    a high density, and trap a chain. Undefined, it is rejected.
     """
     if node.op == "lgamma":
         args = [apply("ifelse", apply("lt", unknown_part(args[0]), LARGEST_SHAPE), args[0], np.nan)]
@@ -132,11 +134,10 @@ def within_precision(node: Expr, args: list[Expr]) -> Expr:
 
 def addend(term: Term) -> Piece:
     """The term as rows that add to the kernel's result."""
-    value = (
-        apply("ifelse", term.value, 0, -np.inf) if term.hard else fold(term.value, within_precision)
-    )
+    value = term.log_density if term.hard else fold(term.value, _within_precision)
     return Piece(np.broadcast_to(RESULT, len(term)), value)
 
 
 def summing(pieces: Iterable[Piece]) -> Sequence[Loop]:
+    """The loops that add the pieces to their cells."""
     return [loop_of(piece, "add") for piece in pieces]

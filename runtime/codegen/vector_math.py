@@ -13,14 +13,20 @@ import numpy as np
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.codegen.assembly import Operand, Register
 
-LN2_HIGH, LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+# log(2) in two parts, the first of which has exact products with exponents.
+LN2_HIGH = 6.93147180369123816490e-01
+LN2_LOW = 1.90821492927058770002e-10
 ROUNDER = 1.5 * 2**52  # adding it leaves a whole number in the low bits
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-ASYMPTOTIC_FROM = 8
+ASYMPTOTIC_FROM = 8  # where Stirling's series, with those Bernoulli numbers, is accurate
+MANTISSA_BITS = 52
+EXPONENT_BIAS = 1023
+SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+ROUNDER_BITS = 0x4338000000000000
 
 
-def polynomial(x: Register, coefficients: Sequence[float]) -> Register:
-    """Even and odd powers apart, which halves the chain of dependent operations."""
+def _polynomial(x: Register, coefficients: Sequence[float]) -> Register:
+    """Its value, with even and odd powers apart, which halves the chain of dependent steps."""
     square = x * x
     parts: list[Operand] = []
     for own in (coefficients[0::2], coefficients[1::2]):
@@ -31,17 +37,17 @@ def polynomial(x: Register, coefficients: Sequence[float]) -> Register:
     return x * parts[1] + parts[0]
 
 
-def at_least(x: Register, limit: float) -> Register:
-    """NaN stays NaN."""
+def _at_least(x: Register, limit: float) -> Register:
+    """The greater of the two. NaN stays NaN."""
     return (x < limit).choose(limit, x)
 
 
-def at_most(x: Register, limit: float) -> Register:
+def _at_most(x: Register, limit: float) -> Register:
     return (x > limit).choose(limit, x)
 
 
 @cache
-def economised(
+def _economised(
     function: Callable[[int], float], low: float, high: float, degree: int
 ) -> list[float]:
     """A power series cut to a degree in Chebyshev's basis, on an interval."""
@@ -54,53 +60,58 @@ def economised(
     ]
 
 
-def exp_series(k: int) -> float:
+def _exp_series(k: int) -> float:
     return 1 / math.factorial(k + 2)
 
 
-def atanh_series(k: int) -> float:
+def _atanh_series(k: int) -> float:
     return 2 / (2 * k + 3)
 
 
-def reduced_exp(x: Register) -> tuple[Register, Register, Register]:
+def _reduced_exp(x: Register) -> tuple[Register, Register, Register]:
     """exp(x) = (1 + p) a b, for a small p and two powers of 2 that are never subnormal."""
-    x = at_most(at_least(x, -746), 710)
+    x = _at_most(_at_least(x, -746), 710)
     shifted = x * math.log2(math.e) + ROUNDER
     k = shifted - ROUNDER
     r = x - k * LN2_HIGH - k * LN2_LOW
     power = shifted.cast("bitcast", "i64")
     half = power >> 1
-    a, b = (((each + 1023) << 52).cast("bitcast", "double") for each in (half, power - half))
-    return r * r * polynomial(r, economised(exp_series, -0.35, 0.35, 9)) + r, a, b
+    a, b = (
+        ((each + EXPONENT_BIAS) << MANTISSA_BITS).cast("bitcast", "double")
+        for each in (half, power - half)
+    )
+    return r * r * _polynomial(r, _economised(_exp_series, -0.35, 0.35, 9)) + r, a, b
 
 
 def exp(x: Register) -> Register:
-    p, a, b = reduced_exp(x)
+    p, a, b = _reduced_exp(x)
     return (p * a + a) * b
 
 
 def expm1(x: Register) -> Register:
-    p, a, b = reduced_exp(x)
+    p, a, b = _reduced_exp(x)
     return (x > 40).choose((p * a + a) * b, p * (a * b) + (a * b - 1))
 
 
-def log_near_one(f: Register) -> Register:
+def _log_near_one(f: Register) -> Register:
     """log(1 + f), for f from sqrt(1/2) - 1 to sqrt(2) - 1."""
     s = f / (f + 2)
     z = s * s
-    return f - s * (f - z * polynomial(z, economised(atanh_series, 0, 0.0295, 6)))
+    return f - s * (f - z * _polynomial(z, _economised(_atanh_series, 0, 0.0295, 6)))
 
 
-def exponent_of(x: Register) -> Register:
+def _exponent_of(x: Register) -> Register:
     """The k for which x / 2^k lies between sqrt(1/2) and sqrt(2)."""
-    return (x.cast("bitcast", "i64") - 0x3FE6A09E667F3BCD) >> 52
+    return (x.cast("bitcast", "i64") - SQRT_HALF_BITS) >> MANTISSA_BITS
 
 
-def as_double(k: Register) -> Register:
-    return (k + 0x4338000000000000).cast("bitcast", "double") - ROUNDER
+def _as_double(k: Register) -> Register:
+    """A small integer as a double, without the conversion that some vector units lack."""
+    return (k + ROUNDER_BITS).cast("bitcast", "double") - ROUNDER
 
 
-def log_edges(x: Register, inside: Register) -> Register:
+def _log_edges(x: Register, inside: Register) -> Register:
+    """The logarithm: `inside` for a positive finite x, and otherwise its special value."""
     return ((x > 0) & (x < math.inf)).choose(
         inside, x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
     )
@@ -109,38 +120,39 @@ def log_edges(x: Register, inside: Register) -> Register:
 def log(x: Register) -> Register:
     subnormal = x < 2.0**-1000
     scaled = subnormal.choose(x * 2.0**100, x)
-    k = exponent_of(scaled)
-    mantissa = (scaled.cast("bitcast", "i64") - (k << 52)).cast("bitcast", "double")
-    power = as_double(k) - subnormal.choose(100, 0)
-    return log_edges(x, power * math.log(2) + log_near_one(mantissa - 1))
+    k = _exponent_of(scaled)
+    mantissa = (scaled.cast("bitcast", "i64") - (k << MANTISSA_BITS)).cast("bitcast", "double")
+    power = _as_double(k) - subnormal.choose(100, 0)
+    return _log_edges(x, power * math.log(2) + _log_near_one(mantissa - 1))
 
 
 def log1p(x: Register) -> Register:
     whole = x + 1
-    k = exponent_of(whole)
-    mantissa = (whole.cast("bitcast", "i64") - (k << 52)).cast("bitcast", "double")
-    return log_edges(
-        whole, as_double(k) * math.log(2) + log_near_one(k.equals(0).choose(x, mantissa - 1))
+    k = _exponent_of(whole)
+    mantissa = (whole.cast("bitcast", "i64") - (k << MANTISSA_BITS)).cast("bitcast", "double")
+    return _log_edges(
+        whole, _as_double(k) * math.log(2) + _log_near_one(k.equals(0).choose(x, mantissa - 1))
     )
 
 
-def shifted_up(x: Register) -> tuple[Register, Register, Register]:
+def _shifted_up(x: Register) -> tuple[Register, Register, Register]:
     """z = x or x + 8; then 1 or x (x + 1) ... (x + 7); and 0 or that product's derivative."""
     small = x < ASYMPTOTIC_FROM
     u = x * (x + 7)  # the factors pair off as u, u + 6, u + 10 and u + 12
-    first, second = u * (u + 6), (u + 10) * (u + 12)
-    slope = ((u * 2 + 6) * second + first * (u * 2 + 22)) * (x * 2 + 7)
+    first = u * (u + 6)
+    second = (u + 10) * (u + 12)
+    derivative = ((u * 2 + 6) * second + first * (u * 2 + 22)) * (x * 2 + 7)
     return (
         small.choose(x + ASYMPTOTIC_FROM, x),
         small.choose(first * second, 1),
-        small.choose(slope, 0),
+        small.choose(derivative, 0),
     )
 
 
 def lgamma(x: Register) -> Register:
-    z, rising, _ = shifted_up(x)
+    z, rising, _ = _shifted_up(x)
     inverse = 1 / z
-    series = polynomial(
+    series = _polynomial(
         inverse * inverse, [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]
     )
     stirling = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + inverse * series
@@ -148,14 +160,14 @@ def lgamma(x: Register) -> Register:
 
 
 def digamma(x: Register) -> Register:
-    z, rising, slope = shifted_up(x)
+    z, rising, derivative = _shifted_up(x)
     inverse = 1 / z
-    series = polynomial(inverse * inverse, [b / (2 * k + 2) for k, b in enumerate(BERNOULLI)])
-    return log(z) - inverse * (inverse * series + 0.5) - slope / rising
+    series = _polynomial(inverse * inverse, [b / (2 * k + 2) for k, b in enumerate(BERNOULLI)])
+    return log(z) - inverse * (inverse * series + 0.5) - derivative / rising
 
 
 @cache
-def erfcx_coefficients() -> list[float]:
+def _erfcx_coefficients() -> list[float]:
     """(x + 4) erfcx(x) is smooth in t = (x - 4) / (x + 4), from -1 to 1."""
     from scipy.special import erfcx as exact
 
@@ -168,7 +180,7 @@ def erfcx_coefficients() -> list[float]:
 
 def erfcx(x: Register) -> Register:
     inverse = 1 / (x + 4)
-    return polynomial(1 - inverse * 8, erfcx_coefficients()) * inverse
+    return _polynomial(1 - inverse * 8, _erfcx_coefficients()) * inverse
 
 
 INLINE: dict[str, Callable[[Register], Register]] = {

@@ -68,7 +68,7 @@ def rank(memory: Reals, job: IntPointer, k: int) -> float:
 
 
 def interpolate(memory: Reals, job: IntPointer, k: int) -> float:
-    """Linear interpolation. The arguments are x, whether to extrapolate, and the grid's xs and ys."""
+    """Linear interpolation. The arguments are x, whether to extrapolate, and the xs and ys."""
     call = unpack(Cells, memory, job)
     x = call.inputs[0]
     xs = shift(call.inputs, 2)

@@ -1,0 +1,326 @@
+"""The code of one loop of a kernel.
+
+`layout.py` cuts its rows into segments, and each segment runs in blocks of as many rows as a vector
+has lanes. Whatever is the same for a whole loop, or for a segment, is computed outside it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
+from bmodel.dsl.ir.rows import Ints, starts_of
+from bmodel.dsl.ir.steps import IDENTITY
+from bmodel.runtime.codegen.assembly import Carried, Kind, Register
+from bmodel.runtime.codegen.layout import Layout, Stream, best_layout
+from bmodel.runtime.codegen.operations import (
+    COMBINERS,
+    LITERALS,
+    Operations,
+    cost_of,
+    expand_primitives,
+    is_call,
+    possibly_non_finite,
+)
+from bmodel.runtime.codegen.program import Loop, Sink
+from bmodel.runtime.codegen.writer import KernelWriter, as_words
+
+# Rough costs, in instructions.
+PER_STORE = 3
+PER_TOTAL = 8
+PER_PICKED_LANE = 6
+
+_Column = Expr | int
+"""What varies by row: a leaf of numbers or of base addresses, or the offsets of a stream."""
+
+
+class LoopWriter:
+    """Writes one loop into a kernel."""
+
+    def __init__(self, writer: KernelWriter, loop: Loop) -> None:
+        self.writer = writer
+        self.code = writer.code
+        self.loop = loop
+        self.sinks = [
+            Sink(expand_primitives(sink.target), expand_primitives(sink.value), sink.combine)
+            for sink in loop.sinks
+        ]
+        roots = [root for sink in self.sinks for root in (sink.value, *sink.target.args)]
+        self.nodes = postorder(*roots)
+        self.non_finite = possibly_non_finite(roots, writer.computed)
+        targets = [sink.target for sink in self.sinks]
+        bases = [_base_of(node) for node in (*self.nodes, *targets) if node.op == "pick"]
+        numbers = [node for node in self.nodes if node.op == "data"]
+        self.constants = list(dict.fromkeys([*numbers, *bases]))  # leaves that the job holds
+        self.loads = [node for node in self.nodes if node.op == "load"]
+        self.streams, self.stream_of = _find_streams(
+            self.loads, [target for target in targets if target.op == "load"]
+        )
+        # The sinks that reduce all rows into one cell.
+        self.totals = [
+            k
+            for k, sink in enumerate(self.sinks)
+            if self._is_one_cell(sink.target) and sink.combine
+        ]
+
+    def write(self, stage: Register, stage_count: int) -> float:
+        """Write the code, and return the instructions for all stages."""
+        operations = Operations(self.code, self.non_finite, self._load_uniform_leaves())
+        self._hoist(operations)
+        fixed_cost = 2 + sum(cost_of(node, 1) + 0.5 for node in self.nodes if node.uniform)
+        if self.loop.count == 1 and self.loop.stages is None:
+            self._write_single_row(operations)
+            return fixed_cost + PER_STORE * len(self.sinks)
+        self.layout = self._choose_layout()
+        self._write_segments(operations, stage, stage_count)
+        runs = 1 if self.loop.stages is None else stage_count
+        return self.layout.cost + (fixed_cost + PER_TOTAL * len(self.totals)) * runs
+
+    @staticmethod
+    def _is_one_cell(target: Expr) -> bool:
+        return target.op == "load" and target.uniform
+
+    def _mode(self, leaf: Expr) -> str:
+        """How a leaf's addresses go within a segment: a layout's mode, "pick" or "fixed"."""
+        if leaf.op == "pick":
+            return "pick"
+        return "fixed" if leaf.uniform else self.layout.modes[self.stream_of[leaf]]
+
+    def _load_uniform_leaves(self) -> dict[Expr, Register]:
+        values = {}
+        for node in (node for node in (*self.constants, *self.loads) if node.uniform):
+            if node.op == "load":
+                values[node] = self.writer.add_cell(node.array[0]).load()
+            elif node.number in LITERALS:
+                values[node] = self.code.constant(node.array[0])
+            else:
+                values[node] = self.writer.add_word(node.array[0], _kind_of(node))
+        return values
+
+    def _hoist(self, operations: Operations) -> None:
+        """Compute all that can be computed from the leaves at hand."""
+        for node in self.nodes:
+            has_base = node.op != "pick" or _base_of(node) in operations.values
+            if node.args and has_base and all(arg in operations.values for arg in node.args):
+                operations.value(node)
+
+    def _write_single_row(self, operations: Operations) -> None:
+        values = [operations.number(sink.value) for sink in self.sinks]
+        for sink, value in zip(self.sinks, values, strict=True):
+            if sink.target.op == "pick":
+                pointer = self.code.memory.at(operations.locate(sink.target)[0])
+            else:
+                pointer = self.writer.add_cell(sink.target.array[0])
+            _store(pointer, value, sink.combine)
+
+    def _choose_layout(self) -> Layout:
+        varying = [node for node in self.nodes if not node.uniform]
+        has_calls = any(map(is_call, varying)) or any(node.op in BINDERS for node in self.nodes)
+        keeps_order = any(sink.combine and sink.value.op == "written" for sink in self.sinks)
+        lanes = 1 if has_calls or keeps_order else self.writer.lanes
+        picks = sum(sink.target.op == "pick" for sink in self.sinks)
+
+        def block_work(rows: int) -> float:
+            stores = len(self.sinks) + picks * PER_PICKED_LANE * rows
+            return stores + sum(cost_of(node, rows) for node in varying)
+
+        stages = self.loop.stages
+        if stages is None:
+            stages = np.zeros(self.loop.count, dtype=np.int64)
+        return best_layout(self.streams, stages, lanes, block_work(lanes), block_work(1))
+
+    def _add_tables(self) -> None:
+        """Put a header for each segment in the job, and the other columns block by block.
+
+        A header has the segment's length, the start of its blocks, and then the first entry of
+        each column that needs no more: it is constant in each segment, or counts up by one.
+        """
+        layout = self.layout
+        lanes = layout.lanes
+        first_rows = layout.order[layout.starts]
+        slots = layout.slots()
+        columns: dict[_Column, Ints] = {k: each.offsets for k, each in enumerate(self.streams)}
+        columns |= {node: as_words(node.array) for node in self.constants if not node.uniform}
+        self.in_header: dict[_Column, int] = {}
+        self.in_block: dict[_Column, int] = {}
+        header = [layout.lengths, starts_of(-(-layout.lengths // lanes))]
+        blocks: list[Ints] = []
+        for key, column in columns.items():
+            if isinstance(key, int):
+                regular = layout.modes[key] != "any"
+            else:
+                repeated = np.repeat(column[first_rows], layout.lengths)
+                regular = len(first_rows) > 1 and np.array_equal(column[layout.order], repeated)
+            if regular:
+                self.in_header[key] = len(header)
+                header.append(column[first_rows])
+            else:
+                self.in_block[key] = len(blocks) * lanes
+                blocks.append(column[slots])
+        self.header_size = len(header)
+        self.words_per_row = len(blocks)
+        header[1] = header[1] * len(blocks) * lanes
+        self.headers = self.writer.add_table(np.column_stack(header))
+        self.blocks = self.writer.add_table(np.stack(blocks, axis=1) if blocks else first_rows[:0])
+
+    def _write_segments(self, operations: Operations, stage: Register, stage_count: int) -> None:
+        layout = self.layout
+        self.origins = {leaf: self.writer.add_cell(leaf.array[0]) for leaf in self.stream_of}
+        self._add_tables()
+
+        def segment(number: Register, totals: Carried) -> Carried:
+            header = self.headers.at(number * self.header_size)
+            return self._write_segment(operations, header, totals)
+
+        stages = self.loop.stages
+        if stages is None and len(layout.starts) == 1:
+            totals = segment(self.code.constant(0, "i64"), self._identities(self.totals))
+        else:
+            stages = None if stages is None else stages[layout.order[layout.starts]]
+            span = self.writer.add_span(stages, len(layout.starts), stage, stage_count)
+            totals = self.code.loop(*span, segment, self._identities(self.totals))
+        for k, total in zip(self.totals, totals, strict=True):
+            sink = self.sinks[k]
+            self._store_total(sink, self.writer.add_cell(sink.target.array[0]), total)
+
+    def _write_segment(self, outer: Operations, header: Register, totals: Carried) -> Carried:
+        """Write the loop over one segment's blocks. It maps the running totals."""
+        length = header.load("i64")
+        data = self.blocks.at(header.at(1).load("i64"))
+        words = {key: header.at(place).load(_kind_of(key)) for key, place in self.in_header.items()}
+        starts = {
+            leaf: self.origins[leaf].at(words[stream])
+            for leaf, stream in self.stream_of.items()
+            if stream in words
+        }
+        leaves = {key: word for key, word in words.items() if isinstance(key, Expr)}
+        leaves |= {leaf: starts[leaf].load() for leaf in self.loads if self._mode(leaf) == "same"}
+        operations = outer.inner(leaves)
+        self._hoist(operations)
+        # The sinks that reduce each segment into one cell.
+        subtotals = [
+            k
+            for k, sink in enumerate(self.sinks)
+            if self._mode(sink.target) == "same" and sink.combine
+        ]
+
+        def block(row: Register, running: Carried) -> Carried:
+            leaves, scattered = self._load_block(data, starts, row)
+            sums = dict(zip(self.totals + subtotals, running, strict=True))
+            self._write_sinks(operations.inner(leaves), starts, scattered, row, length, sums)
+            return list(sums.values())
+
+        carried = totals + self._identities(subtotals)
+        results = self.code.loop(0, length, block, carried, self.layout.lanes, may_be_empty=False)
+        for k, subtotal in zip(subtotals, results[len(totals) :], strict=True):
+            self._store_total(self.sinks[k], starts[self.sinks[k].target], subtotal)
+        return results[: len(totals)]
+
+    def _load_block(
+        self, data: Register, starts: dict[Expr, Register], row: Register
+    ) -> tuple[dict[Expr, Register], dict[Expr, list[Register]]]:
+        """The values of the leaves in one block, and each lane's pointer where they scatter."""
+        lanes = self.layout.lanes
+        here = data.at(row * self.words_per_row)
+        offsets = {
+            key: [here.at(place + lane).load("i64") for lane in range(lanes)]
+            for key, place in self.in_block.items()
+            if isinstance(key, int)
+        }
+        leaves = {
+            key: here.at(place).load(_kind_of(key), lanes)
+            for key, place in self.in_block.items()
+            if isinstance(key, Expr)
+        }
+        scattered = {
+            leaf: [self.origins[leaf].at(offset) for offset in offsets[stream]]
+            for leaf, stream in self.stream_of.items()
+            if stream in offsets
+        }
+        for leaf in self.loads:
+            if self._mode(leaf) == "any":
+                leaves[leaf] = self.code.vector([pointer.load() for pointer in scattered[leaf]])
+            elif self._mode(leaf) == "next":
+                leaves[leaf] = starts[leaf].at(row).load(lanes=lanes)
+        return leaves, scattered
+
+    def _write_sinks(
+        self,
+        operations: Operations,
+        starts: dict[Expr, Register],
+        scattered: dict[Expr, list[Register]],
+        row: Register,
+        length: Register,
+        sums: dict[int, Register],
+    ) -> None:
+        """Compute one block's values, and store them or combine them into `sums`."""
+        code = self.code
+        lanes = self.layout.lanes
+        live = code.constant(range(lanes), "i64") < length - row if lanes > 1 else None
+        values = [code.broadcast(operations.number(sink.value), lanes) for sink in self.sinks]
+        for k, (sink, value) in enumerate(zip(self.sinks, values, strict=True)):
+            mode = self._mode(sink.target)
+            if k in sums:
+                combined = COMBINERS[sink.combine](sums[k], value)
+                sums[k] = live.choose(combined, sums[k]) if live else combined
+                continue
+            if mode == "next":
+                _store(starts[sink.target].at(row), value, sink.combine, live)
+                continue
+            if mode == "pick":
+                cells = code.broadcast(operations.locate(sink.target)[0], lanes)
+                pointers = [code.memory.at(cells.lane(lane)) for lane in range(lanes)]
+            elif mode == "any":
+                pointers = scattered[sink.target]
+            elif mode == "same":
+                pointers = [starts[sink.target]]
+            else:
+                pointers = [self.writer.add_cell(sink.target.array[0])]
+            if live and sink.combine:
+                value = live.choose(value, IDENTITY[sink.combine])
+            # Backwards, so that a real row overwrites the spare lanes that repeat it.
+            for lane, pointer in reversed(list(enumerate(pointers))):
+                _store(pointer, value.lane(lane), sink.combine)
+
+    def _identities(self, sinks: Sequence[int]) -> Carried:
+        """The values from which these sinks' reductions start."""
+        lanes = self.layout.lanes
+        return [self.code.constant(IDENTITY[self.sinks[k].combine], lanes=lanes) for k in sinks]
+
+    def _store_total(self, sink: Sink, pointer: Register, vector: Register) -> None:
+        _store(pointer, self.code.reduce_lanes(vector, COMBINERS[sink.combine]), sink.combine)
+
+
+def _find_streams(reads: list[Expr], writes: list[Expr]) -> tuple[list[Stream], dict[Expr, int]]:
+    """The streams of the loads that vary by row, and the number of each one's stream."""
+    members: dict[Expr, list[Expr]] = {}
+    stream_of = {}
+    for leaf in (leaf for leaf in (*reads, *writes) if not leaf.uniform):
+        offsets = Expr("load", array=leaf.array - leaf.array[0])
+        members.setdefault(offsets, []).append(leaf)
+        stream_of[leaf] = list(members).index(offsets)
+    streams = [
+        Stream(offsets.array, sum(x in reads for x in leaves), sum(x in writes for x in leaves))
+        for offsets, leaves in members.items()
+    ]
+    return streams, stream_of
+
+
+def _base_of(pick: Expr) -> Expr:
+    """A leaf that stands for a pick's base addresses."""
+    return Expr("base", array=pick.array)
+
+
+def _kind_of(column: _Column) -> Kind:
+    return "double" if isinstance(column, Expr) and column.known else "i64"
+
+
+def _store(pointer: Register, value: Register, combine: str, live: Register | None = None) -> None:
+    """Store the value, or combine it with what is there, in those lanes that are `live`."""
+    if combine or live:
+        old = pointer.load(lanes=value.lanes)
+        if combine:
+            value = COMBINERS[combine](old, value)
+        if live:
+            value = live.choose(value, old)
+    pointer.store(value)
