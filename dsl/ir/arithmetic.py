@@ -9,8 +9,8 @@ import numpy as np
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.stdlib.primitives import PRIMITIVES
 
-LONGEST_SERIES = 10**6
-MAGNITUDE = np.int64(2**63 - 1)
+LONGEST_SERIES = 10**6  # terms
+MAGNITUDE = np.int64(2**63 - 1)  # all the bits of a double but its sign
 
 
 def add(*terms: Floats) -> Floats:
@@ -19,6 +19,7 @@ def add(*terms: Floats) -> Floats:
 
 
 def multiply(*factors: Floats) -> Floats:
+    """The product, which is zero wherever a factor is."""
     result: Floats = reduce(np.multiply, factors)
     if np.isnan(result).any():
         result = np.where(reduce(np.logical_or, (factor == 0 for factor in factors)), 0, result)
@@ -32,14 +33,13 @@ def ordinal(bits: Ints) -> Ints:
 
 def bisect(holds: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
     """The least double in low..high at which a monotone condition holds, or else `high`."""
-    below, above = ordinal(low.view(np.int64)) - 1, ordinal(high.view(np.int64))
+    below = ordinal(low.view(np.int64)) - 1
+    above = ordinal(high.view(np.int64))
     for _ in range(64):
         middle = (below | above) - ((below ^ above) >> 1)  # the mean, rounded up
         found = holds(ordinal(middle).view(np.float64)) != 0
-        below, above = (
-            np.where(found | (middle == above), below, middle),
-            np.where(found, middle, above),
-        )
+        below = np.where(found | (middle == above), below, middle)
+        above = np.where(found, middle, above)
     return ordinal(above).view(np.float64)
 
 
@@ -63,6 +63,7 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
 
 
 def compute(op: str, args: list[Any]) -> Floats:
+    """The value of an operation, without floating-point warnings."""
     with np.errstate(all="ignore"):
         function = STRUCTURAL.get(op) or PRIMITIVES[op].evaluate
         return np.asarray(function(*args), dtype=np.float64)

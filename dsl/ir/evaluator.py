@@ -17,6 +17,7 @@ REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maxi
 
 
 def run_step(step: Step, values: Floats) -> None:
+    """Run one step that has no recursion in it, in place."""
     if isinstance(step, Call):
         function = C_FUNCTION(address_of(step.routine.forward))
         jobs, _ = step.jobs()
@@ -34,7 +35,8 @@ def run_step(step: Step, values: Floats) -> None:
             values[piece.cells] = result
 
 
-def by_stage(step: Step, stages: Ints) -> dict[int, Step]:
+def _by_stage(step: Step, stages: Ints) -> dict[int, Step]:
+    """The step's rows at each stage of a recursion."""
     if isinstance(step, Call):
         return {
             int(stages[step.outputs[r[0]]]): step.take(r)
@@ -42,7 +44,8 @@ def by_stage(step: Step, stages: Ints) -> dict[int, Step]:
         }
     parts: dict[int, Step] = {}
     for piece in (part for whole in step.pieces for part in whole.split(stages[whole.cells])):
-        earlier = parts.get(stage := int(stages[piece.cells[0]]))
+        stage = int(stages[piece.cells[0]])
+        earlier = parts.get(stage)
         pieces = earlier.pieces if isinstance(earlier, Assign) else ()
         parts[stage] = Assign((*pieces, piece), step.combine)
     return parts
@@ -56,7 +59,7 @@ def running_order(flow: Flow[Step]) -> list[Step]:
             ordered += group.units
         else:
             stages = group.stages(flow.size)
-            parts = [part for step in group.units for part in by_stage(step, stages).items()]
+            parts = [part for step in group.units for part in _by_stage(step, stages).items()]
             ordered += [step for stage, step in sorted(parts, key=lambda p: p[0]) if stage >= 0]
     return ordered
 

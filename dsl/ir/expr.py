@@ -25,20 +25,24 @@ from bmodel.dsl.ir.rows import Floats, Ints, ints
 
 NOTHING: NDArray[Any] = np.zeros(0)
 BINDERS = ("bisect", "log_series")
-RELAXED = {"plus": "add", "times": "mul"}
+RELAXED = {"plus": "add", "times": "mul"}  # each ordered operation, and the one in any order
 Result = TypeVar("Result")
 
 
 class Expr:
+    """An operation, its arguments, and for a leaf its array. `apply` is the way to build one."""
+
     __slots__ = ("args", "array", "key", "op", "uniform", "weight")
 
     def __init__(self, op: str, args: tuple["Expr", ...] = (), array: NDArray[Any] = NOTHING):
         if len(array) > 1 and array[0] == array[-1] and (array == array[0]).all():
             array = array[:1].copy()
-        self.op, self.args, self.array = op, args, np.ascontiguousarray(array)
+        self.op = op
+        self.args = args
+        self.array = np.ascontiguousarray(array)
         digest = hashlib.sha1(op.encode(), usedforsecurity=False)
         digest.update(self.array.data)
-        self.uniform: bool = len(array) <= 1
+        self.uniform: bool = len(array) <= 1  # it is the same in every row
         self.weight: int = 1  # the size written out in full
         for arg in args:
             digest.update(arg.key)
@@ -53,7 +57,9 @@ class Expr:
         return isinstance(other, Expr) and self.key == other.key
 
     def __repr__(self) -> str:
-        entries = ",".join(f"{x:.6g}" for x in self.array[:3]) + ".." * (len(self.array) > 3)
+        entries = ",".join(f"{x:.6g}" for x in self.array[:3])
+        if len(self.array) > 3:
+            entries += ".."
         if self.op == "data":
             return entries if self.uniform else f"[{entries}]"
         inside = ", ".join(map(repr, self.args))
@@ -65,7 +71,8 @@ class Expr:
     def __mul__(self, other: "Operand") -> "Expr":
         return apply("mul", self, other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __neg__(self) -> "Expr":
         return self * -1
@@ -96,27 +103,33 @@ Operand = Expr | float
 
 
 def data(values: object) -> Expr:
+    """A leaf of numbers."""
     return Expr("data", array=np.atleast_1d(np.asarray(values, dtype=np.float64)))
 
 
 def load(addresses: object) -> Expr:
+    """A leaf that reads these cells."""
     return Expr("load", array=np.atleast_1d(ints(addresses)))
 
 
 def hole(name: str) -> Expr:
+    """A placeholder: the variable of a binder, or the argument of a template."""
     return Expr("hole", array=np.array([int.from_bytes(name.encode()[:7], "little")]))
 
 
 def lift(operand: Operand) -> Expr:
+    """The operand as an expression."""
     return operand if isinstance(operand, Expr) else data(operand)
 
 
-ZERO, ONE = data(0), data(1)
+ZERO = data(0)
+ONE = data(1)
 
 
 def pick(base: Ints, triples: Iterable[Expr]) -> Expr:
     """Build a `pick`, folding each index that is known and inside its extent into the base."""
-    parts, remaining = list(triples), []
+    parts = list(triples)
+    remaining = []
     for index, stride, extent in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         at = index.array
         if index.known and ((at >= 1) & (at <= extent.array) & (at == np.floor(at))).all():
@@ -155,14 +168,17 @@ def combine(op: str, operands: Iterable[Expr]) -> Expr:
     """A flat sum or product, with its one known argument first."""
     flat = [part for arg in operands for part in (arg.args if arg.op == op else (arg,))]
     identity = ZERO if op == "add" else ONE
-    known, args = [arg for arg in flat if arg.known], [arg for arg in flat if not arg.known]
+    known = [arg for arg in flat if arg.known]
+    args = [arg for arg in flat if not arg.known]
     if len(known) > 1:
         known = [data(compute(op, [arg.array for arg in known]))]
     if known and op == "mul" and known[0].number == 0:
         return ZERO
     if known and known[0].number != identity.number:
         args.insert(0, known[0])
-    return Expr(op, tuple(args)) if len(args) > 1 else args[0] if args else identity
+    if len(args) > 1:
+        return Expr(op, tuple(args))
+    return args[0] if args else identity
 
 
 def chain(op: str, operands: Iterable[Expr]) -> Expr:
@@ -238,6 +254,7 @@ def fold(expr: Expr, visit: Callable[[Expr, list[Result]], Result]) -> Result:
 
 
 def with_args(node: Expr, args: list[Expr]) -> Expr:
+    """The node with other arguments, simplified as `apply` does."""
     if all(new.key == old.key for new, old in zip(args, node.args, strict=True)):
         return node
     return pick(node.array, args) if node.op == "pick" else apply(node.op, *args)
@@ -292,7 +309,8 @@ def possible_addresses(leaf: Expr) -> Ints:
 
 def locate(leaf: Expr, args: list[Floats]) -> tuple[Ints, NDArray[np.bool_]]:
     """The addresses that a leaf reads, given its arguments' values, and which are valid."""
-    offset, valid = np.zeros(1), np.ones(1, dtype=bool)
+    offset = np.zeros(1)
+    valid = np.ones(1, dtype=bool)
     for index, stride, extent in zip(args[::3], args[1::3], args[2::3], strict=True):
         valid = valid & (index >= 1) & (index <= extent) & (index == np.floor(index))
         offset = offset + (index - 1) * stride
@@ -300,15 +318,19 @@ def locate(leaf: Expr, args: list[Floats]) -> tuple[Ints, NDArray[np.bool_]]:
 
 
 class Evaluation:
+    """One evaluation with NumPy, in which each distinct subexpression is computed once."""
+
     def __init__(self, memory: Floats, holes: Mapping[Expr, Floats]) -> None:
-        self.memory, self.holes, self.results = memory, holes, dict[bytes, Floats]()
+        self.memory = memory
+        self.holes = holes
+        self.results = dict[bytes, Floats]()
 
     def value(self, node: Expr) -> Floats:
         if node.key not in self.results:
-            self.results[node.key] = self.fresh(node)
+            self.results[node.key] = self._compute(node)
         return self.results[node.key]
 
-    def fresh(self, node: Expr) -> Floats:
+    def _compute(self, node: Expr) -> Floats:
         if node.op == "data":
             return node.array
         if node.op == "load":

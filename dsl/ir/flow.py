@@ -15,7 +15,7 @@ Unit = TypeVar("Unit", bound=Wired)
 
 
 def components(parents: Sequence[Iterable[int]]) -> list[tuple[list[int], bool]]:
-    """Order 0..n-1 with parents first, merging cycles. Say of each group whether it is one."""
+    """The strongly connected components of 0..n-1, parents first, and whether each is a cycle."""
     graph = {unit: set(above) for unit, above in enumerate(parents)}
     members = {unit: [unit] for unit in graph}
     cyclic = {unit for unit, above in graph.items() if unit in above}
@@ -61,11 +61,12 @@ def compact(sources: Ints, targets: Ints) -> tuple[Ints, Ints]:
 
 
 class Flow(Generic[Unit]):
-    """Units in an order in which they can run."""
+    """The dependencies among some units, with `groups` in an order in which they can run."""
 
     def __init__(self, units: Iterable[Unit], size: int) -> None:
-        self.units, self.size = list(units), size
-        self.owner = np.full(size, -1, dtype=np.int32)
+        self.units = list(units)
+        self.size = size
+        self.owner = np.full(size, -1, dtype=np.int32)  # the unit that writes each cell
         for place, unit in enumerate(self.units):
             self.owner[unit.cells] = place
         self.groups = [
@@ -74,6 +75,7 @@ class Flow(Generic[Unit]):
         ]
 
     def parents(self, edges: list[Edges]) -> set[int]:
+        """The units that write what these edges read."""
         found: set[int] = set()
         for sources, _ in edges:
             owners = self.owner[sources].ravel()
@@ -88,7 +90,8 @@ class Flow(Generic[Unit]):
         head = np.full(self.size, -1)
         for unit in units:
             head[unit.cells] = unit.heads
-        sources, targets = [], []
+        sources = []
+        targets = []
         for matrix, ends in (edges for unit in units for edges in unit.edges):
             inner = head[matrix]
             if (inner >= 0).any():
@@ -110,7 +113,8 @@ class Flow(Generic[Unit]):
                 marked[unit.cells] |= marked[unit.heads]
                 for sources, targets in unit.edges:
                     rows = marked[targets]
-                    marked[sources[rows] if len(sources) > 1 else sources[: int(rows.any())]] = True
+                    if rows.any():
+                        marked[sources[rows] if len(sources) > 1 else sources] = True
         return marked
 
     def below(self, changed: Mask) -> Mask:
@@ -119,9 +123,8 @@ class Flow(Generic[Unit]):
         for group in self.groups:
             for unit in group.units:
                 for sources, targets in unit.edges:
-                    marked[targets[broadcast_rows(any_in_row(marked[sources]), len(targets))]] = (
-                        True
-                    )
+                    rows = broadcast_rows(any_in_row(marked[sources]), len(targets))
+                    marked[targets[rows]] = True
             if group.links:
                 self._spread(marked, *group.links)
             for unit in group.units:
@@ -148,6 +151,7 @@ def read_by(size: int, readers: Iterable[Piece | Wired]) -> Mask:
 
 
 def restrict_steps(steps: Iterable[Step], wanted: Mask) -> list[Step]:
+    """The rows of the steps that write a wanted cell."""
     return [part for step in steps for part in step.only(wanted)]
 
 

@@ -10,6 +10,8 @@ from bmodel.dsl.ir.values import Value
 
 
 def relocated(expr: Expr, moved: Ints) -> Expr:
+    """The expression with each address a replaced by moved[a]."""
+
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.op in ("load", "pick"):
             return Expr(node.op, tuple(args), moved[node.array])

@@ -16,6 +16,7 @@ def ints(values: object) -> Ints:
 
 
 def concat_indices(parts: Iterable[Ints]) -> Ints:
+    """All the indices, flat and in order. There may be none."""
     return np.concatenate([ints([]), *(part.ravel() for part in parts)])
 
 
@@ -60,11 +61,15 @@ def label_rows(columns: Iterable[NDArray[np.generic]], count: int, limit: float 
 
     With more than `limit` distinct rows, give up and number them all apart.
     """
-    labels, kinds = np.zeros(count, dtype=np.int64), 1
+    labels = np.zeros(count, dtype=np.int64)
+    kinds = 1
     for column in columns:
         if len(column) > 1 and kinds < count:
             codes, size = dense_rank(column)
-            labels, kinds = dense_rank(labels * size + codes) if kinds > 1 else (codes, size)
+            if kinds > 1:
+                codes, size = dense_rank(labels * size + codes)
+            labels = codes
+            kinds = size
             if kinds > limit:
                 return np.arange(count)
     return labels
@@ -95,6 +100,7 @@ def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
 
 
 def mask_of(size: int, *cells: Ints) -> Mask:
+    """A mask in which these cells are marked."""
     mask = np.zeros(size, dtype=bool)
     for part in cells:
         mask[part] = True
@@ -114,13 +120,16 @@ class ByCell:
     """A number for each cell. Until it is set, a cell has the default and takes no memory."""
 
     def __init__(self, size: int, default: float) -> None:
-        self.default, self.values, self.given = default, np.zeros(size), np.zeros(size, dtype=bool)
+        self.default = default
+        self.values = np.zeros(size)
+        self.given = np.zeros(size, dtype=bool)
 
     def __getitem__(self, cells: Any) -> Floats:
         return np.where(self.given[cells], self.values[cells], self.default)
 
     def __setitem__(self, cells: Any, values: Any) -> None:
-        self.values[cells], self.given[cells] = values, True
+        self.values[cells] = values
+        self.given[cells] = True
 
     def widened(self, size: int) -> "ByCell":
         wider = ByCell(size, self.default)

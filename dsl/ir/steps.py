@@ -58,13 +58,17 @@ class Piece:
 
     def where(self, keep: Mask) -> list[Self]:
         """The rows that are kept, as no piece or one."""
-        return [self] if keep.all() else [self.take(np.flatnonzero(keep))] if keep.any() else []
+        if keep.all():
+            return [self]
+        return [self.take(np.flatnonzero(keep))] if keep.any() else []
 
     def split(self, labels: Ints) -> list[Self]:
+        """The rows with each label, as a piece each."""
         parts = rows_by_label(broadcast_rows(labels, len(self)))
         return [self] if len(parts) == 1 else [self.take(rows) for rows in parts]
 
     def to(self, value: Expr) -> Self:
+        """The same rows with another value."""
         return self if value == self.value else replace(self, value=value)
 
     @cached_property
@@ -81,14 +85,11 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Assign:
-    """Store each row's value in its cell. With `combine`, a cell reduces all its rows.
-
-    A `barrier` is the language's `cut`: what lies below it does not inform what lies above.
-    """
+    """A step that stores each row's value in its cell."""
 
     pieces: tuple[Piece, ...]
-    combine: Combine = ""
-    barrier: bool = False
+    combine: Combine = ""  # how a cell reduces all its rows, if it has several
+    barrier: bool = False  # the language's `cut`: what lies below does not inform what lies above
 
     @cached_property
     def cells(self) -> Ints:
@@ -104,28 +105,29 @@ class Assign:
         return [edges for piece in self.pieces for edges in piece.edges]
 
     def only(self, wanted: Mask) -> list["Step"]:
+        """The rows that write a wanted cell, as no step or one."""
         return self.mapped(lambda piece: piece.where(wanted[piece.cells]))
 
     def mapped(self, change: Callable[[Piece], Iterable[Piece]]) -> list["Step"]:
+        """The step with each piece replaced by those that `change` gives, as no step or one."""
         pieces = tuple(new for piece in self.pieces for new in change(piece))
-        return [self] if pieces == self.pieces else [replace(self, pieces=pieces)] if pieces else []
+        if pieces == self.pieces:
+            return [self]
+        return [replace(self, pieces=pieces)] if pieces else []
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """Run a routine once for each row, on a run of input cells and into a run of output cells.
-
-    A random routine's variates are keyed by `noise`, or else by the addresses of the outputs.
-    """
+    """A step that runs a routine once for each row, from one run of cells into another."""
 
     routine: Routine
-    inputs: Ints
+    inputs: Ints  # each row's first cell
     input_sizes: Ints
-    outputs: Ints
-    output_sizes: Ints
-    sizes: Ints
-    structure: Any = None
-    noise: Noise | None = None
+    outputs: Ints  # each row's first cell
+    output_sizes: Ints  # with the work space
+    sizes: Ints  # of the routine's axes
+    structure: Any = None  # the pattern of a sparse matrix, which all rows share
+    noise: Noise | None = None  # the keys of random variates; by default the outputs' addresses
 
     @property
     def keys(self) -> Ints:
@@ -150,8 +152,8 @@ class Call:
         if self.structure is not None:
             counts = np.diff(self.structure[: self.sizes[0] + 1]).astype(float)
             return float((50 + 22 * counts + counts**2 / 3).sum())
-        cubic = "nn" in self.routine.arguments
-        return float((self.routine.cost * (self.sizes + cubic * self.sizes**3.0 / 8)).sum())
+        cubic = self.sizes**3.0 / 8 if "nn" in self.routine.arguments else 0
+        return float((self.routine.cost * (self.sizes + cubic)).sum())
 
     def take(self, rows: Ints) -> "Call":
         parts = (self.inputs, self.input_sizes, self.outputs, self.output_sizes, self.sizes)
@@ -163,17 +165,20 @@ class Call:
 
     def only(self, wanted: Mask) -> list["Step"]:
         rows = np.flatnonzero(np.isin(self.outputs, self.heads[wanted[self.cells]]))
-        return [self] if len(rows) == len(self.outputs) else [self.take(rows)] if len(rows) else []
+        if len(rows) == len(self.outputs):
+            return [self]
+        return [self.take(rows)] if len(rows) else []
 
     def mapped(self, change: Callable[[Piece], Iterable[Piece]]) -> list["Step"]:
         return [self]
 
-    def jobs(self, slopes: Ints | None = None, stages: Ints | None = None) -> tuple[Words, Ints]:
+    def jobs(self, adjoints: Ints | None = None, stages: Ints | None = None) -> tuple[Words, Ints]:
         """The `Cells` of each native call, and the row at which it begins.
 
-        `slopes` maps a cell to the cell of its slope. No call spans two `stages`.
+        `adjoints` maps a cell to the cell of its adjoint. No call spans two `stages`.
         """
-        first, sizes = np.arange(len(self.outputs)), self.sizes
+        first = np.arange(len(self.outputs))
+        sizes = self.sizes
         if self.routine.elementwise:
             joins = (np.diff(self.outputs) == 1) & (np.diff(self.inputs) == self.input_sizes[1:])
             joins &= np.diff(self.keys) == 1
@@ -181,8 +186,9 @@ class Call:
                 joins &= np.diff(stages) == 0
             first = np.flatnonzero(np.append(True, ~joins))
             sizes = np.diff(first, append=len(self.outputs))
-        inputs, outputs = self.inputs[first], self.outputs[first]
-        shadows = (inputs, outputs) if slopes is None else (slopes[inputs], slopes[outputs])
+        inputs = self.inputs[first]
+        outputs = self.outputs[first]
+        shadows = (inputs, outputs) if adjoints is None else (adjoints[inputs], adjoints[outputs])
         no_pointer = np.zeros_like(first)
         table = np.column_stack([inputs, outputs, *shadows, sizes, no_pointer, self.keys[first]])
         if self.structure is None:
@@ -195,4 +201,5 @@ Step = Assign | Call
 
 
 def assign(cells: object, value: Expr, combine: Combine = "") -> Assign:
+    """The step of one piece."""
     return Assign((Piece(np.atleast_1d(ints(cells)), value),), combine)

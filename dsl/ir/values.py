@@ -58,6 +58,7 @@ class Array:
         return Array(take(self.expr, elements), self.dims[which], rows)
 
     def squeezed(self) -> "Array":
+        """The same without the axes whose size is 1 in every row."""
         return replace(self, dims=self.dims[:, (self.dims != 1).any(axis=0)])
 
 
@@ -75,6 +76,7 @@ def as_array(value: Value) -> Array:
 
 
 def take_value(value: Value, rows: Ints) -> Value:
+    """The value in these rows of its plate."""
     if isinstance(value, Expr):
         return take(value, rows)
     which = value.rows[rows] if len(value.rows) > 1 else value.rows

@@ -10,14 +10,12 @@ from math import log
 
 import numpy as np
 
-from bmodel.dsl.conjugacy.families import Conjugate, dirichlet_conditional, scalar_conditionals
-from bmodel.dsl.conjugacy.statistics import Obstacle
+from bmodel.dsl.conjugacy.conditionals import Conjugate, NotConjugate, full_conditional
 from bmodel.dsl.ir.expr import ONE, Expr, data, factors, product, summands
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Unknown
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, any_in_row, broadcast_rows
 from bmodel.dsl.ir.steps import Piece
-from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.simplify.algebra import difference
 from bmodel.dsl.simplify.normal_form import simplify
@@ -30,7 +28,7 @@ CROWDING_SHAPE = {0: log(1 - BELOW_ONE) / log(TINY), 1: 1.0}
 
 
 @dataclass(frozen=True)
-class Power:
+class _Power:
     """Rows of a density that have the factor |x - bound|^exponent, for the x in `cells`."""
 
     cells: Ints
@@ -40,7 +38,7 @@ class Power:
     is_prior: Mask
 
 
-def distance_in(factor: Expr) -> tuple[Expr, int] | None:
+def _distance_in(factor: Expr) -> tuple[Expr, int] | None:
     """The x and the bound of log(x) or log(1 - x)."""
     if factor.op != "log":
         return None
@@ -52,27 +50,26 @@ def distance_in(factor: Expr) -> tuple[Expr, int] | None:
     return None
 
 
-def powers_in(graph: Graph) -> Iterator[Power]:
+def _powers_in(graph: Graph) -> Iterator[_Power]:
     ranges = Ranges(graph.memory, graph.unknowns, graph.steps)
     for term in (term for term in graph.terms if not term.hard):
         own = graph.mask(term.node.cells)
         for summand in summands(term.value):
             for factor in factors(summand):
-                if found := distance_in(factor):
+                if found := _distance_in(factor):
                     cells = broadcast_rows(found[0].array, len(term))
                     exponent = product(each for each in factors(summand) if each is not factor)
                     low, high, _ = ranges.of(exponent, by_row=True)
-                    least, greatest = (
-                        broadcast_rows(low, len(term)),
-                        broadcast_rows(high, len(term)),
-                    )
-                    yield Power(cells, found[1], least, greatest, own[cells])
+                    least = broadcast_rows(low, len(term))
+                    greatest = broadcast_rows(high, len(term))
+                    yield _Power(cells, found[1], least, greatest, own[cells])
 
 
-def crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
+def _crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
     """The cells whose posterior may crowd a bound, and those whose prior has an unknown shape."""
-    powers = list(powers_in(graph))
-    crowding, unknown_shape = graph.mask(), graph.mask()
+    powers = list(_powers_in(graph))
+    crowding = graph.mask()
+    unknown_shape = graph.mask()
     for bound, fixed_bounds in enumerate(graph.bounds()):
         shape = np.ones(graph.memory.size)
         prior_shape = np.ones(graph.memory.size)
@@ -86,26 +83,23 @@ def crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
     return crowding, unknown_shape
 
 
-def without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> Iterator[Unknown]:
+def _without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> Iterator[Unknown]:
     """The rows that a conjugate draw cannot serve.
 
     Such a draw stops at the last double before the bound. That keeps its mass, and misleads only
     a shape that is estimated from its logarithm, or a slice step that starts from it.
     """
-    if unknown.geometry == "simplex":
-        if isinstance(dirichlet_conditional(graph, unknown, Builder(graph.memory)), Obstacle):
-            yield unknown
-        return
-    for found in scalar_conditionals(graph, unknown):
-        if not isinstance(found, Conjugate):
-            yield found[0]
-        elif found.truncated or found.has_random_bounds:
+    for found in full_conditional(graph, unknown):
+        if isinstance(found, NotConjugate):
             yield found.unknown
-        else:
-            yield from found.unknown.where(unknown_shape[found.unknown.first])
+        elif isinstance(found, Conjugate):
+            if found.truncated or found.has_random_bounds:
+                yield found.unknown
+            else:
+                yield from found.unknown.where(unknown_shape[found.unknown.first])
 
 
-def inside_bounds(piece: Piece, upper: ByCell) -> Piece:
+def _inside_bounds(piece: Piece, upper: ByCell) -> Piece:
     """The piece's values, moved off their bounds as the draws of a prior are."""
     shrinkage = np.where(upper[piece.cells] == 1, BELOW_ONE, 1)
     return piece.to(piece.value * data(shrinkage) + TINY)
@@ -116,7 +110,7 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
 
     With `for_gibbs`, those that a conjugate draw can serve stay as they are.
     """
-    crowding, unknown_shape = crowding_cells(graph)
+    crowding, unknown_shape = _crowding_cells(graph)
     if not crowding.any():
         return graph
     sums = [term for term in graph.terms if term.hard and term.value.op == "equation"]
@@ -129,7 +123,7 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
     ]
     if for_gibbs:
         chosen = [
-            part for each in chosen for part in without_closed_form(graph, each, unknown_shape)
+            part for each in chosen for part in _without_closed_form(graph, each, unknown_shape)
         ]
     if not chosen:
         return graph
@@ -139,7 +133,7 @@ def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) ->
 
     def recovered(piece: Piece) -> list[Piece]:
         own = numbers[piece.cells]
-        return [*(inside_bounds(p, upper) for p in piece.where(own)), *piece.where(~own)]
+        return [*(_inside_bounds(p, upper) for p in piece.where(own)), *piece.where(~own)]
 
     steps = [
         part for step in steps_for(moved.graph.steps, numbers) for part in step.mapped(recovered)

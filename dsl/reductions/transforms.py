@@ -6,19 +6,20 @@ from math import log, pi, sqrt
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, data, load, take
+from bmodel.dsl.ir.expr import Expr, apply, data, load, take
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, equal_pairs, label_rows, rows_by_label
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
-from bmodel.dsl.lowering import shapes
+from bmodel.dsl.lowering import linear_algebra, shapes
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import centring_of, shaped
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.integration import with_steps
+from bmodel.dsl.reductions.intervals import Interval
 from bmodel.dsl.simplify.limits import limits_in
-from bmodel.stdlib.native.abi import LANES
+from bmodel.stdlib.native.abi import padded_size
 
 MOST_CENTRINGS = 8  # of small plates: nested in each other, they make the expressions grow
 
@@ -27,32 +28,32 @@ MOST_CENTRINGS = 8  # of small plates: nested in each other, they make the expre
 class Centring:
     """A plate of effects x = centre + scale * z, for a normal guess at their likelihood.
 
-    With prior N(m, 1/t) and a likelihood of `curvature` h and `pull` e, the scale is
-    1/sqrt(t + h) and the centre (t m + e) / (t + h). That is the non-centred form where the data
-    say little and the centred form where they say much, and exact whatever h and e are. Setting the
-    cell `switch` to 0 turns the prior off, so that warm-up can measure them.
+    With the prior N(m, 1/t) and the log likelihood e x - h x^2 / 2, the scale is 1/sqrt(t + h) and
+    the centre (t m + e) / (t + h). That is the non-centred form where the data say little and the
+    centred form where they say much, and it is exact whatever h and e are.
     """
 
     unknown: Unknown
-    coordinates: Ints
-    curvature: Ints
-    pull: Ints
+    coordinates: Ints  # the cells of z
+    curvature: Ints  # the cells of h
+    pull: Ints  # the cells of e
     scale: Ints
-    switch: int
+    switch: int  # a cell: 0 there turns the prior off, so that warm-up can measure h and e
 
 
 @dataclass
 class Transformed:
-    """`graph` has new unknowns at `position`, followed by zeros. `entry` computes them."""
+    """A graph in which free coordinates have replaced some unknowns."""
 
     graph: Graph
-    position: Ints
-    plates: list[Unknown]
-    entry: list[Step]
+    position: Ints  # the coordinates' cells, which zeros follow up to a multiple of LANES
+    plates: list[Unknown]  # the coordinates, as unknowns
+    entry: list[Step]  # computes them from the former unknowns
     centrings: list[Centring] = field(default_factory=list)
 
 
 def free_size(unknown: Unknown, symmetric: bool = False) -> int:
+    """The coordinates that one row of the unknown needs."""
     width = unknown.table.shape[1]
     if symmetric and unknown.geometry == "simplex":
         return int(width)
@@ -62,36 +63,42 @@ def free_size(unknown: Unknown, symmetric: bool = False) -> int:
     return int(sizes.get(unknown.geometry, width - 1))
 
 
-class Transformer:
-    def __init__(self, graph: Graph, moving: Ints, non_centred: bool) -> None:
-        self.graph, self.moving, self.non_centred = graph, moving, non_centred
-        self.forward, self.inverse = Builder(graph.memory), Builder(graph.memory)
-        self.terms, self.centrings = list(graph.terms), list[Centring]()
+class _Transformer:
+    """Builds the steps from coordinates to unknowns, those back, and the Jacobian terms.
 
-    def jacobian(self, unknown: Unknown, value: Expr, cells: Ints | None = None) -> None:
+    Each geometry has a method, which takes an unknown and the cells `at` of its coordinates.
+    """
+
+    def __init__(self, graph: Graph, moving: Ints, non_centred: bool) -> None:
+        self.graph = graph
+        self.moving = moving
+        self.non_centred = non_centred
+        self.forward = Builder(graph.memory)
+        self.inverse = Builder(graph.memory)
+        self.terms = list(graph.terms)
+        self.centrings = list[Centring]()
+
+    def _add_jacobian(self, unknown: Unknown, value: Expr, cells: Ints | None = None) -> None:
         self.terms.append(Term(unknown.first if cells is None else cells, value, unknown.node))
 
-    def bounds(self, unknown: Unknown) -> list[tuple[Expr, Mask]]:
-        """Its lower and upper bounds, and where they are finite. Its prior's own may be random."""
+    def _bounds(self, unknown: Unknown) -> list[tuple[Expr, Mask]]:
+        """Its lower and upper bounds, and where they are finite. They may be random."""
         place = np.full(self.graph.memory.size, -1)
         place[unknown.first] = np.arange(len(unknown))
         pieces: dict[bool, list[Piece]] = {True: [], False: []}
-        for term in [
-            t
-            for t in self.terms
-            if t.kind == "support" and t.node is unknown.node and not t.node.ring
-        ]:
+        own = [term for term in self.terms if term.node is unknown.node and not term.node.ring]
+        for term in own:
+            if term.kind != "support" or (place[term.cells] < 0).any():
+                continue
             for limit in limits_in(term.value):
-                if (
-                    limit.leaf == load(term.cells)
-                    and (place[term.cells] >= 0).all()
-                    and term in self.terms
-                ):
+                if limit.leaf == load(term.cells):
                     pieces[limit.is_lower].append(Piece(place[term.cells], limit.bound))
-                    self.terms.remove(term)
+                    self.terms.remove(term)  # the transform keeps to it
+                    break
         found = []
         for is_lower, fixed in ((True, unknown.lower), (False, unknown.upper)):
-            finite, bound = np.isfinite(fixed), data(fixed)
+            finite = np.isfinite(fixed)
+            bound = data(fixed)
             if random := pieces[is_lower]:
                 finite[concat_indices(piece.cells for piece in random)] = True
                 everyone = Piece(np.arange(len(unknown)), bound)
@@ -102,30 +109,32 @@ class Transformer:
         return found
 
     def numbers(self, unknown: Unknown, at: Ints) -> None:
-        (lows, has_low), (highs, has_high) = self.bounds(unknown)
+        """Numbers that each have their own bounds, or none."""
+        (lows, has_low), (highs, has_high) = self._bounds(unknown)
         for rows in rows_by_label(label_rows([has_low, has_high], len(unknown))):
-            cells, low, high = unknown.first[rows], take(lows, rows), take(highs, rows)
-            x, u = load(cells), load(at[rows])
-            if has_low[rows[0]] and has_high[rows[0]]:
-                value, back = (
-                    low + (high - low) * apply("ilogit", u),
-                    apply("log", x - low) - apply("log", high - x),
-                )
-                if low != ZERO and high == ONE:  # so that 1 - x keeps its digits
-                    value = 1 - (1 - low) * apply("ilogit", -u)
-                slope = apply("log", high - low) + apply("log_ilogit", u) + apply("log_ilogit", -u)
-            elif has_low[rows[0]] or has_high[rows[0]]:
-                end, sign = (low, 1) if has_low[rows[0]] else (high, -1)
-                value, back, slope = end + sign * apply("exp", u), apply("log", sign * (x - end)), u
-            else:
+            cells = unknown.first[rows]
+            lower = take(lows, rows) if has_low[rows[0]] else None
+            upper = take(highs, rows) if has_high[rows[0]] else None
+            interval = Interval(lower, upper)
+            value = interval.value(load(at[rows]))
+            back = interval.coordinate(load(cells))
+            log_jacobian = interval.log_jacobian(load(at[rows]))
+            if lower is None and upper is None:
                 (part,) = unknown.where(np.isin(np.arange(len(unknown)), rows))
-                value, back, slope = self.non_centre(part, at[rows]) or (u, x, ZERO)
+                if non_centred := self._non_centre(part, at[rows]):
+                    value, back, log_jacobian = non_centred
             self.forward.write(cells, value)
             self.inverse.write(at[rows], back)
-            self.jacobian(unknown, slope, cells)
+            self._add_jacobian(unknown, log_jacobian, cells)
 
-    def non_centre(self, unknown: Unknown, at: Ints) -> tuple[Expr, Expr, Expr] | None:
-        graph, node, memory = self.graph, unknown.node, self.graph.memory
+    def _non_centre(self, unknown: Unknown, at: Ints) -> tuple[Expr, Expr, Expr] | None:
+        """Add a `Centring` for these effects, if they can have one.
+
+        Return their values, their coordinates and the log Jacobian, as expressions.
+        """
+        graph = self.graph
+        node = unknown.node
+        memory = self.graph.memory
         own, rows = equal_pairs(unknown.first, node.first)
         if not self.non_centred or not node.distribution.centring or len(own) < len(unknown):
             return None
@@ -136,13 +145,10 @@ class Transformer:
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
         steps = steps_for(graph.recoveries[0].steps, read_by(memory.size, parents))
         computed = graph.mask(*(step.cells for step in steps))
-        if (
-            read_by(memory.size, [*parents, *steps])
-            & ~computed
-            & ~memory.known
-            & ~graph.mask(graph.state)
-        ).any():
+        available = computed | memory.known | graph.mask(graph.state)
+        if (read_by(memory.size, [*parents, *steps]) & ~available).any():
             return None
+        # With a fixed precision, the metric alone can rescale the effects.
         if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
             return None
         self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
@@ -157,14 +163,17 @@ class Transformer:
                 self.terms[place] = term.to(load(centring.switch) * term.value)
         combined = precision + load(curvature)
         self.forward.write(scale, combined**-0.5)
-        s, gap = load(scale), load(pull) - load(curvature) * mean
+        s = load(scale)
+        gap = load(pull) - load(curvature) * mean
         back = (load(unknown.first) - mean) / s - s * gap
         return mean + s * (s * gap + load(at)), back, -0.5 * apply("log", combined)
 
     def simplex(self, unknown: Unknown, at: Ints) -> None:
+        """The logs of its shares over the last one."""
         count, width = unknown.table.shape
-        self.normalise(unknown, np.column_stack([at, np.full(count, ZERO_CELL)]))
-        x, last = unknown.table[:, :-1].ravel(), np.repeat(unknown.table[:, -1], width - 1)
+        self._normalise(unknown, np.column_stack([at, np.full(count, ZERO_CELL)]))
+        x = unknown.table[:, :-1].ravel()
+        last = np.repeat(unknown.table[:, -1], width - 1)
         self.inverse.write(at.ravel(), apply("log", load(x)) - apply("log", load(last)))
 
     def symmetric_simplex(self, unknown: Unknown, at: Ints) -> None:
@@ -172,26 +181,29 @@ class Transformer:
 
         The total is one unknown more, with a standard normal log that nothing else depends on.
         """
-        log_total = self.normalise(unknown, at)
-        self.jacobian(unknown, -0.5 * log_total**2 - log(2 * pi) / 2)
+        log_total = self._normalise(unknown, at)
+        self._add_jacobian(unknown, -0.5 * log_total**2 - log(2 * pi) / 2)
         self.inverse.write(at.ravel(), apply("log", load(unknown.cells)))
 
-    def normalise(self, unknown: Unknown, log_weights: Ints) -> Expr:
+    def _normalise(self, unknown: Unknown, log_weights: Ints) -> Expr:
         """Make a simplex of the weights whose logs these cells hold. Return their log total."""
         count, width = unknown.table.shape
-        logs, builder = load(log_weights.ravel()), self.forward.over(count)
+        logs = load(log_weights.ravel())
+        builder = self.forward.over(count)
         total = builder.reduce("add", shapes.log_total(builder, shaped(count, (width,), logs)))
         logs -= take(total, np.repeat(np.arange(count), width))
         builder.write(unknown.cells, apply("exp", logs))
-        self.jacobian(unknown, logs, unknown.cells)
+        self._add_jacobian(unknown, logs, unknown.cells)
         return total
 
     def sum_zero(self, unknown: Unknown, at: Ints) -> None:
         """A Householder reflection, which keeps lengths."""
         count, width = unknown.table.shape
-        rows, root = np.repeat(np.arange(count), width - 1), sqrt(width)
+        rows = np.repeat(np.arange(count), width - 1)
+        root = sqrt(width)
         total = self.forward.gather(load(at.ravel()), rows, count)
-        x, last = unknown.table[:, :-1].ravel(), unknown.table[:, -1]
+        x = unknown.table[:, :-1].ravel()
+        last = unknown.table[:, -1]
         self.forward.write(x, load(at.ravel()) - take(total, rows) * (1 / (root * (root + 1))))
         self.forward.write(last, total * (-1 / root))
         self.inverse.write(at.ravel(), load(x) - load(last[rows]) * (1 / (root + 1)))
@@ -203,27 +215,30 @@ class Transformer:
         column a unit vector.
         """
         count, width = unknown.table.shape
-        order, definite = int(sqrt(width)), unknown.geometry == "definite"
+        order = int(sqrt(width))
+        definite = unknown.geometry == "definite"
         j, i = np.divmod(np.arange(width), order)
         source = np.full((count, width), ZERO_CELL)
         source[:, (i <= j) if definite else (i < j)] = at
         column = (np.arange(count)[:, None] * order + j).ravel()
         direction = load(np.where(i < j, source, ZERO_CELL).ravel()) + data(np.tile(i == j, count))
-        builder, back = self.forward.over(count), self.inverse.over(count)
+        builder = self.forward.over(count)
+        back = self.inverse.over(count)
         factor = shaped(count, (order, order), load(unknown.cells))
         if definite:
             log_length = load(source[:, i == j].ravel())
             upper = shaped(
                 count, (order, order), direction * take(apply("exp", log_length), column)
             )
-            product = shapes.matmul(builder, shapes.transpose(builder, upper), upper)
+            product = linear_algebra.matmul(builder, shapes.transpose(builder, upper), upper)
             builder.write(unknown.cells, builder.expand(product)[1])
-            slope, factor = (order + 1) * log_length + log(2), operate(back, "chol", factor)
+            log_jacobian = (order + 1) * log_length + log(2)
+            factor = operate(back, "chol", factor)
         else:
             log_length = -0.5 * apply("log", builder.gather(direction**2, column, count * order))
             builder.write(unknown.cells, direction * take(apply("exp", log_length), column))
-            slope = data(np.tile(np.arange(order) + 2, count)) * log_length
-        self.jacobian(unknown, slope, np.repeat(unknown.first, order))
+            log_jacobian = data(np.tile(np.arange(order) + 2, count)) * log_length
+        self._add_jacobian(unknown, log_jacobian, np.repeat(unknown.first, order))
         elements = back.expand(factor)[1]
         diagonal = take(elements, np.flatnonzero(np.tile(i == j, count)))
         above = np.flatnonzero(np.tile(i < j, count))
@@ -232,7 +247,7 @@ class Transformer:
             back.write(source[:, i == j].ravel(), apply("log", diagonal))
 
 
-def longest_loop_innermost(unknown: Unknown) -> Unknown:
+def _longest_loop_innermost(unknown: Unknown) -> Unknown:
     """Reorder its rows, so that a loop over theta[, k] finds the coordinates side by side."""
     own, rows = equal_pairs(unknown.first, unknown.node.first)
     counters = [values[rows] for values in unknown.node.frame.counters.values()]
@@ -247,27 +262,36 @@ def longest_loop_innermost(unknown: Unknown) -> Unknown:
 def unconstrain(
     graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False, symmetric: bool = False
 ) -> Transformed:
-    """If `symmetric`, a simplex gets a coordinate for each of its elements."""
+    """The graph with free coordinates in place of these unknowns.
+
+    If `non_centred`, random effects get a `Centring`. If `symmetric`, a simplex gets a coordinate
+    for each of its elements.
+    """
     cells = concat_indices(unknown.cells for unknown in unknowns)
-    transformer, plates = Transformer(graph, cells, non_centred), []
+    transformer = _Transformer(graph, cells, non_centred)
+    plates = []
     size = sum(len(each) * free_size(each, symmetric) for each in unknowns)
-    position = graph.memory.preset(np.zeros(size + -size % LANES)) + np.arange(size)
+    position = graph.memory.preset(np.zeros(padded_size(size))) + np.arange(size)
     start = 0
-    for unknown in map(longest_loop_innermost, unknowns):
+    for unknown in map(_longest_loop_innermost, unknowns):
         width = free_size(unknown, symmetric)
-        at = position[start : (start := start + len(unknown) * width)].reshape(
-            len(unknown), width, order="F"
-        )
+        end = start + len(unknown) * width
+        at = position[start:end].reshape(len(unknown), width, order="F")
+        start = end
         if unknown.geometry == "free":
-            low, high = (np.tile(end, width) for end in (unknown.lower, unknown.upper))
+            low, high = (np.tile(bound, width) for bound in (unknown.lower, unknown.upper))
             table = unknown.table.reshape(-1, 1, order="F")
             transformer.numbers(
                 replace(unknown, table=table, lower=low, upper=high), at.ravel(order="F")
             )
+        elif unknown.geometry == "simplex" and symmetric:
+            transformer.symmetric_simplex(unknown, at)
+        elif unknown.geometry == "simplex":
+            transformer.simplex(unknown, at)
+        elif unknown.geometry == "sum_zero":
+            transformer.sum_zero(unknown, at)
         else:
-            simplex = transformer.symmetric_simplex if symmetric else transformer.simplex
-            way = {"simplex": simplex, "sum_zero": transformer.sum_zero}
-            way.get(unknown.geometry, transformer.triangle)(unknown, at)
+            transformer.triangle(unknown, at)
         if width:
             everywhere = np.full(len(unknown), np.inf)
             plates.append(Unknown(unknown.node, at, -everywhere, everywhere))

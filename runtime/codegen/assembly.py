@@ -79,7 +79,8 @@ class Register:
     def __neg__(self) -> "Register":
         return self.code.emit(f"fneg {self}", self.kind, self.lanes)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def equals(self, other: "Operand") -> "Register":
         return self.code.compare("eq", self, other)
