@@ -210,7 +210,9 @@ PRIMITIVES: dict[str, Primitive] = {
     "tanh": _from_libm("tanh", lambda x: (1 - F.tanh(x) ** 2,), increasing=True, limits=(-1, 1)),
     "asin": _from_libm("asin", lambda x: (1 / sqrt(1 - x**2),), limits=(-PI / 2, PI / 2)),
     "acos": _from_libm("acos", lambda x: (-1 / sqrt(1 - x**2),), limits=(0, PI)),
-    "atan": _from_libm("atan", lambda x: (1 / (1 + x**2),), increasing=True),
+    "atan": _from_libm(
+        "atan", lambda x: (1 / (1 + x**2),), increasing=True, limits=(-PI / 2, PI / 2)
+    ),
     "asinh": _from_libm("asinh", lambda x: (1 / sqrt(x**2 + 1),), increasing=True),
     "acosh": _from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
     "atanh": _from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
@@ -238,6 +240,7 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda x: -np.logaddexp(0, -x),
         lambda x: (F.ilogit(-x),),
         increasing=True,
+        limits=(-inf, 0),
         stays_finite=True,
         expansion=lambda x: F.min(x, 0) - F.log1p(exp(-F.abs(x))),
     ),
