@@ -3,7 +3,7 @@ import pytest
 from scipy import linalg, stats
 
 import bmodel
-from bmodel.stdlib.native.abi import STREAM, stream_address
+from bmodel.stdlib.native.abi import DRAW, STREAM, stream_address
 from bmodel.stdlib.native.compiled import task
 from bmodel.stdlib.routine import Cells
 from bmodel.stdlib.routines import variates
@@ -75,21 +75,13 @@ def test_generated_code_gives_the_same(text):
 
 
 def drawn(function, arguments, count):
-    rng, memory = (
-        np.random.default_rng(1),
-        np.concatenate([[0], np.tile(arguments, count), np.zeros(count)]),
-    )
-    memory[STREAM], outputs = stream_address(rng), 1 + len(arguments) * count
-    task(
-        function,
-        Cells,
-        inputs=1,
-        outputs=outputs,
-        input_adjoints=0,
-        output_adjoints=0,
-        size=count,
-        structure=0,
-    )(memory)
+    rng = np.random.default_rng(1)
+    inputs = DRAW + 1
+    outputs = inputs + len(arguments) * count
+    memory = np.concatenate([np.zeros(inputs), np.tile(arguments, count), np.zeros(count)])
+    memory[STREAM] = stream_address(rng)
+    unused = dict.fromkeys(["input_adjoints", "output_adjoints", "structure", "key"], 0)
+    task(function, Cells, inputs=inputs, outputs=outputs, size=count, **unused)(memory)
     return memory[outputs:]
 
 

@@ -36,7 +36,7 @@ def test_pointers_move_and_numbers_that_equal_them_do_not():
 
 
 def test_a_table_of_tasks_runs_after_it_was_sent():
-    rest = {"structure": 0, "key": 0} | dict.fromkeys(Cells._fields[2:4], 0)
+    rest = dict.fromkeys(["input_adjoints", "output_adjoints", "structure", "key"], 0)
     sort = task(vectors.sort, Cells, inputs=0, outputs=3, size=3, **rest)
     table = sent(task_table([(sort, 7), (sort, 8)]))
     sort.job.array[:] = 0
