@@ -13,7 +13,6 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, mask_of
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
 from bmodel.stdlib.intervals import ANYTHING, TINY, Interval, plus, times
-from bmodel.stdlib.intervals import magnitude as magnitude  # TRANSITIONAL
 from bmodel.stdlib.primitives import PRIMITIVES
 
 
