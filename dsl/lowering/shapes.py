@@ -164,9 +164,3 @@ def in_order(builder: Builder, ranks: Value, latent: Value) -> Array:
     below = np.flatnonzero(np.diff(row_of_level) == 0)
     holds = apply("lt", take(tops, below), take(bottoms, below + 1)) if len(below) else ONE
     return aligned.array(holds, np.bincount(row_of_level[below], minlength=aligned.count)[:, None])
-
-
-def matmul(builder: Builder, first: Value, second: Value) -> Value:  # moved
-    from bmodel.dsl.lowering import linear_algebra  # moved
-
-    return linear_algebra.matmul(builder, first, second)  # moved

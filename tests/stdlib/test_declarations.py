@@ -19,6 +19,11 @@ SPECIAL_USES = {
     "dunif": ("a ~ {0}(0, b)  b ~ {0}(a, 1)", {}, "openbugs"),
     "dcar_normal": ("s[1:3] ~ {0}(adj, num = num, tau = 1, zero_mean = 1)", CHAIN, "nimble"),
     "car.proper": ("s[1:3] ~ {0}(adj, C, num, 0 * M, M, 1, 0.5)", CHAIN, "openbugs"),
+    "drank": (
+        "b ~ dnorm(0, 1)  for (i in 1:3) {{ z[i] ~ dnorm(b * i, 1) }}  y[1:3] ~ {0}(z[])",
+        {"y": [1, 3, 2]},
+        "jags",
+    ),
 }
 
 
