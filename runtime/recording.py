@@ -9,13 +9,13 @@ from bmodel.dsl.ir.noise import tag_of
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.stdlib.native.abi import (
     DRAW,
-    STREAM,
     Function,
     IntPointer,
     Reals,
     Table,
+    generator_address,
     invoke,
-    stream_address,
+    swap_stream,
     unpack,
 )
 from bmodel.stdlib.native.compiled import task
@@ -60,12 +60,11 @@ class Recording(NamedTuple):
 
 def derive_and_copy(memory: Reals, job: Recording, draw: int) -> None:
     """Fill the cells with the noise of this draw's key, and copy them into its column."""
-    own_stream = memory[STREAM]
-    memory[STREAM] = job.stream
+    own_stream = swap_stream(memory, job.stream)
     memory[DRAW] = job.first_key + draw * job.key_step
     invoke(job.derive, memory, 0)
     memory[DRAW] = 0
-    memory[STREAM] = own_stream
+    swap_stream(memory, own_stream)
     for i in range(job.cell_count):
         job.columns[i * job.column_length + draw] = memory[job.cells[i]]
 
@@ -106,7 +105,7 @@ class Recorder:
             Recording,
             sweeps=sweeps,
             derive=self.derive,
-            stream=int(stream_address(rng)),
+            stream=generator_address(rng),
             cells=self.cells,
             cell_count=len(self.cells),
             columns=columns.ctypes.data,

@@ -105,6 +105,12 @@ def _inside_bounds(piece: Piece, upper: ByCell) -> Piece:
     return piece.to(piece.value * data(shrinkage) + TINY)
 
 
+def is_log_scale(unknown: Unknown) -> bool:
+    """Whether its cells are free coordinates that stand for a positive node or a probability."""
+    is_free = unknown.geometry == "free" and not unknown.discrete and np.isinf(unknown.lower).all()
+    return bool(is_free and unknown.node.distribution.support.lower == 0)
+
+
 def on_log_scales(graph: Graph, unknowns: Sequence[Unknown], for_gibbs: bool) -> Graph:
     """The graph with a free coordinate in place of each of these unknowns that crowds a bound.
 

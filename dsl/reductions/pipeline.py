@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bmodel.dsl.conjugacy.conditionals import Conjugate, full_conditional
 from bmodel.dsl.conjugacy.factorisation import System
-from bmodel.dsl.conjugacy.families import Conjugate, scalar_conditionals
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.flow import read_by
@@ -165,7 +165,7 @@ def _conjugate_of(graph: Graph, plate: Unknown) -> Conjugate | Obstacle:
     current = [each for each in graph.unknowns if np.array_equal(each.table, plate.table)]
     if not current:
         return Obstacle("its elements have different bounds")
-    found = next(scalar_conditionals(graph, current[0]))
+    found = next(full_conditional(graph, current[0]))
     if not isinstance(found, Conjugate):
         return found[1]
     return found if is_integrable(found) else Obstacle("it is bounded, or its elements interact")

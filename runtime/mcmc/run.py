@@ -15,6 +15,7 @@ from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
+from bmodel.runtime.mcmc.adaptation.plateaus import add_plateau_moves
 from bmodel.runtime.mcmc.chains import Runner, Stopped
 from bmodel.runtime.mcmc.initialisation.starter import Given, Starter
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
@@ -66,6 +67,8 @@ class Run(Posterior):
         if settings.warmup != 0:
             widen_count_ranges(trial, candidates, seed, starter, self.runner)
             settle_below_cuts(trial.best, self.runner)
+        if not self.reductions.has_cut:  # below a cut no one density is the target
+            add_plateau_moves(trial.best, self.runner)
         return trial
 
     def detach(self) -> None:

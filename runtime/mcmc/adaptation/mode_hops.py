@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.runtime.mcmc.adaptation.metric import matrix_power
 from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import watched_cells
@@ -34,14 +34,9 @@ def covariance_root(draws: Floats) -> Floats:
     return np.asarray(spreads * matrix_power(correlations + RIDGE * np.eye(len(draws)), 0.5))
 
 
-def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats]) -> Outcome:
-    """Warm the chains up, and add an update that hops. Each mode is (watched cells, draws).
-
-    The chains are then dealt out among the modes, so that R-hat shows it if the hops fail.
-    """
-    plan = warming.plan
-    outcome = warming.complete(length, False, Budget())
-    cells = watched_cells(plan.graph)
+def add_hops(outcome: Outcome, cells: Ints, modes: list[Floats]) -> None:
+    """Add an update that hops between the modes. Each is given by draws, as (cells, draws)."""
+    plan = outcome.plan
     roots = np.array([covariance_root(draws) for draws in modes])
     plan.target = plan.target.extended()
     hop = task(
@@ -60,9 +55,21 @@ def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats])
     )
     hops = [Update(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS
     outcome.schedule = replace(outcome.schedule, updates=[*outcome.schedule.updates, *hops])
+    for chain in outcome.chains:
+        chain.move_to(plan.target)
+
+
+def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats]) -> Outcome:
+    """Warm the chains up, and add an update that hops. Each mode is (watched cells, draws).
+
+    The chains are then dealt out among the modes, so that R-hat shows it if the hops fail.
+    """
+    plan = warming.plan
+    outcome = warming.complete(length, False, Budget())
+    cells = watched_cells(plan.graph)
+    add_hops(outcome, cells, modes)
     plan.title += f", with hops between {len(modes)} modes"
     for place, chain in enumerate(warming.chains):
-        chain.move_to(plan.target)
         chain.values[cells] = modes[place % len(modes)][:, -1]
         chain.values[plan.control + sweep.LAST_UPDATE] = -1
     warming.run(SHARING, adapting=False)

@@ -12,6 +12,7 @@ from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.rows import Floats, Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign, Call
+from bmodel.dsl.reductions.log_scales import is_log_scale
 from bmodel.dsl.reductions.transforms import Transformed, unconstrain
 from bmodel.runtime.codegen.compiler import Density, kernel_of, program_for_cells
 from bmodel.runtime.codegen.kernels import Kernel
@@ -152,7 +153,10 @@ class HamiltonianBlock:
         if not self.alone:
             graph = self.moved.graph
             changed = graph.mask(*(each.cells for each in self.outer.unknowns_but(self.cells)))
-            changed[self.cells] = self.shared
+            for each in self.unknowns:
+                changed[each.cells] = self.shared or is_log_scale(
+                    each
+                )  # see adaptation/plateaus.py
             stale = Flow(self.moved.entry, graph.memory.size).below(changed)
             program = self._entry_program(stale & graph.mask(self.position))
         return kernel_of(self.outer, [*program, *self.density.still])

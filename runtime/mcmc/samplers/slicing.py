@@ -6,6 +6,7 @@ At position t on its line, a cell with slope a is
 - WHOLE: x + a floor(t)
 - SCALED: anchor + (x - anchor) exp(a t)
 - SQUEEZED: between its bounds, with its log odds moved by a t
+- STRETCHED: sinh(asinh(x) + a t), on which each magnitude of x has the same length
 
 Each is a group of moves, so with the Jacobian a draw of t leaves the posterior as it is.
 """
@@ -17,7 +18,7 @@ import numpy as np
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, Table, exponential, invoke, uniform, unpack
 
-STRAIGHT, WHOLE, SCALED, SQUEEZED = range(4)
+STRAIGHT, WHOLE, SCALED, SQUEEZED, STRETCHED = range(5)
 MOST_STEPS_OUT = 12  # in both directions together
 MOST_SHRINKS = 200
 BOLD_SHARE = 0.05  # of updates, which start from a far wider interval so as to find other modes
@@ -67,6 +68,9 @@ def _move_to(memory: Reals, job: Lines, line: int, t: float) -> float:
         elif kind == SCALED:
             x = job.anchors[entry] + (origin - job.anchors[entry]) * math.exp(slope * t)
             log_jacobian += job.shares[entry] * slope * t
+        elif kind == STRETCHED:
+            x = math.sinh(math.asinh(origin) + slope * t)
+            log_jacobian += math.log((1 + x * x) / (1 + origin * origin)) / 2
         else:
             below = (origin - low) * math.exp(slope * t)
             share = (high - low) / (below + high - origin)
@@ -88,7 +92,7 @@ def _slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
     calls = 1
     here = uniform(memory) if job.kinds[line] == WHOLE else 0.0
     width = job.widths[line]
-    bold = uniform(memory) < BOLD_SHARE
+    bold = job.kinds[line] == STRETCHED or uniform(memory) < BOLD_SHARE
     if bold:
         # A short width may be on a log scale, where densities lose their precision further out.
         width = BOLD_FACTOR * width if width > BOLD_WIDTH else BOLD_WIDTH

@@ -1,0 +1,149 @@
+"""Moves onto the plateau that a vague prior leaves where a likelihood has a limit at a bound.
+
+On the log scale, dgamma(0.001, 0.001) is flat for a thousand units below the peak. A likelihood
+that is small there but not zero gives that stretch real mass, which local steps seldom enter.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from bmodel.dsl.ir.graph import Unknown
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
+from bmodel.dsl.reductions.log_scales import is_log_scale
+from bmodel.runtime.mcmc.adaptation.mode_hops import SHARING, add_hops, can_hop
+from bmodel.runtime.mcmc.adaptation.warmup import Outcome
+from bmodel.runtime.mcmc.chains import Runner, Update
+from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves
+from bmodel.runtime.mcmc.samplers import slicing
+from bmodel.runtime.recording import Recorder
+
+FAR = 50.0  # a log or a logit at which a likelihood has reached its limit
+STEEPEST = 0.4  # fall of the log density for each unit. The tail of dbeta(1/2, 1/2) is ordinary
+DEEPEST = 30.0  # below the chains' log density: a deeper plateau has no mass, however long it is
+PROBED_CELLS = 16  # of each plate, which stand for all of it
+SWEEPS = 200  # to settle the other coordinates on a plateau, and as many again to see them
+LEAST_DRAWS = 50  # to fit a proposal to
+
+
+@dataclass(frozen=True)
+class Plateau:
+    """A tail of one log-scale coordinate, along which the log density falls only slowly."""
+
+    unknown: Unknown
+    cell: int
+    far: float  # a value of the cell that lies on it
+    slope: float  # the fall for each unit further out
+
+
+def add_plateau_moves(outcome: Outcome, runner: Runner) -> None:
+    """Add updates that reach the plateaus of a warmed-up plan, if it has any."""
+    plan = outcome.plan
+    plateaus = list(_find_plateaus(plan, outcome.chains[0].values))
+    if plateaus and can_hop(plan):
+        plateaus = _add_hops(outcome, plateaus, runner)
+    else:
+        plateaus = [each for each in plateaus if _is_in_reach(outcome, each)]
+    if plateaus:
+        _add_long_moves(outcome, list(dict.fromkeys(each.unknown for each in plateaus)))
+        _pilot_draws(outcome, runner)  # so that the chains are on them by their mass
+
+
+def _find_plateaus(plan: Plan, values: Floats) -> Iterator[Plateau]:
+    for unknown in filter(is_log_scale, plan.graph.unknowns):
+        probe = plan.target.workspace(values)
+        stride = 1 + len(unknown.cells) // PROBED_CELLS
+        for cell, far in product(unknown.cells[::stride], (-FAR, FAR)):
+            probe[cell] = far
+            height = plan.log_density(probe)
+            probe[cell] = 2 * far
+            slope = (height - plan.log_density(probe)) / FAR
+            probe[cell] = values[cell]
+            if 0 < slope < STEEPEST:
+                yield Plateau(unknown, cell, far, slope)
+
+
+def _is_in_reach(outcome: Outcome, plateau: Plateau) -> bool:
+    """Whether a move of its coordinate alone could take some chain onto the plateau."""
+    plan = outcome.plan
+    for chain in outcome.chains:
+        probe = plan.target.workspace(chain.values)
+        least = plan.log_density(probe) - DEEPEST
+        probe[plateau.cell] = plateau.far
+        if plan.log_density(probe) > least:
+            return True
+    return False
+
+
+def _add_hops(outcome: Outcome, plateaus: list[Plateau], runner: Runner) -> list[Plateau]:
+    """Hop between the peak and the plateaus that have mass, and return those.
+
+    Once the other nodes have made up for the one at its bound, a plateau is a mode of its own.
+    """
+    explored = dict(_explore(outcome, plateaus))
+    if explored:
+        draws = _pilot_draws(outcome, runner)
+        own = np.isin(outcome.plan.graph.state, [each.cell for each in explored])
+        at_peak = (np.abs(draws[own]) < FAR / 2).all(axis=0)
+        peak = draws[:, at_peak] if at_peak.sum() >= LEAST_DRAWS else draws
+        add_hops(outcome, outcome.plan.graph.state, [peak, *explored.values()])
+    return list(explored)
+
+
+def _explore(outcome: Outcome, plateaus: list[Plateau]) -> Iterator[tuple[Plateau, Floats]]:
+    """Each plateau that is not too deep, with draws on it as (coordinates, draws)."""
+    plan = outcome.plan
+    chain = outcome.chains[0]
+    cells = plan.graph.state
+    target = plan.target.extended(plan.graph)
+    held = target.memory.preset(np.zeros(len(cells)))
+    (move,) = line_moves(target.graph, _axes(cells, slicing.STRAIGHT), done=held)
+    for plateau in plateaus:
+        values = target.workspace(chain.values)
+        chain.attach_stream(values)
+        least = plan.log_density(values) - DEEPEST
+        place = cells.tolist().index(plateau.cell)
+        values[plateau.cell] = plateau.far
+        values[held + place] = 1
+        draws = np.empty((len(cells), 2 * SWEEPS))
+        for sweep in range(2 * SWEEPS):
+            move.task(values, sweep + 1)
+            draws[:, sweep] = values[cells]
+        draws[place] = np.sign(plateau.far) * chain.rng.exponential(1 / plateau.slope, 2 * SWEEPS)
+        if plan.log_density(values) > least:
+            yield plateau, draws[:, SWEEPS:]
+
+
+def _add_long_moves(outcome: Outcome, unknowns: list[Unknown]) -> None:
+    """Give each of their coordinates a slice update that spans all magnitudes."""
+    plan = outcome.plan
+    cells = concat_indices(unknown.cells for unknown in unknowns)
+    plan.target = plan.target.extended()
+    graph = replace(plan.graph, memory=plan.target.memory)
+    (move,) = line_moves(graph, _axes(cells, slicing.STRETCHED))
+    updates = [*outcome.schedule.updates, Update(move.task, 1, move.cost)]
+    outcome.schedule = replace(outcome.schedule, updates=updates)
+    names = ", ".join(dict.fromkeys(unknown.node.name for unknown in unknowns))
+    plan.title += f", with long moves toward the bounds of {names}"
+    for chain in outcome.chains:
+        chain.move_to(plan.target)
+
+
+def _axes(cells: Ints, kind: int) -> LineSet:
+    """A line along each cell."""
+    each = np.arange(len(cells))
+    return LineSet(each, cells, np.ones(len(cells)), np.full(len(cells), kind), each)
+
+
+def _pilot_draws(outcome: Outcome, runner: Runner) -> Floats:
+    """Run the chains on. If the plan can hop, return their states as (coordinates, draws)."""
+    plan = outcome.plan
+    cells = plan.graph.state if can_hop(plan) else plan.graph.state[:0]
+    batch = runner.advance(
+        outcome.chains, outcome.schedule, Recorder(plan.log_density, cells), SHARING
+    )
+    outcome.sweeps += SHARING
+    return np.hstack(list(batch.columns))

@@ -1,0 +1,47 @@
+"""A low plateau that a vague prior makes long gets its share of the draws."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from support.agreement import assert_mean, share
+from support.grids import fitted
+
+SHAPE = 0.001
+BACKGROUND = 10
+TWO_SOURCES = f"""
+    background ~ dgamma(2, 0.1)  signal ~ dgamma({SHAPE}, 0.01)
+    off ~ dpois(background)  on ~ dpois(background + signal)
+"""
+
+
+def chance_of_no_signal(total):
+    """Given how many counts the signal made, both rates are gamma. So it is a finite mixture."""
+    made = np.arange(total + 1)
+    log_weights = np.log(special.comb(total, made))
+    for shape, rate in [(2 + BACKGROUND + total - made, 2.1), (SHAPE + made, 1.01)]:
+        log_weights += special.gammaln(shape) - shape * np.log(rate)
+    return special.softmax(log_weights) @ stats.gamma.cdf(1e-6, SHAPE + made, scale=1 / 1.01)
+
+
+@pytest.mark.parametrize(
+    ("total", "plan", "others"),
+    [(42, "auto", False), (30, "gibbs", False), (30, "auto", True)],
+    ids=["a mode of its own", "gibbs", "a block and other updates"],
+)
+def test_the_plateau_is_visited_often_and_by_its_mass(total, plan, others):
+    relations = TWO_SOURCES
+    data = {"off": BACKGROUND, "on": total}
+    if others:
+        relations += "k ~ dpois(3)  z ~ dnorm(k, 1)"
+        data["z"] = 2.5
+    pins = {"signal": "hmc", "background": "hmc"} if plan == "auto" else {}
+    fit = fitted(relations, data, plan=plan, samplers=pins, warmup=400)
+    absent = fit["signal"] < 1e-6
+    assert_mean(1.0 * absent, chance_of_no_signal(total))
+    assert share(absent)[1] > 200
+
+
+def test_a_likelihood_that_vanishes_at_the_bound_costs_no_extra_move():
+    fit = fitted("size ~ dgamma(0.001, 0.001)  y ~ dnegbin(0.5, size)", {"y": 7}, draws=100)
+    assert "long moves" not in fit.posterior.plan.title
