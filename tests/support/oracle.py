@@ -8,12 +8,7 @@ from scipy import integrate, optimize
 from scipy.special import logsumexp
 
 import bmodel
-from bmodel.dsl.conjugacy.families import (
-    Conjugate,
-    dirichlet_conditional,
-    scalar_conditionals,
-    wishart_conditional,
-)
+from bmodel.dsl.conjugacy.conditionals import Conjugate, ConjugateArrays, full_conditional
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian, quadratic_in
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import log_density, run_step, run_steps, running_order
@@ -184,12 +179,11 @@ def check_conjugate(case, conjugate):
             assert_close(np.diff(derived), np.diff(exact), conjugate.family.title, 1e-6)
 
 
-def check_array(case, unknown, analysis):
-    found = analysis(case.tidy, unknown, Builder(case.tidy.memory))
-    if isinstance(found, Obstacle):
-        return None
-    law, statistics = found
-    shape = unknown.node.shape if unknown.geometry == "definite" else unknown.table.shape[1:]
+def check_array(case, found):
+    unknown = found.unknown
+    statistics = found.statistics
+    law = found.law(Builder(case.tidy.memory))
+    shape = found.shape
     log_p = law.guarded_log_density(shaped(len(unknown), shape, load(unknown.cells)))
     steps, states = (
         [*statistics.steps, *law.builder.steps],
@@ -226,16 +220,13 @@ def check_closed_forms(case):
     found = {}
     for unknown in (each for each in case.tidy.unknowns if not each.discrete):
         titles = found.setdefault(unknown.node.name, set())
-        if unknown.geometry == "free":
-            for each in scalar_conditionals(case.tidy, unknown.elements()):
-                if isinstance(each, Conjugate):
-                    check_conjugate(case, each)
-                    titles.add(each.family.title)
-        elif unknown.geometry in ("simplex", "definite"):
-            analysis = (
-                dirichlet_conditional if unknown.geometry == "simplex" else wishart_conditional
-            )
-            titles.add(check_array(case, unknown, analysis))
+        plate = unknown.elements() if unknown.geometry == "free" else unknown
+        for each in full_conditional(case.tidy, plate):
+            if isinstance(each, Conjugate):
+                check_conjugate(case, each)
+                titles.add(each.family.title)
+            elif isinstance(each, ConjugateArrays):
+                titles.add(check_array(case, each))
         if may_be_gaussian(unknown):
             titles.add(check_gaussian(case, [unknown]))
         titles.discard(None)

@@ -104,7 +104,8 @@ class Candidates:
     def gibbs(self, graph: Graph, title: str) -> Plan:
         """A plan with an update for each unknown, and no Hamiltonian block unless one is pinned."""
         if "hmc" in self.pins.values() and not self.reductions.has_cut:
-            if pinned := self.hamiltonian(graph, title, only_pinned=True):
+            scaled = self._on_log_scales(graph, for_gibbs=False)
+            if pinned := self.hamiltonian(scaled, title, only_pinned=True):
                 return pinned
         plan = Plan(title, self._on_log_scales(remove_zero_sums(graph), for_gibbs=True))
         if self.reductions.has_cut:

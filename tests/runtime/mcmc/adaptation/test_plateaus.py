@@ -9,6 +9,7 @@ from support.grids import fitted
 
 SHAPE = 0.001
 BACKGROUND = 10
+IN_A_BLOCK = {"signal": "hmc", "background": "hmc"}
 TWO_SOURCES = f"""
     background ~ dgamma(2, 0.1)  signal ~ dgamma({SHAPE}, 0.01)
     off ~ dpois(background)  on ~ dpois(background + signal)
@@ -25,21 +26,24 @@ def chance_of_no_signal(total):
 
 
 @pytest.mark.parametrize(
-    ("total", "plan", "others"),
-    [(42, "auto", False), (30, "gibbs", False), (30, "auto", True)],
-    ids=["a mode of its own", "gibbs", "a block and other updates"],
+    ("total", "options"),
+    [(42, {"samplers": IN_A_BLOCK}), (30, {"plan": "gibbs"})],
+    ids=["a mode of its own", "gibbs"],
 )
-def test_the_plateau_is_visited_often_and_by_its_mass(total, plan, others):
-    relations = TWO_SOURCES
-    data = {"off": BACKGROUND, "on": total}
-    if others:
-        relations += "k ~ dpois(3)  z ~ dnorm(k, 1)"
-        data["z"] = 2.5
-    pins = {"signal": "hmc", "background": "hmc"} if plan == "auto" else {}
-    fit = fitted(relations, data, plan=plan, samplers=pins, warmup=400)
+def test_the_plateau_is_visited_often_and_by_its_mass(total, options):
+    fit = fitted(TWO_SOURCES, {"off": BACKGROUND, "on": total}, warmup=400, **options)
     absent = fit["signal"] < 1e-6
     assert_mean(1.0 * absent, chance_of_no_signal(total))
     assert share(absent)[1] > 200
+
+
+def test_a_block_beside_other_updates_goes_on_from_a_long_move():
+    relations = TWO_SOURCES + "k ~ dpois(3)  z ~ dnorm(k, 1)"
+    data = {"off": BACKGROUND, "on": 36, "z": 2.5}
+    fit = fitted(relations, data, plan="gibbs", samplers=IN_A_BLOCK, warmup=100, draws=20_000)
+    absent = fit["signal"] < 1e-6
+    assert_mean(1.0 * absent, chance_of_no_signal(36))
+    assert share(absent)[1] > 100
 
 
 def test_a_likelihood_that_vanishes_at_the_bound_costs_no_extra_move():
