@@ -8,11 +8,12 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 # The thread count belongs to the process, so callers take turns at changing it.
-turn = threading.Lock()
-controller = cache(ThreadpoolController)
+_turn = threading.Lock()
+_controller = cache(ThreadpoolController)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with turn, controller().limit(limits=1, user_api="blas"):
+    """A context or a decorator, within which BLAS uses one thread."""
+    with _turn, _controller().limit(limits=1, user_api="blas"):
         yield

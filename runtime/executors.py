@@ -5,7 +5,7 @@ from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -15,14 +15,17 @@ POLLING_SECONDS = 0.1
 class ExecutorFailed(ModelError):
     """The executor did not bring a job's result back."""
 
+    code = Code.ENVIRONMENT
+
 
 def as_executor(given: Any) -> Executor:
-    """A Dask client also has `submit`, but its futures are not those of the standard library."""
+    """The executor that a user gave. A Dask client's own futures are not the standard ones."""
     if hasattr(given, "get_executor"):
         given = given.get_executor(pure=False)
     if not hasattr(given, "submit"):
         raise ModelError(
-            f"executor must be one from concurrent.futures, or a Dask client, not {given!r}"
+            f"executor must be one from concurrent.futures, or a Dask client, not {given!r}",
+            code=Code.OPTION,
         )
     executor: Executor = given
     return executor
@@ -30,7 +33,7 @@ def as_executor(given: Any) -> Executor:
 
 @contextmanager
 def reporting_failure() -> Iterator[None]:
-    """Each kind of executor has errors of its own for a lost worker, scheduler or connection."""
+    """Turn any executor's error for a lost worker, scheduler or connection into ours."""
     try:
         yield
     except ModelError:

@@ -6,10 +6,10 @@ class SamplingNotice(UserWarning):
 
 
 class Progress:
-    """This one is silent. `advance` is called from the chains' threads."""
+    """A listener to a run. This base class is silent."""
 
     def stage(self, text: str, sweeps: int | None = None) -> None:
         """A stage begins. It takes this many sweeps of all chains together, if that is known."""
 
     def advance(self, sweeps: int) -> None:
-        pass
+        """So many more sweeps are done. It is called from the chains' threads."""

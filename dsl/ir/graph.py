@@ -36,34 +36,29 @@ class Frame:
         return Frame(len(rows), {name: values[rows] for name, values in self.counters.items()})
 
     def when(self, row: int) -> str:
+        """Words such as "when i = 3", or none outside loops."""
         values = ", ".join(f"{name} = {values[row]:g}" for name, values in self.counters.items())
         return values and f"when {values}"
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """Rows of a `~` relation that have one shape, and are all observed or all not.
-
-    `table` holds each row's outcome cells. `given` is the arguments as written, by name, and
-    `arguments` the distribution's own parameters. Bounds are `normalised` for truncation, and not
-    for censoring. A node in a `ring` is one of several priors that bound each other. If its
-    parameters do the bounding, it is `flat` on their region.
-    """
+    """Rows of a `~` relation that have one shape, and are all observed or all not."""
 
     relation: tree.Stochastic
     distribution: Distribution
     frame: Frame
-    table: Ints
-    shape: tuple[int, ...]
-    arguments: dict[str, Value]
-    given: dict[str, tuple[Value, tree.Expression]]
+    table: Ints  # the outcome's cells, as (rows, elements)
+    shape: tuple[int, ...]  # of one outcome
+    arguments: dict[str, Value]  # the distribution's own parameters
+    given: dict[str, tuple[Value, tree.Expression]]  # the arguments as they were written
     lower: Expr
     upper: Expr
-    normalised: bool
+    normalised: bool  # the bounds truncate it, where they could also censor it
     observed: bool
-    fractional: bool = False
-    ring: bool = False
-    flat: bool = False
+    fractional: bool = False  # its data are not whole, though its distribution is discrete
+    ring: bool = False  # it is one of several priors that bound each other
+    flat: bool = False  # in a ring, its parameters do the bounding, and its density is constant
 
     @property
     def name(self) -> str:
@@ -75,6 +70,7 @@ class Node:
 
     @property
     def first(self) -> Ints:
+        """The head of each row: its first cell, which names it."""
         return self.table[:, 0]
 
     @property
@@ -83,6 +79,7 @@ class Node:
 
     @property
     def heads(self) -> Ints:
+        """For each of `cells`, the head of its row."""
         return np.repeat(self.first, self.table.shape[1])
 
     @property
@@ -176,8 +173,11 @@ class Unknown:
         return replace(self, table=self.table.reshape(-1, 1), lower=lower, upper=upper)
 
     def where(self, keep: Mask) -> list["Unknown"]:
-        if keep.all() or not keep.any():
-            return [self] * bool(keep.any())
+        """The rows to keep, as a list of one plate or of none."""
+        if not keep.any():
+            return []
+        if keep.all():
+            return [self]
         return [
             replace(self, table=self.table[keep], lower=self.lower[keep], upper=self.upper[keep])
         ]
@@ -192,7 +192,7 @@ class Recovery:
 
     steps: tuple[Step, ...]
     removed: tuple[Unknown, ...]
-    how: str
+    how: str  # what `explain` says of the removed unknowns
     entry: tuple[Step, ...] = ()
 
 
@@ -212,6 +212,7 @@ class Graph:
 
     @cached_property
     def state(self) -> Ints:
+        """The cells of all the unknowns."""
         return concat_indices(unknown.cells for unknown in self.unknowns)
 
     @property
@@ -220,6 +221,7 @@ class Graph:
         return not any(node.distribution.improper or node.ring for node in self.nodes)
 
     def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
+        """The unknowns without these cells. An array that loses some becomes its elements."""
         stays = ~self.mask(cells)
         whole = [
             each.elements() if (stays[each.table] != stays[each.first, None]).any() else each
@@ -229,12 +231,11 @@ class Graph:
 
     def bounds(self) -> tuple[ByCell, ByCell]:
         """The fixed bounds of each cell."""
-        lower, upper = ByCell(self.memory.size, -np.inf), ByCell(self.memory.size, np.inf)
+        lower = ByCell(self.memory.size, -np.inf)
+        upper = ByCell(self.memory.size, np.inf)
         for unknown in self.unknowns:
-            lower[unknown.table], upper[unknown.table] = (
-                unknown.lower[:, None],
-                unknown.upper[:, None],
-            )
+            lower[unknown.table] = unknown.lower[:, None]
+            upper[unknown.table] = unknown.upper[:, None]
         return lower, upper
 
     def mask(self, *cells: Ints) -> Mask:

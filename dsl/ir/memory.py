@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
-# The first cells: the random stream, a constant zero, a kernel's sum, and the key of the draw.
-ZERO_CELL, RESULT, RESERVED = 1, 2, 4
+# The first cells of every memory. The native layer has 0 for the random stream, and 3 for the
+# key of the draw.
+ZERO_CELL = 1  # always 0
+RESULT = 2  # the sum that a kernel returns
+RESERVED = 4  # the number of these cells
+CACHE_LINE = 8  # cells
 MOST_CELLS = 200_000_000
 
 
@@ -38,16 +42,19 @@ class Variable:
         return np.arange(self.start, self.start + self.size).reshape(self.shape, order="F")
 
     def element(self, address: int) -> str:
+        """The name of one cell, such as y[2,3]."""
         if not self.shape:
             return self.name
         place = np.unravel_index(address - self.start, self.shape, order="F")
         return f"{self.name}[{','.join(str(i + 1) for i in place)}]"
 
 
-def with_room(array: NDArray[Any], size: int = 0) -> NDArray[Any]:
+def _with_room(array: NDArray[Any], size: int = 0) -> NDArray[Any]:
     """A copy on a cache line, with zeros to grow into. They take no memory until then."""
-    buffer = np.zeros(2 * max(size, len(array)) + 8, dtype=array.dtype)
-    roomy = buffer[-buffer.ctypes.data // 8 % 8 :][: len(buffer) - 8]
+    room = 2 * max(size, len(array))
+    buffer = np.zeros(room + CACHE_LINE, dtype=array.dtype)
+    start = -buffer.ctypes.data // 8 % CACHE_LINE  # a cell has 8 bytes
+    roomy = buffer[start : start + room]
     roomy[: len(array)] = array
     return roomy
 
@@ -61,7 +68,8 @@ class Memory:
         self.is_frozen = False
         self._values: Floats = np.full(1024, np.nan)
         self._known: Mask = np.zeros(1024, dtype=bool)
-        self._values[ZERO_CELL], self._known[ZERO_CELL] = 0, True
+        self._values[ZERO_CELL] = 0
+        self._known[ZERO_CELL] = True
 
     @property
     def values(self) -> Floats:
@@ -73,8 +81,10 @@ class Memory:
 
     def copy(self) -> "Memory":
         other = Memory()
-        other.size, other.variables = self.size, dict(self.variables)
-        other._values, other._known = with_room(self.values), with_room(self.known)
+        other.size = self.size
+        other.variables = dict(self.variables)
+        other._values = _with_room(self.values)
+        other._known = _with_room(self.known)
         return other
 
     def freeze(self) -> None:
@@ -87,19 +97,21 @@ class Memory:
         start = self.size
         self.size += int(count)
         if self.size > MOST_CELLS:
-            raise ModelError(f"the model needs more than the limit of {MOST_CELLS:,} values")
+            message = f"the model needs more than the limit of {MOST_CELLS:,} values"
+            raise ModelError(message, code=Code.LIMIT)
         if self.size > len(self._values):
-            self._values = with_room(self._values[:start], self.size)
-            self._known = with_room(self._known[:start], self.size)
+            self._values = _with_room(self._values[:start], self.size)
+            self._known = _with_room(self._known[:start], self.size)
         self._values[start : self.size] = np.nan
         return start
 
     def allocate(self, count: int | np.integer) -> Ints:
+        """Add cells, and return all their addresses."""
         return np.arange(self.reserve(count), self.size)
 
     def preset(self, values: Floats) -> int:
         """Add cells with first values that each chain may change. They begin a cache line."""
-        self.reserve(-self.size % 8)
+        self.reserve(-self.size % CACHE_LINE)
         start = self.reserve(values.size)
         self._values[start : self.size] = values.ravel()
         return start

@@ -15,11 +15,11 @@ def recovery_phases(
 
     The `last` steps come after the model's own, and may read any of its cells.
     """
-    wanted, phases = graph.mask(cells), []
+    wanted = graph.mask(cells)
+    phases = []
     for recovery in (last, *(each.steps for each in graph.recoveries)):
         if steps := steps_for(recovery, wanted):
             phases.append((steps, wanted))
-            wanted = (wanted | read_by(len(wanted), steps)) & ~graph.mask(
-                *(step.cells for step in steps)
-            )
+            written = graph.mask(*(step.cells for step in steps))
+            wanted = (wanted | read_by(len(wanted), steps)) & ~written
     return phases[::-1]

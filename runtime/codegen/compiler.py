@@ -27,10 +27,8 @@ from bmodel.runtime.codegen.program import (
 
 def computed_cells(memory: Memory, unknowns: Iterable[Unknown]) -> Mask:
     """The cells that may hold an infinity or NaN."""
-    safe = (memory.known & np.isfinite(memory.values)) | mask_of(
-        memory.size, *(each.cells for each in unknowns)
-    )
-    return ~safe
+    finite_data = memory.known & np.isfinite(memory.values)
+    return ~(finite_data | mask_of(memory.size, *(each.cells for each in unknowns)))
 
 
 def program_for_outputs(
@@ -47,19 +45,20 @@ def program_for_cells(
 ) -> list[Instruction]:
     """A program that leaves those wanted cells that the steps write up to date."""
     cells = [step.cells[wanted[step.cells]] for step in steps]
-    return program_for_outputs(
-        memory, steps, [Piece(each, load(each)) for each in cells if len(each)], unknowns
-    )
+    outputs = [Piece(each, load(each)) for each in cells if len(each)]
+    return program_for_outputs(memory, steps, outputs, unknowns)
 
 
 def kernel_of(graph: Graph, program: Sequence[Instruction], stage_count: int = 1) -> Kernel:
+    """The program compiled, given that the graph's unknowns are finite."""
     return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
 
 
 def terms_moved_by(graph: Graph, cells: Ints) -> list[Term]:
     """The rows of the terms that depend on the cells, less the summands that do not."""
     steps = [step for step in graph.steps if not getattr(step, "barrier", False)]
-    moved, terms = Flow(steps, graph.memory.size).below(graph.mask(cells)), []
+    moved = Flow(steps, graph.memory.size).below(graph.mask(cells))
+    terms = []
     for term in (part for whole in graph.terms for part in whole.where(whole.reads(moved))):
         parts = term.value.args if term.value.op == "add" and not term.hard else (term.value,)
         terms.append(term.to(total(part for part in parts if term.to(part).reads(moved).any())))
@@ -74,13 +73,16 @@ class Density:
     """
 
     def __init__(self, graph: Graph, position: Ints) -> None:
-        self.graph, self.position, memory = graph, position, graph.memory
+        self.graph = graph
+        self.position = position
+        memory = graph.memory
         outputs = [addend(term) for term in terms_moved_by(graph, position)]
         steps, self.outputs = prepare_steps(memory, graph.steps, outputs, graph.unknowns, position)
         moving = Flow(steps, memory.size).below(graph.mask(position))
-        self.still_steps, self.steps = restrict_steps(steps, ~moving), restrict_steps(steps, moving)
+        self.still_steps = restrict_steps(steps, ~moving)
+        self.steps = restrict_steps(steps, moving)
 
-    def forward_for(self, blocks: Sequence[Instruction]) -> list[Instruction]:
+    def _forward_for(self, blocks: Sequence[Instruction]) -> list[Instruction]:
         """The steps that the blocks need, before the blocks."""
         size = self.graph.memory.size
         return [*forward(Flow(steps_for(self.steps, cells_read(blocks, size)), size)), *blocks]
@@ -91,32 +93,32 @@ class Density:
 
     @cached_property
     def value(self) -> Kernel:
-        return kernel_of(self.graph, self.forward_for(summing(self.outputs)))
+        return kernel_of(self.graph, self._forward_for(summing(self.outputs)))
 
     @cached_property
     def differentiator(self) -> Differentiator:
-        return Differentiator(
-            self.graph.memory, Flow(self.steps, self.graph.memory.size), self.position, self.outputs
-        )
+        memory = self.graph.memory
+        return Differentiator(memory, Flow(self.steps, memory.size), self.position, self.outputs)
 
     @property
     def slopes(self) -> Ints:
+        """The cells in which the gradient kernels leave the derivatives."""
         return np.asarray(self.differentiator.slopes[self.position], dtype=np.int64)
 
-    def gradient_kernel(self, with_value: bool) -> Kernel:
+    def _gradient_kernel(self, with_value: bool) -> Kernel:
         blocks = [
             *self.differentiator.of_outputs(self.outputs, with_value),
             *self.differentiator.backward(),
         ]
-        return kernel_of(self.graph, self.forward_for(blocks))
+        return kernel_of(self.graph, self._forward_for(blocks))
 
     @cached_property
     def gradient(self) -> Kernel:
-        return self.gradient_kernel(with_value=False)
+        return self._gradient_kernel(with_value=False)
 
     @cached_property
     def value_and_gradient(self) -> Kernel:
-        return self.gradient_kernel(with_value=True)
+        return self._gradient_kernel(with_value=True)
 
 
 def recovery_program(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Instruction]:
@@ -130,7 +132,6 @@ def recovery_program(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> li
 
 def joint_density(graph: Graph) -> list[Instruction]:
     """A program that sums all the terms."""
-    steps, outputs = prepare_steps(
-        graph.memory, graph.steps, [addend(term) for term in graph.terms], graph.unknowns
-    )
+    addends = [addend(term) for term in graph.terms]
+    steps, outputs = prepare_steps(graph.memory, graph.steps, addends, graph.unknowns)
     return [*forward(Flow(steps, graph.memory.size)), *summing(outputs)]

@@ -145,19 +145,18 @@ class Plan:
             return kernel_of(self.graph, joint_density(self.graph))
         return block.density.value_and_gradient
 
-    @cached_property
-    def _kernels(self) -> list[object]:
-        """All that warm-up will run and that needs cells, compiled while the layout is open."""
-        kernels: list[object] = [self.schedule()]
+    def _compile(self) -> None:
+        """Compile all that warm-up will run and that needs cells, while the layout is open."""
+        self.schedule()
         if self.graph.unknowns or self.graph.terms:
-            kernels.append(self.log_density)
+            _ = self.log_density
         if block := self.block:
-            kernels.append(block.to_coordinates)
+            _ = block.to_coordinates
             if block.moved.centrings:
-                kernels.append(block.to_unknowns)
-        return kernels
+                _ = block.to_unknowns
 
     def new_chain(self, seed: np.random.SeedSequence) -> Chain:
         """A chain for this plan, with no state yet. The first one compiles the plan."""
-        assert self._kernels
+        if not self.target.memory.is_frozen:
+            self._compile()
         return Chain(seed, self.target)

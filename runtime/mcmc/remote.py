@@ -23,15 +23,19 @@ CHUNK_SECONDS = 5
 
 
 def advanced(chunk: Chunk) -> tuple[Chain, Floats, Floats]:
-    """The given chunk is left as it is, so the executor may run it again if a worker dies."""
-    columns, states = np.empty(chunk.columns.shape), np.empty(chunk.states.shape)
+    """A copy of the chunk's chain after its sweeps, with the columns and the states that it drew.
+
+    The given chunk is left as it is, so the executor may run it again if a worker dies.
+    """
+    columns = np.empty(chunk.columns.shape)
+    states = np.empty(chunk.states.shape)
     chain = copy.deepcopy(chunk.chain)
     replace(chunk, chain=chain, columns=columns, states=states).run()
     return chain, columns, states
 
 
 class RemoteRunner(Runner):
-    """Each chain has a local thread, which only waits."""
+    """A runner whose chunks go to an executor. Each chain has a local thread, which only waits."""
 
     def __init__(self, local: Runner, executor: Executor) -> None:
         super().__init__(MOST_CHAINS, local.deadline, local.on_progress, CHUNK_SECONDS)
@@ -39,12 +43,12 @@ class RemoteRunner(Runner):
 
     def run_chunk(self, chunk: Chunk, stop: threading.Event) -> bool:
         try:
-            return self.run_remotely(chunk, stop)
+            return self._run_remotely(chunk, stop)
         except ExecutorFailed:
             stop.set()  # the other chains' draws could not be kept without this one's
             raise
 
-    def run_remotely(self, chunk: Chunk, stop: threading.Event) -> bool:
+    def _run_remotely(self, chunk: Chunk, stop: threading.Event) -> bool:
         future = submitted(self.executor, advanced, chunk)
         # `wait` is never woken for a future that was cancelled before it started.
         while not future.done():

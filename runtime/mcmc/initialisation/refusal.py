@@ -13,10 +13,11 @@ from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.tricks import is_trick
 from bmodel.dsl.reductions.pipeline import Reductions
-from bmodel.grammar.errors import ModelError, raise_all
+from bmodel.grammar.errors import Code, ModelError, raise_all
 from bmodel.runtime.mcmc.initialisation.inits import blamed, other_claims
 
 FAILURE = "no valid starting values were found: "
+MOST_ERRORS = 3
 
 
 def check_constant_terms(bound: Bound, reductions: Reductions) -> None:
@@ -55,8 +56,9 @@ def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool)
         if term.kind == "parameter" and is_trick(bound, term.node):
             cure = "The constant of this zeros or ones trick may be too small: use a larger one."
         errors.setdefault(term.node.span.start, error.reworded(FAILURE, nearest + cure))
-    raise_all(list(errors.values())[:3])
+    raise_all(list(errors.values())[:MOST_ERRORS])
     raise ModelError(
         FAILURE + "the density is zero or infinite wherever the search went",
         hint="Under flat priors, the posterior may be improper. Try proper priors.",
+        code=Code.NO_START,
     )

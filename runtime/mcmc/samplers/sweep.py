@@ -5,18 +5,27 @@ from typing import NamedTuple
 from bmodel.runtime.recording import Recording, derive_and_copy
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
 
-# A chain's own cells.
-SWEEPS, LAST_UPDATE, WORK, STEP, CONTROLS = range(5)
+# The cells in which a chain keeps count.
+SWEEPS = 0  # so far
+LAST_UPDATE = 1  # the place of the update that ran last
+WORK = 2  # instructions, since warm-up last cleared it
+STEP = 3  # sweeps of the present adaptation window
+CONTROLS = 4  # the number of these cells
+
+# The words of an update. The first two are its task.
+PERIOD = 2  # sweeps from one run of it to the next
+FIXED_COST = 3  # instructions, beyond those that it reports
+UPDATE_WORDS = 4
 
 
 class Sweeps(NamedTuple):
-    """`updates` holds a task, a period and a fixed cost for each update."""
+    """The job of running a chain's updates."""
 
     control: Reals
     updates: IntPointer
     update_count: int
-    adapting: int
-    thin: int
+    adapting: int  # 1 in warm-up, else 0
+    thin: int  # sweeps for each draw
 
 
 def sweep(memory: Reals, job: Sweeps) -> None:
@@ -25,19 +34,21 @@ def sweep(memory: Reals, job: Sweeps) -> None:
     control[SWEEPS] += 1
     control[STEP] += 1
     for place in range(job.update_count):
-        update = shift(job.updates, 4 * place)
-        if update[2] == 1 or sweeps % update[2] == 0:
-            control[WORK] += update[3] + invoke(update, memory, job.adapting * int(control[STEP]))
+        update = shift(job.updates, UPDATE_WORDS * place)
+        if update[PERIOD] == 1 or sweeps % update[PERIOD] == 0:
+            step = int(control[STEP]) if job.adapting else 0
+            control[WORK] += update[FIXED_COST] + invoke(update, memory, step)
             control[LAST_UPDATE] = place
 
 
 def run_sweeps(memory: Reals, packed: IntPointer, draws: int) -> float:
     job = unpack(Recording, memory, packed)
-    sweeps, states = unpack(Sweeps, memory, job.sweeps), job.states
+    sweeps = unpack(Sweeps, memory, job.sweeps)
+    states = job.states
     for draw in range(draws):
         for _ in range(sweeps.thin):
             sweep(memory, sweeps)
-        if (job.first_draw + draw) & (job.state_stride - 1) == 0:
+        if (job.first_draw + draw) & (job.state_stride - 1) == 0:  # the stride is a power of two
             for i in range(job.state_count):
                 states[i] = memory[job.state[i]]
             states = shift(states, job.state_count)
