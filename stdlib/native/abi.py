@@ -102,18 +102,18 @@ def generator_address(rng: np.random.Generator) -> int:
 
 
 def stream_address(rng: np.random.Generator) -> float:
-    """The value for the STREAM cell."""
-    return float(generator_address(rng))
+    """The value for the STREAM cell: a pointer's bits, which may only be copied."""
+    return np.int64(generator_address(rng)).view(np.float64)
 
 
 def _stream(memory: Reals) -> int:
-    return int(memory[STREAM])
+    return int(memory.view(np.int64)[STREAM])
 
 
 def swap_stream(memory: Reals, address: int) -> int:
     """Make the generator at this address the stream, and return the address of the former one."""
     former = _stream(memory)
-    memory[STREAM] = address
+    memory.view(np.int64)[STREAM] = address
     return former
 
 

@@ -121,16 +121,20 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
     return context.get_dummy_value()
 
 
+def _stream_cell(builder: Any, memory: Any) -> Any:
+    return builder.bitcast(builder.gep(memory, [LONG(abi.STREAM)]), LONG.as_pointer())
+
+
 def _load_stream(builder: Any, memory: Any) -> Any:
     """The address of the bit generator in use."""
-    return builder.fptosi(builder.load(builder.gep(memory, [LONG(abi.STREAM)])), LONG)
+    return builder.load(_stream_cell(builder, memory))
 
 
 @_implements(abi.swap_stream, lambda memory, address: types.int64)
 def swap_stream(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     memory, address = args
     former = _load_stream(builder, memory)
-    builder.store(builder.sitofp(address, DOUBLE), builder.gep(memory, [LONG(abi.STREAM)]))
+    builder.store(address, _stream_cell(builder, memory))
     return former
 
 

@@ -5,11 +5,12 @@ import pickle
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from bmodel.stdlib.native import abi
 from bmodel.stdlib.native.abi import IntPointer, Table, unpack
-from bmodel.stdlib.native.compiled import task
-from bmodel.stdlib.native.tasks import Words, pack_job, task_table
+from bmodel.stdlib.native.compiled import Compiled, task
+from bmodel.stdlib.native.tasks import Task, Words, pack_job, task_table
 from bmodel.stdlib.routine import Cells
 from bmodel.stdlib.routines import vectors
 
@@ -50,3 +51,19 @@ def test_a_tagged_pointer_fits_in_a_word():
     tagged = 0xB400_7F12_3456_7891
     job = pack_job(Job, number=0, integers=tagged, doubles=0)
     assert ctypes.c_void_p.from_address(job.address + 8).value == tagged
+
+
+def exchange(memory, job, k):
+    former = abi.swap_stream(memory, job[0])
+    return float(former & 0xFFFF)
+
+
+@pytest.mark.parametrize("tagged", [0xB400_7F12_3456_7891, 0x7FF0_7F12_3456_7891])  # one is a NaN
+def test_the_stream_cell_keeps_all_bits_of_a_tagged_pointer(tagged, monkeypatch):
+    swap = Task(Compiled(exchange), Words(np.array([abi.as_word(tagged + 1)])))
+    monkeypatch.setattr(abi, "generator_address", lambda rng: abi.as_word(tagged))
+    memory = np.zeros(1)
+    memory[abi.STREAM] = abi.stream_address(None)
+    assert memory.view(np.uint64)[0] == tagged
+    assert swap(memory) == 0x7891
+    assert memory.view(np.uint64)[0] == tagged + 1
