@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
+from bmodel.runtime.mcmc.adaptation.options import OPTIONS
 from bmodel.runtime.mcmc.adaptation.stragglers import log_masses
-from bmodel.runtime.mcmc.adaptation.warmup import POLISH, Budget, WarmUp
+from bmodel.runtime.mcmc.adaptation.warmup import Budget, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat
 from bmodel.runtime.mcmc.chains import Chain
 from bmodel.runtime.mcmc.samplers.hamiltonian import LEAPING
@@ -48,7 +49,7 @@ def explore(warming: WarmUp) -> Mode:
         warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Budget())
         window = warming.run(WEIGHING)
         # A chain that is still on its way would be weighed too light.
-        if window.rhat < SETTLED or warming.spent > POLISH:
+        if window.rhat < SETTLED or warming.spent > OPTIONS.polish_work:
             break
     log_mass = float(log_masses(warming.plan.graph, window)[0])
     return Mode(warming.chains[0].values.copy(), window, log_mass)
