@@ -182,22 +182,3 @@ def _log_gamma_integral(shape: Expr, rate: Expr) -> Expr:
 
 def _log_of_gamma_draw(shape: Symbolic, rate: Symbolic) -> Symbolic:
     return log_gamma_draw(shape) - sympy.log(rate)
-
-
-def __getattr__(name: str) -> Any:
-    """TRANSITIONAL: the old names, until their importers use `conditionals`. Delete me."""
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from importlib import import_module
-
-    new = import_module("bmodel.dsl.conjugacy.conditionals")
-
-    def array_conditional(graph: Any, unknown: Any, builder: Any) -> Any:
-        (found,) = new.full_conditional(graph, unknown)
-        if isinstance(found, new.NotConjugate):
-            return found.obstacle
-        return found.law(builder), found.statistics
-
-    if name in ("dirichlet_conditional", "wishart_conditional"):
-        return array_conditional
-    return getattr(new, {"scalar_conditionals": "_of_numbers"}.get(name, name))

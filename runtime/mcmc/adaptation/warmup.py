@@ -23,8 +23,6 @@ from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.recording import Recorder
 
-POLISH = OPTIONS.polish_work
-
 # The trial among plans. A rival may always spend LEAST_ALLOWANCE instructions. Beyond that, it may
 # spend the cost of CHEAP_DRAWS effective draws of the best plan, or of DEAR_DRAWS and SPARE more.
 LEAST_ALLOWANCE = 3e8
