@@ -80,7 +80,7 @@ def integrate_censoring(graph: Graph) -> Graph:
     for node in nodes:
         lower = _tighter("max", node.lower, low[node.first], NO_LOWER)
         upper = _tighter("min", node.upper, high[node.first], NO_UPPER)
-        terms += _mass_terms(masses, node, lower, upper)
+        terms += mass_terms(masses, node, lower, upper)
         law = law_of(draws, node)
         law.builder.write(node.cells, law.builder.expand(law.draw(lower, upper))[1])
     how = "censored: its probability is a CDF term, and it is drawn afterwards"
@@ -92,7 +92,7 @@ def integrate_censoring(graph: Graph) -> Graph:
     )
 
 
-def _mass_terms(builder: Builder, node: Node, lower: Expr, upper: Expr) -> list[Term]:
+def mass_terms(builder: Builder, node: Node, lower: Expr, upper: Expr) -> list[Term]:
     """The probability that the node lies between the bounds, and its parameters' conditions."""
     law = law_of(builder, node)
     mass = law.log_mass(lower, upper)
