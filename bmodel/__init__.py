@@ -11,15 +11,14 @@ if not (Path(__file__).parent / "dsl").exists():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from bmodel.api.assessment.comparison import compare
-    from bmodel.api.expressions import evaluate
-    from bmodel.api.fit import Fit
+    from bmodel.api.calculator import evaluate
+    from bmodel.api.functions import compare, load, load_fit
+    from bmodel.api.inference.sampling import ConvergenceWarning
     from bmodel.api.libraries import register_distribution, register_function
-    from bmodel.api.model import ConvergenceWarning, Model, load
+    from bmodel.api.model_and_fit import Fit, Model
     from bmodel.dsl.exact.refusal import NoExactAnswer
     from bmodel.grammar.errors import ModelError
     from bmodel.grammar.parser import parse
-    from bmodel.persistence.netcdf import load_fit
     from bmodel.repl.magic import load_ipython_extension
     from bmodel.runtime.progress import SamplingNotice
 
@@ -42,16 +41,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ConvergenceWarning": "api.model",
-    "Fit": "api.fit",
-    "Model": "api.model",
+    "ConvergenceWarning": "api.inference.sampling",
+    "Fit": "api.model_and_fit",
+    "Model": "api.model_and_fit",
     "ModelError": "grammar.errors",
     "NoExactAnswer": "dsl.exact.refusal",
     "SamplingNotice": "runtime.progress",
-    "compare": "api.assessment.comparison",
-    "evaluate": "api.expressions",
-    "load": "api.model",
-    "load_fit": "persistence.netcdf",
+    "compare": "api.functions",
+    "evaluate": "api.calculator",
+    "load": "api.functions",
+    "load_fit": "api.functions",
     "load_ipython_extension": "repl.magic",
     "parse": "grammar.parser",
     "register_distribution": "api.libraries",

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import bmodel
-from bmodel.api.fit import Fit
-from bmodel.api.model import ConvergenceWarning, Model
+from bmodel.api.functions import load_fit
+from bmodel.api.inference.sampling import ConvergenceWarning
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.cli.console import print_json, tell_errors, telling_warnings, wants_json
 from bmodel.cli.fitting import load_model, open_executor, report_run, sample_model, tell_findings
 from bmodel.cli.status import DONE, INTERRUPTED, MISTAKE, UNCONVERGED
@@ -41,7 +41,7 @@ class _Files(Context):
             if self.options.data:
                 message = f"{path} is a saved fit, which has its data already"
                 raise ModelError(message, code=Code.OPTION)
-            fit = bmodel.load_fit(path)
+            fit = load_fit(path)
             tell_findings(fit)
             return fit
         model = self.model()
@@ -52,15 +52,15 @@ class _Files(Context):
 
     def candidates(self, paths: Sequence[str]) -> Candidates:
         return [
-            bmodel.load_fit(path) if is_saved_fit(path) else load_model(path, self.options)
+            load_fit(path) if is_saved_fit(path) else load_model(path, self.options)
             for path in paths
         ]
 
     def batch_model(self, data_sets: Sequence[str]) -> tuple[Model, Dataset]:
-        from bmodel.api.assessment.batches import model_for_any
+        from bmodel.api.functions import load_for_batch
 
         shared = read_data(self.options.data)
-        return model_for_any(self.options.model, shared, data_sets, self.options.dialect), shared
+        return load_for_batch(self.options.model, shared, data_sets, self.options.dialect), shared
 
     @contextmanager
     def refitting(self) -> Iterator[dict[str, Any]]:

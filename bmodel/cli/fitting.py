@@ -7,9 +7,10 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from bmodel.api.fit import Fit
+from bmodel.api.functions import load
 from bmodel.api.inference.jobs import cluster
-from bmodel.api.model import ConvergenceWarning, Model, load
+from bmodel.api.inference.sampling import ConvergenceWarning
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.cli.console import tell, telling_warnings
 from bmodel.cli.spelling import as_flag
 from bmodel.cli.status import DONE, INTERRUPTED, UNCONVERGED
@@ -61,7 +62,7 @@ def sample_model(model: Model, options: Namespace, **keywords: Any) -> Fit:
     with telling_warnings(), open_executor(options) as executor:
         warnings.simplefilter("ignore", ConvergenceWarning)  # `report_run` says it better
         fit = model.sample(**sampling_of(options), **keywords, progress=True, executor=executor)
-    tell(f"{fit._counts()}; {time.monotonic() - began:.1f} s")
+    tell(f"{fit.record.counts()}; {time.monotonic() - began:.1f} s")
     return fit
 
 

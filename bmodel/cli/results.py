@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.api.results.answer import Answer
-from bmodel.api.results.summary import Summary, sizes_text
+from bmodel.api.results.formatting import sizes_text
+from bmodel.api.results.summary import Summary
 from bmodel.cli.console import print_json, tell, telling_warnings, wants_json
 from bmodel.commands.outputs import input_files
 from bmodel.dsl.quantities.queries import read_query
@@ -84,7 +84,7 @@ def deliver_results(fit: Fit, options: Namespace, expressions: Sequence[str] = (
         if options.report:
             from bmodel.api.outputs.report import write_report
 
-            write_report(fit, options.report, answers)
+            write_report(fit.record, options.report, answers)
     except ModelError as error:
         errors.append(error)
     finally:

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from bmodel.api.fit import Fit
+from bmodel.api.functions import load_fit
+from bmodel.api.model_and_fit import Fit
 from bmodel.api.outputs.fit_plots import check_plot
 from bmodel.cli.console import tell, tell_errors, telling_warnings
 from bmodel.cli.fitting import load_model, report_run, sample_model, sampling_of, tell_findings
@@ -12,13 +13,12 @@ from bmodel.commands.outputs import input_files
 from bmodel.files import check_output
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import is_saved_fit
-from bmodel.persistence.netcdf import load_fit
 from bmodel.plots.figures import picture_format
 
 
 def _open_fit(path: str) -> Fit:
     fit = load_fit(path)
-    tell(f"{fit.model!r}\n{fit._counts()}")
+    tell(f"{fit.model!r}\n{fit.record.counts()}")
     return fit
 
 

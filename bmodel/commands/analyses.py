@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import bmodel
 from bmodel.api.defaults import PRIOR_CHECK_DRAWS
 from bmodel.commands.context import Context
 from bmodel.files import read_data
@@ -79,10 +78,12 @@ def compare(
     folds: int,
     penalty: str | None,
 ) -> Any:
+    from bmodel.api import functions
+
     candidates = context.candidates(models)
     grid = _grid(vary) if vary else None
     with context.refitting() as keywords:
-        return bmodel.compare(
+        return functions.compare(
             candidates,
             criterion,
             vary=grid,
@@ -117,4 +118,4 @@ def batch(context: Context, each: list[str]) -> Any:
     with context.refitting() as keywords:
         executor = keywords.pop("executor")
         progress = keywords.pop("progress")
-        return fit_each(model, each, executor, progress, keywords, shared)
+        return fit_each(model.record, each, executor, progress, keywords, shared)

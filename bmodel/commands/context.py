@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.kinds import OUTPUT_FILE
 from bmodel.commands.options import SAMPLING, sampling_keywords
 from bmodel.commands.outputs import Outputs

@@ -11,12 +11,14 @@ import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.quantities.monitors import Monitors, default_monitors, names_of
 from bmodel.files import atomic_write, check_output
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.progress import SamplingNotice
@@ -27,15 +29,41 @@ from bmodel.version import VERSION
 FORMAT = 1
 HEADER = ("format", "analysis", "layout", "thin", "goal", "stride", "random")
 ARRAYS = ("values", "columns", "states", "diverging", "suspects")
-LEAST_SECONDS = 2
+# The settings that a resumed run must share with the first.
+FIXED_SETTINGS = ("seed", "draws", "ess", "warmup", "chains", "thin", "plan", "max_memory")
+LEAST_SECONDS = 2  # between two writes
 WRITING_SHARE = 0.02  # of the run's time
 
 
-def digest_of(value: object) -> str:
+class Checkpoint(NamedTuple):
+    """The contents of a file, by the keys in `HEADER` and `ARRAYS`."""
+
+    header: dict[str, Any]
+    arrays: dict[str, Any]
+
+
+def monitor_names(bound: Bound, monitors: Monitors) -> list[str]:
+    """The list by whose digest a checkpoint knows its columns."""
+    names = names_of(bound.graph.memory, monitors.cells)
+    return [*names, *monitors.expressions, str(monitors.deviance)]
+
+
+def resumed_monitors(path: str | os.PathLike[str], bound: Bound, current: Monitors) -> Monitors:
+    """The default monitors that a stored run began with, which may have an unknown under `sort`."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        return current
+    stored = read_checkpoint(path).header["analysis"]["monitors"]
+    plain = default_monitors(bound)
+    return plain if _digest_of(monitor_names(bound, plain)) == stored else current
+
+
+def _digest_of(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Read a file, or say why it is not a checkpoint that this version can use."""
     try:
         with zipfile.ZipFile(path) as archive:
             # NumPy may stop short of an entry's end, where its checksum is tested.
@@ -44,19 +72,20 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         with np.load(path) as file:
             header = json.loads(str(file["header"]))
             if header["format"] > FORMAT:
-                raise ModelError(f"{path} was written by a newer bmodel")
-            return {key: header[key] for key in HEADER}, {name: file[name] for name in ARRAYS}
+                raise ModelError(f"{path} was written by a newer bmodel", code=Code.FILE)
+            arrays = {name: file[name] for name in ARRAYS}
+            return Checkpoint({key: header[key] for key in HEADER}, arrays)
     except ModelError:
         raise
     except PermissionError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+        raise ModelError(f"cannot read {path}: {error.strerror}", code=Code.FILE) from None
     except Exception:  # zipfile and NumPy report damage by errors of many types
-        hint = "Delete it to start again."
-        raise ModelError(f"{path} is damaged, or is not a checkpoint", hint=hint) from None
+        message = f"{path} is damaged, or is not a checkpoint"
+        raise ModelError(message, hint="Delete it to start again.", code=Code.FILE) from None
 
 
 class Checkpointer:
-    """`settings` are those to run with: unless `seeded`, a resumed run has the stored seed."""
+    """Writes a run to its file now and then, and restores what the file already has."""
 
     def __init__(
         self,
@@ -67,39 +96,47 @@ class Checkpointer:
         resume: bool,
         seeded: bool,
     ) -> None:
+        """Check the file. Unless the user `seeded` the run, a resumed one has the stored seed."""
         self.path = Path(path).expanduser()
         check_output(self.path)
         if self.path.exists() and not resume:
             hint = "Pass resume=True to carry on with it, or delete it to start again."
-            raise ModelError(f"{path} exists already", hint=hint)
+            raise ModelError(f"{path} exists already", hint=hint, code=Code.FILE)
         self.stored = read_checkpoint(self.path) if self.path.exists() else None
         if self.stored and not seeded:
-            settings = replace(settings, seed=self.stored[0]["analysis"]["seed"])
-        fixed = ("seed", "draws", "ess", "warmup", "chains", "thin", "plan", "max_memory")
-        self.settings, self.analysis = settings, {name: getattr(settings, name) for name in fixed}
-        self.analysis |= {
+            settings = replace(settings, seed=self.stored.header["analysis"]["seed"])
+        self.settings = settings  # to run with
+        self.analysis = {name: getattr(settings, name) for name in FIXED_SETTINGS} | {
             "model or data": recipe.digest(),
-            "monitors": digest_of(monitors),
+            "monitors": _digest_of(monitors),
             "samplers": dict(settings.samplers),
         }
-        before = self.stored[0]["analysis"] if self.stored else self.analysis
+        before = self.stored.header["analysis"] if self.stored else self.analysis
         if changed := [name for name, value in self.analysis.items() if before[name] != value]:
+            message = f"{path} is of a run with other {', '.join(changed)}"
             hint = "Repeat the first run's command, or delete the file to start again."
-            raise ModelError(f"{path} is of a run with other {', '.join(changed)}", hint=hint)
+            raise ModelError(message, hint=hint, code=Code.FILE)
 
     def attach(self, run: Run) -> None:
-        self.run, self.size = run, run.graph.memory.size
-        self.layout = digest_of(
-            (VERSION, run.plan.title, self.size, run.plan.control, run.graph.state.tobytes())
+        """Give a warmed-up run any stored draws, and from now on choose the sizes of its blocks."""
+        self.run = run
+        self.memory_size = run.graph.memory.size
+        # Stored chains mean something only to a run with the same layout.
+        self.layout = _digest_of(
+            (VERSION, run.plan.title, self.memory_size, run.plan.control, run.graph.state.tobytes())
         )
         if self.stored:
-            self.restore(*self.stored)
+            self._restore(self.stored)
             self.stored = None
-        self.due, self.pace = time.monotonic() + LEAST_SECONDS, 0.0
-        run.on_block, run.block_size = self.after_block, self.block_size
+        self.due = time.monotonic() + LEAST_SECONDS  # when to write next
+        self.sweeps_per_second = 0.0  # in the last block
+        run.on_block = self.after_block
+        run.block_size = self.block_size
 
-    def restore(self, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-        run, states = self.run, arrays["states"]
+    def _restore(self, stored: Checkpoint) -> None:
+        header, arrays = stored
+        run = self.run
+        states = arrays["states"]
         if header["layout"] == self.layout:
             for chain, values, random in zip(
                 run.chains, arrays["values"], header["random"], strict=True
@@ -114,18 +151,22 @@ class Checkpointer:
                 stacklevel=2,
             )
         run.draws.add(DrawBatch(arrays["columns"].transpose(1, 0, 2), states), arrays["diverging"])
-        run.thin, run.goal, run.draws.stride = header["thin"], header["goal"], header["stride"]
+        run.thin = header["thin"]
+        run.goal = header["goal"]
+        run.draws.stride = header["stride"]
         run.suspects = arrays["suspects"]
 
     def block_size(self, left: int) -> int:
         """Enough draws to last until the next write, at the last block's pace in sweeps."""
         self.began = time.monotonic()
-        self.count = int(min(left, 1 + self.pace / self.run.thin * max(self.due - self.began, 0)))
+        seconds = max(self.due - self.began, 0)
+        self.count = int(min(left, 1 + self.sweeps_per_second / self.run.thin * seconds))
         return self.count
 
     def after_block(self) -> None:
+        """Note the pace, and write the file if that is due."""
         start = time.monotonic()
-        self.pace = self.count * self.run.thin / max(start - self.began, 1e-6)
+        self.sweeps_per_second = self.count * self.run.thin / max(start - self.began, 1e-6)
         if start >= self.due:
             try:
                 self.write()
@@ -149,7 +190,7 @@ class Checkpointer:
             np.savez(
                 file,
                 header=json.dumps(header, default=lambda number: number.tolist()),
-                values=np.stack([chain.values[: self.size] for chain in run.chains]),
+                values=np.stack([chain.values[: self.memory_size] for chain in run.chains]),
                 columns=run.draws.columns(),
                 states=run.draws.states(),
                 diverging=run.draws.diverging,

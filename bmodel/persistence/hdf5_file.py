@@ -14,7 +14,7 @@ class UnfailingFile(io.RawIOBase):
         self.file: io.FileIO | io.BytesIO = disk
         self.failure: OSError | None = None
 
-    def move_to_memory(self, failure: OSError) -> None:
+    def _move_to_memory(self, failure: OSError) -> None:
         position = self.file.tell()
         self.file.seek(0)
         self.file = io.BytesIO(self.file.read())
@@ -28,14 +28,14 @@ class UnfailingFile(io.RawIOBase):
             try:
                 left = left[self.file.write(left) :]
             except OSError as failure:
-                self.move_to_memory(failure)
+                self._move_to_memory(failure)
         return size
 
     def truncate(self, size: int | None = None) -> int:
         try:
             return self.file.truncate(size)
         except OSError as failure:
-            self.move_to_memory(failure)
+            self._move_to_memory(failure)
             return self.file.truncate(size)
 
     def readinto(self, buffer: Any) -> int | None:

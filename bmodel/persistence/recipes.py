@@ -2,47 +2,34 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 
-from bmodel.api.libraries import extended, standard_library
-from bmodel.dsl.binding.build import Bound, build
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.library import Dialect
-from bmodel.grammar import tree
 from bmodel.grammar.parser import parse
+
+TYPED = "the command"  # the origin that others see for a value that was typed, such as N=20
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """It needs no file: `definitions` has the text of all that was imported or registered.
-
-    `variables` are the data, with each array's order settled. `dialect`, `certain` and
-    `allows_rings` are as in `Library`, and `note` says how the dialect was found.
-    """
+    """All that it takes to build a model, with no file."""
 
     text: str
-    path: str | None
-    variables: dict[str, Datum]
-    definitions: str
-    seed: int
+    path: str | None  # of the file that the text came from
+    variables: dict[str, Datum]  # the data, with each array's order settled
+    definitions: str  # the text of all that was defined, imported or registered
+    seed: int  # for any `~` in the data block
     dialect: Dialect
-    certain: bool
-    allows_rings: bool
-    note: str
-
-    def followed(self, results: dict[str, Datum] | None = None) -> tuple[tree.Program, Bound]:
-        """`results` take the place of the data block, whose random draws may not repeat."""
-        program = parse(self.text, self.path or "<model>")
-        definitions = (
-            parse(self.definitions, "<definitions>").definitions if self.definitions else ()
-        )
-        library = extended(standard_library(), definitions)
-        library = library.with_dialect(self.dialect, self.certain, self.allows_rings)
-        built = replace(program, data=()) if results else program
-        return program, build(built, self.variables | (results or {}), library, self.seed)
+    certain: bool  # as in `Library`
+    allows_rings: bool  # as in `Library`
+    note: str  # the dialect, and how it was found
 
     def digest(self) -> str:
-        """The same for two recipes that give the same posterior, wherever their files lay.
+        """A hash that is the same for two recipes of one posterior, wherever their files lay.
 
         Checkpoints store it, so a later release must compute it alike.
         """
@@ -53,3 +40,25 @@ class Recipe:
         seed = int(self.seed) if parse(self.text).data else 0
         parts = [self.text, self.definitions, self.dialect, seed, arrays]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def for_sharing(self, unused_data: Collection[str]) -> "Recipe":
+        """The recipe for others' eyes: only the data that the model uses, and no folder's name."""
+        variables = {
+            name: replace(datum, origin=_shared_origin(datum.origin))
+            for name, datum in self.variables.items()
+            if name not in unused_data
+        }
+        name = file_name(self.path or "<none>")  # the REPL's is <session>.bmodel
+        path = None if name.startswith("<") else name
+        note = re.sub(r" \(.*\)", "", self.note)
+        return replace(self, path=path, variables=variables, note=note)
+
+
+def file_name(path: str) -> str:
+    """A path without its folders, whichever system it came from."""
+    return PureWindowsPath(path).name  # it knows both separators
+
+
+def _shared_origin(origin: str) -> str:
+    is_typed = origin.startswith(("'", '"'))  # then the origin is the text itself, in quotes
+    return TYPED if is_typed else file_name(origin)

@@ -1,16 +1,13 @@
 """A fit as plain values, for a file or for another process. Nothing in it depends on the plan."""
 
-import re
-from dataclasses import dataclass, replace
-from pathlib import PureWindowsPath
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
+from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.placement import flatten
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors
@@ -22,119 +19,87 @@ from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
 
-TYPED = "the command"
+NEARLY_ALL = 0.9  # of the unknowns: to copy out more than these would cost more than it saves
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`columns` has the monitored `names`, as (names, chains, draws).
-
-    `states` has the `unknowns` likewise, at every `stride`-th draw, but may leave out those that
-    `columns` shows. `results` are those of the data block, and `sampling` the keywords of `sample`.
-    """
+    """All that a fit is, but for its chains."""
 
     recipe: Recipe
-    results: dict[str, Datum]
+    results: dict[str, Datum]  # of the data block
     settings: Settings
-    sampling: dict[str, Any]
-    names: list[str]
-    columns: Floats
-    unknowns: list[str]
-    states: Floats
-    stride: int
-    statistics: dict[str, Floats]
+    sampling: dict[str, Any]  # the keywords of `sample`
+    names: list[str]  # of the monitored scalars
+    columns: Floats  # their draws, as (names, chains, draws)
+    unknowns: list[str]  # the model's, perhaps less those that `columns` shows
+    states: Floats  # their draws, as (unknowns, chains, kept draws)
+    stride: int  # draws for each kept state
+    statistics: dict[str, Floats]  # of the sampler, as (chains, draws)
     verdict: Verdict
     findings: list[Finding]
-    left_out: dict[str, int]
+    left_out: dict[str, int]  # the size of each variable that the default monitors left out
     thin: int
     warmup: int
-    plan: str
+    plan: str  # the text that explains it
     interrupted: bool
-    history: list[str]
-    versions: dict[str, str]
+    history: list[str]  # sentences on what else it would take to repeat the run
+    versions: dict[str, str]  # of the software that made the draws
 
 
-def file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # it knows both separators
-
-
-def without_paths(model: Model) -> Recipe:
-    """For others' eyes: only the data that the model uses, and no folder's name."""
-    recipe, unused = model.recipe, model.unused_data
-    variables = {
-        # The origin of a value such as N=20 is that text, in quotes.
-        name: replace(x, origin=TYPED if x.origin[:1] in ("'", '"') else file_name(x.origin))
-        for name, x in recipe.variables.items()
-        if name not in unused
-    }
-    name = file_name(recipe.path or "<none>")  # the REPL's is <session>.bmodel
-    path, note = None if name.startswith("<") else name, re.sub(r" \(.*\)", "", recipe.note)
-    return replace(recipe, path=path, variables=variables, note=note)
-
-
-def snapshot_of(fit: Fit) -> Snapshot:
-    run, data, places = fit.posterior, fit.posterior.bound.scope.data, fit._places
-    columns, unknowns, (states, stride) = run.draws.columns(), unknown_names(run), own_states(run)
-    new = [
+def states_to_store(
+    posterior: Posterior, columns: Floats, places: Mapping[str, int]
+) -> tuple[list[str], Floats, int]:
+    """A snapshot's `unknowns`, `states` and `stride`. `places` has each monitored name's column."""
+    unknowns = unknown_names(posterior)
+    states, stride = own_states(posterior)
+    unshown = [
         row
         for row, name in enumerate(unknowns)
         if name not in places or not np.array_equal(states[row], columns[places[name], :, ::stride])
     ]
-    if len(new) > 0.9 * len(unknowns):  # a copy of the rest would cost more than it saves
-        new = list(range(len(unknowns)))
-    made = {nested.target.name for nested in flatten(fit.model.program.data)}
-    return Snapshot(
-        recipe=fit.model.recipe,
-        results={name: datum for name, datum in data.items() if name in made},
-        settings=run.settings,
-        sampling=fit._sampling,
-        names=fit.names,
-        columns=columns,
-        unknowns=[unknowns[row] for row in new],
-        states=states if len(new) == len(states) else states[new],
-        stride=stride,
-        statistics=fit._statistics(),
-        verdict=fit.verdict,
-        findings=fit.findings,
-        left_out=fit.left_out,
-        thin=fit.thin,
-        warmup=fit.warmup,
-        plan=fit._plan(),
-        interrupted=fit.interrupted,
-        history=fit._history,
-        versions=fit._versions,
-    )
+    if len(unshown) > NEARLY_ALL * len(unknowns):
+        return unknowns, states, stride
+    return [unknowns[row] for row in unshown], states[unshown], stride
 
 
-def cells_of(memory: Memory, names: list[str]) -> Ints:
-    parts = [name.rstrip("]").partition("[") for name in names]
-    tables = {name: memory.variables[name].cells for name in {part[0] for part in parts}}
-    return ints(
-        [tables[name][tuple(int(i) - 1 for i in at.split(",") if i)] for name, _, at in parts]
-    )
-
-
-def restored(saved: Snapshot, model: Model | None = None) -> Fit:
-    if model is None:
-        model = object.__new__(Model)
-        model._adopt(saved.recipe, *saved.recipe.followed(saved.results))
-    run = Posterior(model.bound, saved.settings)
-    run.warmup = saved.warmup
-    memory = model.bound.graph.memory
-    deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
-    names = saved.names[: len(saved.names) - deviance]
-    expressions = tuple(name for name in names if "(" in name)
-    cells = cells_of(memory, names[: len(names) - len(expressions)])
-    run.watch(Monitors(cells, deviance, saved.left_out, expressions), saved.thin)
-    states, shown = saved.states, saved.columns[:, :, :: saved.stride]
-    if (wanted := unknown_names(run)) != saved.unknowns:
-        rows = dict(zip([*saved.names, *saved.unknowns], [*shown, *states], strict=True))
-        states = np.reshape([rows[name] for name in wanted], (-1, *shown.shape[1:]))
+def restore_posterior(saved: Snapshot, bound: Bound) -> Posterior:
+    """The snapshot's draws, as a posterior of the model that its recipe builds."""
+    posterior = Posterior(bound, saved.settings)
+    posterior.warmup = saved.warmup
+    posterior.watch(_monitors_of(saved, bound.graph.memory), saved.thin)
+    states = _states_of(saved, unknown_names(posterior))
     diverging = saved.statistics.get("diverging", np.zeros(saved.columns.shape[1:])) > 0
-    run.draws.add(DrawBatch(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0)), diverging)
-    run.draws.stride = saved.stride
-    fit = Fit(model, run, saved.verdict, saved.interrupted, saved.sampling)
-    fit._findings, fit._history, fit._versions = saved.findings, saved.history, saved.versions
-    fit._stored_plan = saved.plan
-    fit._stored_statistics = saved.statistics
-    return fit
+    batch = DrawBatch(saved.columns.transpose(1, 0, 2), states.transpose(1, 2, 0))
+    posterior.draws.add(batch, diverging)
+    posterior.draws.stride = saved.stride
+    return posterior
+
+
+def _monitors_of(saved: Snapshot, memory: Memory) -> Monitors:
+    """The monitors that have the saved names: elements, then expressions, then the deviance."""
+    has_deviance = DEVIANCE in saved.names and DEVIANCE not in memory.variables
+    names = saved.names[:-1] if has_deviance else saved.names
+    expressions = tuple(name for name in names if "(" in name)
+    cells = _cells_of(memory, names[: len(names) - len(expressions)])
+    return Monitors(cells, has_deviance, saved.left_out, expressions)
+
+
+def _cells_of(memory: Memory, elements: list[str]) -> Ints:
+    """The cell of each element that is named as in "b[1,2]"."""
+    parts = [element.rstrip("]").partition("[") for element in elements]
+    tables = {name: memory.variables[name].cells for name in {part[0] for part in parts}}
+    cells = []
+    for name, _, indices in parts:
+        at = tuple(int(index) - 1 for index in indices.split(",") if index)
+        cells.append(tables[name][at])
+    return ints(cells)
+
+
+def _states_of(saved: Snapshot, unknowns: list[str]) -> Floats:
+    """The kept draws of these unknowns, from the saved states or else from the monitors."""
+    if unknowns == saved.unknowns:
+        return saved.states
+    monitored = saved.columns[:, :, :: saved.stride]
+    rows = dict(zip([*saved.names, *saved.unknowns], [*monitored, *saved.states], strict=True))
+    return np.reshape([rows[name] for name in unknowns], (-1, *monitored.shape[1:]))

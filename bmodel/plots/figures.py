@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#555555")
 BLUE, ORANGE, GREY, INK = COLOURS[0], COLOURS[1], "#999999", "#222222"
 PANEL = (3.3, 2.2)  # inches
-LONGEST_LABEL = 40
+LONGEST_LABEL = 40  # characters
+CSS_DPI = 96
 # Without dates, the same plot makes the same file.
 METADATA: dict[str, dict[str, None]] = {
     "png": {},
@@ -78,6 +79,11 @@ class Plot:
 
     figure: "Figure"
 
+    @property
+    def screen_width(self) -> int:
+        """The width at which a browser should show it, in CSS pixels."""
+        return round(CSS_DPI * self.figure.get_figwidth())
+
     def picture(self, format: str = "png", dpi: float = 150) -> bytes:
         if format not in METADATA:
             raise ModelError(f"a picture can be {', '.join(METADATA)}, but not {format!r}")
@@ -97,7 +103,7 @@ class Plot:
             draft.write_bytes(content)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
-        return self.picture(dpi=192), {"width": round(96 * self.figure.get_figwidth())}
+        return self.picture(dpi=2 * CSS_DPI), {"width": self.screen_width}
 
     def __repr__(self) -> str:
         return "<a plot: show it in a notebook, or save it as .png, .svg or .pdf>"

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bmodel.api.fit import Fit
+from bmodel.api.inference.sampling import ConvergenceWarning
 from bmodel.api.libraries import library_for
-from bmodel.api.model import ConvergenceWarning, Model
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.options import DRAWS, ESS, SAMPLING, sampling_keywords
 from bmodel.commands.records import Values
 from bmodel.dsl.binding.library import Library

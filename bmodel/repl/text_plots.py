@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from bmodel.api.results.summary import figure
+from bmodel.api.results.formatting import figure
 from bmodel.dsl.ir.rows import Floats
 
 _HEIGHT = 8  # lines of a histogram

@@ -10,10 +10,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bmodel
-from bmodel.api.inference.refits import finished
+from bmodel.api.inference.jobs import run_jobs
 from bmodel.cli.main import main
 from bmodel.runtime.mcmc import remote
 from bmodel.runtime.progress import Progress
+from support.platforms import posix_only
 
 # Between them: a sparse factor, routines, SciPy's functions, slices, enumeration and predictions.
 TEXT = """model {
@@ -54,6 +55,7 @@ def test_any_executor_gives_the_local_draws(model, pool):
             assert np.array_equal(there.extend(50).array(), here.array())
 
 
+@posix_only
 def test_a_worker_killed_in_mid_run_changes_nothing(model, client, monkeypatch):
     monkeypatch.setattr(remote, "CHUNK_SECONDS", 0.05)
     victim = min(client.run(os.getpid).values())
@@ -118,7 +120,7 @@ def test_a_lost_executor_is_an_error_that_spares_finished_fits(fail):
     model = bmodel.Model(SMALL, {"y": 1})
     with pytest.raises(bmodel.ModelError, match="executor did not finish"):
         model.sample(20, seed=1, executor=Failing(2, fail))
-    done = finished(abs, [-1, -2, -3], Failing(2, fail), False, "jobs")
+    done = run_jobs(abs, [-1, -2, -3], Failing(2, fail), False, "jobs")
     assert done.results == {0: 1, 1: 2}
     assert list(done.failures) == [2]
 

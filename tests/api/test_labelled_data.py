@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import bmodel
-from bmodel.api.assessment.batches import fit_each, model_for_any
+from bmodel.api.assessment.batches import fit_each
+from bmodel.api.functions import load_for_batch
 from bmodel.files import read_data
 
 # With these precisions each farm's effect is its rainfall, and each plot's yield its farm's effect.
@@ -158,9 +159,10 @@ def test_a_batch_of_files_shares_a_table_of_groups(tmp_path):
         (tmp_path / name).write_text(text)
     shared = read_data(tmp_path / "rain.csv")
     sets = [tmp_path / "one.csv", tmp_path / "two.csv"]
-    model = model_for_any(str(tmp_path / "farms.bmodel"), shared, sets, None)
-    batch = fit_each(model, sets, None, False, {"draws": 20, "seed": 1, "cores": 1}, shared)
-    assert [effects(fit.model, *RAIN) for fit in batch.fits.values()] == [[9, 3, 5]] * 2
+    model = load_for_batch(str(tmp_path / "farms.bmodel"), shared, sets, None)
+    batch = fit_each(model.record, sets, None, False, {"draws": 20, "seed": 1, "cores": 1}, shared)
+    fits = batch.map_fits(bmodel.Fit).fits
+    assert [effects(fit.model, *RAIN) for fit in fits.values()] == [[9, 3, 5]] * 2
 
 
 def test_numbers_name_the_levels_of_a_factor_of_numbers():

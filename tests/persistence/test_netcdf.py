@@ -59,7 +59,7 @@ def test_it_needs_no_files_and_keeps_the_data_that_a_data_block_drew(tmp_path, m
     fit = bmodel.load(folder / "m.bmodel", folder / "d.R").sample(20, seed=1)
     fit.save(path := tmp_path / "fit.nc")
     shutil.rmtree(folder)
-    monkeypatch.setattr(build, "run_data_block", None)
+    monkeypatch.setattr(build, "_run_data_block", None)
     answer = bmodel.load_fit(path).query("E(twice(m))")
     assert answer.exact
     assert answer.value == fit.query("E(twice(m))").value

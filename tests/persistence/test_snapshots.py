@@ -76,7 +76,7 @@ def test_divergences_are_marked_at_their_draws():
     text = "model { v ~ dnorm(0, 1)  y ~ dpois(exp(100 * (v - 1))) }"
     options = {"plan": "gibbs", "samplers": {"v": "hmc"}}
     fit = bmodel.Model(text, {"y": 0}).sample(2000, seed=2, **options).extend(1000)
-    marks = fit._statistics()["diverging"] > 0
+    marks = fit.record.statistics()["diverging"] > 0
     assert marks.sum() == fit.posterior.report().divergences > 0
     assert not np.diff(fit["v"])[marks[:, 1:]].any()  # such a move is refused
     fit.posterior._halve()

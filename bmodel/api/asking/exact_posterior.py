@@ -1,82 +1,35 @@
-"""A posterior in closed form."""
+"""A posterior in closed form, as `Model.exact` gives it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from fractions import Fraction
-from html import escape
 from typing import Any
 
 import numpy as np
 
-from bmodel.api.asking.queries import answer, quantities
+from bmodel.api.asking.exact_figures import quantities_of
+from bmodel.api.asking.queries import answer
 from bmodel.api.results.answer import Answer
-from bmodel.api.results.summary import QUANTILES, Row, Summary
+from bmodel.api.results.exact_rows import exact_rows, form_of
+from bmodel.api.results.formatting import html_paragraphs
+from bmodel.api.results.summary import Summary
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.exact.named import call_text
-from bmodel.dsl.exact.quantity import Quantity, Reader
+from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped
-from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.quantities.monitors import chosen_monitors, default_monitors, names_of
 from bmodel.dsl.quantities.queries import parse_text, read_query
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 
-MOST_LISTED = 6
-
-
-def number_text(p: float | Fraction) -> str:
-    return str(p) if isinstance(p, Fraction) and p.denominator < 10**6 else f"{float(p):.4g}"
-
-
-def form_of(quantity: Quantity) -> str:
-    if quantity.named:
-        return quantity.named.text
-    if not quantity.discrete:
-        return "by quadrature"
-    values, masses = quantity.atoms.values.tolist(), quantity.atoms.masses.tolist()
-    if values == [0, 1]:
-        return (
-            call_text("Bernoulli", masses[1])
-            if isinstance(masses[1], float)
-            else f"Bernoulli({number_text(masses[1])})"
-        )
-    if len(values) == 1 or len(values) > MOST_LISTED:
-        return "constant" if len(values) == 1 else "by summation"
-    return ", ".join(f"{x:.6g}: {number_text(p)}" for x, p in zip(values, masses, strict=True))
-
-
-def row_of(quantity: Quantity) -> Row:
-    points = quantity.quantile(np.array(list(QUANTILES.values())))
-    moments = {"mean": float(quantity.mean()), "sd": float(quantity.variance()) ** 0.5}
-    return moments | dict(zip(QUANTILES, points.tolist(), strict=True)) | {"mcse": 0.0}
-
-
-def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[tuple[str, Row, str]]:
-    """Each cell's name, figures and form, as far as the budget goes. It counts simple integrals."""
-    memory = solution.model.memory
-    reader, left = Reader(solution, memory.copy()), budget
-    variables = sum(len(each) for each in solution.cases[0].finite)
-    for name, cell in zip(names_of(memory, cells), cells.tolist(), strict=True):
-        if (left := left - (len(solution.cases) + variables / 8) / 6) < 0:
-            return
-        with suppress(NoExactAnswer):
-            quantity = reader.quantity(cell)
-            cost = (
-                0
-                if quantity.named and quantity.named.moments
-                else quantity.work * (1 if quantity.discrete else 4)
-            )
-            if cost <= left:
-                left -= cost
-                yield name, row_of(quantity), form_of(quantity)
+DEFAULT_BUDGET = 200.0  # simple integrals, for the summary of the default monitors
 
 
 class ExactPosterior:
-    """Index it by a node, or by any expression, for a SciPy distribution."""
+    """A posterior in closed form. Index it by a node or an expression for a SciPy distribution."""
 
     def __init__(self, bound: Bound, solution: Solution) -> None:
-        self.bound, self._solution = bound, solution
+        self.bound = bound
+        self._solution = solution
         self._log_mass = solution.log_mass
 
     @property
@@ -89,71 +42,72 @@ class ExactPosterior:
         return self._log_mass
 
     def query(self, text: str) -> Answer:
-        """Raises `NoExactAnswer` where `Model.query` would sample."""
+        """Answer a question exactly. It raises `NoExactAnswer` where `Model.query` would sample."""
         return answer(self.bound, read_query(self.bound, text), self._solution, None)
 
-    def _quantities(self, text: str) -> tuple[list[Quantity], tuple[int, ...]]:
-        return quantities(self.bound, self._solution, parse_text(text))
-
-    def _number(self, text: str) -> Quantity:
-        found, shape = self._quantities(text)
-        if shape:
-            raise ModelError(f"{text} has {len(found)} elements: name one of them")
-        return found[0]
-
     def __getitem__(self, text: str) -> Any:
-        """An array with no joint law in SciPy gives an array of its elements' laws."""
-        from bmodel.api.asking.scipy_laws import frozen, frozen_array
+        """An expression's law. An array with no joint law in SciPy gives its elements' laws."""
+        from bmodel.api.asking.scipy_laws import joint_law, scalar_law
 
+        expression = parse_text(text)
         try:
-            if (joint := frozen_array(self.bound, self._solution, parse_text(text))) is not None:
+            if (joint := joint_law(self.bound, self._solution, expression)) is not None:
                 return joint
-            found, shape = self._quantities(text)
-            return np.array([frozen(each) for each in found]).reshape(shape)[()]
+            elements, shape = quantities_of(self.bound, self._solution, expression)
+            return np.array([scalar_law(each) for each in elements]).reshape(shape)[()]
         except NoExactAnswer as refusal:
             raise NoExactAnswer(f"{text} has no exact law: {refusal.message}") from None
 
     def form(self, text: str) -> str:
-        """Such as "Beta(2, 40)"."""
-        return form_of(self._number(text))
+        """A scalar's law in a few words, such as "Beta(2, 40)"."""
+        return form_of(self._scalar(text))
 
     def probabilities(self, text: str) -> dict[float, float | Fraction]:
-        """Of each value of a discrete quantity: as fractions, if the inputs are rational."""
-        quantity = self._number(text)
+        """The probability of each value of a discrete scalar: a fraction, given rational inputs."""
+        quantity = self._scalar(text)
         require(quantity.discrete, f"{text} is continuous, so no single value has a probability")
         values = (int(x) if x % 1 == 0 else x for x in quantity.atoms.values.tolist())
         return dict(zip(values, quantity.atoms.masses.tolist(), strict=True))
 
     def summary(self, monitor: str | Sequence[str] | None = None) -> Summary:
-        """It leaves out the nodes whose figures cannot be found exactly, or by default quickly."""
+        """The table of those nodes whose figures can be found exactly, and by default quickly."""
         if monitor is None:
-            cells, budget = default_monitors(self.bound).cells, 200.0
+            monitors = default_monitors(self.bound)
+            budget = DEFAULT_BUDGET
         else:
             names = [monitor] if isinstance(monitor, str) else monitor
-            cells, budget = chosen_monitors(self.bound, names).cells, np.inf
-        found = list(exact_rows(self._solution, cells, budget))
-        return Summary(
-            {name: row for name, row, _ in found}, forms={name: form for name, _, form in found}
-        )
-
-    def _notes(self, summary: Summary) -> list[str]:
-        names = names_of(self.bound.graph.memory, default_monitors(self.bound).cells)
-        missing = [name for name in names if name not in summary]
-        evidence = "none, as the prior is improper"
-        if self._solution.is_swamped:
-            evidence = f"none, as {SWAMPED}"
-        elif self.log_marginal_likelihood is not None:
-            evidence = f"{self.log_marginal_likelihood:.6g}"
-        return [f"not shown: {listed(missing)}"] * bool(missing) + [
-            f"log marginal likelihood: {evidence}"
-        ]
+            monitors = chosen_monitors(self.bound, names)
+            budget = np.inf
+        rows = list(exact_rows(self._solution, monitors.cells, budget))
+        forms = {row.name: row.form for row in rows}
+        return Summary({row.name: row.figures for row in rows}, forms=forms)
 
     def __repr__(self) -> str:
         summary = self.summary()
-        return "\n".join([repr(summary)] * bool(summary) + self._notes(summary))
+        table = [repr(summary)] if summary else []
+        return "\n".join([*table, *self._notes(summary)])
 
     def _repr_html_(self) -> str:
         summary = self.summary()
-        return summary._repr_html_() + "".join(
-            f"<p>{escape(note)}</p>" for note in self._notes(summary)
-        )
+        return summary.to_html() + html_paragraphs(self._notes(summary))
+
+    def _scalar(self, text: str) -> Quantity:
+        elements, shape = quantities_of(self.bound, self._solution, parse_text(text))
+        if shape:
+            message = f"{text} has {len(elements)} elements: name one of them"
+            raise ModelError(message, code=Code.SHAPE)
+        return elements[0]
+
+    def _notes(self, summary: Summary) -> list[str]:
+        """The lines under the table: what it lacks, and the marginal likelihood."""
+        notes = []
+        names = names_of(self.bound.graph.memory, default_monitors(self.bound).cells)
+        if missing := [name for name in names if name not in summary]:
+            notes.append(f"not shown: {listed(missing)}")
+        if self._solution.is_swamped:
+            evidence = f"none, as {SWAMPED}"
+        elif self.log_marginal_likelihood is None:
+            evidence = "none, as the prior is improper"
+        else:
+            evidence = f"{self.log_marginal_likelihood:.6g}"
+        return [*notes, f"log marginal likelihood: {evidence}"]

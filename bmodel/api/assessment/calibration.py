@@ -2,31 +2,25 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bmodel.api.assessment.draws import Selection
-from bmodel.api.assessment.simulation import in_memory, prior_of, worlds
-from bmodel.api.inference.refits import (
-    Sampling,
-    checked,
-    finished,
-    fitted,
-    gave_up,
-    reseeded,
-    with_bound,
-)
-from bmodel.api.model import Model
-from bmodel.api.results.table import Table
-from bmodel.dsl.ir.evaluator import run_steps as run_steps
+from bmodel.api.assessment.selection import Selection
+from bmodel.api.assessment.simulation import Prior, Worlds, draw_prior, draw_worlds, memory_with
+from bmodel.api.defaults import CALIBRATION_SAMPLING
+from bmodel.api.inference.jobs import run_jobs
+from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded
+from bmodel.api.results.table import Table, records_of
+from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import rebound
 from bmodel.dsl.predictive.grafting import graft, matching
 from bmodel.dsl.predictive.observations import Names, as_list
 from bmodel.dsl.predictive.pointwise import likelihood_of
 from bmodel.dsl.quantities.monitors import Monitors
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment import ranks
 from bmodel.runtime.assessment.log_likelihoods import shape_of
@@ -36,21 +30,18 @@ from bmodel.runtime.settings import whole
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
 
-LIKELIHOOD, FALSE_ALARM = "log likelihood", 0.01
-DEFAULTS = {"ess": 300, "chains": 2, "max_time": 60}
+LIKELIHOOD = "log likelihood"  # the name of the last quantity
+FALSE_ALARM = 0.01  # the chance that some quantity of a calibrated model fails
+LEVELS = {"cover50": 0.5, "cover90": 0.9}  # of the central intervals, by their columns
 TOO_FEW = f"each fit needs at least {ranks.DRAWS} draws in all"
-LEVELS = {"cover50": 0.5, "cover90": 0.9}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Calibration(Table):
-    """`ranks` has each quantity's rank in each replicate, from 0 to 99.
+    """The coverage, bias and uniformity of ranks of each quantity, over many fake data sets."""
 
-    `failing` are the quantities whose ranks are not uniform, at a false-alarm rate of 1% in all.
-    """
-
-    ranks: dict[str, Ints]
-    failing: list[str]
+    ranks: dict[str, Ints]  # each quantity's rank in each replicate, from 0 to 99
+    failing: list[str]  # those whose ranks are not uniform, at a false-alarm rate of 1% in all
 
     formats: ClassVar[dict[str, str]] = dict.fromkeys(LEVELS, ".3f") | {
         "p_uniform": ".2g",
@@ -67,64 +58,38 @@ class Calibration(Table):
     def plot(self) -> "Plot":
         from bmodel.plots.calibration import ranks_plot
 
-        return ranks_plot(self.labelled(self.ranks), [self.labels.get(n, n) for n in self.failing])
+        failing = [self.labels.get(name, name) for name in self.failing]
+        return ranks_plot(self.labelled(self.ranks), failing)
 
 
 @dataclass(frozen=True)
-class Replicate:
-    """`world` has the true value of the original model's `cells`, and `changes` the fake data.
+class _Replicate:
+    """The fit of one fake data set, as a job that another process can do."""
 
-    The `texts` are expressions to follow, or else the cells `watched` are followed.
-    """
-
-    model: Model
-    changes: dict[str, Floats]
-    cells: Ints
-    world: Floats
-    texts: list[str]
-    watched: Ints
-    truth: Floats
+    model: ModelRecord  # with the real data
+    fake_data: dict[str, Floats]
+    cells: Ints  # all of the model's `~` cells
+    world: Floats  # their true values
+    expressions: list[str]  # the quantities to follow, if the user named any
+    default_cells: Ints  # the cells to follow otherwise
+    truth: Floats  # of the quantities
     sampling: Sampling
 
 
-def outcome_of(job: Replicate) -> tuple[Floats, bool]:
-    """Each quantity's rank, error and coverage, with the log likelihood last.
+class _Recovery(NamedTuple):
+    """How well one fit found the true value of each quantity, with the log likelihood last.
 
     A sampler that ignored the data would still rank every parameter well, but not that.
     """
-    old, bound = job.model.bound, rebound(job.model.bound, job.model.program, job.changes)
-    chosen, found = Selection(bound), likelihood_of(bound, summing=False)
-    for text in job.texts:
-        chosen.expression(text)
-    cells = chosen.cells if job.texts else matching(old.graph, bound.graph)[job.watched]
-    watched = Monitors(np.unique(cells[cells < bound.graph.memory.size]))
-    fit, total = (
-        fitted(with_bound(job.model, bound), job.sampling, watched),
-        found.merged(0 * found.unit, ""),
-    )
-    if np.prod(shape_of(run := fit.posterior.scratch())) < ranks.DRAWS:
-        raise ModelError(TOO_FEW)
-    own = graft(run.graph.memory, chosen.builder.memory, chosen.builder.steps, cells)
-    last = graft(run.graph.memory, total.memory, total.steps, total.totals)
-    draws = run.derive(concat_indices([own[0], last[0]]), [*own[1], *last[1]]).reshape(
-        len(cells) + 1, -1
-    )
-    values, state = total.memory.values.copy(), bound.graph.state
-    values[state] = in_memory(old, job.cells, job.world)[matching(bound.graph, old.graph)[state]]
-    truth = np.append(job.truth, run_steps(total.steps, values)[total.totals])
-    with np.errstate(all="ignore"):
-        rank = ranks.ranks_of(truth, draws, np.random.default_rng(job.sampling["seed"]))
-        ends = [
-            np.quantile(draws, [(1 - p) / 2, (1 + p) / 2], axis=1, method="weibull")
-            for p in LEVELS.values()
-        ]
-        covered = [(low <= truth) & (truth <= high) for low, high in ends]
-        figures = np.array([rank, draws.mean(axis=1) - truth, *covered])
-    return figures, gave_up(fit)
+
+    ranks: Ints
+    errors: Floats  # of the posterior means
+    covered: Floats  # 1 or 0, as (levels, quantities)
+    gave_up: bool
 
 
 def calibrate(
-    model: Model,
+    model: ModelRecord,
     replicates: int,
     given: object,
     observed: Names,
@@ -132,64 +97,134 @@ def calibrate(
     progress: bool | Progress,
     sampling: Sampling,
 ) -> Calibration:
-    sampling = DEFAULTS | checked(sampling)
+    """Fit fake data sets from the prior, and tabulate how well each quantity was recovered."""
+    sampling = CALIBRATION_SAMPLING | checked_sampling(sampling)
     monitor = sampling.pop("monitor", None)
-    prior = prior_of(model, whole("replicates", replicates, 2), given, observed, sampling["seed"])
-    bound, chosen = model.bound, prior.parameters(monitor)
-    (truth, cells, drawn), texts = worlds(prior, chosen), as_list(monitor)
-    watched = (
-        concat_indices([]) if texts else matching(prior.run.bound.graph, bound.graph)[chosen.cells]
-    )
-    jobs = [
-        Replicate(
-            model,
-            prior.outcomes.data_set(in_memory(bound, cells, world)),
-            cells,
-            world,
-            texts,
-            watched,
-            truth.columns[:, 0, place],
-            reseeded(sampling, place),
-        )
-        for place, world in enumerate(drawn)
-    ]
+    prior = draw_prior(model, whole("replicates", replicates, 2), given, observed, sampling["seed"])
+    chosen = prior.select_parameters(monitor)
+    worlds = draw_worlds(prior, chosen)
+    jobs = _replicates_of(model, prior, chosen, worlds, as_list(monitor), sampling)
     try:
-        done = finished(outcome_of, jobs, executor, progress, "replicates")
+        done = run_jobs(_fit_replicate, jobs, executor, progress, "replicates")
     except ModelError as error:
         advice = "" if error.message == TOO_FEW else "If the prior is very vague, narrow it."
         raise error.reworded("no fake data set could be fitted: ", advice) from None
-    found, errors, *covered = np.array([each for each, _ in done.results.values()]).swapaxes(0, 1)
-    names, count, found = [*truth.names, LIKELIHOOD], len(errors), found.astype(np.int64)
-    with np.errstate(all="ignore"):
-        columns = dict(zip(LEVELS, np.mean(covered, axis=1), strict=True)) | {
-            "bias": errors.mean(axis=0),
-            "bias_se": errors.std(axis=0) / np.sqrt(count - 1),
-            "mse": (errors**2).mean(axis=0),
-        }
+
+    recoveries = list(done.results.values())
+    names = [*chosen.names, LIKELIHOOD]
+    all_ranks = np.array([each.ranks for each in recoveries], dtype=np.int64)
+    columns = _accuracy_of(recoveries)
     failing: list[str] = []
     if prior.given:
         verdict = "With values given, the ranks need not be uniform, so they are not tested."
     else:
-        columns["p_uniform"] = tails = ranks.uniformity(found)
-        failing = [names[k] for k in np.argsort(tails) if tails[k] < FALSE_ALARM / len(names)]
-        culprits = listed([truth.labels.get(name, name) for name in failing])
-        verdict = f"Not calibrated: the ranks of {culprits} are not uniform."
-        verdict = verdict if failing else "No sign of miscalibration: the ranks look uniform."
-    rows = np.array(list(columns.values())).T.tolist()
-    state = done.state("replicates", sum(short for _, short in done.results.values()))
+        p_values = ranks.uniformity(all_ranks)
+        columns["p_uniform"] = p_values
+        failing = [names[k] for k in np.argsort(p_values) if p_values[k] < FALSE_ALARM / len(names)]
+        verdict = _verdict_on([chosen.labels.get(name, name) for name in failing])
+    unconverged = sum(each.gave_up for each in recoveries)
+    warnings = done.warnings("replicates", unconverged)
     if done.failures:
-        state["warnings"].append(
+        warnings.append(
             "a very vague prior makes data that cannot be fitted. "
             "Leaving those out may bend the ranks."
         )
+    first_note, *other_notes = prior.notes
     return Calibration(
-        rows={
-            name: dict(zip(columns, row, strict=True))
-            for name, row in zip(names, rows, strict=True)
-        },
-        notes=[f"{count:,} fake data sets. {prior.notes[0]}", *prior.notes[1:], verdict],
-        labels=truth.labels,
-        **state,
-        ranks=dict(zip(names, found.T, strict=True)),
+        rows=dict(zip(names, records_of(columns), strict=True)),
+        notes=[f"{len(recoveries):,} fake data sets. {first_note}", *other_notes, verdict],
+        warnings=warnings,
+        labels=chosen.labels,
+        interrupted=done.interrupted,
+        gave_up=unconverged > 0,
+        ranks=dict(zip(names, all_ranks.T, strict=True)),
         failing=failing,
     )
+
+
+def _replicates_of(
+    model: ModelRecord,
+    prior: Prior,
+    chosen: Selection,
+    worlds: Worlds,
+    expressions: list[str],
+    sampling: Sampling,
+) -> list[_Replicate]:
+    """A job for each world."""
+    default_cells = concat_indices([])
+    if not expressions:
+        default_cells = matching(prior.sample.bound.graph, model.bound.graph)[chosen.cells]
+    return [
+        _Replicate(
+            model=model,
+            fake_data=prior.outcomes.data_set(memory_with(model.bound, worlds.cells, world)),
+            cells=worlds.cells,
+            world=world,
+            expressions=expressions,
+            default_cells=default_cells,
+            truth=worlds.truth.columns[:, 0, place],
+            sampling=reseeded(sampling, place),
+        )
+        for place, world in enumerate(worlds.values)
+    ]
+
+
+def _fit_replicate(job: _Replicate) -> _Recovery:
+    real = job.model.bound
+    fake = rebound(real, job.model.program, job.fake_data)
+    chosen = Selection(fake)
+    for text in job.expressions:
+        chosen.add_expression(text)
+    cells = chosen.cells if job.expressions else matching(real.graph, fake.graph)[job.default_cells]
+    likelihood = likelihood_of(fake, summing=False)
+    total = likelihood.merged(np.zeros_like(likelihood.unit), "")
+
+    monitors = Monitors(np.unique(cells[cells < fake.graph.memory.size]))
+    fit = refit(job.model.with_bound(fake), job.sampling, monitors)
+    posterior = fit.posterior.scratch()
+    if np.prod(shape_of(posterior)) < ranks.DRAWS:
+        raise ModelError(TOO_FEW, code=Code.OPTION)
+    memory = posterior.graph.memory
+    own_cells, own_steps = graft(memory, chosen.builder.memory, chosen.builder.steps, cells)
+    total_cell, total_steps = graft(memory, total.memory, total.steps, total.totals)
+    draws = posterior.derive(concat_indices([own_cells, total_cell]), [*own_steps, *total_steps])
+
+    state = fake.graph.state
+    values = total.memory.values.copy()
+    values[state] = memory_with(real, job.cells, job.world)[matching(fake.graph, real.graph)[state]]
+    truth = np.append(job.truth, run_steps(total.steps, values)[total.totals])
+    return _recovery_of(truth, draws.reshape(len(truth), -1), job.sampling["seed"], fit.gave_up)
+
+
+def _recovery_of(truth: Floats, draws: Floats, seed: int, gave_up: bool) -> _Recovery:
+    """Compare each true value with its draws, which are (quantities, draws)."""
+    with np.errstate(all="ignore"):
+        covered = []
+        for level in LEVELS.values():
+            tails = [(1 - level) / 2, (1 + level) / 2]
+            low, high = np.quantile(draws, tails, axis=1, method="weibull")
+            covered.append((low <= truth) & (truth <= high))
+        return _Recovery(
+            ranks=ranks.ranks_of(truth, draws, np.random.default_rng(seed)),
+            errors=draws.mean(axis=1) - truth,
+            covered=np.array(covered, dtype=float),
+            gave_up=gave_up,
+        )
+
+
+def _accuracy_of(recoveries: list[_Recovery]) -> dict[str, Floats]:
+    """The table's columns of coverage and error."""
+    errors = np.array([each.errors for each in recoveries])
+    coverage = np.mean([each.covered for each in recoveries], axis=0)
+    with np.errstate(all="ignore"):
+        return dict(zip(LEVELS, coverage, strict=True)) | {
+            "bias": errors.mean(axis=0),
+            "bias_se": errors.std(axis=0) / np.sqrt(len(errors) - 1),
+            "mse": (errors**2).mean(axis=0),
+        }
+
+
+def _verdict_on(failing: list[str]) -> str:
+    if failing:
+        return f"Not calibrated: the ranks of {listed(failing)} are not uniform."
+    return "No sign of miscalibration: the ranks look uniform."

@@ -2,66 +2,92 @@
 
 import numpy as np
 
-from bmodel.api.assessment.draws import Draws, Selection
-from bmodel.api.fit import Fit
-from bmodel.dsl.binding.dialects import ordered_data
+from bmodel.api.assessment.selection import Selection
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.results.draws import Draws
+from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.updating import row_count
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.predictive.forecasting import forecast, with_new_rows
 from bmodel.dsl.predictive.grafting import graft, prediction_for
 from bmodel.dsl.predictive.observations import Names, as_list, covariates, names_of_nodes
-from bmodel.files import read_data
-from bmodel.grammar.errors import ModelError
+from bmodel.dsl.predictive.replication import Replica
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import most_for
 
-
-def rows_in(graph: Graph, name: str) -> int:
-    variable = graph.memory.variables.get(name)
-    return (variable.shape or (1,))[0] if variable else 0
+Variables = dict[str, Datum]
 
 
-def predict(fit: Fit, data: object, monitor: Names) -> Draws:
-    run = fit.posterior.scratch()
+def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
+    """Draw what new rows of data add to the model, at each of the fit's draws."""
     model = fit.model
-    given = read_data(data)
-    old, new = model.data.variables, ordered_data(given, model.dialect, set(given.variables))[0]
-    variables = with_new_rows(model.program, run.bound.scope.library, old, new)
-    before = run.bound.graph
-    # Test data may come with their answers, which must not stand in for the predictions.
-    outcomes = set(names_of_nodes(before.nodes)) - covariates(run.bound)
-    answers = [n for n in sorted(outcomes & new.keys() & old.keys()) if variables[n] is not new[n]]
-    for name in answers:
-        variables[name].values[row_count(old[name]) :] = np.nan
-    informed = run.reductions.plain.state
-    draw = run.derive(informed, most=1)[:, 0, 0]
-    replica = forecast(run.bound, model.program, variables, model.recipe.seed, informed, draw)
-    graph, chosen = replica.bound.graph, Selection(replica.bound)
-    fresh = (replica.source < 0) & ~graph.memory.known
-    grown = names_of_nodes(node for node in graph.nodes if fresh[node.cells].any())
+    posterior = fit.posterior.scratch()
+    bound = posterior.bound
+    old = model.data.variables
+    new = model.read_ordered(data)
+    variables = with_new_rows(model.program, bound.scope.library, old, new)
+    hidden = _hide_answers(bound, old, new, variables)
+    informed = posterior.reductions.plain.state
+    one_draw = posterior.derive(informed, most=1)[:, 0, 0]
+    replica = forecast(bound, model.program, variables, model.recipe.seed, informed, one_draw)
+
+    graph = replica.bound.graph
+    drawn_anew = (replica.source < 0) & ~graph.memory.known
+    grown = names_of_nodes(node for node in graph.nodes if drawn_anew[node.cells].any())
     texts = as_list(monitor) or [name for name in grown if name in old] or grown
     if not texts:
+        message = "the new data give the model nothing new to predict"
         hint = "Do the model's loops end at a size in the data, such as N? Or name what to monitor."
-        raise ModelError("the new data give the model nothing new to predict", hint=hint)
-    for text in texts:
-        variable = graph.memory.variables.get(text) if isinstance(text, str) else None
-        if variable and (replica.source[variable.cells] < 0).any():
-            first = rows_in(before, text) % rows_in(graph, text)
-            chosen.variable(text, replica.source < 0, first)
-        else:
-            chosen.expression(text)
-    steps = [*replica.steps, *chosen.builder.steps]
-    task = graft(
-        run.graph.memory,
+        raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
+    chosen = _select_new_parts(bound.graph, replica, texts)
+    cells, steps = graft(
+        posterior.graph.memory,
         chosen.builder.memory,
-        steps,
+        [*replica.steps, *chosen.builder.steps],
         chosen.cells,
         replica.source,
         prediction_for(new),
     )
-    notes = [f"Drawn anew at each posterior draw: the new elements of {listed(grown)}."] * bool(
-        grown
-    )
-    notes += [f"The new data's own {listed(answers)} was not used."] * bool(answers)
-    columns = run.derive(*task, most=most_for(run, len(chosen.cells)))
-    return chosen.drawn(columns, notes, independent=False)
+    columns = posterior.derive(cells, steps, most=most_for(posterior, len(chosen.cells)))
+
+    notes = []
+    if grown:
+        notes.append(f"Drawn anew at each posterior draw: the new elements of {listed(grown)}.")
+    if hidden:
+        notes.append(f"The new data's own {listed(hidden)} was not used.")
+    return chosen.as_draws(columns, notes, independent=False)
+
+
+def _hide_answers(bound: Bound, old: Variables, new: Variables, joined: Variables) -> list[str]:
+    """Blank the new rows' outcomes in `joined`, and name them. Test data may come with those."""
+    outcomes = set(names_of_nodes(bound.graph.nodes)) - covariates(bound)
+    in_both = sorted(outcomes & new.keys() & old.keys())
+    appended = [name for name in in_both if joined[name] is not new[name]]
+    for name in appended:
+        joined[name].values[row_count(old[name]) :] = np.nan
+    return appended
+
+
+def _select_new_parts(before: Graph, replica: Replica, texts: list[str]) -> Selection:
+    """The expressions, with only the new elements of a variable that has any."""
+    after = replica.bound.graph
+    is_new = replica.source < 0
+    chosen = Selection(replica.bound)
+    for text in texts:
+        variable = after.memory.variables.get(text) if isinstance(text, str) else None
+        if variable and is_new[variable.cells].any():
+            # A variable with no more rows than before has grown along another axis.
+            first_row = _rows_of(before, text) % _rows_of(after, text)
+            chosen.add_variable(text, is_new, first_row)
+        else:
+            chosen.add_expression(text)
+    return chosen
+
+
+def _rows_of(graph: Graph, name: str) -> int:
+    variable = graph.memory.variables.get(name)
+    if variable is None:
+        return 0
+    return variable.shape[0] if variable.shape else 1

@@ -1,6 +1,6 @@
-"""A fit's log likelihoods and replicates, as whole arrays."""
+"""A fit's log likelihoods and replicates, with an element for each observation."""
 
-from bmodel.api.fit import Fit
+from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.ir.rows import Floats, concat_indices
 from bmodel.dsl.predictive.grafting import graft, matching
 from bmodel.dsl.predictive.observations import Names
@@ -9,16 +9,21 @@ from bmodel.dsl.predictive.replication import outcomes_of, replica_of
 from bmodel.runtime.assessment.log_likelihoods import as_variables, pointwise
 
 
-def log_likelihood(fit: Fit, observed: Names) -> dict[str, Floats]:
-    found = likelihood_of(fit.posterior.bound, observed)
-    return as_variables(fit.posterior, found.leaders, pointwise(fit.posterior, found))
+def log_likelihood(fit: FitRecord, observed: Names = None) -> dict[str, Floats]:
+    """Each observed variable's log likelihoods, as (chains, draws, *shape)."""
+    likelihood = likelihood_of(fit.posterior.bound, observed)
+    return as_variables(fit.posterior, likelihood.leaders, pointwise(fit.posterior, likelihood))
 
 
-def replicates(fit: Fit, observed: Names, fresh: Names) -> dict[str, Floats]:
-    run = fit.posterior.scratch()
-    outcomes = outcomes_of(run.bound, fit.model.program, observed)
-    replica, cells = replica_of(outcomes, fresh), concat_indices(outcomes.cells.values())
+def replicates(fit: FitRecord, observed: Names = None, fresh: Names = None) -> dict[str, Floats]:
+    """Each observed variable's posterior predictive draws, as (chains, draws, *shape)."""
+    posterior = fit.posterior.scratch()
+    outcomes = outcomes_of(posterior.bound, fit.model.program, observed)
+    replica = replica_of(outcomes, fresh)
     graph = replica.bound.graph
-    own = matching(run.bound.graph, graph)[cells]
-    drawn = run.derive(*graft(run.graph.memory, graph.memory, replica.steps, own, replica.source))
-    return as_variables(run, cells, [drawn])
+    data_cells = concat_indices(outcomes.cells.values())
+    in_replica = matching(posterior.bound.graph, graph)[data_cells]
+    cells, steps = graft(
+        posterior.graph.memory, graph.memory, replica.steps, in_replica, replica.source
+    )
+    return as_variables(posterior, data_cells, [posterior.derive(cells, steps)])

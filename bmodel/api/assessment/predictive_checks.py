@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from bmodel.api.assessment.draws import Selection
-from bmodel.api.assessment.simulation import prior_of
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
-from bmodel.api.results.table import Record, Table
+from bmodel.api.assessment.selection import Selection
+from bmodel.api.assessment.simulation import draw_prior
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.results.table import Record, Table, records_of
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Mask, concat_indices, ints, mask_of
-from bmodel.dsl.ir.steps import Combine, Wired
+from bmodel.dsl.ir.steps import Combine, Step, Wired
 from bmodel.dsl.lowering.densities import shaped
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.predictive.grafting import graft, matching
 from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes
 from bmodel.dsl.predictive.replication import Outcomes, Replica, completed, outcomes_of, replica_of
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import most_for
 from bmodel.runtime.posterior.posterior import Posterior
@@ -31,14 +31,17 @@ if TYPE_CHECKING:
 LEAST_ROUNDING = 1e-14  # relative to a statistic
 MOST_ROUNDING = 1e-11
 TIE_SHARE = 1e-6  # of the median difference between a replicate and the data
-USUAL: dict[str, Combine] = {"mean": "add", "sd": "add", "min": "min", "max": "max"}
+# The statistics of each observed array if the user names none, and how their rows are combined.
+DEFAULT_STATISTICS: dict[str, Combine] = {"mean": "add", "sd": "add", "min": "min", "max": "max"}
+MOST_WARNINGS = 5  # on statistics that are undefined
+COPIES = 4  # arrays of each statistic's draws that the table needs at once
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class PredictiveCheck(Table):
-    """`observed` and `replicated` have each statistic's values, as (chains, draws)."""
+    """Where each statistic of the data falls among those of the replicates."""
 
-    observed: dict[str, Floats]
+    observed: dict[str, Floats]  # each statistic's values, as (chains, draws)
     replicated: dict[str, Floats]
 
     key: ClassVar[str] = "statistic"
@@ -51,37 +54,133 @@ class PredictiveCheck(Table):
         return statistics_plot(self.observed, self.replicated, tails)
 
 
-def statistics_in(bound: Bound, outcomes: Outcomes, texts: list[str]) -> Selection:
+def posterior_check(
+    fit: FitRecord, statistics: Names, observed: Names, fresh: Names
+) -> PredictiveCheck:
+    """Compare the data with a replicate at each of a fit's draws."""
+    posterior = fit.posterior
+    outcomes = outcomes_of(posterior.bound, fit.model.program, observed)
+    replica = replica_of(outcomes, fresh)
+    notes = []
+    if fresh:
+        notes.append(f"Drawn anew in each: {listed(as_list(fresh))}.")
+    if why := replica.frozen:
+        notes.append(f"What the model computes from the data keeps its observed value, as {why}.")
+    return _check(posterior, outcomes, statistics, _unchanged(posterior.bound), replica, notes)
+
+
+def prior_check(
+    model: ModelRecord,
+    statistics: Names,
+    draws: int,
+    given: object,
+    observed: Names,
+    seed: int | None,
+) -> PredictiveCheck:
+    """Compare the data with data sets that are drawn from the prior."""
+    prior = draw_prior(model, draws, given, observed, seed)
+    real = completed(prior.outcomes, prior.sample.bound.graph)
+    fake = _unchanged(prior.sample.bound)
+    return _check(prior.sample, prior.outcomes, statistics, real, fake, prior.notes)
+
+
+def _unchanged(bound: Bound) -> Replica:
+    """The sampled model itself, as one side of a check."""
+    return Replica(bound, list(bound.graph.steps), matching(bound.graph, bound.graph))
+
+
+def _check(
+    posterior: Posterior,
+    outcomes: Outcomes,
+    statistics: Names,
+    real: Replica,
+    fake: Replica,
+    notes: list[str],
+) -> PredictiveCheck:
+    """Compare the statistics of two sides, which share each draw of the parameters."""
+    if not outcomes.roles.counted:
+        raise ModelError("the model has no observations to check", code=Code.UNSUPPORTED)
+    posterior = posterior.scratch()
+    cells = []
+    steps: list[Step] = []
+    for side in (real, fake):
+        chosen = _select_statistics(side.bound, outcomes, as_list(statistics))
+        side_cells, side_steps = graft(
+            posterior.graph.memory,
+            chosen.builder.memory,
+            [*side.steps, *chosen.builder.steps],
+            chosen.cells,
+            side.source,
+        )
+        cells.append(side_cells)
+        steps += side_steps
+    _check_varying(chosen, outcomes)
+    names = chosen.names
+    most = most_for(posterior, COPIES * len(names))
+    observed, replicated = np.split(posterior.derive(concat_indices(cells), steps, most), 2)
+
+    lead = (
+        f"{observed[0].size:,} replicates of {listed(list(outcomes.cells))}. p_above is the share "
+        "whose statistic is at least the observed one, and p_below at most."
+    )
+    notes = [lead, *notes, *_notes_on_gaps(outcomes, are_drawn=bool(statistics))]
+    with np.errstate(invalid="ignore"):  # a vague prior can give infinite statistics
+        if varies(observed).any():
+            notes.append("Where the observed value varies from draw to draw, its mean is shown.")
+    undefined = (np.isnan(observed) | np.isnan(replicated)).sum(axis=(1, 2))
+    warnings = [
+        f"{names[place]} is undefined in {undefined[place]:,} draws, which are left out."
+        for place in np.flatnonzero(undefined)[:MOST_WARNINGS]
+    ]
+    return PredictiveCheck(
+        rows=dict(zip(names, _rows_of(observed, replicated), strict=True)),
+        notes=notes,
+        warnings=warnings,
+        observed=dict(zip(names, observed, strict=True)),
+        replicated=dict(zip(names, replicated, strict=True)),
+    )
+
+
+def _select_statistics(bound: Bound, outcomes: Outcomes, texts: list[str]) -> Selection:
+    """Those named, or else the default ones of each observed variable."""
     chosen = Selection(bound)
     for text in texts:
-        chosen.expression(text)
-    builder, own = chosen.builder, matching(outcomes.bound.graph, bound.graph)
-    for name, cells in () if texts else outcomes.cells.items():
+        chosen.add_expression(text)
+    if texts:
+        return chosen
+    builder = chosen.builder
+    own = matching(outcomes.bound.graph, bound.graph)
+    for name, cells in outcomes.cells.items():
         if len(cells) <= 1:
-            chosen.variable(name, bound.graph.mask(own[cells]))
+            chosen.add_variable(name, bound.graph.mask(own[cells]))
             continue
         values = shaped(1, cells.shape, builder.memory.read(own[cells]))
         is_binary = np.isin(outcomes.bound.graph.memory.values[cells], (0, 1)).all()
-        for kind, combine in list(USUAL.items())[: 1 if is_binary else None]:
+        for kind in ["mean"] if is_binary else DEFAULT_STATISTICS:
             value = values if kind in ("min", "max") else operate(builder, kind, values)
-            cell = builder.store(builder.reduce(combine, value), 1)
+            cell = builder.store(builder.reduce(DEFAULT_STATISTICS[kind], value), 1)
             chosen.add(f"{kind}({name})", ints(cell), [f"{kind}({name})"])
     return chosen
 
 
-def check_varying(chosen: Selection, outcomes: Outcomes) -> None:
-    graph, size = chosen.bound.graph, chosen.builder.memory.size
-    data = mask_of(size, *(graph.memory.variables[name].cells for name in outcomes.cells))
-    flow: Flow[Wired] = Flow([*graph.steps, *chosen.builder.steps], size)
-    below = flow.below(data & ~chosen.builder.memory.known)
+def _check_varying(chosen: Selection, outcomes: Outcomes) -> None:
+    """Raise if some statistic does not depend on the replicated data."""
+    graph = chosen.bound.graph
+    memory = chosen.builder.memory
+    data = mask_of(memory.size, *(graph.memory.variables[name].cells for name in outcomes.cells))
+    flow: Flow[Wired] = Flow([*graph.steps, *chosen.builder.steps], memory.size)
+    dependent = flow.below(data & ~memory.known)
     for text, places in chosen.places.items():
-        if not below[chosen.cells[places[places >= 0]]].any():
-            message = f"{text} does not depend on {listed(list(outcomes.cells))}"
-            raise ModelError(f"{message}, so it is the same in every replicate")
+        if not dependent[chosen.cells[places[places >= 0]]].any():
+            raise ModelError(
+                f"{text} does not depend on {listed(list(outcomes.cells))}, "
+                "so it is the same in every replicate",
+                code=Code.OPTION,
+            )
 
 
-def ties_of(observed: Floats, replicated: Floats) -> Mask:
-    """The same sum, added up in another order, must still count as a tie.
+def _ties_of(observed: Floats, replicated: Floats) -> Mask:
+    """Where the two are equal, as the same sum is when it is added up in another order.
 
     Far from 0, real differences can be as small as rounding might be. So the tolerance is also kept
     far below the typical difference.
@@ -94,16 +193,18 @@ def ties_of(observed: Floats, replicated: Floats) -> Mask:
     return np.asarray((replicated == observed) | (gaps <= tolerance))
 
 
-def rows_of(observed: Floats, replicated: Floats) -> list[Record]:
+def _rows_of(observed: Floats, replicated: Floats) -> list[Record]:
     """Each statistic's row of the table, from its values as (statistics, chains, draws)."""
-    flat = replicated.reshape(len(replicated), -1)
     defined = ~np.isnan(observed) & ~np.isnan(replicated)
-    tied = ties_of(observed, replicated)
-    above, below = (tied | (replicated > observed)), (tied | (replicated < observed))
-    count, ordered = defined.sum(axis=(1, 2)), np.sort(flat, axis=1)
-    ends = ints((~np.isnan(flat)).sum(axis=1, keepdims=True) * [0.025, 0.5, 0.975])
-    low, middle, high = np.take_along_axis(ordered, ends, axis=1).T
+    count = defined.sum(axis=(1, 2))
+    tied = _ties_of(observed, replicated)
+    above = tied | (replicated > observed)
+    below = tied | (replicated < observed)
+    ordered = np.sort(replicated.reshape(len(replicated), -1), axis=1)  # with NaN last
+    ranks = ints((~np.isnan(ordered)).sum(axis=1, keepdims=True) * [0.025, 0.5, 0.975])
+    low, middle, high = np.take_along_axis(ordered, ranks, axis=1).T
     with np.errstate(all="ignore"):
+        error_in_draws = mean_error(above.astype(np.float64)) * ordered.shape[1]
         columns = {
             "observed": np.where(defined, observed, 0).sum(axis=(1, 2)) / count,
             "q2.5": low,
@@ -111,90 +212,23 @@ def rows_of(observed: Floats, replicated: Floats) -> list[Record]:
             "q97.5": high,
             "p_above": above.sum(axis=(1, 2)) / count,
             "p_below": below.sum(axis=(1, 2)) / count,
-            "mcse": np.fmax(mean_error(above.astype(np.float64)) * flat.shape[1], 1) / count,
+            "mcse": np.fmax(error_in_draws, 1) / count,
         }
-    return [
-        dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
-    ]
+    return records_of(columns)
 
 
-def on_gaps(outcomes: Outcomes, named: bool) -> list[str]:
+def _notes_on_gaps(outcomes: Outcomes, are_drawn: bool) -> list[str]:
     """What stands in for the values that the data lack."""
-    graph, censored = outcomes.bound.graph, outcomes.roles.censored
+    graph = outcomes.bound.graph
+    censored = outcomes.roles.censored
+    notes = []
+    if names := [name for name in names_of_nodes(censored) if name in outcomes.cells]:
+        notes.append(f"Censored values of {listed(names)} are drawn within their bounds.")
+    if names := names_of_nodes(outcomes.roles.covariates):
+        notes.append(f"Taken as covariates, and not replicated: {listed(names)}.")
     missing = graph.mask(graph.state) & ~graph.mask(*(node.first for node in censored))
-    gaps = [n for n in outcomes.cells if missing[graph.memory.variables[n].cells].any()]
-    hidden = [name for name in names_of_nodes(censored) if name in outcomes.cells]
-    notes = [f"Censored values of {listed(hidden)} are drawn within their bounds."] * bool(hidden)
-    if covariates := names_of_nodes(outcomes.roles.covariates):
-        notes.append(f"Taken as covariates, and not replicated: {listed(covariates)}.")
-    how = "drawn from the model" if named else "left out"
-    return notes + [f"Missing values of {listed(gaps)} are {how}."] * bool(gaps)
-
-
-def compared(
-    run: Posterior,
-    outcomes: Outcomes,
-    statistics: Names,
-    real: Replica,
-    fake: Replica,
-    notes: list[str],
-) -> PredictiveCheck:
-    """Both sides of each comparison come from one draw of the parameters."""
-    if not outcomes.roles.counted:
-        raise ModelError("the model has no observations to check")
-    run = run.scratch()
-    cells, steps = [], []
-    for side in (real, fake):
-        chosen = statistics_in(side.bound, outcomes, as_list(statistics))
-        own = [*side.steps, *chosen.builder.steps]
-        moved, more = graft(run.graph.memory, chosen.builder.memory, own, chosen.cells, side.source)
-        cells.append(moved)
-        steps += more
-    check_varying(chosen, outcomes)
-    names, values = (
-        chosen.names,
-        run.derive(concat_indices(cells), steps, most_for(run, 4 * len(moved))),
-    )
-    observed, replicated = np.split(values, 2)
-    count, undefined = observed[0].size, np.isnan(observed) | np.isnan(replicated)
-    lead = f"{count:,} replicates of {listed(list(outcomes.cells))}. p_above is the share whose "
-    notes = [lead + "statistic is at least the observed one, and p_below at most.", *notes]
-    notes += on_gaps(outcomes, bool(statistics))
-    with np.errstate(invalid="ignore"):  # a vague prior can give infinite statistics
-        if varies(observed).any():
-            notes.append("Where the observed value varies from draw to draw, its mean is shown.")
-    warnings = [
-        f"{names[k]} is undefined in {undefined[k].sum():,} draws, which are left out."
-        for k in np.flatnonzero(undefined.any(axis=(1, 2)))[:5]
-    ]
-    return PredictiveCheck(
-        rows=dict(zip(names, rows_of(observed, replicated), strict=True)),
-        notes=notes,
-        warnings=warnings,
-        observed=dict(zip(names, observed, strict=True)),
-        replicated=dict(zip(names, replicated, strict=True)),
-    )
-
-
-def as_it_is(bound: Bound, run: Posterior) -> Replica:
-    return Replica(bound, list(bound.graph.steps), matching(bound.graph, run.bound.graph))
-
-
-def posterior_check(fit: Fit, statistics: Names, observed: Names, fresh: Names) -> PredictiveCheck:
-    run, outcomes = fit.posterior, outcomes_of(fit.posterior.bound, fit.model.program, observed)
-    replica = replica_of(outcomes, fresh)
-    notes = [f"Drawn anew in each: {listed(as_list(fresh))}."] * bool(fresh)
-    if why := replica.frozen:
-        notes.append(f"What the model computes from the data keeps its observed value, as {why}.")
-    return compared(run, outcomes, statistics, as_it_is(run.bound, run), replica, notes)
-
-
-def prior_check(
-    model: Model, statistics: Names, draws: int, given: object, observed: Names, seed: int | None
-) -> PredictiveCheck:
-    prior = prior_of(model, draws, given, observed, seed)
-    real, fake = (
-        completed(prior.outcomes, prior.run.bound.graph),
-        as_it_is(prior.run.bound, prior.run),
-    )
-    return compared(prior.run, prior.outcomes, statistics, real, fake, prior.notes)
+    variables = graph.memory.variables
+    if names := [name for name in outcomes.cells if missing[variables[name].cells].any()]:
+        how = "drawn from the model" if are_drawn else "left out"
+        notes.append(f"Missing values of {listed(names)} are {how}.")
+    return notes

@@ -2,13 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bmodel.api.assessment.data_sets import DataSets
-from bmodel.api.assessment.draws import Draws, Selection
-from bmodel.api.inference.refits import checked, fitted, with_bound
-from bmodel.api.model import Model
+from bmodel.api.assessment.selection import Selection
+from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.inference.refits import checked_sampling, refit
+from bmodel.api.results.draws import Draws
 from bmodel.dsl.binding.build import Bound
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import computed_names, values_of
@@ -17,144 +19,189 @@ from bmodel.dsl.predictive.observations import Names, as_list, check_names, name
 from bmodel.dsl.predictive.replication import Outcomes, obstacle, outcomes_of
 from bmodel.dsl.quantities.monitors import Monitors, default_monitors
 from bmodel.files import read_data
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.mcmc.initialisation.inits import given_cells
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.settings import whole
 
-MOST_DRAWS, MOST_VALUES, THINNING, WILD = 10_000_000, 250_000_000, 25, 1e15
+MOST_DRAWS = 10_000_000
+MOST_VALUES = 250_000_000  # draws times scalars, which take 2 GB
+THINNING = 25  # of the Markov chain for a prior that cannot be drawn forward
+LARGEST_SANE_DATUM = 1e15  # fake data beyond it suggest that the prior is too vague
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Draws of the model without its outcomes, with the `given` variables held fixed."""
+    """Draws from a model without its outcomes."""
 
     outcomes: Outcomes
-    run: Posterior
-    given: list[str]
+    sample: Posterior  # of the model in which they are unobserved
+    given: list[str]  # the variables that the user held fixed
     notes: list[str]
-    independent: bool
+    independent: bool  # whether the draws come from no Markov chain
 
-    def parameters(self, monitor: Names) -> Selection:
-        """By default, what a fit would monitor."""
-        chosen, old, graph = Selection(self.run.bound), self.outcomes.bound, self.run.bound.graph
+    def select_parameters(self, monitor: Names) -> Selection:
+        """Those named, or else what a fit would monitor."""
+        chosen = Selection(self.sample.bound)
         for text in as_list(monitor):
-            chosen.expression(text)
+            chosen.add_expression(text)
         if monitor is None:
-            wanted = graph.mask(matching(old.graph, graph)[default_monitors(old).cells])
-            for name in dict.fromkeys(each.target.name for each in old.relations):
+            original = self.outcomes.bound
+            graph = self.sample.bound.graph
+            wanted = graph.mask(matching(original.graph, graph)[default_monitors(original).cells])
+            for name in dict.fromkeys(each.target.name for each in original.relations):
                 if name in graph.memory.variables and name not in self.outcomes.cells:
-                    chosen.variable(name, wanted)
+                    chosen.add_variable(name, wanted)
         return chosen
 
-    def values(self, chosen: Selection, more: Ints) -> Floats:
-        """Of the chosen cells and then the others, jointly, as (cells, 1, draws)."""
-        cells, count = np.append(chosen.cells, more), self.run.draws.count
+    def derive(self, chosen: Selection, further_cells: Ints) -> Floats:
+        """Joint draws of the chosen cells and then the further ones, as (cells, 1, draws)."""
+        cells = np.append(chosen.cells, further_cells)
+        count = self.sample.draws.count
         if len(cells) * count > MOST_VALUES:
             message = f"{count:,} draws of {len(cells):,} values are too many to keep"
-            raise ModelError(message, hint=f"Ask for at most {MOST_VALUES // len(cells):,}.")
-        built = chosen.builder
-        run = self.run.scratch()
-        return run.derive(*graft(run.graph.memory, built.memory, built.steps, cells))
+            hint = f"Ask for at most {MOST_VALUES // len(cells):,}."
+            raise ModelError(message, hint=hint, code=Code.LIMIT)
+        builder = chosen.builder
+        scratch = self.sample.scratch()
+        return scratch.derive(*graft(scratch.graph.memory, builder.memory, builder.steps, cells))
 
 
-def fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
-    values, memory = read_data(given).variables, bound.graph.memory
-    check_names(values, memory.variables, "a variable of the model")
-    (cells, numbers), whole_memory = given_cells(bound, values, "a value"), memory.values.copy()
-    whole_memory[cells] = numbers
-    tables, set_now = (
-        {name: memory.variables[name].cells for name in values},
-        bound.graph.mask(cells),
-    )
+class Worlds(NamedTuple):
+    """Joint draws of a model's parameters and data."""
+
+    truth: Draws  # of the chosen quantities
+    cells: Ints  # all of the model's `~` cells
+    values: Floats  # (draws, cells)
+
+
+def simulate(
+    model: ModelRecord, draws: int, given: object, monitor: Names, observed: Names, seed: int | None
+) -> Draws:
+    """Draw the parameters from the prior, and then the observed variables."""
+    prior = draw_prior(model, draws, given, observed, seed)
+    chosen = prior.select_parameters(monitor)
+    if monitor is None:
+        for name in prior.outcomes.cells:
+            chosen.add_variable(name)
+    if not chosen.names:
+        raise ModelError("there is nothing to simulate", code=Code.UNSUPPORTED)
+    columns = prior.derive(chosen, concat_indices([]))
+    return chosen.as_draws(columns, prior.notes, prior.independent)
+
+
+def fake_data(
+    model: ModelRecord, sets: int, given: object, monitor: Names, observed: Names, seed: int | None
+) -> DataSets:
+    """Data sets like the real one, with the values that made each."""
+    bound = model.bound
+    real = model.data.variables
+    prior = draw_prior(model, whole("sets", sets, 1), given, observed, seed)
+    computed = computed_names(bound)
+    for name in prior.outcomes.cells:
+        if name not in real and (name in computed or name in bound.scope.data):
+            message = f"the model computes {name}, so no data set can give it"
+            hint = f"Simulate {name} itself, or do that step outside the model."
+            raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
+    worlds = draw_worlds(prior, prior.select_parameters(monitor))
+    made = [
+        prior.outcomes.data_set(memory_with(bound, worlds.cells, world)) for world in worlds.values
+    ]
+    for name in made[0].keys() & computed:  # its <- cells stay the model's to give
+        gaps = ~np.isin(bound.graph.memory.variables[name].cells, worlds.cells)
+        gaps &= np.isnan(real[name].values.reshape(gaps.shape))
+        for data_set in made:
+            data_set[name][gaps] = np.nan
+    return DataSets(real, made, worlds.truth, prior.notes)
+
+
+def draw_prior(
+    model: ModelRecord, draws: int, given: object, observed: Names, seed: int | None
+) -> Prior:
+    """Sample the model without its outcomes, holding the `given` variables fixed."""
+    if whole("draws", draws, 1) > MOST_DRAWS:
+        message = f"at most {MOST_DRAWS:,} can be drawn from the prior, not {draws:,}"
+        raise ModelError(message, code=Code.LIMIT)
+    outcomes = outcomes_of(model.bound, model.program, observed)
+    if observed is None:
+        _check_all_simulated(model.bound, outcomes)
+    fixed = _fixed_values(model.bound, given)
+    for name in fixed.keys() & outcomes.cells.keys():
+        raise ModelError(f"{name} is to be simulated, so it cannot be given too", code=Code.OPTION)
+    blank = model.with_bound(outcomes.blank(fixed))
+    _check_proper_unknowns(blank.bound)
+
+    not_forward = blank.reductions.plain  # what is left once all else is drawn forward
+    sampling = checked_sampling({"draws": draws, "chains": 1, "seed": seed})
+    sampling |= {"thin": THINNING} if len(not_forward.state) else {"plan": "gibbs"}
+    posterior = refit(blank, sampling, Monitors(concat_indices([]))).posterior
+
+    kept = [*outcomes.staying, *outcomes.roles.covariates, *outcomes.roles.constraints]
+    held = [*fixed, *names_of_nodes(kept)]
+    condition = f", given {listed(held)}" if held else ""
+    notes = [f"Drawn from the prior{condition}; seed {posterior.settings.seed}."]
+    needs_chain = bool(len(not_forward.state) and posterior.graph.unknowns)
+    if needs_chain:
+        names = listed(names_of_nodes(each.node for each in not_forward.unknowns))
+        notes.append(
+            f"That needs a Markov chain for {names}, which was thinned to 1 in {THINNING}."
+        )
+    return Prior(outcomes, posterior, list(fixed), notes, independent=not needs_chain)
+
+
+def draw_worlds(prior: Prior, chosen: Selection) -> Worlds:
+    """At each of the prior's draws, the chosen quantities and all the `~` cells."""
+    original = prior.outcomes.bound.graph
+    cells = concat_indices(node.cells for node in original.nodes)
+    columns = prior.derive(chosen, matching(original, prior.sample.bound.graph)[cells])
+    count = len(chosen.names)
+    values = columns[count:, 0].T
+    is_datum = np.isin(cells, concat_indices(prior.outcomes.cells.values()))
+    is_sane = np.abs(values[:, is_datum]) < LARGEST_SANE_DATUM
+    if wild := (~is_sane).any(axis=1).sum():
+        message = (
+            f"{wild:,} of the {len(values):,} fake data sets have values that are undefined or "
+            f"beyond {LARGEST_SANE_DATUM:g}. The prior may be too vague: narrow it, or give values"
+        )
+        warnings.warn(message, SamplingNotice, stacklevel=4)
+    return Worlds(chosen.as_draws(columns[:count].copy(), [], prior.independent), cells, values)
+
+
+def memory_with(bound: Bound, cells: Ints, values: Floats) -> Floats:
+    """A copy of the model's memory, with these values in these cells."""
+    memory = bound.graph.memory.values.copy()
+    memory[cells] = values
+    return memory
+
+
+def _fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
+    """Each given variable in full: the given values, and elsewhere what the data have."""
+    variables = bound.graph.memory.variables
+    data = read_data(given).variables
+    check_names(data, variables, "a variable of the model")
+    cells, numbers = given_cells(bound, data, "a value")
+    memory = memory_with(bound, cells, numbers)
+    is_given = bound.graph.mask(cells)
+    tables = {name: variables[name].cells for name in data}
     return {
-        name: np.where(set_now[table], whole_memory[table], values_of(bound, name))
+        name: np.where(is_given[table], memory[table], values_of(bound, name))
         for name, table in tables.items()
     }
 
 
-def prior_of(model: Model, draws: int, given: object, observed: Names, seed: int | None) -> Prior:
-    if whole("draws", draws, 1) > MOST_DRAWS:
-        raise ModelError(f"at most {MOST_DRAWS:,} can be drawn from the prior, not {draws:,}")
-    outcomes = outcomes_of(model.bound, model.program, observed)
-    for node in outcomes.staying if observed is None else ():
-        reason = obstacle(model.bound, node) or "another relation for it has no draws"
+def _check_all_simulated(bound: Bound, outcomes: Outcomes) -> None:
+    for node in outcomes.staying:
+        reason = obstacle(bound, node) or "another relation for it has no draws"
+        message = f"{node.name} cannot be simulated: {reason}"
         hint = "If it is part of the prior, name the observed variables to simulate."
-        raise ModelError(f"{node.name} cannot be simulated: {reason}", node.span, hint=hint)
-    fixed = fixed_values(model.bound, given)
-    for name in fixed.keys() & outcomes.cells.keys():
-        raise ModelError(f"{name} is to be simulated, so it cannot be given too")
-    blank = with_bound(model, outcomes.blank(fixed))
-    for node in blank.bound.graph.nodes:
+        raise ModelError(message, node.span, hint=hint, code=Code.UNSUPPORTED)
+
+
+def _check_proper_unknowns(bound: Bound) -> None:
+    for node in bound.graph.nodes:
         if (node.distribution.improper or node.ring) and not node.observed:
             message = f"{node.name} has an improper prior, so it cannot be simulated"
-            raise ModelError(message, node.span, hint="Give it a value, or a proper prior.")
-    sampled = blank._reductions.plain.state
-    sampling = checked({"draws": draws, "chains": 1, "seed": seed})
-    sampling |= {"thin": THINNING} if len(sampled) else {"plan": "gibbs"}
-    run = fitted(blank, sampling, Monitors(concat_indices([]))).posterior
-    kept = [*outcomes.staying, *outcomes.roles.covariates, *outcomes.roles.constraints]
-    held = [*fixed, *names_of_nodes(kept)]
-    notes = [
-        f"Drawn from the prior{f', given {listed(held)}' * bool(held)}; seed {run.settings.seed}."
-    ]
-    if chained := bool(len(sampled) and run.graph.unknowns):
-        names = listed(names_of_nodes(each.node for each in blank._reductions.plain.unknowns))
-        notes.append(
-            f"That needs a Markov chain for {names}, which was thinned to 1 in {THINNING}."
-        )
-    return Prior(outcomes, run, list(fixed), notes, not chained)
-
-
-def simulate(
-    model: Model, draws: int, given: object, monitor: Names, observed: Names, seed: int | None
-) -> Draws:
-    prior = prior_of(model, draws, given, observed, seed)
-    chosen = prior.parameters(monitor)
-    for name in prior.outcomes.cells if monitor is None else ():
-        chosen.variable(name)
-    if not chosen.names:
-        raise ModelError("there is nothing to simulate")
-    return chosen.drawn(prior.values(chosen, concat_indices([])), prior.notes, prior.independent)
-
-
-def worlds(prior: Prior, chosen: Selection) -> tuple[Draws, Ints, Floats]:
-    """Joint draws of the chosen cells, and of all the original model's `~` cells, by draw."""
-    old = prior.outcomes.bound.graph
-    cells = concat_indices(node.cells for node in old.nodes)
-    own = matching(old, prior.run.bound.graph)[cells]
-    values, count = prior.values(chosen, own), len(chosen.names)
-    data = np.isin(cells, concat_indices(prior.outcomes.cells.values()))
-    if wild := (~(np.abs(values[count:, 0]) < WILD))[data].any(axis=0).sum():
-        message = (
-            f"{wild:,} of the {values.shape[2]:,} fake data sets have values that are undefined "
-            f"or beyond {WILD:g}. The prior may be too vague: narrow it, or give values"
-        )
-        warnings.warn(message, SamplingNotice, stacklevel=4)
-    return chosen.drawn(values[:count].copy(), [], prior.independent), cells, values[count:, 0].T
-
-
-def in_memory(bound: Bound, cells: Ints, world: Floats) -> Floats:
-    values = bound.graph.memory.values.copy()
-    values[cells] = world
-    return values
-
-
-def fake_data(
-    model: Model, sets: int, given: object, monitor: Names, observed: Names, seed: int | None
-) -> DataSets:
-    prior, bound = prior_of(model, whole("sets", sets, 1), given, observed, seed), model.bound
-    made_here = computed_names(bound) | (bound.scope.data.keys() - model.data.variables.keys())
-    for name in (prior.outcomes.cells.keys() & made_here) - model.data.variables.keys():
-        hint = f"Simulate {name} itself, or do that step outside the model."
-        raise ModelError(f"the model computes {name}, so no data set can give it", hint=hint)
-    truth, cells, drawn = worlds(prior, prior.parameters(monitor))
-    made = [prior.outcomes.data_set(in_memory(bound, cells, world)) for world in drawn]
-    for name in made[0].keys() & computed_names(bound):  # its <- cells stay the model's to give
-        gaps = ~np.isin(bound.graph.memory.variables[name].cells, cells)
-        gaps &= np.isnan(model.data.variables[name].values.reshape(gaps.shape))
-        for each in made:
-            each[name][gaps] = np.nan
-    return DataSets(model.data.variables, made, truth, prior.notes)
+            hint = "Give it a value, or a proper prior."
+            raise ModelError(message, node.span, hint=hint, code=Code.IMPROPER)

@@ -3,45 +3,48 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from math import isnan
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from bmodel.api.asking.queries import answer
-from bmodel.api.assessment.draws import element_names
-from bmodel.api.assessment.variants import axes_of, points_of, variant
-from bmodel.api.fit import Fit
-from bmodel.api.inference.refits import Sampling, checked, finished, fitted, gave_up
-from bmodel.api.model import Model
-from bmodel.api.results.table import Record, Table
+from bmodel.api.assessment.selection import scalar_names
+from bmodel.api.assessment.variants import Point, axes_of, points_of, variant
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.inference.jobs import run_jobs
+from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit
+from bmodel.api.results.table import Table
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.observations import Names, as_list
 from bmodel.dsl.quantities.queries import read_query
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
 
+ERROR_PREFIX = "mcse of "  # of the column with an answer's Monte Carlo error
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Sweep(Table):
-    """`answers` and `errors` have an array for each query, with an axis for each of `axes`.
+    """The answers to some queries, with a row for each point of a grid.
 
     A query with several numbers has an array for each, as in "interval(x)[1]".
     """
 
-    axes: dict[str, Floats]
-    answers: dict[str, Floats]
-    errors: dict[str, Floats]
+    axes: dict[str, Floats]  # the values of each constant
+    answers: dict[str, Floats]  # an array for each query, with an axis for each constant
+    errors: dict[str, Floats]  # their Monte Carlo errors
 
     key: ClassVar[str] = ""
 
-    def shown(self, column: str, value: Any) -> str:
-        if isinstance(value, float) and value == value and column.startswith("mcse of "):
+    def cell_text(self, column: str, value: Any) -> str:
+        if column.startswith(ERROR_PREFIX) and isinstance(value, float) and not isnan(value):
             return f"{value:.2g}"
-        return f"{value:.6g}" if column in self.axes else super().shown(column, value)
+        return f"{value:.6g}" if column in self.axes else super().cell_text(column, value)
 
     def plot(self) -> "Plot":
         """Lines for one constant. For two, contours, unless one of them has only a few values."""
@@ -50,66 +53,89 @@ class Sweep(Table):
         return sweep_plot(self.axes, self.answers, self.errors)
 
 
-def at_point(
-    job: tuple[Model, dict[str, float], list[str], Sampling],
-) -> tuple[Record, Record, bool]:
-    """Each number's value and its error, and whether a fit gave up."""
-    original, point, queries, sampling = job
-    model, fits = variant(original, point), list[Fit]()
-    values: Record = {}
-    errors: Record = {}
+class _PointJob(NamedTuple):
+    """The queries at one point, as a job that another process can do."""
 
-    @cache
-    def fit() -> Fit:
-        fits.append(fitted(model, sampling))
-        return fits[0]
+    model: ModelRecord
+    point: Point
+    queries: list[str]
+    sampling: Sampling
 
-    solution = model._solution if sampling.get("plan", "auto") == "auto" else None
-    for text in queries:
-        query = read_query(model.bound, text)
-        found = answer(model.bound, query, solution, lambda asked: fit()._estimated(asked))
-        names = element_names(found.query, np.shape(found.value))
-        values |= zip(names, np.ravel(found.value).tolist(), strict=True)
-        errors |= zip(names, np.ravel(found.mcse).tolist(), strict=True)
-    return values, errors, any(map(gave_up, fits))
+
+class _PointAnswers(NamedTuple):
+    """The answers at one point, by the name of each number."""
+
+    values: dict[str, float]
+    errors: dict[str, float]
+    gave_up: bool
 
 
 def sweep(
-    model: Model,
+    model: ModelRecord,
     grid: Mapping[str, Any],
     queries: Names,
     executor: Executor | None,
     progress: bool | Progress,
     sampling: Sampling,
 ) -> Sweep:
-    """Every point has the same seed, so that neighbours share some of their noise."""
-    axes, texts, sampling = axes_of(grid), as_list(queries), checked(sampling)
+    """Answer the queries at each point. All have one seed, so neighbours share some noise."""
+    axes = axes_of(grid)
+    texts = as_list(queries)
+    sampling = checked_sampling(sampling)
     if not texts:
-        raise ModelError('a sweep needs a query to follow, such as "E(theta)"')
+        raise ModelError('a sweep needs a query to follow, such as "E(theta)"', code=Code.OPTION)
     for text in texts:
-        read_query(model.bound, text)
+        read_query(model.bound, text)  # a mistake in one shows before any work
     points = points_of(axes)
-    jobs = [(model, point, texts, sampling) for point in points.values()]
-    done = finished(at_point, jobs, executor, progress, "grid points")
-    names = dict.fromkeys(name for values, _, _ in done.results.values() for name in values)
-    table = np.full((2, len(names), len(jobs)), np.nan)
-    for place, (*parts, _) in done.results.items():
-        table[:, :, place] = [[part.get(name, np.nan) for name in names] for part in parts]
-    noisy = np.nan_to_num(table[1]).any(axis=1)
-    columns: dict[str, list[float]] = {}
-    for name, values, errors, is_noisy in zip(names, *table.tolist(), noisy, strict=True):
-        columns |= {name: values} | ({f"mcse of {name}": errors} if is_noisy else {})
-    shape = [len(each) for each in axes.values()]
-    answers, errors = (dict(zip(names, part.reshape(-1, *shape), strict=True)) for part in table)
+    jobs = [_PointJob(model, point, texts, sampling) for point in points.values()]
+    done = run_jobs(_answer_at_point, jobs, executor, progress, "grid points")
+
+    names = dict.fromkeys(name for each in done.results.values() for name in each.values)
+    answers = {name: np.full(len(jobs), np.nan) for name in names}
+    errors = {name: np.full(len(jobs), np.nan) for name in names}
+    for place, result in done.results.items():
+        for name, value in result.values.items():
+            answers[name][place] = value
+            errors[name][place] = result.errors[name]
+    noisy = {name for name in names if np.nan_to_num(errors[name]).any()}
+    columns = {}
+    for name in names:
+        columns[name] = answers[name]
+        if name in noisy:
+            columns[ERROR_PREFIX + name] = errors[name]
+    shape = [len(values) for values in axes.values()]
+    unconverged = sum(each.gave_up for each in done.results.values())
     return Sweep(
         rows={
-            label: point | {name: column[place] for name, column in columns.items()}
+            label: point | {name: float(column[place]) for name, column in columns.items()}
             for place, (label, point) in enumerate(points.items())
             if place in done.results or place in done.failures
         },
-        notes=[f"Seed {sampling['seed']}." if noisy.any() else "All of these answers are exact."],
-        **done.state("points", sum(short for _, _, short in done.results.values())),
+        notes=[f"Seed {sampling['seed']}." if noisy else "All of these answers are exact."],
+        warnings=done.warnings("points", unconverged),
+        interrupted=done.interrupted,
+        gave_up=unconverged > 0,
         axes=axes,
-        answers=answers,
-        errors=errors,
+        answers={name: values.reshape(shape) for name, values in answers.items()},
+        errors={name: values.reshape(shape) for name, values in errors.items()},
     )
+
+
+def _answer_at_point(job: _PointJob) -> _PointAnswers:
+    model = variant(job.model, job.point)
+    solution = model.solution if job.sampling.get("plan", "auto") == "auto" else None
+    fit: FitRecord | None = None
+
+    def get_fit() -> FitRecord:
+        nonlocal fit
+        fit = fit or refit(model, job.sampling)
+        return fit
+
+    values: dict[str, float] = {}
+    errors: dict[str, float] = {}
+    for text in job.queries:
+        result = answer(model.bound, read_query(model.bound, text), solution, get_fit)
+        names = scalar_names(result.query, np.shape(result.value))
+        values |= zip(names, np.ravel(result.value).tolist(), strict=True)
+        errors |= zip(names, np.ravel(result.mcse).tolist(), strict=True)
+    return _PointAnswers(values, errors, gave_up=fit is not None and fit.gave_up)

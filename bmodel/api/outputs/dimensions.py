@@ -1,7 +1,7 @@
 """A model's cells as arrays with named and labelled axes."""
 
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,101 +9,146 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.grammar import tree
+from bmodel.persistence.groups import Array
 from bmodel.plots.figures import plain
 
-DRAWS = ("chain", "draw")
-RESERVED = (*DRAWS, "sample")  # ArviZ's own dimensions
-LONGEST_LABEL = 10_000
+DRAW_AXES = ("chain", "draw")
+RESERVED = (*DRAW_AXES, "sample")  # ArviZ's own dimensions
+LONGEST_LABEL = 10_000  # characters
+
+Coordinates = NDArray[Any]  # of one dimension: numbers or texts
 
 
-class Array(NamedTuple):
-    """`axes` maps each dimension's name to its coordinates."""
+class Arranged(NamedTuple):
+    """Some cells of one variable, as an array."""
 
-    axes: dict[str, NDArray[Any]]
-    values: NDArray[Any]
+    name: str  # under which the variable is stored
+    array: Array
+    places: Ints  # each cell's index in the array, in C order
 
 
-def axis_names(bound: Bound) -> dict[tuple[str, int], str]:
-    """An axis is called after the text column that labels it, or else after its loop's counter."""
-    found = {}
-    for defining in (False, True):
-        for nested in reversed(bound.relations):
-            for node in [nested.target] if defining else tree.walk(nested.relation):
-                if isinstance(node, tree.Index | tree.Target):
-                    name = getattr(getattr(node, "base", node), "name", "")
-                    for axis, slot in enumerate(node.slots or ()):
-                        if isinstance(slot, tree.Name) and slot.name in nested.counters:
-                            found[name, axis] = slot.name
-    used = bound.graph.memory.variables
-    columns = {datum.labels: name for name, datum in bound.scope.data.items() if name in used}
-    return found | {key: columns[labels] for key, labels in bound.scope.labels.items()}
+class _Layout(NamedTuple):
+    """Where some cells go in an array."""
+
+    axes: dict[str, Coordinates]
+    table: Ints  # a cell for each element, which may include some that were not given
+    places: Ints  # each given cell's index in the table, in C order
 
 
 class Dimensions:
-    """Axes with the same name always have the same coordinates, and no variable has that name."""
+    """The dimensions of one export.
+
+    Axes with the same name always have the same coordinates, and no variable has that name.
+    """
 
     def __init__(self, bound: Bound) -> None:
-        self.memory, self.labels = bound.graph.memory, bound.scope.labels
-        self.wanted, self.coordinates = axis_names(bound), dict[str, NDArray[Any]]()
-        self.names: dict[str, str] = {}
+        self.memory = bound.graph.memory
+        self.labels = bound.scope.labels
+        self.preferred = _preferred_axis_names(bound)
+        self.coordinates: dict[str, Coordinates] = {}  # of the dimensions that are claimed
+        self.names: dict[str, str] = {}  # under which each variable is stored
         for name in self.memory.variables:
-            labelled = name in bound.scope.data and name in self.wanted.values()
-            stored = name + "_idx" * labelled
+            names_an_axis = name in bound.scope.data and name in self.preferred.values()
+            stored = f"{name}_idx" if names_an_axis else name
             while stored in RESERVED or (stored != name and stored in self.memory.variables):
                 stored += "_"
             self.names[name] = stored
 
-    def claim(self, wanted: str, coordinates: NDArray[Any], beside: Iterable[str] = ()) -> str:
+    def arrange(self, cells: Ints, values: Floats, may_pad: bool = False) -> Arranged:
+        """Arrange values of one variable, which are (..., cells).
+
+        Cells that fill no box are listed along one axis. If most of the variable is there and it
+        `may_pad`, the rest gets its constants, or NaN.
+        """
+        variable = self.memory.variable_at(cells[0])
+        assert variable is not None
+        shape = variable.shape
+        indices = np.unravel_index(cells - variable.start, shape, order="F") if shape else ()
+        is_padded = may_pad and 2 * len(cells) >= variable.size
+        used = [np.arange(size) for size in shape] if is_padded else list(map(np.unique, indices))
+        if is_padded or prod(map(len, used)) == len(cells):
+            axes, table, places = self._box(variable, len(cells), indices, used)
+        else:
+            axes, table, places = self._list(variable, cells, indices)
+        leading = values.shape[:-1]
+        if not np.array_equal(places, np.arange(table.size)):
+            constants = np.where(self.memory.known[table], self.memory.values[table], np.nan)
+            filled = np.tile(constants.ravel(), (*leading, 1))
+            filled[..., places] = values
+            values = filled
+        array = Array(axes, values.reshape(leading + table.shape))
+        return Arranged(self.names[variable.name], array, places)
+
+    def _box(
+        self, variable: Variable, size: int, indices: Sequence[Ints], used: Sequence[Ints]
+    ) -> _Layout:
+        """The layout with an axis for each of the variable's, along which these are `used`."""
+        axes: dict[str, Coordinates] = {}
+        places = np.zeros(size, dtype=np.int64)
+        for axis, (own, index) in enumerate(zip(used, indices, strict=True)):
+            places = places * len(own) + np.searchsorted(own, index)
+            preferred = self.preferred.get((variable.name, axis))
+            if preferred is None:
+                preferred = f"{variable.name}_dim_{axis}"
+            elif len(own) < variable.shape[axis]:
+                preferred = f"{variable.name}_{preferred}"
+            coordinates = self._coordinates_of(variable.name, axis, own)
+            axes[self._claim(preferred, coordinates, axes)] = coordinates
+        return _Layout(axes, variable.cells[np.ix_(*used)], places)
+
+    def _list(self, variable: Variable, cells: Ints, indices: Sequence[Ints]) -> _Layout:
+        """The layout with one axis, whose coordinates are such as "3,1"."""
+        order = np.lexsort(indices[::-1])
+        parts = (
+            self._coordinates_of(variable.name, axis, index[order]).astype(str)
+            for axis, index in enumerate(indices)
+        )
+        coordinates = np.array([",".join(each) for each in zip(*parts, strict=True)], dtype=object)
+        name = self._claim(f"{variable.name}_element", coordinates)
+        return _Layout({name: coordinates}, cells[order], order.argsort())
+
+    def _claim(self, preferred: str, coordinates: Coordinates, beside: Iterable[str] = ()) -> str:
+        """Name a dimension, with a number after the preferred name if that means something else."""
         taken = {*RESERVED, *self.names.values(), *beside}
+        candidates = chain([preferred], (f"{preferred}_{number}" for number in count(2)))
         return next(
             name
-            for name in (f"{wanted}_{k}" if k > 1 else wanted for k in count(1))
+            for name in candidates
             if name not in taken
             and np.array_equal(self.coordinates.setdefault(name, coordinates), coordinates)
         )
 
-    def ticks(self, name: str, axis: int, indices: Ints) -> NDArray[Any]:
+    def _coordinates_of(self, name: str, axis: int, indices: Ints) -> Coordinates:
         """The labels, or else the model's own indices, which start at 1."""
-        if not (labels := self.labels.get((name, axis))):
+        labels = self.labels.get((name, axis))
+        if not labels:
             return indices + 1
-        texts = (
-            plain(labels[k], LONGEST_LABEL) if k < len(labels) else f"{k + 1}" for k in indices
-        )
-        return np.array(list(texts), dtype=object)
-
-    def array(self, cells: Ints, values: Floats, padded: bool = False) -> tuple[str, Array, Ints]:
-        """Arrange values of one variable, as (..., cells). Also return its name and their places.
-
-        Cells that fill no box are listed along one axis. If most of the variable is there and it
-        may be `padded`, the rest gets its constants, or NaN.
-        """
-        variable = self.memory.variable_at(cells[0])
-        assert variable is not None
-        name, shape, lead = variable.name, variable.shape, values.shape[:-1]
-        indices = np.unravel_index(cells - variable.start, shape, order="F") if shape else ()
-        padded = padded and 2 * len(cells) >= variable.size
-        used = [
-            np.arange(n) if padded else np.unique(k) for n, k in zip(shape, indices, strict=True)
+        texts = [
+            plain(labels[index], LONGEST_LABEL) if index < len(labels) else f"{index + 1}"
+            for index in indices
         ]
-        axes = dict[str, NDArray[Any]]()
-        if padded or prod(map(len, used)) == len(cells):
-            places, filling = np.zeros(len(cells), dtype=np.int64), variable.cells[np.ix_(*used)]
-            for axis, (own, index) in enumerate(zip(used, indices, strict=True)):
-                places = places * len(own) + np.searchsorted(own, index)
-                wanted = self.wanted.get((name, axis), f"dim_{axis}")
-                if len(own) < shape[axis] or (name, axis) not in self.wanted:
-                    wanted = f"{name}_{wanted}"
-                ticks = self.ticks(name, axis, own)
-                axes[self.claim(wanted, ticks, axes)] = ticks
-        else:
-            places, filling = np.lexsort(indices[::-1]).argsort(), cells
-            parts = (self.ticks(name, axis, own).astype(str) for axis, own in enumerate(indices))
-            ticks = np.array(list(map(",".join, zip(*parts, strict=True))), dtype=object)
-            axes[self.claim(f"{name}_element", ticks[places.argsort()])] = ticks[places.argsort()]
-        if not np.array_equal(places, np.arange(filling.size)):
-            known = np.where(self.memory.known[filling], self.memory.values[filling], np.nan)
-            given, values = values, np.tile(known.ravel(), (*lead, 1))
-            values[..., places] = given
-        return self.names[name], Array(axes, values.reshape(lead + filling.shape)), places
+        return np.array(texts, dtype=object)
+
+
+def _preferred_axis_names(bound: Bound) -> dict[tuple[str, int], str]:
+    """A name for each variable's axes: the text column that labels it, or else a loop's counter.
+
+    Of the counters, one on the left of a relation comes before one on the right, and then the
+    first in the text.
+    """
+    relations = bound.relations[::-1]  # a later entry overrides an earlier one
+    uses = [(nested, node) for nested in relations for node in tree.walk(nested.relation)]
+    uses += [(nested, nested.target) for nested in relations]
+    names = {}
+    for nested, node in uses:
+        if isinstance(node, tree.Index | tree.Target):
+            variable = getattr(getattr(node, "base", node), "name", "")
+            for axis, slot in enumerate(node.slots or ()):
+                if isinstance(slot, tree.Name) and slot.name in nested.counters:
+                    names[variable, axis] = slot.name
+    used = bound.graph.memory.variables
+    columns = {datum.labels: name for name, datum in bound.scope.data.items() if name in used}
+    return names | {axis: columns[labels] for axis, labels in bound.scope.labels.items()}

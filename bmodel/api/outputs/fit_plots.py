@@ -1,17 +1,19 @@
-"""Choosing the draws that a plot of a fit shows."""
+"""The plots of a fit: which scalars each kind shows, and their draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
+from bmodel.api.asking.lookup import draws_of
+from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
+from bmodel.dsl.ir.rows import Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.extras import extra
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
@@ -20,27 +22,32 @@ from bmodel.runtime.approximation.raw_estimates import raw_estimates
 from bmodel.runtime.posterior.expressions import cell_draws
 from bmodel.runtime.recording import NO_CELLS
 
-if TYPE_CHECKING:
-    from bmodel.api.fit import Fit
 
-# Each kind, and how many scalars it shows by default and at the most.
-KINDS = dict.fromkeys(scalars.PAINTERS, (12, 120)) | {
-    "intervals": (10_000, 100_000),
-    "shrinkage": (10_000, 100_000),
-    "pairs": (5, 12),
+class _Capacity(NamedTuple):
+    """How many scalars a kind of plot shows."""
+
+    default: int
+    most: int
+
+
+KINDS = dict.fromkeys(scalars.PAINTERS, _Capacity(12, 120)) | {
+    "intervals": _Capacity(10_000, 100_000),
+    "shrinkage": _Capacity(10_000, 100_000),
+    "pairs": _Capacity(5, 12),
 }
-MOST_GROUPS = 20
+MOST_SCALES = 20  # in a plot of intervals
+BYTES_PER_DRAW = 24  # of one scalar, with the copies that drawing makes
 
 
 @dataclass(frozen=True)
-class Group:
-    """Some `elements`, in C order, of a variable or an expression that has `size` in all."""
+class Subject:
+    """A variable or an expression, with those of its scalars that are shown."""
 
     name: str
     scalars: list[Scalar]
-    size: int
-    cells: Ints
-    elements: Ints
+    size: int  # how many it has in all
+    cells: Ints  # of those shown, or none if it is not in the model's memory
+    elements: Ints  # their indices in C order, likewise
 
 
 def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None = None) -> None:
@@ -49,134 +56,183 @@ def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None =
         raise ModelError(
             f"there is no plot called {kind}.{did_you_mean(str(kind), KINDS)}",
             hint=f"The kinds are {', '.join(KINDS)}.",
+            code=Code.OPTION,
         )
-    if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= KINDS[kind][1]):
-        raise ModelError(f"most must be a whole number from 1 to {KINDS[kind][1]:,}, not {most!r}")
-    found = add_expressions(
-        bound, [parse_text(text) for text in texts if text != DEVIANCE], holes=True
-    ).cells
-    if kind == "shrinkage" and (len(found) not in (1, 2) or found[0].shape != found[-1].shape):
+    limit = KINDS[kind].most
+    if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= limit):
+        message = f"most must be a whole number from 1 to {limit:,}, not {most!r}"
+        raise ModelError(message, code=Code.OPTION)
+    expressions = [parse_text(text) for text in texts if text != DEVIANCE]
+    tables = add_expressions(bound, expressions, holes=True).cells
+    if kind == "shrinkage" and (len(tables) not in (1, 2) or tables[0].shape != tables[-1].shape):
+        message = "shrinkage needs one expression, or two of the same shape"
         hint = "Name the effects, as in theta. Raw estimates of the same shape may follow: y / n."
-        raise ModelError("shrinkage needs one expression, or two of the same shape", hint=hint)
+        raise ModelError(message, hint=hint, code=Code.SHAPE)
     extra("matplotlib", "plots")
 
 
-def shares(sizes: Sequence[int], most: int) -> list[int]:
-    """Groups take turns, so that a large one cannot crowd out the rest."""
+def plot_of(fit: FitRecord, kind: str, texts: Sequence[str] = (), most: int | None = None) -> Plot:
+    """One of `KINDS`, of the expressions or else the monitored nodes, up to `most` scalars."""
+    check_plot(fit.posterior.bound, kind, texts, most)
+    affordable = int(fit.posterior.settings.max_memory / (BYTES_PER_DRAW * fit.chains * fit.draws))
+    most = most or min(KINDS[kind].default, max(affordable, intervals.MOST_ROWS))
+    if kind == "shrinkage":
+        return _shrinkage_plot(fit, texts, most)
+    if texts:
+        subjects = _named_subjects(fit, texts, most)
+    else:
+        subjects = monitored_subjects(fit, most, with_constants=kind == "intervals")
+    chosen = _scalars_of(subjects)
+    if not chosen:
+        hint = "Name a node or an expression."
+        raise ModelError("there is nothing to plot", hint=hint, code=Code.OPTION)
+    if kind == "intervals":
+        return _intervals_plot(subjects, are_named=bool(texts))
+    if kind == "pairs":
+        return _pairs_plot(fit, subjects)
+    note = note_on_omissions(subjects, len(chosen))
+    if kind == "density":
+        chosen, remark = with_priors(fit, subjects)
+        note = f"{note} {remark}".strip()
+    return scalars.each_scalar(kind, chosen, note)
+
+
+def fair_shares(sizes: Sequence[int], most: int) -> list[int]:
+    """How many of `most` places each group gets. They take turns, so none crowds out the rest."""
     turns = concat_indices(np.arange(min(size, most)) for size in sizes)
     owners = np.repeat(np.arange(len(sizes)), np.minimum(ints(sizes), most))
     taken = owners[np.argsort(turns, kind="stable")[:most]]
     return list(np.bincount(taken, minlength=len(sizes)))
 
 
-def monitored(fit: "Fit", most: int, constants: bool = False) -> list[Group]:
-    """Where not all can be shown, any that have not converged are."""
-    run, names, places = fit.posterior, fit.names, dict[str, list[int]]()
-    moving = ~np.isnan(fit.verdict.diagnostics.bulk[: len(names)])
-    for place in np.flatnonzero(moving | constants | ~moving.any()).tolist():
-        places.setdefault(names[place].partition("[")[0], []).append(place)
-    urgency = np.where(fit.verdict.failing, -fit.verdict.shortfall, 0)
-    ranked = sorted(places, key=lambda name: urgency[places[name]].min())
-    counts = dict(zip(ranked, shares([len(places[name]) for name in ranked], most), strict=True))
-    groups = []
-    for name, own in places.items():
-        shown = np.sort(ints(sorted(own, key=urgency.__getitem__)[: counts[name]]))
-        if not (variable := run.bound.graph.memory.variables.get(name)):
-            found = [Scalar(names[place], fit[names[place]]) for place in shown]
-            groups.append(Group(name, found, len(own), NO_CELLS, NO_CELLS))
-            continue
-        cells = run.monitors.cells[shown]
-        found = list(map(Scalar, labelled_names(run.bound, cells), run.draws.columns(shown)))
-        elements = variable.cells.ravel().argsort()[cells - variable.start]
-        groups.append(Group(name, found, len(own), cells, elements))
-    return groups
+def monitored_subjects(fit: FitRecord, most: int, with_constants: bool = False) -> list[Subject]:
+    """The monitored variables. Where not all scalars can be shown, unconverged ones are."""
+    names = fit.names
+    verdict = fit.verdict
+    moving = ~np.isnan(verdict.diagnostics.bulk[: len(names)])
+    columns: dict[str, list[int]] = {}
+    for column in np.flatnonzero(moving | with_constants | ~moving.any()).tolist():
+        columns.setdefault(names[column].partition("[")[0], []).append(column)
+    priority = np.where(verdict.failing, -verdict.shortfall, 0)  # the lowest comes first
+    ranked = sorted(columns, key=lambda name: priority[columns[name]].min())
+    shares = fair_shares([len(columns[name]) for name in ranked], most)
+    counts = dict(zip(ranked, shares, strict=True))
+    subjects = []
+    for name, own in columns.items():
+        shown = np.sort(ints(sorted(own, key=priority.__getitem__)[: counts[name]]))
+        subjects.append(_monitored_subject(fit, name, shown, len(own)))
+    return subjects
 
 
-def deviance(fit: "Fit") -> Group:
-    return Group(DEVIANCE, [Scalar(DEVIANCE, fit[DEVIANCE])], 1, NO_CELLS, NO_CELLS)
-
-
-def asked_for(fit: "Fit", texts: Sequence[str], most: int) -> list[Group]:
-    """Only the elements that will be shown are derived, and all of them jointly."""
-    run, model = fit.posterior.scratch(), fit.posterior.bound.graph.memory
-    built_in = DEVIANCE in texts and DEVIANCE not in model.variables
-    texts = [text for text in texts if not (built_in and text == DEVIANCE)]
-    found = add_expressions(
-        run.bound, [parse_text(text) for text in texts], run.scope(), holes=True
-    )
-    undefined = found.memory.known & np.isnan(found.memory.values)
-    defined = [np.flatnonzero(~undefined[each.ravel()]) for each in found.cells]
-    shown = [own[:n] for own, n in zip(defined, shares(list(map(len, defined)), most), strict=True)]
-    cells = [each.ravel()[own] for each, own in zip(found.cells, shown, strict=True)]
-    draws, groups = cell_draws(run, concat_indices(cells), found.steps), []
-    stride, rows = 1 if draws.shape[2] == fit.draws else run.draws.stride, iter(draws)
-    for k, text in enumerate(texts):
-        labels = element_names(run.bound, parse_text(text), found.cells[k], shown[k])
-        own = [Scalar(label, next(rows), stride) for label in labels]
-        groups.append(Group(text, own, len(defined[k]), cells[k], shown[k]))
-    return [*groups, deviance(fit)] if built_in else groups
-
-
-def with_priors(fit: "Fit", groups: Sequence[Group]) -> tuple[list[Scalar], str]:
-    """Also say why any is missing."""
+def with_priors(fit: FitRecord, subjects: Sequence[Subject]) -> tuple[list[Scalar], str]:
+    """The scalars with draws from their priors, and a sentence on why any is missing."""
     from bmodel.api.outputs.priors import prior_draws
 
-    wanted = {group.name: group.elements for group in groups if len(group.elements)}
+    wanted = {subject.name: subject.elements for subject in subjects if len(subject.elements)}
     try:
         priors = prior_draws(fit, wanted)
-        note = "An improper prior is not drawn." * (len(priors) < len(wanted))
     except ModelError as error:
-        priors, note = {}, f"No prior is drawn: {error.message}."
-    return [
-        replace(x, prior=priors[group.name][k]) if group.name in priors else x
-        for group in groups
-        for k, x in enumerate(group.scalars)
-    ], note
+        return _scalars_of(subjects), f"No prior is drawn: {error.message}."
+    chosen = [
+        replace(scalar, prior=priors[subject.name][place]) if subject.name in priors else scalar
+        for subject in subjects
+        for place, scalar in enumerate(subject.scalars)
+    ]
+    return chosen, "An improper prior is not drawn." if len(priors) < len(wanted) else ""
 
 
-def note_on(groups: Sequence[Group], shown: int) -> str:
-    total = sum(group.size for group in groups)
-    return f"{shown:,} of {total:,} are shown." * (shown < total)
+def note_on_omissions(subjects: Sequence[Subject], shown: int) -> str:
+    """A sentence on how many scalars are shown, or "" if all are."""
+    total = sum(subject.size for subject in subjects)
+    return f"{shown:,} of {total:,} are shown." if shown < total else ""
 
 
-def shrinkage_plot(fit: "Fit", texts: Sequence[str], most: int) -> Plot:
-    own, *given = asked_for(fit, texts, most * len(texts))
-    if not own.scalars or any(each.size != own.size for each in given):
-        raise ModelError(f"{' and '.join(texts)} must be defined, and in the same elements")
-    draws = np.array([x.draws for x in (given[0] if given else own).scalars])
-    raw: Floats = (
-        np.median(draws, axis=(1, 2))
-        if given
-        else raw_estimates(fit.posterior, own.cells, draws, own.name)
-    )
-    of = given[0].name if given else "own data alone"
-    return intervals.shrinkage(own.name, own.scalars, raw, of, note_on([own], len(raw)))
+def _scalars_of(subjects: Sequence[Subject]) -> list[Scalar]:
+    return [scalar for subject in subjects for scalar in subject.scalars]
 
 
-def plot_of(fit: "Fit", kind: str, texts: Sequence[str], most: int | None = None) -> Plot:
-    check_plot(fit.posterior.bound, kind, texts, most)
-    fitting = int(fit.posterior.settings.max_memory / (24 * fit.chains * fit.draws))
-    most = most or min(KINDS[kind][0], max(fitting, intervals.MOST_ROWS))
-    if kind == "shrinkage":
-        return shrinkage_plot(fit, texts, most)
-    groups = asked_for(fit, texts, most) if texts else monitored(fit, most, kind == "intervals")
-    if not (chosen := [x for group in groups for x in group.scalars]):
-        raise ModelError("there is nothing to plot", hint="Name a node or an expression.")
-    if kind == "intervals":
-        parts = [(group.name, group.scalars) for group in groups if group.scalars]
-        # What is named together is to be compared, and many scales would make a strip of rulers.
-        if len(chosen) <= intervals.MOST_ROWS and (texts or len(parts) > MOST_GROUPS):
-            parts = [("", chosen)]
-        parts = parts[:MOST_GROUPS]
-        return intervals.intervals(parts, note_on(groups, sum(len(own) for _, own in parts)))
-    if kind != "pairs":
-        chosen, remark = with_priors(fit, groups) if kind == "density" else (chosen, "")
-        return scalars.each_scalar(kind, chosen, f"{note_on(groups, len(chosen))} {remark}".strip())
-    if len(chosen := [x for x in chosen if not x.constant]) < 2:
-        raise ModelError("pairs needs two or more scalars that vary")
-    stride = max(x.stride for x in chosen)
-    level = [x.draws[:, :: stride // x.stride] for x in chosen]
-    count = min(each.shape[1] for each in level)
-    chosen = [Scalar(x.label, own[:, -count:]) for x, own in zip(chosen, level, strict=True)]
+def _monitored_subject(fit: FitRecord, name: str, columns: Ints, size: int) -> Subject:
+    """These columns of one monitored variable or expression."""
+    posterior = fit.posterior
+    variable = posterior.bound.graph.memory.variables.get(name)
+    if variable is None:
+        texts = [posterior.names[column] for column in columns]
+        shown = [Scalar(text, draws_of(fit, text)) for text in texts]
+        return Subject(name, shown, size, NO_CELLS, NO_CELLS)
+    cells = posterior.monitors.cells[columns]
+    labels = labelled_names(posterior.bound, cells)
+    shown = list(map(Scalar, labels, posterior.draws.columns(columns)))
+    elements = variable.cells.ravel().argsort()[cells - variable.start]
+    return Subject(name, shown, size, cells, elements)
+
+
+def _named_subjects(fit: FitRecord, texts: Sequence[str], most: int) -> list[Subject]:
+    """The expressions. Only the elements that will be shown are derived, and all jointly."""
+    posterior = fit.posterior.scratch()
+    bound = posterior.bound
+    has_deviance = DEVIANCE in texts and DEVIANCE not in bound.graph.memory.variables
+    if has_deviance:
+        texts = [text for text in texts if text != DEVIANCE]
+    expressions = [parse_text(text) for text in texts]
+    lowered = add_expressions(bound, expressions, posterior.scope(), holes=True)
+    undefined = lowered.memory.known & np.isnan(lowered.memory.values)
+    defined = [np.flatnonzero(~undefined[table.ravel()]) for table in lowered.cells]
+    shares = fair_shares([len(own) for own in defined], most)
+    elements = [own[:share] for own, share in zip(defined, shares, strict=True)]
+    cells = [table.ravel()[own] for table, own in zip(lowered.cells, elements, strict=True)]
+    draws = cell_draws(posterior, concat_indices(cells), lowered.steps)
+    stride = 1 if draws.shape[2] == fit.draws else posterior.draws.stride
+    rows = iter(draws)
+    subjects = []
+    for place, text in enumerate(texts):
+        labels = element_names(bound, expressions[place], lowered.cells[place], elements[place])
+        shown = [Scalar(label, next(rows), stride) for label in labels]
+        subjects.append(Subject(text, shown, len(defined[place]), cells[place], elements[place]))
+    if has_deviance:
+        deviance = Scalar(DEVIANCE, draws_of(fit, DEVIANCE))
+        subjects.append(Subject(DEVIANCE, [deviance], 1, NO_CELLS, NO_CELLS))
+    return subjects
+
+
+def _shrinkage_plot(fit: FitRecord, texts: Sequence[str], most: int) -> Plot:
+    """The first expression against the second, or else against estimates from its own data."""
+    effects, *given = _named_subjects(fit, texts, most * len(texts))
+    if not effects.scalars or any(each.size != effects.size for each in given):
+        message = f"{' and '.join(texts)} must be defined, and in the same elements"
+        raise ModelError(message, code=Code.SHAPE)
+    if given:
+        raw = np.median([scalar.draws for scalar in given[0].scalars], axis=(1, 2))
+        source = given[0].name
+    else:
+        draws = np.array([scalar.draws for scalar in effects.scalars])
+        raw = raw_estimates(fit.posterior, effects.cells, draws, effects.name)
+        source = "own data alone"
+    note = note_on_omissions([effects], len(raw))
+    return intervals.shrinkage(effects.name, effects.scalars, raw, source, note)
+
+
+def _intervals_plot(subjects: Sequence[Subject], are_named: bool) -> Plot:
+    chosen = _scalars_of(subjects)
+    scales = [(subject.name, subject.scalars) for subject in subjects if subject.scalars]
+    # What is named together is to be compared, and many scales would make a strip of rulers.
+    if len(chosen) <= intervals.MOST_ROWS and (are_named or len(scales) > MOST_SCALES):
+        scales = [("", chosen)]
+    scales = scales[:MOST_SCALES]
+    shown = sum(len(own) for _, own in scales)
+    return intervals.intervals(scales, note_on_omissions(subjects, shown))
+
+
+def _pairs_plot(fit: FitRecord, subjects: Sequence[Subject]) -> Plot:
+    """The scalars that vary, at the draws that all of them have."""
+    varying = [scalar for scalar in _scalars_of(subjects) if not scalar.constant]
+    if len(varying) < 2:
+        raise ModelError("pairs needs two or more scalars that vary", code=Code.OPTION)
+    stride = max(scalar.stride for scalar in varying)
+    thinned = [scalar.draws[:, :: stride // scalar.stride] for scalar in varying]
+    count = min(draws.shape[1] for draws in thinned)
+    chosen = [
+        Scalar(scalar.label, draws[:, -count:])
+        for scalar, draws in zip(varying, thinned, strict=True)
+    ]
     diverging = fit.posterior.draws.diverging[:, ::stride][:, -count:]
-    return scalars.pairs(chosen, diverging, note_on(groups, len(chosen)))
+    return scalars.pairs(chosen, diverging, note_on_omissions(subjects, len(chosen)))

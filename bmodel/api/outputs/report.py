@@ -1,39 +1,37 @@
 """One page about a fit, which needs no other file, no network and no script."""
 
-import shlex
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from html import escape
 from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bmodel.api.outputs import fit_plots as plotting
+from bmodel.api.asking.elements import summarise
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.outputs import fit_plots
+from bmodel.api.outputs.diagram import diagram_of
+from bmodel.api.outputs.repeating import calls_that_repeat
 from bmodel.api.results.answer import Answer
-from bmodel.api.results.summary import html_table, sizes_text
+from bmodel.api.results.formatting import html_table, sizes_text
 from bmodel.dsl.quantities.monitors import labelled_names
 from bmodel.extras import extra
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
-from bmodel.grammar import tree
-from bmodel.grammar.errors import ModelError
-from bmodel.persistence.recipes import Recipe
-from bmodel.persistence.snapshots import TYPED, file_name, without_paths
+from bmodel.grammar.errors import Code, ModelError
+from bmodel.persistence.recipes import Recipe, file_name
 from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import each_scalar
 from bmodel.runtime.diagnostics.convergence import LARGEST_RHAT
-from bmodel.runtime.settings import Settings
 
-if TYPE_CHECKING:
-    from bmodel.api.fit import Fit
-    from bmodel.api.model import Model
-
-MOST_PANELS, OPEN_ROWS = 9, 40
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+MOST_PANELS = 9  # of each kind of plot
+OPEN_ROWS = 40  # of the table of results; the rest are folded away
+PICTURE_DPI = 160
+FINGERPRINT_DIGITS = 12
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # on what a browser loads
 CAPTIONS = {
     "intervals": "The median, and the ranges that hold half and 95% of each posterior.",
     "density": "Where the prior is nearly level under the posterior, the data have decided.",
@@ -45,191 +43,31 @@ CAPTIONS = {
 
 
 def check_report(path: AnyPath, inputs: Sequence[object] = ()) -> None:
+    """Raise every mistake that shows without a fit. The report must not overwrite the `inputs`."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise ModelError(f"a report is a web page, so its name must end in .html: not {path}")
+        message = f"a report is a web page, so its name must end in .html: not {path}"
+        raise ModelError(message, code=Code.FILE)
     extra("matplotlib", "plots")
     check_output(path, inputs)
 
 
-def tag(name: str, text: object, style: str = "") -> str:
-    return f"<{name}{f' class={style}' * bool(style)}>{escape(str(text))}</{name}>"
+def write_report(fit: FitRecord, path: AnyPath, answers: Sequence[Answer]) -> None:
+    text = _page(fit, answers)
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
 
 
-def image(content: bytes, kind: str, text: str, width: str = "") -> str:
-    source = f"data:image/{kind};base64,{b64encode(content).decode()}"
-    return f'<img src="{source}" alt="{escape(text)}"{width}>'
-
-
-def picture(plot: Plot, text: str) -> str:
-    width = round(96 * plot.figure.get_figwidth())
-    return image(plot.picture(dpi=160), "png", text, f" width={width}")
-
-
-def table(rows: Sequence[Sequence[str]], style: str = "") -> str:
-    return f'<div class="wide {style}">{html_table(rows)}</div>'
-
-
-def diagnostics(fit: "Fit") -> Iterator[str]:
-    verdict, run = fit.verdict, fit.posterior
-    rhat, ess = verdict.diagnostics.rhat, np.fmin(*verdict.diagnostics[1:])
-    lines = [f"Warning: {each}." for each in fit.warnings]
-    if not np.isnan(rhat).all():
-        worst, least = np.nanargmax(rhat), np.nanargmin(ess / verdict.needed)
-        slow, apart = (
-            [*labelled_names(run.bound, run.monitors.cells[k : k + 1]), verdict.names[k]][0]
-            for k in (least, worst)
-        )
-        lines += [
-            f"R-hat compares the chains, and their halves, and is 1 if they agree. The largest is "
-            f"{rhat[worst]:.3f}, for {apart}. It should be {LARGEST_RHAT} or less.",
-            "The effective sample size (ESS) is how many independent draws would be as precise. "
-            f"The lowest is {ess[least]:,.0f}, for {slow}. "
-            f"The aim was {verdict.needed[least]:,.0f}.",
-        ]
-    if (marks := fit._statistics().get("diverging")) is not None:
-        lines.append(
-            f"{marks.sum():,.0f} of the {marks.size:,} draws followed a divergent trajectory. "
-            "Many would mean that a narrow part of the posterior is visited too rarely."
-        )
-    yield f"<ul>{''.join(tag('li', line) for line in lines)}</ul>"
-    yield tag("p", "These checks are of the computation, not of how well the model fits.", "aside")
-
-
-def results(fit: "Fit", answers: Sequence[Answer]) -> Iterator[str]:
-    head, *rows = fit.summary().cells()
-    variables = [list(own) for _, own in groupby(rows, lambda row: row[0].partition("[")[0])]
-    parts = list(zip(variables, plotting.shares(list(map(len, variables)), OPEN_ROWS), strict=True))
-    yield table([head, *(row for own, count in parts for row in own[:count])])
-    if rest := [row for own, count in parts for row in own[count:]]:
-        yield f"<details><summary>{len(rest):,} more rows</summary>{table([head, *rest])}</details>"
-    yield tag(
-        "p", "MCSE is the error of the mean that comes from having only so many draws.", "aside"
-    )
-    if sizes := sizes_text(fit.left_out):
-        yield tag("p", f"Not monitored: {sizes}.", "aside")
-    if answers:
-        yield tag("h3", "Queries") + tag("pre", "\n".join(map(str, answers)))
-
-
-def plots(fit: "Fit") -> Iterator[str]:
-    """A picture for each panel lets them flow into as many columns as the screen has room for."""
-    groups = plotting.monitored(fit, MOST_PANELS)
-    chosen, remark = plotting.with_priors(fit, groups)
-    if note := plotting.note_on(groups, len(chosen)):
-        yield tag("p", f"In the plots with a panel for each scalar, {note}", "aside")
-    for kind, caption in CAPTIONS.items() if chosen else ():
-        if kind in ("intervals", "pairs"):
-            if kind == "pairs" and sum(not x.constant for x in chosen) < 2:
-                continue
-            style, shown = "whole", [picture(fit.plot(kind), f"{kind} of the monitored nodes")]
-        else:
-            style = "panels"
-            shown = [picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen]
-        yield tag("h3", kind.capitalize()) + tag(
-            "p", caption + f" {remark}" * (kind == "density"), "aside"
-        )
-        yield f"<div class={style}>{''.join(shown)}</div>"
-
-
-def model_section(model: "Model") -> Iterator[str]:
-    text, recipe = model.text, without_paths(model)
-    for each in reversed(model.program.imports):
-        text = f'{text[: each.span.start]}import "{file_name(each.path)}"{text[each.span.end :]}'
-    yield tag("pre", text.strip("\n"))
-    own = {each.name for each in model.program.definitions}
-    defined = model.bound.scope.library.own
-    if imported := [each.syntax.span.text for name, each in defined.items() if name not in own]:
-        yield tag("p", "It also has these definitions.") + tag("pre", "\n\n".join(imported))
-    yield tag("h3", "Graph")
-    diagram = model.graph()
-    try:
-        yield f"<p>{image(diagram.picture(), 'svg+xml', 'the graph of the model')}</p>"
-        yield tag("p", "Shaded nodes are observed, dashed ones computed, and boxes fixed.", "aside")
-    except ModelError as error:
-        reason = "Graphviz could not draw it" if "did not" in error.message else error.message
-        yield tag("p", f"The graph is not drawn here: {reason}. This is its text in DOT.")
-        yield tag("pre", diagram.dot)
-    if data := recipe.variables:
-        rows = [
-            [
-                name,
-                " x ".join(map(str, x.values.shape or [1])),
-                f"{np.isnan(x.values).sum():,}",
-                x.origin,
-            ]
-            for name, x in data.items()
-        ]
-        yield tag("h3", "Data") + table([["", "size", "missing", "from"], *rows], "facts")
-
-
-def options_of(fit: "Fit") -> dict[str, Any]:
-    """The keywords of `sample` that bear on the draws and were not at their defaults."""
-    given, usual = (
-        asdict(fit.posterior.settings),
-        asdict(Settings(seed=0, cores=fit.posterior.settings.cores)),
-    )
-    options = {"seed": fit.seed} | {key: x for key, x in given.items() if x != usual[key]}
-    if (monitor := fit._sampling.get("monitor")) is not None:
-        options["monitor"] = [monitor] if isinstance(monitor, str) else list(monitor)
-    return options
-
-
-def command_line(recipe: Recipe, sources: list[str], options: dict[str, Any]) -> str:
-    flags: dict[str, Any] = {
-        "data": sources,
-        "dialect": [recipe.dialect] * recipe.certain,
-        **options,
-    }
-    flags["sampler"] = [f"{node}={name}" for node, name in flags.pop("samplers", {}).items()]
-    if "max_memory" in flags:
-        flags["max_memory"] /= 1e9
-    words = (
-        word
-        for key, values in flags.items()
-        for value in (values if isinstance(values, list) else [values])
-        for word in (f"--{key.replace('_', '-')}", str(value))
-    )
-    return shlex.join(["bmodel", "run", str(recipe.path), *words])
-
-
-def repeating(fit: "Fit") -> Iterator[str]:
-    recipe, options = without_paths(fit.model), options_of(fit)
-    origins = {name: datum.origin for name, datum in recipe.variables.items()}
-    # A value that was typed is data too, and is not shown.
-    sources = list(dict.fromkeys(f"{k}=..." if x == TYPED else x for k, x in origins.items()))
-    in_files = not any(each.startswith("the ") for each in sources)
-    seeded = any(isinstance(n, tree.Stochastic) for n in tree.walk(*fit.model.program.data))
-    if recipe.path and in_files and (recipe.seed == fit.seed or not seeded):
-        yield tag("pre", command_line(recipe, sources, options), "call")
-    arguments = [
-        f"load({recipe.path!r}" if recipe.path else "Model(text",
-        repr(sources) if in_files else "data",
-        *[f"dialect={recipe.dialect!r}"] * recipe.certain,
-        *[f"seed={recipe.seed}"] * seeded,
-    ]
-    keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
-    yield tag(
-        "pre", f"model = bmodel.{', '.join(arguments)})\nfit = model.sample({keywords})", "call"
-    )
-    yield from (tag("p", line) for line in fit._history)
-    yield tag("p", "With the same versions and kind of processor, the seed gives the same draws.")
-    facts = {"dialect": recipe.note, "fingerprint of model and data": recipe.digest()[:12]}
-    yield table([["", ""], *map(list, (facts | fit._versions).items())], "facts")
-
-
-def page(fit: "Fit", answers: Sequence[Answer]) -> str:
-    title = escape(without_paths(fit.model).path or "A Bayesian model")
-    if fit.converged:
-        headline = "The chains have converged" + ", but see the warnings" * bool(fit.warnings)
-    else:
-        headline = "The chains have not converged: do not rely on these figures"
+def _page(fit: FitRecord, answers: Sequence[Answer]) -> str:
+    recipe = fit.model.recipe.for_sharing(fit.model.unused_data)
+    title = escape(recipe.path or "A Bayesian model")
+    counts = f"{fit.counts()}; interrupted" if fit.interrupted else fit.counts()
     sections = {
-        "Results": results(fit, answers),
-        "Diagnostics": diagnostics(fit),
-        "Plots": plots(fit),
-        "Model": model_section(fit.model),
-        "Plan": [tag("pre", fit._plan().removeprefix("Plan: "))],
-        "Repeating": repeating(fit),
+        "Results": _results(fit, answers),
+        "Diagnostics": _diagnostics(fit),
+        "Plots": _plots(fit),
+        "Model": _model(fit.model, recipe),
+        "Plan": [_tag("pre", fit.plan().removeprefix("Plan: "))],
+        "Repeating": _repeating(fit, recipe),
     }
     return "\n".join(
         [
@@ -239,8 +77,8 @@ def page(fit: "Fit", answers: Sequence[Answer]) -> str:
             f"<title>{title}</title>",
             f"<style>{files(__package__).joinpath('report.css').read_text()}</style></head><body>",
             f"<h1>{title}</h1>",
-            tag("p", fit._counts() + "; interrupted" * fit.interrupted, "aside"),
-            tag("p", f"{headline}.", "good" if fit.converged and not fit.warnings else "bad"),
+            _aside(counts),
+            _headline(fit),
             f"<nav>{' '.join(f'<a href=#{name}>{name}</a>' for name in sections)}</nav>",
             *(f"<h2 id={name}>{name}</h2>\n{''.join(parts)}" for name, parts in sections.items()),
             "</body></html>\n",
@@ -248,7 +86,148 @@ def page(fit: "Fit", answers: Sequence[Answer]) -> str:
     )
 
 
-def write_report(fit: "Fit", path: AnyPath, answers: Sequence[Answer]) -> None:
-    text = page(fit, answers)
-    with atomic_write(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+def _headline(fit: FitRecord) -> str:
+    if not fit.converged:
+        return _tag("p", "The chains have not converged: do not rely on these figures.", "bad")
+    if fit.findings:
+        return _tag("p", "The chains have converged, but see the warnings.", "bad")
+    return _tag("p", "The chains have converged.", "good")
+
+
+def _results(fit: FitRecord, answers: Sequence[Answer]) -> Iterator[str]:
+    headings, *rows = summarise(fit).cells()
+    variables = [list(own) for _, own in groupby(rows, lambda row: row[0].partition("[")[0])]
+    shares = fit_plots.fair_shares([len(own) for own in variables], OPEN_ROWS)
+    shown = [row for own, share in zip(variables, shares, strict=True) for row in own[:share]]
+    folded = [row for own, share in zip(variables, shares, strict=True) for row in own[share:]]
+    yield _table([headings, *shown])
+    if folded:
+        rest = _table([headings, *folded])
+        yield f"<details><summary>{len(folded):,} more rows</summary>{rest}</details>"
+    yield _aside("MCSE is the error of the mean that comes from having only so many draws.")
+    if fit.left_out:
+        yield _aside(f"Not monitored: {sizes_text(fit.left_out)}.")
+    if answers:
+        yield _tag("h3", "Queries")
+        yield _tag("pre", "\n".join(map(str, answers)))
+
+
+def _diagnostics(fit: FitRecord) -> Iterator[str]:
+    lines = [f"Warning: {text}." for text in fit.warnings]
+    rhat, bulk, tail = fit.verdict.diagnostics
+    if not np.isnan(rhat).all():
+        ess = np.fmin(bulk, tail)
+        needed = fit.verdict.needed
+        worst = int(np.nanargmax(rhat))
+        slowest = int(np.nanargmin(ess / needed))
+        lines += [
+            f"R-hat compares the chains, and their halves, and is 1 if they agree. The largest is "
+            f"{rhat[worst]:.3f}, for {_label_of(fit, worst)}. It should be {LARGEST_RHAT} or less.",
+            "The effective sample size (ESS) is how many independent draws would be as precise. "
+            f"The lowest is {ess[slowest]:,.0f}, for {_label_of(fit, slowest)}. "
+            f"The aim was {needed[slowest]:,.0f}.",
+        ]
+    if (diverging := fit.statistics().get("diverging")) is not None:
+        lines.append(
+            f"{diverging.sum():,.0f} of the {diverging.size:,} draws followed a divergent "
+            "trajectory. Many would mean that a narrow part of the posterior is visited too rarely."
+        )
+    yield f"<ul>{''.join(_tag('li', line) for line in lines)}</ul>"
+    yield _aside("These checks are of the computation, not of how well the model fits.")
+
+
+def _label_of(fit: FitRecord, place: int) -> str:
+    """The name to show for one of the quantities that the verdict is on."""
+    cells = fit.posterior.monitors.cells
+    if place < len(cells):
+        return labelled_names(fit.posterior.bound, cells[place : place + 1])[0]
+    return fit.verdict.names[place]
+
+
+def _plots(fit: FitRecord) -> Iterator[str]:
+    subjects = fit_plots.monitored_subjects(fit, MOST_PANELS)
+    chosen, remark_on_priors = fit_plots.with_priors(fit, subjects)
+    if note := fit_plots.note_on_omissions(subjects, len(chosen)):
+        yield _aside(f"In the plots with a panel for each scalar, {note}")
+    if not chosen:
+        return
+    for kind, caption in CAPTIONS.items():
+        if kind == "pairs" and sum(not scalar.constant for scalar in chosen) < 2:
+            continue
+        yield _tag("h3", kind.capitalize())
+        yield _aside(f"{caption} {remark_on_priors}" if kind == "density" else caption)
+        if kind in ("intervals", "pairs"):
+            picture = _picture(fit_plots.plot_of(fit, kind), f"{kind} of the monitored nodes")
+            yield f"<div class=whole>{picture}</div>"
+        else:
+            # Separate pictures flow into as many columns as the screen has room for.
+            panels = (_picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen)
+            yield f"<div class=panels>{''.join(panels)}</div>"
+
+
+def _model(model: ModelRecord, recipe: Recipe) -> Iterator[str]:
+    text = recipe.text
+    for each in reversed(model.program.imports):  # the folders are not for others' eyes
+        text = f'{text[: each.span.start]}import "{file_name(each.path)}"{text[each.span.end :]}'
+    yield _tag("pre", text.strip("\n"))
+    in_text = {each.name for each in model.program.definitions}
+    defined = model.bound.scope.library.own
+    if imported := [each.syntax.span.text for name, each in defined.items() if name not in in_text]:
+        yield _tag("p", "It also has these definitions.")
+        yield _tag("pre", "\n\n".join(imported))
+    yield from _graph(model)
+    if recipe.variables:
+        rows = [["", "size", "missing", "from"]]
+        for name, datum in recipe.variables.items():
+            size = " x ".join(map(str, datum.values.shape or [1]))
+            rows.append([name, size, f"{np.isnan(datum.values).sum():,}", datum.origin])
+        yield _tag("h3", "Data")
+        yield _table(rows, "facts")
+
+
+def _graph(model: ModelRecord) -> Iterator[str]:
+    yield _tag("h3", "Graph")
+    diagram = diagram_of(model.program, model.data.variables)
+    try:
+        yield f"<p>{_image(diagram.picture(), 'svg+xml', 'the graph of the model')}</p>"
+        yield _aside("Shaded nodes are observed, dashed ones computed, and boxes fixed.")
+    except ModelError as error:
+        # Graphviz's own words may name a folder.
+        reason = "Graphviz could not draw it" if "did not" in error.message else error.message
+        yield _tag("p", f"The graph is not drawn here: {reason}. This is its text in DOT.")
+        yield _tag("pre", diagram.dot)
+
+
+def _repeating(fit: FitRecord, recipe: Recipe) -> Iterator[str]:
+    yield from (_tag("pre", call, "call") for call in calls_that_repeat(fit, recipe))
+    yield from (_tag("p", line) for line in fit.history)
+    yield _tag("p", "With the same versions and kind of processor, the seed gives the same draws.")
+    facts = {
+        "dialect": recipe.note,
+        "fingerprint of model and data": recipe.digest()[:FINGERPRINT_DIGITS],
+    }
+    yield _table([("", ""), *(facts | fit.versions).items()], "facts")
+
+
+def _tag(name: str, text: str, style: str = "") -> str:
+    """An HTML element with this text, and of this class in the style sheet."""
+    opening = f"{name} class={style}" if style else name
+    return f"<{opening}>{escape(text)}</{name}>"
+
+
+def _aside(text: str) -> str:
+    return _tag("p", text, "aside")
+
+
+def _table(rows: Sequence[Sequence[str]], style: str = "") -> str:
+    return f'<div class="wide {style}">{html_table(rows)}</div>'
+
+
+def _image(content: bytes, subtype: str, description: str, attributes: str = "") -> str:
+    """An image that is part of the page itself."""
+    source = f"data:image/{subtype};base64,{b64encode(content).decode()}"
+    return f'<img src="{source}" alt="{escape(description)}"{attributes}>'
+
+
+def _picture(plot: Plot, description: str) -> str:
+    return _image(plot.picture(dpi=PICTURE_DPI), "png", description, f" width={plot.screen_width}")

@@ -6,30 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.api.results.summary import figure
+from bmodel.api.results.formatting import figure
 from bmodel.dsl.binding.labels import Labels, index_text
 
-LONGEST_FRACTION = 10**12
+LONGEST_FRACTION = 10**12  # a denominator from which on only the decimal is shown
+# How many of the value's last axes belong to one element, by the kind of question.
+AXES_OF_AN_ELEMENT = {"hdi": 2, "interval": 1, "quantiles": 1}
 
 
 @dataclass(frozen=True, repr=False)
 class Answer:
-    """`value` is a number or an array, and `mcse` its Monte Carlo error in the same shape.
+    """The answer to a query.
 
-    Quantiles, and the two ends of an interval, lie along the last axis. A highest-density region
-    has a row for each of its intervals, and NaN rows pad an array of regions. `fraction` is the
-    value as a `Fraction`, where it is known to be one. `why_not_exact` says why the draws
-    had to answer.
+    Quantiles, and the two ends of an interval, lie along the last axis of `value`. A
+    highest-density region has a row for each of its intervals, and NaN rows pad an array of them.
     """
 
     query: str
-    value: Any
-    mcse: Any
+    value: Any  # a number or an array
+    mcse: Any  # the value's Monte Carlo error, in the same shape
     exact: bool
-    fraction: Fraction | None = None
-    kind: str = ""
-    labels: tuple[Labels, ...] = ()
-    why_not_exact: str = ""
+    fraction: Fraction | None = None  # the value, where it is known to be rational
+    kind: str = ""  # of the question, such as "interval", if the query is just one
+    labels: tuple[Labels, ...] = ()  # along each axis of the subject
+    why_not_exact: str = ""  # why the draws had to answer
 
     def __float__(self) -> float:
         return float(self.value)
@@ -38,37 +38,51 @@ class Answer:
         return format(self.value, specification) if specification else repr(self)
 
     def to_json(self) -> dict[str, object]:
-        value, mcse = (np.asarray(each).tolist() for each in (self.value, self.mcse))
-        found = {"query": self.query, "value": value, "mcse": mcse, "exact": self.exact}
-        return found | ({} if self.fraction is None else {"fraction": str(self.fraction)})
-
-    def _number(self, value: float, error: float) -> str:
-        if self.exact or not error or not np.isfinite(value):
-            return f"{value:.6g}" if value == value else "undefined"
-        if error != error:
-            return f"{value:.4g} +/- ?"
-        return f"{figure(value, error, 2)} +/- {figure(error, digits=2)}"
-
-    def _element(self, value: Any, error: Any) -> str:
-        if self.kind == "hdi":
-            rows = [pair for pair in zip(value, error, strict=True) if not np.isnan(pair[0][0])]
-            return " and ".join(self._ends(*pair) for pair in rows) or "undefined"
-        return self._ends(value, error) if np.ndim(value) else self._number(value, error)
-
-    def _ends(self, values: Any, errors: Any) -> str:
-        listed = ", ".join(map(self._number, values, errors))
-        return f"[{listed}]" if self.kind in ("interval", "hdi") else listed
+        fields = {
+            "query": self.query,
+            "value": np.asarray(self.value).tolist(),
+            "mcse": np.asarray(self.mcse).tolist(),
+            "exact": self.exact,
+        }
+        if self.fraction is not None:
+            fields["fraction"] = str(self.fraction)
+        return fields
 
     def __repr__(self) -> str:
-        value, error = np.asarray(self.value), np.asarray(self.mcse)
+        value = np.asarray(self.value)
+        error = np.asarray(self.mcse)
         mark = "exact" if self.exact else "Monte Carlo"
-        own = {"hdi": 2, "interval": 1, "quantiles": 1}.get(self.kind, 0)
-        if value.ndim > own:
+        subject_axes = value.ndim - AXES_OF_AN_ELEMENT.get(self.kind, 0)
+        if subject_axes > 0:
             lines = (
-                f"  [{index_text(at, self.labels)}] {self._element(value[at], error[at])}"
-                for at in np.ndindex(value.shape[: value.ndim - own])
+                f"  [{index_text(at, self.labels)}] {self._element_text(value[at], error[at])}"
+                for at in np.ndindex(value.shape[:subject_axes])
             )
             return "\n".join([f"{self.query}  ({mark})", *lines])
-        short = self.fraction is not None and 1 < self.fraction.denominator < LONGEST_FRACTION
-        shown = f"{self.fraction} = " * short + self._element(value, error)
+        shown = self._element_text(value, error)
+        if self.fraction is not None and 1 < self.fraction.denominator < LONGEST_FRACTION:
+            shown = f"{self.fraction} = {shown}"
         return f"{self.query} = {shown}  ({mark})"
+
+    def _element_text(self, value: Any, error: Any) -> str:
+        if self.kind == "hdi":
+            intervals = [
+                self._list_text(ends, errors)
+                for ends, errors in zip(value, error, strict=True)
+                if not np.isnan(ends[0])
+            ]
+            return " and ".join(intervals) or "undefined"
+        return self._list_text(value, error) if np.ndim(value) else self._number_text(value, error)
+
+    def _list_text(self, values: Any, errors: Any) -> str:
+        numbers = ", ".join(map(self._number_text, values, errors))
+        return f"[{numbers}]" if self.kind in ("interval", "hdi") else numbers
+
+    def _number_text(self, value: float, error: float) -> str:
+        if np.isnan(value):
+            return "undefined"
+        if self.exact or not error or np.isinf(value):
+            return f"{value:.6g}"
+        if np.isnan(error):
+            return f"{value:.4g} +/- ?"
+        return f"{figure(value, error, 2)} +/- {figure(error, digits=2)}"

@@ -1,37 +1,36 @@
-"""A result as rows of named figures, with notes in plain words."""
+"""The result of an analysis, as rows of named figures with notes in plain words."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from html import escape
-from math import isfinite
+from math import isfinite, isnan
 from textwrap import fill
 from typing import Any, ClassVar
 
-from bmodel.api.results.summary import aligned, html_table
+import numpy as np
+
+from bmodel.api.results.formatting import aligned, html_paragraphs, html_table
+from bmodel.extras import extra
 from bmodel.files.records import write_records
 from bmodel.files.text import AnyPath
 
-Record = dict[str, Any]
-MOST_SHOWN = 1000
+Record = dict[str, Any]  # one row, by the columns' names
+MOST_SHOWN = 1000  # rows
+LINE_WIDTH = 100  # of the remarks under the table
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Table(Mapping[str, Record]):
-    """`interrupted` says that Ctrl-C left some of the work undone.
-
-    `warnings` are reasons not to trust the figures, such as a fit that `gave_up` before converging.
-    `labels` has the rows' names as shown, where an index stands for text.
-    """
+    """Maps each row's name to its figures."""
 
     rows: dict[str, Record]
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    labels: dict[str, str] = field(default_factory=dict)
-    interrupted: bool = False
-    gave_up: bool = False
+    warnings: list[str] = field(default_factory=list)  # reasons not to trust the figures
+    labels: dict[str, str] = field(default_factory=dict)  # as shown, where an index stands for text
+    interrupted: bool = False  # whether Ctrl-C left some of the work undone
+    gave_up: bool = False  # whether a fit stopped before it had converged
 
-    key: ClassVar[str] = "name"
-    formats: ClassVar[dict[str, str]] = {}
+    key: ClassVar[str] = "name"  # the column of the rows' names, or "" if they are not shown
+    formats: ClassVar[dict[str, str]] = {}  # of the columns that should not have four digits
 
     def __getitem__(self, name: str) -> Record:
         return self.rows[name]
@@ -44,47 +43,51 @@ class Table(Mapping[str, Record]):
 
     def records(self) -> list[Record]:
         """The rows, all with the same keys."""
-        columns = dict.fromkeys(key for row in self.rows.values() for key in row)
-        lead = [self.key] * bool(self.key)
+        blank = dict.fromkeys(column for row in self.rows.values() for column in row)
+        if not self.key:
+            return [blank | row for row in self.rows.values()]
         return [
-            dict.fromkeys(lead, self.labels.get(name, name)) | columns | row
-            for name, row in self.rows.items()
+            {self.key: self.labels.get(name, name)} | blank | row for name, row in self.rows.items()
         ]
 
     def labelled(self, by_name: Mapping[str, Any]) -> dict[str, Any]:
+        """The same values, by the rows' names as they are shown."""
         return {self.labels.get(name, name): each for name, each in by_name.items()}
 
-    def shown(self, column: str, value: Any) -> str:
-        if value is None or value != value:
+    def cell_text(self, column: str, value: Any) -> str:
+        if value is None or (isinstance(value, float) and isnan(value)):
             return "-"
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float) and isfinite(value):
-            return format(value + 0.0, self.formats.get(column, ".4g"))
+            return format(value + 0.0, self.formats.get(column, ".4g"))  # the sum turns -0 into 0
         return "".join(c if c.isprintable() else " " for c in str(value))
 
     def cells(self) -> list[list[str]]:
+        """The table's texts, row by row, with the headings first."""
         records = self.records()[:MOST_SHOWN]
         headings = [column if column != self.key else "" for column in records[0]]
-        return [headings, *([self.shown(*pair) for pair in row.items()] for row in records)]
+        return [headings, *([self.cell_text(*pair) for pair in row.items()] for row in records)]
 
     def remarks(self) -> list[str]:
-        cut = [f"Only {MOST_SHOWN:,} of {len(self):,} rows are shown."] * (len(self) > MOST_SHOWN)
-        return [*cut, *self.notes, *(f"Warning: {text}" for text in self.warnings)]
+        """The paragraphs under the table."""
+        remarks = [*self.notes, *(f"Warning: {text}" for text in self.warnings)]
+        if len(self) > MOST_SHOWN:
+            remarks.insert(0, f"Only {MOST_SHOWN:,} of {len(self):,} rows are shown.")
+        return remarks
 
     def __repr__(self) -> str:
-        remarks = [fill(text, 100, break_on_hyphens=False) for text in self.remarks()]
-        return "\n".join([aligned(self.cells()), *[""] * bool(remarks), *remarks])
+        table = aligned(self.cells())
+        remarks = [fill(text, LINE_WIDTH, break_on_hyphens=False) for text in self.remarks()]
+        return "\n".join([table, "", *remarks]) if remarks else table
 
     def _repr_html_(self) -> str:
-        return html_table(self.cells()) + "".join(f"<p>{escape(t)}</p>" for t in self.remarks())
+        return html_table(self.cells()) + html_paragraphs(self.remarks())
 
     def to_json(self) -> dict[str, Any]:
         return {"rows": self.records(), "notes": self.notes, "warnings": self.warnings}
 
     def to_dataframe(self) -> Any:
-        from bmodel.extras import extra
-
         frame = extra("pandas", "arviz").DataFrame(self.records())
         return frame.set_index(self.key) if self.key else frame
 
@@ -92,3 +95,9 @@ class Table(Mapping[str, Record]):
         """Write the rows as CSV."""
         records = self.records()
         write_records(path, list(records[0]), (row.values() for row in records))
+
+
+def records_of(columns: Mapping[str, Any]) -> list[Record]:
+    """A table's rows, from an array of numbers for each column."""
+    rows = np.array(list(columns.values())).T.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -4,8 +4,7 @@ import os
 from argparse import Namespace
 from contextlib import chdir
 
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.cli.console import tell
 from bmodel.cli.script.monitors import Monitor, write_monitors
 from bmodel.cli.script.stepping import advance_chains, current_values, start_chains

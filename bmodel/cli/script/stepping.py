@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.inference.runs import warm_up
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.api.terminal import showing
 from bmodel.cli.script.monitors import Monitor, common_thinning
 from bmodel.dsl.binding.data import Dataset
@@ -23,20 +24,22 @@ def start_chains(model: Model, inits: list[Dataset], seed: int | None) -> Fit:
     if seed is not None:
         settings = replace(settings, seed=seed)
     with showing(True) as progress:
-        run = model._warmed_up(settings, chosen_monitors(model.bound, []), inits, progress)
-    return Fit(model, run)
+        run = warm_up(model.bound, settings, chosen_monitors(model.bound, []), inits, progress)
+    return Fit(FitRecord(model.record, run), model)
 
 
 def advance_chains(fit: Fit, monitors: Sequence[Monitor], iteration: int, sweeps: int) -> None:
     """Make some sweeps after this iteration, and give each monitor its draws."""
-    run = fit._live()
+    run = fit.record.ensure_run()
     thin = common_thinning(monitors, iteration, sweeps)
     draws = sweeps // thin
     run.watch(chosen_monitors(run.bound, [monitor.text for monitor in monitors]), thin)
     if draws > run.most_draws:
         message = f"{draws:,} draws of these monitors would not fit in memory: thin them"
         raise ModelError(message, code=Code.LIMIT)
-    if Fit(fit.model, run).extend(draws, progress=True).interrupted:
+    stretch = FitRecord(fit.model.record, run)
+    stretch.extend(draws, progress=True)
+    if stretch.interrupted:
         raise KeyboardInterrupt
     refuse_cut_offs(run)
     places = {name: place for place, name in enumerate(run.names)}
@@ -48,7 +51,7 @@ def advance_chains(fit: Fit, monitors: Sequence[Monitor], iteration: int, sweeps
 
 def current_values(fit: Fit, chain: int) -> dict[str, Floats]:
     """Where a chain stands: each variable that has unknowns, with NaN in its other cells."""
-    run = fit._live()
+    run = fit.record.ensure_run()
     graph = fit.model.bound.graph
     states = np.stack([each.values[run.graph.state] for each in run.chains])[:, None]
     unknowns = run.recover(states, graph.state)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-import bmodel
-from bmodel.api.fit import Fit
-from bmodel.api.model import Model, load
+from bmodel.api.functions import load, load_fit
+from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.context import Candidates, Context
 from bmodel.commands.options import SAMPLING
 from bmodel.commands.records import Command, Values
@@ -48,7 +47,7 @@ class _InSession(Context):
         found: dict[str, Model | Fit] = {"this model": present_fit or session.model()}
         for path in paths:
             if is_saved_fit(path):
-                found[path] = bmodel.load_fit(path)
+                found[path] = load_fit(path)
             else:
                 found[path] = load(path, session.state.data, library=session.registered)
         return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.api.asking.queries import answer
 from bmodel.api.outputs.diagram import Diagram, diagram_of
-from bmodel.api.results.summary import aligned
+from bmodel.api.results.formatting import aligned
 from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
 from bmodel.dsl.binding.dialects import ordered_data
 from bmodel.dsl.binding.library import Library

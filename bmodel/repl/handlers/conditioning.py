@@ -1,7 +1,7 @@
 """A bar after an expression, as in `summary theta | y < 3`, which means "given" as in a query."""
 
 from bmodel.api.asking.elements import Element, elements_of
-from bmodel.api.fit import Fit
+from bmodel.api.model_and_fit import Fit
 from bmodel.api.results.summary import Summary, summary_rows
 from bmodel.dsl.quantities.queries import check_event
 from bmodel.grammar import tree
@@ -23,7 +23,7 @@ def split_at_bar(text: str) -> tuple[str, str | None]:
 def elements_given(fit: Fit, text: str) -> list[Element]:
     """An expression's elements. Under a condition, the draws that meet it make one chain."""
     subject, condition = split_at_bar(text)
-    elements = elements_of(fit, subject)
+    elements = elements_of(fit.record, subject)
     if condition is None:
         return elements
     event = parse_expression(condition, INPUT)

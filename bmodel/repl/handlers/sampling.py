@@ -80,7 +80,7 @@ def _element_groups(session: Session, texts: Sequence[str]) -> list[_Elements]:
     groups = dict[str, _Elements]()
     for name in fit.names:
         variable = name.partition("[")[0]
-        groups.setdefault(variable, {})[fit._labels.get(name, name)] = fit[name]
+        groups.setdefault(variable, {})[fit.record.labels.get(name, name)] = fit[name]
     return list(groups.values())
 
 

@@ -77,7 +77,7 @@ def load(session: Session, names: list[str]) -> None:
 
 def _load_saved(session: Session, name: str, *more: str) -> None:
     """Take a saved fit's model, data and draws. What it imported becomes its own definitions."""
-    from bmodel.persistence.netcdf import load_fit
+    from bmodel.api.functions import load_fit
 
     if more:
         raise ModelError(f"{name} has its own data, so no file can follow it", code=Code.OPTION)

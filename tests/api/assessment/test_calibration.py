@@ -3,7 +3,7 @@ import pytest
 
 import bmodel
 from bmodel.api.assessment import calibration
-from bmodel.api.inference import refits as fitting
+from bmodel.api.inference.refits import refit
 from bmodel.dsl.predictive.pointwise import likelihood_of
 from bmodel.runtime.assessment.ranks import DRAWS, uniformity
 from support import checked
@@ -50,9 +50,9 @@ def test_a_slip_in_a_density_is_caught(slip, passes):
 def test_a_sampler_that_ignores_the_data_is_caught_by_the_log_likelihood(monkeypatch):
     def deaf(model, *rest):
         without = likelihood_of(model.bound).without(np.arange(12))
-        return fitting.fitted(fitting.with_bound(model, without), *rest)
+        return refit(model.with_bound(without), *rest)
 
-    monkeypatch.setattr(calibration, "fitted", deaf)
+    monkeypatch.setattr(calibration, "refit", deaf)
     assert normal().calibrate(30, seed=1, draws=100).failing == ["log likelihood"]
 
 

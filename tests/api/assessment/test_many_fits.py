@@ -65,12 +65,12 @@ def test_kernels_are_reused_from_one_data_set_to_the_next():
 
 
 def test_ctrl_c_keeps_the_fits_that_are_done(monkeypatch):
-    def fit_to(job, real=batches.fit_to):
-        if job[1]["y"].values.size == 1:
+    def fit_to(job, real=batches.fit_data_set):
+        if job.variables["y"].values.size == 1:
             raise KeyboardInterrupt
         return real(job)
 
-    monkeypatch.setattr(batches, "fit_to", fit_to)
+    monkeypatch.setattr(batches, "fit_data_set", fit_to)
     batch = normal().fit_each([{"y": Y}, {"y": [1]}, {"y": Y}], **SAMPLING)
     assert batch.interrupted
     assert list(batch.fits) == [1]

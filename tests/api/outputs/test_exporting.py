@@ -62,7 +62,7 @@ def test_the_groups_are_joint_draws_even_of_what_was_integrated_out(monitor):
     text = """model { mu ~ dlogis(0, 1)
         for (j in 1:30) { theta[j] ~ dnorm(mu, 1)  y[j] ~ dnorm(theta[j], 1) } }"""
     fit = bmodel.Model(text, {"y": np.zeros(30)}).sample(500, seed=1, monitor=monitor)
-    assert "integrated" in fit._plan()
+    assert "integrated" in fit.record.plan()
     tree = fit.to_arviz()
     likelihood, new = (tree[name]["y"].values.ravel() for name in exporting.POINTWISE)
     assert np.corrcoef(likelihood, new**2)[0, 1] < -0.2

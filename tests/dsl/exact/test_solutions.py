@@ -14,11 +14,11 @@ MOST_ERRORS = 4.7  # about 500 comparisons, so a false alarm in one seed of 700
 @pytest.mark.parametrize("name", SOLVABLE)
 def test_exact_figures_agree_with_both_kinds_of_draws(name):
     model = SOLVABLE[name].model()
-    assert may_be_exact(model._reductions.simplified, MOST_CASES)
+    assert may_be_exact(model.record.reductions.simplified, MOST_CASES)
     posterior, direct = model.exact(), model.sample(4000, seed=1)
     assert direct.warmup == 0
     assert "exact posterior" in direct.posterior.plan.title
-    direct._solution = None
+    direct.record.solution = None
     fits = direct, model.sample(4000, warmup=200, seed=1, plan="gibbs")
     for text in SOLVABLE[name].expressions.split("; "):
         queries = [f"E({text})", f"var({text})"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from bmodel.api.libraries import standard_library
 from bmodel.dsl.binding.library import Dialect, Library
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.quantities.density import value_of
+from bmodel.dsl.quantities.calculator import value_of
 from bmodel.files import read_data
 from bmodel.grammar.parser import parse_expression
 

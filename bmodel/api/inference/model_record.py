@@ -1,0 +1,193 @@
+"""A model as the analyses see it: its text, its syntax tree and its graph, bound to data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bmodel.api.inference.runs import sample_to_the_end, warm_up
+from bmodel.api.libraries import extended, library_for, standard_library
+from bmodel.dsl.binding.alignment import align_by_label
+from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.dialects import DIALECTS, ordered_data, read_in_dialect
+from bmodel.dsl.binding.divisions import check_divisions
+from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.exact.attempt import solution_of
+from bmodel.dsl.exact.solving.screening import MOST_CASES
+from bmodel.dsl.quantities.monitors import chosen_monitors
+from bmodel.dsl.reductions.pipeline import Reductions
+from bmodel.files import read_data
+from bmodel.grammar import tree
+from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.parser import parse
+from bmodel.persistence.recipes import Recipe
+from bmodel.runtime.diagnostics.cutoffs import may_be_refused
+from bmodel.runtime.diagnostics.stray_indices import stray_prediction
+from bmodel.runtime.mcmc.initialisation.refusal import check_constant_terms
+from bmodel.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
+
+PROBING_DRAWS = 100  # in each chain, around which a closed form is searched for cut-offs
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelRecord:
+    """A checked model with its data. It is pickled as its recipe."""
+
+    recipe: Recipe  # plain values, from which the rest can be built again
+    program: tree.Program
+    bound: Bound
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuild_model, (self.recipe,)
+
+    @property
+    def data(self) -> Dataset:
+        """The data that were given, with each array's order settled."""
+        return Dataset(self.recipe.variables)
+
+    @property
+    def unused_data(self) -> list[str]:
+        """The names in the data that the model's text never mentions."""
+        program = self.program
+        sizes = [size for each in program.declarations for size in each.sizes]
+        nodes = tree.walk(*program.data, *program.model, *sizes)
+        used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+        return [name for name in self.recipe.variables if name not in used]
+
+    @cached_property
+    def reductions(self) -> Reductions:
+        return Reductions(self.bound.graph)
+
+    @cached_property
+    def solution(self) -> "Solution | None":
+        """The posterior in closed form, if a quick attempt finds one."""
+        check_constant_terms(self.bound, self.reductions)
+        solution = solution_of(self.reductions, MOST_CASES)
+        if solution:
+            _refuse_cut_offs(self)
+        return solution
+
+    def with_data(self, variables: dict[str, Datum]) -> "ModelRecord":
+        """The same text, read in the same way, bound to these data alone."""
+        library = self.bound.scope.library
+        variables = align_by_label(self.program, variables, library)
+        bound = build(self.program, variables, library, self.recipe.seed)
+        check_divisions(self.program, bound)
+        return ModelRecord(replace(self.recipe, variables=variables), self.program, bound)
+
+    def with_bound(self, bound: Bound) -> "ModelRecord":
+        """The model with an edited graph. For this process only: its recipe is the original's."""
+        return replace(self, bound=bound)
+
+    def read_ordered(self, source: object) -> dict[str, Datum]:
+        """The variables of a data source, with each array ordered as the model's dialect has it."""
+        given = read_data(source)
+        return ordered_data(given, self.recipe.dialect, set(given.variables))[0]
+
+
+def read_model(
+    text: str,
+    data: object,
+    dialect: Dialect | None,
+    path: str | PathLike[str] | None,
+    seed: int,
+    library: Library | None,
+) -> ModelRecord:
+    """Parse a model, settle its dialect and bind it to its data. The arguments are `Model`'s."""
+    if dialect not in (None, *DIALECTS):
+        message = f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}"
+        raise ModelError(message, code=Code.OPTION)
+    given = read_data(data)
+    name = None if path is None else str(path)
+    program = parse(text, name or "<model>")
+    is_native = path is None or Path(path).suffix == ".bmodel"
+    default: Dialect | None = "jags" if is_native else None
+    library = library_for(program, path, library)
+    reading = read_in_dialect(program, given, library, dialect, default, seed)
+    check_divisions(program, reading.bound)
+    library = reading.bound.scope.library
+    recipe = Recipe(
+        text=text,
+        path=name,
+        variables=reading.variables,
+        definitions="\n".join(each.syntax.span.text for each in library.own.values()),
+        seed=seed,
+        dialect=reading.dialect,
+        certain=library.certain,
+        allows_rings=library.allows_rings,
+        note=reading.note,
+    )
+    return ModelRecord(recipe, program, reading.bound)
+
+
+def rebuild_model(recipe: Recipe, results: dict[str, Datum] | None = None) -> ModelRecord:
+    """Build a model from its recipe, with no file.
+
+    `results` take the place of the data block, whose random draws may not repeat.
+    """
+    program = parse(recipe.text, recipe.path or "<model>")
+    library = standard_library()
+    if recipe.definitions:
+        library = extended(library, parse(recipe.definitions, "<definitions>").definitions)
+    library = library.with_dialect(recipe.dialect, recipe.certain, recipe.allows_rings)
+    to_build = replace(program, data=()) if results else program
+    bound = build(to_build, recipe.variables | (results or {}), library, recipe.seed)
+    return ModelRecord(recipe, program, bound)
+
+
+def update_model(
+    model: ModelRecord, rows: object, fills: object, replacements: object
+) -> ModelRecord:
+    """A new model with further rows, with gaps filled and with variables replaced."""
+    from bmodel.dsl.binding.updating import check_all_observed, update_data
+
+    old, added, filled, replaced = map(model.read_ordered, (model.data, rows, fills, replacements))
+    variables = update_data(model.program, model.bound.scope.library, old, added, filled, replaced)
+    try:
+        updated = model.with_data(variables)
+    except ModelError as error:
+        raise error.reworded("with the new data, ", "") from None
+    check_all_observed(updated.bound, old | replaced, set(added))
+    return updated
+
+
+def solve_exactly(model: ModelRecord) -> "Solution":
+    """The posterior in closed form, at any cost. If there is none, `NoExactAnswer` says why."""
+    from bmodel.dsl.exact.solution import solve
+
+    solution = model.solution
+    if solution is None:
+        solution = solve(model.bound.graph, model.reductions.compressed)
+        _refuse_cut_offs(model)
+    return solution
+
+
+def describe_model(model: ModelRecord) -> str:
+    """One line with the model's name, its dialect, and how much is observed and unknown."""
+    graph = model.bound.graph
+    known = ~graph.mask(graph.state)
+    # The data may give only a part of a multivariate node, which then counts as unobserved.
+    given = (node for node in graph.nodes if node.observed or node.name in model.recipe.variables)
+    observed = sum(
+        int(known[node.table].sum()) for node in given if graph.memory.variable_at(node.first[0])
+    )
+    return (
+        f"{model.program.source.name}: {model.recipe.note}; {observed:,} observed, "
+        f"{len(graph.state):,} unknown"
+    )
+
+
+def _refuse_cut_offs(model: ModelRecord) -> None:
+    """A closed form leaves invalid states out too, so look for them around a few draws."""
+    bound = model.bound
+    if may_be_refused(bound, model.reductions.hazards) or model.reductions.prediction_hazards:
+        run = warm_up(bound, Settings(draws=PROBING_DRAWS, seed=0), chosen_monitors(bound, []))
+        if sample_to_the_end(run).interrupted:
+            raise KeyboardInterrupt
+        if error := stray_prediction(run):
+            raise error
