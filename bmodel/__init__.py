@@ -40,6 +40,7 @@ __all__ = [
     "register_function",
 ]
 
+# The module that defines each name.
 _HOMES = {
     "ConvergenceWarning": "api.inference.sampling",
     "Fit": "api.model_and_fit",

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 
 def extra(module: str, name: str) -> Any:
@@ -13,4 +13,4 @@ def extra(module: str, name: str) -> Any:
     except ImportError as error:
         message = f"this needs {error.name or module}, which is not installed"
         hint = f'In the source folder of bmodel, run: pip install ".[{name}]"'
-        raise ModelError(message, hint=hint) from None
+        raise ModelError(message, hint=hint, code=Code.ENVIRONMENT) from None

@@ -9,35 +9,39 @@ from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import did_you_mean
 
+SHORTEST_MISSPELLING = 4  # letters: shorter names resemble each other by chance
+
 
 def check_text(text: str, path: str) -> list[str]:
     """Raise the mistakes that show without data. Return the names that the data must give."""
     program = parse(text, path)
-    library, blocks = (
-        library_for(program, path),
-        [list(flatten(block)) for block in (program.data, program.model)],
-    )
-    raise_all(
-        in_text_order(
-            [
-                error
-                for block in blocks
-                for error in static_mistakes(block, program.declarations, library, None)
-            ]
-        )
-    )
-    relations = [*blocks[0], *blocks[1]]
-    defined = {nested.target.name for nested in relations}
-    suspects = {
-        name: did_you_mean(name, defined).strip() if len(name) > 3 else ""
-        for name in free_names(relations, program.declarations)
-    }
+    library = library_for(program, path)
+    data_block = list(flatten(program.data))
+    model_block = list(flatten(program.model))
+    mistakes = [
+        error
+        for block in (data_block, model_block)
+        for error in static_mistakes(block, program.declarations, library, None)
+    ]
+    raise_all(in_text_order(mistakes))
+
+    relations = [*data_block, *model_block]
+    computed = {nested.target.name for nested in data_block}
     # In `for (i in 1:length(y)) { y[i] ~ ... }`, only the data can size y.
-    sizing = dict.fromkeys(
-        each.target.name
-        for each in relations
-        if isinstance(each.relation, tree.Stochastic)
-        and each.target.name not in {other.target.name for other in blocks[0]}
-        and any(name.name == each.target.name for name in each.placing_names())
+    self_sized = dict.fromkeys(
+        nested.target.name
+        for nested in relations
+        if isinstance(nested.relation, tree.Stochastic)
+        and nested.target.name not in computed
+        and any(name.name == nested.target.name for name in nested.placing_names())
     )
-    return [*sizing, *(f"{name} ({hint})" if hint else name for name, hint in suspects.items())]
+    defined = {nested.target.name for nested in relations}
+    undefined = dict.fromkeys(free_names(relations, program.declarations))
+    return [*self_sized, *(_with_suggestion(name, defined) for name in undefined)]
+
+
+def _with_suggestion(name: str, defined: set[str]) -> str:
+    """The name, and in brackets any that it may be a misspelling of."""
+    if len(name) >= SHORTEST_MISSPELLING and (suggestion := did_you_mean(name, defined).strip()):
+        return f"{name} ({suggestion})"
+    return name

@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bmodel.extras import extra
 from bmodel.files import atomic_write
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,11 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#555555")
-BLUE, ORANGE, GREY, INK = COLOURS[0], COLOURS[1], "#999999", "#222222"
+BLUE = COLOURS[0]
+ORANGE = COLOURS[1]
+RED = COLOURS[5]
+GREY = "#999999"
+INK = "#222222"
 PANEL = (3.3, 2.2)  # inches
 LONGEST_LABEL = 40  # characters
 CSS_DPI = 96
@@ -53,7 +58,7 @@ STYLING = threading.RLock()  # matplotlib has one set of settings for all thread
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def _styled() -> Iterator[None]:
     with STYLING, extra("matplotlib", "plots").rc_context(STYLE):
         yield
 
@@ -65,19 +70,19 @@ def plain(text: str, most: int = LONGEST_LABEL) -> str:
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
-    """Call this before any long work: it also finds out whether matplotlib is there."""
+    """The format that a name asks for. Call it before long work: it looks for matplotlib too."""
     if (format := Path(path).suffix.lower().removeprefix(".")) not in METADATA:
-        hint = "End it in .png, .svg or .pdf."
-        raise ModelError(f"cannot tell which format to write from the name {path}", hint=hint)
+        message = f"cannot tell which format to write from the name {path}"
+        raise ModelError(message, hint="End it in .png, .svg or .pdf.", code=Code.FILE)
     extra("matplotlib", "plots")
     return format
 
 
 @dataclass(frozen=True, repr=False)
 class Plot:
-    """A notebook shows it. `figure` is matplotlib's, and pyplot does not know of it."""
+    """A picture that a notebook shows, and that can be saved."""
 
-    figure: "Figure"
+    figure: "Figure"  # matplotlib's, of which pyplot does not know
 
     @property
     def screen_width(self) -> int:
@@ -85,10 +90,12 @@ class Plot:
         return round(CSS_DPI * self.figure.get_figwidth())
 
     def picture(self, format: str = "png", dpi: float = 150) -> bytes:
+        """The contents of a file in this format."""
         if format not in METADATA:
-            raise ModelError(f"a picture can be {', '.join(METADATA)}, but not {format!r}")
+            message = f"a picture can be {', '.join(METADATA)}, but not {format!r}"
+            raise ModelError(message, code=Code.OPTION)
         content = io.BytesIO()
-        with styled(), warnings.catch_warnings(record=True) as caught:
+        with _styled(), warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph")
             self.figure.savefig(content, format=format, dpi=dpi, metadata=METADATA[format])
         for text in dict.fromkeys(re.sub("^Glyph.*", NO_GLYPH, str(x.message)) for x in caught):
@@ -97,7 +104,7 @@ class Plot:
         return content.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The name's ending chooses the format: .png, .svg or .pdf."""
+        """Write it in the format that the name's ending chooses: .png, .svg or .pdf."""
         content = self.picture(picture_format(path))
         with atomic_write(path) as draft:
             draft.write_bytes(content)
@@ -109,14 +116,19 @@ class Plot:
         return "<a plot: show it in a notebook, or save it as .png, .svg or .pdf>"
 
 
+def columns_for(count: int) -> int:
+    """How many of this many panels go side by side. Four make a square."""
+    return 2 if count == 4 else 3
+
+
 @contextmanager
 def panels(
     count: int = 1, columns: int = 3, size: tuple[float, float] = PANEL
 ) -> Iterator[tuple[Plot, list["Axes"]]]:
     """A new plot and its axes, row by row, each of `size` inches. Draw inside the block."""
     columns = min(columns, count)
-    rows = -(-count // columns)
-    with styled():
+    rows = ceil(count / columns)
+    with _styled():
         from matplotlib.figure import Figure
 
         figure = Figure((columns * size[0], rows * size[1]), layout="constrained")

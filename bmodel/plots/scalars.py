@@ -3,36 +3,61 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Mask
-from bmodel.plots.figures import BLUE, COLOURS, GREY, INK, ORANGE, Plot, panels, plain
+from bmodel.plots.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    Plot,
+    columns_for,
+    panels,
+    plain,
+)
 from bmodel.runtime.statistics.mixing import varies
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 HUGE = 1e150  # its square is still a number
-MOST_CHAINS, MOST_POINTS, MOST_BARS, BINS = 32, 2000, 40, 400
+MOST_CHAINS = 32
+MOST_CHAIN_LABELS = 8  # along the side of a rank plot
+MOST_POINTS = 2000  # of one chain
+FEW_VALUES = 10  # the range of whole numbers below which a trace has marks and no line
+MOST_BARS = 40  # values with a probability each, beyond which a density is drawn
+RANK_BINS = 20
+DENSITY_BINS = 400
+FEWEST_LAGS = 20
+NEGLIGIBLE_CORRELATION = 0.05
+ATOM_SHARE = 0.05  # of the draws: a value that has more is a point mass
+FEW_REPEATS = 5  # of a value, which a continuous chain can make by rejecting moves
+NORMAL_IQR = 1.34  # in sds
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """`draws` is (chains, draws), of every `stride`-th draw. `prior` has draws too."""
+    """One quantity to draw."""
 
     label: str
-    draws: Floats
-    stride: int = 1
-    prior: Floats | None = None
+    draws: Floats  # (chains, draws)
+    stride: int = 1  # the fit's draws for each of these
+    prior: Floats | None = None  # draws from its prior
 
     @property
     def shown(self) -> Floats:
+        """The draws, with NaN for those that cannot be drawn."""
         return np.where(np.abs(self.draws) < HUGE, self.draws, np.nan)
 
     @property
     def finite(self) -> Floats:
+        """The draws that can be drawn, of all chains together."""
         return self.draws[np.abs(self.draws) < HUGE]
 
     @cached_property
@@ -45,136 +70,164 @@ class Scalar:
 
     @cached_property
     def window(self) -> tuple[float, float]:
-        """Nearly all draws, but not so much of a heavy tail that the rest becomes a line."""
+        """The range to show: nearly all draws, but not all of a heavy tail."""
         least, low, high, most = np.quantile(self.finite, [0, 0.05, 0.95, 1])
         reach = 1.5 * (high - low) or np.inf
         return max(least, low - reach), min(most, high + reach)
 
 
-def count_along(axis: Any) -> None:
+def _tick_whole_numbers(axis: Any) -> None:
     axis.get_major_locator().set_params(integer=True, min_n_ticks=1)
 
 
-def chain_style(chain: int) -> dict[str, Any]:
+def _chain_style(chain: int) -> dict[str, Any]:
     return {"color": COLOURS[chain % len(COLOURS)], "label": f"chain {chain + 1}"}
 
 
-def trace(axes: "Axes", x: Scalar) -> None:
-    """A long chain is drawn as the lowest and highest of each stretch, which looks the same."""
-    draws, numbers = x.shown[:MOST_CHAINS], 1 + x.stride * np.arange(x.shown.shape[1])
-    if len(numbers) > MOST_POINTS // 2:
-        starts = np.linspace(0, len(numbers), MOST_POINTS // 4, endpoint=False, dtype=int)
-        ends = [end.reduceat(draws, starts, axis=1) for end in (np.fmin, np.fmax)]
-        draws, numbers = np.stack(ends, axis=2).reshape(len(draws), -1), numbers[starts].repeat(2)
-    for chain, row in enumerate(draws):
-        if x.whole and np.ptp(x.finite) < 10:  # lines between a few values would fill the panel
-            offset = 0.4 * ((chain + 0.5) / len(draws) - 0.5)
-            own = x.shown[chain, :: (step := 1 + x.shown.shape[1] // MOST_POINTS)] + offset
-            at = 1 + x.stride * step * np.arange(len(own))
-            axes.plot(at, own, "|", ms=3, mew=0.5, rasterized=True, **chain_style(chain))
-        else:
-            axes.plot(numbers, row, lw=0.5, alpha=0.7, rasterized=True, **chain_style(chain))
-    for axis in [axes.xaxis, *[axes.yaxis] * x.whole]:
-        count_along(axis)
+def _draw_trace(axes: "Axes", x: Scalar) -> None:
+    chains = x.shown[:MOST_CHAINS]
+    numbers = 1 + x.stride * np.arange(chains.shape[1])
+    if x.whole and np.ptp(x.finite) < FEW_VALUES:  # lines between them would fill the panel
+        step = 1 + len(numbers) // MOST_POINTS
+        for chain, draws in enumerate(chains):
+            heights = draws[::step] + 0.4 * ((chain + 0.5) / len(chains) - 0.5)
+            style = _chain_style(chain)
+            axes.plot(numbers[::step], heights, "|", ms=3, mew=0.5, rasterized=True, **style)
+    else:
+        if len(numbers) > MOST_POINTS // 2:
+            # The lowest and highest of each stretch look the same as all of a long chain.
+            starts = np.linspace(0, len(numbers), MOST_POINTS // 4, endpoint=False, dtype=int)
+            ends = [end.reduceat(chains, starts, axis=1) for end in (np.fmin, np.fmax)]
+            chains = np.stack(ends, axis=2).reshape(len(chains), -1)
+            numbers = numbers[starts].repeat(2)
+        for chain, draws in enumerate(chains):
+            axes.plot(numbers, draws, lw=0.5, alpha=0.7, rasterized=True, **_chain_style(chain))
+    _tick_whole_numbers(axes.xaxis)
+    if x.whole:
+        _tick_whole_numbers(axes.yaxis)
     axes.set_xlabel("draw")
 
 
-def rank(axes: "Axes", x: Scalar) -> None:
-    """Ties are broken at random, so that a discrete node's ranks can be level too."""
+def _draw_ranks(axes: "Axes", x: Scalar) -> None:
+    """Draw a histogram of each chain's ranks. Random ties let a discrete node's be level."""
     chance = np.random.default_rng(0).random(x.draws.size)
     ranks = np.lexsort([chance, x.draws.ravel()]).argsort().reshape(x.draws.shape)[:MOST_CHAINS]
-    edges = np.linspace(0, 1, min(20, x.draws.shape[1]) + 1)
+    edges = np.linspace(0, 1, min(RANK_BINS, x.draws.shape[1]) + 1)
     counts = np.array([np.histogram((row + 0.5) / x.draws.size, edges)[0] for row in ranks])
     heights = 0.9 * counts / max(counts.max(), 1.5 * counts.mean())
     for chain, row in enumerate(heights):
-        colour = chain_style(chain)["color"]
+        colour = _chain_style(chain)["color"]
         axes.stairs(chain + row, edges, baseline=chain, fill=True, color=colour, alpha=0.8)
-    places = np.arange(len(heights))
-    axes.hlines(places + heights.mean(), 0, 1, INK, "dashed", lw=0.7)
-    places = places[:: -(-len(places) // 8)]
-    axes.set_yticks(places + heights.mean() / 2, map(str, places + 1))
+    chains = np.arange(len(heights))
+    axes.hlines(chains + heights.mean(), 0, 1, INK, "dashed", lw=0.7)
+    labelled = chains[:: ceil(len(chains) / MOST_CHAIN_LABELS)]
+    axes.set_yticks(labelled + heights.mean() / 2, map(str, labelled + 1))
     axes.set(xlabel="rank among all draws", ylabel="chain", xlim=(0, 1))
 
 
-def autocorrelation(axes: "Axes", x: Scalar) -> None:
-    draws, length = x.shown[:MOST_CHAINS], x.shown.shape[1]
+def _draw_autocorrelation(axes: "Axes", x: Scalar) -> None:
+    draws = x.shown[:MOST_CHAINS]
+    length = draws.shape[1]
     means = np.nansum(draws, axis=1) / np.maximum((~np.isnan(draws)).sum(axis=1), 1)
     power = np.abs(np.fft.rfft(np.nan_to_num(draws - means[:, None]), 2 * length)) ** 2
     covariance = np.fft.irfft(power)[:, : length // 2 + 1]
     # A chain that never moves remembers all.
-    first = covariance[:, :1]
-    rho = np.divide(covariance, first, out=np.ones_like(covariance), where=first > 0)
-    lags = max(20, 2 * int(np.argmax(np.append(rho.mean(axis=0), 0) < 0.05))) + 1
-    for chain, row in enumerate(rho[:, :lags]):
-        axes.plot(x.stride * np.arange(len(row)), row, lw=1, **chain_style(chain))
+    variance = covariance[:, :1]
+    rho = np.divide(covariance, variance, out=np.ones_like(covariance), where=variance > 0)
+    first_negligible = int(np.argmax(np.append(rho.mean(axis=0), 0) < NEGLIGIBLE_CORRELATION))
+    shown = rho[:, : max(FEWEST_LAGS, 2 * first_negligible) + 1]
+    for chain, row in enumerate(shown):
+        axes.plot(x.stride * np.arange(len(row)), row, lw=1, **_chain_style(chain))
     axes.axhline(0, color=GREY, lw=0.7)
-    axes.set(xlabel="lag", ylim=(min(-0.2, rho[:, :lags].min() - 0.05), 1.05))
-    count_along(axes.xaxis)
+    axes.set(xlabel="lag", ylim=(min(-0.2, shown.min() - 0.05), 1.05))
+    _tick_whole_numbers(axes.xaxis)
 
 
-def curve(draws: Floats, count: int, low: float, high: float, least: float) -> list[Floats]:
-    """A kernel estimate for some of `count` draws. It is reflected at the ends: they may be bounds.
+def _kernel_density(
+    draws: Floats, count: int, low: float, high: float, least_bandwidth: float
+) -> tuple[Floats, Floats]:
+    """Points from low to high, and the density there of these draws, as a share of `count`.
 
-    `least` is the narrowest that the kernel may be.
+    It is reflected at the ends, which may be bounds.
     """
     from scipy.ndimage import gaussian_filter1d
 
-    inside, width = draws[(low <= draws) & (draws <= high)], (high - low) / BINS
+    inside = draws[(low <= draws) & (draws <= high)]
+    width = (high - low) / DENSITY_BINS
     if len(inside) < 2 or not width > 0:
-        return [np.array([low, high]), np.zeros(2)]
-    spread = min(inside.std(), np.ptp(np.quantile(inside, [0.25, 0.75])) / 1.34 or np.inf)
-    counts = np.bincount(np.minimum((inside - low) / width, BINS - 1).astype(int), minlength=BINS)
-    kernel = np.clip(max(spread * len(inside) ** -0.2, least) / width, 1, BINS)
-    return [np.linspace(low, high, BINS), gaussian_filter1d(counts / count / width, kernel)]
+        return np.array([low, high]), np.zeros(2)
+    spread = min(inside.std(), np.ptp(np.quantile(inside, [0.25, 0.75])) / NORMAL_IQR or np.inf)
+    bandwidth = max(spread * len(inside) ** -0.2, least_bandwidth)  # Silverman's rule
+    bins = np.minimum((inside - low) / width, DENSITY_BINS - 1).astype(int)
+    histogram = np.bincount(bins, minlength=DENSITY_BINS) / count / width
+    density = gaussian_filter1d(histogram, np.clip(bandwidth / width, 1, DENSITY_BINS))
+    return np.linspace(low, high, DENSITY_BINS), density
 
 
-def probabilities(axes: "Axes", x: Scalar) -> None:
+def _draw_probabilities(axes: "Axes", x: Scalar) -> None:
     values, counts = np.unique(x.finite, return_counts=True)
     gap = np.diff(values).min()
     axes.bar(values, counts / x.draws.size, 0.7 * gap, color=BLUE, alpha=0.6, label="posterior")
     if x.prior is not None:
-        near, times = np.unique(x.prior, return_counts=True)
-        keep = np.isin(near, values)
-        keep |= x.whole & (near % 1 == 0) & (values[0] - 3 <= near) & (near <= values[-1] + 3)
-        axes.plot(near[keep], times[keep] / x.prior.size, "o", ms=4, color=ORANGE, label="prior")
+        prior_values, prior_counts = np.unique(x.prior, return_counts=True)
+        shown = np.isin(prior_values, values)
+        if x.whole:
+            is_near = (values[0] - 3 <= prior_values) & (prior_values <= values[-1] + 3)
+            shown |= is_near & (prior_values % 1 == 0)
+        shares = prior_counts[shown] / x.prior.size
+        axes.plot(prior_values[shown], shares, "o", ms=4, color=ORANGE, label="prior")
     if x.whole:
-        count_along(axes.xaxis)
+        _tick_whole_numbers(axes.xaxis)
     axes.set_ylabel("probability")
 
 
-def density(axes: "Axes", x: Scalar) -> None:
+def _draw_density(axes: "Axes", x: Scalar) -> None:
+    """Draw the posterior and any prior: as bars if there are few values, or else as curves."""
     values, counts = np.unique(x.finite, return_counts=True)
-    if np.ptp(values) <= MOST_BARS * np.diff(values).min() and (x.whole or counts.mean() > 5):
-        probabilities(axes, x)
+    is_discrete = x.whole or counts.mean() > FEW_REPEATS
+    if is_discrete and np.ptp(values) <= MOST_BARS * np.diff(values).min():
+        _draw_probabilities(axes, x)
         return
     # A spike beside a slab has no density.
-    atom = values[counts.argmax()] if counts.max() > 0.05 * x.draws.size > 5 else np.nan
-    smooth = Scalar("", x.finite[x.finite != atom][None])
-    (low, high), least = smooth.window, 0.7 * x.whole
-    at, height = curve(smooth.finite, x.draws.size, low, high, least)
-    axes.fill_between(at, height, color=BLUE, alpha=0.25, lw=0)
-    axes.plot(at, height, color=BLUE, label="posterior")
-    top = height.max()
+    has_atom = counts.max() > ATOM_SHARE * x.draws.size > FEW_REPEATS
+    atom = values[counts.argmax()] if has_atom else np.nan
+    slab = Scalar("", x.finite[x.finite != atom][None])
+    low, high = slab.window
+    least_bandwidth = 0.7 if x.whole else 0
+    at, density = _kernel_density(slab.finite, x.draws.size, low, high, least_bandwidth)
+    axes.fill_between(at, density, color=BLUE, alpha=0.25, lw=0)
+    axes.plot(at, density, color=BLUE, label="posterior")
+    top = density.max()
     if x.prior is not None and len(prior := x.prior[(x.prior != atom) & ~np.isnan(x.prior)]):
         margin = (high - low) / 2
-        ends = max(low - margin, min(prior.min(), low)), min(high + margin, max(prior.max(), high))
-        at, height = curve(prior, x.prior.size, *ends, least)
+        start = max(low - margin, min(prior.min(), low))
+        end = min(high + margin, max(prior.max(), high))
+        at, density = _kernel_density(prior, x.prior.size, start, end, least_bandwidth)
         near = (low - margin / 3 < at) & (at < high + margin / 3)  # clear of a false reflection
-        axes.plot(at[near], height[near], "--", color=ORANGE, label="prior")
-        top = max(top, height.max()) if height.max() < 3 * top else top
-    if not np.isnan(atom):
+        axes.plot(at[near], density[near], "--", color=ORANGE, label="prior")
+        if density.max() < 3 * top:  # a taller peak would flatten the posterior
+            top = max(top, density.max())
+    if has_atom:
         axes.axvline(atom, color=INK)
         axes.set_xlabel(f"{counts.max() / x.draws.size:.0%} of the draws are {atom + 0:.4g}")
     axes.set(ylim=(0, 1.08 * top or 1), yticks=[])
     axes.spines.left.set_visible(False)
 
 
-PAINTERS = {"trace": trace, "rank": rank, "density": density, "autocorrelation": autocorrelation}
+# What draws one panel of each kind.
+PAINTERS = {
+    "trace": _draw_trace,
+    "rank": _draw_ranks,
+    "density": _draw_density,
+    "autocorrelation": _draw_autocorrelation,
+}
 
 
-def paint(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], None]) -> None:
-    lost = x.draws.size - x.finite.size
-    axes.set_title(plain(x.label, 34) + f"\n{lost:,} undefined or infinite" * bool(lost))
+def _draw_panel(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], None]) -> None:
+    title = plain(x.label, 34)
+    if lost := x.draws.size - x.finite.size:
+        title += f"\n{lost:,} undefined or infinite"
+    axes.set_title(title)
     axes.locator_params(nbins=5)
     if x.constant:
         text = f"always {x.finite[0]:.6g}" if len(x.finite) else "nothing to draw"
@@ -185,7 +238,7 @@ def paint(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], None]) ->
 
 
 def add_key(plot: Plot, note: str) -> None:
-    """One legend for all the panels, with a note under it."""
+    """Add one legend for all the panels, and a note under them."""
     keys: dict[str, Any] = {}
     for axes in plot.figure.axes:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
@@ -209,35 +262,43 @@ def add_key(plot: Plot, note: str) -> None:
 
 
 def each_scalar(kind: str, scalars: Sequence[Scalar], note: str = "") -> Plot:
+    """A panel of one of the kinds in `PAINTERS` for each scalar."""
     if kind != "density" and (chains := len(scalars[0].draws)) > MOST_CHAINS:
         note = f"{note} The first {MOST_CHAINS} of {chains:,} chains.".strip()
-    with panels(len(scalars), 2 if len(scalars) == 4 else 3) as (plot, all_axes):
+    with panels(len(scalars), columns_for(len(scalars))) as (plot, all_axes):
         for axes, x in zip(all_axes, scalars, strict=True):
-            paint(axes, x, PAINTERS[kind])
+            _draw_panel(axes, x, PAINTERS[kind])
         add_key(plot, note)
     return plot
 
 
 def pairs(scalars: Sequence[Scalar], diverging: Mask, note: str = "") -> Plot:
-    """Each against each. Whole numbers are jittered, or most points would hide."""
-    rng, count = np.random.default_rng(0), len(scalars) - 1
-    points = [x.shown.ravel() + x.whole * rng.uniform(-0.3, 0.3, x.draws.size) for x in scalars]
-    some, marked = slice(None, None, 1 + diverging.size // (2 * MOST_POINTS)), diverging.ravel()
+    """Each scalar against each. Whole numbers are jittered, or most points would hide."""
+    rng = np.random.default_rng(0)
+    count = len(scalars) - 1  # of rows, and of columns
+    points = []
+    for scalar in scalars:
+        jitter = rng.uniform(-0.3, 0.3, scalar.draws.size)
+        points.append(scalar.shown.ravel() + jitter if scalar.whole else scalar.shown.ravel())
+    some = slice(None, None, 1 + diverging.size // (2 * MOST_POINTS))
+    marked = diverging.ravel()
     side = max(1.7, 4 / count)
     with panels(count**2, count, (side, side)) as (plot, all_axes):
         for place, axes in enumerate(all_axes):
-            row, column = place // count + 1, place % count
+            row = place // count + 1
+            column = place % count
             if column >= row:
                 axes.remove()
                 continue
-            x, y = points[column], points[row]
+            x = points[column]
+            y = points[row]
             axes.plot(x[some], y[some], ".", ms=3, mew=0, alpha=0.3, color=BLUE, rasterized=True)
             if marked.any():
-                axes.plot(x[marked], y[marked], ".", ms=4, color=COLOURS[5], label="divergent")
+                axes.plot(x[marked], y[marked], ".", ms=4, color=RED, label="divergent")
             axes.locator_params(nbins=3)
             for axis, own in ((axes.xaxis, scalars[column]), (axes.yaxis, scalars[row])):
                 if own.whole:
-                    count_along(axis)
+                    _tick_whole_numbers(axis)
             axes.set(xlabel=plain(scalars[column].label, 24), ylabel=plain(scalars[row].label, 24))
             axes.label_outer()
         add_key(plot, note)

@@ -1,1 +1,1 @@
-"""What a fit becomes outside bmodel: plots, a report, ArviZ's groups and a netCDF file."""
+"""What a model or a fit becomes outside bmodel: files, plots, a report and its working."""
