@@ -1,4 +1,6 @@
+import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -7,7 +9,10 @@ import pytest
 import xarray
 
 import bmodel
+from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.binding import build
+from bmodel.grammar.errors import Remedy
+from bmodel.runtime.diagnostics.findings import Finding, FindingCode
 from support.towns import towns_fit
 
 FORMAT_1 = Path(__file__).with_name("format1.nc")
@@ -46,6 +51,19 @@ def test_a_loaded_fit_shows_and_answers_what_the_live_one_did(tmp_path):
     assert loaded.query("Pr(mu > 0)") == fit.query("Pr(mu > 0)")
     assert loaded.log_likelihood()["y"] == pytest.approx(fit.log_likelihood()["y"], nan_ok=True)
     assert loaded.update(replace={"n": [9, 10, 12, 20, 9]}).names == fit.names
+
+
+def test_findings_keep_their_codes_and_remedies(tmp_path):
+    short = bmodel.Model("m ~ dt(0, 1, 3)  y ~ dnorm(m, 1)", {"y": 1}).sample(3, seed=1, cores=1)
+    assert short.findings[0].code == "too-few-draws"
+    remedies = (Remedy("inits"), Remedy("plan", "gibbs"), Remedy("warmup", 2000))
+    findings = [*short.findings, Finding(FindingCode.STUCK, "m is stuck", remedies)]
+    fit = bmodel.Fit(FitRecord.restore(replace(short.record.snapshot(), findings=findings)))
+    fit.save(path := tmp_path / "fit.nc")
+    for copy in (bmodel.load_fit(path), pickle.loads(pickle.dumps(fit))):
+        assert copy.findings == findings
+        assert copy.warnings[-1] == 'm is stuck. Try inits= or plan="gibbs" or warmup=2000'
+        assert "too-few-draws" not in [each.code for each in copy.extend(20).findings]
 
 
 def test_it_needs_no_files_and_keeps_the_data_that_a_data_block_drew(tmp_path, monkeypatch):
