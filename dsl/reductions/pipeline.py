@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.conjugacy.conditionals import Conjugate, full_conditional
+from bmodel.dsl.conjugacy.conditionals import Conjugate, NotConjugate, full_conditional
 from bmodel.dsl.conjugacy.factorisation import System
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
@@ -166,8 +166,9 @@ def _conjugate_of(graph: Graph, plate: Unknown) -> Conjugate | Obstacle:
     if not current:
         return Obstacle("its elements have different bounds")
     found = next(full_conditional(graph, current[0]))
-    if not isinstance(found, Conjugate):
-        return found[1]
+    if isinstance(found, NotConjugate):
+        return found.obstacle
+    assert isinstance(found, Conjugate), "its elements are numbers"
     return found if is_integrable(found) else Obstacle("it is bounded, or its elements interact")
 
 
