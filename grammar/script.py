@@ -17,7 +17,7 @@ HINT = 'A script has one command a line, such as: parameters in "inits.R", chain
 
 
 @dataclass(frozen=True)
-class Command:
+class ScriptCommand:
     """One line of a script.
 
     `monitor set b[1, 2], thin(5)` is Command("monitor", ("b[1,2]",), {"thin": "5"}).
@@ -117,11 +117,11 @@ class ScriptBuilder(Transformer[Lexeme, Any]):
     def option(self, name: Lexeme, _: Lexeme, value: Lexeme, closer: Lexeme) -> _Option:
         return _Option(name, value, joined(name.span, closer.span))
 
-    def command(self, *parts: Any) -> Command:
+    def command(self, *parts: Any) -> ScriptCommand:
         *parts_of_line, _ = parts
         span = joined(parts[0].span, parts_of_line[-1].span)
         if parts[0].type == "SYSTEM":
-            return Command("system", (span.text.removeprefix("system").strip(),), {}, span)
+            return ScriptCommand("system", (span.text.removeprefix("system").strip(),), {}, span)
         words = [part for part in parts_of_line if isinstance(part, Lexeme) and part != ","]
         verb, given = _split_verb(words)
         roles = FORMS[verb].arguments.split()
@@ -139,13 +139,15 @@ class ScriptBuilder(Transformer[Lexeme, Any]):
                     code=Code.SYNTAX,
                 )
             options[name.value] = _value_of(value, name.value)
-        return Command(verb, tuple(map(_value_of, given, roles)), options, span)
+        return ScriptCommand(verb, tuple(map(_value_of, given, roles)), options, span)
 
-    def script(self, *parts: Any) -> list[Command]:
-        return [part for part in parts if isinstance(part, Command)]
+    def script(self, *parts: Any) -> list[ScriptCommand]:
+        return [part for part in parts if isinstance(part, ScriptCommand)]
 
 
-def parse_script(text: str, name: str = "<script>") -> list[Command]:
+def parse_script(text: str, name: str = "<script>") -> list[ScriptCommand]:
     grammar = load_grammar("script.lark", ScriptBuilder, "script")
-    commands: list[Command] = Reading(grammar, "script", source_of(f"{text}\n", name)).run(HINT)
+    commands: list[ScriptCommand] = Reading(grammar, "script", source_of(f"{text}\n", name)).run(
+        HINT
+    )
     return commands

@@ -22,7 +22,7 @@ from bmodel.runtime.codegen.kernels import SLACK, Kernel
 from bmodel.runtime.probe import DensityProbe, Probe
 from bmodel.runtime.recording import Recorder, draw_keys, replay_states
 from bmodel.runtime.threads import run_on_threads
-from bmodel.stdlib.native.tasks import aligned
+from bmodel.stdlib.native.tasks import aligned_copy
 
 REPLAY_WORK = 1e8  # instructions between two looks for Ctrl-C
 COPYING_COST = 50  # instructions for each replayed state, beside its kernel and its cells
@@ -70,7 +70,7 @@ class Target:
         """
         memory = self.memory
         memory.freeze()
-        values = aligned(np.append(memory.values, np.zeros(SLACK)))
+        values = aligned_copy(np.append(memory.values, np.zeros(SLACK)))
         if carried is not None:
             shared = min(self._inherited, len(carried) - SLACK)
             np.copyto(values[:shared], carried[:shared], where=~memory.known[:shared])

@@ -49,7 +49,7 @@ SciPyLaw = tuple[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Rule:
+class Requirement:
     """A validity condition, and what to say when it fails."""
 
     holds: Formula
@@ -104,9 +104,9 @@ class Distribution:
     lower: Formula | None = None
     upper: Formula | None = None
     # Conditions on the parameters, beyond their domains.
-    requires: tuple[Rule, ...] = ()
+    requires: tuple[Requirement, ...] = ()
     # Conditions on x, beyond the support.
-    outcome_rules: tuple[Rule, ...] = ()
+    outcome_rules: tuple[Requirement, ...] = ()
     # The shape of a continuous multivariate support.
     geometry: Geometry = "free"
     # Marks the elements of x that are fixed at 0.

@@ -25,7 +25,7 @@ F = _Functions()
 
 
 @dataclass(frozen=True, eq=False)
-class Named:
+class NamedFormula:
     """A formula whose arguments' names are known only at run time."""
 
     names: tuple[str, ...]
@@ -37,7 +37,7 @@ class Named:
 
 def names_of(formula: Formula) -> tuple[str, ...]:
     """Return the formula's argument names. `lambda_` stands for `lambda`."""
-    if isinstance(formula, Named):
+    if isinstance(formula, NamedFormula):
         return formula.names
     code = formula.__code__
     return tuple(name.rstrip("_") for name in code.co_varnames[: code.co_argcount])

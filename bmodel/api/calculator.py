@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from bmodel.api.libraries import standard_library
-from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.calculator import value_of
 from bmodel.files import read_data

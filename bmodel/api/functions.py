@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from bmodel.api import defaults
 from bmodel.api.model_and_fit import Fit, Model
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.files import read_data, read_text
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.progress import Progress

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from bmodel import stdlib
-from bmodel.dsl.binding.library import Defined, Library
+from bmodel.dsl.binding.vocabulary.library import Defined, Library
 from bmodel.files import read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError

@@ -56,9 +56,10 @@ if TYPE_CHECKING:
     from bmodel.api.results.answer import Answer
     from bmodel.api.results.draws import Draws
     from bmodel.api.results.summary import Summary
-    from bmodel.dsl.binding.build import Bound
+    from bmodel.dsl.binding.build import BoundModel
     from bmodel.dsl.binding.data import Dataset
-    from bmodel.dsl.binding.library import Dialect, Library
+    from bmodel.dsl.binding.vocabulary.dialects import Dialect
+    from bmodel.dsl.binding.vocabulary.library import Library
     from bmodel.dsl.ir.rows import Floats
     from bmodel.dsl.predictive.observations import Names
     from bmodel.grammar import tree
@@ -123,7 +124,7 @@ class Model:
         return self.record.program
 
     @property
-    def bound(self) -> Bound:
+    def bound(self) -> BoundModel:
         return self.record.bound
 
     @property

@@ -2,8 +2,8 @@
 
 from bmodel.api.libraries import library_for
 from bmodel.dsl.binding.build import in_text_order
-from bmodel.dsl.binding.placement import flatten
-from bmodel.dsl.binding.static_checks import free_names, static_mistakes
+from bmodel.dsl.binding.mistakes.static_checks import free_names, static_mistakes
+from bmodel.dsl.binding.relations import flatten
 from bmodel.grammar import tree
 from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse

@@ -16,8 +16,8 @@ from bmodel.cli.spelling import as_flag
 from bmodel.cli.status import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.cli.table import shell_options
 from bmodel.commands.options import sampling_keywords
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.static_checks import names_read
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.mistakes.static_checks import names_read
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.persistence.formats import is_saved_fit
@@ -29,7 +29,7 @@ def sampling_of(options: Namespace) -> dict[str, Any]:
     return sampling_keywords(vars(options), shell_options(options.command))
 
 
-def _simulated_arrays(bound: Bound) -> list[str]:
+def _simulated_arrays(bound: BoundModel) -> list[str]:
     """Outcomes that nothing reads. Beside unused data, one of them may be a misnamed column."""
     known = names_read(bound.relations) | set(bound.scope.data)
     nodes = (node for node in bound.graph.nodes if not node.observed and node.cells.size > 1)

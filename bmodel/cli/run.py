@@ -7,7 +7,7 @@ from bmodel.cli.console import tell, tell_errors
 from bmodel.cli.fitting import load_model, report_run, sample_model
 from bmodel.cli.results import check_outputs, check_queries, deliver_results
 from bmodel.cli.status import DONE, MISTAKE
-from bmodel.files.output import is_stream
+from bmodel.files.writing.output import is_stream
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import paths_written
 from bmodel.runtime.settings import Settings

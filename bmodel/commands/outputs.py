@@ -9,7 +9,7 @@ from bmodel.commands.kinds import INPUT_FILE
 from bmodel.commands.records import Arity, Option, Values
 from bmodel.commands.table import PLOT_FILE, SETS_FILE, TABLE_FILE, TRUTH_FILE
 from bmodel.files import check_output
-from bmodel.files.records import check_suffix, data_paths
+from bmodel.files.writing.records import check_suffix, data_paths
 from bmodel.grammar.errors import Code, ModelError
 
 

@@ -1,10 +1,10 @@
 """Reading data and models from files and Python objects, and writing draws."""
 
-from bmodel.files.draws import Series, coda_paths, write_coda, write_csv
-from bmodel.files.output import atomic_write, check_output, write_text
-from bmodel.files.r_dump import write_r_dump
 from bmodel.files.sources import read_data, read_inits
 from bmodel.files.text import read_text
+from bmodel.files.writing.draws import Series, coda_paths, write_coda, write_csv
+from bmodel.files.writing.output import atomic_write, check_output, write_text
+from bmodel.files.writing.r_dump import write_r_dump
 
 __all__ = [
     "Series",

@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from bmodel.files.columns import variable_name
-from bmodel.files.merging import Contents
-from bmodel.files.objects import read_pairs
+from bmodel.files.values.columns import variable_name
+from bmodel.files.values.merging import Contents
+from bmodel.files.values.objects import read_pairs
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Source, Span
 

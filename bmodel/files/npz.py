@@ -4,10 +4,10 @@ from io import BytesIO
 
 from numpy.lib.npyio import NpzFile
 
-from bmodel.files.cells import unusable
-from bmodel.files.merging import Contents
-from bmodel.files.objects import datum_of
 from bmodel.files.text import read_bytes, refusing_damaged
+from bmodel.files.values.cells import unusable
+from bmodel.files.values.merging import Contents
+from bmodel.files.values.objects import datum_of
 
 
 def read_npz(path: str) -> Contents:

@@ -7,17 +7,17 @@ from pathlib import PurePath
 
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.lowering.inspection import shape_text
-from bmodel.files.columns import gather_arrays
-from bmodel.files.delimited import read_delimited
 from bmodel.files.json_text import read_json
-from bmodel.files.merging import Contents, merge_variables
 from bmodel.files.npz import read_npz
-from bmodel.files.objects import frame_columns, is_frame, read_pairs
-from bmodel.files.r_binary import read_r_binary
-from bmodel.files.r_text import read_r_text
-from bmodel.files.rectangular import read_rectangular
+from bmodel.files.r.binary import read_r_binary
+from bmodel.files.r.text import read_r_text
+from bmodel.files.tables.delimited import read_delimited
+from bmodel.files.tables.rectangular import read_rectangular
+from bmodel.files.tables.workbook import read_workbook
 from bmodel.files.text import read_text
-from bmodel.files.workbook import read_workbook
+from bmodel.files.values.columns import gather_arrays
+from bmodel.files.values.merging import Contents, merge_variables
+from bmodel.files.values.objects import frame_columns, is_frame, read_pairs
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.source import Source

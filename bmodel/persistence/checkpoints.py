@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.quantities.monitors import Monitors, default_monitors, names_of
 from bmodel.files import atomic_write, check_output
 from bmodel.grammar.errors import Code, ModelError
@@ -42,13 +42,15 @@ class Checkpoint(NamedTuple):
     arrays: dict[str, Any]
 
 
-def monitor_names(bound: Bound, monitors: Monitors) -> list[str]:
+def monitor_names(bound: BoundModel, monitors: Monitors) -> list[str]:
     """The list by whose digest a checkpoint knows its columns."""
     names = names_of(bound.graph.memory, monitors.cells)
     return [*names, *monitors.expressions, str(monitors.deviance)]
 
 
-def resumed_monitors(path: str | os.PathLike[str], bound: Bound, current: Monitors) -> Monitors:
+def resumed_monitors(
+    path: str | os.PathLike[str], bound: BoundModel, current: Monitors
+) -> Monitors:
     """The default monitors that a stored run began with, which may have an unknown under `sort`."""
     path = Path(path).expanduser()
     if not path.is_file():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import Dialect
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.grammar.parser import parse
 
 TYPED = "the command"  # the origin that others see for a value that was typed, such as N=20

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
@@ -14,7 +14,7 @@ from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.convergence import Verdict
 from bmodel.runtime.diagnostics.findings import Finding
-from bmodel.runtime.posterior.model_states import own_states, unknown_names
+from bmodel.runtime.posterior.model_states import model_states_of, unknown_names
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
@@ -52,7 +52,7 @@ def states_to_store(
 ) -> tuple[list[str], Floats, int]:
     """A snapshot's `unknowns`, `states` and `stride`. `places` has each monitored name's column."""
     unknowns = unknown_names(posterior)
-    states, stride = own_states(posterior)
+    states, stride = model_states_of(posterior)
     unshown = [
         row
         for row, name in enumerate(unknowns)
@@ -63,7 +63,7 @@ def states_to_store(
     return [unknowns[row] for row in unshown], states[unshown], stride
 
 
-def restore_posterior(saved: Snapshot, bound: Bound) -> Posterior:
+def restore_posterior(saved: Snapshot, bound: BoundModel) -> Posterior:
     """The snapshot's draws, as a posterior of the model that its recipe builds."""
     posterior = Posterior(bound, saved.settings)
     posterior.warmup = saved.warmup

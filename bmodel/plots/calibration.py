@@ -7,7 +7,7 @@ from scipy.special import bdtr
 
 from bmodel.dsl.ir.rows import Ints
 from bmodel.plots.figures import BLUE, INK, ORANGE, Plot, columns_for, panels, plain
-from bmodel.runtime.assessment.ranks import DRAWS, counts_of
+from bmodel.runtime.assessment.ranks import DRAWS, rank_histograms
 
 MOST_PANELS = 24
 
@@ -22,7 +22,7 @@ def ranks_plot(ranks: Mapping[str, Ints], failing: Sequence[str]) -> Plot:
     band = np.searchsorted(bdtr(np.arange(total + 1), total, 1 / bins), [0.005, 0.995])
     with panels(len(names), columns_for(len(names))) as (plot, all_axes):
         for name, axes in zip(names, all_axes, strict=True):
-            counts = counts_of(ranks[name][:, None], bins)[0]
+            counts = rank_histograms(ranks[name][:, None], bins)[0]
             axes.hlines(band, *edges[[0, -1]], color=INK, linewidth=0.8, linestyle="--")
             colour = ORANGE if name in failing else BLUE
             title = f"{plain(name)}: not uniform" if name in failing else plain(name)

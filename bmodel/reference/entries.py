@@ -8,7 +8,7 @@ from html import escape
 
 import sympy
 
-from bmodel.dsl.binding.library import Defined, Library
+from bmodel.dsl.binding.vocabulary.library import Defined, Library
 from bmodel.dsl.definitions.linking import comment_above
 from bmodel.dsl.lowering.formulas import Expansion
 from bmodel.dsl.lowering.laws import can_draw

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar.tree import DistributionDefinition, FunctionDefinition
 from bmodel.reference.entries import (
     Entry,

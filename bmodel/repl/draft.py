@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from bmodel.dsl.binding.placement import Nested, flatten
+from bmodel.dsl.binding.relations import Nested, flatten
 from bmodel.grammar import tree
 from bmodel.grammar.parser import parse_statements
 from bmodel.grammar.source import Span

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from bmodel.api.libraries import standard_library
 from bmodel.files import read_data
-from bmodel.files.objects import is_frame
+from bmodel.files.values.objects import is_frame
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.repl.arguments import words
 from bmodel.repl.reading import whole_inputs

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from bmodel.dsl.binding.placement import Nested
+from bmodel.dsl.binding.relations import Nested
 from bmodel.grammar import tree
 
 _End = Literal[0, 1]  # of a range: the place of its first value, or of its last

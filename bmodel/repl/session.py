@@ -12,7 +12,7 @@ from bmodel.api.libraries import library_for
 from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.options import DRAWS, ESS, SAMPLING, sampling_keywords
 from bmodel.commands.records import Values
-from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import listed

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.binding.library import Dialect
-from bmodel.dsl.binding.placement import Nested
-from bmodel.dsl.binding.static_checks import free_names
+from bmodel.dsl.binding.mistakes.static_checks import free_names
+from bmodel.dsl.binding.relations import Nested
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.grammar import tree
 from bmodel.repl.draft import Draft
 from bmodel.repl.overlap import overlap

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.distribution_calls import lower_parameters, outcome_dims
-from bmodel.dsl.binding.expressions import Lowering, Undefined
-from bmodel.dsl.binding.placement import Frames, Placed, place
+from bmodel.dsl.binding.expressions.lowering import Lowering, Undefined
+from bmodel.dsl.binding.expressions.scope import Computed, Scope, Unsized
+from bmodel.dsl.binding.mistakes.tracing import Tracer
 from bmodel.dsl.binding.relations import Nested, names_in
-from bmodel.dsl.binding.scope import Computed, Scope, Unsized
-from bmodel.dsl.binding.stochastic import build_nodes
-from bmodel.dsl.binding.tracing import Tracer
-from bmodel.dsl.binding.variables import (
+from bmodel.dsl.binding.statements.distribution_calls import lower_parameters, outcome_dims
+from bmodel.dsl.binding.statements.placement import Frames, Placed, place
+from bmodel.dsl.binding.statements.stochastic import build_nodes
+from bmodel.dsl.binding.statements.variables import (
     LeftSide,
     Ownership,
     declare,

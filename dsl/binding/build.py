@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bmodel.dsl.binding.binder import Binder
-from bmodel.dsl.binding.cycles import without_cycles
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.expressions import InDefinition
-from bmodel.dsl.binding.labels import axis_labels
-from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.node_functions import answer_requests
-from bmodel.dsl.binding.r_idioms import constants_among
+from bmodel.dsl.binding.expressions.lowering import InDefinition
+from bmodel.dsl.binding.expressions.scope import Scope
+from bmodel.dsl.binding.labelling.labels import axis_labels
+from bmodel.dsl.binding.mistakes.cycles import without_cycles
+from bmodel.dsl.binding.mistakes.static_checks import never_defined, static_mistakes
+from bmodel.dsl.binding.mistakes.violations import impossible_data
 from bmodel.dsl.binding.relations import Nested, flatten
-from bmodel.dsl.binding.scope import Scope
-from bmodel.dsl.binding.static_checks import never_defined, static_mistakes
-from bmodel.dsl.binding.violations import impossible_data
+from bmodel.dsl.binding.statements.node_functions import answer_requests
+from bmodel.dsl.binding.vocabulary.library import Library
+from bmodel.dsl.binding.vocabulary.r_idioms import constants_among
 from bmodel.dsl.ir.evaluator import fold_constants, run_steps
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.lowering.builder import Builder, Misuse
-from bmodel.dsl.lowering.densities import terms_of, unknowns_of
-from bmodel.dsl.lowering.simulation import forward_steps
+from bmodel.dsl.lowering.densities import build_terms, unknowns_of
+from bmodel.dsl.lowering.simulation import build_forward_steps
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError, raise_all
 from bmodel.grammar.ranges import widen_ranges
@@ -33,7 +33,7 @@ DATA_BLOCK_STREAM = 0xDA7A
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundModel:
     """A model's plain graph, with what is needed to name its parts and to extend it."""
 
     graph: Graph
@@ -43,7 +43,7 @@ class Bound:
 
 def build(
     program: tree.Program, data: Mapping[str, Datum], library: Library, seed: int = 0
-) -> Bound:
+) -> BoundModel:
     """Run a program's data block, and bind its model. `seed` is for a `~` in the data block."""
     if library.behaviours.wide_ranges:
         program = widen_ranges(program)
@@ -61,7 +61,7 @@ def build_block(
     data: Mapping[str, Datum],
     library: Library,
     frees_divisors: bool = False,
-) -> Bound:
+) -> BoundModel:
     """Bind one block to its data, or raise all the mistakes that one pass can find."""
     relations = list(flatten(block))
     needed = never_defined(relations, declarations)
@@ -88,7 +88,7 @@ def build_block(
     undecided = tuple(term for term in terms if not (term.hard and term.value.known))
     graph = Graph(builder.memory, tuple(builder.steps), undecided, unknowns, tuple(nodes))
     builder.results.clear()
-    return Bound(graph, scope, tuple(relations))
+    return BoundModel(graph, scope, tuple(relations))
 
 
 def in_text_order(errors: list[ModelError]) -> list[ModelError]:
@@ -114,7 +114,7 @@ def _lower_terms(builder: Builder, nodes: list[Node]) -> tuple[list[Term], list[
     errors = []
     for node in nodes:
         try:
-            terms += terms_of(builder, node)
+            terms += build_terms(builder, node)
         except Misuse as misuse:
             message = f"{node.distribution.name} {misuse.message}"
             when = node.frame.when(misuse.row)
@@ -134,7 +134,7 @@ def _run_data_block(
         if node.observed and node.name in data:
             message = f"the data block cannot redefine {node.name}, which the data give"
             raise ModelError(message, node.span, code=Code.DUPLICATE)
-    steps = [*graph.steps, *forward_steps(bound.scope.builder, graph.nodes)]
+    steps = [*graph.steps, *build_forward_steps(bound.scope.builder, graph.nodes)]
     values = graph.memory.values.copy()
     rng = np.random.default_rng([seed, DATA_BLOCK_STREAM])
     values[STREAM] = stream_address(rng)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound, build_block
-from bmodel.dsl.binding.scope import ZeroDivision
-from bmodel.dsl.binding.tracing import Place, Tracer
+from bmodel.dsl.binding.build import BoundModel, build_block
+from bmodel.dsl.binding.expressions.scope import ZeroDivision
+from bmodel.dsl.binding.mistakes.tracing import Place, Tracer
 from bmodel.dsl.ir.evaluator import run_steps, term_values
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph
@@ -42,7 +42,7 @@ def _values_with(graph: Graph, divisors: Ints, divisor: float) -> Floats:
     return run_steps(steps_for(graph.steps, read_by(graph.memory.size, graph.terms)), values)
 
 
-def _felt_division(probe: Bound) -> ModelError | None:
+def _felt_division(probe: BoundModel) -> ModelError | None:
     """The error for the first zero divisor that changes a term when other numbers replace it."""
     graph = probe.graph
     divisors = concat_indices(each.cells for each in probe.scope.zero_divisions)
@@ -58,7 +58,7 @@ def _felt_division(probe: Bound) -> ModelError | None:
     return None
 
 
-def _division_error(bound: Bound, division: ZeroDivision, row: int) -> ModelError:
+def _division_error(bound: BoundModel, division: ZeroDivision, row: int) -> ModelError:
     call = division.call
     tracer = Tracer(replace(bound.scope, frees_divisors=False), bound.graph.memory.values)
     frame = division.frame.take(ints([row]))
@@ -71,7 +71,7 @@ def _division_error(bound: Bound, division: ZeroDivision, row: int) -> ModelErro
     return ModelError(message, call.span, division.frame.when(row), hint, code=Code.VALUE)
 
 
-def check_divisions(program: tree.Program, bound: Bound) -> None:
+def check_divisions(program: tree.Program, bound: BoundModel) -> None:
     """Refuse a division by a zero in the data, unless `ifelse` guards it or no `~` reads it."""
     scope = bound.scope
     if not scope.zero_divisions:

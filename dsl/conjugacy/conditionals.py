@@ -25,7 +25,7 @@ from bmodel.dsl.ir.rows import Ints, concat_ranges, label_rows, mask_of, rows_by
 from bmodel.dsl.ir.steps import Assign, Call, Combine, Piece, Step
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import shaped
+from bmodel.dsl.lowering.densities import rows_of_shape
 from bmodel.dsl.lowering.laws import Law
 from bmodel.dsl.lowering.shapes import transpose
 from bmodel.dsl.simplify.compression import merge_rows
@@ -107,9 +107,9 @@ class ConjugateArrays:
         def argument(name: str, elements: Expr) -> Value:
             rank = len(distribution.parameters[name].shape)
             if rank < 2:
-                return shaped(count, self.shape[:rank], elements)
+                return rows_of_shape(count, self.shape[:rank], elements)
             # x[j, k] and x[k, j] are one number, so they share their coefficients.
-            half = shaped(count, self.shape, data(0.5) * elements)
+            half = rows_of_shape(count, self.shape, data(0.5) * elements)
             return by_row.apply("add", half, transpose(by_row, half))
 
         flat = self.family.arguments(coefficient, self.shape[0])

@@ -9,8 +9,7 @@ from typing import Any
 
 import sympy
 
-from bmodel.dsl.binding.expressions import canonical
-from bmodel.dsl.binding.library import match_arguments
+from bmodel.dsl.binding.vocabulary.arguments import build_canonical_arguments, match_arguments
 from bmodel.dsl.definitions.body import DefinitionError, right_side
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, opaque
 from bmodel.dsl.definitions.signature import Signature
@@ -19,10 +18,17 @@ from bmodel.dsl.ir.expr import Expr, apply, data
 from bmodel.dsl.ir.values import Value, as_number
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.laws import Law, can_draw, within
+from bmodel.dsl.lowering.laws import Law, can_draw, domain_tests
 from bmodel.grammar import tree
-from bmodel.stdlib.distribution import POSITIVE, REAL, Distribution, Domain, Rule, substituted
-from bmodel.stdlib.symbolic import F, Formula, Named, Symbolic, written_out
+from bmodel.stdlib.distribution import (
+    POSITIVE,
+    REAL,
+    Distribution,
+    Domain,
+    Requirement,
+    substituted,
+)
+from bmodel.stdlib.symbolic import F, Formula, NamedFormula, Symbolic, written_out
 
 # The base's formulas that an alias has too, in its own parameters.
 _INHERITED = (
@@ -54,7 +60,7 @@ class _Alias:
         def build(inside: BodyLowering) -> Value:
             values = {key: inside.value(node) for key, node in self.given.items()}
             with inside.blaming(self.call):
-                return canonical(inside.builder, self.base, self.form, values)[name]
+                return build_canonical_arguments(inside.builder, self.base, self.form, values)[name]
 
         return self.signature.formula(build, *self.given.values())
 
@@ -63,7 +69,7 @@ class _Alias:
         if formula is None:
             return None
         keys = tuple(self.signature.keys.values())
-        return Named(keys, lambda *_: substituted(formula, self.arguments))
+        return NamedFormula(keys, lambda *_: substituted(formula, self.arguments))
 
     def own_key(self, name: str) -> str | None:
         """The alias's parameter that is passed as it stands for one of the base's."""
@@ -84,10 +90,10 @@ class _Alias:
 
         return re.sub(r"\{([\w.]+)\}", shown, text) + self.signature.mentioned(*computed)
 
-    def rule(self, rule: Rule) -> Rule:
+    def rule(self, rule: Requirement) -> Requirement:
         holds = self.inherited(rule.holds)
         assert holds is not None
-        return Rule(holds, self.reworded(rule.text), self.inherited(rule.found))
+        return Requirement(holds, self.reworded(rule.text), self.inherited(rule.found))
 
     def domains(self) -> Iterator[tuple[str, Domain]]:
         """What the base asks of each argument as written, and of each that it derives."""
@@ -96,18 +102,18 @@ class _Alias:
                 yield name, POSITIVE
         yield from self.base.parameters.items()
 
-    def domain_rule(self, name: str, domain: Domain) -> Rule:
+    def domain_rule(self, name: str, domain: Domain) -> Requirement:
         """The rule that an argument which the alias computes lies in the base's domain."""
         node = self.given.get(name)
         value = self.signature.expression(node) if node else self.argument(name)
 
         def build(builder: Builder, given: Values) -> Value:
             argument = formulas.lower(builder, written_out(value), given)
-            tests = [holds for holds, _ in within(builder, name, argument, domain)]
+            tests = [holds for holds, _ in domain_tests(builder, name, argument, domain)]
             return builder.apply("mul", *tests)
 
         holds = opaque(list(self.signature.keys.values()), build)
-        return Rule(holds, self.reworded(f"{{{name}}} to be {domain.text}"))
+        return Requirement(holds, self.reworded(f"{{{name}}} to be {domain.text}"))
 
 
 def by_alias(
@@ -196,11 +202,14 @@ def _truncated(signature: Signature, parent: Distribution, bounds: tree.Bounds) 
     if parent.improper:
         return confined
     log_mass = formula(Law.log_mass)
-    possible = Named(tuple(keys), lambda *_: F.lt(-sympy.oo, written_out(log_mass)))
+    possible = NamedFormula(tuple(keys), lambda *_: F.lt(-sympy.oo, written_out(log_mass)))
     return replace(
         confined,
         log_density=lambda: written_out(parent.log_density) - written_out(log_mass),
-        requires=(*parent.requires, Rule(possible, f"some probability in {bounds.span.text}")),
+        requires=(
+            *parent.requires,
+            Requirement(possible, f"some probability in {bounds.span.text}"),
+        ),
         log_cdf=formula(_log_cdf, "x"),
         log_sf=formula(_log_sf, "x"),
         quantile=None,

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from bmodel.dsl.binding.library import Footprint, Library
-from bmodel.dsl.binding.placement import Nested, names_in, without_link
-from bmodel.dsl.binding.static_checks import call_mistakes
+from bmodel.dsl.binding.mistakes.static_checks import call_mistakes
+from bmodel.dsl.binding.relations import Nested, names_in, without_link
+from bmodel.dsl.binding.vocabulary.library import Footprint, Library
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError, raise_all
 from bmodel.grammar.limits import MAX_NESTING

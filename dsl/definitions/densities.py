@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions import elements
-from bmodel.dsl.binding.placement import dims_of
 from bmodel.dsl.definitions.body import DefinitionError
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, opaque
 from bmodel.dsl.definitions.signature import Signature
@@ -15,7 +13,8 @@ from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.rows import broadcast_rows, ints
 from bmodel.dsl.ir.values import Value, is_known
 from bmodel.dsl.lowering import formulas
-from bmodel.dsl.lowering.builder import Builder, differing
+from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.inspection import differing, dims_of, elements
 from bmodel.grammar import tree
 from bmodel.stdlib.distribution import Distribution, Domain
 from bmodel.stdlib.symbolic import F, Formula, Symbolic, names_of, written_out

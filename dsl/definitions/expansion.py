@@ -7,23 +7,19 @@ been written in the model.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bmodel.dsl.binding.expressions import (
-    InDefinition,
-    Lowering,
-    Scope,
-    elements,
-    is_undefined,
-)
+from bmodel.dsl.binding.expressions.lowering import InDefinition, Lowering
+from bmodel.dsl.binding.expressions.scope import Scope
 from bmodel.dsl.definitions.body import MOST_OPERATIONS, Body
 from bmodel.dsl.ir.expr import Expr, load, postorder
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import Expansion
+from bmodel.dsl.lowering.inspection import elements, is_undefined
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Span
-from bmodel.stdlib.symbolic import Formula, Named
+from bmodel.stdlib.symbolic import Formula, NamedFormula
 
 Values = dict[str, Value]
 
@@ -109,7 +105,7 @@ def opaque(
             raise error from None
 
     expansion = type("Defined", (Expansion,), {"operation": staticmethod(operation)})
-    return Named(tuple(names), expansion)
+    return NamedFormula(tuple(names), expansion)
 
 
 def function_of(body: Body, syntax: tree.FunctionDefinition) -> Formula:

@@ -5,7 +5,13 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 
-from bmodel.dsl.binding.library import BUILT_IN, Defined, Library, defined_twice, law_splits
+from bmodel.dsl.binding.vocabulary.library import (
+    BUILT_IN,
+    Defined,
+    Library,
+    defined_twice,
+    law_splits,
+)
 from bmodel.dsl.definitions.aliases import by_alias
 from bmodel.dsl.definitions.body import (
     Body,

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_letters
 
-from bmodel.dsl.binding.placement import dims_of
 from bmodel.dsl.definitions.body import Body, DefinitionError
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, enter_body, opaque
 from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.inspection import dims_of
 from bmodel.grammar import tree
 from bmodel.stdlib.symbolic import Formula
 

@@ -10,7 +10,7 @@ from bmodel.dsl.definitions.body import DefinitionError
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.grammar import tree
 from bmodel.stdlib import distribution
-from bmodel.stdlib.distribution import REAL, Domain, Rule
+from bmodel.stdlib.distribution import REAL, Domain, Requirement
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 _BUILT_IN_WORDS = {
@@ -90,10 +90,10 @@ def _as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, D
     return None
 
 
-def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Rule]]:
+def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Requirement]]:
     """What `valid` asks: each parameter's domain, and the rules that are no domains."""
     domains = {key: REAL[signature.shape(name)] for name, key in signature.keys.items()}
-    rules: list[Rule] = []
+    rules: list[Requirement] = []
     if (valid := signature.body.values.get("valid")) is None:
         return domains, rules
     signature.refuse_dependence(valid, "valid")
@@ -104,7 +104,7 @@ def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Rule]]:
             domains[key] = intersection(domains[key], domain)
         else:
             text = plain_text(condition) + signature.mentioned(condition)
-            rules.append(Rule(signature.expression(condition), text))
+            rules.append(Requirement(signature.expression(condition), text))
     return domains, rules
 
 

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from bmodel.dsl.exact.closed_forms.screening import may_be_exact
 from bmodel.dsl.exact.refusal import NoExactAnswer
-from bmodel.dsl.exact.solving.screening import may_be_exact
 from bmodel.dsl.reductions.pipeline import Reductions
 
 if TYPE_CHECKING:

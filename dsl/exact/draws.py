@@ -13,14 +13,14 @@ from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.ir.steps import Assign, Piece
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import shaped
+from bmodel.dsl.lowering.densities import rows_of_shape
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.summation import sum_out, summable
 
 MOST_OUTCOMES = 5000  # that are listed to draw from
 
 
-def independently_drawn(solution: Solution, graph: Graph) -> Graph:
+def add_exact_draws(solution: Solution, graph: Graph) -> Graph:
     """The graph that was solved, with a recovery that draws all its unknowns."""
     builder = Builder(graph.memory)
     case, *others = solution.cases
@@ -35,7 +35,7 @@ def independently_drawn(solution: Solution, graph: Graph) -> Graph:
 
 
 def _draw_category(builder: Builder, probabilities: Floats) -> Expr:
-    weights = shaped(1, probabilities.shape, data(probabilities))
+    weights = rows_of_shape(1, probabilities.shape, data(probabilities))
     return load(builder.store(as_number(operate(builder, "random_category", weights)), 1))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.exact.atoms import Atoms
+from bmodel.dsl.exact.closed_forms.fractions import Irrational, as_fraction
 from bmodel.dsl.exact.integration.counts import support_of
 from bmodel.dsl.exact.integration.jumps import is_flat
 from bmodel.dsl.exact.integration.quadrature import SCORES, Integral, expectation
@@ -21,7 +22,6 @@ from bmodel.dsl.exact.named import NamedLaw, monotone_quantile, named_law
 from bmodel.dsl.exact.peaks import NO_MASS, MeshedDensity
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import Solution
-from bmodel.dsl.exact.solving.fractions import Irrational, recovered
 from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, value_at
 from bmodel.dsl.ir.expr import ONE, Expr, apply, hole, summands
 from bmodel.dsl.ir.memory import Memory
@@ -225,7 +225,7 @@ class Quantity:
         """Each value with its probability, if all are rational."""
         if self._has_fractions and self.rational:
             with suppress(Irrational):
-                values = map(recovered, self.atoms.values.tolist())
+                values = map(as_fraction, self.atoms.values.tolist())
                 return list(zip(values, self.atoms.masses, strict=True))
         return None
 
@@ -319,7 +319,7 @@ class Quantity:
         return self.atoms.region(p) if self.discrete else self._meshed.region(p)
 
 
-class Reader:
+class QuantityReader:
     """Gives the laws of cells. `memory` is a copy of the model's, with any that `steps` write."""
 
     def __init__(

@@ -6,19 +6,19 @@ from itertools import product
 
 import numpy as np
 
-from bmodel.dsl.exact.refusal import NoExactAnswer, require
-from bmodel.dsl.exact.solving.fractions import is_rational
-from bmodel.dsl.exact.solving.network import Network
-from bmodel.dsl.exact.solving.normal import Normal, integrate_normals
-from bmodel.dsl.exact.solving.parts import (
+from bmodel.dsl.exact.closed_forms.fractions import is_rational
+from bmodel.dsl.exact.closed_forms.network import Network
+from bmodel.dsl.exact.closed_forms.normal import NormalPart, integrate_normals
+from bmodel.dsl.exact.closed_forms.parts import (
     ArrayPart,
     ScalarPart,
     entangled,
     independent_parts,
     refusal,
 )
-from bmodel.dsl.exact.solving.screening import MOST_CASES, case_count, is_finite, is_mixed
-from bmodel.dsl.exact.solving.tabulation import FiniteVariables
+from bmodel.dsl.exact.closed_forms.screening import MOST_CASES, case_count, is_finite, is_mixed
+from bmodel.dsl.exact.closed_forms.tabulation import FiniteVariables
+from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, ints
@@ -33,7 +33,7 @@ LARGEST_SHAPE = 1e11  # its log gamma is rounded by about 0.001
 SWAMPED = "a shape is so large that rounding would swamp the probability of the data"
 IMPOSSIBLE = "no values of the unknowns fit the data"
 
-Part = ScalarPart | ArrayPart | Normal
+Part = ScalarPart | ArrayPart | NormalPart
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Case:
     @property
     def is_swamped(self) -> bool:
         """Whether `log_mass` is a difference of numbers that are too large to leave its digits."""
-        shapes = (part.largest_shape() for part in self.parts if not isinstance(part, Normal))
+        shapes = (part.largest_shape() for part in self.parts if not isinstance(part, NormalPart))
         return max(shapes, default=0) > LARGEST_SHAPE
 
     @cached_property
@@ -107,7 +107,7 @@ class Solution:
         return np.exp([case.log_mass - self.log_mass for case in self.cases])
 
 
-def swamped() -> ModelError:
+def swamped_error() -> ModelError:
     """The error for huge shapes. It is no mere refusal: draws would be rounded as badly."""
     hint = "Where a prior is meant as a point, use that value itself."
     return ModelError(SWAMPED, hint=hint, code=Code.LIMIT)
@@ -146,7 +146,7 @@ def _solve_case(model: Graph, forward: Mask, graph: Graph) -> Case:
     values = graph.memory.values.copy()
     log_peak = 0.0
     for part in parts:
-        if isinstance(part, Normal):
+        if isinstance(part, NormalPart):
             log_peak += part.log_peak(values)
         else:
             values[part.cells], at_centre = part.centre()
@@ -174,7 +174,7 @@ def _solve_cases(model: Graph, forward: Mask, graph: Graph) -> list[Case]:
             cases.append(_solve_case(model, forward, given))
     require(cases, IMPOSSIBLE)
     if len(cases) > 1 and any(case.is_swamped for case in cases):
-        raise swamped()
+        raise swamped_error()
     return cases
 
 

@@ -8,8 +8,8 @@ from math import isfinite
 
 import sympy
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.placement import Nested
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.relations import Nested
 from bmodel.dsl.conjugacy.collector import Coefficients, sum_of
 from bmodel.dsl.conjugacy.families import (
     NORMAL_FAMILY,
@@ -51,7 +51,7 @@ _LARGEST_DENOMINATOR = 1000  # of the fractions that a family's floats stand for
 _FACTORS = "The factors that mention it:"
 
 
-def derivations(bound: Bound, graph: Graph) -> Iterator[Derivation]:
+def derivations(bound: BoundModel, graph: Graph) -> Iterator[Derivation]:
     """The working for each unknown. `graph` is in normal form, less the nodes drawn forward."""
     model = Relations(bound, {node.relation for node in graph.nodes})
     for nested in model.stochastic:

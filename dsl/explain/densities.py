@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import sympy
 
-from bmodel.dsl.binding.library import Library, match_arguments
+from bmodel.dsl.binding.vocabulary.arguments import match_arguments
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.definitions.body import RESULT, locals_in_order, relations_of
 from bmodel.dsl.explain.notation import (
     MASS_BETWEEN,

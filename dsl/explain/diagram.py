@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bmodel.dsl.binding.placement import Nested, flatten, names_in
+from bmodel.dsl.binding.relations import Nested, flatten, names_in
 from bmodel.grammar import tree
 
 _Plate = tuple[str, ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import sympy
 
-from bmodel.dsl.binding.placement import Nested
+from bmodel.dsl.binding.relations import Nested
 from bmodel.dsl.explain.notation import AT_MOST, ELEMENT, EQUAL, RANGE, calls_in
 from bmodel.stdlib.symbolic import Symbolic
 

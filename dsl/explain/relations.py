@@ -7,9 +7,11 @@ from itertools import count
 import numpy as np
 import sympy
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Lowering, Unsized
-from bmodel.dsl.binding.placement import Frames, Nested, reference_to
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.expressions.lowering import Lowering
+from bmodel.dsl.binding.expressions.scope import Unsized
+from bmodel.dsl.binding.relations import Nested, reference_to
+from bmodel.dsl.binding.statements.placement import Frames
 from bmodel.dsl.explain.instances import Instance, Loops
 from bmodel.dsl.explain.notation import AT_MOST, EMPTY, EQUAL, RANGE, call, translated
 from bmodel.dsl.explain.printing import PLAIN
@@ -33,7 +35,7 @@ def counter_symbol(name: str) -> Symbolic:
 class Relations:
     """The relations of a model. Of the stochastic ones, only those that are `informed` count."""
 
-    def __init__(self, bound: Bound, informed: set[tree.Relation]) -> None:
+    def __init__(self, bound: BoundModel, informed: set[tree.Relation]) -> None:
         self.bound = bound
         self.variables = bound.graph.memory.variables
         self.stochastic = [each for each in bound.relations if each.relation in informed]

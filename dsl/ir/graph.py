@@ -22,7 +22,7 @@ from bmodel.dsl.ir.steps import Edges, Piece, Step
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
 from bmodel.grammar.source import Span
-from bmodel.stdlib.distribution import Distribution, Geometry, Rule
+from bmodel.stdlib.distribution import Distribution, Geometry, Requirement
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class Term(Piece):
 
     node: Node
     kind: Literal["density", "parameter", "support", "geometry"] = "density"
-    rule: Rule | None = None
+    rule: Requirement | None = None
 
     @property
     def hard(self) -> bool:

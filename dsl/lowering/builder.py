@@ -26,8 +26,6 @@ from bmodel.dsl.lowering.inspection import differing, elements, shape_text
 from bmodel.grammar.errors import Code
 from bmodel.stdlib.routine import Routine
 
-__all__ = ["differing", "shape_text"]  # moved
-
 # The `rows` of values whose rows all share one stored row.
 ALL_SHARED = np.zeros(1, dtype=np.int64)
 # What a routine needs for an argument of each rank.

@@ -11,8 +11,8 @@ from bmodel.dsl.ir.rows import expand_counts, first_rows, ints, rows_by_label
 from bmodel.dsl.ir.values import Array, Value
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose, within
-from bmodel.stdlib.distribution import POSITIVE, Rule
+from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose, domain_tests
+from bmodel.stdlib.distribution import POSITIVE, Requirement
 from bmodel.stdlib.symbolic import written_out
 
 
@@ -21,7 +21,7 @@ def law_of(builder: Builder, node: Node) -> Law:
     return Law(builder.over(node.frame.count), node.distribution, node.arguments)
 
 
-def centring_of(builder: Builder, node: Node) -> list[Expr]:
+def build_centring(builder: Builder, node: Node) -> list[Expr]:
     """The mean and precision of a node whose distribution has a centring."""
     assert node.distribution.centring
     builder = builder.over(node.frame.count)
@@ -29,7 +29,7 @@ def centring_of(builder: Builder, node: Node) -> list[Expr]:
     return [builder.reduce("add", formulas.lower(builder, each, node.arguments)) for each in both]
 
 
-def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
+def rows_of_shape(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
     """Rows of one shape, from all their elements in turn."""
     if not shape:
         return elements
@@ -38,14 +38,14 @@ def shaped(count: int, shape: tuple[int, ...], elements: Expr) -> Value:
 
 def outcome_of(builder: Builder, node: Node) -> Value:
     """The value that the node's own cells hold."""
-    return shaped(node.frame.count, node.shape, builder.memory.read(node.cells))
+    return rows_of_shape(node.frame.count, node.shape, builder.memory.read(node.cells))
 
 
 def _conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
     """All that must hold of the arguments as written, the parameters, the outcome and bounds."""
     for name, (value, _) in node.given.items():
         if node.distribution.must_be_positive(name) and isinstance(value, Expr):
-            for holds, rule in within(law.builder, name, value, POSITIVE):
+            for holds, rule in domain_tests(law.builder, name, value, POSITIVE):
                 yield Condition(holds, rule, "parameter")
     yield from law.on_parameters()
     if node.fractional:
@@ -53,10 +53,10 @@ def _conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
         law = replace(law, distribution=replace(node.distribution, support=counts))
     yield from law.on_outcome(x)
     if node.lower != NO_LOWER:
-        rule = Rule(lambda: 1, "{x} to be at least its lower bound, {lower}")
+        rule = Requirement(lambda: 1, "{x} to be at least its lower bound, {lower}")
         yield Condition(law.builder.apply("le", node.lower, x), rule, "support")
     if node.upper != NO_UPPER:
-        rule = Rule(lambda: 1, "{x} to be at most its upper bound, {upper}")
+        rule = Requirement(lambda: 1, "{x} to be at most its upper bound, {upper}")
         yield Condition(law.builder.apply("le", x, node.upper), rule, "support")
 
 
@@ -74,7 +74,7 @@ def _hard_term(builder: Builder, node: Node, condition: Condition) -> Iterator[T
         yield Term(cells, holds, node, condition.kind, condition.rule)
 
 
-def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]:
+def build_terms(builder: Builder, node: Node, x: Value | None = None) -> list[Term]:
     """The node's conditions, then its log density. `x` stands in for its own outcome."""
     law = law_of(builder, node)
     x = outcome_of(builder, node) if x is None else x
@@ -88,7 +88,7 @@ def terms_of(builder: Builder, node: Node, x: Value | None = None) -> list[Term]
         mass = law.log_normaliser(node.lower, node.upper)
         parts.append(-mass)
         if mass.known:
-            rule = Rule(lambda: 1, "some probability between {lower} and {upper}")
+            rule = Requirement(lambda: 1, "some probability between {lower} and {upper}")
             possible = Condition(apply("lt", -np.inf, mass), rule, "parameter")
             terms = [*_hard_term(law.builder, node, possible), *terms]
     for part in parts:
@@ -132,7 +132,9 @@ def build_draw(
     """Random values for the node's cells: NaN where its parameters are invalid."""
     law = law_of(builder, node)
     drawn = law.draw(node.lower if lower is None else lower, node.upper if upper is None else upper)
-    for condition in _conditions(law, node, shaped(node.frame.count, node.shape, load(node.cells))):
+    for condition in _conditions(
+        law, node, rows_of_shape(node.frame.count, node.shape, load(node.cells))
+    ):
         if condition.kind == "parameter":
             valid = law.builder.reduce("min", condition.holds)
             drawn = law.builder.elementwise(

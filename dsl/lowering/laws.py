@@ -12,7 +12,7 @@ from bmodel.dsl.ir.expr import ZERO, Expr, Operand, apply, data, hole, substitut
 from bmodel.dsl.ir.values import Value, as_number
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import lower, operate, scalar_formula
-from bmodel.stdlib.distribution import Distribution, Domain, Rule
+from bmodel.stdlib.distribution import Distribution, Domain, Requirement
 from bmodel.stdlib.symbolic import Formula, written_out
 from bmodel.stdlib.tails import log_difference
 
@@ -35,7 +35,7 @@ class Condition:
 
     holds: Value
     # It says the same in words.
-    rule: Rule
+    rule: Requirement
     # What it is about: the parameters, the outcome, or a shape such as the simplex.
     kind: Literal["parameter", "support", "geometry"]
 
@@ -45,11 +45,11 @@ def choose(condition: Expr, yes: Operand, no: Operand) -> Expr:
     return apply("ifelse", condition, yes, no)
 
 
-def within(
+def domain_tests(
     builder: Builder, name: str, value: Value, domain: Domain
-) -> Iterator[tuple[Value, Rule]]:
+) -> Iterator[tuple[Value, Requirement]]:
     """The tests that a value lies in a domain, each with its wording for the argument `name`."""
-    rule = Rule(lambda: 1, f"{{{name}}} to be {domain.text}")
+    rule = Requirement(lambda: 1, f"{{{name}}} to be {domain.text}")
     if domain.lower > -inf:
         yield builder.apply("lt" if domain.above else "le", data(domain.lower), value), rule
     if domain.upper < inf:
@@ -86,7 +86,7 @@ class Law:
     def on_parameters(self) -> Iterator[Condition]:
         """The conditions for the parameters to be valid."""
         for name, domain in self.distribution.parameters.items():
-            for holds, rule in within(self.builder, name, self.arguments[name], domain):
+            for holds, rule in domain_tests(self.builder, name, self.arguments[name], domain):
                 yield Condition(holds, rule, "parameter")
         for rule in self.distribution.requires:
             yield Condition(self.value(rule.holds), rule, "parameter")
@@ -94,14 +94,14 @@ class Law:
     def on_outcome(self, x: Value) -> Iterator[Condition]:
         """The conditions for x to be in the support."""
         declared = self.distribution
-        for holds, rule in within(self.builder, "x", x, declared.support):
+        for holds, rule in domain_tests(self.builder, "x", x, declared.support):
             yield Condition(holds, rule, "support")
         low, high = self.ends()
         if declared.lower:
-            rule = Rule(declared.lower, "{x} to be at least {limit}")
+            rule = Requirement(declared.lower, "{x} to be at least {limit}")
             yield Condition(self.builder.apply("le", low, x), rule, "support")
         if declared.upper:
-            rule = Rule(declared.upper, "{x} to be at most {limit}")
+            rule = Requirement(declared.upper, "{x} to be at most {limit}")
             yield Condition(self.builder.apply("le", x, high), rule, "support")
         for rule in declared.outcome_rules:
             holds = self.value(rule.holds, x=x)

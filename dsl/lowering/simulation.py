@@ -35,7 +35,7 @@ def _keyed(steps: Iterable[Step], node: Node, purpose: str) -> list[Step]:
     return result
 
 
-def forward_steps(builder: Builder, nodes: Iterable[Node], purpose: str = "") -> list[Step]:
+def build_forward_steps(builder: Builder, nodes: Iterable[Node], purpose: str = "") -> list[Step]:
     """Steps that draw the cells of these nodes that are not known. Purposes share no noise."""
     inner = Builder(builder.memory)
     for node in nodes:

@@ -25,7 +25,7 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.dsl.ir.steps import Assign, Step, Wired
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import terms_of
+from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
 from bmodel.dsl.predictive.observations import subject_of
 from bmodel.dsl.predictive.pointwise import Likelihood, store_sums
@@ -123,7 +123,7 @@ def _terms_touching(builder: Builder, nodes: Iterable[Node], cells: Ints) -> lis
         for node in nodes
         for part in node.where(node.reads(moving) | any_in_row(moving[node.table]))
     ]
-    terms = [term for node in rows for term in terms_of(builder, node)]
+    terms = [term for node in rows for term in build_terms(builder, node)]
     return [term for term in terms if term.kind != "geometry"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.graph import Graph
 from bmodel.grammar import tree
 
@@ -20,7 +20,7 @@ def values_read(node: tree.Syntax) -> Iterator[str]:
             yield from values_read(child)
 
 
-def _ancestors_of(bound: Bound, name: str) -> set[str]:
+def _ancestors_of(bound: BoundModel, name: str) -> set[str]:
     """The variables that this one depends on, through any relations. It may be among them."""
     found: set[str] = set()
     newest = {name}
@@ -56,7 +56,7 @@ def _marks_gaps(graph: Graph, marker: str, name: str) -> bool:
     return np.array_equal(marks, known) or np.array_equal(marks, ~known)
 
 
-def covariates_with_gaps(bound: Bound, observed: Collection[str]) -> set[str]:
+def covariates_with_gaps(bound: BoundModel, observed: Collection[str]) -> set[str]:
     """Those of the observed variables that have gaps, and help to explain another of them."""
     graph = bound.graph
     incomplete = {node.name for node in graph.nodes if not node.observed}.intersection(observed)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.build import BoundModel, build
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.ir.rows import Floats
 from bmodel.grammar import tree
@@ -24,7 +24,7 @@ def edited(node: Any, change: Callable[[Any], Any]) -> Any:
     return replace(node, **{f.name: edited(getattr(node, f.name), change) for f in fields(node)})
 
 
-def computed_names(bound: Bound) -> set[str]:
+def computed_names(bound: BoundModel) -> set[str]:
     """The variables whose every `<-` the data decide, so that data could take its place."""
     graph = bound.graph
     settled = graph.memory.known | graph.mask(graph.state)
@@ -33,7 +33,7 @@ def computed_names(bound: Bound) -> set[str]:
     return {name for name in names & variables.keys() if settled[variables[name].cells].all()}
 
 
-def values_of(bound: Bound, name: str) -> Floats:
+def values_of(bound: BoundModel, name: str) -> Floats:
     """The variable as data would give it."""
     memory = bound.graph.memory
     cells = memory.variables[name].cells
@@ -43,12 +43,12 @@ def values_of(bound: Bound, name: str) -> Floats:
     return datum.values.reshape(cells.shape).copy() if datum else np.full(cells.shape, np.nan)
 
 
-def rebound(
-    bound: Bound,
+def rebind(
+    bound: BoundModel,
     program: tree.Program,
     changes: Mapping[str, Floats],
     change: Callable[[Any], Any] = lambda node: node,
-) -> Bound:
+) -> BoundModel:
     """The model bound again, with `changes` to its data and `change` made to its text.
 
     The changes may be to data that the model makes itself. The data block is not run again.

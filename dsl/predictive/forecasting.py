@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.build import BoundModel, build
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.divisions import check_divisions
-from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.placement import flatten
-from bmodel.dsl.binding.recoding import Recoding
-from bmodel.dsl.binding.updating import appended, check_restated, row_count, row_ends
+from bmodel.dsl.binding.new_data.recoding import Recoding
+from bmodel.dsl.binding.new_data.updating import append_rows, check_restated, row_count, row_ends
+from bmodel.dsl.binding.relations import flatten
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.predictive.editing import edited
-from bmodel.dsl.predictive.grafting import matching
+from bmodel.dsl.predictive.grafting import matching_cells
 from bmodel.dsl.predictive.replication import Replica, draw_unknowns
 from bmodel.dsl.predictive.unchanged import with_unchanged
 from bmodel.dsl.reductions.forward import without_rows
@@ -40,7 +40,7 @@ def _drawn_names(program: tree.Program) -> set[str]:
     return {each.target.name for each in relations if isinstance(each.relation, tree.Stochastic)}
 
 
-def resized(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
+def implied_sizes(program: tree.Program, old: Data, new: Data) -> dict[str, Datum]:
     """The sizes that were an array's length, or the highest code in an index, and should follow."""
     ends = [(name, end.name) for name, end in row_ends(program) if isinstance(end, tree.Name)]
     sizes = {
@@ -79,8 +79,8 @@ def with_new_rows(
     drawn = _drawn_names(program)
     ranges = {end for name, end in ends if name in drawn}
     by_row = {name for name, end in ends if end in ranges and name in old}
-    grown = {name: appended(name, old[name], new[name]) for name in new if name in by_row}
-    sizes = resized(program, old, grown)
+    grown = {name: append_rows(name, old[name], new[name]) for name in new if name in by_row}
+    sizes = implied_sizes(program, old, grown)
     for name in sizes.keys() & new.keys():
         if any(end == name for array, end in ends if array in grown):
             check_restated(name, old[name], new[name], sizes[name])
@@ -93,12 +93,12 @@ def with_new_rows(
         missing = wanted - row_count(data[name])
         if missing > 0:
             gaps = np.full((missing, *old[name].values.shape[1:]), np.nan)
-            data[name] = appended(name, data[name], Datum(gaps, "the new data"))
+            data[name] = append_rows(name, data[name], Datum(gaps, "the new data"))
     return data
 
 
 def _with_centres_kept(
-    bound: Bound, program: tree.Program
+    bound: BoundModel, program: tree.Program
 ) -> tuple[tree.Program, dict[str, Datum]]:
     """The program with centres such as mean(x[]) taken from the old data, and copies of those."""
     memory = bound.graph.memory
@@ -143,7 +143,7 @@ def _fitted_density(graph: Graph, fitted: Mask, values: Floats) -> float:
 
 
 def forecast(
-    bound: Bound, program: tree.Program, data: Data, seed: int, informed: Ints, draw: Floats
+    bound: BoundModel, program: tree.Program, data: Data, seed: int, informed: Ints, draw: Floats
 ) -> Replica:
     """The model bound to new data, with steps that draw all that the fit does not supply.
 
@@ -159,7 +159,7 @@ def forecast(
     old = bound.graph
     graph = new.graph
     fitted = old.mask(informed, *(node.cells for node in old.nodes if node.observed))
-    source = matching(graph, old)
+    source = matching_cells(graph, old)
     kept = (source >= 0) & fitted[source]
     values = old.memory.values.copy()
     values[informed] = draw
@@ -173,4 +173,4 @@ def forecast(
     steps = draw_unknowns(
         Builder(graph.memory), graph, kept
     )  # which adds working cells to the memory
-    return Replica(new, steps, matching(graph, old))
+    return Replica(new, steps, matching_cells(graph, old))

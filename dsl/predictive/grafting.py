@@ -18,7 +18,7 @@ from bmodel.dsl.ir.steps import Assign, Call, Step, assign
 REPLICATION = "replication"
 
 
-def matching(graph: Graph, other: Graph) -> Ints:
+def matching_cells(graph: Graph, other: Graph) -> Ints:
     """For each cell, the other graph's cell of the same name and indices, or -1."""
     counterparts = np.full(graph.memory.size, -1)
     for name, variable in graph.memory.variables.items():

@@ -13,7 +13,7 @@ from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, distinct
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import terms_of
+from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
 from bmodel.dsl.predictive.observations import names_of_nodes
 from bmodel.dsl.reductions.elimination import eliminate
@@ -74,7 +74,7 @@ def sum_out_latent(graph: Graph, counted: Mask) -> GroupedTerms:
 def _sum_out_all(graph: Graph, latent: list[Node], others: list[Node]) -> GroupedTerms | Mask:
     """Sum out all these latent nodes, or else mark the cells at fault, where they are known."""
     builder = Builder(graph.memory.copy(), steps=list(graph.steps))
-    priors = [term for node in latent for term in terms_of(builder, node)]
+    priors = [term for node in latent for term in build_terms(builder, node)]
     graph = replace(graph, memory=builder.memory, steps=tuple(builder.steps))
     cells = concat_indices(node.first for node in latent)
     hidden = graph.mask(cells)

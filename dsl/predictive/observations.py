@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.graph import Node
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices
 from bmodel.dsl.ir.values import as_number
@@ -89,7 +89,7 @@ def rows_reading(node: Node, marked: Mask) -> Mask:
     return node.reads(marked)
 
 
-def covariates(bound: Bound) -> set[str]:
+def predictor_names(bound: BoundModel) -> set[str]:
     """The names that another variable's distribution depends on, whether or not they are known."""
     drawn = [each for each in bound.relations if isinstance(each.relation, tree.Stochastic)]
     computed = [each for each in bound.relations if each not in drawn]
@@ -106,7 +106,7 @@ def covariates(bound: Bound) -> set[str]:
     return found
 
 
-def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
+def roles_of(bound: BoundModel, named: Collection[str] = ()) -> Roles:
     """The part that each row plays. What the user has `named` as observed is never a covariate."""
     graph = bound.graph
     memory = graph.memory
@@ -137,14 +137,14 @@ def roles_of(bound: Bound, named: Collection[str] = ()) -> Roles:
         if node.name in bound.scope.data and node.distribution.geometry == "free":
             roles.partial += node.where(any_in_row(memory.known[node.table]))
     informative = {node.name for node in roles.counted if node.reads(random).any()}
-    fixed = covariates(bound) - informative - {node.name for node in latent}
+    fixed = predictor_names(bound) - informative - {node.name for node in latent}
     if any(node.name not in fixed for node in roles.counted):
         roles.fixed = [node for node in roles.seen if node.name in fixed]
         roles.seen = [node for node in roles.seen if node.name not in fixed]
     return _without_covariates(bound, roles, named)
 
 
-def _without_covariates(bound: Bound, roles: Roles, named: Collection[str]) -> Roles:
+def _without_covariates(bound: BoundModel, roles: Roles, named: Collection[str]) -> Roles:
     """Move the covariates that have gaps, and the signals that censor them, out of the data."""
     names = covariates_with_gaps(bound, names_of_nodes(roles.counted)).difference(named)
     for signal in roles.signals:

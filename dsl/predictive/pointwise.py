@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.flow import Flow
@@ -22,7 +22,7 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import law_of, outcome_of, shaped, terms_of
+from bmodel.dsl.lowering.densities import build_terms, law_of, outcome_of, rows_of_shape
 from bmodel.dsl.predictive.dependence import cells_behind
 from bmodel.dsl.predictive.marginal_likelihoods import GroupedTerms, sum_out_latent
 from bmodel.dsl.predictive.observations import (
@@ -55,7 +55,7 @@ class _Part:
 
 def _seen_part(builder: Builder, node: Node) -> _Part:
     values = builder.memory.values[node.cells]
-    return _Part(node.cells, node.heads, values, values, terms_of(builder, node))
+    return _Part(node.cells, node.heads, values, values, build_terms(builder, node))
 
 
 def _partial_part(builder: Builder, node: Node) -> _Part:
@@ -65,7 +65,9 @@ def _partial_part(builder: Builder, node: Node) -> _Part:
         raise ModelError(message, node.span, hint=hint, code=Code.UNSUPPORTED)
     seen = builder.memory.known[node.cells]
     values = builder.memory.values[node.cells]
-    x, gap = (shaped(node.frame.count, node.shape, data(v)) for v in (np.nan_to_num(values), ~seen))
+    x, gap = (
+        rows_of_shape(node.frame.count, node.shape, data(v)) for v in (np.nan_to_num(values), ~seen)
+    )
     margin = law_of(builder, node).number(node.distribution.log_marginal, x=x, gap=gap)
     terms = [Term(node.first, margin, node)]
     return _Part(node.cells[seen], node.heads[seen], values[seen], values[seen], terms)
@@ -101,14 +103,14 @@ def _censored_part(builder: Builder, node: Node, signals: list[Node], in_data: b
     return _Part(cells, node.first, least, most, mass_terms(builder, node, *ends))
 
 
-def _parts_of(builder: Builder, bound: Bound, roles: Roles) -> Iterator[_Part]:
+def _parts_of(builder: Builder, bound: BoundModel, roles: Roles) -> Iterator[_Part]:
     yield from (_seen_part(builder, node) for node in roles.seen)
     yield from (_partial_part(builder, node) for node in roles.partial)
     for node in roles.censored:
         yield _censored_part(builder, node, roles.signals, node.name in bound.scope.data)
 
 
-def _selected(roles: Roles, bound: Bound, names: Names) -> Roles:
+def _selected(roles: Roles, bound: BoundModel, names: Names) -> Roles:
     """The roles with only the named variables counted. A signal selects what it tells of."""
     if not roles.counted:
         hint = "".join(f"{n.name} ~ {n.distribution.name} has none." for n in roles.opaque[:1])
@@ -132,7 +134,7 @@ class Likelihood:
     The data are listed in the order of their names and indices.
     """
 
-    bound: Bound
+    bound: BoundModel
     roles: Roles
     memory: Memory  # a copy of the model's, in which the steps work
     steps: list[Step]
@@ -187,7 +189,7 @@ class Likelihood:
         joined_up = replace(self, totals=totals + np.arange(size), unit=joint[self.unit], ties=ties)
         return replace(joined_up, memory=builder.memory, steps=builder.steps)
 
-    def without(self, units: Ints) -> Bound:
+    def without(self, units: Ints) -> BoundModel:
         """The model less these units' terms. Where their data are predictors, they stay."""
         graph = replace(self.bound.graph, memory=self.bound.graph.memory.copy())
         gone = graph.mask(self.heads[np.isin(self.unit, units)])
@@ -210,7 +212,7 @@ def _in_name_order(graph: Graph, cells: Ints) -> Ints:
     return np.lexsort((cells, rank[cells]))
 
 
-def likelihood_of(bound: Bound, observed: Names = None, summing: bool = True) -> Likelihood:
+def likelihood_of(bound: BoundModel, observed: Names = None, summing: bool = True) -> Likelihood:
     """The pointwise log likelihood of some variables. `summing` sums out discrete latent nodes."""
     roles = _selected(roles_of(bound, as_list(observed)), bound, observed)
     builder = Builder(bound.graph.memory.copy(), steps=list(bound.graph.steps))

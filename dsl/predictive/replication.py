@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, can_draw
-from bmodel.dsl.lowering.simulation import forward_steps
-from bmodel.dsl.predictive.editing import rebound, values_of
-from bmodel.dsl.predictive.grafting import matching
+from bmodel.dsl.lowering.simulation import build_forward_steps
+from bmodel.dsl.predictive.editing import rebind, values_of
+from bmodel.dsl.predictive.grafting import matching_cells
 from bmodel.dsl.predictive.observations import (
     Names,
     Roles,
@@ -33,7 +33,7 @@ from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 
 
-def obstacle(bound: Bound, node: Node) -> str:
+def why_not_simulated(bound: BoundModel, node: Node) -> str:
     """Why no data can be drawn for the node, if none can."""
     if is_trick(bound, node):
         return "it only adds a term to the likelihood"
@@ -45,14 +45,17 @@ def obstacle(bound: Bound, node: Node) -> str:
 def draw_unknowns(builder: Builder, graph: Graph, kept: Mask) -> list[Step]:
     """The graph's steps, and those that draw each unknown that is not kept. Bounds truncate."""
     rows = (part for n in graph.nodes if not n.observed for part in n.where(~kept[n.first]))
-    return [*graph.steps, *forward_steps(builder, (replace(n, normalised=True) for n in rows))]
+    return [
+        *graph.steps,
+        *build_forward_steps(builder, (replace(n, normalised=True) for n in rows)),
+    ]
 
 
 @dataclass(frozen=True)
 class Outcomes:
     """The observations of a model that are to be drawn anew."""
 
-    bound: Bound
+    bound: BoundModel
     program: tree.Program
     roles: Roles
     nodes: list[Node]  # their rows
@@ -90,7 +93,7 @@ class Outcomes:
             arrays[name] = np.where(np.isin(own, cells), values[own], values_of(self.bound, name))
         return arrays
 
-    def blank(self, given: Mapping[str, Floats] | None = None) -> Bound:
+    def blank(self, given: Mapping[str, Floats] | None = None) -> BoundModel:
         """The model bound again without the observations, and with no censoring of them."""
         nodes = self.bound.graph.nodes
         plain = {node.span.start for node in nodes if node.name in self.cells}
@@ -102,12 +105,12 @@ class Outcomes:
 
         gaps = self.filled(np.full(self.bound.graph.memory.size, np.nan))
         try:
-            return rebound(self.bound, self.program, gaps | dict(given or {}), uncensored)
+            return rebind(self.bound, self.program, gaps | dict(given or {}), uncensored)
         except ModelError as error:
             before = f"with {', '.join(self.cells)} to be simulated, "
             raise error.reworded(before, "") from None
 
-    def frozen(self) -> Bound:
+    def frozen(self) -> BoundModel:
         """Like `blank`, but whatever the model computes from the observations keeps its value."""
         graph = self.bound.graph
         memory = graph.memory.copy()
@@ -141,7 +144,7 @@ def _uncensored(node: Node) -> Node:
     return replace(node, observed=False)
 
 
-def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> Outcomes:
+def outcomes_of(bound: BoundModel, program: tree.Program, observed: Names = None) -> Outcomes:
     """The named outcomes. By default, all data that can be drawn, or else the model's leaves."""
     graph = bound.graph
     names = as_list(observed)
@@ -155,14 +158,14 @@ def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> 
         covered = names_of_nodes([*nodes, *roles.signals])
         nodes += [node for node in graph.nodes if node.name in names and node.name not in covered]
     elif data:
-        barred = {node.name for node in data if obstacle(bound, node)}
+        barred = {node.name for node in data if why_not_simulated(bound, node)}
         nodes = [node for node in data if node.name not in barred] or data
     else:
         parents = parents_in(graph)
         inner = {node.name for node in graph.nodes if node.observed or parents[node.cells].any()}
         nodes = [node for node in graph.nodes if node.name not in inner]
     for node in nodes:
-        if reason := obstacle(bound, node):
+        if reason := why_not_simulated(bound, node):
             message = f"{node.name} cannot be simulated: {reason}"
             raise ModelError(message, node.span, code=Code.UNSUPPORTED)
     return Outcomes(bound, program, roles, nodes, [node for node in data if node not in nodes])
@@ -172,13 +175,13 @@ def outcomes_of(bound: Bound, program: tree.Program, observed: Names = None) -> 
 class Replica:
     """A variant of a model, with steps that draw its data given the draws of a fit."""
 
-    bound: Bound
+    bound: BoundModel
     steps: list[Step]
     source: Ints  # the fit's cell for each of the variant's, or -1
     frozen: str = ""  # why the model could not be bound without its data, if it could not
 
 
-def completed(outcomes: Outcomes, host: Graph) -> Replica:
+def fill_gaps(outcomes: Outcomes, host: Graph) -> Replica:
     """The real data, with their gaps drawn at the host's parameters, within any censoring."""
     graph = replace(outcomes.bound.graph, memory=outcomes.bound.graph.memory.copy())
     builder = Builder(graph.memory, steps=list(graph.steps))
@@ -189,8 +192,8 @@ def completed(outcomes: Outcomes, host: Graph) -> Replica:
     for node in (node for node in roles.censored if node in outcomes.nodes):
         lower, upper, _ = censoring_of(builder, node, roles.signals)
         drawn.append(replace(node, lower=lower, upper=upper, normalised=True))
-    steps = [*builder.steps, *forward_steps(builder, drawn)]
-    return Replica(replace(outcomes.bound, graph=graph), steps, matching(graph, host))
+    steps = [*builder.steps, *build_forward_steps(builder, drawn)]
+    return Replica(replace(outcomes.bound, graph=graph), steps, matching_cells(graph, host))
 
 
 def replica_of(outcomes: Outcomes, fresh: Names = None) -> Replica:
@@ -208,6 +211,6 @@ def replica_of(outcomes: Outcomes, fresh: Names = None) -> Replica:
     latent = [node for node in graph.nodes if not node.observed]
     anew = graph.mask(*(node.cells for node in latent if node.name in (*outcomes.cells, *names)))
     flow: Flow[Wired] = Flow([*graph.steps, *latent], graph.memory.size)
-    source = matching(graph, old)
+    source = matching_cells(graph, old)
     kept = ~flow.below(anew)
     return Replica(bound, draw_unknowns(Builder(graph.memory), graph, kept), source, frozen)

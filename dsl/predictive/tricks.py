@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.expr import Expr, coefficient, postorder, summands
 from bmodel.dsl.ir.flow import read_by, steps_for
 from bmodel.dsl.ir.graph import Node
@@ -18,7 +18,7 @@ POLYNOMIAL_OPERATIONS = {"add", "mul", "load", "data"}
 IMPLAUSIBLE = 0.01
 
 
-def is_trick(bound: Bound, node: Node) -> bool:
+def is_trick(bound: BoundModel, node: Node) -> bool:
     """Whether an observed node only adds a term to the likelihood.
 
     Real counts may all be 0 too. So the model must make the zeros or ones itself, or their
@@ -31,7 +31,7 @@ def is_trick(bound: Bound, node: Node) -> bool:
     return _is_made_by_model(bound, node.name) or _has_likelihood_as_parameter(bound, node)
 
 
-def holds_dummy_values(bound: Bound, node: Node) -> bool:
+def holds_dummy_values(bound: BoundModel, node: Node) -> bool:
     """Whether all the variable's data are Poisson zeros, or successes in single trials."""
     if node.distribution not in DUMMY_VALUES:
         return False
@@ -45,7 +45,7 @@ def holds_dummy_values(bound: Bound, node: Node) -> bool:
     )
 
 
-def _is_made_by_model(bound: Bound, name: str) -> bool:
+def _is_made_by_model(bound: BoundModel, name: str) -> bool:
     datum = bound.scope.data.get(name)
     if datum is not None and datum.origin == "the data block":
         return True
@@ -55,7 +55,7 @@ def _is_made_by_model(bound: Bound, name: str) -> bool:
     )
 
 
-def _has_likelihood_as_parameter(bound: Bound, node: Node) -> bool:
+def _has_likelihood_as_parameter(bound: BoundModel, node: Node) -> bool:
     """Whether the parameter has the form `K - loglik` or `lik / K`, or is a condition.
 
     Such a parameter has a constant, is not linear, and is kept valid by nothing but the size of

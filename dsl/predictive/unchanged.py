@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Ints, Mask
 from bmodel.dsl.ir.steps import Wired
 from bmodel.grammar import tree
 
 
-def _changed_names(old: Bound, new: Bound) -> set[str]:
+def _changed_names(old: BoundModel, new: BoundModel) -> set[str]:
     """The data that differ, and the `<-` variables that are computed from them."""
     before = old.scope.data
     changed = {
@@ -30,7 +30,7 @@ def _changed_names(old: Bound, new: Bound) -> set[str]:
     return changed
 
 
-def with_unchanged(old: Bound, new: Bound, source: Ints, kept: Mask) -> Mask:
+def with_unchanged(old: BoundModel, new: BoundModel, source: Ints, kept: Mask) -> Mask:
     """The kept cells, and those that the fit drew forward from the same distribution as now.
 
     `source` has the old cell of each new one, or -1.

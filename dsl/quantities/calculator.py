@@ -6,7 +6,7 @@ import numpy as np
 
 from bmodel.dsl.binding.build import build_block
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.rows import Floats
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError

@@ -6,14 +6,14 @@ from bmodel.dsl.ir.expr import Expr, total
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import law_of, terms_of
+from bmodel.dsl.lowering.densities import build_terms, law_of
 from bmodel.dsl.quantities.censored_rows import censorable
 
 
 def row_densities(builder: Builder, node: Node) -> Expr:
     """Each row's own log density, at the values in memory."""
     order = np.argsort(node.first)
-    terms = [term for term in terms_of(builder, node) if not term.hard]
+    terms = [term for term in build_terms(builder, node) if not term.hard]
     pieces = [
         Piece(order[np.searchsorted(node.first[order], term.cells)], term.value) for term in terms
     ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.simplify.normal_form import simplify_steps
@@ -10,7 +10,7 @@ from bmodel.dsl.simplify.ties import protect_ties
 from bmodel.grammar.errors import Code, ModelError
 
 
-def log_density_at(bound: Bound, cells: Ints, numbers: Floats) -> float:
+def log_density_at(bound: BoundModel, cells: Ints, numbers: Floats) -> float:
     """The joint log density, with these numbers in the unknowns' cells.
 
     Conditions are checked as written. Densities are simplified, for the tails' sake.

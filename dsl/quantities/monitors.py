@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Lowering, elements
-from bmodel.dsl.binding.labels import index_text, result_labels, with_quotes
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.expressions.lowering import Lowering
+from bmodel.dsl.binding.labelling.labels import index_text, result_labels, with_quotes
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.inspection import elements
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import between_commas
@@ -62,7 +63,7 @@ def names_of(memory: Memory, cells: Ints) -> list[str]:
     return list(names)
 
 
-def labelled_names(bound: Bound, cells: Ints) -> list[str]:
+def labelled_names(bound: BoundModel, cells: Ints) -> list[str]:
     """The cells' names, with the text of each index that a text column stands for."""
     shown = []
     for name in names_of(bound.graph.memory, cells):
@@ -74,7 +75,7 @@ def labelled_names(bound: Bound, cells: Ints) -> list[str]:
 
 
 def element_names(
-    bound: Bound, node: tree.Expression, cells: Ints, chosen: Ints, labelled: bool = True
+    bound: BoundModel, node: tree.Expression, cells: Ints, chosen: Ints, labelled: bool = True
 ) -> list[str]:
     """The names of some elements, counted in C order, of an expression that was given `cells`."""
     memory = bound.graph.memory
@@ -87,7 +88,7 @@ def element_names(
     return [f"({text})[{index_text(at, labels)}]" if at else text for at in places]
 
 
-def cells_named(bound: Bound, text: str) -> Ints:
+def cells_named(bound: BoundModel, text: str) -> Ints:
     """The defined cells of a variable or of a part of one, row by row."""
 
     def refusal(reason: str, code: Code, hint: str = "") -> ModelError:
@@ -115,7 +116,7 @@ def cells_named(bound: Bound, text: str) -> Ints:
     return cells[~is_hole]
 
 
-def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
+def chosen_monitors(bound: BoundModel, texts: Sequence[str]) -> Monitors:
     """The monitors that the user names. A model's own `deviance` hides the built-in one."""
     texts = [part for text in texts for part in between_commas(text)]
     deviance = DEVIANCE in texts and DEVIANCE not in bound.graph.memory.variables
@@ -125,7 +126,7 @@ def chosen_monitors(bound: Bound, texts: Sequence[str]) -> Monitors:
     return Monitors(without_repeats(cells), deviance)
 
 
-def default_monitors(bound: Bound) -> Monitors:
+def default_monitors(bound: BoundModel) -> Monitors:
     """The parameters, and what the model computes for its own sake, unless they are large."""
     kept = []
     left_out = {}
@@ -141,7 +142,7 @@ def default_monitors(bound: Bound) -> Monitors:
     return Monitors(concat_indices(kept), left_out=left_out)
 
 
-def _candidates(bound: Bound) -> Iterator[tuple[str, Ints, int]]:
+def _candidates(bound: BoundModel) -> Iterator[tuple[str, Ints, int]]:
     """Each variable that is of interest, its cells that vary, and the most that may be kept."""
     graph = bound.graph
     memory = graph.memory

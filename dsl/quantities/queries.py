@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Lowering, Scope
-from bmodel.dsl.binding.labels import with_quotes
-from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.node_functions import answer_requests
-from bmodel.dsl.binding.placement import names_in
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.expressions.lowering import Lowering
+from bmodel.dsl.binding.expressions.scope import Scope
+from bmodel.dsl.binding.labelling.labels import with_quotes
+from bmodel.dsl.binding.relations import names_in
+from bmodel.dsl.binding.statements.node_functions import answer_requests
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.expr import load
 from bmodel.dsl.ir.flow import steps_for
 from bmodel.dsl.ir.graph import Frame
@@ -75,7 +76,7 @@ def parse_text(text: object) -> tree.Expression:
 
 
 def add_expressions(
-    bound: Bound,
+    bound: BoundModel,
     expressions: Sequence[tree.Expression],
     scope: Scope | None = None,
     holes: bool = False,
@@ -107,14 +108,14 @@ def add_expressions(
     return Extension(builder.memory, builder.steps, cells)
 
 
-def known_value(bound: Bound, expression: tree.Expression) -> Floats | None:
+def known_value(bound: BoundModel, expression: tree.Expression) -> Floats | None:
     """The expression's value, or None if it is random."""
     found = add_expressions(bound, [expression])
     (cells,) = found.cells
     return np.asarray(found.memory.values[cells]) if found.memory.known[cells].all() else None
 
 
-def check_event(bound: Bound, expression: tree.Expression) -> Ints:
+def check_event(bound: BoundModel, expression: tree.Expression) -> Ints:
     """Refuse an expression that need not be 0 or 1. Return its cells, in its shape."""
     found = add_expressions(bound, [expression])
     (cells,) = found.cells
@@ -140,7 +141,7 @@ def _check_arguments(kind: str, call: tree.Call) -> None:
         raise ModelError(f"{call.name} takes {wanted}", call.span, hint=hint, code=Code.SHAPE)
 
 
-def _level_of(bound: Bound, kind: str, call: tree.Call) -> Floats:
+def _level_of(bound: BoundModel, kind: str, call: tree.Call) -> Floats:
     """The probability that the call gives, or else its default."""
     _check_arguments(kind, call)
     if len(call.args) == 1:
@@ -167,7 +168,7 @@ def _check_nesting(call: tree.Call, library: Library) -> None:
             raise ModelError(message, node.span, hint=hint, code=Code.UNSUPPORTED)
 
 
-def _question_of(bound: Bound, call: tree.Call) -> Question:
+def _question_of(bound: BoundModel, call: tree.Call) -> Question:
     kind = _SYNONYMS.get(call.name, call.name)
     _check_nesting(call, bound.scope.library)
     level = _level_of(bound, kind, call)
@@ -195,7 +196,7 @@ def is_order_statistic(node: tree.Syntax, library: Library) -> bool:
 class _QueryReader:
     """Takes a query apart into its questions, its constants and the arithmetic on them."""
 
-    def __init__(self, bound: Bound) -> None:
+    def __init__(self, bound: BoundModel) -> None:
         self.bound = bound
         self.questions: dict[str, Question] = {}
         self.values: dict[str, Floats] = {}
@@ -255,7 +256,7 @@ class _QueryReader:
         return value
 
 
-def read_query(bound: Bound, text: str) -> Query:
+def read_query(bound: BoundModel, text: str) -> Query:
     """The query that the text asks of the model. Raises every mistake that shows without draws."""
     reader = _QueryReader(bound)
     formula = reader.extract(parse_text(text))

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.placement import Nested, names_in
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.relations import Nested, names_in
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.steps import Wired
@@ -55,7 +55,7 @@ def _references(argument: tree.Expression, through: tuple[str, ...] = ()) -> Ite
             yield from _references(part, through)
 
 
-def _parts_read(bound: Bound) -> dict[tree.Name, str]:
+def _parts_read(bound: BoundModel) -> dict[tree.Name, str]:
     """What each mention of a variable reads: one element if all name theirs, or else the whole."""
     elements = {}
     for index in tree.walk(*(nested.relation for nested in bound.relations)):
@@ -71,7 +71,7 @@ def _parts_read(bound: Bound) -> dict[tree.Name, str]:
     return {name: name.name if name.name in whole else elements[name] for name in mentions}
 
 
-def _all_uses(bound: Bound) -> Iterator[_Use]:
+def _all_uses(bound: BoundModel) -> Iterator[_Use]:
     """The model's calls that discard a sign or an order."""
     for nested in bound.relations:
         for call in tree.walk(nested.relation):
@@ -79,7 +79,7 @@ def _all_uses(bound: Bound) -> Iterator[_Use]:
                 yield _Use(call, nested)
 
 
-def _symmetric_uses(bound: Bound) -> dict[str, list[_Use]]:
+def _symmetric_uses(bound: BoundModel) -> dict[str, list[_Use]]:
     """The uses of each variable or element whose values are read in no other way."""
     unexplained = _parts_read(bound)
     uses = dict[str, list[_Use]]()
@@ -99,7 +99,7 @@ def _symmetric_uses(bound: Bound) -> dict[str, list[_Use]]:
     }
 
 
-def _varying_cells(bound: Bound, name: str) -> Ints:
+def _varying_cells(bound: BoundModel, name: str) -> Ints:
     """Those cells of a variable or of an element that vary. A loop's counter has none."""
     memory = bound.graph.memory
     variable, _, indices = name.partition("[")
@@ -110,7 +110,7 @@ def _varying_cells(bound: Bound, name: str) -> Ints:
     return cells[np.isin(names_of(memory, cells), [name])] if indices else cells
 
 
-def _is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
+def _is_ambiguous(bound: BoundModel, cells: Ints, discarded: str) -> bool:
     """Whether these are unknowns that data inform, and whose sign or order is free."""
     graph = bound.graph
     if not graph.mask(graph.state)[cells].all():
@@ -123,7 +123,7 @@ def _is_ambiguous(bound: Bound, cells: Ints, discarded: str) -> bool:
     return bool(flow.above(observed)[cells].any())
 
 
-def _stand_in(bound: Bound, cells: Ints, use: _Use) -> Monitors | None:
+def _stand_in(bound: BoundModel, cells: Ints, use: _Use) -> Monitors | None:
     """What shows the call's values: the variable that it defines, or else the call itself."""
     call = use.call
     relation = use.nested.relation
@@ -145,7 +145,7 @@ def _stand_in(bound: Bound, cells: Ints, use: _Use) -> Monitors | None:
     )
 
 
-def identified_monitors(bound: Bound) -> Monitors:
+def identified_monitors(bound: BoundModel) -> Monitors:
     """The default monitors, with what the model uses in place of each ambiguous unknown."""
     default = default_monitors(bound)
     shown = default.cells

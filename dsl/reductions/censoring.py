@@ -9,7 +9,7 @@ from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Recovery, Term
 from bmodel.dsl.ir.rows import Floats, Mask, broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import law_of, terms_of
+from bmodel.dsl.lowering.densities import build_terms, law_of
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, can_draw
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.dsl.simplify.limits import limits_in
@@ -98,5 +98,5 @@ def mass_terms(builder: Builder, node: Node, lower: Expr, upper: Expr) -> list[T
     mass = law.log_mass(lower, upper)
     if node.normalised:
         mass -= law.log_normaliser(node.lower, node.upper)
-    valid = [term for term in terms_of(builder, node) if term.kind == "parameter"]
+    valid = [term for term in build_terms(builder, node) if term.kind == "parameter"]
     return [*valid, Term(node.first, mass, node)]

@@ -8,8 +8,8 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Wired
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import terms_of
-from bmodel.dsl.lowering.simulation import drawable, forward_steps
+from bmodel.dsl.lowering.densities import build_terms
+from bmodel.dsl.lowering.simulation import build_forward_steps, drawable
 
 
 def without_rows(graph: Graph, gone: Mask) -> tuple[Graph, list[Node]]:
@@ -23,7 +23,7 @@ def without_rows(graph: Graph, gone: Mask) -> tuple[Graph, list[Node]]:
         removed += node.where(gone[node.first])
         nodes += kept
         if kept and kept[0] is not node:
-            terms += terms_of(builder, kept[0])
+            terms += build_terms(builder, kept[0])
     unknowns = graph.unknowns_but(concat_indices(node.cells for node in removed))
     steps = (*graph.steps, *builder.steps)
     reduced = replace(graph, nodes=tuple(nodes), terms=tuple(terms), unknowns=unknowns, steps=steps)
@@ -47,6 +47,6 @@ def draw_forward(graph: Graph) -> Graph:
     anchors = [_anchored_rows(node, memory) for node in graph.nodes]
     flow: Flow[Wired] = Flow([*graph.steps, *graph.nodes], memory.size)
     reduced, leaves = without_rows(graph, ~flow.above(graph.mask(*anchors)))
-    steps = (*graph.steps, *forward_steps(Builder(memory), leaves))
+    steps = (*graph.steps, *build_forward_steps(Builder(memory), leaves))
     how = "drawn forward: it has no observed descendant"
     return replace(reduced, recoveries=(Recovery(steps, graph.unknowns_but(reduced.state), how),))

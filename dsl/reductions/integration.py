@@ -33,7 +33,7 @@ def system_of(quadratic: Quadratic) -> System:
     return System(len(quadratic.cells), precision, shift)
 
 
-def gaussian_solution(
+def solve_gaussian(
     graph: Graph, quadratic: Quadratic, system: System, random: bool
 ) -> tuple[list[Step], Assign, list[Piece]]:
     """The steps, then the step that stores the mean or a draw, then the pieces of logdet(H)."""
@@ -56,8 +56,8 @@ def integrate_gaussian(
     The integral is the density at the mean, times sqrt(det(2 pi / H)). So the unknowns become
     deterministic and keep their terms, and no large squares cancel.
     """
-    steps, mean, logdets = gaussian_solution(graph, quadratic, system, random=False)
-    drawing, draw, _ = gaussian_solution(graph, quadratic, system, random=True)
+    steps, mean, logdets = solve_gaussian(graph, quadratic, system, random=False)
+    drawing, draw, _ = solve_gaussian(graph, quadratic, system, random=True)
     node = unknowns[0].node
     cells = quadratic.cells
     # The model's own cells are left for the draws.

@@ -14,7 +14,7 @@ from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, equal_pairs, label_ro
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.lowering import linear_algebra, shapes
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import centring_of, shaped
+from bmodel.dsl.lowering.densities import build_centring, rows_of_shape
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.reductions.intervals import Interval
@@ -36,7 +36,7 @@ class Centring:
     unknown: Unknown
     coordinates: Ints  # the cells of z
     curvature: Ints  # the cells of h
-    pull: Ints  # the cells of e
+    linear_term: Ints  # the cells of e
     scale: Ints
     switch: int  # a cell: 0 there turns the prior off, so that warm-up can measure h and e
 
@@ -140,7 +140,7 @@ class _Transformer:
             return None
         if len(unknown) < MOST_CENTRINGS <= len(self.centrings):
             return None
-        mean, precision = centring_of(self.forward, node.take(rows))
+        mean, precision = build_centring(self.forward, node.take(rows))
         # The node's arguments are as first bound, so they need the model's own steps.
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
         steps = steps_for(graph.recoveries[0].steps, read_by(memory.size, parents))
@@ -152,10 +152,10 @@ class _Transformer:
         if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
             return None
         self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
-        curvature, pull, scale = (
+        curvature, linear_term, scale = (
             memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3)
         )
-        centring = Centring(unknown, at, curvature, pull, scale, memory.preset(np.ones(1)))
+        centring = Centring(unknown, at, curvature, linear_term, scale, memory.preset(np.ones(1)))
         self.centrings.append(centring)
         mine = graph.mask(unknown.first)
         for place, term in enumerate(self.terms):
@@ -164,7 +164,7 @@ class _Transformer:
         combined = precision + load(curvature)
         self.forward.write(scale, combined**-0.5)
         s = load(scale)
-        gap = load(pull) - load(curvature) * mean
+        gap = load(linear_term) - load(curvature) * mean
         back = (load(unknown.first) - mean) / s - s * gap
         return mean + s * (s * gap + load(at)), back, -0.5 * apply("log", combined)
 
@@ -190,7 +190,9 @@ class _Transformer:
         count, width = unknown.table.shape
         logs = load(log_weights.ravel())
         builder = self.forward.over(count)
-        total = builder.reduce("add", shapes.log_total(builder, shaped(count, (width,), logs)))
+        total = builder.reduce(
+            "add", shapes.log_total(builder, rows_of_shape(count, (width,), logs))
+        )
         logs -= take(total, np.repeat(np.arange(count), width))
         builder.write(unknown.cells, apply("exp", logs))
         self._add_jacobian(unknown, logs, unknown.cells)
@@ -224,10 +226,10 @@ class _Transformer:
         direction = load(np.where(i < j, source, ZERO_CELL).ravel()) + data(np.tile(i == j, count))
         builder = self.forward.over(count)
         back = self.inverse.over(count)
-        factor = shaped(count, (order, order), load(unknown.cells))
+        factor = rows_of_shape(count, (order, order), load(unknown.cells))
         if definite:
             log_length = load(source[:, i == j].ravel())
-            upper = shaped(
+            upper = rows_of_shape(
                 count, (order, order), direction * take(apply("exp", log_length), column)
             )
             product = linear_algebra.matmul(builder, shapes.transpose(builder, upper), upper)

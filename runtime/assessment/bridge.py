@@ -16,7 +16,7 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 from bmodel.runtime.assessment.relabelling import in_one_labelling
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.covariance import covariance_root
@@ -28,7 +28,7 @@ COPIES_IN_MEMORY = 3  # of the draws: as states, as coordinates and as proposals
 PROPOSAL_STREAM = 2  # joins the seed, so that the proposals share no random numbers with the run
 
 
-def reduced(reductions: Reductions) -> Graph:
+def bridge_graph(reductions: Reductions) -> Graph:
     """The graph to bridge, with as few unknowns as can be. They must all be continuous."""
     if reductions.has_cut:
         raise ModelError("a model with cut() has no marginal likelihood", code=Code.UNSUPPORTED)
@@ -50,7 +50,7 @@ def log_marginal(posterior: Posterior, graph: Graph) -> tuple[float, float]:
     target = Target(graph)
     if not graph.unknowns:
         return target.density_probe().log_density(np.zeros(0)), 0
-    most = most_for(posterior, COPIES_IN_MEMORY * len(graph.state))
+    most = draws_that_fit(posterior, COPIES_IN_MEMORY * len(graph.state))
     draws = posterior.derive(graph.state, most=most)
     if draws.shape[2] < FEWEST_DRAWS:
         message = f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain"

@@ -15,9 +15,13 @@ from bmodel.dsl.ir.rows import Floats, evenly, first_rows, label_rows, mask_of
 from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.dsl.simplify.ties import protect_ties
-from bmodel.runtime.assessment.log_likelihoods import blocks, pointwise, shape_of
+from bmodel.runtime.assessment.log_likelihoods import (
+    chains_and_draws,
+    derive_in_blocks,
+    pointwise_log_likelihoods,
+)
 from bmodel.runtime.posterior.posterior import Posterior
-from bmodel.runtime.statistics.mixing import batches, halves, plain_ess, varies
+from bmodel.runtime.statistics.mixing import batches, plain_ess, split_chains, varies
 
 MOST_SCALARS = 100  # over which the efficiency of the draws is averaged
 
@@ -43,7 +47,7 @@ def by_unit(
     `advance` is told how many more units are done.
     """
     parts = []
-    for block in pointwise(posterior, likelihood):
+    for block in pointwise_log_likelihoods(posterior, likelihood):
         for batch in batches(block):
             with np.errstate(all="ignore"):
                 parts.append(figures(batch.reshape(len(batch), -1)))
@@ -58,12 +62,12 @@ def efficiency(posterior: Posterior) -> float:
     with np.errstate(all="ignore"):
         if not len(draws) or not (is_varying := varies(draws)).any():
             return 1.0
-        sizes = plain_ess(halves(draws[is_varying]))
+        sizes = plain_ess(split_chains(draws[is_varying]))
     sizes = sizes[np.isfinite(sizes)]
-    return float(sizes.mean() / prod(shape_of(posterior))) if len(sizes) else 1.0
+    return float(sizes.mean() / prod(chains_and_draws(posterior))) if len(sizes) else 1.0
 
 
-def leave_one_out(
+def loo_figures(
     log_likelihoods: Floats, smooth: Smoother, draw_efficiency: float, even_weight: float
 ) -> list[Floats]:
     """Each unit's elpd, penalty and Pareto k, by Pareto-smoothed importance sampling.
@@ -101,7 +105,7 @@ def held_out_figures(log_likelihoods: Floats) -> list[Floats]:
     return [elpd, log_likelihoods.shape[1] * effective_share]
 
 
-def widely_applicable(log_likelihoods: Floats) -> list[Floats]:
+def waic_figures(log_likelihoods: Floats) -> list[Floats]:
     """Each unit's elpd and penalty, by WAIC."""
     penalty = log_likelihoods.var(axis=1)
     return [log_mean_exp(log_likelihoods) - penalty, penalty]
@@ -117,6 +121,6 @@ def at_posterior_means(posterior: Posterior, likelihood: Likelihood) -> Floats:
     steps, _ = simplify_steps(memory, protect_ties(steps, (), memory.size), ())
     values = memory.values.copy()
     if len(inputs):
-        means = [block.mean(axis=(1, 2)) for block in blocks(posterior, inputs)]
+        means = [block.mean(axis=(1, 2)) for block in derive_in_blocks(posterior, inputs)]
         values[inputs] = np.concatenate(means)
     return run_steps(steps, values)[likelihood.totals]

@@ -18,7 +18,7 @@ from bmodel.dsl.ir.traversal import colours
 from bmodel.dsl.predictive.conditionals import DiscreteConditional, incidence
 from bmodel.runtime.assessment.computations import Function, compile_computation
 from bmodel.runtime.assessment.criteria import log_mean_exp
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 from bmodel.runtime.posterior.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -52,7 +52,9 @@ def summed_likelihood(
     """
     computation = conditional.densities
     size = len(computation.inputs) + len(computation.outputs)
-    points = posterior.derive(computation.inputs, most=most_for(posterior, COPIES_IN_MEMORY * size))
+    points = posterior.derive(
+        computation.inputs, most=draws_that_fit(posterior, COPIES_IN_MEMORY * size)
+    )
     rows = np.searchsorted(computation.inputs, conditional.cells)
     dependence = computation.dependence(conditional.cells)
     enumerations = list(_enumerations(_values_to_try(conditional, points[rows]), dependence))

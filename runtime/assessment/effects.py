@@ -20,7 +20,7 @@ import numpy as np
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, rows_by_label
 from bmodel.dsl.predictive.conditionals import OwnEffects, incidence
 from bmodel.runtime.assessment.computations import compile_computation
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.covariance import covariance_root
@@ -73,14 +73,16 @@ class _Draws:
 _Mixture = tuple[_Proposal, _Proposal]  # from the training fit, and from the fit of all the data
 
 
-def flat(draws: Floats) -> Floats:
+def pool_chains(draws: Floats) -> Floats:
     """(values, chains, draws) with the chains end to end."""
     return draws.reshape(len(draws), draws.shape[1] * draws.shape[2])
 
 
-def draws_for(posterior: Posterior, effects: OwnEffects) -> Floats:
+def draws_for_effects(posterior: Posterior, effects: OwnEffects) -> Floats:
     """The draws of the unknowns that bear on the effects, within the memory limit."""
-    most = most_for(posterior, COPIES_IN_MEMORY * (len(effects.unknowns) + len(effects.units)))
+    most = draws_that_fit(
+        posterior, COPIES_IN_MEMORY * (len(effects.unknowns) + len(effects.units))
+    )
     return posterior.derive(effects.unknowns, most=most)
 
 
@@ -90,7 +92,7 @@ def integrated_likelihood(training: Posterior, effects: OwnEffects, guide: Float
 
     `guide` has the draws that bear on the effects, from a fit of all the data.
     """
-    draws = draws_for(training, effects)
+    draws = draws_for_effects(training, effects)
     cores = training.settings.cores
     to_coordinates = compile_computation(effects.coordinates, cores)
     densities = compile_computation(effects.densities, cores)
@@ -98,7 +100,7 @@ def integrated_likelihood(training: Posterior, effects: OwnEffects, guide: Float
     def split(unknowns: Floats) -> _Draws:
         own = np.searchsorted(effects.unknowns, effects.coordinates.inputs)
         others = np.searchsorted(effects.unknowns, effects.others)
-        return _Draws(flat(to_coordinates(unknowns[own])), flat(unknowns[others]))
+        return _Draws(pool_chains(to_coordinates(unknowns[own])), pool_chains(unknowns[others]))
 
     exact = split(draws)
     lower, _ = training.bound.graph.bounds()
@@ -108,7 +110,7 @@ def integrated_likelihood(training: Posterior, effects: OwnEffects, guide: Float
 
     def log_densities(coordinates: Floats) -> Floats:
         inputs = np.vstack([exact.others, coordinates])[input_rows]
-        return flat(densities(inputs.reshape(-1, *draws.shape[1:])))
+        return pool_chains(densities(inputs.reshape(-1, *draws.shape[1:])))
 
     rng = np.random.default_rng([training.settings.seed, CANDIDATE_STREAM])
     averages = _importance_averages(effects, log_densities, exact.coordinates, mixtures, rng)

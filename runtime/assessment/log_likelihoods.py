@@ -16,34 +16,36 @@ BLOCK = 20_000_000  # values at a time
 BYTES_PER_VALUE = 24  # a double, and two working copies
 
 
-def shape_of(posterior: Posterior) -> tuple[int, int]:
+def chains_and_draws(posterior: Posterior) -> tuple[int, int]:
     """The number of chains, and of the draws in each at which anything can be derived."""
     chains, draws, _ = posterior.draws.states().shape
     return chains, draws
 
 
-def most_for(posterior: Posterior, cells: int) -> int:
+def draws_that_fit(posterior: Posterior, cells: int) -> int:
     """The number of draws in each chain at which this many cells fit in the memory limit."""
-    chains, _ = shape_of(posterior)
+    chains, _ = chains_and_draws(posterior)
     draw_bytes = BYTES_PER_VALUE * chains * max(cells, 1)
     return max(int(posterior.settings.max_memory / draw_bytes), FEWEST_DRAWS)
 
 
-def blocks(posterior: Posterior, cells: Ints, steps: Sequence[Step] = ()) -> Iterator[Floats]:
+def derive_in_blocks(
+    posterior: Posterior, cells: Ints, steps: Sequence[Step] = ()
+) -> Iterator[Floats]:
     """The draws of some of the cells at a time, as (cells, chains, draws)."""
-    size = max(BLOCK // prod(shape_of(posterior)), 1)
+    size = max(BLOCK // prod(chains_and_draws(posterior)), 1)
     for start in range(0, len(cells), size):
         yield posterior.derive(cells[start : start + size], steps)
 
 
-def pointwise(
+def pointwise_log_likelihoods(
     posterior: Posterior, likelihood: Likelihood, units: Ints | None = None
 ) -> Iterator[Floats]:
     """Log likelihoods in blocks of (units, chains, draws). What is undefined is impossible."""
     totals = likelihood.totals if units is None else likelihood.totals[units]
     posterior = posterior.scratch()
     cells, steps = graft(posterior.graph.memory, likelihood.memory, likelihood.steps, totals)
-    for block in blocks(posterior, cells, steps):
+    for block in derive_in_blocks(posterior, cells, steps):
         yield np.fmax(block, -np.inf, out=block)
 
 

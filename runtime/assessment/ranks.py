@@ -24,15 +24,15 @@ def ranks_of(truth: Floats, draws: Floats, rng: np.random.Generator) -> Ints:
     return np.asarray(below.sum(axis=1) + rng.integers(tied.sum(axis=1) + 1))
 
 
-def counts_of(ranks: Ints, bins: int = BINS) -> Ints:
+def rank_histograms(ranks: Ints, bins: int = BINS) -> Ints:
     """The histograms, as (quantities, bins), of ranks that are (replicates, quantities)."""
     bin_of_rank = ranks * bins // (DRAWS + 1)
     return np.asarray((bin_of_rank[..., None] == np.arange(bins)).sum(axis=0))
 
 
-def uniformity(ranks: Ints) -> Floats:
+def uniformity_p_values(ranks: Ints) -> Floats:
     """Each quantity's p-value for ranks that are uniform (Sailynoja et al., 2022)."""
-    observed = _least_tail_probability(counts_of(ranks))
+    observed = _least_tail_probability(rank_histograms(ranks))
     as_extreme = np.searchsorted(_null_distribution(len(ranks)), observed, side="right")
     simulated = (as_extreme + 1) / (TRIALS + 1)
     union_bound = 2 * (BINS - 1) * observed  # the smaller, past the reach of the trials

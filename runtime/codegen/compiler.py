@@ -101,9 +101,9 @@ class Density:
         return Differentiator(memory, Flow(self.steps, memory.size), self.position, self.outputs)
 
     @property
-    def slopes(self) -> Ints:
+    def adjoints(self) -> Ints:
         """The cells in which the gradient kernels leave the derivatives."""
-        return np.asarray(self.differentiator.slopes[self.position], dtype=np.int64)
+        return np.asarray(self.differentiator.adjoints[self.position], dtype=np.int64)
 
     def _gradient_kernel(self, with_value: bool) -> Kernel:
         blocks = [

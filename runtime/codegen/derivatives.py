@@ -139,7 +139,7 @@ class Differentiator:
                 else:
                     shadowed[sources.min() : sources.max() + 1] = True
         self.cells = memory.preset(np.zeros(shadowed.sum())) + np.arange(shadowed.sum())
-        self.slopes = np.cumsum(shadowed, dtype=np.int32) + np.int32(self.cells[0] - 1)
+        self.adjoints = np.cumsum(shadowed, dtype=np.int32) + np.int32(self.cells[0] - 1)
 
     def _sinks(
         self, value: Expr, seed: Expr, stored: dict[Expr, Expr] | None = None
@@ -147,7 +147,7 @@ class Differentiator:
         """What adds the seed times the value's derivatives to the adjoints of its leaves."""
         return tuple(
             Sink(
-                Expr(leaf.op, leaf.args, ints(self.slopes[leaf.array])),
+                Expr(leaf.op, leaf.args, ints(self.adjoints[leaf.array])),
                 substitute(adjoint, stored or {}),
                 "add",
             )
@@ -169,10 +169,10 @@ class Differentiator:
         """The blocks that pass one step's adjoints back to what it reads."""
         if isinstance(step, Call):
             staged = None if stages is None else stages[step.outputs]
-            return [Calls(step, staged, self.slopes)] if step.routine.backward else []
+            return [Calls(step, staged, self.adjoints)] if step.routine.backward else []
         loops: list[Loop | Calls] = []
         for piece in step.pieces:
-            seed = load(ints(self.slopes[piece.cells]))
+            seed = load(ints(self.adjoints[piece.cells]))
             result = load(piece.cells)
             value = piece.value
             if step.combine == "mul":

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.evaluator import term_values
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Node, Term, Unknown
@@ -56,7 +56,7 @@ FEWEST_PROPOSALS = 30  # whatever they cost
 DENSITIES_PER_WEIGHING = 3  # on average
 
 
-def may_be_refused(bound: Bound, hazards: Hazards | None) -> bool:
+def may_be_refused(bound: BoundModel, hazards: Hazards | None) -> bool:
     """Whether `refuse_cut_offs` has anything to look for."""
     return hazards is not None and bool(hazards.indices or _possible_tricks(bound, hazards))
 
@@ -88,7 +88,7 @@ def suspected_cut_offs(posterior: Posterior) -> Iterator[ModelError]:
     yield from search.limits_met()
 
 
-def _possible_tricks(bound: Bound, hazards: Hazards) -> list[Term]:
+def _possible_tricks(bound: BoundModel, hazards: Hazards) -> list[Term]:
     """The rules on the parameters of nodes that may be a zeros trick or a ones trick."""
     observed = (term for term in hazards.rules if term.node.observed)
     return [term for term in observed if holds_dummy_values(bound, term.node)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.evaluator import term_values
 from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow, read_by
@@ -51,7 +51,7 @@ def first_stray(indices: Sequence[RandomIndex], workspace: Floats) -> Stray | No
     return None
 
 
-def index_error(bound: Bound, graph: Graph, stray: Stray) -> ModelError:
+def index_error(bound: BoundModel, graph: Graph, stray: Stray) -> ModelError:
     extents = ints(broadcast_rows(stray.index.extent.array, len(stray.index.user)))
     return ModelError(
         f"a random index can fall outside its array: it can be {stray.value:g}, "
@@ -63,7 +63,7 @@ def index_error(bound: Bound, graph: Graph, stray: Stray) -> ModelError:
     )
 
 
-def _span_of_index(bound: Bound, graph: Graph, stray: Stray) -> Span:
+def _span_of_index(bound: BoundModel, graph: Graph, stray: Stray) -> Span:
     """The relation that has the index: that of the first node which its element goes into."""
     user = stray.index.user
     if isinstance(user, Term):
@@ -79,7 +79,7 @@ def _span_of_index(bound: Bound, graph: Graph, stray: Stray) -> Span:
     return next(term.node.span for term in graph.terms if term.reads(reached).any())
 
 
-def _span_of_definition(bound: Bound, name: str) -> Span:
+def _span_of_definition(bound: BoundModel, name: str) -> Span:
     """Of a variable's relations, the first that has an unknown in a subscript, if any has."""
     memory = bound.graph.memory
     random = {each.name for each in memory.variables.values() if not memory.known[each.span].all()}

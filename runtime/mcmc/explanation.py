@@ -112,7 +112,7 @@ def _block_title(block: HamiltonianBlock, outcome: Outcome) -> str:
         details = "dense metric"
     else:
         details = "low-rank metric" if state[hmc.RANK] else "diagonal metric"
-    if state[hmc.JUMP_SHARE]:
+    if state[hmc.INDEPENDENCE_SHARE]:
         details += ", with a fitted independence proposal"
     return f"Hamiltonian block of {block.size:,} ({details})"
 

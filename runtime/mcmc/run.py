@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
 from bmodel.dsl.ir.rows import Floats, concat_indices, ints
 from bmodel.dsl.quantities.deviance import deviance_of
@@ -33,7 +33,7 @@ class Run(Posterior):
 
     def __init__(
         self,
-        bound: Bound,
+        bound: BoundModel,
         settings: Settings,
         monitors: Monitors,
         inits: Sequence[Given],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.memory import Memory
@@ -10,7 +10,7 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.posterior.posterior import Posterior
 
 
-def last_draws(posterior: Posterior, bound: Bound) -> list[Dataset]:
+def last_draws(posterior: Posterior, bound: BoundModel) -> list[Dataset]:
     """Each chain's last draw, as initial values for the model `bound`.
 
     Elements that are new, or are no longer unknown, are left out.

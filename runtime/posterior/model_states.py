@@ -34,7 +34,7 @@ def _hidden_names(unknown: Unknown) -> list[str]:
     ]
 
 
-def own_states(posterior: Posterior) -> tuple[Floats, int]:
+def model_states_of(posterior: Posterior) -> tuple[Floats, int]:
     """The model states as (cells, chains, draws), and the stride between their draws."""
     if (monitored := posterior.monitored_states()) is not None:
         return monitored, 1

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.expressions import Scope
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.expressions.scope import Scope
 from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints
@@ -38,7 +38,7 @@ class Posterior:
     it comes from a file, and those unknowns are all that cannot be drawn forward.
     """
 
-    def __init__(self, bound: Bound, settings: Settings) -> None:
+    def __init__(self, bound: BoundModel, settings: Settings) -> None:
         self.bound = bound
         self.settings = settings
         self.reductions = Reductions(bound.graph, settings.plan == "auto", settings.samplers)

@@ -32,7 +32,7 @@ def diagnose(draws: Floats) -> Diagnostics:
 
 
 def _diagnose_batch(draws: Floats) -> Floats:
-    split = halves(draws)
+    split = split_chains(draws)
     scores = normal_scores(split)
     medians = np.median(split.reshape(len(draws), -1), axis=1)
     folded_scores = normal_scores(np.abs(split - medians[:, None, None]))
@@ -53,7 +53,7 @@ def mean_error(draws: Floats) -> Floats:
     errors = []
     with np.errstate(all="ignore"):
         for batch in batches(draws):
-            error = batch.std(axis=(1, 2), ddof=1) / np.sqrt(plain_ess(halves(batch)))
+            error = batch.std(axis=(1, 2), ddof=1) / np.sqrt(plain_ess(split_chains(batch)))
             errors.append(np.where(varies(batch), error, 0))
     return np.concatenate(errors)
 
@@ -71,7 +71,7 @@ def batches(draws: Floats) -> list[Floats]:
     return [draws[start : start + size] for start in range(0, len(draws), size)]
 
 
-def halves(draws: Floats) -> Floats:
+def split_chains(draws: Floats) -> Floats:
     """Each chain as two, so that a trend shows as disagreement. An odd middle draw is dropped."""
     length = draws.shape[2]
     half = length // 2

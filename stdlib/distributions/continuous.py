@@ -11,7 +11,7 @@ from bmodel.stdlib.distribution import (
     REAL,
     UNIT,
     Distribution,
-    Rule,
+    Requirement,
     special_case,
     transformed,
 )
@@ -175,7 +175,9 @@ UNIFORM = Distribution(
     lambda min, max: -log(max - min),
     lower=lambda min: min,
     upper=lambda max: max,
-    requires=(Rule(lambda min, max: F.lt(min, max), "its lower end {min} to be below {max}"),),
+    requires=(
+        Requirement(lambda min, max: F.lt(min, max), "its lower end {min} to be below {max}"),
+    ),
     forms=(lambda mean, sd: {"min": mean - sqrt(3) * sd, "max": mean + sqrt(3) * sd},),
     signed=("mean",),
     log_cdf=lambda x, min, max: log((x - min) / (max - min)),

@@ -9,7 +9,7 @@ from bmodel.stdlib.distribution import (
     POSITIVE,
     REAL,
     Distribution,
-    Rule,
+    Requirement,
     special_case,
     transformed,
 )
@@ -111,7 +111,7 @@ TRAPEZIUM = Distribution(
     lower=lambda a: a,
     upper=lambda d: d,
     requires=(
-        Rule(
+        Requirement(
             lambda a, b, c, d: F.le(a, b) * F.le(b, c) * F.le(c, d) * F.lt(a, d),
             "{a}, {b}, {c} and {d} to be in increasing order",
         ),
@@ -125,7 +125,7 @@ TRIANGLE = special_case(
     {"a": REAL, "b": REAL, "c": REAL},
     lambda b, c: {"c": b, "d": c},
     requires=(
-        Rule(
+        Requirement(
             lambda a, b, c: F.le(a, b) * F.le(b, c) * F.lt(a, c),
             "{a}, {b} and {c} to be in increasing order",
         ),

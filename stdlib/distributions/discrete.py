@@ -16,7 +16,7 @@ from bmodel.stdlib.distribution import (
     Distribution,
     Domain,
     Pick,
-    Rule,
+    Requirement,
     special_case,
     transformed,
 )
@@ -31,7 +31,9 @@ from bmodel.stdlib.tails import (
     log_gamma_below,
 )
 
-SOME_WEIGHT = Rule(lambda prob: F.lt(0, F.sum(prob)), "some of its weights {prob} to be above 0")
+SOME_WEIGHT = Requirement(
+    lambda prob: F.lt(0, F.sum(prob)), "some of its weights {prob} to be above 0"
+)
 
 
 def _hypergeometric(
@@ -76,7 +78,7 @@ def _ordered(link: str, log_cdf: Formula, noise: Formula) -> Distribution:
         log_density,
         upper=lambda cuts: F.length(cuts) + 1,
         requires=(
-            Rule(
+            Requirement(
                 lambda cuts: F.le(F.c(-inf, cuts), F.c(cuts, inf)),
                 "its cut points {cuts} to be in increasing order",
             ),
@@ -173,7 +175,7 @@ HYPERGEOMETRIC = Distribution(
     lambda x, n1, n2, m, psi: _hypergeometric(x, n1, n2, m, psi),
     lower=lambda n2, m: F.max(0, m - n2),
     upper=lambda n1, m: F.min(n1, m),
-    requires=(Rule(lambda n1, n2, m: F.le(m, n1 + n2), "{m} to be at most {n1} plus {n2}"),),
+    requires=(Requirement(lambda n1, n2, m: F.le(m, n1 + n2), "{m} to be at most {n1} plus {n2}"),),
 )
 OPENBUGS_HYPERGEOMETRIC = special_case(
     HYPERGEOMETRIC,
@@ -182,7 +184,9 @@ OPENBUGS_HYPERGEOMETRIC = special_case(
     {"n1": COUNT, "m": COUNT, "total": COUNT, "psi": POSITIVE},
     lambda n1, total: {"n2": total - n1},
     requires=(
-        Rule(lambda n1, m, total: F.le(F.max(n1, m), total), "{n1} and {m} to be at most {total}"),
+        Requirement(
+            lambda n1, m, total: F.le(F.max(n1, m), total), "{n1} and {m} to be at most {total}"
+        ),
     ),
 )
 BETA_BINOMIAL = Distribution(

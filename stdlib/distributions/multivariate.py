@@ -15,7 +15,7 @@ from bmodel.stdlib.distribution import (
     REAL,
     UNIT,
     Distribution,
-    Rule,
+    Requirement,
     near,
     special_case,
 )
@@ -26,9 +26,9 @@ from bmodel.stdlib.symbolic import F, Formula, Symbolic
 from bmodel.stdlib.tails import log_beta
 
 
-def _definite(name: str, matrix: Formula) -> Rule:
+def _definite(name: str, matrix: Formula) -> Requirement:
     """The condition, worded for the argument `name`, that a matrix is positive definite."""
-    return Rule(matrix, f"{{{name}}} to be symmetric and positive definite")
+    return Requirement(matrix, f"{{{name}}} to be symmetric and positive definite")
 
 
 def _is_definite(matrix: Symbolic) -> Symbolic:
@@ -123,7 +123,7 @@ def _lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
 
 PRECISION = _definite("prec", lambda prec: _is_definite(prec))
 DEFINITE_OUTCOME = _definite("x", lambda x: _is_definite(x))
-ADDS_UP = Rule(
+ADDS_UP = Requirement(
     lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x)
 )
 
@@ -150,7 +150,9 @@ DIRICHLET = Distribution(
         + F.lgamma(F.sum(alpha))
     ),
     aliases=("ddirich",),
-    outcome_rules=(Rule(lambda x: near(F.sum(x), 1), "{x} to add up to 1", lambda x: F.sum(x)),),
+    outcome_rules=(
+        Requirement(lambda x: near(F.sum(x), 1), "{x} to add up to 1", lambda x: F.sum(x)),
+    ),
     geometry="simplex",
     zero_where=lambda alpha: F.eq(alpha, 0),
     draw=lambda alpha: _dirichlet_draw(alpha),
@@ -228,7 +230,9 @@ WISHART = Distribution(
     aliases=("dwishart",),
     requires=(
         _definite("R", lambda R: _is_definite(R)),
-        Rule(lambda R, df: F.lt(F.nrow(R) - 1, df), "{df} to be at least the number of rows"),
+        Requirement(
+            lambda R, df: F.lt(F.nrow(R) - 1, df), "{df} to be at least the number of rows"
+        ),
     ),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
@@ -253,7 +257,9 @@ INVERSE_WISHART = Distribution(
     aliases=("dinvwishart",),
     requires=(
         _definite("S", lambda S: _is_definite(S)),
-        Rule(lambda S, df: F.lt(F.nrow(S) - 1, df), "{df} to be at least the number of rows"),
+        Requirement(
+            lambda S, df: F.lt(F.nrow(S) - 1, df), "{df} to be at least the number of rows"
+        ),
     ),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
@@ -279,7 +285,7 @@ LKJ = Distribution(
     REAL["dd"],
     lambda x, eta, p: _lkj_log_density(x, eta, p),
     outcome_rules=(
-        Rule(
+        Requirement(
             lambda x: near(F.diagonal(F.matmul(F.t(x), x)), 1),
             "the columns of {x} to have length 1",
         ),

@@ -2,7 +2,15 @@
 
 from math import inf, nan
 
-from bmodel.stdlib.distribution import BINARY, COUNT, INTEGER, REAL, Coarsening, Distribution, Rule
+from bmodel.stdlib.distribution import (
+    BINARY,
+    COUNT,
+    INTEGER,
+    REAL,
+    Coarsening,
+    Distribution,
+    Requirement,
+)
 from bmodel.stdlib.symbolic import F, Symbolic
 
 
@@ -40,8 +48,8 @@ INTERVAL = Distribution(
     lambda: 0,
     upper=lambda c: F.length(c),
     outcome_rules=(
-        Rule(lambda x, t, c: F.lt(_cut_below(x, c), t), "{t} to be above {c}, given {x}"),
-        Rule(lambda x, t, c: F.le(t, _cut_above(x, c)), "{t} to be at most {c}, given {x}"),
+        Requirement(lambda x, t, c: F.lt(_cut_below(x, c), t), "{t} to be above {c}, given {x}"),
+        Requirement(lambda x, t, c: F.le(t, _cut_above(x, c)), "{t} to be at most {c}, given {x}"),
     ),
     value=lambda t, c: F.sum(F.lt(c, t)),
     coarsening=Coarsening(
@@ -57,7 +65,7 @@ ELEMENTWISE_SUM = Distribution(
     {"terms": REAL["*"]},
     REAL["*"],
     lambda: 0,
-    outcome_rules=(Rule(lambda x, terms: F.equation(terms, x), "{terms} to add up to {x}"),),
+    outcome_rules=(Requirement(lambda x, terms: F.equation(terms, x), "{terms} to add up to {x}"),),
     value=lambda terms: terms,
     variadic="+",
 )
@@ -67,7 +75,9 @@ TOTAL = Distribution(
     {"terms": REAL["k"]},
     REAL,
     lambda: 0,
-    outcome_rules=(Rule(lambda x, terms: F.equation(F.sum(terms), x), "{terms} to add up to {x}"),),
+    outcome_rules=(
+        Requirement(lambda x, terms: F.equation(F.sum(terms), x), "{terms} to add up to {x}"),
+    ),
     value=lambda terms: F.sum(terms),
     variadic="c",
 )
@@ -78,10 +88,10 @@ ROUNDED = Distribution(
     REAL,
     lambda: 0,
     outcome_rules=(
-        Rule(
+        Requirement(
             lambda x, t, digits: within(x - half_unit(digits), t, x, digits), "{t} to round to {x}"
         ),
-        Rule(
+        Requirement(
             lambda x, t, digits: within(t, x + half_unit(digits), x, digits), "{t} to round to {x}"
         ),
     ),
@@ -99,7 +109,9 @@ CONSTRAINT = Distribution(
     BINARY,
     lambda: 0,
     outcome_rules=(
-        Rule(lambda x, cond: F.ifelse(x, F.ne(cond, 0), F.eq(cond, 0)), "{cond} to agree with {x}"),
+        Requirement(
+            lambda x, cond: F.ifelse(x, F.ne(cond, 0), F.eq(cond, 0)), "{cond} to agree with {x}"
+        ),
     ),
     value=lambda cond: F.ne(cond, 0),
     constrains_prior=True,
@@ -119,7 +131,7 @@ RANKS = Distribution(
     {"z": REAL["n"]},
     REAL["n"],
     lambda: 0,
-    outcome_rules=(Rule(lambda x, z: F.in_order(x, z), "{z} to be in the order of {x}"),),
+    outcome_rules=(Requirement(lambda x, z: F.in_order(x, z), "{z} to be in the order of {x}"),),
     orders="z",
     placeholder=nan,
 )

@@ -13,7 +13,7 @@ from bmodel.stdlib.distribution import (
     REAL,
     Distribution,
     Domain,
-    Rule,
+    Requirement,
     near,
     special_case,
 )
@@ -58,13 +58,15 @@ def _disc_correlation(u: Symbolic) -> Symbolic:
     return 2 / pi * (F.acos(u) - u * sqrt(1 - u**2))
 
 
-SUMS_TO_ZERO = Rule(lambda x: near(F.sum(x), 0), "{x} to add up to 0")
+SUMS_TO_ZERO = Requirement(lambda x: near(F.sum(x), 0), "{x} to add up to 0")
 LINKS = (
-    Rule(
+    Requirement(
         lambda adj, num: F.eq(F.sum(num), F.length(adj)), "{num} to add up to the length of {adj}"
     ),
-    Rule(lambda adj, num: F.le(adj, F.length(num)), "{adj} to name only areas that {num} has"),
-    Rule(
+    Requirement(
+        lambda adj, num: F.le(adj, F.length(num)), "{adj} to name only areas that {num} has"
+    ),
+    Requirement(
         lambda adj, num: F.mutual(adj, num), "each pair of neighbours in {adj} to occur both ways"
     ),
 )
@@ -83,7 +85,7 @@ RANDOM_WALK = Distribution(
         + (F.length(x) - 1) * log(tau) / 2
     ),
     requires=(
-        Rule(lambda times: F.lt(0, _increments(times)), "{times} to be in increasing order"),
+        Requirement(lambda times: F.lt(0, _increments(times)), "{times} to be in increasing order"),
     ),
     geometry="sum_zero",
 )

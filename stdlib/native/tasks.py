@@ -31,7 +31,7 @@ class Link(NamedTuple):
     target: Addressable
 
 
-def aligned(array: NDArray[Any]) -> NDArray[Any]:
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
     """A flat copy of an array of words that begins on a cache line."""
     buffer = np.empty(array.size + CACHE_LINE_WORDS, dtype=array.dtype)
     start = -buffer.ctypes.data // WORD_BYTES % CACHE_LINE_WORDS
@@ -56,7 +56,7 @@ class Words:
 
 def aligned_words(array: NDArray[Any], links: Iterable[Link] = ()) -> Words:
     """Words in a copy of the array that begins on a cache line."""
-    return Words(aligned(array), links)
+    return Words(aligned_copy(array), links)
 
 
 class Task:

@@ -16,7 +16,7 @@ from bmodel.cli.table import COMMANDS
 from bmodel.commands.kinds import OUTPUT_FILE
 from bmodel.commands.options import DIALECT, SAMPLING, sampling_keywords
 from bmodel.commands.table import ANALYSES
-from bmodel.dsl.binding.dialects import DIALECTS
+from bmodel.dsl.binding.dialect_detection import DIALECTS
 from bmodel.repl import arguments, table
 from bmodel.runtime.settings import Settings
 

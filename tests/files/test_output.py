@@ -62,7 +62,7 @@ def test_check_output(save, tmp_path):
 
 
 def test_csv_reads_back_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr("bmodel.files.draws.BLOCK_VALUES", 6)
+    monkeypatch.setattr("bmodel.files.writing.draws.BLOCK_VALUES", 6)
     draws = np.random.default_rng(1).normal(size=(2, 5, 3)) * [1, 1e-300, 1e300]
     draws[1, 2] = [np.inf, np.nan, -np.inf]
     write_csv(tmp_path / "d.csv", ["mu", "b[1,2]", "-mu"], draws)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmodel.runtime.statistics.mixing import halves, plain_ess
+from bmodel.runtime.statistics.mixing import plain_ess, split_chains
 
 LIMIT = 5.0
 
@@ -10,7 +10,7 @@ LIMIT = 5.0
 def share(indicator):
     """The mean of (chains, draws) indicators, and their effective number."""
     with np.errstate(all="ignore"):
-        ess = plain_ess(halves(1.0 * indicator[None]))[0]
+        ess = plain_ess(split_chains(1.0 * indicator[None]))[0]
     return indicator.mean(), indicator.size if np.isnan(ess) else ess
 
 
@@ -36,7 +36,7 @@ def assert_follows(draws, law):
 
 def assert_mean(draws, expected):
     with np.errstate(all="ignore"):
-        error = draws.std() / np.sqrt(plain_ess(halves(draws[None]))[0])
+        error = draws.std() / np.sqrt(plain_ess(split_chains(draws[None]))[0])
     assert abs(draws.mean() - expected) < LIMIT * error, (
         f"{draws.mean()} is not {expected} +- {error}"
     )

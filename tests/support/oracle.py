@@ -16,8 +16,8 @@ from bmodel.dsl.ir.expr import evaluate, load
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import shaped
-from bmodel.dsl.lowering.simulation import forward_steps
+from bmodel.dsl.lowering.densities import rows_of_shape
+from bmodel.dsl.lowering.simulation import build_forward_steps
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
@@ -35,7 +35,7 @@ def graph_of(text, data=None):
 def simulated(text, data, rng):
     """A draw of every variable from the prior."""
     graph = graph_of(text, data)
-    steps = [*graph.steps, *forward_steps(Builder(graph.memory), graph.nodes)]
+    steps = [*graph.steps, *build_forward_steps(Builder(graph.memory), graph.nodes)]
     values = graph.memory.values.copy()
     values[STREAM] = stream_address(rng)
     run_steps(steps, values)
@@ -184,7 +184,7 @@ def check_array(case, found):
     statistics = found.statistics
     law = found.law(Builder(case.tidy.memory))
     shape = found.shape
-    log_p = law.guarded_log_density(shaped(len(unknown), shape, load(unknown.cells)))
+    log_p = law.guarded_log_density(rows_of_shape(len(unknown), shape, load(unknown.cells)))
     steps, states = (
         [*statistics.steps, *law.builder.steps],
         (case.states[0], case.with_cells(unknown.cells)),
@@ -317,7 +317,9 @@ def check_gradient(case, graph):
     )
     values = filled(graph, case.states[0])
     for plate in moved.centrings:
-        values[plate.curvature], values[plate.pull] = case.rng.random((2, len(plate.pull)))
+        values[plate.curvature], values[plate.linear_term] = case.rng.random(
+            (2, len(plate.linear_term))
+        )
     point = run_steps(moved.entry, values)[position].copy()
 
     def at(u):
@@ -341,7 +343,7 @@ def check_gradient(case, graph):
     for kernel in (both, only):
         kernel(values)
         expected = [(ahead[0] - behind[0]) / 2e-6 for ahead, behind in pairs]
-        assert_close(values[kernels.slopes], expected, "the gradient", 2e-4)
+        assert_close(values[kernels.adjoints], expected, "the gradient", 2e-4)
     return True
 
 

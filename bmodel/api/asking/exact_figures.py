@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.asking.replies import Reply, impossible_condition, quantile_levels, stack_elements
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.exact.quantity import ImpossibleCondition, Quantity, Reader
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.exact.closed_forms.fractions import is_rational
+from bmodel.dsl.exact.quantity import ImpossibleCondition, Quantity, QuantityReader
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solution import Solution
-from bmodel.dsl.exact.solving.fractions import is_rational
 from bmodel.dsl.quantities.queries import Question, add_expressions
 from bmodel.grammar import tree
 from bmodel.runtime.statistics.estimates import Estimate
@@ -21,7 +21,7 @@ MOST_WORK = 2000  # simple integrals, for all the elements of an array
 
 
 def quantities_of(
-    bound: Bound,
+    bound: BoundModel,
     solution: Solution,
     subject: tree.Expression,
     condition: tree.Expression | None = None,
@@ -32,12 +32,12 @@ def quantities_of(
     tables = np.broadcast_arrays(*lowered.cells)
     require(tables[0].size <= MOST_ELEMENTS, "it has too many elements")
     rational = is_rational(*expressions, *(each.relation for each in bound.relations))
-    reader = Reader(solution, lowered.memory, lowered.steps, rational)
+    reader = QuantityReader(solution, lowered.memory, lowered.steps, rational)
     by_element = zip(*(table.flat for table in tables), strict=True)
     return [reader.quantity(*map(int, cells)) for cells in by_element], tables[0].shape
 
 
-def exact_reply(bound: Bound, solution: Solution, question: Question) -> Reply:
+def exact_reply(bound: BoundModel, solution: Solution, question: Question) -> Reply:
     """The question's exact figures. If they cannot be had, `NoExactAnswer` says why."""
     elements, shape = quantities_of(bound, solution, question.subject, question.condition)
     is_affordable = len(elements) == 1 or len(elements) * elements[0].work <= MOST_WORK

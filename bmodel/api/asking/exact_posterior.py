@@ -12,10 +12,10 @@ from bmodel.api.results.answer import Answer
 from bmodel.api.results.exact_rows import exact_rows, form_of
 from bmodel.api.results.formatting import html_paragraphs
 from bmodel.api.results.summary import Summary
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
-from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped
+from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped_error
 from bmodel.dsl.quantities.monitors import chosen_monitors, default_monitors, names_of
 from bmodel.dsl.quantities.queries import parse_text, read_query
 from bmodel.grammar.errors import Code, ModelError
@@ -27,7 +27,7 @@ DEFAULT_BUDGET = 200.0  # simple integrals, for the summary of the default monit
 class ExactPosterior:
     """A posterior in closed form. Index it by a node or an expression for a SciPy distribution."""
 
-    def __init__(self, bound: Bound, solution: Solution) -> None:
+    def __init__(self, bound: BoundModel, solution: Solution) -> None:
         self.bound = bound
         self._solution = solution
         self._log_mass = solution.log_mass
@@ -38,7 +38,7 @@ class ExactPosterior:
         if not self._solution.model.proper:
             return None
         if self._solution.is_swamped:
-            raise swamped()
+            raise swamped_error()
         return self._log_mass
 
     def query(self, text: str) -> Answer:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.dsl.quantities.monitors import labelled_names
 from bmodel.dsl.quantities.queries import parse_text
@@ -52,7 +52,7 @@ def _monitored_variable(fit: FitRecord, name: str) -> Floats:
     return values[..., variable.cells - variable.start]
 
 
-def _element_labelled(bound: Bound, label: str) -> str | None:
+def _element_labelled(bound: BoundModel, label: str) -> str | None:
     """The plain name of the element that is shown so, without spaces."""
     variable = bound.graph.memory.variables.get(label.partition("[")[0])
     if variable is None or not bound.scope.labels:

@@ -11,12 +11,12 @@ from bmodel.api.asking.monte_carlo import estimated_reply
 from bmodel.api.asking.replies import Reply
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.results.answer import Answer
-from bmodel.dsl.binding.build import Bound
-from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.labels import Labels, result_labels
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.data import Datum, Labels
+from bmodel.dsl.binding.labelling.labels import result_labels
+from bmodel.dsl.exact.closed_forms.fractions import Irrational, as_fraction
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.solution import Solution
-from bmodel.dsl.exact.solving.fractions import Irrational, recovered
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.calculator import value_of
 from bmodel.dsl.quantities.queries import Query
@@ -36,7 +36,7 @@ ARITHMETIC: dict[str, Callable[..., Fraction]] = {
 
 
 def answer(
-    bound: Bound,
+    bound: BoundModel,
     query: Query,
     solution: Solution | None,
     get_fit: Callable[[], FitRecord] | None,
@@ -80,7 +80,7 @@ def _plain_number(array: Floats) -> Floats | float:
     return array if array.ndim else float(array)
 
 
-def _apply_formula(bound: Bound, query: Query, replies: dict[str, Reply]) -> Reply:
+def _apply_formula(bound: BoundModel, query: Query, replies: dict[str, Reply]) -> Reply:
     """Do the query's arithmetic on the replies to its questions."""
     estimates = {name: reply.estimate for name, reply in replies.items()}
     if not all(np.isfinite(each.value).all() for each in estimates.values()):
@@ -135,7 +135,7 @@ def _propagate_errors(
 def _fraction_of(node: tree.Expression, replies: dict[str, Reply]) -> Fraction:
     """A formula's value as a fraction. It raises `Irrational` unless it is known to be one."""
     if isinstance(node, tree.Number):
-        return recovered(node.value)
+        return as_fraction(node.value)
     if isinstance(node, tree.Call) and node.name in ARITHMETIC:
         return ARITHMETIC[node.name](*(_fraction_of(arg, replies) for arg in node.args))
     if isinstance(node, tree.Name) and node.name in replies:

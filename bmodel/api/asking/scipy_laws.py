@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.exact.closed_forms.normal import NormalPart
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.integration.unfolding import Unfolding
 from bmodel.dsl.exact.powers import power_law
 from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.exact.solution import Solution
-from bmodel.dsl.exact.solving.normal import Normal
 from bmodel.dsl.exact.variables import symbols_in
 from bmodel.dsl.ir.rows import Floats, Ints, equal_pairs
 from bmodel.dsl.quantities.queries import add_expressions
@@ -52,7 +52,7 @@ def scalar_law(quantity: Quantity) -> Any:
     return stats.rv_discrete(values=(atoms.values, atoms.probabilities))()
 
 
-def joint_law(bound: Bound, solution: Solution, expression: tree.Expression) -> Any:
+def joint_law(bound: BoundModel, solution: Solution, expression: tree.Expression) -> Any:
     """The joint law of some of the model's own cells, or None if SciPy does not have it."""
     lowered = add_expressions(bound, [expression])
     table = lowered.cells[0]
@@ -67,7 +67,7 @@ def joint_law(bound: Bound, solution: Solution, expression: tree.Expression) -> 
     place = sources.part_of[cells[0]]
     in_one_part = place >= 0 and (sources.part_of[cells] == place).all()
     is_vector = table.ndim == 1 and len(np.unique(cells)) == len(cells)
-    if in_one_part and is_vector and isinstance(block := case.parts[place], Normal):
+    if in_one_part and is_vector and isinstance(block := case.parts[place], NormalPart):
         return _normal_or_t(block, cells, unfolding)
     return None
 
@@ -88,7 +88,7 @@ def _dirichlet_or_wishart(cells: Ints, unfolding: Unfolding) -> Any:
     return stats.invwishart(plate.df[row], parameter)
 
 
-def _normal_or_t(block: Normal, cells: Ints, unfolding: Unfolding) -> Any:
+def _normal_or_t(block: NormalPart, cells: Ints, unfolding: Unfolding) -> Any:
     """The law of some cells of a normal block: a t if its scale is gamma or Wishart, or None."""
     _, places = equal_pairs(cells, block.cells)
     rows, columns = np.divmod(places, block.table.shape[1])

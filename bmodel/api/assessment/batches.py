@@ -14,9 +14,9 @@ from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded
 from bmodel.api.results.table import Record, Table
 from bmodel.dsl.binding.data import Dataset, Datum
-from bmodel.dsl.binding.labels import text_indices
-from bmodel.dsl.binding.updating import update_data
-from bmodel.dsl.predictive.forecasting import resized
+from bmodel.dsl.binding.labelling.labels import text_indices
+from bmodel.dsl.binding.new_data.updating import update_data
+from bmodel.dsl.predictive.forecasting import implied_sizes
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.progress import Progress
 
@@ -115,7 +115,7 @@ def _whole_data(model: ModelRecord, shared: Dataset, source: object) -> dict[str
     old |= {name: aligned[name] for name in labelled if aligned[name].origin == old[name].origin}
     indexing = text_indices(model.bound.relations, aligned).values()
     old |= {name: aligned[name] for names in indexing for name in names if name in new}
-    sizes = resized(model.program, aligned, new)
+    sizes = implied_sizes(model.program, aligned, new)
     sizes = {name: size for name, size in sizes.items() if name in old}
     return update_data(model.program, model.bound.scope.library, old, {}, {}, sizes | new)
 

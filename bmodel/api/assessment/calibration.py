@@ -15,15 +15,15 @@ from bmodel.api.inference.refits import Sampling, checked_sampling, refit, resee
 from bmodel.api.results.table import Table, records_of
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
-from bmodel.dsl.predictive.editing import rebound
-from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.editing import rebind
+from bmodel.dsl.predictive.grafting import graft, matching_cells
 from bmodel.dsl.predictive.observations import Names, as_list
 from bmodel.dsl.predictive.pointwise import likelihood_of
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment import ranks
-from bmodel.runtime.assessment.log_likelihoods import shape_of
+from bmodel.runtime.assessment.log_likelihoods import chains_and_draws
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
 
@@ -118,7 +118,7 @@ def calibrate(
     if prior.given:
         verdict = "With values given, the ranks need not be uniform, so they are not tested."
     else:
-        p_values = ranks.uniformity(all_ranks)
+        p_values = ranks.uniformity_p_values(all_ranks)
         columns["p_uniform"] = p_values
         failing = [names[k] for k in np.argsort(p_values) if p_values[k] < FALSE_ALARM / len(names)]
         verdict = _verdict_on([chosen.labels.get(name, name) for name in failing])
@@ -153,7 +153,7 @@ def _replicates_of(
     """A job for each world."""
     default_cells = concat_indices([])
     if not expressions:
-        default_cells = matching(prior.sample.bound.graph, model.bound.graph)[chosen.cells]
+        default_cells = matching_cells(prior.sample.bound.graph, model.bound.graph)[chosen.cells]
     return [
         _Replicate(
             model=model,
@@ -171,18 +171,22 @@ def _replicates_of(
 
 def _fit_replicate(job: _Replicate) -> _Recovery:
     real = job.model.bound
-    fake = rebound(real, job.model.program, job.fake_data)
+    fake = rebind(real, job.model.program, job.fake_data)
     chosen = Selection(fake)
     for text in job.expressions:
         chosen.add_expression(text)
-    cells = chosen.cells if job.expressions else matching(real.graph, fake.graph)[job.default_cells]
+    cells = (
+        chosen.cells
+        if job.expressions
+        else matching_cells(real.graph, fake.graph)[job.default_cells]
+    )
     likelihood = likelihood_of(fake, summing=False)
     total = likelihood.merged(np.zeros_like(likelihood.unit), "")
 
     monitors = Monitors(np.unique(cells[cells < fake.graph.memory.size]))
     fit = refit(job.model.with_bound(fake), job.sampling, monitors)
     posterior = fit.posterior.scratch()
-    if np.prod(shape_of(posterior)) < ranks.DRAWS:
+    if np.prod(chains_and_draws(posterior)) < ranks.DRAWS:
         raise ModelError(TOO_FEW, code=Code.OPTION)
     memory = posterior.graph.memory
     own_cells, own_steps = graft(memory, chosen.builder.memory, chosen.builder.steps, cells)
@@ -191,7 +195,9 @@ def _fit_replicate(job: _Replicate) -> _Recovery:
 
     state = fake.graph.state
     values = total.memory.values.copy()
-    values[state] = memory_with(real, job.cells, job.world)[matching(fake.graph, real.graph)[state]]
+    values[state] = memory_with(real, job.cells, job.world)[
+        matching_cells(fake.graph, real.graph)[state]
+    ]
     truth = np.append(job.truth, run_steps(total.steps, values)[total.totals])
     return _recovery_of(truth, draws.reshape(len(truth), -1), job.sampling["seed"], fit.gave_up)
 

@@ -26,7 +26,7 @@ from bmodel.grammar.errors import Code, ModelError, Remedy
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment import criteria
 from bmodel.runtime.assessment.discrete import summed_likelihood
-from bmodel.runtime.assessment.log_likelihoods import shape_of
+from bmodel.runtime.assessment.log_likelihoods import chains_and_draws
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import Progress
 
@@ -54,7 +54,7 @@ def smoother() -> Any:
 
 
 def check_enough_draws(posterior: Posterior) -> None:
-    if np.prod(shape_of(posterior)) < FEWEST_DRAWS:
+    if np.prod(chains_and_draws(posterior)) < FEWEST_DRAWS:
         message = f"this needs a fit with at least {FEWEST_DRAWS} draws in all"
         raise ModelError(message, code=Code.UNSUPPORTED)
 
@@ -66,7 +66,7 @@ def loo(fit: FitRecord, likelihood: Likelihood, progress: bool | Progress = Fals
     even = EVEN_WEIGHTS if len(likelihood.totals) > MOST_SMOOTHED else 0
 
     def estimator(log_likelihoods: Floats) -> list[Floats]:
-        return criteria.leave_one_out(log_likelihoods, smooth, efficiency, even)
+        return criteria.loo_figures(log_likelihoods, smooth, efficiency, even)
 
     figures = _figures_by_unit(fit, likelihood, estimator, progress)
     is_unseen = False
@@ -96,7 +96,7 @@ def loo(fit: FitRecord, likelihood: Likelihood, progress: bool | Progress = Fals
 
 def waic(fit: FitRecord, likelihood: Likelihood, progress: bool | Progress = False) -> Score:
     """The widely applicable information criterion, on the scale of a log density."""
-    elpd, penalties = _figures_by_unit(fit, likelihood, criteria.widely_applicable, progress)
+    elpd, penalties = _figures_by_unit(fit, likelihood, criteria.waic_figures, progress)
     penalty = float(penalties.sum())
     score = score_of(likelihood, "WAIC", elpd, penalty, {"p_waic": penalty})
     if names := units_above(likelihood, penalties, LARGEST_WAIC_PENALTY):
@@ -176,7 +176,7 @@ def _warnings_on_random_bounds(likelihood: Likelihood) -> list[str]:
 
 def _largest_reliable_k(fit: FitRecord) -> float:
     """The limit on Pareto k for this many draws (Vehtari et al., 2024)."""
-    draws = np.prod(shape_of(fit.posterior))
+    draws = np.prod(chains_and_draws(fit.posterior))
     return float(min(1 - 1 / np.log10(draws), LARGEST_PARETO_K))
 
 

@@ -12,10 +12,10 @@ from bmodel.api.results.draws import Draws
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.editing import values_of
-from bmodel.files.records import as_given, write_data_sets
 from bmodel.files.text import AnyPath
+from bmodel.files.writing.records import as_given, write_data_sets
 from bmodel.grammar.errors import Code, ModelError
-from bmodel.runtime.assessment.log_likelihoods import shape_of
+from bmodel.runtime.assessment.log_likelihoods import chains_and_draws
 from bmodel.runtime.settings import whole
 
 MOST_SHOWN = 12  # values of each variable
@@ -88,7 +88,7 @@ def impute(fit: FitRecord, sets: int) -> DataSets:
         message = "the data have no gaps for the model to fill"
         hint = "A value is imputed if it is NA in the data, and the model has a ~ for it."
         raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
-    chains, draws = shape_of(posterior)
+    chains, draws = chains_and_draws(posterior)
     if whole("sets", sets, 1) > chains * draws:
         message = f"the fit has only {chains * draws:,} draws for {sets:,} data sets"
         raise ModelError(message, code=Code.LIMIT)

@@ -10,7 +10,7 @@ from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord, solve_exactly
 from bmodel.api.inference.refits import refit
 from bmodel.api.results.table import Table
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.flow import Flow
@@ -23,7 +23,7 @@ from bmodel.dsl.reductions.forward import draw_forward, without_rows
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
-from bmodel.runtime.assessment.bridge import log_marginal, reduced
+from bmodel.runtime.assessment.bridge import bridge_graph, log_marginal
 
 METHODS = ("auto", "exact", "bridge")
 LARGEST_ERROR = 0.3  # beyond it the two samples hardly overlap, and the error is itself too small
@@ -105,7 +105,7 @@ def find_log_marginal(
         except NoExactAnswer:
             if method == "exact":
                 raise
-    simplest = reduced(Reductions(model.bound.graph))
+    simplest = bridge_graph(Reductions(model.bound.graph))
     fit = get_fit()
     value, error = log_marginal(fit.posterior, simplest)
     return LogMarginal(value, error, fit)
@@ -129,7 +129,7 @@ def _log_marginal_of_given(model: ModelRecord, roles: Roles, method: str, seed: 
     return find_log_marginal(part, method, lambda: refit(part, {"seed": seed}, monitors))
 
 
-def _warnings_on_constants(bound: Bound, roles: Roles) -> list[str]:
+def _warnings_on_constants(bound: BoundModel, roles: Roles) -> list[str]:
     """On the constraints and tricks that add a constant to the log marginal likelihood."""
     warnings = []
     bounded = [

@@ -24,7 +24,7 @@ from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.criteria import by_unit, held_out_figures
 from bmodel.runtime.assessment.discrete import summed_likelihood
-from bmodel.runtime.assessment.effects import draws_for, flat, integrated_likelihood
+from bmodel.runtime.assessment.effects import draws_for_effects, integrated_likelihood, pool_chains
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import whole
 
@@ -108,7 +108,7 @@ def _prepare_folds(
         guide = None
         if effects := own_effects(likelihood, likelihood.without(units).graph, units):
             full_fit = full_fit or refit(model, sampling)
-            guide = draws_for(full_fit.posterior, effects)
+            guide = draws_for_effects(full_fit.posterior, effects)
         own_sampling = reseeded(sampling, place)
         jobs.append(_Fold(model, likelihood.named, likelihood.unit, units, own_sampling, guide))
     return jobs
@@ -141,7 +141,7 @@ def _score_fold(fold: _Fold) -> _HeldOut:
         # Integrate over the effects that belong to held-out units alone.
         if fold.guide is not None:
             if effects := own_effects(likelihood, training.graph, fold.units):
-                integrals = flat(integrated_likelihood(posterior, effects, fold.guide))
+                integrals = pool_chains(integrated_likelihood(posterior, effects, fold.guide))
                 figures[:, np.searchsorted(fold.units, effects.units)] = held_out_figures(integrals)
     elpd, effective_draws = figures
     return _HeldOut(elpd, effective_draws, fit.gave_up, is_unseen)

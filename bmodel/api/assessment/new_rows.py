@@ -5,17 +5,17 @@ import numpy as np
 from bmodel.api.assessment.selection import Selection
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.results.draws import Draws
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.updating import row_count
+from bmodel.dsl.binding.new_data.updating import row_count
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.predictive.forecasting import forecast, with_new_rows
 from bmodel.dsl.predictive.grafting import graft, prediction_for
-from bmodel.dsl.predictive.observations import Names, as_list, covariates, names_of_nodes
+from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes, predictor_names
 from bmodel.dsl.predictive.replication import Replica
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 
 Variables = dict[str, Datum]
 
@@ -50,7 +50,7 @@ def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
         replica.source,
         prediction_for(new),
     )
-    columns = posterior.derive(cells, steps, most=most_for(posterior, len(chosen.cells)))
+    columns = posterior.derive(cells, steps, most=draws_that_fit(posterior, len(chosen.cells)))
 
     notes = []
     if grown:
@@ -60,9 +60,11 @@ def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
     return chosen.as_draws(columns, notes, independent=False)
 
 
-def _hide_answers(bound: Bound, old: Variables, new: Variables, joined: Variables) -> list[str]:
+def _hide_answers(
+    bound: BoundModel, old: Variables, new: Variables, joined: Variables
+) -> list[str]:
     """Blank the new rows' outcomes in `joined`, and name them. Test data may come with those."""
-    outcomes = set(names_of_nodes(bound.graph.nodes)) - covariates(bound)
+    outcomes = set(names_of_nodes(bound.graph.nodes)) - predictor_names(bound)
     in_both = sorted(outcomes & new.keys() & old.keys())
     appended = [name for name in in_both if joined[name] is not new[name]]
     for name in appended:

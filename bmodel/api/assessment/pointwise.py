@@ -2,17 +2,19 @@
 
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.ir.rows import Floats, concat_indices
-from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.grafting import graft, matching_cells
 from bmodel.dsl.predictive.observations import Names
 from bmodel.dsl.predictive.pointwise import likelihood_of
 from bmodel.dsl.predictive.replication import outcomes_of, replica_of
-from bmodel.runtime.assessment.log_likelihoods import as_variables, pointwise
+from bmodel.runtime.assessment.log_likelihoods import as_variables, pointwise_log_likelihoods
 
 
 def log_likelihood(fit: FitRecord, observed: Names = None) -> dict[str, Floats]:
     """Each observed variable's log likelihoods, as (chains, draws, *shape)."""
     likelihood = likelihood_of(fit.posterior.bound, observed)
-    return as_variables(fit.posterior, likelihood.leaders, pointwise(fit.posterior, likelihood))
+    return as_variables(
+        fit.posterior, likelihood.leaders, pointwise_log_likelihoods(fit.posterior, likelihood)
+    )
 
 
 def replicates(fit: FitRecord, observed: Names = None, fresh: Names = None) -> dict[str, Floats]:
@@ -22,7 +24,7 @@ def replicates(fit: FitRecord, observed: Names = None, fresh: Names = None) -> d
     replica = replica_of(outcomes, fresh)
     graph = replica.bound.graph
     data_cells = concat_indices(outcomes.cells.values())
-    in_replica = matching(posterior.bound.graph, graph)[data_cells]
+    in_replica = matching_cells(posterior.bound.graph, graph)[data_cells]
     cells, steps = graft(
         posterior.graph.memory, graph.memory, replica.steps, in_replica, replica.source
     )

@@ -18,7 +18,7 @@ from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.quantities.deviance import row_densities
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import varies
 
@@ -127,7 +127,9 @@ def _derive_jointly(
     own_cells, own_steps = graft(memory, builder.memory, builder.steps, wanted)
     total_cell, total_steps = graft(memory, total.memory, total.steps, total.totals)
     cells = concat_indices([own_cells, total_cell])
-    values = posterior.derive(cells, [*own_steps, *total_steps], most_for(posterior, len(cells)))
+    values = posterior.derive(
+        cells, [*own_steps, *total_steps], draws_that_fit(posterior, len(cells))
+    )
     return values[:-2], values[-2:]
 
 

@@ -10,18 +10,18 @@ from bmodel.api.assessment.simulation import draw_prior
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.results.table import Record, Table, records_of
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Mask, concat_indices, ints, mask_of
 from bmodel.dsl.ir.steps import Combine, Step, Wired
-from bmodel.dsl.lowering.densities import shaped
+from bmodel.dsl.lowering.densities import rows_of_shape
 from bmodel.dsl.lowering.formulas import operate
-from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.grafting import graft, matching_cells
 from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes
-from bmodel.dsl.predictive.replication import Outcomes, Replica, completed, outcomes_of, replica_of
+from bmodel.dsl.predictive.replication import Outcomes, Replica, fill_gaps, outcomes_of, replica_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
-from bmodel.runtime.assessment.log_likelihoods import most_for
+from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import mean_error, varies
 
@@ -79,14 +79,14 @@ def prior_check(
 ) -> PredictiveCheck:
     """Compare the data with data sets that are drawn from the prior."""
     prior = draw_prior(model, draws, given, observed, seed)
-    real = completed(prior.outcomes, prior.sample.bound.graph)
+    real = fill_gaps(prior.outcomes, prior.sample.bound.graph)
     fake = _unchanged(prior.sample.bound)
     return _check(prior.sample, prior.outcomes, statistics, real, fake, prior.notes)
 
 
-def _unchanged(bound: Bound) -> Replica:
+def _unchanged(bound: BoundModel) -> Replica:
     """The sampled model itself, as one side of a check."""
-    return Replica(bound, list(bound.graph.steps), matching(bound.graph, bound.graph))
+    return Replica(bound, list(bound.graph.steps), matching_cells(bound.graph, bound.graph))
 
 
 def _check(
@@ -116,7 +116,7 @@ def _check(
         steps += side_steps
     _check_varying(chosen, outcomes)
     names = chosen.names
-    most = most_for(posterior, COPIES * len(names))
+    most = draws_that_fit(posterior, COPIES * len(names))
     observed, replicated = np.split(posterior.derive(concat_indices(cells), steps, most), 2)
 
     lead = (
@@ -141,7 +141,7 @@ def _check(
     )
 
 
-def _select_statistics(bound: Bound, outcomes: Outcomes, texts: list[str]) -> Selection:
+def _select_statistics(bound: BoundModel, outcomes: Outcomes, texts: list[str]) -> Selection:
     """Those named, or else the default ones of each observed variable."""
     chosen = Selection(bound)
     for text in texts:
@@ -149,12 +149,12 @@ def _select_statistics(bound: Bound, outcomes: Outcomes, texts: list[str]) -> Se
     if texts:
         return chosen
     builder = chosen.builder
-    own = matching(outcomes.bound.graph, bound.graph)
+    own = matching_cells(outcomes.bound.graph, bound.graph)
     for name, cells in outcomes.cells.items():
         if len(cells) <= 1:
             chosen.add_variable(name, bound.graph.mask(own[cells]))
             continue
-        values = shaped(1, cells.shape, builder.memory.read(own[cells]))
+        values = rows_of_shape(1, cells.shape, builder.memory.read(own[cells]))
         is_binary = np.isin(outcomes.bound.graph.memory.values[cells], (0, 1)).all()
         for kind in ["mean"] if is_binary else DEFAULT_STATISTICS:
             value = values if kind in ("min", "max") else operate(builder, kind, values)

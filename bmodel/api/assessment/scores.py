@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bmodel.api.results.table import Record, Table
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, label_rows
 from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
@@ -38,7 +38,7 @@ class Score(Table):
         return super().to_json() | {"pointwise": pointwise}
 
 
-def likelihood_by_unit(bound: Bound, observed: Names, by: str | None = None) -> Likelihood:
+def likelihood_by_unit(bound: BoundModel, observed: Names, by: str | None = None) -> Likelihood:
     """The likelihood in the units that are left out: observations, or groups with one `by`."""
     likelihood = likelihood_of(bound, observed)
     if by is None:

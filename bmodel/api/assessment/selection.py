@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.api.results.draws import Draws
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.quantities.monitors import labelled_names, names_of
@@ -25,7 +25,7 @@ def scalar_names(text: str, shape: tuple[int, ...]) -> list[str]:
 class Selection:
     """A growing list of named scalars of a model."""
 
-    def __init__(self, bound: Bound) -> None:
+    def __init__(self, bound: BoundModel) -> None:
         self.bound = bound
         self.builder = Builder(bound.graph.memory.copy())  # it has the expressions' steps
         self.names: list[str] = []

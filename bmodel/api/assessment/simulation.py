@@ -11,12 +11,12 @@ from bmodel.api.assessment.selection import Selection
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.refits import checked_sampling, refit
 from bmodel.api.results.draws import Draws
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import computed_names, values_of
-from bmodel.dsl.predictive.grafting import graft, matching
+from bmodel.dsl.predictive.grafting import graft, matching_cells
 from bmodel.dsl.predictive.observations import Names, as_list, check_names, names_of_nodes
-from bmodel.dsl.predictive.replication import Outcomes, obstacle, outcomes_of
+from bmodel.dsl.predictive.replication import Outcomes, outcomes_of, why_not_simulated
 from bmodel.dsl.quantities.monitors import Monitors, default_monitors
 from bmodel.files import read_data
 from bmodel.grammar.errors import Code, ModelError
@@ -50,7 +50,9 @@ class Prior:
         if monitor is None:
             original = self.outcomes.bound
             graph = self.sample.bound.graph
-            wanted = graph.mask(matching(original.graph, graph)[default_monitors(original).cells])
+            wanted = graph.mask(
+                matching_cells(original.graph, graph)[default_monitors(original).cells]
+            )
             for name in dict.fromkeys(each.target.name for each in original.relations):
                 if name in graph.memory.variables and name not in self.outcomes.cells:
                     chosen.add_variable(name, wanted)
@@ -155,7 +157,7 @@ def draw_worlds(prior: Prior, chosen: Selection) -> Worlds:
     """At each of the prior's draws, the chosen quantities and all the `~` cells."""
     original = prior.outcomes.bound.graph
     cells = concat_indices(node.cells for node in original.nodes)
-    columns = prior.derive(chosen, matching(original, prior.sample.bound.graph)[cells])
+    columns = prior.derive(chosen, matching_cells(original, prior.sample.bound.graph)[cells])
     count = len(chosen.names)
     values = columns[count:, 0].T
     is_datum = np.isin(cells, concat_indices(prior.outcomes.cells.values()))
@@ -169,14 +171,14 @@ def draw_worlds(prior: Prior, chosen: Selection) -> Worlds:
     return Worlds(chosen.as_draws(columns[:count].copy(), [], prior.independent), cells, values)
 
 
-def memory_with(bound: Bound, cells: Ints, values: Floats) -> Floats:
+def memory_with(bound: BoundModel, cells: Ints, values: Floats) -> Floats:
     """A copy of the model's memory, with these values in these cells."""
     memory = bound.graph.memory.values.copy()
     memory[cells] = values
     return memory
 
 
-def _fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
+def _fixed_values(bound: BoundModel, given: object) -> dict[str, Floats]:
     """Each given variable in full: the given values, and elsewhere what the data have."""
     variables = bound.graph.memory.variables
     data = read_data(given).variables
@@ -191,15 +193,15 @@ def _fixed_values(bound: Bound, given: object) -> dict[str, Floats]:
     }
 
 
-def _check_all_simulated(bound: Bound, outcomes: Outcomes) -> None:
+def _check_all_simulated(bound: BoundModel, outcomes: Outcomes) -> None:
     for node in outcomes.staying:
-        reason = obstacle(bound, node) or "another relation for it has no draws"
+        reason = why_not_simulated(bound, node) or "another relation for it has no draws"
         message = f"{node.name} cannot be simulated: {reason}"
         hint = "If it is part of the prior, name the observed variables to simulate."
         raise ModelError(message, node.span, hint=hint, code=Code.UNSUPPORTED)
 
 
-def _check_proper_unknowns(bound: Bound) -> None:
+def _check_proper_unknowns(bound: BoundModel) -> None:
     for node in bound.graph.nodes:
         if (node.distribution.improper or node.ring) and not node.observed:
             message = f"{node.name} has an improper prior, so it cannot be simulated"

@@ -19,14 +19,14 @@ from bmodel.api.assessment.evidence import (
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.refits import refit
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.conditionals import DiscreteConditional
 from bmodel.dsl.predictive.pointwise import Likelihood
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import ModelError
 from bmodel.grammar.wording import listed
-from bmodel.runtime.assessment.log_likelihoods import blocks
+from bmodel.runtime.assessment.log_likelihoods import derive_in_blocks
 
 MOST_MARGINALS = 6  # marginal likelihoods, for the units that LOO leaves in doubt
 MOST_FITS = 32  # for those, if each case is to be fitted apart
@@ -35,7 +35,7 @@ MOST_CASES_IN_A_FOLD = 4
 FEWEST_VISITS = 20  # to a value, for the other parameters to have been seen under it
 
 
-def _model_at(fit: FitRecord, bound: Bound, cells: Ints, values: Floats) -> ModelRecord:
+def _model_at(fit: FitRecord, bound: BoundModel, cells: Ints, values: Floats) -> ModelRecord:
     """The model in which these unknowns are observed to have these values."""
     graph = bound.graph
     graph = replace(graph, memory=graph.memory.copy(), unknowns=graph.unknowns_but(cells))
@@ -56,7 +56,7 @@ def _value_if_trusted(marginal: LogMarginal) -> float:
     return marginal.value
 
 
-def _log_marginal_at(fit: FitRecord, bound: Bound, cells: Ints, values: Floats) -> float:
+def _log_marginal_at(fit: FitRecord, bound: BoundModel, cells: Ints, values: Floats) -> float:
     """The log probability of the data and of these values. It is NaN if it cannot be trusted."""
     model = _model_at(fit, bound, cells, values)
     return _value_if_trusted(find_log_marginal(model, "auto", lambda: _fit_like(fit, model)))
@@ -86,7 +86,7 @@ def has_unseen_cases(fit: FitRecord, switch: DiscreteConditional) -> bool:
     if np.isin(switch.densities.inputs, switch.cells).all():
         return False
     sizes = switch.upper - switch.lower + 1
-    draws = (row for block in blocks(fit.posterior, switch.cells) for row in block)
+    draws = (row for block in derive_in_blocks(fit.posterior, switch.cells) for row in block)
     return any(
         (np.unique(own, return_counts=True)[1] >= FEWEST_VISITS).sum() < size
         for own, size in zip(draws, sizes, strict=True)
@@ -163,7 +163,7 @@ def scores_by_evidence(
     cells = switch.cells if is_few else concat_indices([])
     cases = _cases_of(switch) if is_few else np.empty((1, 0))
 
-    def log_marginal(bound: Bound) -> float:
+    def log_marginal(bound: BoundModel) -> float:
         parts = [_log_marginal_at(fit, bound, cells, values) for values in cases]
         return float(np.logaddexp.reduce(parts))
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.inference.model_record import ModelRecord, rebuild_model
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import match_arguments
-from bmodel.dsl.binding.placement import flatten, names_in
+from bmodel.dsl.binding.relations import flatten, names_in
+from bmodel.dsl.binding.vocabulary.arguments import match_arguments
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.observations import check_names
 from bmodel.dsl.quantities.monitors import cells_named
@@ -120,7 +120,7 @@ def _argument_spans(model: ModelRecord, name: str) -> list[Span]:
     return spans
 
 
-def _set_datum(bound: Bound, variables: dict[str, Datum], name: str, value: float) -> None:
+def _set_datum(bound: BoundModel, variables: dict[str, Datum], name: str, value: float) -> None:
     """Give one scalar or element a value among the `variables`."""
     if name in variables and variables[name].values.size == 1:
         variables[name] = Datum(np.full_like(variables[name].values, value), ORIGIN)

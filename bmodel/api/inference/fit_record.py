@@ -12,9 +12,9 @@ import numpy as np
 from bmodel.api.inference.model_record import ModelRecord, rebuild_model
 from bmodel.api.inference.runs import warm_up
 from bmodel.api.terminal import showing
-from bmodel.dsl.binding.placement import flatten
+from bmodel.dsl.binding.relations import flatten
 from bmodel.dsl.exact.attempt import solution_of
-from bmodel.dsl.exact.solving.screening import MOST_CASES
+from bmodel.dsl.exact.closed_forms.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import labelled_names
 from bmodel.runtime.diagnostics.convergence import Verdict, judge

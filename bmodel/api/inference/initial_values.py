@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from inspect import signature
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.files import read_data, read_inits
@@ -14,7 +14,7 @@ from bmodel.runtime.mcmc.initialisation.inits import given_cells
 Inits = object
 
 
-def read_init_sets(bound: Bound, inits: Inits) -> list[Dataset] | Callable[..., object]:
+def read_init_sets(bound: BoundModel, inits: Inits) -> list[Dataset] | Callable[..., object]:
     """The sets of initial values in a list, for one file may hold several. A function stays."""
     if callable(inits):
         return inits
@@ -23,7 +23,7 @@ def read_init_sets(bound: Bound, inits: Inits) -> list[Dataset] | Callable[..., 
     return [each for source in sources or [None] for each in read_inits(source, shapes)]
 
 
-def initial_values(bound: Bound, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
+def initial_values(bound: BoundModel, inits: Inits, chains: int) -> list[tuple[Ints, Floats]]:
     """For each chain, the cells that are given a value, and those values."""
     sets = read_init_sets(bound, inits)
     if callable(sets):

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from bmodel.api.inference.runs import sample_to_the_end, warm_up
 from bmodel.api.libraries import extended, library_for, standard_library
-from bmodel.dsl.binding.alignment import align_by_label
-from bmodel.dsl.binding.build import Bound, build
+from bmodel.dsl.binding.build import BoundModel, build
 from bmodel.dsl.binding.data import Dataset, Datum
-from bmodel.dsl.binding.dialects import DIALECTS, ordered_data, read_in_dialect
+from bmodel.dsl.binding.dialect_detection import DIALECTS, read_in_dialect, settle_array_order
 from bmodel.dsl.binding.divisions import check_divisions
-from bmodel.dsl.binding.library import Dialect, Library
+from bmodel.dsl.binding.labelling.alignment import align_by_label
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.exact.attempt import solution_of
-from bmodel.dsl.exact.solving.screening import MOST_CASES
+from bmodel.dsl.exact.closed_forms.screening import MOST_CASES
 from bmodel.dsl.quantities.monitors import chosen_monitors
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.files import read_data
@@ -40,7 +41,7 @@ class ModelRecord:
 
     recipe: Recipe  # plain values, from which the rest can be built again
     program: tree.Program
-    bound: Bound
+    bound: BoundModel
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild_model, (self.recipe,)
@@ -80,14 +81,14 @@ class ModelRecord:
         check_divisions(self.program, bound)
         return ModelRecord(replace(self.recipe, variables=variables), self.program, bound)
 
-    def with_bound(self, bound: Bound) -> "ModelRecord":
+    def with_bound(self, bound: BoundModel) -> "ModelRecord":
         """The model with an edited graph. For this process only: its recipe is the original's."""
         return replace(self, bound=bound)
 
     def read_ordered(self, source: object) -> dict[str, Datum]:
         """The variables of a data source, with each array ordered as the model's dialect has it."""
         given = read_data(source)
-        return ordered_data(given, self.recipe.dialect, set(given.variables))[0]
+        return settle_array_order(given, self.recipe.dialect, set(given.variables))[0]
 
 
 def read_model(
@@ -144,7 +145,7 @@ def update_model(
     model: ModelRecord, rows: object, fills: object, replacements: object
 ) -> ModelRecord:
     """A new model with further rows, with gaps filled and with variables replaced."""
-    from bmodel.dsl.binding.updating import check_all_observed, update_data
+    from bmodel.dsl.binding.new_data.updating import check_all_observed, update_data
 
     old, added, filled, replaced = map(model.read_ordered, (model.data, rows, fills, replacements))
     variables = update_data(model.program, model.bound.scope.library, old, added, filled, replaced)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bmodel.api.inference.initial_values import Inits, initial_values
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.convergence import Verdict
@@ -31,7 +31,7 @@ class Ending(NamedTuple):
 
 
 def warm_up(
-    bound: Bound,
+    bound: BoundModel,
     settings: Settings,
     monitors: Monitors,
     inits: Inits = None,

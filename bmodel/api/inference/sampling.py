@@ -13,7 +13,7 @@ from bmodel.api.inference.initial_values import Inits, read_init_sets
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.runs import OutOfTime, sample_to_the_end, warm_up
 from bmodel.api.terminal import showing
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.quantities.monitors import Monitors, chosen_monitors
 from bmodel.dsl.quantities.symmetries import identified_monitors
@@ -38,7 +38,7 @@ class ConvergenceWarning(UserWarning):
     """A run that was to go on until it converged has stopped short."""
 
 
-def monitors_for(bound: Bound, monitor: str | Sequence[str] | None) -> Monitors:
+def monitors_for(bound: BoundModel, monitor: str | Sequence[str] | None) -> Monitors:
     """What the keyword `monitor` asks for, or else the default monitors."""
     if monitor is None:
         return identified_monitors(bound)
@@ -113,7 +113,7 @@ def sample_again(fit: FitRecord, model: ModelRecord, changes: Mapping[str, Any])
     return sample(model, **options)
 
 
-def try_to_start(bound: Bound, inits: Inits) -> None:
+def try_to_start(bound: BoundModel, inits: Inits) -> None:
     """Start a chain from each set of initial values, and raise if that cannot be done."""
     sets = read_init_sets(bound, inits)
     chains = len(sets) if isinstance(sets, list) else 1
@@ -121,7 +121,7 @@ def try_to_start(bound: Bound, inits: Inits) -> None:
     warm_up(bound, settings, Monitors(concat_indices([])), sets)
 
 
-def posterior_on_grid(bound: Bound, points: int) -> "Grid":
+def posterior_on_grid(bound: BoundModel, points: int) -> "Grid":
     """The posterior of one or two unknowns, on a grid that a short run has placed."""
     from bmodel.runtime.approximation.grid import grid_graph, on_grid
 

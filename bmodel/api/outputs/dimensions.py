@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.grammar import tree
@@ -44,7 +44,7 @@ class Dimensions:
     Axes with the same name always have the same coordinates, and no variable has that name.
     """
 
-    def __init__(self, bound: Bound) -> None:
+    def __init__(self, bound: BoundModel) -> None:
         self.memory = bound.graph.memory
         self.labels = bound.scope.labels
         self.preferred = _preferred_axis_names(bound)
@@ -133,7 +133,7 @@ class Dimensions:
         return np.array(texts, dtype=object)
 
 
-def _preferred_axis_names(bound: Bound) -> dict[tuple[str, int], str]:
+def _preferred_axis_names(bound: BoundModel) -> dict[tuple[str, int], str]:
     """A name for each variable's axes: the text column that labels it, or else a loop's counter.
 
     Of the counters, one on the left of a relation comes before one on the right, and then the

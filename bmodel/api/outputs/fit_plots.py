@@ -8,7 +8,7 @@ import numpy as np
 
 from bmodel.api.asking.lookup import draws_of
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
@@ -50,7 +50,7 @@ class Subject:
     elements: Ints  # their indices in C order, likewise
 
 
-def check_plot(bound: Bound, kind: str, texts: Sequence[str], most: int | None = None) -> None:
+def check_plot(bound: BoundModel, kind: str, texts: Sequence[str], most: int | None = None) -> None:
     """Raise every mistake that shows without draws."""
     if not isinstance(kind, str) or kind not in KINDS:
         raise ModelError(

@@ -6,9 +6,9 @@ import numpy as np
 
 from bmodel.api.assessment.simulation import draw_prior
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.binding.placement import names_in
+from bmodel.dsl.binding.relations import names_in
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.posterior.last_draws import last_draws
@@ -42,7 +42,7 @@ def prior_draws(fit: FitRecord, wanted: Mapping[str, Ints]) -> dict[str, Floats]
     return dict(zip(expressions, np.split(draws, ends[:-1]), strict=True))
 
 
-def _with_descendants(bound: Bound, names: set[str]) -> set[str]:
+def _with_descendants(bound: BoundModel, names: set[str]) -> set[str]:
     """The variables, and all that depend on them."""
     children = {
         each.target.name

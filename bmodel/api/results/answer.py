@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bmodel.api.results.formatting import figure
-from bmodel.dsl.binding.labels import Labels, index_text
+from bmodel.dsl.binding.data import Labels
+from bmodel.dsl.binding.labelling.labels import index_text
 
 LONGEST_FRACTION = 10**12  # a denominator from which on only the decimal is shown
 # How many of the value's last axes belong to one element, by the kind of question.

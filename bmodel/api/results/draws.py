@@ -11,8 +11,8 @@ from bmodel.api.results.summary import Summary, summary_rows
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.observations import check_names
 from bmodel.files import write_csv
-from bmodel.files.records import check_suffix
 from bmodel.files.text import AnyPath
+from bmodel.files.writing.records import check_suffix
 from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 
 MOST_SHOWN = 20  # elements of each variable

@@ -9,7 +9,7 @@ import numpy as np
 
 from bmodel.api.results.summary import QUANTILES, Row
 from bmodel.dsl.exact.named import call_text
-from bmodel.dsl.exact.quantity import Quantity, Reader
+from bmodel.dsl.exact.quantity import Quantity, QuantityReader
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.solution import Solution
 from bmodel.dsl.ir.rows import Ints
@@ -34,7 +34,7 @@ class ExactRow(NamedTuple):
 def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[ExactRow]:
     """The row of each cell that has one, as far as a budget of simple integrals goes."""
     memory = solution.model.memory
-    reader = Reader(solution, memory.copy())
+    reader = QuantityReader(solution, memory.copy())
     finite_variables = sum(len(each) for each in solution.cases[0].finite)
     cases = len(solution.cases) + finite_variables / FINITE_VARIABLES_PER_CASE
     for name, cell in zip(names_of(memory, cells), cells.tolist(), strict=True):

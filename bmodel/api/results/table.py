@@ -10,8 +10,8 @@ import numpy as np
 
 from bmodel.api.results.formatting import aligned, html_paragraphs, html_table
 from bmodel.extras import extra
-from bmodel.files.records import write_records
 from bmodel.files.text import AnyPath
+from bmodel.files.writing.records import write_records
 
 Record = dict[str, Any]  # one row, by the columns' names
 MOST_SHOWN = 1000  # rows

@@ -14,7 +14,7 @@ from bmodel.dsl.quantities.monitors import DEVIANCE, chosen_monitors, names_of
 from bmodel.files import check_output, coda_paths, read_data, read_text, write_r_dump, write_text
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
-from bmodel.grammar.script import Command, parse_script
+from bmodel.grammar.script import ScriptCommand, parse_script
 from bmodel.runtime.settings import Settings
 
 _MODULES = ("basemod", "bugs", "dic", "glm", "mix", "msm", "lecuyer")  # all are built in
@@ -58,7 +58,7 @@ class _Interpreter:
             if self.finished:
                 return
 
-    def _carry_out(self, command: Command, depth: int) -> None:
+    def _carry_out(self, command: ScriptCommand, depth: int) -> None:
         if command.verb == "run":
             if depth >= _DEEPEST:
                 message = f"scripts run each other more than {_DEEPEST} deep"
@@ -67,13 +67,13 @@ class _Interpreter:
         elif command.verb not in _WITHOUT_EFFECT:
             getattr(self, command.verb.replace(" ", "_"))(command)
 
-    def _register_input(self, command: Command) -> str:
+    def _register_input(self, command: ScriptCommand) -> str:
         """The file that a command reads, as a path that outlasts a `cd`."""
         path = os.path.abspath(command.arguments[0])
         self.files_read.append(path)
         return path
 
-    def _output(self, command: Command) -> str:
+    def _output(self, command: ScriptCommand) -> str:
         """The file that a command writes, checked."""
         check_output(command.arguments[0], self.files_read)
         return command.arguments[0]
@@ -83,7 +83,7 @@ class _Interpreter:
             raise ModelError("the model must be compiled first", code=Code.OPTION)
         return self.compiled
 
-    def _chain(self, command: Command) -> int:
+    def _chain(self, command: ScriptCommand) -> int:
         """The chain that a command names, counted from 0."""
         self._model()
         chain = int(command.options.get("chain", 1))
@@ -94,52 +94,52 @@ class _Interpreter:
 
     # The session
 
-    def exit(self, command: Command) -> None:
+    def exit(self, command: ScriptCommand) -> None:
         self.finished = True
 
-    def load(self, command: Command) -> None:
+    def load(self, command: ScriptCommand) -> None:
         if command.arguments[0] not in _MODULES:
             message = f"there is no module {command.arguments[0]}: bmodel has {', '.join(_MODULES)}"
             raise ModelError(message, code=Code.UNSUPPORTED)
 
-    def list_modules(self, command: Command) -> None:
+    def list_modules(self, command: ScriptCommand) -> None:
         print("\n".join(_MODULES))
 
-    def set_seed(self, command: Command) -> None:
+    def set_seed(self, command: ScriptCommand) -> None:
         self.seed = int(command.arguments[0])
 
-    def cd(self, command: Command) -> None:
+    def cd(self, command: ScriptCommand) -> None:
         if not os.path.isdir(command.arguments[0]):
             raise ModelError(f"there is no folder {command.arguments[0]}", code=Code.FILE)
         os.chdir(command.arguments[0])
 
-    def pwd(self, command: Command) -> None:
+    def pwd(self, command: ScriptCommand) -> None:
         print(os.getcwd())
 
-    def dir(self, command: Command) -> None:
+    def dir(self, command: ScriptCommand) -> None:
         print("\n".join(sorted(os.listdir())))
 
     # The model and its data
 
-    def model_in(self, command: Command) -> None:
+    def model_in(self, command: ScriptCommand) -> None:
         self._forget_model()
         text = read_text(self._register_input(command))
         name = command.arguments[0]
         parse(text, name)  # a mistake shows at this command
         self.source = text, name
 
-    def model_clear(self, command: Command) -> None:
+    def model_clear(self, command: ScriptCommand) -> None:
         self._forget_model()
 
-    def data_in(self, command: Command) -> None:
+    def data_in(self, command: ScriptCommand) -> None:
         path = self._register_input(command)
         read_data(path)  # a mistake shows at this command
         self.data_files.append(path)
 
-    def data_clear(self, command: Command) -> None:
+    def data_clear(self, command: ScriptCommand) -> None:
         self.data_files = []
 
-    def data_to(self, command: Command) -> None:
+    def data_to(self, command: ScriptCommand) -> None:
         path = self._output(command)
         if self.compiled:
             data = self.compiled.bound.scope.data
@@ -147,7 +147,7 @@ class _Interpreter:
             data = read_data(self.data_files).variables
         write_r_dump(path, {name: datum.values for name, datum in data.items()})
 
-    def compile(self, command: Command) -> None:
+    def compile(self, command: ScriptCommand) -> None:
         if self.source is None:
             message = "there is no model to compile: model in must come first"
             raise ModelError(message, code=Code.OPTION)
@@ -163,7 +163,7 @@ class _Interpreter:
 
     # The chains
 
-    def parameters_in(self, command: Command) -> None:
+    def parameters_in(self, command: ScriptCommand) -> None:
         chain = self._chain(command)
         given = read_data(self._register_input(command))
         chosen = [self.inits[chain]] if "chain" in command.options else self.inits
@@ -171,29 +171,29 @@ class _Interpreter:
             inits.variables.update(given.variables)
         self.fit = None
 
-    def initialize(self, command: Command) -> Fit:
+    def initialize(self, command: ScriptCommand) -> Fit:
         """bmodel's own warm-up happens here. The script's `adapt` and `update` add to it."""
         if self.fit is None:
             self.fit = start_chains(self._model(), self.inits, self.seed)
         return self.fit
 
-    def update(self, command: Command) -> None:
+    def update(self, command: ScriptCommand) -> None:
         sweeps = int(command.arguments[0])
         advance_chains(self.initialize(command), self.monitors, self.iteration, sweeps)
         self.iteration += sweeps
 
     adapt = update
 
-    def parameters_to(self, command: Command) -> None:
+    def parameters_to(self, command: ScriptCommand) -> None:
         values = current_values(self.initialize(command), self._chain(command))
         write_r_dump(self._output(command), values)
 
-    def samplers_to(self, command: Command) -> None:
+    def samplers_to(self, command: ScriptCommand) -> None:
         write_text(self._output(command), self.initialize(command).explain() + "\n")
 
     # The monitors
 
-    def monitor(self, command: Command) -> None:
+    def monitor(self, command: ScriptCommand) -> None:
         bound = self._model().bound
         text = command.arguments[0]
         kind = command.options.get("type", "trace")
@@ -213,14 +213,14 @@ class _Interpreter:
         self.monitor_clear(command)
         self.monitors.append(Monitor(text, names, self.iteration, thin, only_mean=kind == "mean"))
 
-    def monitor_clear(self, command: Command) -> None:
+    def monitor_clear(self, command: ScriptCommand) -> None:
         text = command.arguments[0]
         only_mean = command.options.get("type") == "mean"
         self.monitors = [
             each for each in self.monitors if each.text != text or each.only_mean != only_mean
         ]
 
-    def coda(self, command: Command) -> None:
+    def coda(self, command: ScriptCommand) -> None:
         text = command.arguments[0]
         stem = command.options.get("stem", "CODA")
         chosen = [each for each in self.monitors if each.batches and each.is_called(text)]

@@ -9,12 +9,12 @@ from bmodel.api.asking.queries import answer
 from bmodel.api.outputs.diagram import Diagram, diagram_of
 from bmodel.api.results.formatting import aligned
 from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
-from bmodel.dsl.binding.dialects import ordered_data
-from bmodel.dsl.binding.library import Library
-from bmodel.dsl.binding.placement import names_in
+from bmodel.dsl.binding.dialect_detection import settle_array_order
+from bmodel.dsl.binding.relations import names_in
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
-from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.dsl.quantities.calculator import value_of
 from bmodel.dsl.quantities.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
 from bmodel.grammar import tree
@@ -80,7 +80,7 @@ def _from_data(session: Session, question: tree.Expression) -> Floats | None:
     beside = [statement for passage in needed.passages for statement in passage.statements]
     if any(_needs_model(node, library) for node in tree.walk(question, *beside)):
         return None
-    variables, _ = ordered_data(state.data, state.dialect, names)
+    variables, _ = settle_array_order(state.data, state.dialect, names)
     return value_of(question, variables, library, beside)
 
 

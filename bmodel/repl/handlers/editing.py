@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from bmodel.dsl.binding.placement import Nested
+from bmodel.dsl.binding.relations import Nested
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean, listed
 from bmodel.repl.session import Session

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.binding.placement import flatten, names_in
-from bmodel.dsl.binding.static_checks import call_mistakes
-from bmodel.files.r_text import read_r_text
+from bmodel.dsl.binding.mistakes.static_checks import call_mistakes
+from bmodel.dsl.binding.relations import flatten, names_in
+from bmodel.files.r.text import read_r_text
 from bmodel.files.sources import dataset_of
 from bmodel.grammar import tree
 from bmodel.grammar.errors import ModelError, raise_all

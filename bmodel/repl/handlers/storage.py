@@ -12,12 +12,12 @@ from typing import cast
 
 from bmodel.api.libraries import library_for
 from bmodel.dsl.binding.data import Dataset, Datum
-from bmodel.dsl.binding.dialects import DIALECTS, narrowed
-from bmodel.dsl.binding.library import Dialect
-from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.binding.dialect_detection import DIALECTS, fitting_dialects
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.files import read_data, read_text, write_text
-from bmodel.files.draws import r_array
 from bmodel.files.sources import BINARY_READERS, TEXT_READERS
+from bmodel.files.writing.r_dump import r_array
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
 from bmodel.grammar.wording import listed, number_text
@@ -181,7 +181,7 @@ def _dialect_to_keep(session: Session) -> Dialect | None:
     except ModelError:
         # Naming a dialect would also settle the order of an array, which the data's marks cannot.
         unsure = any(datum.order_unknown for datum in state.data.variables.values())
-        fitting, _ = narrowed(parse(state.draft.text()), {} if unsure else state.data.marks)
+        fitting, _ = fitting_dialects(parse(state.draft.text()), {} if unsure else state.data.marks)
         return fitting[0] if len(fitting) == 1 else None
 
 

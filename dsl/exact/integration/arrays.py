@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bmodel.dsl.exact.closed_forms.parts import ArrayPart
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.refusal import require
-from bmodel.dsl.exact.solving.parts import ArrayPart
 from bmodel.dsl.exact.variables import RandomVariable
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, evaluate, postorder

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bmodel.dsl.exact.closed_forms.precision import Precision
 from bmodel.dsl.exact.refusal import require
-from bmodel.dsl.exact.solving.precision import Precision
 from bmodel.dsl.exact.variables import RandomVariable, symbols_in
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, fold, product, total, with_args
 from bmodel.dsl.ir.rows import Floats

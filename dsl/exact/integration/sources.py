@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bmodel.dsl.exact.closed_forms.network import JointOutcomes
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.exact.solution import Case
-from bmodel.dsl.exact.solving.network import JointOutcomes
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Node, Unknown
 from bmodel.dsl.ir.memory import Memory

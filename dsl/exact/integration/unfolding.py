@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bmodel.dsl.exact.closed_forms.normal import NormalPart
+from bmodel.dsl.exact.closed_forms.parts import ArrayPart, ScalarPart
+from bmodel.dsl.exact.closed_forms.precision import Precision, Singular
 from bmodel.dsl.exact.integration.arrays import RandomArrays, multiple_of_matrix
 from bmodel.dsl.exact.integration.compounds import with_compounds
 from bmodel.dsl.exact.integration.noise import Combinations, NormalError
 from bmodel.dsl.exact.integration.sources import Sources
 from bmodel.dsl.exact.powers import power_law
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
-from bmodel.dsl.exact.solving.normal import Normal
-from bmodel.dsl.exact.solving.parts import ArrayPart, ScalarPart
-from bmodel.dsl.exact.solving.precision import Precision, Singular
 from bmodel.dsl.exact.variables import Points, RandomVariable, at_rows, symbol, symbols_in
 from bmodel.dsl.ir.expr import (
     ONE,
@@ -178,7 +178,7 @@ class Unfolding:
         if isinstance(part, ScalarPart):
             return part.family.back(self._add_variable(part.variable.row(place, ZERO)))
         row, column = divmod(place, part.table.shape[1])
-        if isinstance(part, Normal):
+        if isinstance(part, NormalPart):
             return self._from_normal_part(part, row, column)
         return self._arrays.element(part, row, column)
 
@@ -195,7 +195,7 @@ class Unfolding:
         values = [self._unfold(take(p.value, ints([row]))) for p, row in rows]
         return reduce_values(step.combine, values)
 
-    def _from_normal_part(self, block: Normal, row: int, column: int) -> Expr:
+    def _from_normal_part(self, block: NormalPart, row: int, column: int) -> Expr:
         if block.spread is None:
             error = NormalError(block.precision, row, self.written(block.scale(row)))
         else:

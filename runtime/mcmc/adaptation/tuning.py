@@ -182,7 +182,7 @@ class Tuner:
             unknowns.append(values[block.cells])
         for plate, fit in zip(block.moved.centrings, fits, strict=True):
             values[plate.curvature] = fit.curvature
-            values[plate.pull] = fit.linear_term
+            values[plate.linear_term] = fit.linear_term
         block.refresh(values)
         remapped = draws.copy()
         for point, state in zip(remapped, unknowns, strict=True):

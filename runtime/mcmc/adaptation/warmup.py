@@ -351,14 +351,14 @@ class BlockWarmUp(WarmUp):
         outcome = self.outcome
         plain = outcome.schedule
         outcome.schedule = self.plan.schedule(jumping=True)
-        self.tuner.set(self.chains, hmc.JUMP_SHARE, self.options.independence_share)
+        self.tuner.set(self.chains, hmc.INDEPENDENCE_SHARE, self.options.independence_share)
         if tails := choose_tails(self._measure_acceptance, self.options):
             self.tuner.set(self.chains, hmc.DEGREES_OF_FREEDOM, tails.degrees_of_freedom)
             cost = self._run_pilot()
             if cost * (2 - tails.acceptance) < outcome.cost:
                 outcome.cost = cost
                 return
-        self.tuner.set(self.chains, hmc.JUMP_SHARE, 0)
+        self.tuner.set(self.chains, hmc.INDEPENDENCE_SHARE, 0)
         outcome.schedule = plain
 
     def _measure_acceptance(self, degrees_of_freedom: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
-from bmodel.runtime.statistics.mixing import halves, plain_ess, plain_rhat
+from bmodel.runtime.statistics.mixing import plain_ess, plain_rhat, split_chains
 
 SMALL_PLATE = 24  # cells, all of which are watched
 SAMPLED = 8  # cells of a larger plate
@@ -34,7 +34,7 @@ def largest_rhat(draws: Floats) -> float:
     if draws.shape[2] < FEWEST_FOR_RHAT:
         return 1
     with np.errstate(all="ignore"):
-        return float(np.nanmax(plain_rhat(halves(draws)), initial=1))
+        return float(np.nanmax(plain_rhat(split_chains(draws)), initial=1))
 
 
 @dataclass

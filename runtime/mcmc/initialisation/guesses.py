@@ -13,7 +13,7 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, concat_indice
 from bmodel.dsl.ir.steps import Assign, Step, Wired
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.densities import centring_of, law_of
+from bmodel.dsl.lowering.densities import build_centring, law_of
 from bmodel.dsl.lowering.laws import can_draw
 
 DRAWS = 5
@@ -41,7 +41,7 @@ class PriorDraws:
         self.ends = (*law_of(builder, node).ends(), node.lower, node.upper)
         self.centring: list[Expr] = []
         if node.distribution.centring and count >= MANY_EFFECTS and not node.bounded:
-            self.centring = centring_of(builder, node)
+            self.centring = build_centring(builder, node)
         self.steps = running_order(Flow(builder.steps, graph.memory.size))
 
     def shrunk(self, x: Floats, values: Floats) -> Floats:

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.recoding import values_in_model_order
-from bmodel.dsl.binding.violations import violation
+from bmodel.dsl.binding.mistakes.violations import violation
+from bmodel.dsl.binding.new_data.recoding import values_in_model_order
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, concat_indices, mask_of
-from bmodel.dsl.lowering.builder import shape_text
+from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -22,7 +22,7 @@ MOST_NAMED = 4  # nodes or relations, in one message
 
 
 def given_cells(
-    bound: Bound, inits: Mapping[str, Datum], role: str = "an initial value"
+    bound: BoundModel, inits: Mapping[str, Datum], role: str = "an initial value"
 ) -> tuple[Ints, Floats]:
     """The cells of unknowns that have values. Names that the model lacks are passed over."""
     graph = bound.graph
@@ -57,7 +57,7 @@ def given_cells(
     return concat_indices(cells), np.concatenate(numbers)
 
 
-def _not_an_unknown(bound: Bound, cell: int, role: str) -> ModelError:
+def _not_an_unknown(bound: BoundModel, cell: int, role: str) -> ModelError:
     memory = bound.graph.memory
     element = memory.name(cell)
     name = element.partition("[")[0]
@@ -77,7 +77,7 @@ def _not_an_unknown(bound: Bound, cell: int, role: str) -> ModelError:
     )
 
 
-def _culprits_of(bound: Bound, term: Term, head: int, suspects: Mask) -> Ints:
+def _culprits_of(bound: BoundModel, term: Term, head: int, suspects: Mask) -> Ints:
     """The suspects on which the term's row at `head` depends."""
     size = len(suspects)
     row = term.node.where(term.node.first == head)
@@ -85,7 +85,7 @@ def _culprits_of(bound: Bound, term: Term, head: int, suspects: Mask) -> Ints:
     return np.flatnonzero(above & suspects)
 
 
-def other_claims(bound: Bound, term: Term, head: int, suspects: Mask) -> str:
+def other_claims(bound: BoundModel, term: Term, head: int, suspects: Mask) -> str:
     """The other relations that bear on the unknowns behind an impossible row."""
     graph = bound.graph
     culprits = _culprits_of(bound, term, head, suspects)
@@ -100,7 +100,7 @@ def other_claims(bound: Bound, term: Term, head: int, suspects: Mask) -> str:
 
 
 def blamed(
-    bound: Bound, term: Term, head: int, values: Floats, suspects: Mask
+    bound: BoundModel, term: Term, head: int, values: Floats, suspects: Mask
 ) -> tuple[ModelError, str]:
     """Why a node's row is impossible, and the values of the suspects that it depends on."""
     memory = bound.graph.memory
@@ -113,7 +113,7 @@ def blamed(
     return violation(bound.scope, term, head, values), ", ".join(listed)
 
 
-def check_inits(bound: Bound, cells: Ints, numbers: Floats) -> None:
+def check_inits(bound: BoundModel, cells: Ints, numbers: Floats) -> None:
     """Refuse values that are impossible, whatever the other unknowns are."""
     graph = bound.graph
     memory = graph.memory.copy()

@@ -5,9 +5,9 @@ from typing import NoReturn
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.divisions import arbitrary_state
-from bmodel.dsl.binding.violations import infinity_behind, is_infinite, violation
+from bmodel.dsl.binding.mistakes.violations import infinity_behind, is_infinite, violation
 from bmodel.dsl.ir.evaluator import log_density, run_steps, term_values
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats
@@ -20,7 +20,7 @@ FAILURE = "no valid starting values were found: "
 MOST_ERRORS = 3
 
 
-def check_constant_terms(bound: Bound, reductions: Reductions) -> None:
+def check_constant_terms(bound: BoundModel, reductions: Reductions) -> None:
     """Samplers leave out the density's constant factors, so none would notice one that is zero."""
     graph = reductions.compressed if reductions.enabled else reductions.simplified
     constants = (term for term in graph.terms if term.value.known)
@@ -39,7 +39,7 @@ def failing_rows(graph: Graph, values: Floats) -> Iterator[tuple[Term, int]]:
             yield term, int(term.cells[np.argmax(failing)])
 
 
-def refuse_to_start(bound: Bound, plain: Graph, values: Floats, had_inits: bool) -> NoReturn:
+def refuse_to_start(bound: BoundModel, plain: Graph, values: Floats, had_inits: bool) -> NoReturn:
     """Say which relations fail at `values`, the state where the search ended."""
     errors = dict[int, ModelError]()
     unknown = plain.mask(bound.graph.state)

@@ -11,7 +11,7 @@ from bmodel.runtime.mcmc.adaptation.stragglers import log_masses
 from bmodel.runtime.mcmc.adaptation.warmup import Budget, WarmUp
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat
 from bmodel.runtime.mcmc.chains import Chain
-from bmodel.runtime.mcmc.samplers.hamiltonian import LEAPING
+from bmodel.runtime.mcmc.samplers.hamiltonian import HOPPING_SWEEPS
 
 CLIMBING, WEIGHING = 200, 200  # sweeps
 MOST_CLIMBS = 4
@@ -44,7 +44,7 @@ class Mode:
 def explore(warming: WarmUp) -> Mode:
     """The mode of the warm-up's one chain."""
     if warming.plan.block:
-        warming.first_step = LEAPING  # a leap could leave the mode before it is weighed
+        warming.first_step = HOPPING_SWEEPS  # a leap could leave the mode before it is weighed
     for doubling in range(MOST_CLIMBS):
         warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Budget())
         window = warming.run(WEIGHING)

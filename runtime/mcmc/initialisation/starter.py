@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.binding.build import Bound
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.reductions.pipeline import Reductions
@@ -69,7 +69,7 @@ class Proposer:
 class Starter:
     """Starts the chains of any plan: by guesses, or failing those by a search."""
 
-    def __init__(self, bound: Bound, reductions: Reductions, inits: Sequence[Given]) -> None:
+    def __init__(self, bound: BoundModel, reductions: Reductions, inits: Sequence[Given]) -> None:
         """`inits` has an entry for each chain."""
         self.bound = bound
         self.reductions = reductions

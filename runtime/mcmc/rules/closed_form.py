@@ -26,7 +26,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.lowering.laws import Law, choose
 from bmodel.dsl.reductions.declined import Declined
-from bmodel.dsl.reductions.integration import gaussian_solution
+from bmodel.dsl.reductions.integration import solve_gaussian
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_outputs
 from bmodel.runtime.mcmc.rules.claims import Claim, Move
@@ -219,7 +219,7 @@ def _title_of(system: System) -> str:
 
 
 def _normal_moves(graph: Graph, block: _NormalBlock) -> list[Move]:
-    steps, draw, _ = gaussian_solution(graph, block.quadratic, block.system, random=True)
+    steps, draw, _ = solve_gaussian(graph, block.quadratic, block.system, random=True)
     return [_storing_move(graph, steps, draw.pieces)]
 
 

@@ -124,7 +124,7 @@ class HamiltonianBlock:
     @property
     def gradient_cell(self) -> int:
         """The first of the cells in which the density's kernels leave the gradient."""
-        return int(self.density.slopes[0])
+        return int(self.density.adjoints[0])
 
     def _entry_program(self, wanted: Mask) -> list[Instruction]:
         memory = self.moved.graph.memory

@@ -60,10 +60,10 @@ class Candidates:
         return list(filter(None, self._sampling_plans()))
 
     def _exact(self, solution: "Solution") -> Plan | None:
-        from bmodel.dsl.exact.draws import independently_drawn  # it loads the exact solver
+        from bmodel.dsl.exact.draws import add_exact_draws  # it loads the exact solver
 
         with suppress(NoExactAnswer):
-            graph = independently_drawn(solution, self.reductions.compressed)
+            graph = add_exact_draws(solution, self.reductions.compressed)
             return Plan("the exact posterior, independent draws", graph)
         return None
 

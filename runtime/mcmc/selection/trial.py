@@ -10,7 +10,7 @@ from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.recovery import recovery_phases
-from bmodel.runtime.mcmc.adaptation.mode_hops import can_hop, complete_with_hops
+from bmodel.runtime.mcmc.adaptation.mixture_hops import can_hop, complete_with_hops
 from bmodel.runtime.mcmc.adaptation.warmup import BlockWarmUp, Budget, Outcome, WarmUp
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.scouting import heavy_modes, modes_of, move_to

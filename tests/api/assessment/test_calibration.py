@@ -5,7 +5,7 @@ import bmodel
 from bmodel.api.assessment import calibration
 from bmodel.api.inference.refits import refit
 from bmodel.dsl.predictive.pointwise import likelihood_of
-from bmodel.runtime.assessment.ranks import DRAWS, uniformity
+from bmodel.runtime.assessment.ranks import DRAWS, uniformity_p_values
 from support import checked
 from support.agreement import LIMIT
 from support.checked import Y, normal
@@ -64,7 +64,7 @@ def test_given_values_show_the_bias_of_shrinkage():
 
 
 def test_the_test_of_ranks_keeps_its_false_alarm_rate():
-    tails = uniformity(np.random.default_rng(1).integers(DRAWS + 1, size=(100, 4000)))
+    tails = uniformity_p_values(np.random.default_rng(1).integers(DRAWS + 1, size=(100, 4000)))
     assert abs((tails < 0.05).mean() - 0.05) < LIMIT * np.sqrt(0.05 * 0.95 / 4000)
 
 

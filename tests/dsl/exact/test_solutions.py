@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bmodel
-from bmodel.dsl.exact.solving.screening import MOST_CASES, may_be_exact
+from bmodel.dsl.exact.closed_forms.screening import MOST_CASES, may_be_exact
 from support.solvable import SOLVABLE, UNSOLVABLE, Y, unsolvable
 
 MOST_ERRORS = 4.7  # about 500 comparisons, so a false alarm in one seed of 700

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from bmodel.dsl.binding.build import build
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.binding.library import Library
+from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.evaluator import run_steps, term_values
 from bmodel.dsl.reductions.elimination import eliminate

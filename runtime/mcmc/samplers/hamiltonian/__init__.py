@@ -10,7 +10,7 @@ LENGTH = 1  # the mean integration time of a trajectory
 MOST_STEPS = 2  # in a trajectory
 TARGET_ACCEPTANCE = 3  # to which the step size adapts
 RANK = 4  # of a metric that is not dense, padded to a multiple of LANES
-JUMP_SHARE = 5  # of the updates, which are independence proposals
+INDEPENDENCE_SHARE = 5  # of the updates, which are independence proposals
 DEGREES_OF_FREEDOM = 6  # of the independence proposal
 # The current point.
 DENSITY = 7  # its log density
@@ -27,4 +27,4 @@ STATE_SIZE = 16
 
 NOTHING, VALUE, VALUE_AND_GRADIENT = range(3)
 
-LEAPING = 50  # sweeps at the start of each window of warm-up, in which mode hops are tried
+HOPPING_SWEEPS = 50  # sweeps at the start of each window of warm-up, in which mode hops are tried

@@ -19,13 +19,13 @@ def hamiltonian(memory: Reals, packed: IntPointer, step: int) -> float:
     if job.control[LAST_UPDATE] != 0:  # this is a sweep's first update, so another has run since
         invoke(job.enter, memory, 0)
         state[hmc.UP_TO_DATE] = hmc.NOTHING
-    may_propose = state[hmc.UP_TO_DATE] != hmc.NOTHING and state[hmc.JUMP_SHARE] > 0
+    may_propose = state[hmc.UP_TO_DATE] != hmc.NOTHING and state[hmc.INDEPENDENCE_SHARE] > 0
     cost = job.value_cost
-    if may_propose and uniform(memory) < state[hmc.JUMP_SHARE]:
+    if may_propose and uniform(memory) < state[hmc.INDEPENDENCE_SHARE]:
         independence_proposal(memory, job)
     else:
         cost += job.gradient_cost * trajectory(memory, job, step)
-        if 0 < step <= hmc.LEAPING:
+        if 0 < step <= hmc.HOPPING_SWEEPS:
             for _ in range(min(HOPPING_WORK // job.gradient_cost, MOST_HOPS)):
                 mode_hop(memory, job)
     invoke(job.leave, memory, 0)

@@ -54,7 +54,7 @@ class Case:
 
 
 def independence_proposals(case):
-    case.job.state[hmc.JUMP_SHARE] = 1
+    case.job.state[hmc.INDEPENDENCE_SHARE] = 1
     return lambda: case.update(case.values)
 
 
@@ -110,7 +110,7 @@ def test_a_sampler_runs_as_plain_python():
     native = Case(z=1)
     plain = Case(z=1)
     for case in (native, plain):
-        case.job.state[hmc.JUMP_SHARE] = 0.5
+        case.job.state[hmc.INDEPENDENCE_SHARE] = 0.5
     for step in range(1, 20):
         native.update(native.values, step)
         hamiltonian(plain.values, plain.update.job.array, step)

@@ -1,0 +1,1 @@
+"""Reading R's text and binary files, and the list(...) files of BUGS."""

@@ -1,0 +1,1 @@
+"""Reading tables: delimited text, BUGS's rectangular files and spreadsheets."""

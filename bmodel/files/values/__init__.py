@@ -1,0 +1,1 @@
+"""Cells, columns and Python objects to arrays of numbers or of labels."""

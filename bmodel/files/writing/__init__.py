@@ -1,0 +1,1 @@
+"""Writing draws, tables and data sets, whole or not at all."""

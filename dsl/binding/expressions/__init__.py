@@ -1,0 +1,1 @@
+"""Expressions of the syntax tree to values over a statement's rows."""

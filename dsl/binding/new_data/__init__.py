@@ -1,0 +1,1 @@
+"""More data for a model that has some already."""

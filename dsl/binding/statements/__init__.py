@@ -1,0 +1,1 @@
+"""Loops to rows, left sides to cells, and `~` relations to nodes."""

@@ -1,0 +1,1 @@
+"""What the names of functions and distributions mean, in each dialect."""
