@@ -37,6 +37,11 @@ class _Power:
     greatest: Floats
     is_prior: Mask
 
+    def of_prior(self) -> "_Power":
+        """The rows that are in the prior of their x."""
+        own = self.is_prior
+        return _Power(self.cells[own], self.bound, self.least[own], self.greatest[own], own[own])
+
 
 def _distance_in(factor: Expr) -> tuple[Expr, int] | None:
     """The x and the bound of log(x) or log(1 - x)."""
@@ -65,20 +70,31 @@ def _powers_in(graph: Graph) -> Iterator[_Power]:
                     yield _Power(cells, found[1], least, greatest, own[cells])
 
 
+def _shapes(powers: Sequence[_Power], size: int) -> tuple[Floats, Floats]:
+    """For each cell, the least and the greatest shape that these powers can give its density."""
+    least = np.ones(size)
+    greatest = np.ones(size)
+    for power in powers:
+        np.add.at(least, power.cells, power.least)
+        np.add.at(greatest, power.cells, power.greatest)
+    return least, greatest
+
+
 def _crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
     """The cells whose posterior may crowd a bound, and those whose prior has an unknown shape."""
     powers = list(_powers_in(graph))
     crowding = graph.mask()
     unknown_shape = graph.mask()
     for bound, fixed_bounds in enumerate(graph.bounds()):
-        shape = np.ones(graph.memory.size)
-        prior_shape = np.ones(graph.memory.size)
-        for power in (each for each in powers if each.bound == bound):
-            np.add.at(shape, power.cells, power.least)
-            np.add.at(prior_shape, power.cells[power.is_prior], power.greatest[power.is_prior])
-            unknown_shape[power.cells[power.is_prior & (power.least < power.greatest)]] = True
-        # A prior with no positive shape, such as the log-normal, has another factor that holds it.
-        suspects = np.flatnonzero((shape < CROWDING_SHAPE[bound]) & (prior_shape > 0))
+        own = [each for each in powers if each.bound == bound]
+        least, greatest = _shapes(own, graph.memory.size)
+        least_prior, greatest_prior = _shapes([each.of_prior() for each in own], graph.memory.size)
+        unknown_shape |= least_prior < greatest_prior
+        # With no positive shape, another factor holds the density, as exp(-1 / sd^2) holds the
+        # scale of some effects. They shrink with it, so the prior decides.
+        least = np.where(greatest > 0, least, least_prior)
+        # Likewise for a prior, such as the log-normal.
+        suspects = np.flatnonzero((least < CROWDING_SHAPE[bound]) & (greatest_prior > 0))
         crowding[suspects[fixed_bounds[suspects] == bound]] = True
     return crowding, unknown_shape
 

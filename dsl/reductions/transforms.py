@@ -52,6 +52,15 @@ class Transformed:
     centrings: list[Centring] = field(default_factory=list)
 
 
+def _model_steps(graph: Graph) -> tuple[Step, ...]:
+    """The model's own steps, and those of its unknowns that new coordinates have replaced."""
+    first, *others = graph.recoveries
+    steps = first.steps
+    for change in (each for each in others if not each.removed):
+        steps = with_steps(replace(graph, steps=steps), change.steps)
+    return steps
+
+
 def free_size(unknown: Unknown, symmetric: bool = False) -> int:
     """The coordinates that one row of the unknown needs."""
     width = unknown.table.shape[1]
@@ -143,7 +152,7 @@ class _Transformer:
         mean, precision = build_centring(self.forward, node.take(rows))
         # The node's arguments are as first bound, so they need the model's own steps.
         parents = [Piece(unknown.first, mean), Piece(unknown.first, precision)]
-        steps = steps_for(graph.recoveries[0].steps, read_by(memory.size, parents))
+        steps = steps_for(_model_steps(graph), read_by(memory.size, parents))
         computed = graph.mask(*(step.cells for step in steps))
         available = computed | memory.known | graph.mask(graph.state)
         if (read_by(memory.size, [*parents, *steps]) & ~available).any():
