@@ -120,7 +120,7 @@ class Checkpointer:
             raise ModelError(message, hint=hint, code=Code.FILE)
 
     def attach(self, run: Run) -> None:
-        """Give a warmed-up run any stored draws, and from now on choose the sizes of its blocks."""
+        """Give a warmed-up run any stored draws, and from now on size its batches."""
         self.run = run
         self.memory_size = run.graph.memory.size
         # Stored chains mean something only to a run with the same layout.
@@ -131,9 +131,9 @@ class Checkpointer:
             self._restore(self.stored)
             self.stored = None
         self.due = time.monotonic() + LEAST_SECONDS  # when to write next
-        self.sweeps_per_second = 0.0  # in the last block
-        run.on_block = self.after_block
-        run.block_size = self.block_size
+        self.sweeps_per_second = 0.0  # in the last batch
+        run.on_batch = self.after_batch
+        run.batch_size = self.batch_size
 
     def _restore(self, stored: Checkpoint) -> None:
         header, arrays = stored
@@ -158,14 +158,14 @@ class Checkpointer:
         run.draws.stride = header["stride"]
         run.suspects = arrays["suspects"]
 
-    def block_size(self, left: int) -> int:
-        """Enough draws to last until the next write, at the last block's pace in sweeps."""
+    def batch_size(self, left: int) -> int:
+        """Enough draws to last until the next write, at the last batch's pace in sweeps."""
         self.began = time.monotonic()
         seconds = max(self.due - self.began, 0)
         self.count = int(min(left, 1 + self.sweeps_per_second / self.run.thin * seconds))
         return self.count
 
-    def after_block(self) -> None:
+    def after_batch(self) -> None:
         """Note the pace, and write the file if that is due."""
         start = time.monotonic()
         self.sweeps_per_second = self.count * self.run.thin / max(start - self.began, 1e-6)

@@ -50,7 +50,7 @@ class Conjugate:
         return Conjugate(unknown, self.sites[rows], self.family, self.statistics)
 
     def law(self, builder: Builder) -> Law:
-        """The law of the family's curve of each number. It needs the steps of `statistics`."""
+        """The distribution of `family.curve(x)` for each x. It needs the steps of `statistics`."""
 
         def coefficient(statistic: Symbolic) -> Expr:
             pieces = self.statistics.sums.get(statistic, [])

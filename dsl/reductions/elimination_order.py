@@ -72,7 +72,11 @@ def _neighbours(scopes: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 def _chain_ends(variable: Ints, neighbour: Ints, degree: Ints, cells: Ints) -> Mask:
-    """The leaves of trees and the later ends of chains. Like endings then share all their work."""
+    """The leaves of trees and the later ends of chains.
+
+    From that end, chains whose last data are the same, as capture histories often are, give equal
+    rows, which are computed once.
+    """
     goes_first = (degree[neighbour] > 2) | (cells[variable] > cells[neighbour])
     ends = np.zeros(len(degree), dtype=bool)
     ends[variable[(degree[variable] == 1) & goes_first]] = True

@@ -1,4 +1,4 @@
-"""The form in which steps are run: reductions written out, and repeated work done once.
+"""The form in which steps are run: short sums written out, and repeated work done once.
 
 Analysis wants everything inlined. Here the costly parts that many rows share move out again.
 """
@@ -29,7 +29,7 @@ from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.dsl.simplify.ties import protect_ties
 from bmodel.runtime.codegen.fusion import fuse_loops
 
-WIDEST = 32  # terms of a reduction that is written out
+WIDEST = 32  # terms of a sum or a product that is written out
 SHARING = 2  # rows for each distinct value, from which a subexpression is worth storing
 
 

@@ -283,7 +283,7 @@ class LoopWriter:
                 _store(pointer, value.lane(lane), sink.combine)
 
     def _identities(self, sinks: Sequence[int]) -> Carried:
-        """The values from which these sinks' reductions start."""
+        """The values from which these sinks' running totals start."""
         lanes = self.layout.lanes
         return [self.code.constant(IDENTITY[self.sinks[k].combine], lanes=lanes) for k in sinks]
 

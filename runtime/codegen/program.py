@@ -73,7 +73,7 @@ def filled(cells: Ints, value: float) -> list[Loop]:
 
 
 def clearing(step: Step) -> list[Loop]:
-    """The loop, if one is needed, that starts a step's reduction afresh."""
+    """The loop, if one is needed, that starts a step's running total afresh."""
     if isinstance(step, Assign) and step.combine:
         return filled(step.cells, IDENTITY[step.combine])
     return []

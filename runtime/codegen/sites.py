@@ -115,7 +115,7 @@ class _Blanket:
             self._mark_changed(sites, piece.cells[rows])
 
     def add_unit(self, step: Step, ranges: Ranges) -> None:
-        """Recompute those of a call's rows, or of a reduction's cells, that each site reaches."""
+        """Recompute those of a call's rows, or of a sum's cells, that each site reaches."""
         heads = step.outputs if isinstance(step, Call) else step.cells
         place = np.zeros(len(self.common), dtype=np.int64)
         place[heads] = np.arange(len(heads))

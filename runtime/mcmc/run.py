@@ -75,8 +75,8 @@ class Run(Posterior):
         """Aim at no more draws, and make any further ones in this process, in one batch."""
         self.goal = self.draws.count
         self.sampler = self.runner
-        self.on_block: Callable[[], None] = lambda: None
-        self.block_size: Callable[[int], int] = lambda left: left
+        self.on_batch: Callable[[], None] = lambda: None
+        self.batch_size: Callable[[int], int] = lambda left: left
 
     def watch(self, monitors: Monitors, thin: int) -> None:
         """Forget the draws so far, and move the chains to a target that derives these monitors."""
@@ -137,8 +137,8 @@ class Run(Posterior):
         self.recorder.stride = self.draws.stride
         self.recorder.seed = self.settings.seed
         while (left := self.goal - self.draws.count) > 0:
-            self._add_batch(self.block_size(left))
-            self.on_block()
+            self._add_batch(self.batch_size(left))
+            self.on_batch()
 
     def _halve(self) -> None:
         self.draws.halve()

@@ -23,10 +23,10 @@ class Killed(BaseException):
 
 @pytest.fixture
 def killed(tmp_path, monkeypatch):
-    """Runs a model up to its nth checkpoint. Small blocks put that anywhere in the run."""
+    """Runs a model up to its nth checkpoint. Small batches put that anywhere in the run."""
     monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "WRITING_SHARE", np.inf)
-    monkeypatch.setattr(checkpoints.Checkpointer, "block_size", block_of_97)
+    monkeypatch.setattr(checkpoints.Checkpointer, "batch_size", batch_of_97)
     path, write = tmp_path / "run.checkpoint", checkpoints.Checkpointer.write
 
     def run(writes, **options):
@@ -46,7 +46,7 @@ def killed(tmp_path, monkeypatch):
     return run
 
 
-def block_of_97(keeper, left):
+def batch_of_97(keeper, left):
     keeper.began, keeper.count = 0, min(left, 97)
     return keeper.count
 

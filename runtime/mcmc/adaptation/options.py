@@ -1,4 +1,4 @@
-"""The tuned numbers of warm-up. `benchmarks/race.py` shows what a change to one does.
+"""The tuned numbers of warm-up. `benchmarks/run.py` shows what a change to one does.
 
 Those that native code reads within a window stand beside that code, in `samplers/hamiltonian/`.
 """

@@ -103,7 +103,7 @@ class WarmUp:
         self.options = options
         self.outcome = Outcome(plan, chains, plan.schedule())
         self.spent = 0.0  # instructions for each chain, so far
-        self.first_step = 0  # from which each window numbers its sweeps
+        self.first_warmup_sweep = 0  # from which each window numbers its sweeps
         self._sweep_work = 1.0  # instructions for one sweep of the last window
         self._last_window = 0  # the length of the last one that adapted
         self._ess_share = 1.0  # of the draws of the last pilot
@@ -155,7 +155,7 @@ class WarmUp:
         outcome = self.outcome
         for chain in self.chains:
             chain.values[control + sweep.WORK] = 0
-            chain.values[control + sweep.STEP] = self.first_step
+            chain.values[control + sweep.WARMUP_SWEEP] = self.first_warmup_sweep
         numbers = length * (len(self._recorder.state) + len(self._recorder.cells))
         thin = 1 + min(numbers // options.most_recorded, length // options.fewest_recorded)
         batch = self.runner.advance(

@@ -44,7 +44,9 @@ class Mode:
 def explore(warming: WarmUp) -> Mode:
     """The mode of the warm-up's one chain."""
     if warming.plan.block:
-        warming.first_step = HOPPING_SWEEPS  # a leap could leave the mode before it is weighed
+        warming.first_warmup_sweep = (
+            HOPPING_SWEEPS  # a leap could leave the mode before it is weighed
+        )
     for doubling in range(MOST_CLIMBS):
         warming.settle(warming.outcome.sweeps + CLIMBING * 2**doubling, Budget())
         window = warming.run(WEIGHING)

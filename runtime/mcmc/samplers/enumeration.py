@@ -29,7 +29,7 @@ def _relative_weight(log_ratio: float) -> float:
     return math.exp(log_ratio) if log_ratio > LEAST_EXPONENT else 0.0
 
 
-def enumerate_sites(memory: Reals, packed: IntPointer, step: int) -> float:
+def enumerate_sites(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(Finite, memory, packed)
     invoke(job.refresh, memory, 0)
     for site in range(job.site_count):

@@ -61,7 +61,7 @@ def _acceptance(log_ratio: float) -> float:
     return math.exp(log_ratio) if log_ratio > LEAST_EXPONENT else 0.0
 
 
-def _update_site(memory: Reals, job: Blocks, site: int, step: int) -> None:
+def _update_site(memory: Reals, job: Blocks, site: int, warmup_sweep: int) -> None:
     n = job.size
     cells = shift(job.cells, site * n)
     factor = shift(job.factors, site * n * n)
@@ -79,18 +79,18 @@ def _update_site(memory: Reals, job: Blocks, site: int, step: int) -> None:
                 memory[cells[j]] = job.before[j]
         else:
             density += log_ratio
-        if step:
+        if warmup_sweep:
             excess = _acceptance(log_ratio) - TARGET_ACCEPTANCE
-            rate = min(1.0, n * float(step * job.repeats + repeat) ** -DECAY)
+            rate = min(1.0, n * float(warmup_sweep * job.repeats + repeat) ** -DECAY)
             _update_factor(factor, job.move, rate * excess / squared_length, n)
     if rejected:  # the steps still hold what the proposal gave them
         invoke(job.conditional, memory, site)
 
 
-def metropolis_blocks(memory: Reals, packed: IntPointer, step: int) -> float:
+def metropolis_blocks(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(Blocks, memory, packed)
     invoke(job.enter, memory, 0)
     for site in range(job.site_count):
-        _update_site(memory, job, site, step)
+        _update_site(memory, job, site, warmup_sweep)
     invoke(job.leave, memory, 0)
     return 0.0

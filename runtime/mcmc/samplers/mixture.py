@@ -65,7 +65,7 @@ def _propose(memory: Reals, job: Mixture) -> None:
         memory[job.cells[i]] = value
 
 
-def mixture_metropolis(memory: Reals, packed: IntPointer, step: int) -> float:
+def mixture_metropolis(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(Mixture, memory, packed)
     log_weight = invoke(job.density, memory, 0) - _log_proposal(memory, job)
     for i in range(job.size):

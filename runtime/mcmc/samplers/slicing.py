@@ -83,7 +83,7 @@ def _move_to(memory: Reals, job: Lines, line: int, t: float) -> float:
     return density if density < math.inf else -math.inf  # no chain could leave an overflow
 
 
-def _slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
+def _slice_line(memory: Reals, job: Lines, line: int, warmup_sweep: int) -> int:
     """Update along one line, by stepping out and shrinking. Return the number of evaluations."""
     entries = range(job.starts[line], job.starts[line + 1])
     for entry in entries:
@@ -115,8 +115,8 @@ def _slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
         t = left + (right - left) * uniform(memory)
         calls += 1
         if _move_to(memory, job, line, t) > level:
-            if step and not bold:
-                rate = max(1 / (step + 2), LEAST_LEARNING_RATE)
+            if warmup_sweep and not bold:
+                rate = max(1 / (warmup_sweep + 2), LEAST_LEARNING_RATE)
                 job.widths[line] += rate * (WIDTH_PER_MOVE * abs(t - here) - width)
             return calls
         if t < here:
@@ -129,7 +129,7 @@ def _slice_line(memory: Reals, job: Lines, line: int, step: int) -> int:
     return calls
 
 
-def slice_lines(memory: Reals, packed: IntPointer, step: int) -> float:
+def slice_lines(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(Lines, memory, packed)
     calls = 0
     for visit in range(job.visits or job.line_count):
@@ -137,5 +137,5 @@ def slice_lines(memory: Reals, packed: IntPointer, step: int) -> float:
         if job.done[line] == 0:
             if calls == 0:
                 invoke(job.refresh, memory, 0)
-            calls += _slice_line(memory, job, line, step)
+            calls += _slice_line(memory, job, line, warmup_sweep)
     return float(calls * job.cost)

@@ -9,7 +9,7 @@ from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
 SWEEPS = 0  # so far
 LAST_UPDATE = 1  # the place of the update that ran last
 WORK = 2  # instructions, since warm-up last cleared it
-STEP = 3  # sweeps of the present adaptation window
+WARMUP_SWEEP = 3  # sweeps of the present adaptation window
 CONTROLS = 4  # the number of these cells
 
 # The words of an update. The first two are its task.
@@ -32,12 +32,12 @@ def sweep(memory: Reals, job: Sweeps) -> None:
     control = job.control
     sweeps = int(control[SWEEPS])
     control[SWEEPS] += 1
-    control[STEP] += 1
+    control[WARMUP_SWEEP] += 1
     for place in range(job.update_count):
         update = shift(job.updates, UPDATE_WORDS * place)
         if update[PERIOD] == 1 or sweeps % update[PERIOD] == 0:
-            step = int(control[STEP]) if job.adapting else 0
-            control[WORK] += update[FIXED_COST] + invoke(update, memory, step)
+            warmup_sweep = int(control[WARMUP_SWEEP]) if job.adapting else 0
+            control[WORK] += update[FIXED_COST] + invoke(update, memory, warmup_sweep)
             control[LAST_UPDATE] = place
 
 

@@ -21,10 +21,10 @@ def _acceptance(energy_error: float) -> float:
     return 1.0 if energy_error > -math.inf else 0.0
 
 
-def adapt_step_size(state: Reals, energy_error: float, step: int) -> None:
+def adapt_step_size(state: Reals, energy_error: float, warmup_sweep: int) -> None:
     """Move the step size towards the target acceptance, and add it to the window's average."""
     excess = _acceptance(energy_error) - state[hmc.TARGET_ACCEPTANCE]
-    factor = math.exp(excess * GAIN / (step + DELAY) ** DECAY)
+    factor = math.exp(excess * GAIN / (warmup_sweep + DELAY) ** DECAY)
     state[hmc.STEP_SIZE] = min(state[hmc.STEP_SIZE] * factor, LARGEST_STEP_SIZE)
-    state[hmc.STEP_WEIGHTS] += step
-    state[hmc.LOG_STEPS] += step * math.log(state[hmc.STEP_SIZE])
+    state[hmc.STEP_WEIGHTS] += warmup_sweep
+    state[hmc.LOG_STEPS] += warmup_sweep * math.log(state[hmc.STEP_SIZE])

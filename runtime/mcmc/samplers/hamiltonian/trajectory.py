@@ -18,6 +18,9 @@ from bmodel.stdlib.native.abi import Reals, exponential, invoke, reordered, unif
 from bmodel.stdlib.routines.matrices import copy
 
 DIVERGENT_ERROR = 1000.0  # in the energy
+# The shares by which the step size and the length vary either way, so that no orbit is periodic.
+STEP_JITTER = 0.2
+LENGTH_JITTER = 0.5
 CAUTIOUS_SHARE = 0.06  # of trajectories, which take short steps so as to enter narrow regions
 
 
@@ -35,7 +38,7 @@ def _kick_and_drift(
     return kick * gain
 
 
-def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
+def trajectory(memory: Reals, job: Hamiltonian, warmup_sweep: int) -> int:
     """Make one Hamiltonian move, and return the number of gradients that it took."""
     state = job.state
     refreshes = 0
@@ -46,9 +49,9 @@ def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
         refreshes = 1
 
     draw_velocity(memory, job)
-    size = state[hmc.STEP_SIZE] * (0.8 + 0.4 * uniform(memory))
+    size = state[hmc.STEP_SIZE] * (1 - STEP_JITTER + 2 * STEP_JITTER * uniform(memory))
     boldness = uniform(memory)
-    length = state[hmc.LENGTH] * (0.5 + uniform(memory))
+    length = state[hmc.LENGTH] * (1 - LENGTH_JITTER + 2 * LENGTH_JITTER * uniform(memory))
     steps = int(max(1.0, min(state[hmc.MOST_STEPS], length / size + 0.5)))
     cautious = boldness < CAUTIOUS_SHARE
     if cautious:  # down to a hundredth
@@ -74,6 +77,6 @@ def trajectory(memory: Reals, job: Hamiltonian, step: int) -> int:
     # Leaving the support is a plain rejection.
     if not abs(kinetic) < math.inf or (energy_error > DIVERGENT_ERROR and density > -math.inf):
         state[hmc.DIVERGENCES] += 1
-    if step and not cautious:
-        adapt_step_size(state, energy_error, step)
+    if warmup_sweep and not cautious:
+        adapt_step_size(state, energy_error, warmup_sweep)
     return taken + refreshes

@@ -13,7 +13,7 @@ MOST_HOPS = 8
 HOPPING_WORK = 30_000  # instructions
 
 
-def hamiltonian(memory: Reals, packed: IntPointer, step: int) -> float:
+def hamiltonian(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(Hamiltonian, memory, packed)
     state = job.state
     if job.control[LAST_UPDATE] != 0:  # this is a sweep's first update, so another has run since
@@ -24,8 +24,8 @@ def hamiltonian(memory: Reals, packed: IntPointer, step: int) -> float:
     if may_propose and uniform(memory) < state[hmc.INDEPENDENCE_SHARE]:
         independence_proposal(memory, job)
     else:
-        cost += job.gradient_cost * trajectory(memory, job, step)
-        if 0 < step <= hmc.HOPPING_SWEEPS:
+        cost += job.gradient_cost * trajectory(memory, job, warmup_sweep)
+        if 0 < warmup_sweep <= hmc.HOPPING_SWEEPS:
             for _ in range(min(HOPPING_WORK // job.gradient_cost, MOST_HOPS)):
                 mode_hop(memory, job)
     invoke(job.leave, memory, 0)
