@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, data
-from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.ir.expr import Expr, data, load
+from bmodel.dsl.ir.graph import Graph, Term, Unknown
+from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.steps import assign
 from bmodel.dsl.quantities.monitors import names_of
+from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.reductions.intervals import Interval
 from bmodel.dsl.reductions.pipeline import Reductions
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.target import Target
 
@@ -17,6 +20,8 @@ PILOT_POINTS = 41  # along each axis, while its ends are sought
 NEGLIGIBLE = 1e-9  # the mass of a point at an end, as a share of that of the heaviest point
 WIDENING = 0.25  # how far an end moves out at a time, in an axis's even steps
 MOST_WIDENINGS = 40
+PLATEAU_DEPTH = 10  # a draw is on a plateau if it is e^10 times nearer a bound than another is
+FEWEST_IN_BULK = 20  # draws
 SMALLEST_WIDTH = 1e-150  # so that the product of two widths does not underflow
 
 
@@ -79,19 +84,24 @@ class _Axis:
         with np.errstate(all="ignore"):
             coordinates = interval.coordinate(data(draws)).array
         coordinates = coordinates[np.isfinite(coordinates)]
-        low, centre, high = np.quantile(coordinates, [0.1, 0.5, 0.9])
+        low, centre, high = np.quantile(_bulk(coordinates, interval), [0.1, 0.5, 0.9])
         scale = high - low
         extremes = np.array([coordinates.min(), coordinates.max()])
         first, last = np.arcsinh((extremes - centre) / scale)
         return cls(interval, centre, scale, first, last)
 
     def nodes(self, count: int) -> tuple[Floats, Floats]:
-        """The points from `first` to `last`, and the log of the width that each stands for."""
+        """The coordinates from `first` to `last`, and the log of the width of each among them."""
         t, step = np.linspace(self.first, self.last, count, retstep=True)
-        coordinates = data(self.centre + self.scale * np.sinh(t))
-        log_jacobian = self.interval.log_jacobian(coordinates).array
-        log_widths = np.log(self.scale * np.cosh(t) * abs(step)) + log_jacobian
-        return self.interval.value(coordinates).array, log_widths
+        return self.centre + self.scale * np.sinh(t), np.log(self.scale * np.cosh(t) * abs(step))
+
+    def points(self, count: int) -> tuple[Floats, Floats]:
+        """The unknown's values at the nodes, and the length that each stands for."""
+        coordinates, log_widths = self.nodes(count)
+        with np.errstate(all="ignore"):
+            values = self.interval.value(data(coordinates)).array
+            widths = np.exp(log_widths + self.interval.log_jacobian(data(coordinates)).array)
+        return values, np.maximum(widths, SMALLEST_WIDTH)
 
     def increasing(self) -> "_Axis":
         """The same axis, turned round if its points would fall."""
@@ -102,6 +112,13 @@ class _Axis:
 
 def _bound(value: float) -> Expr | None:
     return data(value) if np.isfinite(value) else None
+
+
+def _bulk(coordinates: Floats, interval: Interval) -> Floats:
+    """The coordinates that are not on a plateau, which is long but needs few points."""
+    log_gaps = np.broadcast_to(interval.log_jacobian(data(coordinates)).array, coordinates.shape)
+    furthest = np.sort(log_gaps)[-FEWEST_IN_BULK:]
+    return coordinates[log_gaps >= min(furthest[0], furthest[-1] - PLATEAU_DEPTH)]
 
 
 def _along(table: Floats, axis: int) -> Floats:
@@ -132,41 +149,58 @@ def grid_graph(reductions: Reductions) -> Graph:
 
 def on_grid(graph: Graph, draws: Floats, points: int, proper: bool) -> Grid:
     """The posterior at this many points along each axis. Some `draws` say where to look."""
-    target = Target(graph)
     lower, upper = (bound[graph.state] for bound in graph.bounds())
     covering = [_Axis.around(*each) for each in zip(draws, lower, upper, strict=True)]
+    target = _in_coordinates(graph, covering)
     axes = [axis.increasing() for axis in _widened(target, covering)]
-    values, log_widths, log_mass = _evaluate(target, axes, points)
+    log_mass = _log_masses(target, axes, points)
     log_total = float(np.logaddexp.reduce(log_mass.ravel()))
     mass = np.exp(log_mass - log_total)
-    widths = [np.maximum(np.exp(each), SMALLEST_WIDTH) for each in log_widths]
+    values, widths = zip(*(axis.points(points) for axis in axes), strict=True)
     areas = np.prod(np.meshgrid(*widths, indexing="ij"), axis=0)
     return Grid(
         names=names_of(graph.memory, graph.state),
-        axes=values,
+        axes=list(values),
         density=mass / areas,
         mass=mass,
-        widths=widths,
+        widths=list(widths),
         log_marginal_likelihood=log_total if proper else None,
     )
 
 
-def _evaluate(
-    target: Target, axes: list[_Axis], count: int
-) -> tuple[list[Floats], list[Floats], Floats]:
-    """Each axis's points and their log widths, and the table of unnormalised log masses."""
+def _in_coordinates(graph: Graph, axes: list[_Axis]) -> Target:
+    """A target whose unknowns are the axes' coordinates, which reach beyond the last double."""
+    memory = graph.memory.copy()
+    nodes = {cell: each.node for each in graph.unknowns for cell in each.cells}
+    everywhere = np.full(1, np.inf)
+    steps = []
+    jacobians = []
+    unknowns = []
+    for cell, axis in zip(graph.state, axes, strict=True):
+        cells = ints([cell])
+        at = ints([memory.preset(np.zeros(1))])
+        steps.append(assign(cells, axis.interval.value(load(at))))
+        jacobians.append(Term(cells, axis.interval.log_jacobian(load(at)), nodes[cell]))
+        unknowns.append(Unknown(nodes[cell], at.reshape(1, 1), -everywhere, everywhere))
+    terms = (*graph.terms, *jacobians)
+    moved = replace(graph, memory=memory, terms=terms, unknowns=tuple(unknowns))
+    return Target(simplify(replace(moved, steps=with_steps(moved, steps))))
+
+
+def _log_masses(target: Target, axes: list[_Axis], count: int) -> Floats:
+    """The table of unnormalised log masses, at this many nodes along each axis."""
     with np.errstate(all="ignore"):
-        values, log_widths = zip(*(axis.nodes(count) for axis in axes), strict=True)
-        states = np.stack(np.meshgrid(*values, indexing="ij"), axis=-1)
+        coordinates, log_widths = zip(*(axis.nodes(count) for axis in axes), strict=True)
+        states = np.stack(np.meshgrid(*coordinates, indexing="ij"), axis=-1)
         log_density = target.log_densities(states.reshape(1, -1, len(axes)))
         log_mass = log_density.reshape(states.shape[:-1]) + sum(np.ix_(*log_widths))
-    return list(values), list(log_widths), np.where(np.isfinite(log_mass), log_mass, -np.inf)
+    return np.where(np.isfinite(log_mass), log_mass, -np.inf)
 
 
 def _widened(target: Target, axes: list[_Axis]) -> list[_Axis]:
     """The axes with their ends moved out until no mass lies beyond them."""
     for _ in range(MOST_WIDENINGS):
-        _, _, log_mass = _evaluate(target, axes, PILOT_POINTS)
+        log_mass = _log_masses(target, axes, PILOT_POINTS)
         negligible = log_mass.max() + np.log(NEGLIGIBLE)
         wider = []
         for place, axis in enumerate(axes):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import bmodel
 from support.solvable import SOLVABLE
@@ -25,6 +25,26 @@ def test_two_unknowns_match_their_closed_form():
 def test_a_density_that_is_infinite_at_its_bound():
     grid = model_of("p ~ dbeta(0.5, 0.5); y ~ dbin(p, 5)", y=0).grid()
     assert grid.mean("p") == pytest.approx(0.5 / 6, 1e-7)
+
+
+@pytest.mark.parametrize("y", [0, 5])
+def test_mass_beyond_the_last_double_is_counted(y):
+    grid = model_of("p ~ dbeta(0.001, 0.001); y ~ dbin(p, 5)", y=y).grid()
+    evidence = stats.betabinom.logpmf(y, 5, 0.001, 0.001)
+    assert grid.log_marginal_likelihood == pytest.approx(evidence, abs=1e-6)
+    assert grid.mean("p") == pytest.approx((y + 0.001) / 5.002, 1e-6)
+
+
+@pytest.mark.parametrize("off", [10, 20])
+def test_a_plateau_and_the_mode_beside_it_are_both_weighed(off):
+    text = "a ~ dgamma(2, 0.1); b ~ dgamma(0.001, 0.01); off ~ dpois(a); on ~ dpois(a + b)"
+    grid = model_of(text, off=off, on=42).grid()
+    # Given how many of the 42 events are due to b, both rates are gamma.
+    k = np.arange(43)
+    from_a = stats.nbinom.logpmf(42 - k, 2 + off, 1.1 / 2.1)
+    from_b = stats.nbinom.logpmf(k, 0.001, 0.01 / 1.01)
+    mean = special.softmax(from_a + from_b) @ (0.001 + k) / 1.01
+    assert grid.mean("b") == pytest.approx(mean, 1e-4)
 
 
 def test_an_unknown_that_is_bounded_only_above_has_increasing_points():
