@@ -203,3 +203,8 @@ Step = Assign | Call
 def assign(cells: object, value: Expr, combine: Combine = "") -> Assign:
     """The step of one piece."""
     return Assign((Piece(np.atleast_1d(ints(cells)), value),), combine)
+
+
+def is_cut(step: Step) -> bool:
+    """Whether the step is the language's `cut`."""
+    return isinstance(step, Assign) and step.barrier

@@ -23,7 +23,7 @@ from bmodel.dsl.ir.rows import (
     dense_rank,
     mask_of,
 )
-from bmodel.dsl.ir.steps import Assign, Step, Wired
+from bmodel.dsl.ir.steps import Step, Wired, is_cut
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
@@ -97,7 +97,7 @@ def _informed_cells(graph: Graph) -> Ints:
 
 
 def _has_cut(graph: Graph) -> bool:
-    return any(isinstance(step, Assign) and step.barrier for step in graph.steps)
+    return any(map(is_cut, graph.steps))
 
 
 def _nodes_in_play(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.graph import Node
-from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices
+from bmodel.dsl.ir.rows import Ints, any_in_row, broadcast_rows, concat_indices
 from bmodel.dsl.ir.values import as_number
 from bmodel.dsl.predictive.covariates import covariates_with_gaps, values_read
 from bmodel.dsl.quantities.censored_rows import censorable
@@ -83,10 +83,6 @@ def subject_of(signal: Node) -> Ints:
     if value.op != "load":
         return np.zeros_like(signal.first)
     return broadcast_rows(value.array, signal.frame.count)
-
-
-def rows_reading(node: Node, marked: Mask) -> Mask:
-    return node.reads(marked)
 
 
 def predictor_names(bound: BoundModel) -> set[str]:

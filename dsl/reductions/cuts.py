@@ -6,12 +6,8 @@ from bmodel.dsl.ir.connectivity import component_labels
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, dense_rank
-from bmodel.dsl.ir.steps import Assign, Edges, Step
+from bmodel.dsl.ir.steps import Edges, is_cut
 from bmodel.dsl.ir.traversal import levels
-
-
-def is_cut(step: Step) -> bool:
-    return isinstance(step, Assign) and step.barrier
 
 
 def pairs(edges: list[Edges], keep: Mask) -> tuple[Ints, Ints]:

@@ -12,9 +12,9 @@ from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.steps import is_cut
 from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.count_ranges import CountRanges
-from bmodel.dsl.reductions.cuts import is_cut
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of

@@ -10,7 +10,7 @@ from bmodel.dsl.ir.flow import Flow, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, mask_of
-from bmodel.dsl.ir.steps import Piece, Step
+from bmodel.dsl.ir.steps import Piece, Step, is_cut
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.codegen.derivatives import Differentiator
 from bmodel.runtime.codegen.hoisting import prepare_steps
@@ -56,7 +56,7 @@ def kernel_of(graph: Graph, program: Sequence[Instruction], stage_count: int = 1
 
 def terms_moved_by(graph: Graph, cells: Ints) -> list[Term]:
     """The rows of the terms that depend on the cells, less the summands that do not."""
-    steps = [step for step in graph.steps if not getattr(step, "barrier", False)]
+    steps = [step for step in graph.steps if not is_cut(step)]
     moved = Flow(steps, graph.memory.size).below(graph.mask(cells))
     terms = []
     for term in (part for whole in graph.terms for part in whole.where(whole.reads(moved))):

@@ -21,7 +21,7 @@ from bmodel.dsl.ir.rows import (
     distinct,
     equal_pairs,
 )
-from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Edges, Piece, Step
+from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Edges, Piece, Step, is_cut
 from bmodel.dsl.simplify.compression import is_costly
 from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
@@ -188,7 +188,7 @@ def site_kernels(graph: Graph, sites: Ints, cells: Ints) -> SiteKernels:
     memory = graph.memory
     outputs = [addend(term) for term in terms_moved_by(graph, cells)]
     steps = steps_for(graph.steps, read_by(memory.size, outputs))
-    passing = [step for step in steps if not getattr(step, "barrier", False)]
+    passing = [step for step in steps if not is_cut(step)]
     moving = Flow(passing, memory.size).below(graph.mask(cells))
     hoister = Hoister(memory, moving, share=sites.max() == 0)
     outputs = hoister.hoist_all(outputs)
