@@ -12,6 +12,7 @@ from bmodel.dsl.ir.memory import RESULT, Memory
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.reductions.transforms import unconstrain
+from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.runtime.codegen.compiler import (
     joint_density,
     kernel_of,
@@ -142,7 +143,8 @@ class Unconstrained:
         self._model = target.extended()
         transformed = unconstrain(self._model.graph, self._model.graph.unknowns)
         self._position = transformed.position
-        self._free = self._model.extended(transformed.graph)
+        # Simplified, log(exp(u)) is u even where exp(u) is below the least double.
+        self._free = self._model.extended(simplify(transformed.graph))
         self._to_points = self._model.compile_steps(transformed.entry, self._position)
         self._to_states = self._free.compile_steps(transformed.graph.steps, target.graph.state)
         self._log_density = self._free.log_density

@@ -26,6 +26,8 @@ from bmodel.runtime.target import Target, Unconstrained
 FEWEST_DRAWS = 50  # in each chain
 COPIES_IN_MEMORY = 3  # of the draws: as states, as coordinates and as proposals
 PROPOSAL_STREAM = 2  # joins the seed, so that the proposals share no random numbers with the run
+# For each bound, a gap from it that doubles can still halve with some digits to spare.
+LEAST_GAPS = {0: 2.0**-1000, 1: 2.0**-46}
 
 
 def bridge_graph(reductions: Reductions) -> Graph:
@@ -68,9 +70,39 @@ def log_marginal(posterior: Posterior, graph: Graph) -> tuple[float, float]:
         return densities
 
     rng = np.random.default_rng([posterior.settings.seed, PROPOSAL_STREAM])
-    log_mass, error = _warped_bridge(log_density, free.points(draws.transpose(1, 2, 0)), rng)
+    points = _points_of(draws.transpose(1, 2, 0), graph, free, rng)
+    log_mass, error = _warped_bridge(log_density, points, rng)
     log_labellings = lgamma(len(increasing) + 1)
     return log_mass + log_labellings, error
+
+
+def _points_of(
+    states: Floats, graph: Graph, free: Unconstrained, rng: np.random.Generator
+) -> Floats:
+    """The coordinates of the draws, with those that stopped at the last double drawn again.
+
+    So near a bound the density is a power of the gap, and the log of the gap is exponential.
+    """
+    lower, upper = (bound[graph.state] for bound in graph.bounds())
+    numbers = graph.mask(*(each.cells for each in graph.unknowns if each.geometry == "free"))
+    shares = graph.mask(*(each.cells for each in graph.unknowns if each.geometry == "simplex"))
+    least = np.where((lower == 0) & (numbers | shares)[graph.state], LEAST_GAPS[0], -np.inf)
+    greatest = np.where((upper == 1) & numbers[graph.state], 1 - LEAST_GAPS[1], np.inf)
+    clipped = np.clip(states, least, greatest)
+    is_beyond = clipped != states
+    points = free.points(clipped)
+    for place in np.flatnonzero(is_beyond.any(axis=(0, 1))):
+        chosen = is_beyond[..., place]
+        edge = clipped[chosen][None]
+        halfway = edge.copy()
+        halfway[..., place] = (edge[..., place] + edge[..., place].round()) / 2
+        step = free.points(halfway) - free.points(edge)
+        start = points[chosen][None]
+        with np.errstate(all="ignore"):
+            fall = free.log_densities(start) - free.log_densities(start + step)
+            halvings = rng.standard_exponential(fall.shape) / np.where(fall > 0, fall, np.nan)
+        points[chosen] = (start + halvings[..., None] * step)[0]
+    return points
 
 
 @dataclass(frozen=True)

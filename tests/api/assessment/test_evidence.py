@@ -54,6 +54,18 @@ CASES = {
         model("m ~ dnorm(0, 1) T(1, )  y ~ dlogis(m, 1)", y=0.5),
         by_quadrature(lambda m: stats.truncnorm.pdf(m, 1, 99) * stats.logistic.pdf(0.5, m), 1, 20),
     ),
+    "a rate beyond the last double": (
+        model("b ~ dgamma(0.001, 0.001)  y ~ dbern(0.5 + 0.4 * exp(-b))", y=1),
+        np.log(0.5 + 0.4 * (0.001 / 1.001) ** 0.001),
+    ),
+    "a probability beyond the last double": (
+        model("p ~ dbeta(0.01, 0.01)  y ~ dbern(0.1 + 0.8 * p)", y=1),
+        np.log(0.5),
+    ),
+    "shares beyond the last double": (
+        model("p[1:2] ~ ddirch(c(0.001, 0.001))  y ~ dbern(0.1 + 0.8 * p[1])", y=1),
+        np.log(0.5),
+    ),
 }
 
 
