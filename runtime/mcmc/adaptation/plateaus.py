@@ -20,6 +20,7 @@ from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves
 from bmodel.runtime.mcmc.samplers import slicing
 from bmodel.runtime.recording import Recorder
+from bmodel.stdlib.native.tasks import aligned_copy
 
 FAR = 50.0  # a log or a logit at which a likelihood has reached its limit
 STEEPEST = 0.4  # fall of the log density for each unit. The tail of dbeta(1/2, 1/2) is ordinary
@@ -54,7 +55,7 @@ def add_plateau_moves(outcome: Outcome, runner: Runner) -> None:
 
 def _find_plateaus(plan: Plan, values: Floats) -> Iterator[Plateau]:
     for unknown in filter(is_log_scale, plan.graph.unknowns):
-        probe = plan.target.workspace(values)
+        probe = aligned_copy(values)
         stride = 1 + len(unknown.cells) // PROBED_CELLS
         for cell, far in product(unknown.cells[::stride], (-FAR, FAR)):
             probe[cell] = far
@@ -70,7 +71,7 @@ def _is_in_reach(outcome: Outcome, plateau: Plateau) -> bool:
     """Whether a move of its coordinate alone could take some chain onto the plateau."""
     plan = outcome.plan
     for chain in outcome.chains:
-        probe = plan.target.workspace(chain.values)
+        probe = aligned_copy(chain.values)
         least = plan.log_density(probe) - DEEPEST
         probe[plateau.cell] = plateau.far
         if plan.log_density(probe) > least:

@@ -49,3 +49,12 @@ def test_a_block_beside_other_updates_goes_on_from_a_long_move():
 def test_a_likelihood_that_vanishes_at_the_bound_costs_no_extra_move():
     fit = fitted("size ~ dgamma(0.001, 0.001)  y ~ dnegbin(0.5, size)", {"y": 7}, draws=100)
     assert "long moves" not in fit.posterior.plan.title
+
+
+def test_the_precision_of_well_seen_effects_has_no_plateau():
+    relations = """
+        for (i in 1:12) { y[i] ~ dpois(exp(b[i]))  b[i] ~ dnorm(3, tau) }
+        tau ~ dgamma(0.001, 0.001)
+    """
+    fit = fitted(relations, {"y": np.arange(12) * 5 + 4}, draws=100, warmup=190)
+    assert "long moves" not in fit.record.posterior.plan.title
