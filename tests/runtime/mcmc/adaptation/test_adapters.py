@@ -65,8 +65,8 @@ def test_the_step_size_reaches_the_target_acceptance(first):
     state = np.zeros(hmc.STATE_SIZE)
     state[hmc.STEP_SIZE] = first
     state[hmc.TARGET_ACCEPTANCE] = 0.8
-    for step in range(1, 3000):
-        adapt_step_size(state, energy_error=state[hmc.STEP_SIZE] ** 2, step=step)
+    for sweep in range(1, 3000):
+        adapt_step_size(state, energy_error=state[hmc.STEP_SIZE] ** 2, warmup_sweep=sweep)
     found = averaged_step_size(state[[hmc.LOG_STEPS]], state[[hmc.STEP_WEIGHTS]])
     assert np.exp(-(found**2)) == pytest.approx(0.8, abs=0.01)
 
