@@ -118,7 +118,7 @@ def _bulk(coordinates: Floats, interval: Interval) -> Floats:
     """The coordinates that are not on a plateau, which is long but needs few points."""
     log_gaps = np.broadcast_to(interval.log_jacobian(data(coordinates)).array, coordinates.shape)
     furthest = np.sort(log_gaps)[-FEWEST_IN_BULK:]
-    return coordinates[log_gaps >= min(furthest[0], furthest[-1] - PLATEAU_DEPTH)]
+    return np.asarray(coordinates[log_gaps >= min(furthest[0], furthest[-1] - PLATEAU_DEPTH)])
 
 
 def _along(table: Floats, axis: int) -> Floats:
