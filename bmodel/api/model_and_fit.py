@@ -144,11 +144,6 @@ class Model:
         return self.recipe.dialect
 
     @property
-    def dialect_note(self) -> str:
-        """The dialect, and how it was found."""
-        return self.recipe.note
-
-    @property
     def unused_data(self) -> list[str]:
         """The names in the data that the model's text never mentions."""
         return self.record.unused_data

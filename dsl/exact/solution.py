@@ -22,7 +22,6 @@ from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, ints
-from bmodel.dsl.ir.steps import is_cut
 from bmodel.dsl.reductions.forward import without_rows
 from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.grammar.errors import Code, ModelError
@@ -183,7 +182,7 @@ def solve(model: Graph, graph: Graph) -> Solution:
 
     `graph` is the model simplified, less the nodes that are drawn forward or censored.
     """
-    if any(map(is_cut, model.steps)):
+    if model.has_cut:
         raise NoExactAnswer("a model with cut() has no joint posterior to solve")
     for unknown in graph.unknowns:
         if unknown.discrete and not is_finite(unknown):

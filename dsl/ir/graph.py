@@ -18,7 +18,7 @@ from bmodel.dsl.ir.rows import (
     concat_indices,
     mask_of,
 )
-from bmodel.dsl.ir.steps import Edges, Piece, Step
+from bmodel.dsl.ir.steps import Edges, Piece, Step, is_cut
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
 from bmodel.grammar.source import Span
@@ -214,6 +214,10 @@ class Graph:
     def state(self) -> Ints:
         """The cells of all the unknowns."""
         return concat_indices(unknown.cells for unknown in self.unknowns)
+
+    @property
+    def has_cut(self) -> bool:
+        return any(map(is_cut, self.steps))
 
     @property
     def proper(self) -> bool:

@@ -23,7 +23,7 @@ from bmodel.dsl.ir.rows import (
     dense_rank,
     mask_of,
 )
-from bmodel.dsl.ir.steps import Step, Wired, is_cut
+from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.predictive.dependence import cells_behind, linked_cells
@@ -96,10 +96,6 @@ def _informed_cells(graph: Graph) -> Ints:
     return draw_forward(replace(graph, memory=graph.memory.copy())).state
 
 
-def _has_cut(graph: Graph) -> bool:
-    return any(map(is_cut, graph.steps))
-
-
 def _nodes_in_play(
     likelihood: Likelihood, fitted: Graph, informed: Ints, totals: Ints
 ) -> list[Node]:
@@ -149,7 +145,7 @@ def discrete_conditional(
     cells = np.intersect1d(
         read, concat_indices(each.cells for each in fitted.unknowns if each.discrete)
     )
-    if not len(cells) or _has_cut(fitted):
+    if not len(cells) or fitted.has_cut:
         return None
     in_totals = mask_of(likelihood.memory.size, likelihood.heads, likelihood.summed_cells)
     for signal in likelihood.roles.signals:
@@ -201,7 +197,7 @@ def _effect_cells(
     """What the totals need and the training data do not read, less the informed hyperparameters."""
     size = training.memory.size
     is_effect = training.mask(*(node.cells for node in nodes)) & ~training.mask(informed)
-    if not _has_cut(training):
+    if not training.has_cut:
         # An effect in a random walk or a field is informed, but only through its neighbours.
         evidence = [node for node in nodes if node.observed] + [
             part

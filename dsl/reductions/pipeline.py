@@ -12,7 +12,6 @@ from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.steps import is_cut
 from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.declined import Declined
@@ -54,7 +53,7 @@ class Reductions:
         """Unless `enabled`, only drawing forward is done. Nodes named in `kept` always stay."""
         self.model = model
         self.kept = kept
-        self.has_cut = any(map(is_cut, model.steps))
+        self.has_cut = model.has_cut
         self.enabled = enabled and not self.has_cut
         # The model's own nodes and terms, less those with no observed descendant.
         self.plain = draw_forward(replace(model, memory=model.memory.copy()))

@@ -1,7 +1,5 @@
 """Hops between separate modes, so that each gets its share of the draws."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints
@@ -53,10 +51,7 @@ def add_hops(outcome: Outcome, cells: Ints, modes: list[Floats]) -> None:
         before=plan.target.memory.reserve(len(cells)),
         noise=plan.target.memory.reserve(len(cells)),
     )
-    hops = [Update(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS
-    outcome.schedule = replace(outcome.schedule, updates=[*outcome.schedule.updates, *hops])
-    for chain in outcome.chains:
-        chain.move_to(plan.target)
+    outcome.add_updates([Update(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS)
 
 
 def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats]) -> Outcome:

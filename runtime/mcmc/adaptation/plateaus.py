@@ -19,7 +19,7 @@ from bmodel.runtime.mcmc.chains import Runner, Update
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves
 from bmodel.runtime.mcmc.samplers import slicing
-from bmodel.runtime.recording import Recorder
+from bmodel.runtime.recording import NO_CELLS, Recorder
 from bmodel.stdlib.native.tasks import aligned_copy
 
 FAR = 50.0  # a log or a logit at which a likelihood has reached its limit
@@ -50,12 +50,12 @@ def add_plateau_moves(outcome: Outcome, runner: Runner) -> None:
         plateaus = [each for each in plateaus if _is_in_reach(outcome, each)]
     if plateaus:
         _add_long_moves(outcome, list(dict.fromkeys(each.unknown for each in plateaus)))
-        _pilot_draws(outcome, runner)  # so that the chains are on them by their mass
+        _run_on(outcome, runner)  # so that the chains are on them by their mass
 
 
 def _find_plateaus(plan: Plan, values: Floats) -> Iterator[Plateau]:
+    probe = aligned_copy(values)
     for unknown in filter(is_log_scale, plan.graph.unknowns):
-        probe = aligned_copy(values)
         stride = 1 + len(unknown.cells) // PROBED_CELLS
         for cell, far in product(unknown.cells[::stride], (-FAR, FAR)):
             probe[cell] = far
@@ -86,11 +86,12 @@ def _add_hops(outcome: Outcome, plateaus: list[Plateau], runner: Runner) -> list
     """
     explored = dict(_explore(outcome, plateaus))
     if explored:
-        draws = _pilot_draws(outcome, runner)
-        own = np.isin(outcome.plan.graph.state, [each.cell for each in explored])
+        cells = outcome.plan.graph.state
+        draws = _run_on(outcome, runner, cells)
+        own = np.isin(cells, [each.cell for each in explored])
         at_peak = (np.abs(draws[own]) < FAR / 2).all(axis=0)
         peak = draws[:, at_peak] if at_peak.sum() >= LEAST_DRAWS else draws
-        add_hops(outcome, outcome.plan.graph.state, [peak, *explored.values()])
+        add_hops(outcome, cells, [peak, *explored.values()])
     return list(explored)
 
 
@@ -101,7 +102,8 @@ def _explore(outcome: Outcome, plateaus: list[Plateau]) -> Iterator[tuple[Platea
     cells = plan.graph.state
     target = plan.target.extended(plan.graph)
     held = target.memory.preset(np.zeros(len(cells)))
-    (move,) = line_moves(target.graph, _axes(cells, slicing.STRAIGHT), done=held)
+    lines = LineSet.along_cells(cells, np.full(len(cells), slicing.STRAIGHT))
+    (move,) = line_moves(target.graph, lines, done=held)
     for plateau in plateaus:
         values = target.workspace(chain.values)
         chain.attach_stream(values)
@@ -124,27 +126,16 @@ def _add_long_moves(outcome: Outcome, unknowns: list[Unknown]) -> None:
     cells = concat_indices(unknown.cells for unknown in unknowns)
     plan.target = plan.target.extended()
     graph = replace(plan.graph, memory=plan.target.memory)
-    (move,) = line_moves(graph, _axes(cells, slicing.STRETCHED))
-    updates = [*outcome.schedule.updates, Update(move.task, 1, move.cost)]
-    outcome.schedule = replace(outcome.schedule, updates=updates)
+    lines = LineSet.along_cells(cells, np.full(len(cells), slicing.STRETCHED))
+    (move,) = line_moves(graph, lines)
+    outcome.add_updates([Update(move.task, 1, move.cost)])
     names = ", ".join(dict.fromkeys(unknown.node.name for unknown in unknowns))
     plan.title += f", with long moves toward the bounds of {names}"
-    for chain in outcome.chains:
-        chain.move_to(plan.target)
 
 
-def _axes(cells: Ints, kind: int) -> LineSet:
-    """A line along each cell."""
-    each = np.arange(len(cells))
-    return LineSet(each, cells, np.ones(len(cells)), np.full(len(cells), kind), each)
-
-
-def _pilot_draws(outcome: Outcome, runner: Runner) -> Floats:
-    """Run the chains on. If the plan can hop, return their states as (coordinates, draws)."""
-    plan = outcome.plan
-    cells = plan.graph.state if can_hop(plan) else plan.graph.state[:0]
-    batch = runner.advance(
-        outcome.chains, outcome.schedule, Recorder(plan.log_density, cells), SHARING
-    )
+def _run_on(outcome: Outcome, runner: Runner, cells: Ints = NO_CELLS) -> Floats:
+    """Run the chains a little longer, and return their draws of the cells as (cells, draws)."""
+    recorder = Recorder(outcome.plan.log_density, cells)
+    batch = runner.advance(outcome.chains, outcome.schedule, recorder, SHARING)
     outcome.sweeps += SHARING
     return np.hstack(list(batch.columns))

@@ -4,7 +4,7 @@ Its length and every choice in it follow from the draws and from counted instruc
 the clock, so a seed fixes them.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
 from bmodel.runtime.mcmc.adaptation.trajectory_length import LengthTrial, next_length, step_limit
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat, watched_cells
-from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
+from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule, Update
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers import sweep
@@ -51,6 +51,12 @@ class Outcome:
     stalled: bool = False
     smooth: bool = False  # its trajectories could take long steps
     highest: Floats = field(default_factory=lambda: np.zeros(0))  # of unbounded counts, by cell
+
+    def add_updates(self, updates: list[Update]) -> None:
+        """End each sweep with these, and move the chains to the plan's extended target."""
+        self.schedule = replace(self.schedule, updates=[*self.schedule.updates, *updates])
+        for chain in self.chains:
+            chain.move_to(self.plan.target)
 
     @property
     def tolerated(self) -> float:

@@ -46,6 +46,12 @@ class LineSet:
     anchors: Floats | None = None  # of each entry; by default 0
     visits: int = 0  # lines that a sweep chooses at random, or 0 for each in turn
 
+    @classmethod
+    def along_cells(cls, cells: Ints, kinds: Ints, anchors: Floats | None = None) -> "LineSet":
+        """A line for each cell, which is a site of its own."""
+        each = np.arange(len(cells))
+        return cls(each, cells, np.ones(len(cells)), kinds, each, anchors)
+
 
 def line_moves(graph: Graph, lines: LineSet, done: int | None = None) -> list[Move]:
     """The slice update along these lines. `done` is the first of the cells that skip them."""
@@ -94,9 +100,7 @@ def slice_moves(graph: Graph, unknown: Unknown, done: int | None = None) -> list
         kinds[has_lower | has_upper] = slicing.SCALED
         kinds[has_lower & has_upper] = slicing.SQUEEZED
     anchors = np.where(has_lower, unknown.lower, unknown.upper)
-    each = np.arange(len(unknown))
-    lines = LineSet(each, unknown.first, np.ones(len(each)), kinds, each, anchors)
-    return line_moves(graph, lines, done)
+    return line_moves(graph, LineSet.along_cells(unknown.first, kinds, anchors), done)
 
 
 def slices(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim | Declined]:
