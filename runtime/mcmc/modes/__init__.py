@@ -1,0 +1,1 @@
+"""The modes of a posterior: finding them, weighing them by mass, and hopping between them."""
