@@ -1,6 +1,6 @@
 """Giving each chain a state of positive density."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -97,6 +97,17 @@ class Starter:
                 order = PRIOR_SHARES if place % 2 == 0 else sorted(PRIOR_SHARES, key=abs)
                 if not self._best_guess(plan, chain, given, order):
                     self._search(plan, chain, given)
+
+    def proposals(self, plan: Plan, seed: np.random.SeedSequence) -> Iterator[Floats]:
+        """Valid workspaces of the plan that lie far apart, the most valuable first."""
+        own_seed, scouting_seed = seed.spawn(2)
+        chain = plan.new_chain(own_seed)
+        nothing = (np.zeros(0, dtype=np.int64), np.zeros(0))
+        for prior_share in (TIMID, *PRIOR_SHARES[::-1]):
+            if self._guess(plan, chain, nothing, prior_share) > -np.inf:
+                yield chain.values.copy()
+            if prior_share == TIMID:
+                yield from (scout.values for scout in self.scouts(plan, scouting_seed))
 
     @np.errstate(all="ignore")
     def scouts(self, plan: Plan, seed: np.random.SeedSequence) -> list[Chain]:
