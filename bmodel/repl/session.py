@@ -10,6 +10,7 @@ from typing import Any
 from bmodel.api.inference.sampling import ConvergenceWarning
 from bmodel.api.libraries import library_for
 from bmodel.api.model_and_fit import Fit, Model
+from bmodel.clock import one_wait, time_limit
 from bmodel.commands.options import DRAWS, ESS, SAMPLING, sampling_keywords
 from bmodel.commands.records import Values
 from bmodel.dsl.binding.vocabulary.library import Library
@@ -128,8 +129,11 @@ class Session:
 
     def sample(self, overrides: Values) -> Fit:
         """Make new draws, with the options that are set but for these."""
-        with self.telling_warnings():
-            fit = self.model().sample(**self.sampling(overrides), progress=self.host.progress)
+        keywords = self.sampling(overrides)
+        with self.telling_warnings(), one_wait():
+            with time_limit(keywords.get("max_time")):
+                model = self.model()
+            fit = model.sample(**keywords, progress=self.host.progress)
         self.stage.fit = fit
         self.report(fit)
         return fit

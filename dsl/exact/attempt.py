@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from bmodel.clock import Stage, stage
 from bmodel.dsl.exact.closed_forms.screening import may_be_exact
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.reductions.pipeline import Reductions
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 FEW_CASES = 16  # every draw costs as much as one from each case
 
 
+@stage(Stage.SOLVING)
 def solution_of(reductions: Reductions, most_cases: int = FEW_CASES) -> "Solution | None":
     """The posterior in closed form, if it has one with no more than this many discrete cases."""
     is_allowed = reductions.enabled and not reductions.kept

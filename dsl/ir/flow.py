@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from bmodel.clock import check_time
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices, dense_rank
 from bmodel.dsl.ir.steps import Edges, Piece, Step, Wired
 from bmodel.dsl.ir.traversal import levels, reach
@@ -64,6 +65,7 @@ class Flow(Generic[Unit]):
     """The dependencies among some units, with `groups` in an order in which they can run."""
 
     def __init__(self, units: Iterable[Unit], size: int) -> None:
+        check_time()
         self.units = list(units)
         self.size = size
         self.owner = np.full(size, -1, dtype=np.int32)  # the unit that writes each cell

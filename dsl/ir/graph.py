@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from bmodel.clock import check_time
 from bmodel.dsl.ir.expr import Expr, apply, take
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import (
@@ -243,4 +244,5 @@ class Graph:
         return lower, upper
 
     def mask(self, *cells: Ints) -> Mask:
+        check_time()
         return mask_of(self.memory.size, *cells)

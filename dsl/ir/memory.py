@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bmodel.clock import check_time
 from bmodel.dsl.ir.expr import Expr, data, load
 from bmodel.dsl.ir.rows import Floats, Ints, Mask
 from bmodel.grammar.errors import Code, ModelError
@@ -93,6 +94,7 @@ class Memory:
 
     def reserve(self, count: int | np.integer) -> int:
         """Add cells, and return the address of the first."""
+        check_time()
         assert not self.is_frozen, "a target that has workspaces cannot grow: extend it"
         start = self.size
         self.size += int(count)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bmodel.clock import Stage, stage
 from bmodel.dsl.conjugacy.conditionals import Conjugate, NotConjugate, full_conditional
 from bmodel.dsl.conjugacy.factorisation import System
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
@@ -49,6 +50,7 @@ class Reductions:
     They share one copy of the model's memory, so a cell of the model is the same cell in each.
     """
 
+    @stage(Stage.SIMPLIFYING)
     def __init__(self, model: Graph, enabled: bool = True, kept: Collection[str] = ()) -> None:
         """Unless `enabled`, only drawing forward is done. Nodes named in `kept` always stay."""
         self.model = model
@@ -65,6 +67,7 @@ class Reductions:
         _refuse_uninformed(self.simplified)
 
     @cached_property
+    @stage(Stage.SIMPLIFYING)
     def compressed(self) -> Graph:
         """The simplified graph, with its data as weights and sufficient statistics."""
         return compress_data(self.simplified)
@@ -80,6 +83,7 @@ class Reductions:
     def removable(self, unknowns: Iterable[Unknown]) -> list[Unknown]:
         return [each for each in unknowns if each.node.name not in self.kept]
 
+    @stage(Stage.SIMPLIFYING)
     def sum_out_discrete(self, ranges: Iterable[CountRanges] = ()) -> Reduced:
         """Sum out the finite discrete unknowns, and any counts over their ranges.
 
@@ -99,6 +103,7 @@ class Reductions:
             declined += [Declined(each, "summing out", summed) for each in plates[left:]]
         return Reduced(self.compressed, False, tuple(declined))
 
+    @stage(Stage.SIMPLIFYING)
     def integrate_effects(self, original: Graph) -> Reduced:
         """Integrate out one normal block, and then each plate of beta or gamma effects."""
         graph = remove_zero_sums(original)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bmodel.api.inference.runs import sample_to_the_end, warm_up
 from bmodel.api.libraries import extended, library_for, standard_library
+from bmodel.clock import Stage, stage
 from bmodel.dsl.binding.build import BoundModel, build
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialect_detection import DIALECTS, read_in_dialect, settle_array_order
@@ -91,6 +92,7 @@ class ModelRecord:
         return settle_array_order(given, self.recipe.dialect, set(given.variables))[0]
 
 
+@stage(Stage.READING)
 def read_model(
     text: str,
     data: object,

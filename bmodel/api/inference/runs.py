@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from bmodel.api.inference.initial_values import Inits, initial_values
+from bmodel.clock import Expired, OutOfTime, time_limit
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.quantities.monitors import Monitors
-from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.convergence import Verdict
 from bmodel.runtime.diagnostics.cutoffs import refuse_cut_offs
 from bmodel.runtime.mcmc.chains import Stopped
@@ -14,13 +14,6 @@ from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.mcmc.stopping import sample_until_converged
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
-
-
-class OutOfTime(ModelError):
-    """The time limit came before the first draw."""
-
-    code = Code.LIMIT
-    status = 3
 
 
 class Ending(NamedTuple):
@@ -38,15 +31,14 @@ def warm_up(
     progress: Progress | None = None,
 ) -> Run:
     """Start the chains and warm them up. The run has no draws yet."""
-    starts = initial_values(bound, inits, settings.chains)
-    try:
-        run = Run(bound, settings, monitors, starts, progress or Progress())
-    except Stopped as stopped:
-        if stopped.interrupted:
-            raise KeyboardInterrupt from None
-        raise OutOfTime(
-            f"warm-up did not end within the time limit of {settings.time_limit:g} seconds"
-        ) from None
+    with time_limit(settings.time_limit):
+        starts = initial_values(bound, inits, settings.chains)
+        try:
+            run = Run(bound, settings, monitors, starts, progress or Progress())
+        except Stopped as stopped:
+            if stopped.interrupted:
+                raise KeyboardInterrupt from None
+            raise Expired from None
     check_constant_terms(bound, run.reductions)
     return run
 

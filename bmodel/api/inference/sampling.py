@@ -11,8 +11,9 @@ import numpy as np
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.initial_values import Inits, read_init_sets
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.inference.runs import OutOfTime, sample_to_the_end, warm_up
+from bmodel.api.inference.runs import sample_to_the_end, warm_up
 from bmodel.api.terminal import showing
+from bmodel.clock import OutOfTime, one_wait, time_limit
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.quantities.monitors import Monitors, chosen_monitors
@@ -45,6 +46,7 @@ def monitors_for(bound: BoundModel, monitor: str | Sequence[str] | None) -> Moni
     return chosen_monitors(bound, [monitor] if isinstance(monitor, str) else list(monitor))
 
 
+@one_wait()
 def sample(
     model: ModelRecord,
     *,
@@ -63,7 +65,8 @@ def sample(
         options["chains"] = len(inits)
     chosen = {name: value for name, value in options.items() if value is not None}
     settings = Settings(**chosen)
-    monitors = monitors_for(bound, monitor)
+    with time_limit(settings.time_limit):
+        monitors = monitors_for(bound, monitor)
     checkpointer = None
     if checkpoint is not None:
         from bmodel.persistence.checkpoints import Checkpointer, monitor_names, resumed_monitors
@@ -89,8 +92,8 @@ def sample(
         verdict, interrupted = sample_to_the_end(run)
     fit = FitRecord(model, run, options | {"monitor": monitor}, verdict, interrupted)
     if fit.gave_up:
-        # The warning points at the line that called `Model.sample`.
-        warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=3)
+        # The warning points past the decorator, at the line that called `Model.sample`.
+        warnings.warn("\n".join(fit.warnings), ConvergenceWarning, stacklevel=4)
     return fit
 
 
