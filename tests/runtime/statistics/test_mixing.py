@@ -20,6 +20,8 @@ DRAWS = {
     "unequal spreads": RNG.normal(size=(4, 500)) * np.arange(1, 5)[:, None],
     "heavy tails": RNG.standard_cauchy((3, 777)),
     "counts": np.floor(np.abs(autoregression(0.8, (4, 600)))),
+    "repeats": RNG.normal(size=(4, 200)).repeat(RNG.integers(1, 4, 200), axis=1),
+    "rare": (autoregression(0.5, (4, 400)) > 1.2) * 1.0 + RNG.integers(2, size=(4, 400)),
     "short": RNG.normal(size=(4, 11)),
 }
 
@@ -34,6 +36,16 @@ def test_they_agree_with_arviz(name):
     assert mean_error(x[None])[0] == pytest.approx(
         array_stats.mcse(x, method="mean", **axes), rel=1e-9
     )
+
+
+def test_quantities_in_one_batch_do_not_affect_each_other():
+    draws = np.stack([autoregression(rho, (4, 301)) for rho in (0, 0.99, -0.5, 0.9, 0.3)])
+    draws[2] = draws[2].round()
+    draws[3] = np.maximum(draws[3], 0) + draws[2].max()
+    draws[4, 1, :7] = np.nan
+    alone = np.hstack([diagnose(each[None]) for each in draws])
+    assert np.isfinite(alone).all()
+    np.testing.assert_allclose(diagnose(draws), alone, rtol=1e-12)
 
 
 def test_a_constant_has_none():
