@@ -7,14 +7,14 @@ code. Sums and products, which take any number of terms, are built into the expr
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import inf, lgamma
+from math import inf
 from math import pi as PI
 from typing import Any
 
 import numpy as np
 from sympy import exp, log, pi, sqrt
 
-from bmodel.stdlib import intervals
+from bmodel.stdlib import intervals, special
 from bmodel.stdlib.intervals import TINY as TINY
 from bmodel.stdlib.intervals import Interval
 from bmodel.stdlib.symbolic import F, Formula
@@ -22,7 +22,6 @@ from bmodel.stdlib.symbolic import F, Formula
 BELOW_ONE = float(np.nextafter(1, 0))
 STIRLING_FROM = 1e4  # here one term of Stirling's series is as accurate as two log gammas are
 _PROBABILITY = (TINY, BELOW_ONE)
-_FEW = 64  # log gammas, which Python's own function computes sooner than SciPy is imported
 # Instructions for a call of the C library, and of SciPy.
 LIBM_COST = 45
 SCIPY_COST = 360
@@ -63,19 +62,8 @@ class Primitive:
         return Interval(low, high, self.stepwise)
 
 
-def special(name: str) -> Callable[..., Any]:
-    """A function of scipy.special, which is imported at its first call."""
-
-    def evaluate(*args: Any) -> Any:
-        import scipy.special  # a quarter of a second, which most models do not need
-
-        return getattr(scipy.special, name)(*args)
-
-    return evaluate
-
-
 def _from_scipy(name: str, partials: Formula | None = None, **facts: Any) -> Primitive:
-    return Primitive(special(name), partials, cost=SCIPY_COST, scipy=name, **facts)
+    return Primitive(special.from_scipy(name), partials, cost=SCIPY_COST, scipy=name, **facts)
 
 
 def _from_libm(name: str, partials: Formula, cost: float = LIBM_COST, **facts: Any) -> Primitive:
@@ -90,25 +78,13 @@ def _rounding(evaluate: Callable[..., Any]) -> Primitive:
     return Primitive(evaluate, increasing=True, stepwise=True, stays_finite=True)
 
 
-def _log_gamma_of_number(x: float) -> float:
-    if 0 < x < 1e300:
-        return lgamma(x)
-    return inf if x >= 0 else np.nan
-
-
-def _log_gamma(x: Any) -> Any:
-    if x.size > _FEW:
-        return np.where(x < 0, np.nan, special("gammaln")(x))
-    return np.array([_log_gamma_of_number(each) for each in x])
-
-
 def stirling_rising(a: Any, x: Any, log: Formula, log1p: Formula) -> Any:
     """lgamma(a + x) - lgamma(a) for a large a, with the terms that would cancel left out."""
     return (a - 0.5) * log1p(x / a) + x * (log(a + x) - 1) + (1 / (a + x) - 1 / a) / 12
 
 
 def log_rising(a: Any, x: Any) -> Any:
-    plain = _log_gamma(a + x) - _log_gamma(a)
+    plain = special.log_gamma(a + x) - special.log_gamma(a)
     return np.where(a < STIRLING_FROM, plain, stirling_rising(a, x, np.log, np.log1p))
 
 
@@ -216,7 +192,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "asinh": _from_libm("asinh", lambda x: (1 / sqrt(x**2 + 1),), increasing=True),
     "acosh": _from_libm("acosh", lambda x: (1 / sqrt(x**2 - 1),), limits=(0, inf)),
     "atanh": _from_libm("atanh", lambda x: (1 / (1 - x**2),), increasing=True),
-    "lgamma": Primitive(_log_gamma, lambda x: (F.digamma(x),), cost=105),
+    "lgamma": Primitive(special.log_gamma, lambda x: (F.digamma(x),), cost=105),
     "log_rising": Primitive(
         log_rising,
         _log_rising_partials,
@@ -226,8 +202,8 @@ PRIMITIVES: dict[str, Primitive] = {
             stirling_rising(a, x, log, F.log1p),
         ),
     ),
-    "digamma": Primitive(special("psi"), cost=75),
-    "erfcx": Primitive(special("erfcx"), stays_finite=True, cost=34),  # of a non-negative number
+    "digamma": Primitive(special.from_scipy("psi"), cost=75),
+    "erfcx": Primitive(special.erfcx, stays_finite=True, cost=34),  # of a non-negative number
     "ilogit": Primitive(
         lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
         lambda x: (F.ilogit(x) * F.ilogit(-x),),
@@ -245,7 +221,7 @@ PRIMITIVES: dict[str, Primitive] = {
         expansion=lambda x: F.min(x, 0) - F.log1p(exp(-F.abs(x))),
     ),
     "phi": Primitive(
-        special("ndtr"),
+        special.phi,
         lambda x: (exp(-(F.abs(x) ** 2) / 2) / sqrt(2 * pi),),
         increasing=True,
         limits=_PROBABILITY,
@@ -253,7 +229,7 @@ PRIMITIVES: dict[str, Primitive] = {
         expansion=lambda x: F.ifelse(F.lt(x, 0), _normal_tail(x), 1 - _normal_tail(x)),
     ),
     "log_phi": Primitive(
-        special("log_ndtr"),
+        special.log_phi,
         lambda x: (
             F.ifelse(F.lt(x, 0), 1, exp(-(F.abs(x) ** 2) / 2))
             / (F.ifelse(F.lt(x, 0), _half_tail(x), 1 - _normal_tail(x)) * sqrt(2 * pi)),

@@ -48,20 +48,28 @@ def _similar_file(path: Path) -> str:
 
 def read_text(path: AnyPath) -> str:
     """Read a text file, with \\n as its line end."""
-    from charset_normalizer import from_bytes
-
-    # With a sample of one character no encoding looks likelier than another, so the first that
-    # fits wins. The library's default statistics take short UTF-8 for Windows-1252.
-    text = from_bytes(
-        read_bytes(path), steps=1, chunk_size=1, threshold=1e9, cp_isolation=ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()  # fmt: skip
-    if text is None or "\0" in str(text):
+    text = _decoded(read_bytes(path))
+    if text is None or "\0" in text:
         hint = "Save it as plain text in UTF-8. BUGS can save an .odc document as .txt."
         raise ModelError(
             f"{path} is a binary file, or text in an unknown encoding", hint=hint, code=Code.FILE
         )
-    return source_of(str(text), "").text
+    return source_of(text, "").text
+
+
+def _decoded(content: bytes) -> str | None:
+    """The text in the first of the encodings that fits, if any does."""
+    if content.isascii():
+        return content.decode("ascii")
+    from charset_normalizer import from_bytes  # slow to load, and most files are ASCII
+
+    # With a sample of one character no encoding looks likelier than another, so the first that
+    # fits wins. The library's default statistics take short UTF-8 for Windows-1252.
+    text = from_bytes(
+        content, steps=1, chunk_size=1, threshold=1e9, cp_isolation=ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()  # fmt: skip
+    return None if text is None else str(text)
 
 
 @contextmanager

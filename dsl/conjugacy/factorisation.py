@@ -29,6 +29,7 @@ SMALL_MATRIX = 48
 DENSE_SHARE_IF_SMALL = 1 / 8
 DENSE_SHARE = 1 / 3
 HUB_DEGREE = 10  # a site is a hub if it meets this many times sqrt(size) others
+FEW_SITES = 1000  # up to this many are ordered sooner than SciPy is imported
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,39 @@ def _factor_pattern(size: int, i: Ints, j: Ints, ordering: str) -> Any:
 
 
 def sparse_factor(size: int, i: Ints, j: Ints) -> CholeskyFactor:
-    """The factor of a matrix with entries at (i, j), in a minimum-degree order.
+    """The factor of a matrix with entries at (i, j), in a minimum-degree order."""
+    return _factor_in_table(size, i, j) if size <= FEW_SITES else _factor_by_superlu(size, i, j)
 
-    Hubs go last, since minimum degree takes quadratic time over them.
-    """
+
+def _factor_in_table(size: int, i: Ints, j: Ints) -> CholeskyFactor:
+    """Eliminate the sites in a table of which meet which. Each leaves its neighbours joined."""
+    meets = np.eye(size, dtype=bool)
+    meets[i, j] = True
+    meets[j, i] = True
+    degrees = meets.sum(axis=1)
+    place = np.empty(size, dtype=np.int64)
+    for turn in range(size):
+        site = degrees.argmin()
+        if degrees[site] == size - turn:  # all that are left meet each other
+            rest = np.flatnonzero(degrees <= size)
+            place[rest] = np.arange(turn, size)
+            break
+        place[site] = turn
+        degrees[site] = size + 1
+        meets[site, site] = False
+        neighbours = np.flatnonzero(meets[site])
+        joined = meets[neighbours] | meets[site]
+        joined[:, site] = False
+        meets[neighbours] = joined
+        degrees[neighbours] = joined.sum(axis=1)
+    # A site's row has stayed as it was at its turn, when it held its column of the factor.
+    np.fill_diagonal(meets, True)
+    columns, rows = (place[sites] for sites in np.nonzero(meets))
+    return CholeskyFactor(place, np.sort((columns * size + rows)[rows >= columns]))
+
+
+def _factor_by_superlu(size: int, i: Ints, j: Ints) -> CholeskyFactor:
+    """Hubs go last, since SuperLU's minimum degree takes quadratic time over them."""
     is_hub = np.bincount(np.append(i, j), minlength=size) > HUB_DEGREE * np.sqrt(size)
     rest = ~(is_hub[i] | is_hub[j])
     factors = _factor_pattern(size, i[rest], j[rest], "MMD_AT_PLUS_A")
