@@ -23,8 +23,8 @@ from bmodel.dsl.binding.statements.variables import (
     redefinition,
 )
 from bmodel.dsl.ir.evaluator import fold_constants
-from bmodel.dsl.ir.flow import components
 from bmodel.dsl.ir.graph import Node
+from bmodel.dsl.ir.ordering import components
 from bmodel.dsl.ir.rows import Ints, broadcast_rows
 from bmodel.dsl.lowering.inspection import differing, dims_of, shape_text
 from bmodel.grammar import tree

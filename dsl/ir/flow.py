@@ -1,39 +1,22 @@
 """Element-level dependencies among steps, found by array operations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bmodel.clock import check_time
+from bmodel.dsl.ir.ordering import components
 from bmodel.dsl.ir.rows import Ints, Mask, any_in_row, broadcast_rows, concat_indices, dense_rank
 from bmodel.dsl.ir.steps import Edges, Piece, Step, Wired
 from bmodel.dsl.ir.traversal import levels, reach
 
 Unit = TypeVar("Unit", bound=Wired)
 
-
-def components(parents: Sequence[Iterable[int]]) -> list[tuple[list[int], bool]]:
-    """The strongly connected components of 0..n-1, parents first, and whether each is a cycle."""
-    graph = {unit: set(above) for unit, above in enumerate(parents)}
-    members = {unit: [unit] for unit in graph}
-    cyclic = {unit for unit, above in graph.items() if unit in above}
-    while True:
-        sorter = TopologicalSorter({unit: sorted(above - {unit}) for unit, above in graph.items()})
-        try:
-            return [(sorted(members[unit]), unit in cyclic) for unit in sorter.static_order()]
-        except CycleError as error:
-            leader, *others = sorted(set(error.args[1]))
-        cyclic.add(leader)
-        for other in others:
-            graph[leader] |= graph.pop(other)
-            members[leader] += members.pop(other)
-        for above in graph.values():
-            if not above.isdisjoint(others):
-                above.difference_update(others)
-                above.add(leader)
+FEW_CELLS = 64  # up to here, a Python set is quicker than NumPy
 
 
 @dataclass
@@ -68,22 +51,39 @@ class Flow(Generic[Unit]):
         check_time()
         self.units = list(units)
         self.size = size
-        self.owner = np.full(size, -1, dtype=np.int32)  # the unit that writes each cell
+
+    @cached_property
+    def owner(self) -> NDArray[np.int32]:
+        """For each cell, the place of the unit that writes it, or -1."""
+        owner = np.full(self.size, -1, dtype=np.int32)
         for place, unit in enumerate(self.units):
-            self.owner[unit.cells] = place
-        self.groups = [
-            self._group(members, cyclic)
-            for members, cyclic in components([self.parents(unit.edges) for unit in self.units])
-        ]
+            owner[unit.cells] = place
+        return owner
+
+    @cached_property
+    def groups(self) -> list[Group[Unit]]:
+        parents = [self.parents(unit.edges) for unit in self.units]
+        return [self._group(members, cyclic) for members, cyclic in components(parents)]
 
     def parents(self, edges: list[Edges]) -> set[int]:
         """The units that write what these edges read."""
         found: set[int] = set()
         for sources, _ in edges:
             owners = self.owner[sources].ravel()
-            low, high = int(owners.min()), int(owners.max())
-            found |= {low} if low == high else set(np.unique(owners).tolist())
+            if len(owners) > FEW_CELLS:
+                is_one = owners.min() == owners.max()
+                owners = owners[:1] if is_one else np.flatnonzero(np.bincount(owners + 1)) - 1
+            found.update(owners.tolist())
         return found - {-1}
+
+    def depths(self) -> dict[Unit, int]:
+        """For each unit, the most groups that must run one after another before its own."""
+        depths: dict[Unit, int] = {}
+        for group in self.groups:
+            parents = (self.units[at] for unit in group.units for at in self.parents(unit.edges))
+            depth = 1 + max((depths.get(parent, -1) for parent in parents), default=-1)
+            depths |= dict.fromkeys(group.units, depth)
+        return depths
 
     def _group(self, members: list[int], cyclic: bool) -> Group[Unit]:
         units = [self.units[place] for place in members]

@@ -23,6 +23,7 @@ from bmodel.dsl.ir.steps import Edges, Piece, Step, is_cut
 from bmodel.dsl.ir.values import Value, edges_into, take_value
 from bmodel.grammar import tree
 from bmodel.grammar.source import Span
+from bmodel.grammar.wording import listed
 from bmodel.stdlib.distribution import Distribution, Geometry, Requirement
 
 
@@ -60,14 +61,26 @@ class Node:
     fractional: bool = False  # its data are not whole, though its distribution is discrete
     ring: bool = False  # it is one of several priors that bound each other
     flat: bool = False  # in a ring, its parameters do the bounding, and its density is constant
+    # If it was rolled from many relations, the node that each row came from.
+    written: tuple["Node", ...] = ()
 
-    @property
+    @cached_property
     def name(self) -> str:
+        """Its variable's name, or a short list of them if it was rolled."""
+        if self.written:
+            return listed(list(dict.fromkeys(node.name for node in self.written)))
         return self.relation.target.name
 
     @property
     def span(self) -> Span:
-        return self.relation.span
+        """Where its first row is written."""
+        return self.written[0].span if self.written else self.relation.span
+
+    def as_written(self, cell: int) -> "Node":
+        """The node of the one relation that this cell belongs to."""
+        if not self.written:
+            return self
+        return self.written[int(np.argmax(any_in_row(self.table == cell)))]
 
     @property
     def first(self) -> Ints:
@@ -110,6 +123,7 @@ class Node:
             given={name: (take_value(v, rows), text) for name, (v, text) in self.given.items()},
             lower=take(self.lower, rows),
             upper=take(self.upper, rows),
+            written=self.written and tuple(self.written[row] for row in rows),
         )
 
     def where(self, keep: Mask) -> list["Node"]:
@@ -135,6 +149,14 @@ class Term(Piece):
     def log_density(self) -> Expr:
         """What each row adds to the joint log density. A condition adds 0 or -inf."""
         return apply("ifelse", self.value, 0, -np.inf) if self.hard else self.value
+
+    def as_written(self, head: int) -> "Term":
+        """The term's rows for the one relation that this head belongs to, as an error needs."""
+        if not self.node.written:
+            return self
+        node = self.node.as_written(head)
+        own = np.isin(self.cells, np.append(node.first, head))
+        return replace(self.take(np.flatnonzero(own)), node=node)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
 from bmodel.dsl.reductions.transforms import as_differences
 from bmodel.dsl.simplify.compression import compress_data
 from bmodel.dsl.simplify.normal_form import simplify
+from bmodel.dsl.simplify.rolling import roll
 from bmodel.grammar.errors import Code, ModelError
 
 UNROLLED = 8  # the most rows of a sum that are written out in full
@@ -58,7 +59,7 @@ class Reductions:
         self.has_cut = model.has_cut
         self.enabled = enabled and not self.has_cut
         # The model's own nodes and terms, less those with no observed descendant.
-        self.plain = draw_forward(replace(model, memory=model.memory.copy()))
+        self.plain = draw_forward(roll(replace(model, memory=model.memory.copy()), kept))
         # That in normal form, and with censored values integrated out.
         if self.enabled:
             self.simplified = simplify(integrate_censoring(self.plain), UNROLLED)
@@ -181,6 +182,6 @@ def _refuse_uninformed(graph: Graph) -> None:
     for unknown in graph.unknowns:
         unbounded = np.isinf(unknown.upper - unknown.lower)
         if (lost := unbounded & ~informed[unknown.first]).any():
-            name = graph.memory.name(unknown.first[np.argmax(lost)])
-            message = f"{name} has an improper prior, and no data bear on it"
-            raise ModelError(message, unknown.node.span, code=Code.IMPROPER)
+            cell = unknown.first[np.argmax(lost)]
+            message = f"{graph.memory.name(cell)} has an improper prior, and no data bear on it"
+            raise ModelError(message, unknown.node.as_written(cell).span, code=Code.IMPROPER)
