@@ -18,7 +18,14 @@ class _Functions:
     """Any operation by name: `F.name(a, b)` applies that primitive or function."""
 
     def __getattr__(self, name: str) -> Formula:
-        return lambda *args: sympy.Function(name)(*args)
+        return lambda *args: _function(name)(*args)
+
+
+@cache
+def _function(name: str) -> Formula:
+    """SymPy's class for an operation of this name, which is slow to make."""
+    function: Formula = sympy.Function(name)
+    return function
 
 
 F = _Functions()

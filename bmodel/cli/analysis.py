@@ -13,6 +13,7 @@ from bmodel.cli.console import print_json, tell_errors, telling_warnings, wants_
 from bmodel.cli.fitting import load_model, open_executor, report_run, sample_model, tell_findings
 from bmodel.cli.status import DONE, INTERRUPTED, MISTAKE, UNCONVERGED
 from bmodel.cli.table import shell_options
+from bmodel.clock import one_wait
 from bmodel.commands.context import Candidates, Context
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
@@ -44,9 +45,10 @@ class _Files(Context):
             fit = load_fit(path)
             tell_findings(fit)
             return fit
-        model = self.model()
-        add_expressions(model.bound, [parse_text(text) for text in expressions or ()])
-        fit = sample_model(model, self.options)
+        with one_wait():
+            model = self.model()
+            add_expressions(model.bound, [parse_text(text) for text in expressions or ()])
+            fit = sample_model(model, self.options)
         self.run_status = report_run(fit, self.options)
         return fit
 

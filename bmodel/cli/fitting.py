@@ -15,6 +15,7 @@ from bmodel.cli.console import tell, telling_warnings
 from bmodel.cli.spelling import as_flag
 from bmodel.cli.status import DONE, INTERRUPTED, UNCONVERGED
 from bmodel.cli.table import shell_options
+from bmodel.clock import time_limit
 from bmodel.commands.options import sampling_keywords
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.mistakes.static_checks import names_read
@@ -42,7 +43,8 @@ def load_model(path: str, options: Namespace) -> Model:
         hint = "bmodel summary and bmodel plot read it."
         raise ModelError(f"{path} is a saved fit, not a model", hint=hint, code=Code.FILE)
     seed = getattr(options, "seed", None) or 0
-    model = load(path, options.data, dialect=options.dialect, seed=seed)
+    with time_limit(getattr(options, "max_time", None)):
+        model = load(path, options.data, dialect=options.dialect, seed=seed)
     tell(repr(model))
     if model.unused_data:
         tell(f"unused data: {listed(model.unused_data)}")

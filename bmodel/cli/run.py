@@ -7,6 +7,7 @@ from bmodel.cli.console import tell, tell_errors
 from bmodel.cli.fitting import load_model, report_run, sample_model
 from bmodel.cli.results import check_outputs, check_queries, deliver_results
 from bmodel.cli.status import DONE, MISTAKE
+from bmodel.clock import one_wait
 from bmodel.files.writing.output import is_stream
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import paths_written
@@ -40,10 +41,11 @@ def _claim_checkpoint(options: Namespace) -> Path | None:
 def run(options: Namespace) -> int:
     most_chains = options.chains or max(len(options.inits or ()), Settings.chains)
     check_outputs(options, most_chains)
-    model = load_model(options.model, options)
-    check_queries(model, options)
-    checkpoint = _claim_checkpoint(options)
-    fit = sample_model(model, options, checkpoint=checkpoint, resume=options.resume)
+    with one_wait():
+        model = load_model(options.model, options)
+        check_queries(model, options)
+        checkpoint = _claim_checkpoint(options)
+        fit = sample_model(model, options, checkpoint=checkpoint, resume=options.resume)
     failures = deliver_results(fit, options)
     status = report_run(fit, options)
     if checkpoint and status == DONE and not failures.draws_unsaved:

@@ -1,7 +1,9 @@
 """What each operation of an expression means, in NumPy."""
 
+import operator
 from collections.abc import Callable
 from functools import reduce
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,14 @@ def multiply(*factors: Floats) -> Floats:
     if np.isnan(result).any():
         result = np.where(reduce(np.logical_or, (factor == 0 for factor in factors)), 0, result)
     return result
+
+
+def of_numbers(op: str, numbers: list[float]) -> float:
+    """As `add` or `multiply`, for single numbers, on which NumPy is slow."""
+    if op == "add":
+        return reduce(operator.add, numbers)
+    result = reduce(operator.mul, numbers)
+    return 0.0 if isnan(result) and 0 in numbers else result
 
 
 def ordinal(bits: Ints) -> Ints:

@@ -15,12 +15,14 @@ Expressions are immutable, and equal if their `key` is.
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.ir.arithmetic import compute
+from bmodel.clock import check_time
+from bmodel.dsl.ir.arithmetic import compute, of_numbers
 from bmodel.dsl.ir.rows import Floats, Ints, ints
 
 NOTHING: NDArray[Any] = np.zeros(0)
@@ -32,23 +34,33 @@ Result = TypeVar("Result")
 class Expr:
     """An operation, its arguments, and for a leaf its array. `apply` is the way to build one."""
 
-    __slots__ = ("args", "array", "key", "op", "uniform", "weight")
+    __slots__ = ("args", "array", "below", "key", "known", "number", "op", "uniform", "weight")
 
     def __init__(self, op: str, args: tuple["Expr", ...] = (), array: NDArray[Any] = NOTHING):
-        if len(array) > 1 and array[0] == array[-1] and (array == array[0]).all():
+        size = len(array)
+        if size > 1 and array[0] == array[-1] and not np.count_nonzero(array != array[0]):
             array = array[:1].copy()
-        self.op = op
-        self.args = args
-        self.array = np.ascontiguousarray(array)
+            size = 1
         digest = hashlib.sha1(op.encode(), usedforsecurity=False)
-        digest.update(self.array.data)
-        self.uniform: bool = len(array) <= 1  # it is the same in every row
-        self.weight: int = 1  # the size written out in full
+        if array is not NOTHING:
+            array = np.ascontiguousarray(array)
+            digest.update(array)
+        uniform = size <= 1
+        weight = 1
         for arg in args:
             digest.update(arg.key)
-            self.uniform &= arg.uniform
-            self.weight += arg.weight
+            uniform &= arg.uniform
+            weight += arg.weight
+        self.op = op
+        self.args = args
+        self.array = array
         self.key: bytes = digest.digest()
+        self.uniform: bool = uniform  # it is the same in every row
+        self.weight: int = weight  # the size written out in full
+        self.known: bool = op == "data"
+        # The value, if it is known and the same in every row.
+        self.number: float | None = float(array[0]) if self.known and size == 1 else None
+        self.below: list[Expr] | None = None  # its subexpressions, once `postorder` has listed them
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -89,27 +101,26 @@ class Expr:
     def __pow__(self, other: "Operand") -> "Expr":
         return apply("pow", self, other)
 
-    @property
-    def known(self) -> bool:
-        return self.op == "data"
-
-    @property
-    def number(self) -> float | None:
-        """The value, if it is known and the same in every row."""
-        return float(self.array[0]) if self.op == "data" and len(self.array) == 1 else None
-
 
 Operand = Expr | float
 
 
 def data(values: object) -> Expr:
     """A leaf of numbers."""
-    return Expr("data", array=np.atleast_1d(np.asarray(values, dtype=np.float64)))
+    if isinstance(values, (float, int)):
+        return _number(float(values).hex())
+    return Expr("data", array=np.array(values, dtype=np.float64, copy=None, ndmin=1))
+
+
+@lru_cache(maxsize=1024)
+def _number(digits: str) -> Expr:
+    """The leaf of one number, by its hexadecimal digits, which tell -0 from 0."""
+    return Expr("data", array=np.array([float.fromhex(digits)]))
 
 
 def load(addresses: object) -> Expr:
     """A leaf that reads these cells."""
-    return Expr("load", array=np.atleast_1d(ints(addresses)))
+    return Expr("load", array=np.array(addresses, dtype=np.int64, copy=None, ndmin=1))
 
 
 def hole(name: str) -> Expr:
@@ -166,19 +177,32 @@ def apply(op: str, *operands: Operand) -> Expr:
 
 def combine(op: str, operands: Iterable[Expr]) -> Expr:
     """A flat sum or product, with its one known argument first."""
-    flat = [part for arg in operands for part in (arg.args if arg.op == op else (arg,))]
+    known = []
+    args = []
+    for operand in operands:
+        for part in operand.args if operand.op == op else (operand,):
+            if part.known:
+                known.append(part)
+            else:
+                args.append(part)
     identity = ZERO if op == "add" else ONE
-    known = [arg for arg in flat if arg.known]
-    args = [arg for arg in flat if not arg.known]
-    if len(known) > 1:
-        known = [data(compute(op, [arg.array for arg in known]))]
-    if known and op == "mul" and known[0].number == 0:
-        return ZERO
-    if known and known[0].number != identity.number:
-        args.insert(0, known[0])
+    if known:
+        constant = _computed(op, known) if len(known) > 1 else known[0]
+        if op == "mul" and constant.number == 0:
+            return ZERO
+        if constant.number != identity.number:
+            args.insert(0, constant)
     if len(args) > 1:
         return Expr(op, tuple(args))
     return args[0] if args else identity
+
+
+def _computed(op: str, known: list[Expr]) -> Expr:
+    """The sum or the product of known arguments."""
+    numbers = [arg.number for arg in known if arg.number is not None]
+    if len(numbers) == len(known):
+        return data(of_numbers(RELAXED.get(op, op), numbers))
+    return data(compute(op, [arg.array for arg in known]))
 
 
 def chain(op: str, operands: Iterable[Expr]) -> Expr:
@@ -193,7 +217,7 @@ def chain(op: str, operands: Iterable[Expr]) -> Expr:
         if not args and operand.op == op:
             args += operand.args
         elif len(args) == 1 and args[0].known and operand.known:
-            args[0] = data(compute(op, [args[0].array, operand.array]))
+            args[0] = _computed(op, [args[0], operand])
         else:
             args.append(operand)
     if len(args) > 1:
@@ -215,14 +239,19 @@ def factors(expr: Expr) -> tuple[Expr, ...]:
 
 def coefficient(expr: Expr) -> tuple[Expr, Expr]:
     """Split into a known factor and the rest."""
-    first, *rest = factors(expr)
-    return (first, product(rest)) if first.known else (ONE, expr)
+    if expr.known:
+        return expr, ONE
+    if expr.op == "mul" and expr.args[0].known:
+        return expr.args[0], product(expr.args[1:])
+    return ONE, expr
 
 
 def summands(expr: Expr) -> list[Expr]:
     """The terms of a sum, with known factors multiplied into the brackets."""
     if expr.op == "add":
         return [part for arg in expr.args for part in summands(arg)]
+    if expr.op != "mul":
+        return [expr]
     weight, rest = coefficient(expr)
     # An infinite factor stays outside, where a bracket of 0 can still cancel it.
     if rest.op == "add" and np.isfinite(weight.array).all():
@@ -232,16 +261,33 @@ def summands(expr: Expr) -> list[Expr]:
 
 def postorder(*roots: Expr) -> list[Expr]:
     """Each distinct subexpression once, after its arguments."""
+    check_time()
+    if len(roots) != 1:
+        return _walk(roots)
+    (root,) = roots
+    if root.below is None:
+        root.below = _walk(root.args)
+    return [*root.below, root]
+
+
+def _walk(roots: tuple[Expr, ...]) -> list[Expr]:
     done: dict[bytes, Expr] = {}
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if node.key not in done:
-            if expanded or not node.args:
-                done[node.key] = node
-            else:
-                stack.append((node, True))
-                stack += [(arg, False) for arg in reversed(node.args)]
+    path: list[Expr] = []
+    waiting = [iter(roots)]  # the roots, and then the arguments of each node on the path
+    while waiting:
+        for node in waiting[-1]:
+            if node.key in done:
+                continue
+            if node.args:
+                path.append(node)
+                waiting.append(iter(node.args))
+                break
+            done[node.key] = node
+        else:
+            waiting.pop()
+            if path:
+                finished = path.pop()
+                done[finished.key] = finished
     return list(done.values())
 
 
@@ -255,7 +301,7 @@ def fold(expr: Expr, visit: Callable[[Expr, list[Result]], Result]) -> Result:
 
 def with_args(node: Expr, args: list[Expr]) -> Expr:
     """The node with other arguments, simplified as `apply` does."""
-    if all(new.key == old.key for new, old in zip(args, node.args, strict=True)):
+    if tuple(args) == node.args:
         return node
     return pick(node.array, args) if node.op == "pick" else apply(node.op, *args)
 
@@ -266,6 +312,8 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 
 def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    if not replacements:
+        return expr
     return fold(expr, lambda node, args: replacements.get(node) or with_args(node, args))
 
 
@@ -300,6 +348,8 @@ def columns(*roots: Expr) -> list[NDArray[Any]]:
 def possible_addresses(leaf: Expr) -> Ints:
     """All the addresses that a leaf may read, as a matrix with one row or one for each row."""
     addresses = leaf.array[:, None]
+    if not leaf.args:
+        return addresses
     for stride, extent in zip(leaf.args[1::3], leaf.args[2::3], strict=True):
         steps = np.minimum(np.arange(extent.array.max()), extent.array[:, None] - 1)
         addresses = addresses[:, :, None] + ints(steps * stride.array[:, None])[:, None, :]
@@ -353,5 +403,6 @@ class Evaluation:
 
 def evaluate(expr: Expr, memory: Floats, holes: Mapping[Expr, Floats] | None = None) -> Floats:
     """Compute the expression with NumPy. The result may have one entry that serves all rows."""
+    check_time()
     with np.errstate(all="ignore"):
         return Evaluation(memory, holes or {}).value(expr)

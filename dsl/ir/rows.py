@@ -10,6 +10,8 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+_NO_INDICES = np.zeros(0, dtype=np.int64)
+
 
 def ints(values: object) -> Ints:
     return np.asarray(values, dtype=np.int64)
@@ -17,17 +19,17 @@ def ints(values: object) -> Ints:
 
 def concat_indices(parts: Iterable[Ints]) -> Ints:
     """All the indices, flat and in order. There may be none."""
-    return np.concatenate([ints([]), *(part.ravel() for part in parts)])
+    return np.concatenate([_NO_INDICES, *parts], axis=None)
 
 
 def starts_of(sizes: Ints) -> Ints:
     """Where each of some consecutive runs begins."""
-    return np.cumsum(sizes) - sizes
+    return sizes.cumsum() - sizes
 
 
 def expand_counts(sizes: Ints) -> tuple[Ints, Ints]:
     """Give each row `sizes` sub-rows. Return each sub-row's row, and its place within that row."""
-    rows = np.repeat(np.arange(len(sizes)), sizes)
+    rows = np.arange(len(sizes)).repeat(sizes)
     return rows, np.arange(len(rows)) - starts_of(sizes)[rows]
 
 
@@ -40,17 +42,19 @@ def concat_ranges(starts: Ints, sizes: Ints) -> Ints:
 def distinct(values: Ints) -> Ints:
     """As `np.unique`, whose hash table is 30 to 100 times slower than this sort on large arrays."""
     ordered = np.sort(values, axis=None)
-    return np.compress(np.diff(ordered, prepend=ordered[:1] - 1) != 0, ordered)
+    is_new = np.ones(len(ordered), dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    return ordered.compress(is_new)
 
 
 def dense_rank(values: NDArray[np.generic]) -> tuple[Ints, int]:
     """Replace each value by its rank among the distinct values, and count those."""
     if values.dtype.kind in "ib" and len(values):
         offsets = ints(values) - int(values.min())
-        if offsets.max() < 8 * len(values):  # no sort needed
-            seen = np.zeros(offsets.max() + 1, dtype=bool)
+        if (span := int(offsets.max())) < 8 * len(values):  # no sort needed
+            seen = np.zeros(span + 1, dtype=bool)
             seen[offsets] = True
-            ranks = np.cumsum(seen) - 1
+            ranks = seen.cumsum() - 1
             return ranks[offsets], int(ranks[-1]) + 1
     kinds, codes = np.unique(values, return_inverse=True)
     return codes, len(kinds)
@@ -86,6 +90,8 @@ def rows_by_label(labels: Ints) -> list[Ints]:
     """The rows with each label that occurs."""
     if not len(labels):
         return []
+    if not np.count_nonzero(labels != labels[0]):
+        return [np.arange(len(labels))]
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 

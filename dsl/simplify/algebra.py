@@ -15,6 +15,7 @@ from bmodel.dsl.ir.expr import (
     data,
     factors,
     fold,
+    postorder,
     product,
     summands,
     total,
@@ -31,13 +32,12 @@ _SYMMETRIC_LINKS = ("ilogit", "phi")  # inverse links for which 1 - f(x) = f(-x)
 
 def _with_like_terms_added(expr: Expr) -> Expr:
     """The sum with its like terms added up, or just as it is if it has none."""
-    parts = summands(expr)
-    weights: dict[Expr, Expr] = {}
-    for part in parts:
-        weight, rest = coefficient(part)
-        weights[rest] = weights.get(rest, ZERO) + weight
-    if len(weights) == len(parts):
+    parts = [coefficient(part) for part in summands(expr)]
+    if len({rest for _, rest in parts}) == len(parts):
         return expr
+    weights: dict[Expr, Expr] = {}
+    for weight, rest in parts:
+        weights[rest] = weights.get(rest, ZERO) + weight
     return total(weight * rest for rest, weight in weights.items())
 
 
@@ -166,6 +166,8 @@ class Algebra:
 
     def with_rising_factorials(self, expr: Expr) -> Expr:
         """Join each lgamma(a + x) - lgamma(a), whose terms cancel to rounding at a large a."""
+        if sum(node.op == "lgamma" for node in postorder(expr)) < 2:
+            return expr
         parts = summands(expr)
         gammas = [part for part in parts if coefficient(part)[1].op == "lgamma"]
         for first, second in permutations(gammas, 2):

@@ -68,8 +68,9 @@ class Inliner:
         self._grow()
         may_split = depth < _DEEPEST
         sources = {leaf: self._sources(leaf) for leaf in loads(piece.value)}
-        added = sum(self._sizes[found.max()] for found in sources.values() if found.max() >= 0)
-        mixed = [found for found in sources.values() if found.min() != found.max()]
+        spans = {leaf: _least_and_most(found) for leaf, found in sources.items()}
+        added = sum(self._sizes[most] for _, most in spans.values() if most >= 0)
+        mixed = [sources[leaf] for leaf, (least, most) in spans.items() if least != most]
         if mixed and may_split:
             labels = label_rows(mixed, len(piece))
             parts = labels.max() + 1
@@ -77,9 +78,9 @@ class Inliner:
             if parts <= _MOST_PARTS and parts * size <= _MOST_OPERATIONS:
                 return self.all(piece.split(labels), depth + 1)
         replacements = {
-            leaf: take(self._definitions[found[0]], ints(self._row_of[leaf.array]))
-            for leaf, found in sources.items()
-            if found.min() == found.max() >= 0 and added <= _MOST_OPERATIONS
+            leaf: take(self._definitions[most], ints(self._row_of[leaf.array]))
+            for leaf, (least, most) in spans.items()
+            if least == most >= 0 and added <= _MOST_OPERATIONS
         }
         piece = piece.to(self._algebra(substitute(piece.value, replacements)))
         if not may_split:
@@ -111,9 +112,16 @@ class Inliner:
         found = ints(self._definition_of[leaf.array]) + _STORED
         known = self.memory.known[leaf.array]
         # Beside continuous unknowns, a constant is not worth a piece of its own.
-        if known.any() and ((found >= 0) | (self.ranges.whole[leaf.array] & ~known)).any():
+        if (
+            np.count_nonzero(known)
+            and ((found >= 0) | (self.ranges.whole[leaf.array] & ~known)).any()
+        ):
             found[known] = _KNOWN
         return found
+
+
+def _least_and_most(numbers: Ints) -> tuple[int, int]:
+    return numbers.item(numbers.argmin()), numbers.item(numbers.argmax())
 
 
 def unroll_reduction(step: Step, widest: int) -> list[Step]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from math import inf
+from math import inf, isinf
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bmodel.dsl.ir.evaluator import REDUCERS
 from bmodel.dsl.ir.expr import RELAXED, Expr, possible_addresses, postorder
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, mask_of
+from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, concat_indices, mask_of
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
 from bmodel.stdlib.intervals import ANYTHING, TINY, Interval, plus, times
 from bmodel.stdlib.primitives import PRIMITIVES
@@ -30,8 +30,7 @@ class Ranges:
         self.continuous = np.zeros(0, dtype=bool)  # the unknowns that can each move on their own
         self._found: dict[tuple[bytes, bool], Interval] = {}
         self.grow()
-        for unknown in unknowns:
-            self._add_unknown(unknown)
+        self._add_unknowns(list(unknowns))
         for step in steps:
             self.learn(step)
 
@@ -91,21 +90,25 @@ class Ranges:
                     self._found[node.key, by_row] = self._visit(node, args, by_row)
         return self._found[expr.key, by_row]
 
-    def _add_unknown(self, unknown: Unknown) -> None:
-        low = unknown.lower[:, None]
-        high = unknown.upper[:, None]
-        if not unknown.discrete:
-            just_above = np.where(np.isfinite(low), np.nextafter(low, inf), low)
-            low = np.where(low == 0, TINY, just_above)
-            high = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
-        self.low[unknown.table] = low
-        self.high[unknown.table] = high
-        self.whole[unknown.table] = unknown.discrete
-        self.unknown[unknown.table] = True
-        self.continuous[unknown.table] = not unknown.discrete and unknown.geometry == "free"
+    def _add_unknowns(self, unknowns: list[Unknown]) -> None:
+        for unknown in unknowns:
+            self.low[unknown.table] = unknown.lower[:, None]
+            self.high[unknown.table] = unknown.upper[:, None]
+            self.whole[unknown.table] = unknown.discrete
+            self.unknown[unknown.table] = True
+            self.continuous[unknown.table] = not unknown.discrete and unknown.geometry == "free"
+        cells = concat_indices(unknown.table for unknown in unknowns if not unknown.discrete)
+        low = self.low.values[cells]
+        high = self.high.values[cells]
+        just_above = np.where(np.isfinite(low), np.nextafter(low, inf), low)
+        self.low[cells] = np.where(low == 0, TINY, just_above)
+        self.high[cells] = np.where(np.isfinite(high), np.nextafter(high, -inf), high)
 
     def _visit(self, node: Expr, args: list[Interval], by_row: bool) -> Interval:
-        if node.op == "data":
+        if node.number is not None:
+            low = high = node.array
+            whole = node.number.is_integer() or isinf(node.number)
+        elif node.known:
             low = high = node.array
             whole = bool((low == np.floor(low)).all())
         elif node.op in ("load", "pick"):
@@ -119,9 +122,7 @@ class Ranges:
             low = low.min(keepdims=True)
             high = high.max(keepdims=True)
         # A limit such as inf - inf says nothing.
-        low = np.where(np.isnan(low), -inf, low)
-        high = np.where(np.isnan(high), inf, high)
-        return Interval(low, high, whole)
+        return Interval(np.fmax(low, -inf), np.fmin(high, inf), whole)
 
 
 def _reduce_limits(limits: ByCell, step: Assign, ends: list[Floats], undefined: float) -> None:
@@ -130,7 +131,8 @@ def _reduce_limits(limits: ByCell, step: Assign, ends: list[Floats], undefined: 
     with np.errstate(all="ignore"):
         for piece, end in zip(step.pieces, ends, strict=True):
             REDUCERS[step.combine].at(limits.values, piece.cells, broadcast_rows(end, len(piece)))
-    limits[step.cells] = np.nan_to_num(limits[step.cells], nan=undefined, posinf=inf, neginf=-inf)
+    found = limits[step.cells]
+    limits[step.cells] = np.where(np.isnan(found), undefined, found)
 
 
 def operation(node: Expr, args: list[Interval]) -> Interval:
