@@ -118,3 +118,21 @@ class Recorder:
             first_key=keys.start,
             key_step=keys.step,
         )
+
+
+_UNUSED_STREAM = np.random.Generator(np.random.SFC64(0))
+
+
+def replay_in(workspace: Floats, kernel: Task, at: Ints, states: Floats, cells: Ints) -> Floats:
+    """Run a kernel that draws nothing with each row of `states` in the cells `at`.
+
+    Return a row of the `cells` for each. The workspace is left at the last.
+    """
+    count = len(states)
+    columns = np.empty((len(cells), count))
+    states = np.ascontiguousarray(states)
+    replay = Recorder(kernel, cells, at).task(
+        replay_states, _UNUSED_STREAM, columns, states, range(count)
+    )
+    replay(workspace, count)
+    return columns.T

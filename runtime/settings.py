@@ -69,6 +69,11 @@ class Settings:
             raise ModelError("max_time and max_memory must be above 0", code=Code.OPTION)
 
     @property
+    def wanted_ess(self) -> float:
+        """The effective draws to plan for. Many draws by number are meant to be worth more."""
+        return max(self.ess, (self.draws or 0) * self.chains / 2)
+
+    @property
     def time_limit(self) -> float:
         """The seconds allowed. A fixed number of draws has no limit unless one is given."""
         if self.max_time is not None:

@@ -114,7 +114,7 @@ class Reductions:
         if block:
             integrated = integrate_gaussian(graph, members, *block)
             graph = compress_data(simplify(integrated, UNROLLED_IN_SOLVES))
-        for plate in filter(_is_plate_of_effects, self.removable(graph.unknowns)):
+        for plate in filter(is_plate_of_effects, self.removable(graph.unknowns)):
             found = _conjugate_of(graph, plate)
             if isinstance(found, Obstacle):
                 declined.append(Declined(plate, "integrating out", found))
@@ -159,7 +159,7 @@ def _costs_too_much(before: System, after: System) -> bool:
     return bool(before.blocks) or after.work >= WORK_FACTOR * before.work + WORK_ALLOWANCE
 
 
-def _is_plate_of_effects(unknown: Unknown) -> bool:
+def is_plate_of_effects(unknown: Unknown) -> bool:
     """Whether it is several continuous numbers that no normal block would take."""
     is_continuous = unknown.scalar and not unknown.discrete
     return is_continuous and len(unknown) >= FEWEST_EFFECTS and not may_be_gaussian(unknown)

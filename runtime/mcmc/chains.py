@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bmodel.clock import Stage, stage
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.recording import DrawBatch, Recorder, draw_keys
@@ -126,12 +127,18 @@ class Runner:
     deadline: float = np.inf  # after which no chunk starts
     on_progress: Callable[[int], None] = lambda sweeps: None  # hears of each chunk's sweeps
     chunk_seconds: float = 0.05
+    brief_share: float = 0.02  # of a chunk
 
     def run_chunk(self, chunk: Chunk, stop: threading.Event) -> bool:
         """Run the chunk, and return whether it was done."""
         chunk.run()
         return True
 
+    def _is_brief(self, chains: Sequence[Chain], sweeps: int) -> bool:
+        """Whether the sweeps would be done before threads could repay their start."""
+        return 0 < sweeps <= min(chain.chunk for chain in chains) * self.brief_share
+
+    @stage(Stage.WARMING_UP)
     def advance(
         self,
         chains: Sequence[Chain],
@@ -184,7 +191,11 @@ class Runner:
                         waiting.append(place)
                     self.on_progress(count * thin)
 
-        interrupted = draws > 0 and run_on_threads(work, len(chains), self.cores)
+        interrupted = False
+        if self._is_brief(chains, draws * thin):
+            work(0, threading.Event())
+        elif draws > 0:
+            interrupted = run_on_threads(work, len(chains), self.cores)
         if (level := min(done)) < draws or interrupted:
             raise Stopped(DrawBatch(columns[:, :, :level], states[:, : kept(level)]), interrupted)
         return DrawBatch(columns, states)

@@ -8,7 +8,7 @@ import numpy as np
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Mask, concat_indices
 from bmodel.dsl.reductions.declined import Declined
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
@@ -42,12 +42,8 @@ def explanation(run: Run) -> str:
         for outcome in run.trial.tried:
             mark = "*" if outcome is run.trial.best else " "
             lines.append(f"{mark} {outcome.plan.title}: {_result_text(outcome)}")
-    if run.trial.best.restarts:
-        lines += [
-            "",
-            "In warm-up, a chain in a mode of negligible mass took up the state of one in a "
-            "heavier mode.",
-        ]
+    if run.trial.survey.text:
+        lines += ["", run.trial.survey.text]
     return "\n".join(lines)
 
 
@@ -58,7 +54,7 @@ def _treatments(run: Run) -> Iterator[Treatment]:
         reasons = []
         if not title.startswith("conjugate"):
             if cells[graph.state].any():
-                reasons += _reasons(run.trial.declined, cells)[-1:]
+                reasons += _reasons(run.trial.candidates.declined, cells)[-1:]
             reasons += _reasons(run.plan.declined, cells)[-RULE_REASONS:]
         yield Treatment(_label(run.bound.graph, own), title, tuple(reasons))
 
@@ -118,11 +114,11 @@ def _block_title(block: HamiltonianBlock, outcome: Outcome) -> str:
 
 
 def _result_text(outcome: Outcome) -> str:
-    if outcome.abandoned:
-        return "given up, as its warm-up cost too much"
+    if outcome.pilot is None:
+        return f"left after {outcome.sweeps:,} sweeps, as another promised a shorter wait"
     text = f"{outcome.cost:,.0f} operations for an effective draw"
     if outcome.divergent >= LEAST_DIVERGENT_SHOWN:
         text += f", {outcome.divergent:.1%} divergent"
-    if outcome.disagreement > 0:
+    if outcome.pilot.disagrees:
         text += ", chains apart"
     return text

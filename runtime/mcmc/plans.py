@@ -49,13 +49,12 @@ def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
 class Plan:
     """One way to sample a reduced graph. Nothing is compiled until it gets a chain."""
 
-    def __init__(self, title: str, source: Graph, smooth_only: bool = False) -> None:
+    def __init__(self, title: str, source: Graph) -> None:
         self.title = title
         self.source = source
         self.target = Target(source)
         self.base = self.target.graph  # the source, in the plan's own memory
         self.block: HamiltonianBlock | None = None
-        self.smooth_only = smooth_only  # the block leaves out unknowns where the density may jump
         self.claims: list[Claim] = []
         self.declined: list[Declined] = []
         self.repeats = [1]  # sweeps for a draw, at each level below the cuts

@@ -1,11 +1,11 @@
 """A posterior with warmed-up chains that can add to its draws."""
 
-import time
 import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bmodel import clock
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
 from bmodel.dsl.ir.rows import Floats, concat_indices, ints
@@ -15,12 +15,13 @@ from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
-from bmodel.runtime.mcmc.adaptation.plateaus import add_plateau_moves
+from bmodel.runtime.mcmc.adaptation.outcome import Goal, Pilot
 from bmodel.runtime.mcmc.chains import Runner, Stopped
 from bmodel.runtime.mcmc.initialisation.starter import Given, Starter
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.selection.candidates import Candidates
-from bmodel.runtime.mcmc.selection.trial import Trial, choose_plan
+from bmodel.runtime.mcmc.selection.prospects import first_prospects
+from bmodel.runtime.mcmc.selection.trial import Trial
 from bmodel.runtime.mcmc.selection.widening import widen_count_ranges
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import Progress, SamplingNotice
@@ -39,11 +40,10 @@ class Run(Posterior):
         inits: Sequence[Given],
         progress: Progress,
     ) -> None:
-        deadline = time.monotonic() + settings.time_limit
         progress.stage("warming up")
         super().__init__(bound, settings)
         self.progress = progress
-        self.runner = Runner(settings.cores, deadline, progress.advance)
+        self.runner = Runner(settings.cores, clock.deadline(), progress.advance)
         self.had_inits = any(len(cells) for cells, _ in inits)
         self.trial = self._warm_up(inits)
         self.plan = self.trial.best.plan
@@ -53,23 +53,37 @@ class Run(Posterior):
         self.suspects = NO_CELLS  # the columns that were furthest from converged at the last check
         self.watch(monitors, settings.thin)
         self.detach()
-        if block := self.plan.block:
-            for chain in self.chains:
-                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = 0
+        self._take_pilot()
 
     def _warm_up(self, inits: Sequence[Given]) -> Trial:
         settings = self.settings
-        seed = np.random.SeedSequence(settings.seed)
         candidates = Candidates(self.reductions, settings.samplers, settings.plan == "auto")
-        starter = Starter(self.bound, self.reductions, inits)
-        plans = candidates.first_plans(self.solution)
-        trial = choose_plan(candidates, plans, seed, starter, self.runner, settings.warmup)
+        trial = Trial(
+            candidates,
+            Starter(self.bound, self.reductions, inits),
+            self.runner,
+            np.random.SeedSequence(settings.seed),
+            Goal(settings.wanted_ess, settings.warmup),
+            list(first_prospects(candidates, self.solution)),
+        )
+        trial.run()
         if settings.warmup != 0:
-            widen_count_ranges(trial, candidates, seed, starter, self.runner)
+            widen_count_ranges(trial)
             settle_below_cuts(trial.best, self.runner)
-        if not self.reductions.has_cut:  # below a cut no one density is the target
-            add_plateau_moves(trial.best, self.runner)
+        trial.survey.add_hops(trial.best, self.runner)
         return trial
+
+    def _take_pilot(self) -> None:
+        """Let the pilot supply the first draws, if it ran with the updates that sampling has."""
+        best = self.trial.best
+        counts = np.zeros((len(self.chains), 2))
+        if best.pilot and best.pilot.schedule is best.schedule and best.pilot.length:
+            self.pilot = best.pilot
+            counts[:, 0] = best.pilot.trajectories
+            counts[:, 1] = best.pilot.divergences[:, -1]
+        if block := self.plan.block:
+            for chain, own in zip(self.chains, counts, strict=True):
+                chain.values[block.at["state"] + ints([hmc.TRAJECTORIES, hmc.DIVERGENCES])] = own
 
     def detach(self) -> None:
         """Aim at no more draws, and make any further ones in this process, in one batch."""
@@ -97,6 +111,7 @@ class Run(Posterior):
             chain.move_to(self.target)
         self.workspaces = [chain.values for chain in self.chains]
         self.goal = 0
+        self.pilot: Pilot | None = None
 
     def adopt(self, earlier: Posterior) -> None:
         """Put a saved fit's draws before those to come, with states in this plan's coordinates."""
@@ -117,6 +132,7 @@ class Run(Posterior):
         self.thin = earlier.thin
         self.warmup = earlier.warmup
         self.goal = draws.count
+        self.pilot = None
 
     def extend(self, count: int, most: int | None = None) -> None:
         """Move the goal on by this many draws, and reach it. Thin all so as to keep at `most`."""
@@ -136,6 +152,8 @@ class Run(Posterior):
             self.draws.halve_states()
         self.recorder.stride = self.draws.stride
         self.recorder.seed = self.settings.seed
+        if self.pilot:
+            self._add_from_pilot(self.pilot)
         while (left := self.goal - self.draws.count) > 0:
             self._add_batch(self.batch_size(left))
             self.on_batch()
@@ -144,6 +162,22 @@ class Run(Posterior):
         self.draws.halve()
         self.thin *= 2
         self.goal = (self.goal + 1) // 2
+
+    def _add_from_pilot(self, pilot: Pilot) -> None:
+        """Add those draws up to the goal whose sweeps the pilot has already made."""
+        numbers = range(self.draws.count, min(self.goal, pilot.length // self.thin))
+        if not numbers:
+            return
+        ends = self.thin * np.arange(numbers.start, numbers.stop + 1)  # in sweeps
+        states = pilot.states[:, ends[1:] - 1]
+        recorder = self.recorder
+        columns = self.replay(
+            self.target, recorder.derive, recorder.cells[:-1], states, None, numbers
+        )
+        kept = states[:, -numbers.start % self.draws.stride :: self.draws.stride]
+        divergences = np.pad(pilot.divergences, ((0, 0), (1, 0)))[:, ends]
+        self.draws.add(DrawBatch(columns.transpose(1, 0, 2), kept), np.diff(divergences) > 0)
+        self.progress.advance(len(numbers) * self.thin * len(self.chains))
 
     def _add_batch(self, size: int) -> None:
         # The last cell that is recorded counts the divergences.

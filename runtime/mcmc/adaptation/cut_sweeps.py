@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
 from bmodel.runtime.codegen.compiler import kernel_of
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.adaptation.windows import MOST_WATCHED, SMALL_PLATE, Window
 from bmodel.runtime.mcmc.chains import Runner, Schedule
 from bmodel.runtime.mcmc.samplers import sweep

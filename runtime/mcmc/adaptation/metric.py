@@ -62,11 +62,19 @@ def pooled_sample(draws: Floats, gradients: Floats) -> Sample:
 
 
 @np.errstate(all="ignore")
-def first_metric(curvatures: Floats, gradient: Floats) -> Metric:
-    """A diagonal guess from one point, where `curvatures` is (measurements, coordinates)."""
-    scales = np.maximum(np.abs(curvatures).mean(axis=0), np.abs(gradient)) ** -0.5
-    scales = np.clip(np.nan_to_num(scales, nan=1), 1e-12, 1)
-    return Metric(scales, np.zeros((len(scales), 0)), np.zeros(0))
+def first_metric(hessian: Floats, point: Floats, options: WarmupOptions = OPTIONS) -> Metric:
+    """The normal approximation at a point, from minus the Hessian or from its diagonal alone.
+
+    Where the density is flat or convex, the size of the point stands in for a scale.
+    """
+    diagonal = np.abs(hessian if hessian.ndim == 1 else np.diag(hessian))
+    widest = np.maximum(np.abs(point), 1)
+    scales = np.clip(np.nan_to_num(diagonal**-0.5, nan=1), 1e-12, widest)
+    if hessian.ndim == 1 or not np.isfinite(hessian).all():
+        return Metric(scales, np.zeros((len(scales), 0)), np.zeros(0))
+    values, vectors = np.linalg.eigh(scales * (hessian + hessian.T) / 2 * scales[:, None])
+    flattest = np.maximum((scales / widest) ** 2 @ vectors**2, 1 / options.first_variance_ratio)
+    return Metric(scales, vectors, 1 / np.maximum(np.abs(values), flattest))
 
 
 def dense_metric(

@@ -4,11 +4,10 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.runtime.mcmc.adaptation.metric import matrix_power
-from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome, WarmUp
-from bmodel.runtime.mcmc.adaptation.windows import watched_cells
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.chains import Update
 from bmodel.runtime.mcmc.plans import Plan
-from bmodel.runtime.mcmc.samplers import mixture, sweep
+from bmodel.runtime.mcmc.samplers import mixture
 from bmodel.stdlib.native.compiled import task
 
 MOST_COORDINATES = 12  # beyond which a proposal that ignores the state is seldom accepted
@@ -52,20 +51,3 @@ def add_hops(outcome: Outcome, cells: Ints, modes: list[Floats]) -> None:
         noise=plan.target.memory.reserve(len(cells)),
     )
     outcome.add_updates([Update(hop, 1, 2.0 * plan.log_density.cost)] * REPEATS)
-
-
-def complete_with_hops(warming: WarmUp, length: int | None, modes: list[Floats]) -> Outcome:
-    """Warm the chains up, and add an update that hops. Each mode is (watched cells, draws).
-
-    The chains are then dealt out among the modes, so that R-hat shows it if the hops fail.
-    """
-    plan = warming.plan
-    outcome = warming.complete(length, False, Budget())
-    cells = watched_cells(plan.graph)
-    add_hops(outcome, cells, modes)
-    plan.title += f", with hops between {len(modes)} modes"
-    for place, chain in enumerate(warming.chains):
-        chain.values[cells] = modes[place % len(modes)][:, -1]
-        chain.values[plan.control + sweep.LAST_UPDATE] = -1
-    warming.run(SHARING, adapting=False)
-    return outcome

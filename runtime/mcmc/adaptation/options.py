@@ -8,39 +8,48 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class WarmupOptions:
-    """Lengths are in sweeps, and work is in instructions for each chain."""
+    """Lengths are in sweeps, and work is in instructions over all chains.
+
+    A second is about 6e9 instructions, as kernels count them.
+    """
 
     # The windows, each of which is twice as long as the one before.
-    first_window: int = 12
-    shortest_last_window: int = 90
+    probing_sweeps: int = 6  # before the first, to learn what a sweep costs
+    shortest_window: int = 12
+    longest_first_window: int = 150
+    shortest_last_window: int = 48
     longest_window: int = 50_000
-    most_work: float = 1e10  # after which warm-up ends, settled or not
-    polish_work: float = 2.5e8  # after which chains that mix at all are not tuned further
-    sweep_overhead: float = 30  # work, beside that of the updates
+    most_work: float = 4e10  # after which warm-up ends, settled or not
     most_recorded: int = 2_000_000  # numbers of one chain in a window, which is thinned to fit
     fewest_recorded: int = 40  # draws that such thinning leaves, roughly
+
+    # Work that no kernel counts.
+    sweep_overhead: float = 600  # of one chain
+    window_overhead: float = 5e6
+    adaptation_overhead: float = 1e7  # of a Hamiltonian block, after a window
 
     # When the chains are ready.
     settled_rhat: float = 1.15  # of the log density: a window below it is "settled"
     least_ess_per_chain: float = 10  # in the last window
-    wanted_ess_per_chain: float = 60  # without a Hamiltonian block
-    wanted_ess_for_metric: float = 600  # with one, over all chains
-    wanted_ess_per_coordinate: float = 40  # on top of that,
+    tuning_share: float = 0.35  # of the sampling's work, that one more round of tuning may take,
+    unnoticed_work: float = 1e7  # and this much more
+    ample_ess: float = 600  # in a window, beyond which no metric gains,
+    ample_ess_per_coordinate: float = 40  # with this on top,
     most_counted_coordinates: int = 100  # for at most this many coordinates
+    hoped_gain: float = 2  # the factor by which a window may overstate a plan's final cost
+    hoped_gain_of_block: float = 5
 
-    # When a block counts as stalled, so that Gibbs sweeps may give it a new start.
-    stalled_step_size: float = 4e-3
-    crawling_rhat: float = 1.7  # of the log density,
-    crawling_window: int = 48  # in a window at least this long
-
-    # The pilot runs that measure a plan's cost once it is tuned.
-    pilot_work: float = 3e7
+    # The pilot, which measures a plan once it is tuned.
+    pilot_work: float = 1.5e7
     shortest_pilot: int = 60
-    longest_pilot: int = 1500
+    longest_pilot: int = 600
+    agreeing_rhat: float = 1.1  # of the log density, above which the chains disagree,
+    rhat_noise: float = 15  # with this over the number of draws on top
+    shortest_refined_warmup: int = 200  # a fixed warm-up that is shorter takes its pilot as it is
 
     # Which draws the adapters get.
     shortest_adapted_window: int = 4
-    shortest_restart_window: int = 24  # after which a straggling chain may be restarted
+    shortest_reviewed_window: int = 24  # after which a chain that is caught may be replaced
     transient_part: int = 3  # the first 1/3 of a window that has not settled is dropped
     same_mode_rhat: float = 2.5  # of any watched cell: above it, each chain is tuned on its own
 
@@ -51,9 +60,8 @@ class WarmupOptions:
     divergence_alarm: float = 5  # once those are this many times the tolerated share
     tolerated_divergence: float = 0.001  # a share of trajectories
     tolerated_divergence_with_sweeps: float = 0.03  # if Gibbs sweeps move the same unknowns
-    smooth_step_size: float = 0.1  # above which a block without divergences counts as smooth
-    shortest_step_window: int = 40  # the last window, in which only the step size adapts,
-    step_part_of_pilot: int = 3  # is 1/3 of a pilot,
+    shortest_step_window: int = 24  # the last window, in which only the step size adapts,
+    step_part_of_pilot: int = 4  # is 1/4 of a pilot,
     step_part_of_warmup: int = 6  # or 1/6 of a warm-up of fixed length
 
     # Trajectory length, in time. A standard normal has a period of 2 pi.
@@ -68,10 +76,10 @@ class WarmupOptions:
     most_length_growth: float = 2.2  # in one window
     least_kept_efficiency: float = 0.85  # a ratio: growth that leaves less is undone
     poor_ess_share: float = 0.3  # of a pilot's draws, below which the length is doubled,
-    doubling_cost_ratio: float = 0.95  # if that cuts an effective draw's cost to this,
-    doubling_work: float = 7.5e8  # and warm-up has spent less than this
+    doubling_cost_ratio: float = 0.95  # if that cuts an effective draw's cost to this
 
     # Metric.
+    first_variance_ratio: float = 1e4  # by which the first may stretch any direction
     dense_draws_per_coordinate: int = 2  # with fewer, the curvature gives the directions
     draws_per_direction: int = 3  # with which draws determine a covariance
     gradient_scale_draws: int = 60  # from which a low-rank metric takes scales from gradients alone
@@ -94,7 +102,7 @@ class WarmupOptions:
     # The independence proposal.
     independence_share: float = 0.88  # of the updates; the rest are trajectories
     degrees_of_freedom: tuple[int, ...] = (5, 15, 50)  # tried in turn, from the heaviest tails
-    longest_proposal_trial: int = 500
+    longest_proposal_trial: int = 200
     hopeless_acceptance: float = 0.15  # which the heaviest tails must beat,
     acceptance_margin: float = 0.06  # and lighter ones the last, by this much
     least_acceptance: float = 0.4  # for it to be used

@@ -14,7 +14,7 @@ from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.reductions.log_scales import is_log_scale
 from bmodel.runtime.mcmc.adaptation.mixture_hops import SHARING, add_hops, can_hop
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.chains import Runner, Update
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.rules.lines import LineSet, line_moves

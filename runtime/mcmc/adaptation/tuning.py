@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.reductions.transforms import Centring
 from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.mcmc.adaptation.centring import NormalLikelihood, fit_likelihood
@@ -22,6 +22,7 @@ from bmodel.runtime.mcmc.adaptation.step_size import averaged_step_size
 from bmodel.runtime.mcmc.chains import Chain
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HIGHEST_RANK, HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+from bmodel.runtime.recording import replay_in
 from bmodel.stdlib.native.abi import LANES, padded_size
 
 
@@ -36,7 +37,7 @@ class Tuner:
         self.options = options
         self._state = block.at["state"]
         self._position = slice(block.position[0], block.position[0] + block.size)
-        self._gradient = slice(block.gradient_cell, block.gradient_cell + block.size)
+        self._gradient = block.gradient_cell + np.arange(block.size)
 
     @property
     def recorded_cells(self) -> Ints:
@@ -54,27 +55,30 @@ class Tuner:
         return np.array([chain.values[self._state + cell] for chain in chains])
 
     def clear_counts(self, chains: Sequence[Chain]) -> None:
-        for cell in range(hmc.TRAJECTORIES, hmc.STATE_SIZE):
-            self.set(chains, cell, 0)
+        for chain in chains:
+            chain.values[self._state + hmc.TRAJECTORIES : self._state + hmc.STATE_SIZE] = 0
 
-    def begin(self, chain: Chain) -> None:
-        """Give a chain its first settings, with a metric from the curvature at its start."""
+    @one_blas_thread()
+    @np.errstate(all="ignore")
+    def begin(self, chains: Sequence[Chain]) -> None:
+        """Give the chains their first settings, with a metric from the curvature where they are."""
         options = self.options
-        values = chain.values
-        self.block.enter(values)
-        point = values[self._position].copy()
+        for chain in chains:
+            self.block.enter(chain.values)
+        points = np.array([chain.values[self._position] for chain in chains])
         if self.block.moved.centrings:
-            point = self._recentre([chain], point[None, None])[0, 0]
-        everything = np.arange(len(point))
-        repeats = options.curvature_points if len(point) > options.most_nudged_singly else 1
-        curvatures = np.array([self._curvatures(values, point, everything) for _ in range(repeats)])
-        metric = first_metric(curvatures, self._gradient_at(values, point))
-        values[self._position] = point
-        self.install_metric([chain], metric)
-        self.set([chain], hmc.STEP_SIZE, options.first_step_size)
-        self.set([chain], hmc.LENGTH, options.first_length)
-        self.set([chain], hmc.MOST_STEPS, options.first_most_steps)
-        self.set([chain], hmc.TARGET_ACCEPTANCE, options.target_acceptance)
+            points = self._recentre(chains, points[:, None])[:, 0]
+        hessians = [self._hessian(*each) for each in zip(chains, points, strict=True)]
+        # The chain of middling stiffness: one on its way to the mode would mislead the others.
+        stiffness = [np.log(np.abs(each) + 1).sum() for each in hessians]
+        chosen = np.argsort(stiffness)[(len(chains) - 1) // 2]
+        self.install_metric(chains, first_metric(hessians[chosen], points[chosen], options))
+        for chain, point in zip(chains, points, strict=True):
+            chain.values[self._position] = point
+        self.set(chains, hmc.STEP_SIZE, options.first_step_size)
+        self.set(chains, hmc.LENGTH, options.first_length)
+        self.set(chains, hmc.MOST_STEPS, options.first_most_steps)
+        self.set(chains, hmc.TARGET_ACCEPTANCE, options.target_acceptance)
 
     def fix_step_size(self, chains: Sequence[Chain]) -> None:
         """Keep the average of the last window's step sizes."""
@@ -101,9 +105,10 @@ class Tuner:
                 sample, scales, curvature, self.rng, HIGHEST_RANK, self.options
             )
         self.install_metric(chains, metric)
+        mean = estimated_mean(sample, metric)
         for chain, own in zip(chains, draws, strict=True):
             chain.values[self._position] = own[-1]
-            block.array(chain.values, "mean", block.size)[:] = estimated_mean(sample, metric)
+            block.array(chain.values, "mean", block.size)[:] = mean
 
     def install_metric(self, chains: Sequence[Chain], metric: Metric) -> None:
         """Store a metric in the form that the native job reads."""
@@ -133,98 +138,103 @@ class Tuner:
         # Thinned from the end, so that the current points stay.
         draws = recorded[:, ::-every, : self.block.size][:, ::-1]
         draws = self._recentre(chains, draws)
-        gradients = [
-            [self._gradient_at(chain.values, point) for point in own]
-            for chain, own in zip(chains, draws, strict=True)
-        ]
+        pairs = zip(chains, draws, strict=True)
+        gradients = [self._gradients_at(chain.values, own) for chain, own in pairs]
         return np.concatenate([draws, gradients], axis=2)
 
     def _recentre(self, chains: Sequence[Chain], draws: Floats) -> Floats:
         """Fit each plate's centring at a few of the draws. Return all in the new coordinates."""
-        count = draws.shape[0] * draws.shape[1]
-        chosen = np.linspace(0, count - 1, min(self.options.centring_points, count)).astype(int)
-        places = zip(*np.divmod(chosen, draws.shape[1]), strict=True)
-        points = [(chains[chain].values, draws[chain, draw]) for chain, draw in places]
-        fits = [self._measure_likelihood(plate, points) for plate in self.block.moved.centrings]
+        each = -(-self.options.centring_points // len(chains))
+        chosen = np.unique(np.linspace(0, draws.shape[1] - 1, each).astype(int))
+        plates = self.block.moved.centrings
+        fits = [self._measure_likelihood(plate, chains, draws[:, chosen]) for plate in plates]
         remapped = np.empty_like(draws)
         for place, chain in enumerate(chains):
             remapped[place] = self._install_centrings(chain.values, fits, draws[place])
         return np.where(np.isfinite(remapped), remapped, draws)
 
+    @np.errstate(all="ignore")
     def _measure_likelihood(
-        self, plate: Centring, points: list[tuple[Floats, Floats]]
+        self, plate: Centring, chains: Sequence[Chain], draws: Floats
     ) -> NormalLikelihood:
-        """The fit to a plate's likelihood at some points, each given with its workspace."""
+        """The fit to a plate's likelihood at some (chains, draws, coordinates)."""
+        block = self.block
         own = plate.coordinates - self._position.start
-        effects, gradients, curvatures = np.empty((3, len(points), len(own)))
-        for row, (values, point) in enumerate(points):
+        wanted = np.append(plate.unknown.first, plate.scale)
+        measured = []
+        for chain, points in zip(chains, draws, strict=True):
+            values = chain.values
             values[plate.switch] = 0  # the prior is off
-            self.block.refresh(values)
-            curvature = self._curvatures(values, point, own)
-            gradient = self._gradient_at(values, point)[own]
-            self.block.to_unknowns(values)
+            block.refresh(values)
+            gradients, curvatures = self._derivatives(values, points, own)
+            unknowns = replay_in(values, block.to_unknowns, block.position, points, wanted)
             values[plate.switch] = 1
-            effects[row] = values[plate.unknown.first]
-            with np.errstate(all="ignore"):
-                gradients[row] = gradient / values[plate.scale]
-                curvatures[row] = curvature / values[plate.scale] ** 2
-        return fit_likelihood(effects, gradients, curvatures)
+            effects, scales = np.split(unknowns, 2, axis=1)
+            measured.append([effects, gradients / scales, curvatures / scales**2])
+        return fit_likelihood(*np.concatenate(measured, axis=1))
 
     def _install_centrings(
         self, values: Floats, fits: list[NormalLikelihood], draws: Floats
     ) -> Floats:
         """Store the fits in one workspace. Return its draws in the coordinates that they give."""
         block = self.block
-        unknowns = []
-        for point in draws:
-            values[self._position] = point
-            block.to_unknowns(values)
-            unknowns.append(values[block.cells])
+        unknowns = replay_in(values, block.to_unknowns, block.position, draws, block.cells)
         for plate, fit in zip(block.moved.centrings, fits, strict=True):
             values[plate.curvature] = fit.curvature
             values[plate.linear_term] = fit.linear_term
         block.refresh(values)
+        cells = concat_indices(plate.coordinates for plate in block.moved.centrings)
         remapped = draws.copy()
-        for point, state in zip(remapped, unknowns, strict=True):
-            values[block.cells] = state
-            block.to_coordinates(values)
-            for plate in block.moved.centrings:
-                point[plate.coordinates - self._position.start] = values[plate.coordinates]
+        remapped[:, cells - self._position.start] = replay_in(
+            values, block.to_coordinates, block.cells, unknowns, cells
+        )
         return remapped
 
-    def _gradient_at(self, values: Floats, point: Floats) -> Floats:
-        """The gradient at a point, to which it moves the workspace."""
-        values[self._position] = point
-        self.block.density.gradient(values)
-        return values[self._gradient].copy()
+    def _gradients_at(self, values: Floats, points: Floats) -> Floats:
+        """The gradient at each row. The workspace is left at the last."""
+        block = self.block
+        return replay_in(values, block.density.gradient, block.position, points, self._gradient)
 
-    @np.errstate(all="ignore")
-    def _curvatures(self, values: Floats, point: Floats, coordinates: Ints) -> Floats:
-        """Minus the second derivative in each of some coordinates.
+    def _hessian(self, chain: Chain, point: Floats) -> Floats:
+        """Minus the second derivatives, or only their diagonal if the metric is not dense."""
+        if not self.block.dense:
+            points = np.tile(point, (self.options.curvature_points, 1))
+            curvatures = self._derivatives(chain.values, points, np.arange(len(point)))[1]
+            return np.asarray(np.abs(curvatures).mean(axis=0))
+        nudges = self.options.nudge * np.eye(len(point) + 1, len(point))
+        gradients = self._gradients_at(chain.values, point + nudges)
+        return np.asarray((gradients[-1] - gradients[:-1]) / self.options.nudge)
+
+    def _derivatives(
+        self, values: Floats, points: Floats, coordinates: Ints
+    ) -> tuple[Floats, Floats]:
+        """The first derivative, and minus the second, in some coordinates at each point.
 
         Many are nudged at once, with random signs. That is exact if they do not interact.
         """
-        here = self._gradient_at(values, point)
-        singly = len(coordinates) <= self.options.most_nudged_singly
-        found = np.zeros(len(point))
-        for group in coordinates[:, None] if singly else [coordinates]:
-            nudge = np.zeros(len(point))
-            nudge[group] = self.rng.choice([-self.options.nudge, self.options.nudge], len(group))
-            change = here - self._gradient_at(values, point + nudge)
-            found[group] = change[group] / nudge[group]
-        return found[coordinates]
+        count, size = points.shape
+        groups = np.arange(len(coordinates))
+        if len(coordinates) > self.options.most_nudged_singly:
+            groups[:] = 0
+        signs = 2 * self.rng.integers(2, size=(count, len(coordinates))) - 1
+        nudges = np.zeros((count, groups[-1] + 2, size))  # each point's last is none
+        nudges[:, groups, coordinates] = self.options.nudge * signs
+        nudged = (points[:, None] + nudges).reshape(-1, size)
+        gradients = self._gradients_at(values, nudged).reshape(nudges.shape)
+        here = gradients[:, -1, coordinates]
+        return here, (here - gradients[:, groups, coordinates]) / nudges[:, groups, coordinates]
 
     def _mean_curvature(self, values: Floats, draws: Floats) -> Curvature:
         """The curvature, averaged over a few points of the later half of one chain's draws."""
         count = self.options.curvature_points
         nudge = self.options.nudge
         points = draws[np.linspace(len(draws) // 2, len(draws) - 1, count).astype(int)]
-        here = sum(self._gradient_at(values, point) for point in points)
+        here = self._gradients_at(values, points).mean(axis=0)
 
         @np.errstate(all="ignore")
         def curvature(vector: Floats) -> Floats:
-            there = sum(self._gradient_at(values, point + nudge * vector) for point in points)
-            return np.asarray((here - there) / (nudge * count))
+            there = self._gradients_at(values, points + nudge * vector).mean(axis=0)
+            return np.asarray((here - there) / nudge)
 
         return curvature
 

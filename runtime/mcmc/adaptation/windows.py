@@ -1,6 +1,7 @@
 """What one stretch of warm-up shows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,8 @@ SAMPLED = 8  # cells of a larger plate
 MOST_WATCHED = 80
 FEWEST_FOR_RHAT = 4  # draws
 FEWEST_FOR_ESS = 8
-OUTLYING = 3  # mean absolute deviations, at which far values are squeezed
+BATCHES = 64  # for each chain, to whose means a longer window is cut down
+OUTLYING = 3  # mean absolute deviations, at which far values are cut off
 ESTIMATES_PER_LEAST = 30  # one more of the least effective sample sizes is averaged for so many
 
 
@@ -37,13 +39,13 @@ def largest_rhat(draws: Floats) -> float:
         return float(np.nanmax(plain_rhat(split_chains(draws)), initial=1))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Window:
     """The record of one stretch of warm-up."""
 
     density: Floats  # the log density, as (chains, draws)
     watched: Floats  # the watched cells, as (cells, chains, draws)
-    tuning: Floats  # what a Hamiltonian block's adapters need, as (chains, draws, cells)
+    recorded: Floats  # any other cells that were asked for, as (chains, draws, cells)
     work: float  # the instructions that all chains spent
 
     @property
@@ -51,36 +53,62 @@ class Window:
         """The draws of each chain."""
         return int(self.density.shape[1])
 
-    @property
+    def with_chains_replaced(self, donors: dict[int, int]) -> "Window":
+        """The window in which each of some chains has the draws of its donor."""
+        if not donors:
+            return self
+        order = [donors.get(place, place) for place in range(len(self.density))]
+        return Window(self.density[order], self.watched[:, order], self.recorded[order], self.work)
+
+    @cached_property
     def rhat(self) -> float:
         """The R-hat of the log density, which is the same in modes that differ only in labels."""
         return largest_rhat(self.density[None])
 
-    def centred(self) -> Floats:
-        """Each chain about its own median, with far values pulled in so that none dominates."""
-        with np.errstate(all="ignore"):
-            gaps = self.watched - np.median(self.watched, axis=2, keepdims=True)
-            spreads = np.abs(gaps).mean(axis=2, keepdims=True)
-            squeezed = np.nan_to_num(np.tanh(gaps / spreads / OUTLYING))
+    @cached_property
+    @np.errstate(all="ignore")
+    def _centred(self) -> Floats:
+        """Each chain about its own centre, with far values pulled in so that none dominates."""
+        sparse = self.watched[:, :, :: 1 + self.draws // BATCHES]
+        middle = sparse.shape[2] // 2
+        medians = np.partition(sparse, middle, axis=2)[:, :, middle, None]
+        spreads = np.abs(sparse - medians).mean(axis=2, keepdims=True)
+        gaps = (self.watched - medians) / spreads
+        squeezed = np.fmin(np.fmax(gaps, -OUTLYING), OUTLYING)
         return np.asarray(squeezed - squeezed.mean(axis=2, keepdims=True))
 
+    @cached_property
+    @np.errstate(all="ignore")
     def ess(self) -> float:
         """The least effective sample size among the watched cells and their squares."""
-        centred = self.centred()
-        if centred.shape[2] < FEWEST_FOR_ESS or not centred.size:
+        if self.draws < FEWEST_FOR_ESS or not len(self.watched):
             return float(self.density.size)
-        squares = centred**2
-        with np.errstate(all="ignore"):
-            found = plain_ess(
-                np.concatenate([centred, squares - squares.mean(axis=2, keepdims=True)])
-            )
+        found = np.append(_batched_ess(self._centred), _batched_ess(self._centred**2))
         # Among many estimates the very least is mostly noise.
         found = np.sort(found[np.isfinite(found)])
         return float(found[: 1 + len(found) // ESTIMATES_PER_LEAST].mean()) if len(found) else 1.0
 
+    @property
+    def cost(self) -> float:
+        """The instructions for one effective draw."""
+        return self.work / self.ess
+
     def slowest_lag(self) -> float:
         """The largest autocorrelation from one draw to the next."""
-        x = self.centred()
+        x = self._centred
         with np.errstate(all="ignore"):
-            lags = (x[..., 1:] * x[..., :-1]).sum(axis=(1, 2)) / (x**2).sum(axis=(1, 2))
+            lags = np.einsum("icd,icd->i", x[..., 1:], x[..., :-1]) / np.einsum("icd,icd->i", x, x)
         return float(np.nanmax(lags, initial=-1))
+
+
+def _batched_ess(draws: Floats) -> Floats:
+    """The ESS of (cells, chains, draws) within the chains, by way of the means of short batches."""
+    cells, chains, length = draws.shape
+    size = max(length // BATCHES, 1)
+    count = length // size
+    used = draws[..., : count * size]
+    means = used.reshape(cells, chains, count, size) @ np.full(size, 1 / size)
+    centres = means.mean(axis=2, keepdims=True)
+    means -= centres
+    variances = np.einsum("icd,icd->ic", used, used) / (count * size) - centres[..., 0] ** 2
+    return np.asarray(plain_ess(means) * variances.mean(axis=1) / (means**2).mean(axis=(1, 2)))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.adaptation.plateaus import add_plateau_moves
 from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
-from bmodel.runtime.mcmc.adaptation.warmup import Outcome
 from bmodel.runtime.mcmc.adaptation.windows import Window
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter

@@ -1,6 +1,6 @@
-"""The plans worth trying for a model: each of its reductions, with the updates that suit it."""
+"""Making a plan for one of a model's reductions, with the updates that suit it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -23,12 +23,11 @@ from bmodel.runtime.mcmc.plans import PINNABLE, Plan, gibbs_rules
 from bmodel.runtime.mcmc.rules.constrained import rank_moves
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock, gradient_obstacles
 from bmodel.runtime.mcmc.rules.lines import metropolis_block
-from bmodel.runtime.mcmc.selection.costs import floor_of, work_of
+from bmodel.runtime.mcmc.selection.costs import shape_of, sweep_cost
 
 if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
 
-COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a trial too
 WIDEST_RANGE = 400  # values of a count, for a first try at summing it out
 RANGE_MOVE_PERIOD = 50  # sweeps between the moves that take a count past its range
 FIRST_REPEATS = 4  # sweeps below a cut during warm-up, which then finds how many it takes
@@ -51,15 +50,8 @@ class Candidates:
         self.rules = gibbs_rules(joint_normals)
         self.declined: list[Declined] = []  # by the reductions
 
-    def first_plans(self, solution: "Solution | None") -> list[Plan]:
-        """The plans that the model's structure suggests, before any warm-up."""
-        if not self.reductions.enabled:
-            return [self.gibbs(self.reductions.simplified, "Gibbs sampling, with no rewrites")]
-        if solution and (exact := self._exact(solution)):
-            return [exact]
-        return list(filter(None, self._sampling_plans()))
-
-    def _exact(self, solution: "Solution") -> Plan | None:
+    def exact(self, solution: "Solution") -> Plan | None:
+        """Independent draws from the closed form, if it can be drawn from."""
         from bmodel.dsl.exact.draws import add_exact_draws  # it loads the exact solver
 
         with suppress(NoExactAnswer):
@@ -67,47 +59,17 @@ class Candidates:
             return Plan("the exact posterior, independent draws", graph)
         return None
 
-    def _reduced_graphs(self) -> list[tuple[Graph, str]]:
-        """The graphs to plan for, the most reduced first, each with what was done to it."""
-        summed = self.reductions.sum_out_discrete()
-        integrated = self.reductions.integrate_effects(summed.graph)
-        self.declined += [*integrated.declined, *summed.declined]
-        done = "discrete nodes summed out, " if summed.changed else ""
-        graphs = [(summed.graph, done)]
-        if integrated.changed:
-            graphs.insert(0, (integrated.graph, done + "conjugate effects integrated out, "))
-        unreduced = self.reductions.compressed
-        if summed.changed and work_of(summed.graph) > COSTLY_SUM * work_of(unreduced):
-            graphs.append((unreduced, ""))
-        return graphs
-
-    def _sampling_plans(self) -> Iterator[Plan | None]:
-        for graph, done in self._reduced_graphs():
-            if not graph.unknowns:
-                # If the total is zero or infinite, a sampler will find out where the fault lies.
-                if has_finite_total(graph):
-                    yield Plan(done + "independent draws", graph)
-                    return
-            elif not all(each.discrete for each in graph.unknowns):
-                scaled = self._on_log_scales(graph, for_gibbs=False)
-                title = done + "a Hamiltonian block"
-                yield self.hamiltonian(scaled, title)
-                yield self.hamiltonian(scaled, f"{title} for what is smooth", smooth_only=True)
-            elif graph is not self.reductions.compressed:
-                yield self.gibbs(graph, done + "Gibbs sampling")
-        yield self.gibbs(self.reductions.compressed, "Gibbs sampling")
-
-    def _on_log_scales(self, graph: Graph, for_gibbs: bool) -> Graph:
+    def on_log_scales(self, graph: Graph, for_gibbs: bool) -> Graph:
         unknowns = [each for each in graph.unknowns if self.pins.get(each.node.name) != "conjugate"]
         return on_log_scales(graph, unknowns, for_gibbs)
 
     def gibbs(self, graph: Graph, title: str) -> Plan:
         """A plan with an update for each unknown, and no Hamiltonian block unless one is pinned."""
         if "hmc" in self.pins.values() and not self.reductions.has_cut:
-            scaled = self._on_log_scales(graph, for_gibbs=False)
+            scaled = self.on_log_scales(graph, for_gibbs=False)
             if pinned := self.hamiltonian(scaled, title, only_pinned=True):
                 return pinned
-        plan = Plan(title, self._on_log_scales(remove_zero_sums(graph), for_gibbs=True))
+        plan = Plan(title, self.on_log_scales(remove_zero_sums(graph), for_gibbs=True))
         if self.reductions.has_cut:
             self._claim_by_levels(plan)
         else:
@@ -167,7 +129,7 @@ class Candidates:
         no_gradient, may_jump = gradient_obstacles(graph)
         if smooth_only and not any(cells[graph.state].any() for cells, _ in may_jump):
             return None
-        plan = Plan(title, graph, smooth_only=smooth_only)
+        plan = Plan(title, graph)
         left = plan.claim_fixed(self.pins, graph.unknowns)
         members = []
         for unknown in left:
@@ -197,8 +159,8 @@ class Candidates:
 
         `cost` is the plan's instructions for an effective draw.
         """
-        sweep_cost = floor_of(self.gibbs(plan.source, ""))
-        period = int(np.clip(sweep_cost / cost / GIBBS_SHARE, 1, LONGEST_GIBBS_PERIOD))
+        sweep = sweep_cost(self.gibbs(plan.source, ""), shape_of(plan.source))
+        period = int(np.clip(sweep / cost / GIBBS_SHARE, 1, LONGEST_GIBBS_PERIOD))
         title = f"{plan.title}, alternating with Gibbs sweeps"
         return self.hamiltonian(plan.source, title, period=period, interleaved=True)
 
@@ -219,7 +181,7 @@ class Candidates:
         self.declined += summed.declined
         if not summed.changed:
             return None
-        graph = self._on_log_scales(summed.graph, for_gibbs=False)
+        graph = self.on_log_scales(summed.graph, for_gibbs=False)
         title = "counts summed out in windows, a Hamiltonian block"
         if plan := self.hamiltonian(graph, title, period=RANGE_MOVE_PERIOD):
             plan.count_ranges = ranges

@@ -1,60 +1,122 @@
-"""Guesses at what a plan will cost, in instructions, before it is compiled."""
+"""Guesses at the wait that a plan will cause, in instructions, before it is made or compiled.
+
+A second is about 6e9 instructions. The guesses only order the plans: the trial measures them.
+"""
+
+from typing import NamedTuple
 
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.steps import Assign, Call, Piece
+from bmodel.dsl.ir.steps import Assign, Call
 from bmodel.runtime.codegen.operations import cost_of, expand_primitives
+from bmodel.runtime.mcmc.adaptation.options import OPTIONS
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.rules.claims import Claim
 
 LANES = 8  # the same on every processor, so that the order of the plans is too
 LOOP_COST = 4
-# Operations in a density, and the instructions for each further one that each draw is charged.
-QUICK_TO_COMPILE = 450
-COMPILING_PER_DRAW = 600
+# Setting up. The first three are for each operation in the density.
+REWRITING = 1e6
+COMPILING_BLOCK = 2.5e6
+COMPILING_CLAIMS = 1.2e6
+COMPILING_CLAIM = 1.5e7  # for each claim, on top
+TUNING_BLOCK = 3e7
+TUNING_CENTRINGS = 6e7
+# The effective draws that warm-up costs, for each one that is kept.
+WARMUP_SHARE = 0.5
 # A Hamiltonian block: its densities for an effective draw, and its own arithmetic.
 SMALL_BLOCK = 30  # coordinates
-DENSITIES_IF_SMALL = 1.5
-DENSITIES_IF_LARGE = 6
-COST_PER_COORDINATE = 40
-TRAJECTORY_COST = 300
-# Other updates, for each cell.
+DENSITIES_IF_SMALL = 5
+DENSITIES_IF_LARGE = 30
+COST_PER_COORDINATE = 200
+# Other updates, for each cell in a sweep, and the sweeps for an effective draw.
 DISCRETE_COST = 400
 EXACT_DRAW_COST = 40
-SLICE_COST = 600
-SLICE_DENSITIES = 30
-USUAL_EXCESS = 4  # of a plan's cost over its floor
+SLICE_COST = 400
+SLICE_DENSITIES = 10  # for a whole plate
+SWEEPS_IF_EXACT = 8
+SWEEPS_IF_LOCAL = 25  # with slices, or with discrete unknowns
 
 
-def work_of(graph: Graph) -> float:
-    """A rough count of the instructions in one evaluation of the density."""
-    total = sum(step.work for step in graph.steps if isinstance(step, Call))
-    for piece in _unknown_pieces(graph):
+class Shape(NamedTuple):
+    """The size of a graph's density."""
+
+    operations: int  # in its code
+    work: float  # instructions for one evaluation
+    cells: int  # of its unknowns
+
+
+class Wait(NamedTuple):
+    """A guess at a plan's wait."""
+
+    setup: float  # analysis, compiling, and the tuning that is done in Python
+    cost: float  # of one effective draw
+
+    def total(self, ess: float) -> float:
+        return self.setup + (1 + WARMUP_SHARE) * ess * (self.cost + OPTIONS.sweep_overhead)
+
+
+def shape_of(graph: Graph) -> Shape:
+    assigned = (piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces)
+    work = sum(step.work for step in graph.steps if isinstance(step, Call))
+    operations = 0
+    for piece in (piece for piece in (*graph.terms, *assigned) if not piece.value.known):
         vectors = -(-len(piece) // LANES)
         nodes = postorder(expand_primitives(piece.value))
-        total += LOOP_COST
-        total += sum(cost_of(node, LANES) * (1 if node.uniform else vectors) for node in nodes)
-    return total
+        operations += len(nodes)
+        work += LOOP_COST
+        work += sum(cost_of(node, LANES) * (1 if node.uniform else vectors) for node in nodes)
+    return Shape(operations, work, len(graph.state))
 
 
-def floor_of(plan: Plan) -> float:
-    """A hopeful guess at the instructions for one effective draw."""
-    work = work_of(plan.base)
-    floor = 0.0
+def block_wait(shape: Shape, has_effects: bool = False) -> Wait:
+    """For a Hamiltonian block of all the shape's cells."""
+    is_easy = shape.cells < SMALL_BLOCK and not has_effects
+    densities = DENSITIES_IF_SMALL if is_easy else DENSITIES_IF_LARGE
+    setup = COMPILING_BLOCK * shape.operations + TUNING_BLOCK
+    if has_effects:
+        setup += TUNING_CENTRINGS
+    return Wait(setup, densities * shape.work + COST_PER_COORDINATE * shape.cells)
+
+
+def rewrite_wait(shape: Shape) -> Wait:
+    """For a reduction of a graph of this shape, if it leaves a block of a few coordinates."""
+    setup, cost = block_wait(shape._replace(cells=0))
+    return Wait(setup + REWRITING * shape.operations, cost)
+
+
+def conjugate_wait(shape: Shape, unknowns: int) -> Wait:
+    """For Gibbs sampling, if each of these plates of unknowns has a closed form."""
+    setup = COMPILING_CLAIMS * shape.operations + COMPILING_CLAIM * unknowns
+    return Wait(setup, SWEEPS_IF_EXACT * (EXACT_DRAW_COST * shape.cells + shape.work))
+
+
+def wait_of(plan: Plan) -> Wait:
+    """For a plan that has been made, and not yet compiled."""
+    setup = 0.0
+    cost = 0.0
     if block := plan.block:
-        densities = DENSITIES_IF_SMALL if block.size < SMALL_BLOCK else DENSITIES_IF_LARGE
-        floor += densities * work + COST_PER_COORDINATE * block.size + TRAJECTORY_COST
-        floor += _compiling_charge(plan.base)
-    for claim in plan.claims:
-        for unknown in claim.unknowns:
-            floor += _update_cost(claim, unknown, work, len(plan.claims)) / claim.period
-    return floor
+        shape = shape_of(block.moved.graph)._replace(cells=block.size)
+        setup, cost = block_wait(shape, bool(block.moved.centrings))
+    if plan.claims:
+        shape = shape_of(plan.base)
+        setup += COMPILING_CLAIMS * shape.operations + COMPILING_CLAIM * len(plan.claims)
+        unknowns = [each for claim in plan.claims for each in claim.unknowns]
+        is_exact = all(claim.exact for claim in plan.claims)
+        is_local = not is_exact or any(each.discrete for each in unknowns)
+        sweeps = SWEEPS_IF_LOCAL if is_local else SWEEPS_IF_EXACT
+        # A block that shares its sweeps with other updates mixes no quicker than they do.
+        cost = sweeps * (cost / 2 + sweep_cost(plan, shape))
+    return Wait(setup, cost)
 
 
-def likely_cost(plan: Plan) -> float:
-    """The cost to expect. A small block comes near its floor, and other plans seldom do."""
-    is_small_block = plan.block and plan.block.alone and plan.block.dense
-    return floor_of(plan) * (1 if is_small_block else USUAL_EXCESS)
+def sweep_cost(plan: Plan, shape: Shape) -> float:
+    """The instructions for one sweep of the plan's claims."""
+    return sum(
+        _update_cost(claim, unknown, shape.work, len(plan.claims)) / claim.period
+        for claim in plan.claims
+        for unknown in claim.unknowns
+    )
 
 
 def _update_cost(claim: Claim, unknown: Unknown, work: float, claim_count: int) -> float:
@@ -64,14 +126,3 @@ def _update_cost(claim: Claim, unknown: Unknown, work: float, claim_count: int) 
     if claim.exact:
         return EXACT_DRAW_COST * size + work / claim_count
     return SLICE_COST * size + SLICE_DENSITIES * work
-
-
-def _compiling_charge(graph: Graph) -> float:
-    """A long gradient takes seconds to compile, which the draws of a long run must repay."""
-    size = sum(len(postorder(expand_primitives(piece.value))) for piece in _unknown_pieces(graph))
-    return COMPILING_PER_DRAW * max(size - QUICK_TO_COMPILE, 0)
-
-
-def _unknown_pieces(graph: Graph) -> list[Piece]:
-    assigned = (piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces)
-    return [piece for piece in (*graph.terms, *assigned) if not piece.value.known]

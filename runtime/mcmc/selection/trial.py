@@ -1,6 +1,10 @@
-"""Warming up the most promising plans, and keeping the one whose effective draws cost least."""
+"""Choosing a plan so that the whole wait is short: always work on what promises to end first.
 
-from collections.abc import Iterator
+A prospect promises its guessed wait, and a tuned plan the sampling that its pilot predicts. A plan
+in warm-up is expected to need several times what it has spent, so its budget doubles with its
+windows, and no plan that loses can cost much more than the winner's own wait.
+"""
+
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,29 +12,137 @@ import numpy as np
 
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Ints
-from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.recovery import recovery_phases
-from bmodel.runtime.mcmc.adaptation.mixture_hops import can_hop, complete_with_hops
-from bmodel.runtime.mcmc.adaptation.warmup import BlockWarmUp, Budget, Outcome, WarmUp
+from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
+from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome
+from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
 from bmodel.runtime.mcmc.chains import Chain, Runner
-from bmodel.runtime.mcmc.initialisation.scouting import heavy_modes, modes_of, move_to
 from bmodel.runtime.mcmc.initialisation.starter import Starter
+from bmodel.runtime.mcmc.modes.survey import Survey, survey
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
-from bmodel.runtime.mcmc.selection.costs import floor_of, likely_cost
+from bmodel.runtime.mcmc.selection.costs import Wait, wait_of
+from bmodel.runtime.mcmc.selection.prospects import Prospect, made, to_make
 
-MARGIN = 1.5  # by which a plan must be able to win, to be worth its warm-up
-CHEAP_ENOUGH = 2500  # instructions for an effective draw, below which no other plan is tried
-SHORTEST_COMPARED = 200  # sweeps of warm-up, below which only the first plan is tried
+MARGIN = 1.3  # by which a prospect must promise to beat a plan that is under way
+WARMING_TO_COME = 2.5  # times the work that an unfinished warm-up has had
+# A plan that diverges or disagrees is used only if no other promises to end within this many
+# times its own wait, and this many instructions more.
+PATIENCE = 10
+LEAST_PATIENCE = 3e9
+SHORTEST_COMPARED = 200  # sweeps of a fixed warm-up, below which only the first plan is tried
 
 
 @dataclass
 class Trial:
-    """How the plan was chosen."""
+    """The plans of one run: those that have been warmed up, and those that might yet be."""
 
-    best: Outcome  # of the plan in use
-    tried: list[Outcome] = field(default_factory=list)
-    declined: list[Declined] = field(default_factory=list)  # by the reductions
+    candidates: Candidates
+    starter: Starter
+    runner: Runner
+    seed: np.random.SeedSequence
+    goal: Goal
+    prospects: list[Prospect]
+    attempts: list[WarmUp] = field(default_factory=list)
+    survey: Survey = field(default_factory=Survey)
+    best: Outcome = field(init=False)  # of the plan in use
+
+    @property
+    def tried(self) -> list[Outcome]:
+        return [each.outcome for each in self.attempts]
+
+    @np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
+    def run(self) -> None:
+        """Warm plans up until one is tuned, and no other promises a shorter wait."""
+        leader = self._first_attempt()
+        is_compared = self.goal.warmup is None or self.goal.warmup >= SHORTEST_COMPARED
+        while is_compared and leader.plan.graph.unknowns:
+            leader = min(self.attempts, key=self._promise)
+            if plan := self._next_plan(self._promise(leader) / MARGIN):
+                self.attempts.append(self.warm_up_of(plan, self.chains_from(leader.outcome, plan)))
+            elif leader.outcome.is_tuned:
+                break
+            else:
+                self._advance(leader)
+        self.best = leader.complete()
+
+    def _first_attempt(self) -> WarmUp:
+        """Start the most promising plan that can share the draws out among the modes."""
+        plan = self._next_plan(np.inf)
+        assert plan is not None, "Gibbs sampling takes any model"
+        chains = self._surveyed_chains(plan)
+        if not self.survey.admits(plan) and (other := self._next_plan(np.inf)):
+            plan = other
+            chains = self._surveyed_chains(plan)
+        self.attempts.append(self.warm_up_of(plan, chains))
+        return self.attempts[0]
+
+    def _surveyed_chains(self, plan: Plan) -> list[Chain]:
+        chains = self._new_chains(plan)
+        if plan.graph.unknowns or not has_finite_total(plan.graph):
+            self.starter.start(plan, chains, fresh=True)
+            if self.goal.warmup != 0:
+                self.survey = survey(plan, chains, self.starter, *self.seed.spawn(1), self.runner)
+        return chains
+
+    def _new_chains(self, plan: Plan) -> list[Chain]:
+        return [plan.new_chain(each) for each in self.seed.spawn(len(self.starter.inits))]
+
+    def chains_from(self, source: Outcome, plan: Plan) -> list[Chain]:
+        """Chains for a plan, which start where those of another are."""
+        chains = self._new_chains(plan)
+        if plan.graph.unknowns:
+            carry_over(source, self.candidates.reductions.simplified.state, chains)
+            self.starter.start(plan, chains, fresh=False)
+        return chains
+
+    def warm_up_of(self, plan: Plan, chains: list[Chain]) -> WarmUp:
+        """The kind of warm-up that the plan needs."""
+        if not plan.graph.unknowns:
+            return WarmUp(plan, chains, self.runner, self.goal._replace(warmup=0))
+        self.survey.place(plan, chains)
+        if plan.block:
+            rng = np.random.default_rng(*self.seed.spawn(1))
+            return BlockWarmUp(plan, chains, self.runner, self.goal, rng, self.survey.review)
+        return WarmUp(plan, chains, self.runner, self.goal, self.survey.review)
+
+    def _next_plan(self, limit: float) -> Plan | None:
+        """The most promising plan that has not been tried, if it promises less than the limit."""
+        while self.prospects:
+            prospect = min(self.prospects, key=lambda each: each.wait.total(self.goal.ess))
+            if prospect.wait.total(self.goal.ess) > limit:
+                break
+            self.prospects.remove(prospect)
+            if prospect.plan and self.survey.admits(prospect.plan):
+                return prospect.plan
+            self.prospects += prospect.unfold()
+        return None
+
+    def _promise(self, attempt: WarmUp) -> float:
+        """The instructions that the run still needs, if it takes this plan."""
+        sampling = attempt.hoped_cost * self.goal.ess
+        if not attempt.outcome.is_tuned:
+            return max(sampling, WARMING_TO_COME * attempt.spent)
+        if attempt.outcome.is_reliable:
+            return sampling
+        return PATIENCE * max(sampling, attempt.spent) + LEAST_PATIENCE
+
+    def _advance(self, attempt: WarmUp) -> None:
+        """Run a stage of a warm-up, and add any plan that it shows the need or the means for."""
+        attempt.advance()
+        outcome = attempt.outcome
+        if not outcome.is_tuned:
+            return
+        candidates = self.candidates
+        others = [each for each in self.tried if each is not outcome and each.is_tuned]
+        if outcome.highest.any() and not any(each.highest.any() for each in others):
+            self.prospects += made(candidates.with_count_ranges(outcome.highest))
+        block = outcome.plan.block
+        if block and not block.shared and outcome.diverges:
+            wait = wait_of(outcome.plan)
+            wait = Wait(2 * wait.setup, outcome.cost)
+            make = partial(candidates.interleaved, outcome.plan, outcome.cost)
+            self.prospects.append(to_make(outcome.plan.title, wait, make))
 
 
 def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:
@@ -42,90 +154,3 @@ def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:
         for steps, _ in phases:
             run_steps(steps, values)
         chain.values[cells] = values[cells]
-
-
-def warm_up_of(
-    plan: Plan,
-    runner: Runner,
-    rng: np.random.Generator,
-    chains: list[Chain],
-    may_restart: bool = False,
-) -> WarmUp:
-    """The kind of warm-up that the plan needs."""
-    if plan.block:
-        return BlockWarmUp(plan, chains, runner, rng, may_restart)
-    return WarmUp(plan, chains, runner, may_restart)
-
-
-@np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
-def choose_plan(
-    candidates: Candidates,
-    plans: list[Plan],
-    seed: np.random.SeedSequence,
-    starter: Starter,
-    runner: Runner,
-    warmup: int | None,
-) -> Trial:
-    """Try the plans, the likeliest first, with any further candidates that they suggest."""
-    reductions = candidates.reductions
-    queue = sorted(plans, key=likely_cost)
-    compared = reductions.enabled and (warmup is None or warmup >= SHORTEST_COMPARED)
-    may_restart = reductions.enabled and not starter.has_distinct_inits
-    tried: list[Outcome] = []
-    moved = 0
-    while queue and (compared or not tried):
-        plan = queue.pop(0)
-        best = min(tried, key=lambda each: each.score, default=None)
-        if best and not _may_win(plan, best, tried):
-            continue
-        own_seed, *seeds = seed.spawn(len(starter.inits) + 1)
-        chains = [plan.new_chain(each) for each in seeds]
-        if not plan.graph.unknowns and has_finite_total(plan.graph):
-            return Trial(Outcome(plan, chains, plan.schedule(), cost=0), tried)
-        if best:
-            carry_over(best, reductions.simplified.state, chains)
-        starter.start(plan, chains, fresh=best is None)
-        warm_up = partial(warm_up_of, plan, runner, np.random.default_rng(own_seed))
-        # Below a cut no one density is the target, so modes cannot be weighed.
-        may_scout = best is None and warmup != 0 and not reductions.has_cut
-        if may_scout and (scouts := starter.scouts(plan, own_seed)):
-            found = modes_of([warm_up([each]) for each in (*chains, *scouts)])
-            own_modes = found[: len(chains)]
-            modes = heavy_modes(found)
-            if len(modes) > 1 and can_hop(plan):
-                # Steps that suit the narrowest mode diverge in none, and hops serve the wider.
-                move_to(chains, own_modes, [min(modes, key=lambda mode: mode.entropy)])
-                outcome = complete_with_hops(warm_up(chains), warmup, [m.draws for m in modes])
-                return Trial(outcome, [outcome], candidates.declined)
-            moved = move_to(chains, own_modes, modes)
-        warming = warm_up(chains, may_restart)
-        warming.outcome.restarts = moved
-        may_stall = compared and not best and any(not each.block for each in queue)
-        budget = Budget(best.score if best else np.inf, may_stall, len(tried))
-        outcome = warming.complete(warmup, compared, budget)
-        if outcome.stalled:
-            queue = sorted([plan, *queue], key=lambda each: each.block is not None)
-            continue
-        tried.append(outcome)
-        if compared:
-            queue[:0] = filter(None, _suggested_by(tried, candidates))
-    return Trial(min(tried, key=lambda each: each.score), tried, candidates.declined)
-
-
-def _may_win(plan: Plan, best: Outcome, tried: list[Outcome]) -> bool:
-    """Whether the plan is worth a warm-up, after those that were tried."""
-    if floor_of(plan) * MARGIN > best.score or best.score < CHEAP_ENOUGH:
-        return False
-    was_smooth = any(each.smooth and each.plan.source is plan.source for each in tried)
-    return not (plan.smooth_only and was_smooth)
-
-
-def _suggested_by(tried: list[Outcome], candidates: Candidates) -> Iterator[Plan | None]:
-    """Plans that only the last warm-up could show the need or the means for."""
-    *earlier, last = tried
-    if last.highest.any() and not any(each.highest.any() for each in earlier):
-        yield candidates.with_count_ranges(last.highest)
-    block = last.plan.block
-    is_promising = all(last.cost < each.score for each in earlier)
-    if block and not block.shared and last.divergent > last.tolerated and is_promising:
-        yield candidates.interleaved(last.plan, last.cost)

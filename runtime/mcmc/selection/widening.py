@@ -3,46 +3,29 @@
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, concat_indices
-from bmodel.runtime.mcmc.adaptation.warmup import Budget, Outcome
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.chains import Runner
-from bmodel.runtime.mcmc.initialisation.starter import Starter
-from bmodel.runtime.mcmc.selection.candidates import Candidates
-from bmodel.runtime.mcmc.selection.trial import Trial, carry_over, warm_up_of
+from bmodel.runtime.mcmc.selection.trial import Trial
 from bmodel.runtime.recording import Recorder
 
 PILOT_DRAWS = 2000  # over all chains, which a tail with half a percent of the mass will show in
 LEAST_PILOT = 100  # in each chain
 PILOT_WORK = 4e9  # instructions
-LOSER_PILOT = 10  # in each chain: ranges that made a plan lose are met at once
 
 
 @np.errstate(all="ignore")
-def widen_count_ranges(
-    trial: Trial,
-    candidates: Candidates,
-    seed: np.random.SeedSequence,
-    starter: Starter,
-    runner: Runner,
-) -> None:
+def widen_count_ranges(trial: Trial) -> None:
     """Warm up a plan with wider ranges, again and again, until they have room or cannot grow."""
-    while narrow := next((each for each in trial.tried if each.plan.count_ranges), None):
-        is_best = narrow is trial.best
-        highest = _highest_counts(narrow, runner, _pilot_length(narrow) if is_best else LOSER_PILOT)
+    while (narrow := trial.best).plan.count_ranges:
+        highest = _highest_counts(narrow, trial.runner, _pilot_length(narrow))
         ranges = [each.widened(highest) for each in narrow.plan.count_ranges]
-        if ranges == narrow.plan.count_ranges or not (plan := candidates.in_count_ranges(ranges)):
+        if ranges == narrow.plan.count_ranges:
             return
-        own_seed, *seeds = seed.spawn(len(narrow.chains) + 1)
-        chains = [plan.new_chain(each) for each in seeds]
-        carry_over(trial.best, candidates.reductions.simplified.state, chains)
-        starter.start(plan, chains, fresh=False)
-        warming = warm_up_of(plan, runner, np.random.default_rng(own_seed), chains)
-        # A plan that lost to narrow ranges would be slower still in the tail that they missed.
-        budget = Budget() if is_best else Budget(trial.best.score, rivals=1)
-        wider = warming.complete(None, True, budget)
-        trial.tried = [wider if each is narrow else each for each in trial.tried]
-        if is_best or wider.score < trial.best.score:
-            wider.restarts += trial.best.restarts
-            trial.best = wider
+        if not (plan := trial.candidates.in_count_ranges(ranges)):
+            return
+        wider = trial.warm_up_of(plan, trial.chains_from(narrow, plan))
+        trial.attempts = [wider if each.outcome is narrow else each for each in trial.attempts]
+        trial.best = wider.complete()
 
 
 def _pilot_length(outcome: Outcome) -> int:

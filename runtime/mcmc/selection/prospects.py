@@ -1,0 +1,120 @@
+"""The plans that a model might get, as a tree that is unfolded only where the trial looks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.reductions.pipeline import is_plate_of_effects
+from bmodel.dsl.reductions.summation import summable
+from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
+from bmodel.runtime.mcmc.selection.costs import (
+    Wait,
+    block_wait,
+    conjugate_wait,
+    rewrite_wait,
+    shape_of,
+    wait_of,
+)
+
+if TYPE_CHECKING:
+    from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
+
+COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
+
+
+@dataclass(frozen=True, eq=False)
+class Prospect:
+    """A plan, or a way to some, with the wait to expect of it.
+
+    Its title begins the titles of all that it leads to.
+    """
+
+    title: str
+    wait: Wait
+    plan: Plan | None = None
+    unfold: Callable[[], Iterable["Prospect"]] = tuple  # if it is no plan yet
+
+
+def made(plan: Plan | None) -> Iterator[Prospect]:
+    """The prospect of a plan that is ready to compile, if there is one."""
+    if plan:
+        yield Prospect(plan.title, wait_of(plan), plan)
+
+
+def to_make(title: str, wait: Wait, make: Callable[[], Plan | None]) -> Prospect:
+    return Prospect(title, wait, unfold=lambda: made(make()))
+
+
+def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iterator[Prospect]:
+    """What the model's structure suggests, before any rewrite is done."""
+    reductions = candidates.reductions
+    if not reductions.enabled:
+        yield from made(candidates.gibbs(reductions.simplified, "Gibbs sampling, with no rewrites"))
+        return
+    if solution and (exact := candidates.exact(solution)):
+        yield from made(exact)
+        return
+    graph = reductions.compressed
+    shape = shape_of(graph)
+    if reductions.removable(summable(reductions.simplified)):
+        # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
+        yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates))
+    else:
+        yield from _on_graph(candidates, graph, "")
+    wait = conjugate_wait(shape, len(graph.unknowns))
+    yield to_make("Gibbs sampling", wait, partial(candidates.gibbs, graph, "Gibbs sampling"))
+
+
+def _after_summing(candidates: Candidates) -> Iterator[Prospect]:
+    unreduced = candidates.reductions.compressed
+    summed = candidates.reductions.sum_out_discrete()
+    candidates.declined += summed.declined
+    if summed.changed:
+        yield from _on_graph(candidates, summed.graph, "discrete nodes summed out, ")
+    if not summed.changed:
+        yield from _on_graph(candidates, unreduced, "")
+    elif shape_of(summed.graph).work > COSTLY_SUM * shape_of(unreduced).work:
+        yield from _samplers_of(candidates, unreduced, "")
+
+
+def _on_graph(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prospect]:
+    """The ways to sample a graph as it is, and with its effects integrated out."""
+    yield from _samplers_of(candidates, graph, done)
+    unknowns = candidates.reductions.removable(graph.unknowns)
+    if any(may_be_gaussian(each) or is_plate_of_effects(each) for each in unknowns):
+        title = done + "conjugate effects integrated out, "
+        unfold = partial(_after_integrating, candidates, graph, title)
+        yield Prospect(title, rewrite_wait(shape_of(graph)), unfold=unfold)
+
+
+def _after_integrating(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prospect]:
+    integrated = candidates.reductions.integrate_effects(graph)
+    candidates.declined[:0] = integrated.declined
+    if integrated.changed:
+        yield from _samplers_of(candidates, integrated.graph, done)
+
+
+def _samplers_of(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prospect]:
+    if not graph.unknowns:
+        # If the total is zero or infinite, a sampler will find out where the fault lies.
+        if has_finite_total(graph):
+            yield from made(Plan(done + "independent draws", graph))
+    elif not all(each.discrete for each in graph.unknowns):
+        title = done + "a Hamiltonian block"
+        unfold = partial(_blocks, candidates, graph, title)
+        yield Prospect(title, block_wait(shape_of(graph)), unfold=unfold)
+    elif graph is not candidates.reductions.compressed:
+        yield from made(candidates.gibbs(graph, done + "Gibbs sampling"))
+
+
+def _blocks(candidates: Candidates, graph: Graph, title: str) -> Iterator[Prospect]:
+    scaled = candidates.on_log_scales(graph, for_gibbs=False)
+    for whole in made(candidates.hamiltonian(scaled, title)):
+        yield whole
+        part = f"{title} for what is smooth"
+        make = partial(candidates.hamiltonian, scaled, part, smooth_only=True)
+        yield to_make(part, whole.wait._replace(cost=2 * whole.wait.cost), make)
