@@ -3,6 +3,7 @@
 import copy
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import replace
 
@@ -40,6 +41,9 @@ class RemoteRunner(Runner):
     def __init__(self, local: Runner, executor: Executor) -> None:
         super().__init__(MOST_CHAINS, local.deadline, local.on_progress, CHUNK_SECONDS)
         self.executor = as_executor(executor)
+
+    def _is_brief(self, chains: Sequence[Chain], sweeps: int) -> bool:
+        return False  # each chain's chunk waits for the executor, so they must wait together
 
     def run_chunk(self, chunk: Chunk, stop: threading.Event) -> bool:
         try:

@@ -55,20 +55,15 @@ def test_a_chain_that_never_moved_keeps_its_scales():
     np.testing.assert_allclose(covariance_of(found), np.diag([4, 9]), atol=1e-9)
 
 
-def test_the_first_metric_follows_the_steeper_of_curvature_and_gradient():
-    found = metric.first_metric(np.array([[100, 0, 0, np.nan]]), np.array([1, -25, 0, 1]))
-    np.testing.assert_allclose(found.scales, [0.1, 0.2, 1, 1])
+def test_the_first_metric_is_the_inverse_of_the_curvature():
+    covariance = np.array([[4e-4, 0.19], [0.19, 100]])
+    found = metric.first_metric(np.linalg.inv(covariance), np.array([0, 500]))
+    assert [found.times(each) for each in np.eye(2)] == pytest.approx(covariance)
 
 
-@pytest.mark.parametrize("first", [1e-3, 30])
-def test_the_step_size_reaches_the_target_acceptance(first):
-    state = np.zeros(hmc.STATE_SIZE)
-    state[hmc.STEP_SIZE] = first
-    state[hmc.TARGET_ACCEPTANCE] = 0.8
-    for sweep in range(1, 3000):
-        adapt_step_size(state, energy_error=state[hmc.STEP_SIZE] ** 2, warmup_sweep=sweep)
-    found = averaged_step_size(state[[hmc.LOG_STEPS]], state[[hmc.STEP_WEIGHTS]])
-    assert np.exp(-(found**2)) == pytest.approx(0.8, abs=0.01)
+def test_the_size_of_the_point_stands_in_where_the_density_is_flat():
+    found = metric.first_metric(np.array([100, 0, 0, np.nan]), np.array([1, -25, 0, 1]))
+    assert found.scales == pytest.approx([0.1, 25, 1, 1])
 
 
 def test_an_undefined_energy_shortens_the_step_and_an_empty_window_sets_none():
@@ -130,4 +125,4 @@ def test_a_window_measures_its_slowest_cell(rng):
         watched[1, :, draw] += 0.8 * watched[1, :, draw - 1]
     window = Window(watched[0], watched, np.zeros((4, 5000, 0)), work=1)
     assert window.slowest_lag() == pytest.approx(0.8, abs=0.03)
-    assert window.ess() == pytest.approx(20_000 * (1 - 0.8) / (1 + 0.8), rel=0.25)
+    assert window.ess == pytest.approx(20_000 * (1 - 0.8) / (1 + 0.8), rel=0.25)

@@ -17,7 +17,8 @@ TYPICAL, SHRUNK, ASTRAY = {"b": Y, "s": 3}, {"b": 0 * Y, "s": 1e-6}, {"b": -Y, "
 def behind(*states, widths=None):
     """The stragglers among chains that wander about these states, and the best chain."""
     model = bmodel.Model(TEXT, {"y": Y})
-    plan = Candidates(Reductions(model.bound.graph, False), {}).first_plans(None)[0]
+    reductions = Reductions(model.bound.graph, False)
+    plan = Candidates(reductions, {}).gibbs(reductions.simplified, "")
     chains = [plan.new_chain(np.random.SeedSequence(0)) for _ in states]
     for chain, state in zip(chains, states, strict=True):
         values = chain.values

@@ -116,7 +116,7 @@ def updated(rule, error):
     if plan.block:
         plan.block.to_coordinates(chain.values)
         tuner = Tuner(plan.block, rng)
-        tuner.begin(chain)
+        tuner.begin([chain])
         plan.block.array(chain.values, "scales", plan.block.size)[:] = 0.4
         tuner.set([chain], hmc.STEP_SIZE, 0.05)
         tuner.set([chain], hmc.MOST_STEPS, 60)

@@ -39,7 +39,7 @@ class Case:
         self.values = chain.values
         self.values[self.plan.control + sweep.LAST_UPDATE] = 0
         tuner = Tuner(self.block, np.random.default_rng(2))
-        tuner.begin(chain)
+        tuner.begin([chain])
         directions = np.array([[0.6, 0.8], [-0.8, 0.6]])
         tuner.install_metric([chain], Metric(np.array([0.9, 0.5]), directions, np.array([2, 0.6])))
         self.block.array(self.values, "mean", 2)[:] = [0.6, 0.5]

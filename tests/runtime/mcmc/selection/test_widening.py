@@ -5,7 +5,8 @@ from scipy.stats import gamma
 
 from bmodel.dsl.reductions import count_ranges
 from bmodel.dsl.reductions.count_ranges import CountRanges
-from bmodel.runtime.mcmc.selection.candidates import Candidates
+from bmodel.runtime.mcmc import run
+from bmodel.runtime.mcmc.selection.prospects import made
 from support.agreement import assert_follows
 from support.grids import fitted
 
@@ -21,9 +22,9 @@ def fitted_in_windows(monkeypatch, width):
 
     def only_windows(candidates, solution):
         counts = next(each for each in candidates.reductions.simplified.unknowns if each.discrete)
-        return [candidates.in_count_ranges([CountRanges(counts, np.full(len(counts), width))])]
+        return made(candidates.in_count_ranges([CountRanges(counts, np.full(len(counts), width))]))
 
-    monkeypatch.setattr(Candidates, "first_plans", only_windows)
+    monkeypatch.setattr(run, "first_prospects", only_windows)
     return fitted(RARELY_SEEN, DATA, draws=2000, warmup=190, monitor="rate", inits={"rate": 10})
 
 
