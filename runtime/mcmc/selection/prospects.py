@@ -60,8 +60,7 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
         return
     graph = reductions.compressed
     shape = shape_of(graph)
-    has_counts = reductions.without_counts is not reductions.simplified
-    if has_counts or reductions.removable(summable(reductions.simplified)):
+    if reductions.removable(summable(reductions.simplified)):
         # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
         yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates))
     else:
