@@ -15,6 +15,7 @@ from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.count_ranges import CountRanges
+from bmodel.dsl.reductions.counts.removal import remove_counts
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
@@ -23,7 +24,7 @@ from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
 from bmodel.dsl.reductions.transforms import as_differences
 from bmodel.dsl.simplify.compression import compress_data
-from bmodel.dsl.simplify.normal_form import simplify
+from bmodel.dsl.simplify.normal_form import simplify, simplify_once
 from bmodel.dsl.simplify.rolling import roll
 from bmodel.grammar.errors import Code, ModelError
 
@@ -74,6 +75,15 @@ class Reductions:
         return compress_data(self.simplified)
 
     @cached_property
+    @stage(Stage.SIMPLIFYING)
+    def without_counts(self) -> Graph:
+        """The simplified graph, less the latent counts that can go exactly. It may be the same."""
+        removable = self.removable(self.simplified.unknowns)
+        graph = remove_counts(self.plain, self.simplified, removable)
+        # Tighter bounds could fix a cell, in the memory of graphs where it is still an unknown.
+        return simplify_once(graph, UNROLLED)[0] if graph else self.simplified
+
+    @cached_property
     def hazards(self) -> Hazards | None:
         return hazards_of(self.model)
 
@@ -90,10 +100,11 @@ class Reductions:
 
         If all together are too much, the smallest plates stay: they tie the others together.
         """
-        graph = self.simplified
+        graph = self.without_counts
         for each in ranges:
-            graph = limit_to_ranges(graph, each.counts, each.widths)
-        if graph is not self.simplified:
+            if graph.mask(graph.state)[each.counts.first].all():
+                graph = limit_to_ranges(graph, each.counts, each.widths)
+        if graph is not self.without_counts:
             graph = simplify(graph, UNROLLED)
         plates = sorted(self.removable(summable(graph)), key=len)
         declined: list[Declined] = []
@@ -102,7 +113,9 @@ class Reductions:
             if isinstance(summed, Graph):
                 return Reduced(compress_data(simplify(summed, UNROLLED)), True, tuple(declined))
             declined += [Declined(each, "summing out", summed) for each in plates[left:]]
-        return Reduced(self.compressed, False, tuple(declined))
+        if self.without_counts is self.simplified:
+            return Reduced(self.compressed, False, tuple(declined))
+        return Reduced(compress_data(self.without_counts), True, tuple(declined))
 
     @stage(Stage.SIMPLIFYING)
     def integrate_effects(self, original: Graph) -> Reduced:

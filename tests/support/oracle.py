@@ -1,11 +1,11 @@
 """Exact checks of the engine against the plain evaluator."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy import integrate, optimize
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import bmodel
 from bmodel.dsl.conjugacy.conditionals import Conjugate, ConjugateArrays, full_conditional
@@ -23,9 +23,11 @@ from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
+from bmodel.runtime.target import Target
 from bmodel.stdlib.native.abi import STREAM, stream_address
 
 FAR = 300  # from a censored value: beyond any bound on it, and beyond the mass of a count
+LOST_MASS = 1e-5  # that a sum by brute force may leave out
 
 
 def graph_of(text, data=None):
@@ -243,6 +245,8 @@ def check_summation(case, most=600):
     """Return whether there was a sum small enough to do by brute force."""
     if (summed := case.summed()) is None:
         return False
+    if case.reductions.without_counts is not case.reductions.simplified:
+        return False  # `check_counts` does that
     removed = [each.elements() for each in removed_by(summed, case.tidy)]
     values = [
         np.arange(low, high + 1)
@@ -261,6 +265,51 @@ def check_summation(case, most=600):
         expected,
         "the sum's kernel",
     )
+    return True
+
+
+def tabulated_counts(case, summed, most):
+    """The cells that were summed out, their likely values together, and the log density at each.
+
+    None if `most` states do not hold all the mass.
+    """
+    removed = [each.elements() for each in removed_by(summed, case.tidy)]
+    cells = np.concatenate([each.cells for each in removed])
+    lower = np.concatenate([each.lower for each in removed])
+    upper = np.concatenate([each.upper for each in removed])
+    width = min(int(most ** (1 / len(cells))), FAR)
+    ends = np.minimum(upper, lower + width - 1)
+    if width < 2:
+        return None
+    axes = np.meshgrid(*map(np.arange, lower, ends + 1))
+    values = np.column_stack([axis.ravel() for axis in axes])
+    state = case.tidy.state
+    states = np.tile(case.states[0][state], (len(values), 1))
+    states[:, [state.tolist().index(cell) for cell in cells]] = values
+    logs = np.nan_to_num(Target(case.tidy).log_densities(states[None])[0], nan=-np.inf)
+    at_edge = ((values == ends) & (ends < upper)).any(axis=1)
+    return None if softmax(logs)[at_edge].sum() > LOST_MASS else (cells, values, logs)
+
+
+def check_counts(case, most=200_000, draws=4000):
+    """Removed counts, and their recovery. Return whether brute force could do the sum."""
+    if case.reductions.without_counts is case.reductions.simplified:
+        return False
+    summed = case.summed()
+    if len(removed_by(case.tidy, summed)) or not (table := tabulated_counts(case, summed, most)):
+        return False
+    cells, values, logs = table
+    assert_close(density(summed, case.states[0]), logsumexp(logs), "the counts' sum", LOST_MASS)
+    target = Target(summed)
+    states = np.tile(case.states[0][summed.state], (1, draws, 1))
+    drawn = target.replay(target.compile_recovery(cells), cells, states)[:, 0].T
+    weights = softmax(logs)
+    for first, second in combinations_with_replacement(range(len(cells)), 2):
+        exact = values[:, first] * (1 + values[:, second])
+        mean = weights @ exact
+        error = np.sqrt((weights @ (exact - mean) ** 2 + 1 / draws) / draws)
+        found = np.mean(drawn[:, first] * (1 + drawn[:, second]))
+        assert abs(found - mean) < 5.5 * error, f"a moment of the counts is {found}, not {mean}"
     return True
 
 
@@ -358,6 +407,7 @@ def check_everything(case):
         "censoring": censored,
         "closed form": any(check_closed_forms(case).values()),
         "summation": check_summation(case),
+        "counts": check_counts(case),
         "integration": check_integration(case),
         "gradient": any(gradients),
     }

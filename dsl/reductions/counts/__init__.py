@@ -1,0 +1,1 @@
+"""Latent counts with no upper limit, removed without truncating them."""
