@@ -126,8 +126,9 @@ class Call:
     outputs: Ints  # each row's first cell
     output_sizes: Ints  # with the work space
     sizes: Ints  # of the routine's axes
-    structure: Any = None  # the pattern of a sparse matrix, which all rows share
+    structure: Any = None  # what all rows share, such as the pattern of a sparse matrix
     noise: Noise | None = None  # the keys of random variates; by default the outputs' addresses
+    row_cost: float = 0  # in instructions, if only the maker of the `structure` can tell
 
     @property
     def keys(self) -> Ints:
@@ -149,6 +150,8 @@ class Call:
     @property
     def work(self) -> float:
         """A rough count of instructions."""
+        if self.row_cost:
+            return self.row_cost * len(self.outputs)
         if self.structure is not None:
             counts = np.diff(self.structure[: self.sizes[0] + 1]).astype(float)
             return float((50 + 22 * counts + counts**2 / 3).sum())
@@ -156,11 +159,14 @@ class Call:
         return float((self.routine.cost * (self.sizes + cubic)).sum())
 
     def take(self, rows: Ints) -> "Call":
-        parts = (self.inputs, self.input_sizes, self.outputs, self.output_sizes, self.sizes)
-        inputs, input_sizes, outputs, output_sizes, sizes = (part[rows] for part in parts)
-        noise = self.noise.take(rows) if self.noise else None
-        return Call(
-            self.routine, inputs, input_sizes, outputs, output_sizes, sizes, self.structure, noise
+        return replace(
+            self,
+            inputs=self.inputs[rows],
+            input_sizes=self.input_sizes[rows],
+            outputs=self.outputs[rows],
+            output_sizes=self.output_sizes[rows],
+            sizes=self.sizes[rows],
+            noise=self.noise.take(rows) if self.noise else None,
         )
 
     def only(self, wanted: Mask) -> list["Step"]:

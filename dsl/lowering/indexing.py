@@ -37,7 +37,7 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
         triples += [index, data(strides[:, axis]), extent]
     if all(isinstance(part, Expr) for part in triples):
         return pick(np.atleast_1d(ints(start)), [as_number(part) for part in triples])
-    aligned = _tabulate(builder, [data(start), *triples])
+    aligned = _tabulate(builder, [data(start), *triples], _size_of(base))
     vectors = [value for value in aligned.values if isinstance(value, Array)]
     dims = np.column_stack([vector.sizes for vector in vectors])
     rows, places = expand_counts(dims.prod(axis=1))
@@ -54,10 +54,15 @@ def positions(builder: Builder, base: Variable | Array, slots: Slots) -> Value:
     return aligned.array(pick(ints(first.array), rest), dims)
 
 
-def _tabulate(builder: Builder, parts: list[Value]) -> Aligned:
+def _size_of(base: Variable | Array) -> int:
+    return base.size if isinstance(base, Variable) else base.count
+
+
+def _tabulate(builder: Builder, parts: list[Value], base_size: int) -> Aligned:
     """Align a start and its triples. A random index becomes a choice among all its values.
 
-    Then `sum(p[z, ])` is computed once for each row of p, however many rows z has.
+    Then `sum(p[z, ])` is computed once for each row of p, however many rows z has, and no step
+    reads z, so that it can be summed out. That is not done if the table would outgrow both p and z.
     """
     random = [k for k in range(1, len(parts), 3) if _is_random_number(parts[k])]
     sizes = [as_number(parts[k + 2]).number for k in random]
@@ -65,7 +70,10 @@ def _tabulate(builder: Builder, parts: list[Value]) -> Aligned:
         return builder.align(parts)
     fixed = builder.align([ONE if k in random else part for k, part in enumerate(parts)])
     options = int(np.prod(ints(sizes)))
-    if fixed.choice or fixed.count * options > max(builder.count, SMALL_TABLE):
+    lengths = [value.sizes for value in fixed.values if isinstance(value, Array)]
+    fits_base = options * np.prod(lengths, axis=0, dtype=float).sum() <= base_size
+    fits_rows = fixed.count * options <= max(builder.count, SMALL_TABLE)
+    if fixed.choice or not (fits_base or fits_rows):
         return builder.align(parts)
     rows, places = expand_counts(np.full(fixed.count, options))
     values = [

@@ -23,7 +23,10 @@ from bmodel.dsl.lowering.shapes import log_total
 
 WIDEST_IN_LINE = 8  # a log-sum of more members is a loop
 MOST_LAYERS = 6  # deeper circuits become one recursion, so that the code does not grow with them
-DIGEST_SEEDS = (0, 1 << 40)  # two hashes of 64 bits, so that unequal sums never meet by chance
+DIGEST_SEEDS = (0, 1 << 62)  # two hashes of 64 bits, so that unequal sums never meet by chance
+
+Digests = NDArray[np.uint64]
+"""A column of hashes for each item. Those of a collection are the sums of its members'."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,27 @@ def splitmix_hash(cells: Ints, seed: int) -> NDArray[np.uint64]:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.asarray(z ^ (z >> np.uint64(31)))
+
+
+def digests_of(numbers: Ints) -> Digests:
+    return np.stack([splitmix_hash(numbers, seed) for seed in DIGEST_SEEDS])
+
+
+def summed_digests(digests: Digests, owners: Ints, count: int) -> Digests:
+    """The digests of `count` collections, from those of their members."""
+    sums = np.zeros((len(DIGEST_SEEDS), count), dtype=np.uint64)
+    for total, members in zip(sums, digests, strict=True):
+        np.add.at(total, owners, members)
+    return sums
+
+
+def label_digests(digests: Digests) -> Ints:
+    """Number the items so that equal ones get equal numbers, in the order of first appearance.
+
+    That keeps the order of a plate's rows, which vector loops like.
+    """
+    labels = label_rows(digests, digests.shape[1])
+    return np.argsort(np.argsort(first_rows(labels)))[labels]
 
 
 class Circuit:
@@ -71,13 +95,9 @@ class Circuit:
         several = np.flatnonzero(np.bincount(owners, minlength=count) > 1)
         if not len(several):
             return cells
-        digests = np.zeros((len(DIGEST_SEEDS), count), dtype=np.uint64)
-        for seed, digest in zip(DIGEST_SEEDS, digests, strict=True):
-            np.add.at(digest, owners, splitmix_hash(members, seed))
-        labels = label_rows(digests[:, several], len(several))
+        labels = label_digests(summed_digests(digests_of(members), owners, count)[:, several])
         first = first_rows(labels)
-        order = np.argsort(np.argsort(first))  # keep the rows' order, which vector loops like
-        cells[several] = self.memory.allocate(len(first))[order][labels]
+        cells[several] = self.memory.allocate(len(first))[labels]
         pairs = np.flatnonzero(np.isin(owners, several[first]))
         pairs = pairs[np.argsort(cells[owners[pairs]], kind="stable")]
         self.layers.append(_Layer(is_sum, cells[owners[pairs]], members[pairs]))

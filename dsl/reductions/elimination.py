@@ -1,7 +1,8 @@
 """Variable elimination over tables of cells, a whole plate at a time.
 
 Each term is tabulated over the values of the discrete unknowns that it reads. Then, round by
-round, a set of unknowns that share no table is eliminated. They are drawn again in reverse order.
+round, a set of unknowns that share no table is eliminated. Chains are set aside as they appear, for
+a routine that takes them whole. The unknowns are drawn again in reverse order.
 Nothing is computed here: the result is the steps that will compute it.
 """
 
@@ -29,11 +30,21 @@ from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.reductions.chains import ChainLayout
 from bmodel.dsl.reductions.circuit import Circuit
-from bmodel.dsl.reductions.elimination_order import NO_VARIABLE, elimination_rounds, stack_padded
+from bmodel.dsl.reductions.elimination_order import Paths, next_round, paths_among, scopes_after
+from bmodel.dsl.reductions.tables import (
+    NO_TABLES,
+    NO_VARIABLE,
+    Tables,
+    stack_padded,
+    stack_tables,
+    strides_of,
+)
 from bmodel.dsl.simplify.normal_form import simplify_steps
 
-LARGEST_TABLE = 20_000  # entries
+SHORTEST_CHAIN = 3  # variables
+LARGEST_TABLE = 20_000  # entries, outside chains
 MOST_ENTRIES = 20_000_000  # in all the tables of one term
 FEW_CASES = 16  # with fewer combinations of values, each is simplified on its own
 # The sums may have so many summands, and so many more for each entry of the terms' tables.
@@ -72,31 +83,12 @@ def _check_size(what: str, entries: float, limit: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Tables:
-    """Tables of log weights, one in each row. Their entries are cells."""
+class _Reader:
+    """A term whose rows all read variables through the same loads."""
 
-    scopes: Ints  # the variables that each is over, padded with NO_VARIABLE
-    strides: Ints  # how far one more of each variable moves through the entries
-    starts: Ints  # where each begins in the list of all entries
-
-    def where(self, keep: Mask) -> "_Tables":
-        return _Tables(self.scopes[keep], self.strides[keep], self.starts[keep])
-
-
-_NO_TABLES = _Tables(np.zeros((0, 1), np.int64), np.zeros((0, 1), np.int64), ints([]))
-
-
-def _stacked(parts: Sequence[_Tables]) -> _Tables:
-    return _Tables(
-        scopes=stack_padded([part.scopes for part in parts], NO_VARIABLE),
-        strides=stack_padded([part.strides for part in parts], 0),
-        starts=concat_indices(part.starts for part in parts),
-    )
-
-
-def _strides_of(sizes: Ints) -> Ints:
-    """For tables whose first variable changes fastest."""
-    return np.cumprod(sizes, axis=1) // sizes
+    term: Term
+    leaves: list[Expr]  # those loads
+    scopes: Ints  # the variables that they read in each row
 
 
 def _known_summand(value: Expr) -> Expr:
@@ -121,6 +113,8 @@ class _Eliminator:
         self.cells = np.append(cells, ZERO_CELL)
         self.lows = np.append(lows, 0)
         self.sizes = np.append(highs - lows + 1, 1)
+        names = [unknown.node.name for unknown in chosen]
+        self.names = np.repeat([names.index(name) for name in names], list(map(len, chosen)))
         self.circuit = Circuit(self.memory)
         self.draws = Builder(self.memory)
         self.steps, self.inliner = simplify_steps(self.memory, graph.steps, graph.unknowns)
@@ -131,22 +125,25 @@ class _Eliminator:
         self.summands = 0
 
     def run(self) -> Elimination:
-        tables, other_terms = self.tabulate_terms()
-        to_sum = self.cells != ZERO_CELL
+        readers, other_terms = self.split_terms()
+        scopes = [NO_TABLES.scopes, *(reader.scopes for reader in readers)]
+        rounds, chains = self.find_order(stack_padded(scopes, NO_VARIABLE))
+        tables = stack_tables([NO_TABLES, *map(self.tabulate, readers)])
         last_variables: list[Ints] = []
         total_cells: list[Ints] = []
-        rounds = elimination_rounds(
-            tables.scopes, self.sizes, to_sum, self.cells, fewest_rounds=True
-        )
         for buckets in rounds:
             untouched, sums = self.sum_buckets(tables, buckets)
             is_total = (sums.scopes == NO_VARIABLE).all(axis=1)
             last_variables.append(buckets[is_total, 0])
             total_cells.append(self.entries[sums.starts[is_total]])
-            tables = _stacked([untouched, sums.where(~is_total)])
+            tables = stack_tables([untouched, sums.where(~is_total)])
+        self.steps += self.circuit.steps()
+        if len(chains.lengths):
+            last_variables.append(chains.variables[starts_of(chains.lengths)])
+            total_cells.append(self.sum_chains(tables, chains))
         roots = concat_indices(total_cells)
         return Elimination(
-            steps=[*self.steps, *self.circuit.steps()],
+            steps=self.steps,
             other_terms=other_terms,
             totals=Term(self.cells[concat_indices(last_variables)], load(roots), self.node),
             total_cells=roots,
@@ -154,9 +151,9 @@ class _Eliminator:
             draws=self.draws.steps,
         )
 
-    def tabulate_terms(self) -> tuple[_Tables, list[Term]]:
-        """A table for each row that reads a variable, and the terms of the other rows."""
-        tables = [_NO_TABLES]
+    def split_terms(self) -> tuple[list[_Reader], list[Term]]:
+        """The rows that read a variable, and the other rows."""
+        readers = []
         other_terms = []
         for term in self.terms:
             pattern = [self.variable_at[leaf.array] != NO_VARIABLE for leaf in loads(term.value)]
@@ -164,32 +161,64 @@ class _Eliminator:
                 other_terms.append(term)
                 continue
             for part in term.split(label_rows(pattern, len(term))):
-                if self.variable_loads(part):
-                    tables.append(self.tabulate(part))
+                if leaves := self.variable_loads(part):
+                    read = [broadcast_rows(leaf.array, len(part)) for leaf in leaves]
+                    readers.append(_Reader(part, leaves, self.variable_at[np.column_stack(read)]))
                 else:
                     other_terms.append(part)
-        return _stacked(tables), other_terms
+        return readers, other_terms
 
     def variable_loads(self, term: Term) -> list[Expr]:
         """The loads that read a variable in the term's first row."""
         leaves = loads(term.value)
         return [leaf for leaf in leaves if self.variable_at[leaf.array[0]] != NO_VARIABLE]
 
+    def find_order(self, scopes: Ints) -> tuple[list[Ints], Paths]:
+        """The buckets of each round, and the chains that the rounds leave."""
+        pending = self.cells != ZERO_CELL
+        rounds = []
+        chains = []
+        while True:
+            chains.append(self.chains_among(scopes, pending))
+            pending[chains[-1].variables] = False
+            if not pending.any():
+                break
+            buckets = next_round(scopes, self.sizes, pending, self.cells, fewest_rounds=True)
+            largest = self.sizes[buckets].prod(axis=1, dtype=float).max()
+            _check_size("one table", largest, LARGEST_TABLE)
+            rounds.append(buckets)
+            scopes = scopes_after(scopes, buckets)
+            pending[buckets[:, 0]] = False
+        variables = concat_indices(each.variables for each in chains)
+        return rounds, Paths(variables, concat_indices(each.lengths for each in chains))
+
+    def chains_among(self, scopes: Ints, pending: Mask) -> Paths:
+        """The long paths. Short ones of the same nodes join them, and so need no code."""
+        paths = paths_among(scopes, pending, self.cells)
+        path, _ = expand_counts(paths.lengths)
+        names = self.names[paths.variables]
+        has_long_path = np.isin(names, names[paths.lengths[path] >= SHORTEST_CHAIN])
+        return paths.where(np.bincount(path, has_long_path) > 0)
+
+    def sum_chains(self, tables: Tables, chains: Paths) -> Ints:
+        """Add the steps that sum and that draw the chains. Return the cells of their totals."""
+        builder = Builder(self.memory, steps=self.steps)
+        layout = ChainLayout(chains, self.sizes, tables, self.entries)
+        layout.write_inputs(builder)
+        states = layout.draws(self.draws)
+        self.draws.write(self.cells[chains.variables], states + data(self.lows[chains.variables]))
+        return layout.totals(builder)
+
     def append_entries(self, cells: Ints) -> int:
         """Return where they begin."""
         self.entries = np.append(self.entries, cells)
         return len(self.entries) - len(cells)
 
-    def tabulate(self, term: Term) -> _Tables:
-        """A table for each row of a term whose rows all read variables through the same loads.
-
-        Rows that differ only in their variables share their entries.
-        """
-        leaves = self.variable_loads(term)
-        scopes = np.column_stack(
-            [broadcast_rows(self.variable_at[leaf.array], len(term)) for leaf in leaves]
-        )
-        holes = {leaf: hole(f"v{place}") for place, leaf in enumerate(leaves)}
+    def tabulate(self, reader: _Reader) -> Tables:
+        """A table for each row. Rows that differ only in their variables share their entries."""
+        term = reader.term
+        scopes = reader.scopes
+        holes = {leaf: hole(f"v{place}") for place, leaf in enumerate(reader.leaves)}
         value = substitute(term.log_density, holes)
         kinds = label_rows(
             [*self.sizes[scopes].T, *self.lows[scopes].T, *columns(value)], len(term)
@@ -197,12 +226,11 @@ class _Eliminator:
         first = first_rows(kinds)
         sizes = self.sizes[scopes[first]]
         counts = sizes.prod(axis=1, dtype=float)
-        _check_size("one table", counts.max(), LARGEST_TABLE)
         _check_size("its tables", counts.sum(), MOST_ENTRIES)
         self.allowed_summands += SUMMANDS_PER_ENTRY * len(term) * int(counts.max())
 
         kind, case = expand_counts(ints(counts))
-        strides = _strides_of(sizes)
+        strides = strides_of(sizes)
         values = self.lows[scopes[first]][kind] + case[:, None] // strides[kind] % sizes[kind]
         given = {name: data(column) for name, column in zip(holes.values(), values.T, strict=True)}
         table = Piece(np.arange(len(kind)), substitute(take(value, first[kind]), given))
@@ -212,7 +240,7 @@ class _Eliminator:
         for piece in self.inliner.all(pieces):
             cells[piece.cells] = self.store_entries(piece)
         starts = self.append_entries(cells) + starts_of(ints(counts))
-        return _Tables(scopes, strides[kinds], starts[kinds])
+        return Tables(scopes, strides[kinds], starts[kinds])
 
     def store_entries(self, piece: Piece) -> Ints:
         """Give each row a cell with its value. Equal rows share one, and so do all 0 or -inf."""
@@ -225,10 +253,9 @@ class _Eliminator:
         entries = np.where(is_possible, cells[labels], self.circuit.impossible)
         return np.where(value.array == 0, ZERO_CELL, entries) if value.known else entries
 
-    def sum_buckets(self, tables: _Tables, buckets: Ints) -> tuple[_Tables, _Tables]:
+    def sum_buckets(self, tables: Tables, buckets: Ints) -> tuple[Tables, Tables]:
         """Sum out each bucket's first variable. Return the tables not used, and the new ones."""
         sizes = self.sizes[buckets]
-        _check_size("one table", sizes.prod(axis=1, dtype=float).max(), LARGEST_TABLE)
         bucket_of_variable = np.full(len(self.cells), -1)
         bucket_of_variable[buckets[:, 0]] = np.arange(len(buckets))
         bucket_of_table = bucket_of_variable[tables.scopes].max(axis=1)
@@ -244,9 +271,9 @@ class _Eliminator:
         conditional = apply("exp", apply("defined", load(joint)) - load(sums[context]))
         self.add_draws(buckets, conditional)
         starts = self.append_entries(sums) + starts_of(contexts)
-        return tables.where(~is_used), _Tables(buckets[:, 1:], _strides_of(sizes[:, 1:]), starts)
+        return tables.where(~is_used), Tables(buckets[:, 1:], strides_of(sizes[:, 1:]), starts)
 
-    def join(self, tables: _Tables, owners: Ints, buckets: Ints) -> Ints:
+    def join(self, tables: Tables, owners: Ints, buckets: Ints) -> Ints:
         """Add up the tables that each bucket owns. Return a cell for each entry of each bucket."""
         sizes = self.sizes[buckets]
         counts = sizes.prod(axis=1)
@@ -255,7 +282,7 @@ class _Eliminator:
         if self.summands > allowed:
             raise _TooLarge(f"the sums would need more than {allowed:,} terms")
 
-        bucket_strides = _strides_of(sizes)
+        bucket_strides = strides_of(sizes)
         table_strides = np.where(tables.scopes == NO_VARIABLE, 0, tables.strides)
         table, case = expand_counts(counts[owners])
         entry = tables.starts[table]
@@ -273,7 +300,7 @@ class _Eliminator:
         if buckets.shape[1] > 1:
             counts = sizes.prod(axis=1)
             bucket, value = expand_counts(sizes[:, 0])
-            strides = _strides_of(sizes)[bucket, 1:]
+            strides = strides_of(sizes)[bucket, 1:]
             triples = []
             for given, stride in zip(buckets[bucket, 1:].T, strides.T, strict=True):
                 index = load(self.cells[given]) + data(1 - self.lows[given])

@@ -4,62 +4,121 @@ The order depends only on which variables each table is over. So it serves table
 become generated code, as well as tables of floats or of fractions.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, distinct, expand_counts
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, distinct, expand_counts, ints, starts_of
 from bmodel.dsl.reductions.circuit import splitmix_hash
+from bmodel.dsl.reductions.tables import NO_VARIABLE, stack_padded
 
-NO_VARIABLE = -1  # pads a scope, which is a row of the variables that one table is over
 MOST_PER_END = 32  # with more variables than this to each end, chains take too many rounds
 SMALL_BUCKET = 2000  # so few entries cost less than a further round
 COST_DIGITS = 6  # log sizes that agree to this many decimals are a tie
 
 
-def stack_padded(matrices: Sequence[Ints], filler: int) -> Ints:
-    """The rows of all the matrices, with the narrower ones padded on the right."""
-    width = max(matrix.shape[1] for matrix in matrices)
-    return np.vstack(
-        [
-            np.hstack([matrix, np.full((len(matrix), width - matrix.shape[1]), filler)])
-            for matrix in matrices
-        ]
-    )
+@dataclass(frozen=True)
+class Paths:
+    """Connected components in which each variable shares tables with the next and the last only."""
+
+    variables: Ints  # one path after another
+    lengths: Ints
+
+    @cached_property
+    def to_end(self) -> Ints:
+        """How many variables follow each on its path."""
+        paths, places = expand_counts(self.lengths)
+        return self.lengths[paths] - 1 - places
+
+    @cached_property
+    def previous(self) -> Ints:
+        """The variable before each, or NO_VARIABLE."""
+        return np.where(np.roll(self.to_end, 1) == 0, NO_VARIABLE, np.roll(self.variables, 1))
+
+    def where(self, keep: Mask) -> "Paths":
+        return Paths(self.variables[np.repeat(keep, self.lengths)], self.lengths[keep])
 
 
 def elimination_rounds(
     scopes: Ints, sizes: Ints, to_sum: Mask, cells: Ints, *, fewest_rounds: bool
 ) -> Iterator[Ints]:
-    """The buckets of each round: a row for each variable that goes, followed by its neighbours.
+    """The buckets of each round, as in `next_round`.
 
-    `sizes` is each variable's number of values, and its place in `cells` breaks ties. The
-    smallest buckets go first, but for `fewest_rounds` any of the smaller half may go. A round
-    is worked out only on demand, so the caller can give up on a bucket that is too large.
+    A round is worked out only on demand, so the caller can give up on a bucket that is too large.
     """
     pending = to_sum.copy()
     while pending.any():
-        variable, neighbour = _neighbours(scopes, len(sizes))
-        degree = np.bincount(variable, minlength=len(sizes))
-        chosen = _chain_ends(variable, neighbour, degree, cells) & pending
-        linked = pending & (degree > 0)
-        if MOST_PER_END * chosen.sum() < linked.sum():
-            log_sizes = np.bincount(variable, np.log(sizes[neighbour]), len(sizes)) + np.log(sizes)
-            cost = np.where(linked, log_sizes.round(COST_DIGITS), np.inf)
-            # Taking a link out of a chain makes no later table wider.
-            is_small_link = (degree <= 2) & (cost <= np.log(SMALL_BUCKET))
-            chosen = _cheapest(variable, neighbour, cost, cells, is_small_link | fewest_rounds)
-        chosen |= pending & (degree == 0)
-
-        rows, places = expand_counts(degree[chosen])
-        buckets = np.full((chosen.sum(), 1 + degree[chosen].max()), NO_VARIABLE)
-        buckets[:, 0] = np.flatnonzero(chosen)
-        buckets[rows, 1 + places] = neighbour[chosen[variable]]
+        buckets = next_round(scopes, sizes, pending, cells, fewest_rounds=fewest_rounds)
         yield buckets
+        scopes = scopes_after(scopes, buckets)
+        pending[buckets[:, 0]] = False
 
-        is_used = (chosen[scopes] & (scopes != NO_VARIABLE)).any(axis=1)
-        scopes = stack_padded([scopes[~is_used], buckets[:, 1:]], NO_VARIABLE)
-        pending &= ~chosen
+
+def next_round(
+    scopes: Ints, sizes: Ints, pending: Mask, cells: Ints, *, fewest_rounds: bool
+) -> Ints:
+    """A bucket for each variable that goes next: a row with it, followed by its neighbours.
+
+    `sizes` is each variable's number of values, and its place in `cells` breaks ties. The
+    smallest buckets go first, but for `fewest_rounds` any of the smaller half may go.
+    """
+    variable, neighbour = _neighbours(scopes, len(sizes))
+    degree = np.bincount(variable, minlength=len(sizes))
+    chosen = _chain_ends(variable, neighbour, degree, cells) & pending
+    linked = pending & (degree > 0)
+    if MOST_PER_END * chosen.sum() < linked.sum():
+        log_sizes = np.bincount(variable, np.log(sizes[neighbour]), len(sizes)) + np.log(sizes)
+        cost = np.where(linked, log_sizes.round(COST_DIGITS), np.inf)
+        # Taking a link out of a chain makes no later table wider.
+        is_small_link = (degree <= 2) & (cost <= np.log(SMALL_BUCKET))
+        chosen = _cheapest(variable, neighbour, cost, cells, is_small_link | fewest_rounds)
+    chosen |= pending & (degree == 0)
+
+    rows, places = expand_counts(degree[chosen])
+    buckets = np.full((chosen.sum(), 1 + degree[chosen].max()), NO_VARIABLE)
+    buckets[:, 0] = np.flatnonzero(chosen)
+    buckets[rows, 1 + places] = neighbour[chosen[variable]]
+    return buckets
+
+
+def scopes_after(scopes: Ints, buckets: Ints) -> Ints:
+    """The scopes of the tables that there are after a round."""
+    is_used = np.isin(scopes, buckets[:, 0]).any(axis=1)
+    return stack_padded([scopes[~is_used], buckets[:, 1:]], NO_VARIABLE)
+
+
+def paths_among(scopes: Ints, pending: Mask, cells: Ints) -> Paths:
+    """The components that are paths, each from the end with the earlier cell."""
+    variable, neighbour = _neighbours(scopes, len(pending))
+    degree = np.bincount(variable, minlength=len(pending))
+    # A walk takes each pair's edge, and goes straight on until it meets an end or a fork.
+    first_edge = starts_of(degree)[neighbour]
+    onward = first_edge + (neighbour[first_edge] == variable)
+    goes_on = degree[neighbour] == 2
+    last_edge = np.where(goes_on, onward, np.arange(len(variable)))
+    distance = ints(goes_on)
+    for _ in range(len(variable).bit_length()):  # each round doubles the reach
+        if not goes_on[last_edge].any():
+            break
+        distance += distance[last_edge]
+        last_edge = last_edge[last_edge]
+    stop = neighbour[last_edge]
+
+    is_path = pending & (degree <= 2)
+    is_path[variable[degree[stop] != 1]] = False
+    start = np.arange(len(pending))
+    place = np.zeros(len(pending), dtype=np.int64)
+    # An end's other stop is itself, and an inner variable has two edges side by side.
+    other_edge = starts_of(degree)[variable] * 2 + 1 - np.arange(len(variable))
+    other_stop = np.where(degree[variable] == 2, stop.take(other_edge, mode="clip"), variable)
+    leads_to_start = cells[stop] < cells[other_stop]
+    start[variable[leads_to_start]] = stop[leads_to_start]
+    place[variable[leads_to_start]] = distance[leads_to_start] + 1
+    members = np.flatnonzero(is_path)
+    lengths = np.bincount(start[members])
+    return Paths(members[np.lexsort((place[members], start[members]))], lengths[lengths > 0])
 
 
 def _neighbours(scopes: Ints, count: int) -> tuple[Ints, Ints]:
@@ -72,11 +131,7 @@ def _neighbours(scopes: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 def _chain_ends(variable: Ints, neighbour: Ints, degree: Ints, cells: Ints) -> Mask:
-    """The leaves of trees and the later ends of chains.
-
-    From that end, chains whose last data are the same, as capture histories often are, give equal
-    rows, which are computed once.
-    """
+    """The leaves of trees and the later ends of chains."""
     goes_first = (degree[neighbour] > 2) | (cells[variable] > cells[neighbour])
     ends = np.zeros(len(degree), dtype=bool)
     ends[variable[(degree[variable] == 1) & goes_first]] = True

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from bmodel.dsl.exact.closed_forms.fractions import Irrational
 from bmodel.dsl.exact.refusal import require
 from bmodel.dsl.ir.rows import Ints, concat_indices, expand_counts, ints, mask_of
-from bmodel.dsl.reductions.elimination_order import NO_VARIABLE, elimination_rounds
+from bmodel.dsl.reductions.elimination_order import elimination_rounds
+from bmodel.dsl.reductions.tables import NO_VARIABLE
 
 LARGEST_TABLE = 2_000_000  # entries
 MOST_FRACTIONS = 20_000  # past this many entries, floats take over
