@@ -1,1 +1,1 @@
-"""Starting values: dispersed, of a sane size, and possible under the data."""
+"""Starting values: proposed widely, and repaired where the density is zero."""

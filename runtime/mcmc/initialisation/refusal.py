@@ -36,16 +36,35 @@ def failing_rows(graph: Graph, values: Floats) -> Iterator[tuple[Term, int]]:
     """Each term that is infinite, and the first cell of a row in which it is. Data come first."""
     for term in sorted(graph.terms, key=lambda term: not term.node.observed):
         if (failing := np.isinf(term_values(term, values))).any():
-            yield term, int(term.cells[np.argmax(failing)])
+            head = int(term.cells[np.argmax(failing)])
+            yield term.as_written(head), head
 
 
-def refuse_to_start(bound: BoundModel, plain: Graph, values: Floats, had_inits: bool) -> NoReturn:
-    """Say which relations fail at `values`, the state where the search ended."""
+def _true_failures(reductions: Reductions, values: Floats) -> list[tuple[Term, int]]:
+    """The failing rows of the model's own terms, in the relations that the repair left broken.
+
+    Censored values are integrated out, so no repair moves them, and their failures say nothing.
+    """
+    simplified = reductions.simplified
+    repaired = run_steps(simplified.steps, values.copy())
+    broken = {term.node.span.start for term, _ in failing_rows(simplified, repaired)}
+    failures = list(failing_rows(reductions.plain, values))
+    return [(term, head) for term, head in failures if term.node.span.start in broken] or failures
+
+
+def refuse_to_start(
+    bound: BoundModel, reductions: Reductions, closest: Floats, had_inits: bool
+) -> NoReturn:
+    """Say which relations fail at the state where the repair ended."""
+    plain = reductions.plain
+    values = plain.memory.values.copy()
+    state = plain.state[~plain.memory.known[plain.state]]
+    values[state] = closest[state]
+    run_steps(plain.steps, values)
     errors = dict[int, ModelError]()
     unknown = plain.mask(bound.graph.state)
     advice = "Try fewer initial values." if had_inits else "Do the priors rule out the data?"
-    run_steps(plain.steps, values)
-    for term, head in failing_rows(plain, values):
+    for term, head in _true_failures(reductions, values):
         error, listed = blamed(bound, term, head, values, unknown)
         row = int(np.argmax(term.node.first == head))
         if is_infinite(term, head, values) or infinity_behind(bound.scope, term.node, row, values):
