@@ -19,7 +19,7 @@ from bmodel.runtime.codegen.compiler import (
     program_for_cells,
     recovery_program,
 )
-from bmodel.runtime.codegen.kernels import SLACK, Kernel
+from bmodel.runtime.codegen.kernels import EACH_DRAW, SLACK, Kernel
 from bmodel.runtime.probe import DensityProbe, Probe
 from bmodel.runtime.recording import Recorder, draw_keys, replay_states
 from bmodel.runtime.threads import run_on_threads
@@ -53,16 +53,18 @@ class Target:
     @cached_property
     def log_density(self) -> Kernel:
         """The kernel that returns the joint log density of the unknowns in a workspace."""
-        return kernel_of(self.graph, joint_density(self.graph))
+        return kernel_of(self.graph, joint_density(self.graph), runs=EACH_DRAW)
 
     def compile_steps(self, steps: Sequence[Step], cells: Ints) -> Kernel:
         """A kernel that runs as much of the steps as these cells need."""
         wanted = self.graph.mask(cells)
-        return kernel_of(self.graph, program_for_cells(self.memory, steps, wanted, ()))
+        return kernel_of(
+            self.graph, program_for_cells(self.memory, steps, wanted, ()), runs=EACH_DRAW
+        )
 
     def compile_recovery(self, cells: Ints, last: Sequence[Step] = ()) -> Kernel:
         """A kernel that fills any of the model's cells from the unknowns, then runs `last`."""
-        return kernel_of(self.graph, recovery_program(self.graph, cells, last))
+        return kernel_of(self.graph, recovery_program(self.graph, cells, last), runs=EACH_DRAW)
 
     def workspace(self, carried: Floats | None = None) -> Floats:
         """An array for one caller to run kernels in.

@@ -1,8 +1,10 @@
-"""A thin writer of LLVM assembly, whose values are numbers or vectors of them."""
+"""A thin writer of LLVM assembly, whose values are numbers or vectors of them.
+
+LLVM's time goes with the number of lines, so within a basic block nothing is written twice.
+"""
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["double", "i64", "i1", "ptr"]
@@ -15,18 +17,17 @@ def _type_name(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
 
-@dataclass(frozen=True)
 class Register:
     """A value in the code. Its Python operators emit instructions."""
 
-    code: "Assembly"
-    name: str
-    kind: Kind
-    lanes: int = 1
+    __slots__ = ("code", "kind", "lanes", "name", "type")
 
-    @property
-    def type(self) -> str:
-        return _type_name(self.kind, self.lanes)
+    def __init__(self, code: "Assembly", name: str, kind: Kind, lanes: int = 1) -> None:
+        self.code = code
+        self.name = name
+        self.kind = kind
+        self.lanes = lanes
+        self.type = _type_name(kind, lanes)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -77,7 +78,7 @@ class Register:
         return self.code.compare("le", other, self)
 
     def __neg__(self) -> "Register":
-        return self.code.emit(f"fneg {self}", self.kind, self.lanes)
+        return self.code.compute(f"fneg {self}", self.kind, self.lanes)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -88,26 +89,39 @@ class Register:
     def choose(self, yes: "Operand", no: "Operand") -> "Register":
         """`yes` where this truth value holds, and `no` elsewhere."""
         first, second = self.code.alike(yes, no, lanes=self.lanes)
-        return self.code.emit(f"select {self}, {first}, {second}", first.kind, first.lanes)
+        return self.code.compute(f"select {self}, {first}, {second}", first.kind, first.lanes)
 
     def cast(self, how: str, kind: Kind) -> "Register":
-        return self.code.emit(f"{how} {self} to {_type_name(kind, self.lanes)}", kind, self.lanes)
+        return self.code.compute(
+            f"{how} {self} to {_type_name(kind, self.lanes)}", kind, self.lanes
+        )
 
     def lane(self, place: int) -> "Register":
         if self.lanes == 1:
             return self
-        return self.code.emit(f"extractelement {self}, i32 {place}", self.kind)
+        return self.code.compute(f"extractelement {self}, i32 {place}", self.kind)
 
     def at(self, offset: "Operand") -> "Register":
         """The pointer, moved on by some 8-byte cells."""
-        index = offset if isinstance(offset, Register) else f"i64 {offset}"
-        return self.code.emit(f"getelementptr double, {self}, {index}", "ptr")
+        index = str(offset) if isinstance(offset, Register) else f"i64 {offset}"
+        if index == "i64 0":
+            return self
+        return self.code.compute(f"getelementptr double, ptr {self.name}, {index}", "ptr")
 
-    def load(self, kind: Kind = "double", lanes: int = 1) -> "Register":
-        return self.code.emit(f"load {_type_name(kind, lanes)}, {self}, align 8", kind, lanes)
+    def _loading(self, kind: Kind, lanes: int) -> str:
+        return f"load {_type_name(kind, lanes)}, ptr {self.name}, align 8"
+
+    def load(self, lanes: int = 1) -> "Register":
+        """The numbers in memory at this pointer."""
+        return self.code.emit(self._loading("double", lanes), "double", lanes)
+
+    def read(self, kind: Kind, lanes: int = 1) -> "Register":
+        """The words at this pointer into a job or its tables, which never change."""
+        return self.code.compute(self._loading(kind, lanes), kind, lanes)
 
     def store(self, value: "Register") -> None:
-        self.code.lines.append(f"store {value}, {self}, align 8")
+        self.code.lines.append(f"store {value}, ptr {self.name}, align 8")
+        self.code.held.clear()
 
 
 Operand = Register | float
@@ -123,6 +137,8 @@ class Assembly:
         self.declarations: dict[str, None] = {}
         self.block = "start"
         self.count = 0
+        self.held: dict[int, Register] = {}  # the cells whose values this block has in registers
+        self._computed: dict[str, Register] = {}  # this block's results, by their instructions
         self.memory = Register(self, "%memory", "ptr")
         self.job = Register(self, "%job", "ptr")
         self.argument = Register(self, "%k", "i64")
@@ -133,23 +149,26 @@ class Assembly:
 
     def emit(self, instruction: str, kind: Kind, lanes: int = 1) -> Register:
         """Add an instruction, and return its result."""
-        result = Register(self, f"%{self._new_name()}", kind, lanes)
-        self.lines.append(f"{result.name} = {instruction}")
+        self.count += 1
+        name = f"%t{self.count}"
+        self.lines.append(f"{name} = {instruction}")
+        return Register(self, name, kind, lanes)
+
+    def compute(self, instruction: str, kind: Kind, lanes: int = 1) -> Register:
+        """The result of an instruction that depends on its operands alone."""
+        result = self._computed.get(instruction)
+        if result is None:
+            result = self.emit(instruction, kind, lanes)
+            self._computed[instruction] = result
         return result
 
-    def constant(
-        self, value: float | Sequence[float], kind: Kind = "double", lanes: int = 1
-    ) -> Register:
-        def written(number: float) -> str:
-            return f"0x{struct.pack('>d', number).hex()}" if kind == "double" else str(int(number))
+    def constant(self, value: float, kind: Kind = "double", lanes: int = 1) -> Register:
+        written = f"0x{struct.pack('>d', value).hex()}" if kind == "double" else str(int(value))
+        return Register(self, written if lanes == 1 else f"splat ({kind} {written})", kind, lanes)
 
-        if isinstance(value, Sequence):
-            return Register(
-                self, f"<{', '.join(f'{kind} {written(x)}' for x in value)}>", kind, len(value)
-            )
-        return Register(
-            self, written(value) if lanes == 1 else f"splat ({kind} {written(value)})", kind, lanes
-        )
+    def lane_numbers(self, lanes: int) -> Register:
+        """The vector 0, 1, 2 and so on."""
+        return Register(self, f"<{', '.join(f'i64 {k}' for k in range(lanes))}>", "i64", lanes)
 
     def broadcast(self, value: Register, lanes: int) -> Register:
         if value.lanes == lanes:
@@ -157,8 +176,8 @@ class Assembly:
         if not value.name.startswith("%"):
             return Register(self, f"splat ({value})", value.kind, lanes)
         wide = _type_name(value.kind, lanes)
-        first = self.emit(f"insertelement {wide} poison, {value}, i32 0", value.kind, lanes)
-        return self.emit(
+        first = self.compute(f"insertelement {wide} poison, {value}, i32 0", value.kind, lanes)
+        return self.compute(
             f"shufflevector {first}, {wide} poison, <{lanes} x i32> zeroinitializer",
             value.kind,
             lanes,
@@ -177,9 +196,11 @@ class Assembly:
 
     def alike(self, *operands: Operand, lanes: int = 1) -> list[Register]:
         """The operands as registers of one kind and width."""
-        registers = [each for each in operands if isinstance(each, Register)]
-        kind: Kind = registers[0].kind if registers else "double"
-        lanes = max([lanes, *(each.lanes for each in registers)])
+        kind: Kind = "double"
+        for operand in reversed(operands):
+            if isinstance(operand, Register):
+                kind = operand.kind
+                lanes = max(lanes, operand.lanes)
         return [
             self.broadcast(x, lanes) if isinstance(x, Register) else self.constant(x, kind, lanes)
             for x in operands
@@ -187,14 +208,16 @@ class Assembly:
 
     def binary(self, op: str, first: Operand, second: Operand) -> Register:
         a, b = self.alike(first, second)
-        return self.emit(
+        if op == "mul" and b.name in ("0", "1"):  # an index, since doubles are in hexadecimal
+            return a if b.name == "1" else b
+        return self.compute(
             f"{FLOAT_OPS[op] if a.kind == 'double' else op} {a}, {b.name}", a.kind, a.lanes
         )
 
     def compare(self, op: str, first: Operand, second: Operand) -> Register:
         a, b = self.alike(first, second)
         test = f"fcmp {COMPARISONS[op][0]}" if a.kind == "double" else f"icmp {COMPARISONS[op][1]}"
-        return self.emit(f"{test} {a}, {b.name}", "i1", a.lanes)
+        return self.compute(f"{test} {a}, {b.name}", "i1", a.lanes)
 
     def call(
         self,
@@ -203,10 +226,16 @@ class Assembly:
         kind: Kind = "double",
         lanes: int = 1,
     ) -> Register:
+        """The result of a function that depends on its arguments alone."""
         result = _type_name(kind, lanes)
         types = ", ".join(arg.type if isinstance(arg, Register) else arg.split()[0] for arg in args)
         self.declarations[f"declare {result} @{name}({types})"] = None
-        return self.emit(f"call {result} @{name}({', '.join(map(str, args))})", kind, lanes)
+        return self.compute(f"call {result} @{name}({', '.join(map(str, args))})", kind, lanes)
+
+    def invoke(self, function: Register, job: Register) -> None:
+        """Call a native function, which may change any cell."""
+        self.emit(f"call double {function.name}({self.memory}, {job}, i64 0)", "double")
+        self.held.clear()
 
     def intrinsic(self, name: str, *operands: Operand) -> Register:
         args = self.alike(*operands)
@@ -231,6 +260,35 @@ class Assembly:
     def _begin_block(self, name: str) -> None:
         self.lines.append(f"{name}:")
         self.block = name
+        self.held.clear()
+        self._computed.clear()
+
+    def _merged(
+        self, first: Carried, first_block: str, second: Carried, second_block: str
+    ) -> Carried:
+        """At the start of a block, the values from whichever of two blocks led here."""
+        return [
+            self.emit(
+                f"phi {a.type} [{a.name}, %{first_block}], [{b.name}, %{second_block}]",
+                a.kind,
+                a.lanes,
+            )
+            for a, b in zip(first, second, strict=True)
+        ]
+
+    def when(
+        self, test: Register, body: Callable[[], Carried], otherwise: Sequence[Register] = ()
+    ) -> Carried:
+        """Run the body if the test holds. Return its results, or else those of `otherwise`."""
+        name = self._new_name()
+        entry = self.block
+        self.lines.append(f"br {test}, label %{name}.then, label %{name}.done")
+        self._begin_block(f"{name}.then")
+        results = body()
+        self.lines.append(f"br label %{name}.done")
+        last = self.block
+        self._begin_block(f"{name}.done")
+        return self._merged(list(otherwise), entry, results, last)
 
     def loop(
         self,
@@ -247,10 +305,10 @@ class Assembly:
         )
         name = self._new_name()
         entry = self.block
-        self.lines.append(
-            f"br {first < last if may_be_empty else 'i1 true'}, label %{name}.body, "
-            f"label %{name}.done"
-        )
+        if may_be_empty:
+            self.lines.append(f"br {first < last}, label %{name}.body, label %{name}.done")
+        else:
+            self.lines.append(f"br label %{name}.body")
         self._begin_block(f"{name}.body")
         slot = len(self.lines)
         counter, *inside = phis = [
@@ -267,14 +325,7 @@ class Assembly:
             )
         ]
         self._begin_block(f"{name}.done")
-        return [
-            self.emit(
-                f"phi {after.type} [{before.name}, %{entry}], [{after.name}, %{latch}]",
-                after.kind,
-                after.lanes,
-            )
-            for before, after in zip(carried, results, strict=True)
-        ]
+        return self._merged(list(carried), entry, results, latch) if may_be_empty else results
 
     def module(self, name: str, result: Register, lanes: int) -> str:
         """The whole text, as a function of this name that returns `result`."""

@@ -14,9 +14,11 @@ from bmodel.dsl.ir.steps import Piece, Step, is_cut
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.codegen.derivatives import Differentiator
 from bmodel.runtime.codegen.hoisting import prepare_steps
-from bmodel.runtime.codegen.kernels import Kernel, compile_kernel
+from bmodel.runtime.codegen.kernels import OFTEN, Kernel, KernelCode, compile_kernel
 from bmodel.runtime.codegen.program import (
     Instruction,
+    Only,
+    Part,
     addend,
     cells_read,
     forward,
@@ -49,9 +51,11 @@ def program_for_cells(
     return program_for_outputs(memory, steps, outputs, unknowns)
 
 
-def kernel_of(graph: Graph, program: Sequence[Instruction], stage_count: int = 1) -> Kernel:
-    """The program compiled, given that the graph's unknowns are finite."""
-    return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count)
+def kernel_of(
+    graph: Graph, program: Sequence[Instruction], stage_count: int = 1, runs: int = OFTEN
+) -> Kernel:
+    """The program compiled for about so many runs, given that the graph's unknowns are finite."""
+    return compile_kernel(program, computed_cells(graph.memory, graph.unknowns), stage_count, runs)
 
 
 def terms_moved_by(graph: Graph, cells: Ints) -> list[Term]:
@@ -69,7 +73,7 @@ class Density:
     """Kernels for the log density as a function of `position`, up to what is free of it.
 
     `still` computes what does not depend on the position, and must run first whenever another
-    unknown has changed.
+    unknown has changed. The kernels for the value, the gradient and both have the same code.
     """
 
     def __init__(self, graph: Graph, position: Ints) -> None:
@@ -82,18 +86,9 @@ class Density:
         self.still_steps = restrict_steps(steps, ~moving)
         self.steps = restrict_steps(steps, moving)
 
-    def _forward_for(self, blocks: Sequence[Instruction]) -> list[Instruction]:
-        """The steps that the blocks need, before the blocks."""
-        size = self.graph.memory.size
-        return [*forward(Flow(steps_for(self.steps, cells_read(blocks, size)), size)), *blocks]
-
     @property
     def still(self) -> list[Instruction]:
         return forward(Flow(self.still_steps, self.graph.memory.size))
-
-    @cached_property
-    def value(self) -> Kernel:
-        return kernel_of(self.graph, self._forward_for(summing(self.outputs)))
 
     @cached_property
     def differentiator(self) -> Differentiator:
@@ -105,20 +100,32 @@ class Density:
         """The cells in which the gradient kernels leave the derivatives."""
         return np.asarray(self.differentiator.adjoints[self.position], dtype=np.int64)
 
-    def _gradient_kernel(self, with_value: bool) -> Kernel:
-        blocks = [
-            *self.differentiator.of_outputs(self.outputs, with_value),
-            *self.differentiator.backward(),
-        ]
-        return kernel_of(self.graph, self._forward_for(blocks))
+    def _forward_for(self, blocks: Sequence[Instruction]) -> list[Instruction]:
+        """The steps that the blocks need. Those that only the value needs run with that part."""
+        size = self.graph.memory.size
+        steps = steps_for(self.steps, cells_read(blocks, size))
+        for_gradient = steps_for(steps, cells_read(blocks, size, without=Part.VALUE))
+        shared = self.graph.mask(*(step.cells for step in for_gradient))
+        for_value = forward(Flow(restrict_steps(steps, ~shared), size))
+        return [*forward(Flow(for_gradient, size)), Only(Part.VALUE, tuple(for_value))]
+
+    @cached_property
+    def _code(self) -> KernelCode:
+        blocks = self.differentiator.value_and_gradient(self.outputs)
+        computed = computed_cells(self.graph.memory, self.graph.unknowns)
+        return KernelCode([*self._forward_for(blocks), *blocks], computed)
+
+    @cached_property
+    def value(self) -> Kernel:
+        return self._code.kernel(Part.VALUE)
 
     @cached_property
     def gradient(self) -> Kernel:
-        return self._gradient_kernel(with_value=False)
+        return self._code.kernel(Part.GRADIENT)
 
     @cached_property
     def value_and_gradient(self) -> Kernel:
-        return self._gradient_kernel(with_value=True)
+        return self._code.kernel(Part.VALUE, Part.GRADIENT)
 
 
 def recovery_program(graph: Graph, cells: Ints, last: Sequence[Step] = ()) -> list[Instruction]:

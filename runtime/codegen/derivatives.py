@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, from steps and terms to further loops."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -23,7 +24,17 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, concat_ranges, ints, mask_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.lowering.formulas import scalar_formula
-from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Rounds, Sink, filled
+from bmodel.runtime.codegen.program import (
+    Calls,
+    Instruction,
+    Loop,
+    Only,
+    Part,
+    Rounds,
+    Sink,
+    filled,
+    loop_of,
+)
 from bmodel.stdlib.primitives import PRIMITIVES
 
 
@@ -154,16 +165,31 @@ class Differentiator:
             for leaf, adjoint in _adjoints_of(value, seed, self.active).items()
         )
 
-    def of_outputs(self, outputs: Iterable[Piece], with_value: bool) -> list[Instruction]:
-        """The loops that clear the adjoints and add the outputs' own, and perhaps their sum."""
-        program: list[Instruction] = [*filled(self.cells, 0)]
+    def value_and_gradient(self, outputs: Iterable[Piece]) -> list[Instruction]:
+        """The program that sums the outputs and finds their gradient, each as a part.
+
+        A plate does both in one loop, where they share their work. Single rows go with others of
+        their part, so that they need no branch of their own.
+        """
+        plates: list[Instruction] = []
+        values: list[Instruction] = []
+        gradients: list[Instruction] = []
         for piece in outputs:
             sinks = self._sinks(piece.value, ONE)
-            if with_value:
-                sinks = (Sink(load(piece.cells), piece.value, "add"), *sinks)
+            if sinks and len(piece) > 1:
+                value = Sink(load(piece.cells), piece.value, "add", Part.VALUE)
+                derivatives = (replace(sink, part=Part.GRADIENT) for sink in sinks)
+                plates.append(Loop(len(piece), (value, *derivatives)))
+                continue
+            values.append(loop_of(piece, "add"))
             if sinks:
-                program.append(Loop(len(piece), sinks))
-        return program
+                gradients.append(Loop(len(piece), sinks))
+        return [
+            Only(Part.GRADIENT, tuple(filled(self.cells, 0))),
+            *plates,
+            Only(Part.VALUE, tuple(values)),
+            Only(Part.GRADIENT, (*gradients, *self._backward())),
+        ]
 
     def _of_step(self, step: Step, stages: Ints | None) -> list[Loop | Calls]:
         """The blocks that pass one step's adjoints back to what it reads."""
@@ -187,7 +213,7 @@ class Differentiator:
                 )
         return loops
 
-    def backward(self) -> list[Instruction]:
+    def _backward(self) -> list[Instruction]:
         """The program that passes the adjoints back through all the steps."""
         program: list[Instruction] = []
         for group in reversed(self.flow.groups):

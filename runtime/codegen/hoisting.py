@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from bmodel.clock import Stage, stage
 from bmodel.dsl.ir.expr import (
     BINDERS,
     Expr,
@@ -138,6 +139,7 @@ class _Pass:
         return with_args(node, [self.visit(arg) for arg in node.args])
 
 
+@stage(Stage.COMPILING)
 def prepare_steps(
     memory: Memory,
     steps: Iterable[Step],

@@ -6,21 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from bmodel.clock import Stage, check_time
+from bmodel.clock import stage as waiting_for
 from bmodel.dsl.ir.memory import RESULT
 from bmodel.dsl.ir.rows import Mask
 from bmodel.dsl.ir.steps import JOB_WORDS
 from bmodel.runtime.codegen.assembly import Carried, Register
 from bmodel.runtime.codegen.loops import LoopWriter
-from bmodel.runtime.codegen.program import Calls, Instruction, Rounds
+from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Only, Part, Rounds
 from bmodel.runtime.codegen.writer import KernelWriter
 from bmodel.stdlib.native.compiled import Compiled
-from bmodel.stdlib.native.llvm import MachineCode, assemble, vector_width
+from bmodel.stdlib.native.generated import model_code
+from bmodel.stdlib.native.llvm import Effort, MachineCode, vector_width
 from bmodel.stdlib.native.tasks import Task
 
 SLACK = 16  # cells past the end of memory, which a vector's spare lanes may touch
 # Rough costs, in instructions.
 PER_CALL = 20
 PER_ROUND = 6  # for each block in it
+# How many runs of a kernel to expect.
+OFTEN = 200_000  # within a sweep
+EACH_DRAW = 4_000
+WORTH_FULL_EFFORT = 2_000_000  # instructions to be run, for each line of a kernel
 
 
 class Kernel(Task):
@@ -30,52 +37,102 @@ class Kernel(Task):
 
 
 @lru_cache(maxsize=256)
-def loaded(text: str) -> MachineCode:
+def loaded(text: str, effort: Effort) -> MachineCode:
     """The machine code of a module. Kernels of one form share it, whatever their data."""
-    return MachineCode(assemble(text))
+    return model_code(text, effort)
 
 
 class _GeneratedCode:
     """A kernel's code. Another process compiles it again, for its own processor."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, effort: Effort) -> None:
         self.text = text
-        self._machine_code = loaded(text)
+        self.effort = effort
+        self._machine_code = loaded(text, effort)
         self.address = self._machine_code.address("kernel")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _GeneratedCode, (self.text,)
+        return _GeneratedCode, (self.text, self.effort)
 
 
-def compile_kernel(program: Sequence[Instruction], computed: Mask, stage_count: int = 1) -> Kernel:
-    """The kernel that runs a program at the stage k, and returns what its loops add to RESULT.
+class KernelCode:
+    """Code that runs a program at the stage k, and returns what its loops add to RESULT.
 
-    `computed` marks the cells that may hold an infinity or NaN.
+    `computed` marks the cells that may hold an infinity or NaN. All stages are expected to be run
+    about `runs` times.
     """
-    writer = KernelWriter(computed, vector_width())
-    code = writer.code
-    result = code.memory.at(RESULT)
-    result.store(code.constant(0))
+
+    @waiting_for(Stage.COMPILING)
+    def __init__(
+        self,
+        program: Sequence[Instruction],
+        computed: Mask,
+        stage_count: int = 1,
+        runs: int = OFTEN,
+    ) -> None:
+        writer = KernelWriter(computed, vector_width())
+        code = writer.code
+        result = code.memory.at(RESULT)
+        result.store(code.constant(0))
+        self._cost = _write_blocks(writer, program, stage_count)
+        text = code.module("kernel", result.load(), writer.lanes)
+        # The effort may change the rounding, so it depends on counts alone.
+        work = runs * stage_count * self._cost
+        effort = Effort.FULL if work > WORTH_FULL_EFFORT * len(code.lines) else Effort.QUICK
+        self._code = _GeneratedCode(text, effort)
+        self._writer = writer
+
+    def kernel(self, *parts: Part) -> Kernel:
+        """The kernel that runs these parts, and all that belongs to no part."""
+        kernel = Kernel(self._code, self._writer.job(parts))
+        skipped = sum(cost for part, cost in self._writer.own_costs.items() if part not in parts)
+        kernel.cost = PER_CALL + self._cost - skipped
+        return kernel
+
+
+def compile_kernel(
+    program: Sequence[Instruction], computed: Mask, stage_count: int = 1, runs: int = OFTEN
+) -> Kernel:
+    """The kernel of a program that has no parts. See `KernelCode`."""
+    return KernelCode(program, computed, stage_count, runs).kernel()
+
+
+def _write_blocks(writer: KernelWriter, blocks: Sequence[Instruction], stage_count: int) -> float:
+    """Write blocks that run at the kernel's own stage, and return the instructions for a call."""
     cost = 0.0
-    for block in program:
-        block_cost = _write_block(writer, block, code.argument, stage_count)
-        runs_whole = isinstance(block, Rounds) or block.stages is None
-        cost += block_cost if runs_whole else block_cost / stage_count
-    text = code.module("kernel", result.load(), writer.lanes)
-    kernel = Kernel(_GeneratedCode(text), writer.job())
-    kernel.cost = PER_CALL + cost
-    return kernel
+    for block in blocks:
+        block_cost = _write_block(writer, block, writer.code.argument, stage_count)
+        is_staged = isinstance(block, Loop | Calls) and block.stages is not None
+        cost += block_cost / stage_count if is_staged else block_cost
+    return cost
 
 
 def _write_block(
     writer: KernelWriter, block: Instruction, stage: Register, stage_count: int
 ) -> float:
     """Write a block's code, and return the instructions for all its stages."""
+    check_time()
+    if isinstance(block, Only):
+        return _write_part(writer, block, stage_count)
     if isinstance(block, Rounds):
         return _write_rounds(writer, block)
     if isinstance(block, Calls):
         return _write_calls(writer, block, stage, stage_count)
     return LoopWriter(writer, block).write(stage, stage_count)
+
+
+def _write_part(writer: KernelWriter, only: Only, stage_count: int) -> float:
+    cost = 0.0
+
+    def body() -> Carried:
+        nonlocal cost
+        cost = _write_blocks(writer, only.blocks, stage_count)
+        return []
+
+    if only.blocks:
+        writer.in_part(only.part, body)
+    writer.own_costs[only.part] += cost
+    return cost
 
 
 def _write_rounds(writer: KernelWriter, rounds: Rounds) -> float:
@@ -104,8 +161,7 @@ def _write_calls(writer: KernelWriter, block: Calls, stage: Register, stage_coun
     table = writer.add_pointer(jobs)
 
     def one_call(row: Register, _: Carried) -> Carried:
-        job = table.at(row * JOB_WORDS)
-        code.emit(f"call double {function.name}({code.memory}, {job}, i64 0)", "double")
+        code.invoke(function, table.at(row * JOB_WORDS))
         return []
 
     job_stages = None if stages is None else stages[first_rows]

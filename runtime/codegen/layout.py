@@ -42,11 +42,17 @@ class Layout:
     starts: Ints  # of the segments, as places in that order
     modes: tuple[Mode, ...]  # of each stream
     lanes: int  # the rows of a block
+    blocks: int
     cost: float  # in instructions
 
     @property
     def lengths(self) -> Ints:
         return np.diff(self.starts, append=len(self.order))
+
+    def store_cost(self, stream: int) -> float:
+        """The instructions for one leaf that writes through a stream."""
+        per_block, per_segment = _store_costs(self.modes[stream], self.lanes)
+        return self.blocks * per_block + len(self.starts) * per_segment
 
     def slots(self) -> Ints:
         """The row in each lane of each block. A segment's last row fills its spare lanes."""
@@ -63,6 +69,20 @@ def _mode_of(gaps: Ints) -> Mode:
     return "any" if gaps.any() else "same"
 
 
+def _load_costs(mode: Mode, lanes: int) -> tuple[float, float]:
+    """The instructions to load a leaf: for each block, and for each segment."""
+    if mode == "same":
+        return 0, 1
+    return lanes * PER_GATHERED_LANE if mode == "any" else 1, 0
+
+
+def _store_costs(mode: Mode, lanes: int) -> tuple[float, float]:
+    """The instructions to store a leaf: for each block, and for each segment."""
+    if mode == "same":
+        return 0, PER_TOTAL if lanes > 1 else PER_STORE
+    return lanes * PER_SCATTERED_LANE if mode == "any" else PER_STORE, 0
+
+
 def _costed_layout(
     order: Ints, breaks: Mask, streams: Sequence[Stream], lanes: int, work: float
 ) -> Layout:
@@ -70,18 +90,15 @@ def _costed_layout(
     starts = np.flatnonzero(np.append(True, breaks))
     modes = tuple(_mode_of(np.diff(stream.offsets[order])[~breaks]) for stream in streams)
     per_block = work + PER_VECTOR_BLOCK if lanes > 1 else work
-    per_segment = PER_SEGMENT
+    per_segment: float = PER_SEGMENT
     for stream, mode in zip(streams, modes, strict=True):
-        if mode == "any":
-            per_lane = PER_GATHERED_LANE * stream.reads + PER_SCATTERED_LANE * stream.writes
-            per_block += lanes * per_lane
-        elif mode == "next":
-            per_block += stream.reads + PER_STORE * stream.writes
-        else:
-            per_segment += stream.reads + stream.writes * (PER_TOTAL if lanes > 1 else PER_STORE)
-    blocks = (-(-np.diff(starts, append=len(order)) // lanes)).sum()
+        block_load, segment_load = _load_costs(mode, lanes)
+        block_store, segment_store = _store_costs(mode, lanes)
+        per_block += stream.reads * block_load + stream.writes * block_store
+        per_segment += stream.reads * segment_load + stream.writes * segment_store
+    blocks = int((-(-np.diff(starts, append=len(order)) // lanes)).sum())
     cost = float(blocks * per_block + len(starts) * per_segment)
-    return Layout(order, starts, modes, lanes, cost)
+    return Layout(order, starts, modes, lanes, blocks, cost)
 
 
 def _orders(streams: Sequence[Stream], stages: Ints) -> Iterator[tuple[Ints, Mask]]:

@@ -4,7 +4,10 @@
 has lanes. Whatever is the same for a whole loop, or for a segment, is computed outside it.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +21,11 @@ from bmodel.runtime.codegen.operations import (
     LITERALS,
     Operations,
     cost_of,
-    expand_primitives,
+    expansions,
     is_call,
     possibly_non_finite,
 )
-from bmodel.runtime.codegen.program import Loop, Sink
+from bmodel.runtime.codegen.program import Loop, Part, Sink, roots_of
 from bmodel.runtime.codegen.writer import KernelWriter, as_words
 
 # Rough costs, in instructions.
@@ -34,6 +37,15 @@ _Column = Expr | int
 """What varies by row: a leaf of numbers or of base addresses, or the offsets of a stream."""
 
 
+class _Block(NamedTuple):
+    """Where the rows of one block are."""
+
+    row: Register  # the first, counted within its segment
+    length: Register  # of the segment
+    data: Register  # a pointer to the block's own columns
+    starts: dict[Expr, Register]  # pointers to the segment's first cells, by leaf
+
+
 class LoopWriter:
     """Writes one loop into a kernel."""
 
@@ -41,13 +53,16 @@ class LoopWriter:
         self.writer = writer
         self.code = writer.code
         self.loop = loop
+        expanded = expansions([root for sink in loop.sinks for root in (sink.target, sink.value)])
         self.sinks = [
-            Sink(expand_primitives(sink.target), expand_primitives(sink.value), sink.combine)
+            Sink(expanded[sink.target], expanded[sink.value], sink.combine, sink.part)
             for sink in loop.sinks
         ]
-        roots = [root for sink in self.sinks for root in (sink.value, *sink.target.args)]
-        self.nodes = postorder(*roots)
-        self.non_finite = possibly_non_finite(roots, writer.computed)
+        self.nodes = postorder(*roots_of(self.sinks))
+        self.non_finite = possibly_non_finite(self.nodes, writer.computed)
+        self.parts: dict[Part | None, list[int]] = {}  # the sinks of each
+        for k, sink in enumerate(self.sinks):
+            self.parts.setdefault(sink.part, []).append(k)
         targets = [sink.target for sink in self.sinks]
         bases = [_base_of(node) for node in (*self.nodes, *targets) if node.op == "pick"]
         numbers = [node for node in self.nodes if node.op == "data"]
@@ -66,12 +81,14 @@ class LoopWriter:
     def write(self, stage: Register, stage_count: int) -> float:
         """Write the code, and return the instructions for all stages."""
         operations = Operations(self.code, self.non_finite, self._load_uniform_leaves())
-        self._hoist(operations)
+        _hoist(operations, self.nodes)
         fixed_cost = 2 + sum(cost_of(node, 1) + 0.5 for node in self.nodes if node.uniform)
         if self.loop.count == 1 and self.loop.stages is None:
             self._write_single_row(operations)
             return fixed_cost + PER_STORE * len(self.sinks)
+        self.shared = self._shared_nodes()
         self.layout = self._choose_layout()
+        self._count_own_costs()
         self._write_segments(operations, stage, stage_count)
         runs = 1 if self.loop.stages is None else stage_count
         return self.layout.cost + (fixed_cost + PER_TOTAL * len(self.totals)) * runs
@@ -90,28 +107,53 @@ class LoopWriter:
         values = {}
         for node in (node for node in (*self.constants, *self.loads) if node.uniform):
             if node.op == "load":
-                values[node] = self.writer.add_cell(node.array[0]).load()
+                values[node] = self.writer.load_cell(int(node.array[0]))
             elif node.number in LITERALS:
                 values[node] = self.code.constant(node.array[0])
             else:
                 values[node] = self.writer.add_word(node.array[0], _kind_of(node))
         return values
 
-    def _hoist(self, operations: Operations) -> None:
-        """Compute all that can be computed from the leaves at hand."""
-        for node in self.nodes:
-            has_base = node.op != "pick" or _base_of(node) in operations.values
-            if node.args and has_base and all(arg in operations.values for arg in node.args):
-                operations.value(node)
-
     def _write_single_row(self, operations: Operations) -> None:
         values = [operations.number(sink.value) for sink in self.sinks]
         for sink, value in zip(self.sinks, values, strict=True):
             if sink.target.op == "pick":
-                pointer = self.code.memory.at(operations.locate(sink.target)[0])
+                _store(self.code.memory.at(operations.locate(sink.target)[0]), value, sink.combine)
             else:
-                pointer = self.writer.add_cell(sink.target.array[0])
-            _store(pointer, value, sink.combine)
+                self._store_in_cell(sink, value)
+
+    def _store_in_cell(self, sink: Sink, value: Register) -> None:
+        """Store a number for a sink that has one cell."""
+        cell = int(sink.target.array[0])
+        if sink.combine:
+            value = COMBINERS[sink.combine](self.writer.load_cell(cell), value)
+        self.writer.store_cell(cell, value)
+
+    def _nodes_of(self, part: Part | None) -> list[Expr]:
+        return postorder(*roots_of(self.sinks[k] for k in self.parts[part]))
+
+    def _shared_nodes(self) -> list[Expr]:
+        """The nodes that are computed before the parts, since more than one needs them."""
+        if len(self.parts) == 1:
+            return []
+        users = Counter(node for part in self.parts for node in self._nodes_of(part))
+        return [node for node in self.nodes if users[node] > 1]
+
+    def _count_own_costs(self) -> None:
+        """Tell the writer what a run without each part saves."""
+        layout = self.layout
+        for part, sinks in self.parts.items():
+            if part is None:
+                continue
+            own = set(self._nodes_of(part)).difference(self.shared)
+            work = sum(cost_of(node, layout.lanes) for node in own if not node.uniform)
+            stores = sum(
+                layout.store_cost(self.stream_of[self.sinks[k].target])
+                for k in sinks
+                if self.sinks[k].target in self.stream_of
+            )
+            totals = PER_TOTAL * sum(k in self.totals for k in sinks)
+            self.writer.own_costs[part] += layout.blocks * (work + len(sinks)) + stores + totals
 
     def _choose_layout(self) -> Layout:
         varying = [node for node in self.nodes if not node.uniform]
@@ -179,15 +221,13 @@ class LoopWriter:
             stages = None if stages is None else stages[layout.order[layout.starts]]
             span = self.writer.add_span(stages, len(layout.starts), stage, stage_count)
             totals = self.code.loop(*span, segment, self._identities(self.totals))
-        for k, total in zip(self.totals, totals, strict=True):
-            sink = self.sinks[k]
-            self._store_total(sink, self.writer.add_cell(sink.target.array[0]), total)
+        self._store_totals(dict(zip(self.totals, totals, strict=True)), {})
 
     def _write_segment(self, outer: Operations, header: Register, totals: Carried) -> Carried:
         """Write the loop over one segment's blocks. It maps the running totals."""
-        length = header.load("i64")
-        data = self.blocks.at(header.at(1).load("i64"))
-        words = {key: header.at(place).load(_kind_of(key)) for key, place in self.in_header.items()}
+        length = header.read("i64")
+        data = self.blocks.at(header.at(1).read("i64"))
+        words = {key: header.at(place).read(_kind_of(key)) for key, place in self.in_header.items()}
         starts = {
             leaf: self.origins[leaf].at(words[stream])
             for leaf, stream in self.stream_of.items()
@@ -196,7 +236,7 @@ class LoopWriter:
         leaves = {key: word for key, word in words.items() if isinstance(key, Expr)}
         leaves |= {leaf: starts[leaf].load() for leaf in self.loads if self._mode(leaf) == "same"}
         operations = outer.inner(leaves)
-        self._hoist(operations)
+        _hoist(operations, self.nodes)
         # The sinks that reduce each segment into one cell.
         subtotals = [
             k
@@ -205,90 +245,115 @@ class LoopWriter:
         ]
 
         def block(row: Register, running: Carried) -> Carried:
-            leaves, scattered = self._load_block(data, starts, row)
+            here = _Block(row, length, data.at(row * self.words_per_row), starts)
             sums = dict(zip(self.totals + subtotals, running, strict=True))
-            self._write_sinks(operations.inner(leaves), starts, scattered, row, length, sums)
+            self._write_block(operations.inner(self._load_block(here)), here, sums)
             return list(sums.values())
 
         carried = totals + self._identities(subtotals)
         results = self.code.loop(0, length, block, carried, self.layout.lanes, may_be_empty=False)
-        for k, subtotal in zip(subtotals, results[len(totals) :], strict=True):
-            self._store_total(self.sinks[k], starts[self.sinks[k].target], subtotal)
+        self._store_totals(dict(zip(subtotals, results[len(totals) :], strict=True)), starts)
         return results[: len(totals)]
 
-    def _load_block(
-        self, data: Register, starts: dict[Expr, Register], row: Register
-    ) -> tuple[dict[Expr, Register], dict[Expr, list[Register]]]:
-        """The values of the leaves in one block, and each lane's pointer where they scatter."""
+    def _scattered(self, leaf: Expr, block: _Block) -> list[Register]:
+        """Each lane's pointer, for a leaf whose addresses follow no pattern."""
+        place = self.in_block[self.stream_of[leaf]]
+        offsets = (block.data.at(place + lane).read("i64") for lane in range(self.layout.lanes))
+        return [self.origins[leaf].at(offset) for offset in offsets]
+
+    def _load_block(self, block: _Block) -> dict[Expr, Register]:
+        """The values of the leaves that vary within a segment."""
         lanes = self.layout.lanes
-        here = data.at(row * self.words_per_row)
-        offsets = {
-            key: [here.at(place + lane).load("i64") for lane in range(lanes)]
-            for key, place in self.in_block.items()
-            if isinstance(key, int)
-        }
         leaves = {
-            key: here.at(place).load(_kind_of(key), lanes)
+            key: block.data.at(place).read(_kind_of(key), lanes)
             for key, place in self.in_block.items()
             if isinstance(key, Expr)
         }
-        scattered = {
-            leaf: [self.origins[leaf].at(offset) for offset in offsets[stream]]
-            for leaf, stream in self.stream_of.items()
-            if stream in offsets
-        }
         for leaf in self.loads:
             if self._mode(leaf) == "any":
-                leaves[leaf] = self.code.vector([pointer.load() for pointer in scattered[leaf]])
+                pointers = self._scattered(leaf, block)
+                leaves[leaf] = self.code.vector([pointer.load() for pointer in pointers])
             elif self._mode(leaf) == "next":
-                leaves[leaf] = starts[leaf].at(row).load(lanes=lanes)
-        return leaves, scattered
+                leaves[leaf] = block.starts[leaf].at(block.row).load(lanes)
+        return leaves
+
+    def _write_block(self, shared: Operations, block: _Block, sums: dict[int, Register]) -> None:
+        """Compute one block's values, and store them or combine them into `sums`."""
+        _hoist(shared, self.shared)
+        for part, sinks in self.parts.items():
+            operations = shared.inner({})
+            own = {k: sums[k] for k in sinks if k in sums}
+            body = partial(self._write_sinks, operations, block, sinks, own)
+            sums.update(zip(own, self.writer.in_part(part, body, list(own.values())), strict=True))
 
     def _write_sinks(
-        self,
-        operations: Operations,
-        starts: dict[Expr, Register],
-        scattered: dict[Expr, list[Register]],
-        row: Register,
-        length: Register,
-        sums: dict[int, Register],
-    ) -> None:
-        """Compute one block's values, and store them or combine them into `sums`."""
+        self, operations: Operations, block: _Block, sinks: list[int], sums: dict[int, Register]
+    ) -> Carried:
+        """Write some of a block's sinks, and return the new values of their `sums`."""
         code = self.code
         lanes = self.layout.lanes
-        live = code.constant(range(lanes), "i64") < length - row if lanes > 1 else None
-        values = [code.broadcast(operations.number(sink.value), lanes) for sink in self.sinks]
-        for k, (sink, value) in enumerate(zip(self.sinks, values, strict=True)):
-            mode = self._mode(sink.target)
+        values = [code.broadcast(operations.number(self.sinks[k].value), lanes) for k in sinks]
+        live = code.lane_numbers(lanes) < block.length - block.row if lanes > 1 else None
+        new_sums = []
+        for k, value in zip(sinks, values, strict=True):
+            sink = self.sinks[k]
             if k in sums:
                 combined = COMBINERS[sink.combine](sums[k], value)
-                sums[k] = live.choose(combined, sums[k]) if live else combined
-                continue
-            if mode == "next":
-                _store(starts[sink.target].at(row), value, sink.combine, live)
-                continue
-            if mode == "pick":
-                cells = code.broadcast(operations.locate(sink.target)[0], lanes)
-                pointers = [code.memory.at(cells.lane(lane)) for lane in range(lanes)]
-            elif mode == "any":
-                pointers = scattered[sink.target]
-            elif mode == "same":
-                pointers = [starts[sink.target]]
+                new_sums.append(live.choose(combined, sums[k]) if live else combined)
+            elif self._mode(sink.target) == "next":
+                _store(block.starts[sink.target].at(block.row), value, sink.combine, live)
             else:
-                pointers = [self.writer.add_cell(sink.target.array[0])]
-            if live and sink.combine:
-                value = live.choose(value, IDENTITY[sink.combine])
-            # Backwards, so that a real row overwrites the spare lanes that repeat it.
-            for lane, pointer in reversed(list(enumerate(pointers))):
-                _store(pointer, value.lane(lane), sink.combine)
+                if live and sink.combine:
+                    value = live.choose(value, IDENTITY[sink.combine])
+                pointers = self._pointers(operations, block, sink.target)
+                # Backwards, so that a real row overwrites the spare lanes that repeat it.
+                for lane, pointer in reversed(list(enumerate(pointers))):
+                    _store(pointer, value.lane(lane), sink.combine)
+        return new_sums
+
+    def _pointers(self, operations: Operations, block: _Block, target: Expr) -> list[Register]:
+        """Where the lanes go that are stored one by one. Only the first does, if all go alike."""
+        lanes = self.layout.lanes
+        match self._mode(target):
+            case "pick":
+                cells = self.code.broadcast(operations.locate(target)[0], lanes)
+                return [self.code.memory.at(cells.lane(lane)) for lane in range(lanes)]
+            case "any":
+                return self._scattered(target, block)
+            case "same":
+                return [block.starts[target]]
+        return [self.writer.add_cell(target.array[0])]
 
     def _identities(self, sinks: Sequence[int]) -> Carried:
         """The values from which these sinks' running totals start."""
         lanes = self.layout.lanes
         return [self.code.constant(IDENTITY[self.sinks[k].combine], lanes=lanes) for k in sinks]
 
-    def _store_total(self, sink: Sink, pointer: Register, vector: Register) -> None:
-        _store(pointer, self.code.reduce_lanes(vector, COMBINERS[sink.combine]), sink.combine)
+    def _store_totals(self, vectors: dict[int, Register], starts: dict[Expr, Register]) -> None:
+        """Combine the lanes of these sinks' totals into their cells, or into a segment's."""
+
+        def store(sinks: list[int]) -> Carried:
+            for k in sinks:
+                sink = self.sinks[k]
+                total = self.code.reduce_lanes(vectors[k], COMBINERS[sink.combine])
+                if sink.target in starts:
+                    _store(starts[sink.target], total, sink.combine)
+                else:
+                    self._store_in_cell(sink, total)
+            return []
+
+        for part, sinks in self.parts.items():
+            if own := [k for k in sinks if k in vectors]:
+                self.writer.in_part(part, partial(store, own))
+
+
+def _hoist(operations: Operations, nodes: Iterable[Expr]) -> None:
+    """Compute all those of the nodes that can be computed from the leaves at hand."""
+    values = operations.values
+    for node in nodes:
+        has_base = node.op != "pick" or _base_of(node) in values
+        if node.args and has_base and all(arg in values for arg in node.args):
+            operations.value(node)
 
 
 def _find_streams(reads: list[Expr], writes: list[Expr]) -> tuple[list[Stream], dict[Expr, int]]:

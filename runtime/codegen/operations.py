@@ -1,13 +1,13 @@
 """Each operation of an expression as instructions."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from bmodel.dsl.ir.arithmetic import LONGEST_SERIES, MAGNITUDE
-from bmodel.dsl.ir.expr import BINDERS, Expr, fold, postorder
+from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
 from bmodel.dsl.ir.rows import Mask
 from bmodel.dsl.lowering.formulas import scalar_formula
 from bmodel.runtime.codegen.assembly import Assembly, Carried, Register
@@ -27,16 +27,24 @@ BINDER_COST = 4500  # instructions, for a loop whose length is not known
 
 def expand_primitives(expr: Expr) -> Expr:
     """Write out the primitives that are formulas in others, so that they share their parts."""
+    return expansions([expr])[expr]
 
-    def visit(node: Expr, args: list[Expr]) -> Expr:
-        if node.op == "logsumexp":
-            return kept(softmax(args)[0])
-        if node.op in PRIMITIVES and (formula := PRIMITIVES[node.op].expansion):
-            return kept(scalar_formula(formula, *args))
-        same = all(new is old for new, old in zip(args, node.args, strict=True))
-        return node if same else Expr(node.op, tuple(args), node.array)
 
-    return fold(expr, visit)
+def expansions(roots: Sequence[Expr]) -> dict[Expr, Expr]:
+    """What `expand_primitives` makes of each subexpression."""
+    expanded: dict[Expr, Expr] = {}
+    for node in postorder(*roots):
+        expanded[node] = _expanded(node, [expanded[arg] for arg in node.args])
+    return expanded
+
+
+def _expanded(node: Expr, args: list[Expr]) -> Expr:
+    if node.op == "logsumexp":
+        return kept(softmax(args)[0])
+    if node.op in PRIMITIVES and (formula := PRIMITIVES[node.op].expansion):
+        return kept(scalar_formula(formula, *args))
+    same = all(new.key == old.key for new, old in zip(args, node.args, strict=True))
+    return node if same else Expr(node.op, tuple(args), node.array)
 
 
 def is_call(node: Expr) -> bool:
@@ -82,10 +90,10 @@ def _may_be_non_finite(node: Expr, computed: Mask, non_finite: set[Expr]) -> boo
     return any(arg in non_finite for arg in node.args)
 
 
-def possibly_non_finite(roots: Iterable[Expr], computed: Mask) -> set[Expr]:
-    """The subexpressions that may be infinite or NaN, while all unknowns are finite."""
+def possibly_non_finite(nodes: Iterable[Expr], computed: Mask) -> set[Expr]:
+    """Those of some nodes in postorder that may be infinite or NaN, while unknowns are finite."""
     found: set[Expr] = set()
-    for node in postorder(*roots):
+    for node in nodes:
         if _may_be_non_finite(node, computed, found):
             found.add(node)
     return found

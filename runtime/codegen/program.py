@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -25,6 +26,13 @@ from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step
 LARGEST_SHAPE = 1e11  # of an unknown argument of lgamma
 
 
+class Part(IntEnum):
+    """What a density's code can be told to compute. The parts share the rest of it."""
+
+    VALUE = 0
+    GRADIENT = 1
+
+
 @dataclass(frozen=True)
 class Sink:
     """Where a loop's values go: to the cell that `target`, a load or a pick, would read."""
@@ -32,6 +40,7 @@ class Sink:
     target: Expr
     value: Expr
     combine: Combine = ""
+    part: Part | None = None  # without which it is skipped. Only in a loop of several rows
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,20 @@ class Rounds:
     count: int
 
 
-Instruction = Loop | Calls | Rounds
+@dataclass(frozen=True)
+class Only:
+    """Blocks that are skipped unless the kernel is to run this part."""
+
+    part: Part
+    blocks: tuple["Instruction", ...]
+
+
+Instruction = Loop | Calls | Rounds | Only
+
+
+def roots_of(sinks: Iterable[Sink]) -> list[Expr]:
+    """The expressions that the sinks compute: their values, and the indices of their picks."""
+    return [root for sink in sinks for root in (sink.value, *sink.target.args)]
 
 
 def loop_of(piece: Piece, combine: Combine = "", stages: Ints | None = None) -> Loop:
@@ -100,18 +122,22 @@ def forward(flow: Flow[Step]) -> list[Instruction]:
     return program
 
 
-def cells_read(blocks: Iterable[Instruction], size: int) -> Mask:
-    """The cells that the blocks read. A call's backward pass reads its results too."""
+def cells_read(blocks: Iterable[Instruction], size: int, without: Part | None = None) -> Mask:
+    """The cells that the blocks read, if a part is left out. A call's backward pass reads its
+    results too.
+    """
     marked = np.zeros(size, dtype=bool)
     for block in blocks:
-        if isinstance(block, Rounds):
-            marked |= cells_read(block.blocks, size)
+        if isinstance(block, Only) and block.part is without:
+            continue
+        if isinstance(block, Rounds | Only):
+            marked |= cells_read(block.blocks, size, without)
         elif isinstance(block, Calls):
             marked[concat_ranges(block.call.inputs, block.call.input_sizes)] = True
             marked[block.call.cells] = True
         else:
-            roots = [root for sink in block.sinks for root in (sink.value, *sink.target.args)]
-            for leaf in memory_reads(*roots):
+            sinks = [sink for sink in block.sinks if without is None or sink.part is not without]
+            for leaf in memory_reads(*roots_of(sinks)):
                 marked[possible_addresses(leaf)] = True
     return marked
 

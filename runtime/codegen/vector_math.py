@@ -6,11 +6,7 @@ subnormal numbers. `lgamma` and `digamma` are so in absolute terms near their ze
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 
-import numpy as np
-
-from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.codegen.assembly import Operand, Register
 
 # log(2) in two parts, the first of which has exact products with exponents.
@@ -23,6 +19,57 @@ MANTISSA_BITS = 52
 EXPONENT_BIAS = 1023
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 ROUNDER_BITS = 0x4338000000000000
+
+# Polynomials, from the constant up. The first two are power series economised in Chebyshev's basis.
+# (exp(r) - 1 - r) / r^2, for r from -0.35 to 0.35.
+EXP_SERIES = (
+    0.5000000000000001,
+    0.1666666666666667,
+    0.04166666666662067,
+    0.008333333333325551,
+    0.0013888888918920927,
+    0.00019841269876842176,
+    2.48015186696279e-05,
+    2.75572528613872e-06,
+    2.7621325347067726e-07,
+    2.5106263269294463e-08,
+)
+# 2 (atanh(s) - s) / s^3 in z = s^2, for z up to 0.0295.
+ATANH_SERIES = (
+    0.666666666666667,
+    0.3999999999989769,
+    0.2857142862677037,
+    0.22222211008834314,
+    0.1818289807984015,
+    0.1533143005575503,
+    0.14619989921228888,
+)
+# (x + 4) erfcx(x) in t = (x - 4) / (x + 4), interpolated at Chebyshev's points from -1 to 1.
+ERFCX_SERIES = (
+    1.0959956610004937,
+    -0.9765487290808333,
+    0.7732087022645259,
+    -0.5408538313168878,
+    0.3308515879093146,
+    -0.17401093715674218,
+    0.07638151438115945,
+    -0.026370054211027477,
+    0.006112060179904318,
+    -0.00028095385588716476,
+    -0.00045507515898365273,
+    0.0001767955147131587,
+    -3.5658668504924106e-06,
+    -1.8823493796251406e-05,
+    4.557704058875652e-06,
+    1.373241937709162e-06,
+    -6.737044041864979e-07,
+    -3.2937943773425154e-08,
+    -1.0226358426734782e-08,
+    -1.916360697182624e-08,
+    4.3163511335201895e-08,
+    4.233974639488303e-09,
+    -9.872525444497232e-09,
+)
 
 
 def _polynomial(x: Register, coefficients: Sequence[float]) -> Register:
@@ -46,28 +93,6 @@ def _at_most(x: Register, limit: float) -> Register:
     return (x > limit).choose(limit, x)
 
 
-@cache
-def _economised(
-    function: Callable[[int], float], low: float, high: float, degree: int
-) -> list[float]:
-    """A power series cut to a degree in Chebyshev's basis, on an interval."""
-    series = np.polynomial.Polynomial([function(k) for k in range(degree + 8)])
-    chebyshev = series.convert(domain=[low, high], kind=np.polynomial.Chebyshev)
-    dropped = chebyshev - chebyshev.cutdeg(degree)
-    return [
-        float(c)
-        for c in (series - dropped.convert(kind=np.polynomial.Polynomial)).coef[: degree + 1]
-    ]
-
-
-def _exp_series(k: int) -> float:
-    return 1 / math.factorial(k + 2)
-
-
-def _atanh_series(k: int) -> float:
-    return 2 / (2 * k + 3)
-
-
 def _reduced_exp(x: Register) -> tuple[Register, Register, Register]:
     """exp(x) = (1 + p) a b, for a small p and two powers of 2 that are never subnormal."""
     x = _at_most(_at_least(x, -746), 710)
@@ -80,7 +105,7 @@ def _reduced_exp(x: Register) -> tuple[Register, Register, Register]:
         ((each + EXPONENT_BIAS) << MANTISSA_BITS).cast("bitcast", "double")
         for each in (half, power - half)
     )
-    return r * r * _polynomial(r, _economised(_exp_series, -0.35, 0.35, 9)) + r, a, b
+    return r * r * _polynomial(r, EXP_SERIES) + r, a, b
 
 
 def exp(x: Register) -> Register:
@@ -97,7 +122,7 @@ def _log_near_one(f: Register) -> Register:
     """log(1 + f), for f from sqrt(1/2) - 1 to sqrt(2) - 1."""
     s = f / (f + 2)
     z = s * s
-    return f - s * (f - z * _polynomial(z, _economised(_atanh_series, 0, 0.0295, 6)))
+    return f - s * (f - z * _polynomial(z, ATANH_SERIES))
 
 
 def _exponent_of(x: Register) -> Register:
@@ -166,21 +191,9 @@ def digamma(x: Register) -> Register:
     return log(z) - inverse * (inverse * series + 0.5) - derivative / rising
 
 
-@cache
-def _erfcx_coefficients() -> list[float]:
-    """(x + 4) erfcx(x) is smooth in t = (x - 4) / (x + 4), from -1 to 1."""
-    from scipy.special import erfcx as exact
-
-    def smooth(t: Floats) -> Floats:
-        return np.asarray(8 / (1 - t) * exact(4 * (1 + t) / (1 - t)))
-
-    fitted = np.polynomial.Chebyshev.interpolate(smooth, 22)
-    return [float(c) for c in fitted.convert(kind=np.polynomial.Polynomial).coef]
-
-
 def erfcx(x: Register) -> Register:
     inverse = 1 / (x + 4)
-    return _polynomial(1 - inverse * 8, _erfcx_coefficients()) * inverse
+    return _polynomial(1 - inverse * 8, ERFCX_SERIES) * inverse
 
 
 INLINE: dict[str, Callable[[Register], Register]] = {

@@ -1,11 +1,13 @@
 """What the parts of one kernel are written into: its code, and the job that goes with it."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bmodel.dsl.ir.rows import Ints, Mask
-from bmodel.runtime.codegen.assembly import Assembly, Kind, Register
+from bmodel.runtime.codegen.assembly import Assembly, Carried, Kind, Register
+from bmodel.runtime.codegen.program import Part
 from bmodel.stdlib.native.tasks import Addressable, Link, Words, aligned_words
 
 
@@ -21,19 +23,50 @@ class KernelWriter:
         self.computed = computed  # the cells that may hold an infinity or NaN
         self.lanes = lanes  # of a vector register
         self.code = Assembly()
-        self._words: list[int] = []
+        self.own_costs = dict.fromkeys(Part, 0.0)  # the instructions that only one part needs
+        self._words = [0] * len(Part)  # the first words say whether each part is to run
         self._links: list[Link] = []
+        self._cell_places: dict[int, int] = {}  # in the job, of the cells that are used alone
 
-    def job(self) -> Words:
-        return Words(np.array(self._words, dtype=np.int64), self._links)
+    def job(self, parts: Sequence[Part]) -> Words:
+        """The job with which the kernel runs these parts."""
+        words = np.array(self._words, dtype=np.int64)
+        words[list(parts)] = 1
+        return Words(words, self._links)
+
+    def in_part(
+        self, part: Part | None, body: Callable[[], Carried], otherwise: Sequence[Register] = ()
+    ) -> Carried:
+        """Write code that runs only with a part, if one is given. See `Assembly.when`."""
+        if part is None:
+            return body()
+        return self.code.when(self.code.job.at(int(part)).read("i64") > 0, body, otherwise)
 
     def add_word(self, value: Any, kind: Kind = "i64") -> Register:
         self._words.append(int(as_words(np.float64(value))) if kind == "double" else int(value))
-        return self.code.job.at(len(self._words) - 1).load(kind)
+        return self.code.job.at(len(self._words) - 1).read(kind)
 
     def add_cell(self, cell: Any) -> Register:
         """A pointer to a cell of memory."""
         return self.code.memory.at(self.add_word(cell))
+
+    def _pointer_to(self, cell: int) -> Register:
+        if cell not in self._cell_places:
+            self._cell_places[cell] = len(self._words)
+            self._words.append(cell)
+        return self.code.memory.at(self.code.job.at(self._cell_places[cell]).read("i64"))
+
+    def load_cell(self, cell: int) -> Register:
+        """The number in one cell."""
+        held = self.code.held
+        if cell not in held:
+            held[cell] = self._pointer_to(cell).load()
+        return held[cell]
+
+    def store_cell(self, cell: int, value: Register) -> None:
+        """Put a number in one cell. Unlike a store through a pointer, it changes no other."""
+        self.code.lines.append(f"store {value}, {self._pointer_to(cell)}, align 8")
+        self.code.held[cell] = value
 
     def add_pointer(self, target: Addressable) -> Register:
         self._links.append(Link(len(self._words), target))
@@ -49,4 +82,4 @@ class KernelWriter:
         if stages is None:
             return 0, self.add_word(count)
         starts = self.add_table(np.searchsorted(stages, np.arange(stage_count + 1))).at(stage)
-        return starts.load("i64"), starts.at(1).load("i64")
+        return starts.read("i64"), starts.at(1).read("i64")

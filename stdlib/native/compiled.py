@@ -3,17 +3,14 @@
 The cache holds plain object files, so a later run loads them without importing Numba.
 """
 
-import hashlib
 import logging
-import tempfile
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from bmodel.cache import cache_folder
+from bmodel.clock import Stage, stage
+from bmodel.stdlib.native import store
 from bmodel.stdlib.native.abi import Function
 from bmodel.stdlib.native.fingerprint import fingerprint, helpers_of
 from bmodel.stdlib.native.llvm import MachineCode, assemble
@@ -21,7 +18,6 @@ from bmodel.stdlib.native.self_test import check_native_layer, self_test
 from bmodel.stdlib.native.tasks import Task, pack_job
 
 ENTRY = "bmodel_entry"  # the symbol of the one function that an object file exports
-_DIGEST_BYTES = hashlib.sha256().digest_size
 _log = logging.getLogger("bmodel.compile")
 _compiling = threading.RLock()
 
@@ -50,14 +46,15 @@ def address_of(function: Function) -> int:
 
 @cache
 def _machine_code(function: Function) -> MachineCode:
-    path = cache_folder() / f"{function.__name__}-{fingerprint(function)}.bin"
-    code = _read_checked(path)
+    path = store.machine_path(function.__name__, fingerprint(function))
+    code = store.read_checked(path)
     if code is None:
-        if function is not self_test:
-            _log.info(function.__name__)
-            check_native_layer(address_of)
-        code = assemble(assembly_of(function))
-        _write_checked(path, code)
+        with stage(Stage.FIRST_COMPILING):
+            if function is not self_test:
+                _log.info(function.__name__)
+                check_native_layer(address_of)
+            code = assemble(assembly_of(function))
+            store.write_checked(path, code)
     return MachineCode(code)
 
 
@@ -74,23 +71,3 @@ def assembly_of(function: Function) -> str:
         return to_assembly(function, helpers_of(function), ENTRY)
     finally:
         config.DISABLE_JIT = disabled
-
-
-def _read_checked(path: Path) -> bytes | None:
-    """The cached code, unless it is absent or damaged."""
-    with suppress(OSError):
-        stored = path.read_bytes()
-        code = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] == hashlib.sha256(code).digest():
-            return code
-    return None
-
-
-def _write_checked(path: Path, code: bytes) -> None:
-    # Without a writable cache, each process compiles for itself.
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch) / path.name
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)

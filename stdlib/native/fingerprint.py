@@ -21,6 +21,10 @@ from bmodel.stdlib.native import abi
 from bmodel.stdlib.native.llvm import host
 from bmodel.version import VERSION
 
+KEY_DIGITS = 24  # hexadecimal ones, in the name of a cached file
+# The modules here that shape machine code, or that vouch for it.
+_TOOLS = ("abi", "foreign", "intrinsics", "llvm", "self_test", "unoptimised")
+
 
 def _is_helper(value: object) -> bool:
     """Whether it is a function of ours whose body Numba compiles. Those of `abi` are intrinsics."""
@@ -90,8 +94,8 @@ def toolchain() -> bytes:
     assert numba is not None
     assert numba.origin is not None
     digest.update(Path(numba.origin).with_name("_version.py").read_bytes())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+    for name in _TOOLS:
+        digest.update(Path(__file__).with_name(f"{name}.py").read_bytes())
     return digest.digest()
 
 
@@ -101,4 +105,4 @@ def fingerprint(function: Any) -> str:
     for helper in helpers_of(function):
         facts = helper.__code__, vars(helper), *values_read(helper)
         digest.update(repr(description(facts)).encode())
-    return digest.hexdigest()[:24]
+    return digest.hexdigest()[:KEY_DIGITS]

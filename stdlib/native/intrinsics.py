@@ -12,7 +12,8 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 
 from bmodel.stdlib.native import abi
 from bmodel.stdlib.native.foreign import BINOMIAL_WORDS, NUMPY_PREFIX, broken_assumption
-from bmodel.stdlib.native.llvm import link
+from bmodel.stdlib.native.llvm import optimised
+from bmodel.stdlib.native.unoptimised import UnoptimisedCompiler
 
 Generator = Callable[[Any, Any, Any, Any], Any]
 
@@ -27,7 +28,12 @@ FIELD_TYPES: dict[Any, Any] = {
     abi.IntPointer: INTS,
 }
 # No flag here assumes finite values: infinities and NaN carry meaning.
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "_nrt": False,
+    "pipeline_class": UnoptimisedCompiler,
+}
 
 
 def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
@@ -38,6 +44,7 @@ def to_assembly(function: abi.Function, helpers: list[Any], entry: str) -> str:
     text = str(compiled.inspect_llvm()).replace(f"@{compiled.native_name}(", f"@{entry}(")
     if not re.search(rf"^define .*@{entry}\(", text, re.MULTILINE):
         raise broken_assumption("numba", f"its code for {function.__name__} has no entry point")
+    text = optimised(text, entry)
     # The wrapper can report an exception to Python, but nothing here raises one.
     text = re.sub(
         r"^declare (.*@(?:numba_gil|Py)\w+\(.*\)).*",
@@ -156,7 +163,6 @@ def reseed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _call_numpy(builder: Any, name: str, result: Any, memory: Any, *args: Any) -> Any:
     """Call one of the C samplers that NumPy exports for extensions."""
-    link(NUMPY_PREFIX + name)  # Numba loads what it compiles, too
     stream = _load_stream(builder, memory)
     kind = ir.FunctionType(result, [LONG, *(arg.type for arg in args)])
     sampler = cgutils.get_or_insert_function(builder.module, kind, NUMPY_PREFIX + name)

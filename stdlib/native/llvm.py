@@ -1,12 +1,20 @@
 """LLVM's assembly text to machine code in this process."""
 
 import re
+from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from bmodel.stdlib.native.foreign import broken_assumption, symbol_address
+
+
+class Effort(Enum):
+    """How hard LLVM works on a module's machine code."""
+
+    QUICK = auto()  # in two thirds of the time. Long loops run a few percent slower
+    FULL = auto()
 
 
 class Processor(NamedTuple):
@@ -29,7 +37,7 @@ class Processor(NamedTuple):
     def new_machine(self) -> Any:
         """LLVM's code generator for it."""
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(cpu=self.name, features=self.features, opt=2, jit=True)
+        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
 
 
 @cache
@@ -51,13 +59,33 @@ def vector_width() -> int:
 _shared_machine = cache(Processor.new_machine)
 
 
-def assemble(text: str, processor: Processor | None = None) -> bytes:
+def optimised(text: str, entry: str) -> str:
+    """A module with its helpers inlined and its loops vectorised, less all that `entry` skips."""
+    machine = _shared_machine(host())
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        for value in (*module.functions, *module.global_variables):
+            if not value.is_declaration and value.name != entry:
+                value.linkage = "internal"
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization = True
+        tuning.slp_vectorization = False
+        builder = llvm.create_pass_builder(machine, tuning)
+        builder.getModulePassManager().run(module, builder)
+        return str(module)
+
+
+def assemble(text: str, processor: Processor | None = None, effort: Effort = Effort.FULL) -> bytes:
     """Compile a module to an object file, by default for this processor."""
     machine = _shared_machine(processor or host())
     # A context of its own lets LLVM free the module's constants and types.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
+        if effort is Effort.QUICK:
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.add_function_attribute("noinline")  # which "optnone" requires
+                    function.add_function_attribute("optnone")
         module.verify()
         return bytes(machine.emit_object(module))
 
@@ -69,8 +97,9 @@ class MachineCode:
         for symbol in set(re.findall(rb"bmodel\.(?:numpy|scipy)\.\w+", code)):
             link(symbol.decode())
         machine = host().new_machine()  # the engine takes it over
-        context = llvm.create_context()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), machine)
+        empty = llvm.parse_assembly("", llvm.create_context())
+        self._engine = llvm.create_mcjit_compiler(empty, machine)
+        self._engine.remove_module(empty)  # or the engine would spend a millisecond compiling it
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 

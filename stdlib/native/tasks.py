@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from bmodel.clock import check_time
 from bmodel.stdlib.native.abi import C_FUNCTION, IntPointer, Table, as_word
 
 WORD_BYTES = 8
@@ -70,6 +71,7 @@ class Task:
         self._function = C_FUNCTION(code.address)
 
     def __call__(self, memory: NDArray[np.float64], k: int = 0) -> float:
+        check_time()
         return float(self._function(memory.ctypes.data, self.job.address, k))
 
     def __reduce__(self) -> tuple[Any, ...]:
