@@ -10,6 +10,7 @@ from pathlib import Path
 import steps
 from cases import FAMILIES, Case, case_of
 from starting import starting_times
+from statements import statement_times
 
 import bmodel
 
@@ -42,7 +43,7 @@ def print_table(title: str, lines: dict[str, dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    suites = [*SUITES, "starting"]
+    suites = [*SUITES, "starting", "statements"]
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--models", nargs="+", choices=list(FAMILIES))
     parser.add_argument("--rows", nargs="+", type=int, default=[200, 5000])
@@ -52,6 +53,9 @@ def main() -> None:
     for suite in options.suites:
         if suite == "starting":
             print_table("Starting", {name: {"seconds": each} for name, each in starting_times()})
+            continue
+        if suite == "statements":
+            print_table("Statements", dict(statement_times(options.seed)))
             continue
         defaults, in_python, by_command = SUITES[suite]
         models = options.models or defaults

@@ -7,14 +7,20 @@ own stopwatch, and no signal is used, so a limit holds wherever a fit runs.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
-from math import inf
+from math import ceil, inf
+from threading import Event
+from typing import TypeVar
 
 from bmodel.grammar.errors import Code, ModelError, Remedy
 
+Result = TypeVar("Result")
+
+POLLING_SECONDS = 0.1  # an endless wait cannot be interrupted on Windows
 LEAST_SHARE_SHOWN = 0.02  # of the time, for a stage to be named
 LONGER_LIMIT = 10  # times the limit that was too short, as a suggestion
 
@@ -71,7 +77,15 @@ class Stopwatch:
         return "\n".join(["The time went to:", *lines])
 
 
+class Cancellation(Event):
+    """Passes Ctrl-C on to jobs on other threads, since only the main thread gets the signal."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Cancellation, ()  # in another process it is never set
+
+
 _running: ContextVar[Stopwatch | None] = ContextVar("stopwatch", default=None)
+_cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
 @contextmanager
@@ -97,13 +111,29 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         except Expired:
             if outer < stopwatch.began + seconds:
                 raise
-            raise OutOfTime(
-                f"the time limit came before the first draw, after {seconds:g} s",
-                hint=stopwatch.account(),
-                remedies=[Remedy("max_time", LONGER_LIMIT * seconds)],
-            ) from None
+            raise out_of_time(seconds) from None
         finally:
             stopwatch.deadline = outer
+
+
+def out_of_time(seconds: float) -> OutOfTime:
+    """The error for a limit of so many seconds."""
+    stopwatch = _running.get()
+    return OutOfTime(
+        f"the time limit came before the first draw, after {seconds:g} s",
+        hint=stopwatch.account() if stopwatch else "",
+        remedies=[Remedy("max_time", ceil(LONGER_LIMIT * seconds))],
+    )
+
+
+@contextmanager
+def ending_on(cancellation: Cancellation) -> Iterator[None]:
+    """Let the block be interrupted from another thread."""
+    token = _cancellation.set(cancellation)
+    try:
+        yield
+    finally:
+        _cancellation.reset(token)
 
 
 @contextmanager
@@ -124,8 +154,29 @@ def deadline() -> float:
     return stopwatch.deadline if stopwatch else inf
 
 
+def check_cancellation() -> None:
+    """Raise `KeyboardInterrupt` if another thread has passed Ctrl-C on."""
+    cancellation = _cancellation.get()
+    if cancellation and cancellation.is_set():
+        raise KeyboardInterrupt
+
+
 def check_time() -> None:
-    """End the work if its time is up."""
+    """End the work if its time is up, or if it is no longer wanted."""
+    check_cancellation()
     stopwatch = _running.get()
     if stopwatch and time.monotonic() > stopwatch.deadline:
         raise Expired
+
+
+def awaited(work: Callable[[], Result]) -> Result:
+    """The result of foreign work that has no checks, such as a compiler's.
+
+    It runs on another thread, so that Ctrl-C or the time limit can leave it to end by itself.
+    """
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    while wait([future], timeout=POLLING_SECONDS).not_done:
+        check_time()
+    return future.result()

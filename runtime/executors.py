@@ -9,7 +9,6 @@ from bmodel.grammar.errors import Code, ModelError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-POLLING_SECONDS = 0.1
 
 
 class ExecutorFailed(ModelError):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
 
-POLLING_SECONDS = 0.2  # an endless wait cannot be interrupted on Windows
+from bmodel.clock import POLLING_SECONDS, check_cancellation
 
 
 def run_on_threads(work: Callable[[int, Event], None], count: int, cores: int) -> bool:
@@ -18,7 +18,7 @@ def run_on_threads(work: Callable[[int, Event], None], count: int, cores: int) -
         try:
             futures += [pool.submit(work, place, stop) for place in range(count)]
             while wait(futures, timeout=POLLING_SECONDS).not_done:
-                pass
+                check_cancellation()
         except KeyboardInterrupt:
             stop.set()
             return True

@@ -15,7 +15,6 @@ from bmodel.dsl.ir.rows import (
     Ints,
     Mask,
     any_in_row,
-    broadcast_rows,
     concat_indices,
     mask_of,
 )
@@ -107,10 +106,10 @@ class Node:
 
     def reads(self, marked: Mask) -> Mask:
         """Whether each row's arguments or bounds read a marked cell."""
-        reading = np.zeros(len(marked), dtype=bool)
-        for sources, heads in self.edges:
-            reading[heads[broadcast_rows(any_in_row(marked[sources]), len(heads))]] = True
-        return reading[self.first]
+        rows = np.zeros(len(self.table), dtype=bool)
+        for sources, _ in self.edges:
+            rows |= any_in_row(marked[sources])
+        return rows
 
     def take(self, rows: Ints) -> "Node":
         if np.array_equal(rows, np.arange(self.frame.count)):

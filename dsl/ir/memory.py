@@ -66,6 +66,7 @@ class Memory:
     def __init__(self) -> None:
         self.size = RESERVED
         self.variables: dict[str, Variable] = {}
+        self._declared: list[Variable] = []  # in the order of their addresses
         self.is_frozen = False
         self._values: Floats = np.full(1024, np.nan)
         self._known: Mask = np.zeros(1024, dtype=bool)
@@ -84,6 +85,7 @@ class Memory:
         other = Memory()
         other.size = self.size
         other.variables = dict(self.variables)
+        other._declared = list(self._declared)
         other._values = _with_room(self.values)
         other._known = _with_room(self.known)
         return other
@@ -120,6 +122,7 @@ class Memory:
 
     def declare(self, name: str, shape: tuple[int, ...]) -> Variable:
         self.variables[name] = Variable(name, self.reserve(prod(shape)), shape)
+        self._declared.append(self.variables[name])
         return self.variables[name]
 
     def fix(self, cells: Ints, values: Floats | float) -> None:
@@ -132,10 +135,12 @@ class Memory:
         return data(self._values[addresses]) if self._known[addresses].all() else load(addresses)
 
     def variable_at(self, address: int | np.integer) -> Variable | None:
-        ordered = list(self.variables.values())
-        place = bisect_right(ordered, address, key=lambda variable: variable.start) - 1
-        inside = place >= 0 and address < ordered[place].start + ordered[place].size
-        return ordered[place] if inside else None
+        place = bisect_right(self._declared, address, key=lambda variable: variable.start) - 1
+        if place < 0:
+            return None
+        variable = self._declared[place]
+        is_inside = address < variable.start + variable.size
+        return variable if is_inside and variable.name in self.variables else None
 
     def name(self, address: int) -> str:
         variable = self.variable_at(address)

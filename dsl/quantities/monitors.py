@@ -150,9 +150,7 @@ def _candidates(bound: BoundModel) -> Iterator[tuple[str, Ints, int]]:
     unknown = graph.mask(graph.state)
     random = flow.below(unknown)
     feeds_a_node = flow.above(read_by(memory.size, graph.nodes))
-    has_random_prior = graph.mask(
-        *(node.cells for node in graph.nodes if (read_by(memory.size, [node]) & random).any())
-    )
+    has_random_prior = graph.mask(*(node.cells for node in graph.nodes if node.reads(random).any()))
     read_elsewhere = {
         name.name
         for each in bound.relations

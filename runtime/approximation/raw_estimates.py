@@ -47,8 +47,9 @@ def raw_estimates(posterior: Posterior, cells: Ints, draws: Floats, name: str) -
 def _likelihood_terms(graph: Graph, cells: Ints, name: str) -> list[Term]:
     """The rows of the density that depend on the cells, apart from their own priors."""
     variable = graph.memory.variable_at(cells[0])
+    own = graph.mask(variable.cells if variable else cells)
     dependent = Flow(graph.steps, graph.memory.size).below(graph.mask(cells))
-    others = [term for term in graph.terms if variable and term.node.name != variable.name]
+    others = [part for term in graph.terms for part in term.where(~own[term.cells])]
     terms = [part for term in others for part in term.where(term.reads(dependent))]
     if not terms or not all(term.node.observed for term in terms):
         message = f"{name} does not lie directly above the data"

@@ -7,7 +7,9 @@ import numpy as np
 
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Mask, concat_indices
+from bmodel.dsl.quantities.monitors import names_of
 from bmodel.dsl.reductions.declined import Declined
+from bmodel.grammar.wording import listed
 from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.run import Run
@@ -92,6 +94,9 @@ def _label(model: Graph, unknowns: Sequence[Unknown]) -> str:
     memory = model.memory
     relation = unknowns[0].node.relation
     cells = concat_indices(each.cells for each in unknowns)
+    if (node := unknowns[0].node).written:
+        names = listed(names_of(memory, cells)) if cells.max() < memory.size else node.name
+        return f"{names} ({len(cells):,})"
     whole = concat_indices(each.cells for each in model.unknowns if each.node.relation is relation)
     for own in (cells, whole):
         if len(own) == 1 and memory.variable_at(own[0]):

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bmodel.clock import POLLING_SECONDS
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.executors import (
-    POLLING_SECONDS,
     ExecutorFailed,
     as_executor,
     result_of,

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from bmodel.api.terminal import showing
+from bmodel.clock import POLLING_SECONDS, Cancellation, ending_on
 from bmodel.extras import extra
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.executors import (
-    POLLING_SECONDS,
     ExecutorFailed,
     as_executor,
     result_of,
@@ -66,15 +66,18 @@ def run_jobs(
     Ctrl-C or a lost executor keeps what is done. With no result at all, the cause is raised.
     """
     done: dict[int, Result | ModelError] = {}
+    cancellation = Cancellation()
+    attempt = partial(_attempt, work, cancellation)
     try:
         with showing(progress) as shown:
             shown.stage(title, len(jobs))
-            for place, result in _as_completed(partial(_attempt, work), jobs, executor):
+            for place, result in _as_completed(attempt, jobs, executor):
                 done[place] = result
                 shown.advance(1)
     except ExecutorFailed as error:
         done = dict.fromkeys(range(len(jobs)), error) | done
     except KeyboardInterrupt:
+        cancellation.set()
         if all(isinstance(each, ModelError) for each in done.values()):
             raise
     ordered = [(place, done[place]) for place in sorted(done)]
@@ -85,10 +88,13 @@ def run_jobs(
     return Finished(results, failures, len(jobs))
 
 
-def _attempt(work: Callable[[Job], Result], job: Job) -> Result | ModelError:
+def _attempt(
+    work: Callable[[Job], Result], cancellation: Cancellation, job: Job
+) -> Result | ModelError:
     """The job's result or its mistake, which must not cost the other jobs."""
     try:
-        return work(job)
+        with ending_on(cancellation):
+            return work(job)
     except ModelError as error:
         return error
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bmodel.api.inference.initial_values import Inits, initial_values
-from bmodel.clock import Expired, OutOfTime, time_limit
+from bmodel.clock import Expired, out_of_time, time_limit
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.runtime.diagnostics.convergence import Verdict
@@ -63,6 +63,6 @@ def sample_to_the_end(run: Run) -> Ending:
             return Ending(None, interrupted)
         if interrupted:
             raise KeyboardInterrupt from None
-        raise OutOfTime("the time limit came before the first draw") from None
+        raise out_of_time(settings.time_limit) from None
     finally:
         run.detach()

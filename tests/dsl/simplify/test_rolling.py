@@ -14,6 +14,7 @@ from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.simplify import rolling
 from bmodel.runtime.codegen import kernels
+from bmodel.runtime.mcmc.explanation import explanation
 from support.agreement import assert_follows
 from support.oracle import assert_close, density, filled, graph_of
 from support.random_models import random_model
@@ -142,3 +143,8 @@ def test_a_flat_prior_with_no_data_is_found_on_its_own_line():
     with pytest.raises(bmodel.ModelError, match="t25 has an improper prior") as caught:
         bmodel.Model(text, data).sample(seed=1)
     assert caught.value.line == 26
+
+
+def test_explain_lists_what_was_rolled():
+    fit = bmodel.Model(*groups(40)).sample(draws=2, warmup=10, seed=1, plan="gibbs")
+    assert "t0, t1, t2, t3, t4, t5 and 34 more (40)" in explanation(fit.posterior)
