@@ -13,13 +13,14 @@ from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.errors import Remedy, Spelling, as_keyword, suggestion
 from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
-from bmodel.runtime.diagnostics.convergence import JOINT, Verdict
+from bmodel.runtime.diagnostics.convergence import DISAGREEING_RHAT, Verdict, draws_of
 from bmodel.runtime.diagnostics.cutoffs import suspected_cut_offs
+from bmodel.runtime.diagnostics.multimodality import chain_summaries, has_trend, modes_text
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import FEWEST_DRAWS, diagnose
 
-DISAGREEING_RHAT = 1.1  # above it, chains are in different places and not merely slow
+HUGE_RHAT = 10
 RUNAWAY_SIZE = 1e15  # a quantity whose typical size is beyond this has drifted off
 MOST_TOP_LEVEL = 200  # scalars that are checked although they are not monitored
 TOP_LEVEL_DRAWS = 250  # of each chain, for that check
@@ -35,6 +36,8 @@ class FindingCode(StrEnum):
     CUT_OFF = "cut-off"  # a limit or an invalid parameter removes part of the posterior
     UNSETTLED = "unsettled"  # nodes below a cut lag behind those above it
     NOT_CONVERGED = "not-converged"  # R-hat or ESS misses its target
+    SEPARATE_CHAINS = "separate-chains"  # no chain moves between the modes
+    SEVERAL_MODES = "several-modes"  # some monitored quantities average over them
     UNDEFINED = "undefined"  # a monitored quantity is NaN in some draws
     DISAGREEMENT = "disagreement"  # the chains differ on something that is not monitored
     DIVERGENCES = "divergences"  # too many Hamiltonian trajectories diverged
@@ -60,6 +63,7 @@ def findings(posterior: Posterior, report: SamplerReport, verdict: Verdict) -> l
     """Everything that a user should know about the draws, with the most serious first."""
     found = [*_flaws(verdict, report), *_unconverged(posterior, report, verdict)]
     if posterior.draws.count >= FEWEST_DRAWS:
+        found += _modes(posterior, report, verdict)
         found += _undefined(posterior)
         found += _cut_offs(posterior)
         found += _top_level_disagreement(posterior)
@@ -119,42 +123,42 @@ def _unconverged(
     worst_first = [place for place in np.argsort(-verdict.shortfall) if failing[place]]
     rhat, bulk, tail = verdict.diagnostics
     ess = np.fmin(bulk, tail)
+    log_densities = report.log_densities() if len(posterior.names) in worst_first else np.zeros(0)
     for place in worst_first[:LISTED]:
-        name = verdict.names[place]
-        if name == JOINT:
-            draws = report.log_densities()
-        else:
-            draws = posterior.draws.columns(ints([place]))[0]
+        draws = draws_of(place, posterior, log_densities)
+        # Chains that each stand still give any huge number.
+        shown = f"{rhat[place]:.3f}" if not rhat[place] > HUGE_RHAT else f"over {HUGE_RHAT}"
         yield Finding(
             FindingCode.NOT_CONVERGED,
-            f"{name} has not converged (R-hat {rhat[place]:.3f}, ESS {ess[place]:,.0f}): "
-            f"{_likely_cause(draws, rhat[place])}",
+            f"{verdict.names[place]} has not converged (R-hat {shown}, ESS {ess[place]:,.0f}): "
+            f"{_likely_cause(draws, rhat[place], bool(verdict.apart))}",
         )
     if rest := [verdict.names[place] for place in worst_first[LISTED:]]:
         yield Finding(FindingCode.NOT_CONVERGED, f"nor have {listed(rest)}")
 
 
-def _likely_cause(draws: Floats, rhat: float) -> str:
-    """Why one quantity's (chains, draws) have not converged."""
+def _likely_cause(draws: Floats, rhat: float, is_split: bool) -> str:
+    """Why one quantity's (chains, draws) have not converged, in a run that may be split."""
     disagree = rhat > DISAGREEING_RHAT
     ran_away = not np.isfinite(draws).all() or np.median(np.abs(draws)) > RUNAWAY_SIZE
-    if ran_away or (disagree and _has_trend(draws)):
+    if ran_away or (disagree and has_trend(draws)):
         return "it drifts. The posterior may be improper, or only a vague prior holds this quantity"
-    if disagree:
-        return (
-            "the chains disagree. The posterior may have several modes, "
-            "as when a mixture's labels can switch"
-        )
+    if disagree or is_split:
+        return f"the chains disagree. It is {chain_summaries(draws)}"
     return "the chains agree but move slowly, so a longer run should do"
 
 
-def _has_trend(draws: Floats) -> bool:
-    """Whether a typical chain's median moves between its quarters by more than their spread."""
-    quarters = np.array_split(draws, 4, axis=1)
-    with np.errstate(all="ignore"):
-        medians = np.array([np.median(part, axis=1) for part in quarters])
-        spreads = [np.subtract(*np.quantile(part, [0.75, 0.25], axis=1)) for part in quarters]
-        return bool(np.median(np.ptp(medians, axis=0)) > np.median(spreads))
+def _modes(posterior: Posterior, report: SamplerReport, verdict: Verdict) -> Iterator[Finding]:
+    """A summary of each mode, unless the chains could not share themselves out among them."""
+    if verdict.apart or verdict.unweighed_modes:
+        yield Finding(
+            FindingCode.SEPARATE_CHAINS,
+            "the posterior seems to have several modes, and no chain moves between them. So the "
+            "draws do not show which has more mass, and more of them would not. Rule out all but "
+            "one by a constraint or a prior, or fit each apart and compare their evidence",
+        )
+    elif report.atlas and (text := modes_text(posterior, report.atlas)):
+        yield Finding(FindingCode.SEVERAL_MODES, text)
 
 
 def _undefined(posterior: Posterior) -> Iterator[Finding]:

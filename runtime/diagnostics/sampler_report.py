@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.reductions.count_ranges import CountRanges
+from bmodel.runtime.posterior.atlas import Atlas
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class SamplerReport:
     trajectories: int
     divergences: int
     tolerated_divergence: float  # as a share of the trajectories
+    atlas: Atlas | None = None  # of the modes, if there are several

@@ -217,6 +217,7 @@ class Run(Posterior):
             trajectories=int(self._hamiltonian_values(hmc.TRAJECTORIES).sum()),
             divergences=int(self._hamiltonian_values(hmc.DIVERGENCES).sum()),
             tolerated_divergence=self.trial.best.tolerated,
+            atlas=self.trial.survey.atlas,
         )
 
     def statistics(self) -> dict[str, Floats]:

@@ -1,52 +1,208 @@
 """The search for modes that comes before warm-up, and what the run does with its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
+from bmodel.dsl.ir.evaluator import run_steps
+from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.ir.rows import Floats
+from bmodel.grammar.wording import plural
 from bmodel.runtime.mcmc.adaptation.outcome import Outcome
-from bmodel.runtime.mcmc.adaptation.plateaus import add_plateau_moves
-from bmodel.runtime.mcmc.adaptation.stragglers import stragglers
-from bmodel.runtime.mcmc.adaptation.windows import Window
+from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter
+from bmodel.runtime.mcmc.modes.census import Census, take_census
+from bmodel.runtime.mcmc.modes.climbing import CLIMBING_SWEEPS, HOPED_GAINS, Climber
+from bmodel.runtime.mcmc.modes.hops import Hopper
+from bmodel.runtime.mcmc.modes.leads import leads_from
+from bmodel.runtime.mcmc.modes.mirrors import add_mirrors
+from bmodel.runtime.mcmc.modes.plateaus import long_moves
+from bmodel.runtime.mcmc.modes.weighing import NEGLIGIBLE, Landscape
 from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.posterior.atlas import Atlas
+from bmodel.runtime.recording import NO_CELLS, Recorder
+
+PROPOSALS = 6  # of the starter's, beside the chains' own starts
+DENSITY_ERRORS = 6  # standard deviations of the log density, by which a chain may lag by chance
+APART = 2.0  # an R-hat at which chains may be in different modes
+SHARING = 100  # sweeps, in which the chains come to be in each mode by its mass
 
 
 @dataclass
 class Survey:
-    """The modes that were found. With none, as `Survey()`, it leaves the chains alone."""
+    """What is known of a posterior's modes. As `Survey()`, it leaves the chains alone."""
 
-    may_move: bool = False  # chains that are caught where there is no mass
-    text: str = ""  # for `explain`
+    climber: Climber | None = None  # of the plan that was surveyed
+    model: Graph | None = None  # whose unknowns every plan can recover
+    census: Census | None = None  # if several modes seemed to have mass
+    dropped: int = 0  # chains that were taken out of a mode of negligible mass
+    apart: set[Plan] = field(default_factory=set)  # whose last window had chains in two places
+
+    @property
+    def text(self) -> str:
+        """What `explain` says of it."""
+        sentences = [self.census.text] if self.census else []
+        if self.dropped:
+            chains = plural(self.dropped, "chain")
+            sentences.append(f"{chains} left a mode of negligible mass for a heavier one.")
+        return " ".join(filter(None, sentences))
+
+    @property
+    def atlas(self) -> Atlas | None:
+        """The modes in the model's own terms, if there are several."""
+        return self.census.atlas if self.census else None
 
     def admits(self, plan: Plan) -> bool:
-        """Whether the plan can give each mode its share."""
-        return True
+        """Whether the plan may be able to give each mode its share."""
+        census = self.census
+        if census is None or len(census.modes) == 1:
+            return True
+        if plan is not census.plan:
+            return plan.block is not None
+        return census.is_connected or bool(plan.block and plan.block.alone)
 
     def place(self, plan: Plan, chains: list[Chain]) -> None:
-        """Put the plan's started chains where they should warm up."""
+        """Nothing: chains that are carried over from another plan are in place."""
 
+    @np.errstate(all="ignore")
     def review(self, plan: Plan, chains: list[Chain], window: Window) -> dict[int, int]:
         """Replace the chains that a window of warm-up shows to be caught where there is no mass.
 
         Return the place of each, with that of the chain whose state and tuning it took up.
         """
-        if not self.may_move:
+        if self.climber is None or len(chains) == 1:
             return {}
-        behind, best = stragglers(plan, chains, window)
+        self.apart.discard(plan)
+        if largest_rhat(window.watched[:, :, window.draws // 2 :]) < APART:
+            return {}
+        self.apart.add(plan)
+        early, late = np.array_split(window.density.clip(-1e100), 2, axis=1)
+        levels = late.mean(axis=1)
+        hoped = levels + HOPED_GAINS * np.maximum(levels - early.mean(axis=1), 0)
+        noise = late[np.argmax(levels)].std()
+        if (hoped > levels.max() - NEGLIGIBLE - DENSITY_ERRORS * noise).all():
+            return {}
+        climber = self._climber_of(plan)
+        copies = [climber.chain_at(chain.values) for chain in chains]
+        modes = climber.sample(copies, plan.schedule(), 0, 2 * CLIMBING_SWEEPS)
+        best = int(np.argmax([mode.log_mass for mode in modes]))
+        is_negligible = climber.landscape.is_negligible
+        behind = [place for place, mode in enumerate(modes) if is_negligible(mode, modes[best])]
         for place in behind:
             chains[place].take_up(chains[best].values)
-        return dict.fromkeys(behind.tolist(), best)
+        self.dropped += len(behind)
+        return dict.fromkeys(behind, best)
 
+    def _climber_of(self, plan: Plan) -> Climber:
+        first = self.climber
+        assert first is not None
+        if first.plan is plan:
+            return first
+        return Climber(Landscape(plan), first.runner, *first.seed.spawn(1))
+
+    @np.errstate(all="ignore")
     def add_hops(self, outcome: Outcome, runner: Runner) -> None:
-        """End each sweep of a warmed-up plan with moves between the modes."""
-        if not outcome.plan.graph.has_cut:
-            add_plateau_moves(outcome, runner)
+        """End each sweep of a warmed-up plan with moves between the modes, if there are several."""
+        plan = outcome.plan
+        if self.climber is None or not plan.graph.unknowns:
+            return
+        plain = outcome.schedule
+        census = self._census_for(outcome)
+        if census and census.is_connected and len(census.modes) > 1:
+            _deal_out_with_hops(outcome, census)
+        if updates := long_moves(plan, outcome.chains[0].values):
+            outcome.add_updates(updates)
+        if census and census.atlas and census.atlas.symmetries:
+            add_mirrors(outcome, census.atlas, census.has_even_images)
+        if outcome.schedule is not plain:
+            recorder = Recorder(plan.log_density, NO_CELLS)
+            runner.advance(outcome.chains, outcome.schedule, recorder, SHARING)
+            outcome.sweeps += SHARING
+
+    def _census_for(self, outcome: Outcome) -> Census | None:
+        """The census, taken again for another plan or if warm-up has shown a new mode."""
+        plan = outcome.plan
+        census = self.census
+        is_several = census is not None and len(census.modes) > 1
+        is_foreign = is_several and census is not None and census.plan is not plan
+        if not is_foreign and (plan not in self.apart or is_several):
+            return census
+        assert self.model is not None
+        climber = self._climber_of(plan)
+        landscape = climber.landscape
+        tuning = outcome.chains[0].values
+        starts = []
+        for chain in outcome.chains:
+            values = tuning.copy()
+            state = chain.values[landscape.cells][None]
+            landscape.move(values, landscape.retuned(state, chain.values, tuning)[0])
+            starts.append(climber.chain_at(values))
+        if census and census.atlas:
+            known = [_entered(climber, tuning, self.model, own[-1]) for own in census.atlas.modes]
+            starts += [each for each in known if np.isfinite(plan.log_density(each.values))]
+        rough = landscape.heavy(climber.climb(starts))
+        if len(rough) > 1:
+            self.census = take_census(climber, self.model, rough)
+        return self.census if self.census and (len(rough) > 1 or not is_foreign) else None
 
 
+def _entered(climber: Climber, tuning: Floats, model: Graph, state: Floats) -> Chain:
+    """A chain with this tuning, at a state of the model's own unknowns."""
+    plan = climber.plan
+    chain = climber.chain_at(tuning)
+    is_open = ~plan.base.memory.known[model.state]
+    chain.values[model.state[is_open]] = state[is_open]
+    for recovery in plan.base.recoveries:
+        run_steps(recovery.entry, chain.values)
+    if plan.block:
+        plan.block.to_coordinates(chain.values)
+    return chain
+
+
+def _deal_out_with_hops(outcome: Outcome, census: Census) -> None:
+    """Add the hops, and put the chains in different modes, so that R-hat judges the hops."""
+    landscape = census.landscape
+    tuning = outcome.chains[0].values.copy()
+    hopper = Hopper(landscape, census.modes, tuning)
+    for place, chain in enumerate(outcome.chains):
+        turn, mode = divmod(place, len(hopper.states))
+        own = hopper.states[mode]
+        chain.take_up(tuning)
+        landscape.move(chain.values, own[-1 - turn % len(own)])
+    outcome.plan.target = hopper.target
+    outcome.plan.title += f", with hops between {len(census.modes)} modes"
+    outcome.add_updates(hopper.updates)
+
+
+@np.errstate(all="ignore")
 def survey(
     plan: Plan, chains: list[Chain], starter: Starter, seed: np.random.SeedSequence, runner: Runner
 ) -> Survey:
     """Look for the modes of the plan's posterior, and leave its started chains in heavy ones."""
-    return Survey(starter.reductions.enabled and not starter.has_distinct_inits)
+    if starter.reductions.has_cut or not plan.graph.unknowns:
+        return Survey()  # below a cut no one density is the target
+    landscape = Landscape(plan)
+    climber = Climber(landscape, runner, seed)
+    found = Survey(climber, starter.reductions.compressed)
+    proposals = islice(starter.proposals(plan, *seed.spawn(1)), PROPOSALS)
+    climbed = climber.climb([*chains, *map(climber.chain_at, proposals)])
+    best = max(climbed, key=lambda mode: mode.log_mass)
+    if best.log_mass == -np.inf:
+        return found
+    if leads := [climber.chain_at(each) for each in leads_from(landscape, best)]:
+        climbed += climber.climb(leads, best)
+    modes = landscape.heavy(climbed)
+    if len(modes) > 1:
+        found.census = census = take_census(climber, starter.reductions.compressed, modes)
+        # Chains that will hop share the tuning of the heaviest mode. Others need their own.
+        modes = census.modes[:1] if census.is_connected else census.modes
+    for place, chain in enumerate(chains):
+        wanted = modes[place % len(modes)]
+        own = climbed[place]
+        is_light = landscape.is_negligible(own, modes[0])
+        if is_light or not landscape.is_same(own, wanted):
+            chain.take_up(wanted.values)
+            found.dropped += is_light
+    return found

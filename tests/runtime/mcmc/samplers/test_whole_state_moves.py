@@ -10,14 +10,14 @@ from scipy import stats
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.runtime.mcmc.adaptation.metric import Metric
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
+from bmodel.runtime.mcmc.modes.hops import Hopper
+from bmodel.runtime.mcmc.modes.weighing import Landscape
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
-from bmodel.runtime.mcmc.samplers import mixture, sweep
+from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian
-from bmodel.runtime.mcmc.samplers.hamiltonian.mode_hop import mode_hop
 from bmodel.runtime.mcmc.samplers.hamiltonian.update import hamiltonian
 from bmodel.runtime.mcmc.selection.candidates import Candidates
 from bmodel.stdlib.native.abi import unpack
-from bmodel.stdlib.native.compiled import task
 from support.oracle import graph_of
 
 FALSE_ALARM = 1e-6
@@ -34,7 +34,6 @@ class Case:
         self.plan = Candidates(reductions, {}).hamiltonian(reductions.plain, "")
         self.block = self.plan.block
         self.update = self.block.task(self.plan.control, jumping=True)
-        self.scratch = self.plan.target.memory.reserve(4)
         chain = self.chain = self.plan.new_chain(np.random.SeedSequence(1))
         self.values = chain.values
         self.values[self.plan.control + sweep.LAST_UPDATE] = 0
@@ -58,27 +57,17 @@ def independence_proposals(case):
     return lambda: case.update(case.values)
 
 
-def mode_hops(case):
-    return lambda: mode_hop(case.values, case.job)
-
-
-def mixture_hops(case):
-    roots = np.array([[[0.3, 0.1], [0, 0.2]], [[1, 0], [-0.5, 0.8]]])
-    hop = task(
-        mixture.mixture_metropolis,
-        mixture.Mixture,
-        density=case.plan.log_density,
-        cells=case.block.position,
-        size=2,
-        component_count=2,
-        means=[[0.5, 1], [-0.5, 0.3]],
-        roots=roots,
-        inverse_roots=np.linalg.inv(roots),
-        log_determinants=np.linalg.slogdet(roots)[1],
-        before=case.scratch,
-        noise=case.scratch + 2,
-    )
-    return lambda: hop(case.values)
+def hops(case):
+    """Between two made-up modes, which fit the posterior badly and overlap."""
+    landscape = Landscape(case.plan)
+    noise = np.random.default_rng(4).normal(size=(50, 2))
+    draws = [[0.5, 1] + noise @ [[0.3, 0.1], [0, 0.2]], [-0.5, 0.3] + noise @ [[1, 0], [-0.5, 0.8]]]
+    modes = [landscape.mode_of(case.values, each, 0) for each in draws]
+    hopper = Hopper(landscape, modes, case.values)
+    case.chain.move_to(hopper.target)
+    case.values = case.chain.values
+    case.job = unpack(Hamiltonian, case.values, case.update.job.array)
+    return lambda: hopper.task(case.values)
 
 
 def least_p_value(move_of, z):
@@ -100,7 +89,7 @@ def least_p_value(move_of, z):
     return min(stats.kstest(each, "uniform").pvalue for each in (first, second, joint))
 
 
-@pytest.mark.parametrize("move_of", [independence_proposals, mode_hops, mixture_hops])
+@pytest.mark.parametrize("move_of", [independence_proposals, hops])
 def test_the_move_keeps_the_posterior_and_a_planted_error_is_caught(move_of):
     assert least_p_value(move_of, z=1) > FALSE_ALARM
     assert least_p_value(move_of, z=1.4) < FALSE_ALARM

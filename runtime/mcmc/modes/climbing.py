@@ -1,0 +1,197 @@
+"""From a start to the mode that it leads to: a quick climb, and a longer look if that matters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel import clock
+from bmodel.dsl.ir.memory import RESULT
+from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
+from bmodel.runtime.mcmc.adaptation.outcome import Goal
+from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
+from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
+from bmodel.runtime.mcmc.modes.weighing import DRAWS_PER_CORRELATED, Landscape, Mode
+from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
+from bmodel.runtime.mcmc.samplers import ascent
+from bmodel.runtime.recording import Recorder
+from bmodel.stdlib.native.compiled import task
+
+CLIMBING_SWEEPS = 12  # before as many again, in which the mode is measured
+FURTHER_CLIMBS = 2  # each twice as long, for starts that are still rising
+HOPED_GAINS = 4  # times its late gain, which a start that is still rising is credited with
+ASCENT_STEPS = 150
+TURNS = 3  # of an ascent and sweeps, where a plan has both
+FIRST_WIDTH = 0.1  # of the box
+EXPLORING = Goal(ess=100, warmup=150)
+FEWEST_EXPLORED = 200  # draws
+MOST_EXPLORED = 1500
+LEAST_OWN_SHARE = 0.2  # of a chain's draws, that must be in the mode that it explores
+MOST_RECORDED = 2_000_000  # numbers, for one mode
+
+
+class Climber:
+    """Takes chains of one plan uphill."""
+
+    def __init__(self, landscape: Landscape, runner: Runner, seed: np.random.SeedSequence) -> None:
+        self.landscape = landscape
+        self.plan = landscape.plan
+        self.runner = runner
+        self.seed = seed
+        self.rng = np.random.default_rng(*seed.spawn(1))
+        self._recorder = Recorder(self.plan.log_density, ints([RESULT]), landscape.cells)
+        self._ascent = self.plan.block and _Ascent(self.plan.block, self.rng)
+
+    def chain_at(self, values: Floats) -> Chain:
+        """A chain with streams of its own, which takes up a workspace."""
+        chain = self.plan.new_chain(*self.seed.spawn(1))
+        chain.take_up(values[: len(chain.values)])
+        return chain
+
+    def climb(self, chains: Sequence[Chain], best: Mode | None = None) -> list[Mode]:
+        """Move each chain up to a typical point, and return a rough account of its mode."""
+        if self._ascent:
+            return [self._ascend(chain, self._ascent) for chain in chains]
+        schedule = self.plan.schedule()
+        modes = self.sample(chains, schedule, CLIMBING_SWEEPS, CLIMBING_SWEEPS)
+        for doubling in range(1, FURTHER_CLIMBS + 1):
+            highest = max([*modes, best or modes[0]], key=lambda mode: mode.log_mass)
+            rising = [
+                place
+                for place, mode in enumerate(modes)
+                if mode.rise > mode.error and mode.log_mass + mode.rise > highest.log_mass
+            ]
+            if not rising:
+                break
+            length = CLIMBING_SWEEPS * 2**doubling
+            further = self.sample([chains[place] for place in rising], schedule, length, length)
+            for place, mode in zip(rising, further, strict=True):
+                modes[place] = mode
+        return modes
+
+    def sample(
+        self,
+        chains: Sequence[Chain],
+        schedule: Schedule,
+        skipped: int,
+        draws: int,
+        adapting: bool = True,
+    ) -> list[Mode]:
+        """The mode of each chain's draws, after some sweeps."""
+        recorder = self._recorder
+        batch = self.runner.advance(chains, schedule, recorder, skipped + draws, adapting=adapting)
+        modes = []
+        for chain, columns, states in zip(chains, batch.columns, batch.states, strict=True):
+            densities = columns[0, skipped:]
+            early, late = (half.mean() for half in np.array_split(densities, 2))
+            gain = max(late - early - np.abs(np.diff(densities[draws // 2 :])).mean(), 0)
+            level = densities.mean()
+            values = chain.values.copy()
+            modes.append(
+                self.landscape.mode_of(values, states[skipped:], level, HOPED_GAINS * gain)
+            )
+        return modes
+
+    def _ascend(self, chain: Chain, ascending: "_Ascent") -> Mode:
+        """The block ascends, in turn with any other updates."""
+        clock.check_time()
+        plan = self.plan
+        block = ascending.block
+        cells = self.landscape.cells
+        values = chain.values
+        start = values.copy()
+        updates = plan.updates_at(0)
+        sweeps = CLIMBING_SWEEPS // 2 if updates else 0
+        for _ in range(TURNS if updates else 1):
+            block.enter(values)
+            gain = ascending.run(values)
+            ascending.move(values, -1)
+            opposite = values[cells]
+            opposite_density = plan.log_density(values)
+            ascending.move(values, 1)
+            is_moved = values[cells] != opposite
+            density = (plan.log_density(values) + opposite_density) / 2
+            if not np.isfinite(density):
+                chain.take_up(start)
+                return replace(
+                    self.landscape.mode_of(start, start[cells][None], 0), log_mass=-np.inf
+                )
+            states = [values[cells]]
+            for number in range(1, sweeps + 1):
+                for update in updates:
+                    update.task(values, number)
+                states.append(values[cells])
+            states += [np.where(is_moved, opposite, state) for state in states]
+        return self.landscape.mode_of(values.copy(), np.array(states), density, HOPED_GAINS * gain)
+
+    def explore(self, rough: Mode, rivals: Sequence[Mode], tuning: Floats) -> Mode:
+        """A closer account of a mode, from a chain that warms up in it.
+
+        All states are in the coordinates that the workspace `tuning` gives.
+        """
+        plan = self.plan
+        landscape = self.landscape
+        chain = self.chain_at(rough.values)
+        if plan.block:
+            warming: WarmUp = BlockWarmUp(plan, [chain], self.runner, EXPLORING, self.rng)
+        else:
+            warming = WarmUp(plan, [chain], self.runner, EXPLORING)
+        schedule = warming.complete().schedule
+        size = len(landscape.cells)
+        wanted = np.clip(3 * DRAWS_PER_CORRELATED * size, FEWEST_EXPLORED, MOST_EXPLORED)
+        if wanted < DRAWS_PER_CORRELATED * size:
+            wanted = np.clip(MOST_RECORDED // size, CLIMBING_SWEEPS, FEWEST_EXPLORED)
+        batch = self.runner.advance([chain], schedule, self._recorder, int(wanted))
+        densities = batch.columns[0, 0]
+        states = landscape.retuned(batch.states[0], chain.values, tuning)
+        # The chain may have visited its rivals. If it stayed with them, there was no such mode.
+        points = landscape.scales.free(states)
+        fits = [each.outline.fits(points) for each in (rough, *rivals)]
+        is_own = np.argmax(fits, axis=0) == 0
+        if is_own.mean() < LEAST_OWN_SHARE:
+            is_own[:] = True
+        states = states[is_own]
+        values = tuning.copy()
+        landscape.move(values, states[-1])
+        mode = landscape.mode_of(values, batch.states[0, is_own], densities[is_own].mean())
+        return replace(mode, states=states, outline=landscape.scales.outline(states))
+
+
+class _Ascent:
+    """The native ascent of a Hamiltonian block. All starts climb the same objective."""
+
+    def __init__(self, block: HamiltonianBlock, rng: np.random.Generator) -> None:
+        self.block = block
+        size = block.size
+        self._corner = rng.choice([-1.0, 1.0], size)
+        self._box = np.empty((2, size))
+        rooms = ("slope", "trial", "trial_slope", "direction")
+        self._task = task(
+            ascent.ascend,
+            ascent.Ascent,
+            density=block.density.value_and_gradient,
+            size=size,
+            position=block.position[0],
+            gradient=block.gradient_cell,
+            corner=self._corner,
+            box=self._box,
+            **{name: np.zeros(2 * size) for name in rooms},
+            steps=np.zeros((ascent.HISTORY, 2 * size)),
+            bends=np.zeros((ascent.HISTORY, 2 * size)),
+            curvatures=np.zeros(ascent.HISTORY),
+            weights=np.zeros(ascent.HISTORY),
+        )
+
+    def run(self, values: Floats) -> float:
+        """Ascend from the workspace's position. Return the late gain, if it did not finish."""
+        self._box[0] = values[self.block.position]
+        self._box[1] = np.log(FIRST_WIDTH)
+        return self._task(values, ASCENT_STEPS)
+
+    def move(self, values: Floats, side: float) -> None:
+        """Put the workspace on the box's diagonal, whose ends are at -1 and 1."""
+        centre, log_widths = self._box
+        values[self.block.position] = centre + side * self._corner * np.exp(log_widths)
+        if not self.block.alone:
+            self.block.to_unknowns(values)

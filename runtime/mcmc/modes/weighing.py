@@ -1,0 +1,177 @@
+"""Telling modes apart and weighing them by mass, from a few draws of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bmodel.dsl.ir.evaluator import log_density, run_steps
+from bmodel.dsl.ir.flow import read_by
+from bmodel.dsl.ir.graph import Term
+from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.reductions.transforms import free_size
+from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.mcmc.samplers import sweep
+from bmodel.runtime.posterior.atlas import Outline, Scales
+from bmodel.stdlib.native.tasks import aligned_copy
+
+NEGLIGIBLE = np.log(10_000)  # a ratio of masses
+# The error of a log mass is allowed to be this, and so much times the root of the dimension.
+ROUGH_ERROR = 6.0
+ERROR_PER_ROOT = 2.0
+DRAWS_PER_CORRELATED = 10  # for each cell, without which their correlations are mostly noise
+TIED = 1e-13  # a variance of standardised cells that is only rounding
+WIDER = 20  # times in some cell, at which a region is a mode of its own even with no valley
+VALLEY = 3.0  # in log density
+WAYPOINTS = (0.45, 0.55, 0.25, 0.75, 0.08, 0.92)  # on the line between two modes
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A region that a climb or a chain has come to."""
+
+    values: Floats  # a workspace at a typical point of it
+    states: Floats  # as (draws, cells)
+    outline: Outline
+    log_mass: float  # up to a constant that all share
+    error: float  # that the log mass is allowed
+    rise: float  # of the log density of late, if it was still on its way up
+
+
+class Landscape:
+    """The density of a plan's states, as the survey measures it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        graph = plan.graph
+        self.cells = graph.state
+        self.scales = Scales(graph)
+        # Of a coordinate that each cell is worth: a simplex has one less than it has cells.
+        self._shares = np.concatenate(
+            [np.full(u.table.size, free_size(u) / u.table.shape[1]) for u in graph.unknowns]
+        )
+        counts = (u.cells for u in graph.unknowns if u.node.distribution.support.lower != 1)
+        self._is_category = self.scales.is_discrete & ~graph.mask(*counts)[self.cells]
+
+    def mode_of(self, values: Floats, states: Floats, density: float, rise: float = 0) -> Mode:
+        """The mode of some draws, whose mean log density is given.
+
+        Its log mass is that density plus the entropy of a normal fitted to the draws.
+        """
+        outline = self.scales.outline(states)
+        is_discrete = self.scales.is_discrete
+        varies = np.ptp(states, axis=0) > 0
+        entropies = np.log(outline.spreads) + self.scales.log_stretches(states)
+        entropies[is_discrete] = np.log1p(2 * np.pi * np.e * states[:, is_discrete].var(axis=0)) / 2
+        entropy = float(entropies[varies] @ self._shares[varies])
+        error = ERROR_PER_ROOT * np.sqrt(len(self.cells))
+        is_smooth = varies & ~is_discrete
+        if len(states) < DRAWS_PER_CORRELATED * len(self.cells):
+            error += ROUGH_ERROR
+        else:
+            error /= 2
+            entropy += _log_volume(states[:, is_smooth]) if is_smooth.sum() > 1 else 0
+        log_mass = max(-np.inf, density + entropy)  # NaN too is no mass
+        return Mode(
+            values, states, outline, log_mass if log_mass < np.inf else -np.inf, error, rise
+        )
+
+    def is_negligible(self, mode: Mode, heaviest: Mode) -> bool:
+        """Whether the mode has next to no mass beside the heaviest."""
+        if not mode.log_mass + mode.rise < heaviest.log_mass - NEGLIGIBLE - heaviest.error:
+            return False
+        if heaviest.error < ROUGH_ERROR or not self._outer_terms:
+            return True
+        # Without its correlations, the neck of a funnel seems to have much room.
+        return self._outer_density(mode) < self._outer_density(heaviest) + heaviest.error
+
+    @cached_property
+    def _outer_terms(self) -> list[Term]:
+        """All terms but the priors of random effects, or none if there are no such effects."""
+        graph = self.plan.base
+        random = ~graph.memory.known
+        latent = {
+            each.node
+            for each in graph.unknowns
+            if not each.discrete and (read_by(len(random), [each.node]) & random).any()
+        }
+        return [term for term in graph.terms if term.node not in latent] if latent else []
+
+    def _outer_density(self, mode: Mode) -> float:
+        values = run_steps(self.plan.graph.steps, mode.values.copy())
+        return log_density(self._outer_terms, run_steps(self.plan.base.steps, values))
+
+    def heavy(self, modes: Sequence[Mode]) -> list[Mode]:
+        """The distinct modes whose mass is not negligible, the heaviest first."""
+        heaviest, *others = sorted(modes, key=lambda mode: -mode.log_mass)
+        kept = [heaviest]
+        for mode in others:
+            if not any(self.is_same(mode, each) for each in kept):
+                if not self.is_negligible(mode, heaviest):
+                    kept.append(mode)
+        return kept
+
+    def is_same(self, first: Mode, second: Mode) -> bool:
+        """Whether local moves get from one to the other: they overlap, or no valley parts them."""
+        if first.outline.overlaps(second.outline):
+            return True
+        if self.is_wider(first, second) or self.is_wider(second, first):
+            return False
+        return not self._has_valley(first, second)
+
+    def is_wider(self, first: Mode, second: Mode) -> bool:
+        """Whether the first is a plateau beside the second, which that one's steps cannot cross."""
+        wide = first.outline
+        narrow = second.outline
+        is_far = np.abs(wide.means - narrow.means) > WIDER * narrow.spreads
+        has_moved = np.ptp(second.states, axis=0) > 0
+        return bool((is_far & has_moved & (wide.spreads > WIDER * narrow.spreads)).any())
+
+    def _has_valley(self, first: Mode, second: Mode) -> bool:
+        probe = aligned_copy(first.values)
+        start = self._centre(first)
+        end = self._centre(second)
+
+        def density_at(share: float) -> float:
+            point = start + share * (end - start)
+            point[self.scales.is_discrete] = point[self.scales.is_discrete].round()
+            point[self._is_category] = (end if share > 0.5 else start)[self._is_category]
+            probe[self.cells] = point
+            return self.plan.log_density(probe)
+
+        floor = min(density_at(0), density_at(1)) - VALLEY
+        return not (floor > -np.inf and all(density_at(each) > floor for each in WAYPOINTS))
+
+    def _centre(self, mode: Mode) -> Floats:
+        """Its mean, with the last draw's discrete cells, which are sure to suit each other."""
+        return np.where(self.scales.is_discrete, mode.states[-1], mode.states.mean(axis=0))
+
+    def move(self, values: Floats, state: Floats) -> None:
+        """Put a workspace at a state, and leave it its tuning."""
+        values[self.cells] = state
+        values[self.plan.control + sweep.LAST_UPDATE] = -1
+        if self.plan.block and not self.plan.block.alone:
+            self.plan.block.to_coordinates(values)
+
+    def retuned(self, states: Floats, source: Floats, target: Floats) -> Floats:
+        """States of the source workspace, in the coordinates that the target's tuning gives."""
+        block = self.plan.block
+        if not (block and block.alone and block.moved.centrings):
+            return states
+        source = aligned_copy(source)
+        target = aligned_copy(target)
+        moved = np.empty_like(states)
+        for row, state in enumerate(states):
+            source[self.cells] = state
+            block.to_unknowns(source)
+            target[block.cells] = source[block.cells]
+            block.to_coordinates(target)
+            moved[row] = target[self.cells]
+        return moved
+
+
+def _log_volume(draws: Floats) -> float:
+    """What correlations take from the entropy of (draws, cells). Exact ties count for nothing."""
+    variances = np.linalg.eigvalsh(np.nan_to_num(np.corrcoef(draws.T)))
+    return float(np.log(variances[variances > TIED]).sum() / 2)
