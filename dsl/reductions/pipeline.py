@@ -11,7 +11,7 @@ from bmodel.dsl.conjugacy.conditionals import Conjugate, NotConjugate, full_cond
 from bmodel.dsl.conjugacy.factorisation import System
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
-from bmodel.dsl.ir.flow import read_by
+from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.count_ranges import CountRanges
@@ -35,6 +35,7 @@ MOST_LEFT_UNSUMMED = 2  # plates of discrete unknowns, where summing all is too 
 # A plate joins a sparse normal block only if the factorisation's work grows by less than this.
 WORK_FACTOR = 3
 WORK_ALLOWANCE = 200
+TIES_EFFECTS = Obstacle("it would tie together effects that stay, which could not be non-centred")
 
 
 @dataclass(frozen=True)
@@ -142,17 +143,31 @@ class Reductions:
         """Add plates to a block, the largest first, while it stays normal and cheap to solve."""
         plates = filter(may_be_gaussian, self.removable(graph.unknowns))
         members: list[Unknown] = []
+        staying: list[Unknown] = []
         block = None
         for plate in sorted(plates, key=lambda each: -each.table.size):
-            found = gaussian_block(graph, [*members, plate])
+            if self._is_parent_of(plate, staying):
+                found: tuple[Quadratic, System] | Obstacle = TIES_EFFECTS
+            else:
+                found = gaussian_block(graph, [*members, plate])
             if not isinstance(found, Obstacle) and block and _costs_too_much(block[1], found[1]):
                 found = Obstacle("it would make the normal block costly to solve")
             if isinstance(found, Obstacle):
                 declined.append(Declined(plate, "integrating out", found))
+                staying.append(plate)
             else:
                 members.append(plate)
                 block = found
         return members, block
+
+    def _is_parent_of(self, parent: Unknown, plates: list[Unknown]) -> bool:
+        """Whether the prior of any of these plates of effects depends on it."""
+        nodes = [each.node for each in plates if len(each) >= FEWEST_EFFECTS]
+        if not nodes:
+            return False
+        size = self.plain.memory.size
+        read = Flow(self.plain.steps, size).above(read_by(size, nodes))
+        return bool(read[parent.cells].any())
 
 
 def remove_zero_sums(graph: Graph) -> Graph:

@@ -72,12 +72,12 @@ class Plan:
         for rule in rules:
             if not left:
                 break
-            for outcome in list(rule(self.base, left)):
-                if isinstance(outcome, Declined):
-                    self.declined.append(outcome)
-                else:
-                    self.claims.append(outcome)
-                    left = self.without(left, outcome.unknowns)
+            outcomes = list(rule(self.base, left))
+            claims = [each for each in outcomes if not isinstance(each, Declined)]
+            self.declined += [each for each in outcomes if isinstance(each, Declined)]
+            self.claims += claims
+            if claims:
+                left = self.without(left, [each for claim in claims for each in claim.unknowns])
         return left
 
     def without(self, unknowns: Sequence[Unknown], taken: Sequence[Unknown]) -> list[Unknown]:

@@ -63,7 +63,7 @@ class Run(Posterior):
             Starter(self.bound, self.reductions, inits),
             self.runner,
             np.random.SeedSequence(settings.seed),
-            Goal(settings.wanted_ess, settings.warmup),
+            Goal(settings.wanted_ess, settings.warmup, (settings.draws or np.inf) * settings.thin),
             list(first_prospects(candidates, self.solution)),
         )
         trial.run()

@@ -55,8 +55,8 @@ class BlockWarmUp(WarmUp):
             step_window = length // self.options.step_part_of_warmup
             yield from self._settle(length - step_window)
             self._fix_step_size(step_window)
-        self.outcome.pilot = pilot = self._run_pilot()
-        self.outcome.divergent = pilot.divergent
+        pilot = self._run_pilot()
+        self.outcome.pilot = pilot
         if length is None or length >= self.options.shortest_refined_warmup:
             yield
             self._refine(pilot)
@@ -131,19 +131,22 @@ class BlockWarmUp(WarmUp):
         for group in self._groups:
             self.tuner.fix_step_size(group)
 
-    def _run_pilot(self) -> Pilot:
-        pilot = super()._run_pilot()
-        pilot = replace(pilot, trajectories=self.tuner.get(self.chains, hmc.TRAJECTORIES))
-        if self.tuner.get(self.chains, hmc.DIVERGENCES).sum() <= 1:
-            return pilot
-        return replace(pilot, divergent=self._share(hmc.DIVERGENCES, hmc.TRAJECTORIES))
+    def _run_pilot(self, earlier: Pilot | None = None) -> Pilot:
+        pilot = super()._run_pilot(earlier)
+        trajectories = self.tuner.get(self.chains, hmc.TRAJECTORIES)
+        divergences = self.tuner.get(self.chains, hmc.DIVERGENCES).sum()
+        if earlier:
+            trajectories += earlier.trajectories
+            divergences += earlier.divergences[:, -1].sum()
+        divergent = divergences / trajectories.sum() if divergences > 1 else 0
+        return replace(pilot, trajectories=trajectories, divergent=divergent)
 
     def _refine(self, pilot: Pilot) -> None:
         """Try the changes that only a pilot can judge. The last pilot to be accepted stays."""
         outcome = self.outcome
         pilot = self._with_longer_trajectories(pilot)
-        outcome.divergent = pilot.divergent
-        if outcome.diverges:
+        if pilot.divergent > outcome.tolerated:
+            outcome.first_divergent = pilot.divergent
             pilot = self._with_shorter_steps(pilot)
         elif self.block.alone and self.block.dense and self._may_try_another(pilot):
             pilot = self._with_independence_proposal(pilot)
@@ -155,7 +158,7 @@ class BlockWarmUp(WarmUp):
     def _with_longer_trajectories(self, pilot: Pilot) -> Pilot:
         """A plateau or a long tail shows in the ESS, though hardly from one draw to the next."""
         options = self.options
-        while pilot.ess_share < options.poor_ess_share and self._may_try_another(pilot):
+        while pilot.window.ess_share < options.poor_ess_share and self._may_try_another(pilot):
             length = self._length
             self.tuner.set(self.chains, hmc.LENGTH, 2 * length)
             longer = self._run_pilot()

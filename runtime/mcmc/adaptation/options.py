@@ -25,8 +25,8 @@ class WarmupOptions:
 
     # Work that no kernel counts.
     sweep_overhead: float = 600  # of one chain
-    window_overhead: float = 5e6
-    adaptation_overhead: float = 1e7  # of a Hamiltonian block, after a window
+    window_overhead: float = 4e6
+    adaptation_overhead: float = 6e6  # of a Hamiltonian block, after a window
 
     # When the chains are ready.
     settled_rhat: float = 1.15  # of the log density: a window below it is "settled"
@@ -42,7 +42,8 @@ class WarmupOptions:
     # The pilot, which measures a plan once it is tuned.
     pilot_work: float = 1.5e7
     shortest_pilot: int = 60
-    longest_pilot: int = 600
+    longest_pilot: int = 600  # at first. While it has rivals it may double,
+    longest_pilots_work: float = 6e9  # until the plan has spent this
     agreeing_rhat: float = 1.1  # of the log density, above which the chains disagree,
     rhat_noise: float = 15  # with this over the number of draws on top
     shortest_refined_warmup: int = 200  # a fixed warm-up that is shorter takes its pilot as it is
@@ -75,8 +76,8 @@ class WarmupOptions:
     wanted_angle: float = 1.25  # radians that the slowest quantity should turn in a trajectory
     most_length_growth: float = 2.2  # in one window
     least_kept_efficiency: float = 0.85  # a ratio: growth that leaves less is undone
-    poor_ess_share: float = 0.3  # of a pilot's draws, below which the length is doubled,
-    doubling_cost_ratio: float = 0.95  # if that cuts an effective draw's cost to this
+    poor_ess_share: float = 0.15  # of a pilot's draws, below which the length is doubled,
+    doubling_cost_ratio: float = 0.8  # if that cuts an effective draw's cost to this
 
     # Metric.
     first_variance_ratio: float = 1e4  # by which the first may stretch any direction

@@ -7,6 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS
+from bmodel.runtime.mcmc.adaptation.windows import Window
 from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.plans import Plan
 
@@ -16,6 +17,7 @@ class Goal(NamedTuple):
 
     ess: float
     warmup: int | None = None  # sweeps, if the user fixed them
+    sweeps: float = np.inf  # of sampling, likewise
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,33 @@ class Pilot:
     """The first sweeps with frozen tuning. They measure a plan, and are the run's first draws."""
 
     schedule: Schedule  # that made them
-    states: Floats  # as (chains, sweeps, cells). It has no sweeps if they were too large to keep
-    divergences: Floats  # so far, as (chains, sweeps)
-    ess_share: float  # of the draws, for the slowest quantity
-    cost: float  # instructions for one effective draw of that
-    disagrees: bool  # the chains' log densities differ by more than chance
+    window: Window  # it records the divergences so far and then the state, if there is room
     trajectories: Floats | float = 0  # that each chain made
     divergent: float = 0  # the share of them
 
     @property
     def length(self) -> int:
         """The sweeps whose states it has kept."""
-        return int(self.states.shape[1])
+        return self.window.draws if self.window.recorded.size else 0
+
+    @property
+    def states(self) -> Floats:
+        """As (chains, sweeps, cells)."""
+        return self.window.recorded[..., 1:]
+
+    @property
+    def divergences(self) -> Floats:
+        """As (chains, sweeps)."""
+        return self.window.recorded[..., 0]
+
+    @property
+    def cost(self) -> float:
+        return self.window.cost
+
+    @property
+    def disagrees(self) -> bool:
+        """Whether the chains' log densities differ by more than chance."""
+        return self.window.rhat > OPTIONS.agreeing_rhat + OPTIONS.rhat_noise / self.window.draws
 
 
 @dataclass
@@ -47,7 +64,9 @@ class Outcome:
     sweeps: int = 0  # of warm-up
     is_tuned: bool = False
     pilot: Pilot | None = None
-    divergent: float = 0  # the share of trajectories that diverged before steps were shortened
+    first_divergent: float = (
+        0  # the share of trajectories, before steps were shortened
+    )
     highest: Floats = field(default_factory=lambda: np.zeros(0))  # of unbounded counts, by cell
 
     def add_updates(self, updates: list[Update]) -> None:
@@ -67,6 +86,10 @@ class Outcome:
         if self.plan.block and self.plan.block.shared:
             return OPTIONS.tolerated_divergence_with_sweeps
         return OPTIONS.tolerated_divergence
+
+    @property
+    def divergent(self) -> float:
+        return max(self.first_divergent, self.pilot.divergent if self.pilot else 0)
 
     @property
     def diverges(self) -> bool:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
-from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
+from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome, Pilot
 from bmodel.runtime.mcmc.adaptation.windows import Window, watched_cells
@@ -48,6 +48,7 @@ class WarmUp:
         self.outcome = Outcome(plan, chains, plan.schedule())
         self.spent = 0.0  # instructions, over all chains
         self.window: Window | None = None  # the last of the doubling ones
+        self.is_settled = False  # those have ended
         self._sweep_work = 1.0  # instructions for the last sweep of all chains
         self._watched = watched_cells(plan.graph)
         self._unbounded_counts = concat_indices(
@@ -116,6 +117,7 @@ class WarmUp:
                 done = done and (length is not None or not replaced)
             self.window = window
             self._adapt(window, settled_windows, done)
+            self.is_settled = done
             size *= 2
             yield
 
@@ -188,20 +190,33 @@ class WarmUp:
         length = self._affordable(options.pilot_work, options.shortest_pilot, options.longest_pilot)
         return max(length, self.window.draws if self.window else 0)
 
-    def _run_pilot(self) -> Pilot:
-        options = self.options
-        length = self._pilot_length
-        state = self.plan.graph.state
-        is_kept = length * (len(state) + len(self._watched) + 2) < options.most_recorded
-        recorded = np.append(self._divergence_cell, state) if is_kept else ints([])
+    def _has_room(self, length: int) -> bool:
+        """Whether a pilot of this length can keep its states."""
+        cells = len(self.plan.graph.state) + len(self._watched) + len(self._unbounded_counts) + 2
+        return length * cells < self.options.most_recorded
+
+    def _run_pilot(self, earlier: Pilot | None = None) -> Pilot:
+        """Run a pilot, or double the length of an earlier one."""
+        length = earlier.length if earlier else self._pilot_length
+        recorded = NO_CELLS
+        if self._has_room(length):
+            recorded = np.append(self._divergence_cell, self.plan.graph.state)
         window = self.run(length, recorded, adapting=False)
-        is_kept = is_kept and window.draws == length
-        kept: Floats = window.recorded if is_kept else np.zeros((len(self.chains), 0, 1))
-        return Pilot(
-            self.outcome.schedule,
-            states=kept[..., 1:],
-            divergences=kept[..., 0],
-            ess_share=window.ess / window.density.size,
-            cost=window.cost,
-            disagrees=window.rhat > options.agreeing_rhat + options.rhat_noise / window.draws,
-        )
+        if earlier:
+            window.recorded[..., 0] += earlier.divergences[:, -1:]
+            window = earlier.window.followed_by(window)
+        return Pilot(self.outcome.schedule, window)
+
+    @property
+    def may_lengthen_pilot(self) -> bool:
+        """Whether the run is sure to need twice the pilot's draws, and they can be kept."""
+        pilot = self.outcome.pilot
+        if not pilot or not pilot.length or self.spent > self.options.longest_pilots_work:
+            return False
+        is_needed = 2 * pilot.window.ess < self.goal.ess and 2 * pilot.length <= self.goal.sweeps
+        return is_needed and self._has_room(2 * pilot.length)
+
+    @np.errstate(all="ignore")
+    def lengthen_pilot(self) -> None:
+        """Double the pilot, which may show that the plan is slower than it seemed."""
+        self.outcome.pilot = self._run_pilot(self.outcome.pilot)

@@ -60,6 +60,14 @@ class Window:
         order = [donors.get(place, place) for place in range(len(self.density))]
         return Window(self.density[order], self.watched[:, order], self.recorded[order], self.work)
 
+    def followed_by(self, later: "Window") -> "Window":
+        return Window(
+            np.hstack([self.density, later.density]),
+            np.concatenate([self.watched, later.watched], axis=2),
+            np.hstack([self.recorded, later.recorded]),
+            self.work + later.work,
+        )
+
     @cached_property
     def rhat(self) -> float:
         """The R-hat of the log density, which is the same in modes that differ only in labels."""
@@ -80,13 +88,19 @@ class Window:
     @cached_property
     @np.errstate(all="ignore")
     def ess(self) -> float:
-        """The least effective sample size among the watched cells and their squares."""
+        """The least effective sample size of the watched cells, their squares and the density."""
         if self.draws < FEWEST_FOR_ESS or not len(self.watched):
             return float(self.density.size)
         found = np.append(_batched_ess(self._centred), _batched_ess(self._centred**2))
         # Among many estimates the very least is mostly noise.
         found = np.sort(found[np.isfinite(found)])
-        return float(found[: 1 + len(found) // ESTIMATES_PER_LEAST].mean()) if len(found) else 1.0
+        least = found[: 1 + len(found) // ESTIMATES_PER_LEAST].mean() if len(found) else 1
+        # Chains in mirror-image modes share the log density, so its differences between them count.
+        return float(np.fmin(least, plain_ess(self.density[None])[0]))
+
+    @property
+    def ess_share(self) -> float:
+        return self.ess / self.density.size
 
     @property
     def cost(self) -> float:

@@ -25,10 +25,11 @@ from bmodel.runtime.mcmc.selection.costs import Wait, wait_of
 from bmodel.runtime.mcmc.selection.prospects import Prospect, made, to_make
 
 MARGIN = 1.3  # by which a prospect must promise to beat a plan that is under way
-WARMING_TO_COME = 2.5  # times the work that an unfinished warm-up has had
+WORK_TO_COME = 1.5  # times what a plan has spent, while its chains have not settled
+CLOSE = 30  # times a tuned plan's wait, within which a rival could win if the pilot is misleading
 # A plan that diverges or disagrees is used only if no other promises to end within this many
 # times its own wait, and this many instructions more.
-PATIENCE = 10
+PATIENCE = 5
 LEAST_PATIENCE = 3e9
 SHORTEST_COMPARED = 200  # sweeps of a fixed warm-up, below which only the first plan is tried
 
@@ -46,6 +47,7 @@ class Trial:
     attempts: list[WarmUp] = field(default_factory=list)
     survey: Survey = field(default_factory=Survey)
     best: Outcome = field(init=False)  # of the plan in use
+    _suggestions: set[str] = field(default_factory=set)
 
     @property
     def tried(self) -> list[Outcome]:
@@ -60,10 +62,13 @@ class Trial:
             leader = min(self.attempts, key=self._promise)
             if plan := self._next_plan(self._promise(leader) / MARGIN):
                 self.attempts.append(self.warm_up_of(plan, self.chains_from(leader.outcome, plan)))
-            elif leader.outcome.is_tuned:
-                break
+            elif not leader.outcome.is_tuned:
+                leader.advance()
+            elif leader.may_lengthen_pilot and self._has_close_rival(leader):
+                leader.lengthen_pilot()
             else:
-                self._advance(leader)
+                break
+            self._add_suggested_by(leader.outcome)
         self.best = leader.complete()
 
     def _first_attempt(self) -> WarmUp:
@@ -121,28 +126,34 @@ class Trial:
     def _promise(self, attempt: WarmUp) -> float:
         """The instructions that the run still needs, if it takes this plan."""
         sampling = attempt.hoped_cost * self.goal.ess
-        if not attempt.outcome.is_tuned:
-            return max(sampling, WARMING_TO_COME * attempt.spent)
-        if attempt.outcome.is_reliable:
-            return sampling
-        return PATIENCE * max(sampling, attempt.spent) + LEAST_PATIENCE
-
-    def _advance(self, attempt: WarmUp) -> None:
-        """Run a stage of a warm-up, and add any plan that it shows the need or the means for."""
-        attempt.advance()
         outcome = attempt.outcome
+        if not attempt.is_settled:
+            return max(sampling, WORK_TO_COME * attempt.spent)
+        if outcome.is_tuned and not outcome.is_reliable:
+            return PATIENCE * max(sampling, attempt.spent) + LEAST_PATIENCE
+        return sampling
+
+    def _has_close_rival(self, leader: WarmUp) -> bool:
+        waits = [each.wait.total(self.goal.ess) for each in self.prospects]
+        waits += [self._promise(each) for each in self.attempts if each is not leader]
+        return min(waits, default=np.inf) < CLOSE * self._promise(leader)
+
+    def _add_suggested_by(self, outcome: Outcome) -> None:
+        """Add the plans that only a warm-up can show the need or the means for, each once."""
         if not outcome.is_tuned:
             return
-        candidates = self.candidates
-        others = [each for each in self.tried if each is not outcome and each.is_tuned]
-        if outcome.highest.any() and not any(each.highest.any() for each in others):
-            self.prospects += made(candidates.with_count_ranges(outcome.highest))
-        block = outcome.plan.block
-        if block and not block.shared and outcome.diverges:
-            wait = wait_of(outcome.plan)
-            wait = Wait(2 * wait.setup, outcome.cost)
-            make = partial(candidates.interleaved, outcome.plan, outcome.cost)
-            self.prospects.append(to_make(outcome.plan.title, wait, make))
+        if outcome.highest.any() and self._is_new("count ranges"):
+            self.prospects += made(self.candidates.with_count_ranges(outcome.highest))
+        plan = outcome.plan
+        if plan.block and not plan.block.shared and outcome.diverges and self._is_new(plan.title):
+            wait = Wait(2 * wait_of(plan).setup, outcome.cost)
+            make = partial(self.candidates.interleaved, plan, outcome.cost)
+            self.prospects.append(to_make(plan.title, wait, make))
+
+    def _is_new(self, suggestion: str) -> bool:
+        is_new = suggestion not in self._suggestions
+        self._suggestions.add(suggestion)
+        return is_new
 
 
 def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:

@@ -12,7 +12,7 @@ from bmodel.stdlib.native.abi import Reals
 GAIN = 3
 DELAY = 2
 DECAY = 0.7
-LARGEST_STEP_SIZE = 1e3  # a flat density accepts any
+LARGEST_STEP_SIZE = 2  # a flat density accepts any, and a standard normal none beyond this
 
 
 def _acceptance(energy_error: float) -> float:

@@ -21,6 +21,7 @@ DIVERGENT_ERROR = 1000.0  # in the energy
 # The shares by which the step size and the length vary either way, so that no orbit is periodic.
 STEP_JITTER = 0.2
 LENGTH_JITTER = 0.5
+LONGEST_STEP = 0.5  # of the length. Longer steps would land near the mirror image of their start
 CAUTIOUS_SHARE = 0.06  # of trajectories, which take short steps so as to enter narrow regions
 
 
@@ -49,7 +50,8 @@ def trajectory(memory: Reals, job: Hamiltonian, warmup_sweep: int) -> int:
         refreshes = 1
 
     draw_velocity(memory, job)
-    size = state[hmc.STEP_SIZE] * (1 - STEP_JITTER + 2 * STEP_JITTER * uniform(memory))
+    size = min(state[hmc.STEP_SIZE], LONGEST_STEP * state[hmc.LENGTH])
+    size *= 1 - STEP_JITTER + 2 * STEP_JITTER * uniform(memory)
     boldness = uniform(memory)
     length = state[hmc.LENGTH] * (1 - LENGTH_JITTER + 2 * LENGTH_JITTER * uniform(memory))
     steps = int(max(1.0, min(state[hmc.MOST_STEPS], length / size + 0.5)))
