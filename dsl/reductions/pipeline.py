@@ -103,8 +103,7 @@ class Reductions:
         """
         graph = self.without_counts
         for each in ranges:
-            if graph.mask(graph.state)[each.counts.first].all():
-                graph = limit_to_ranges(graph, each.counts, each.widths)
+            graph = limit_to_ranges(graph, each.counts, each.widths)
         if graph is not self.without_counts:
             graph = simplify(graph, UNROLLED)
         plates = sorted(self.removable(summable(graph)), key=len)

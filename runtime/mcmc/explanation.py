@@ -71,9 +71,14 @@ def _updates(run: Run) -> Iterator[tuple[list[Unknown], str]]:
             yield own, f"{title}, partly non-centred" if own[0].node in non_centred else title
     for claim in plan.claims:
         yield from ((own, claim.title) for own in _by_relation(claim.unknowns))
-    for recovery in plan.base.recoveries:
-        yield from ((own, recovery.how) for own in _by_relation(recovery.removed))
     model = run.bound.graph
+    told = set()
+    for recovery in plan.base.recoveries:
+        for own in _by_relation(recovery.removed):
+            # What one rewrite adds to help with a relation, the next may remove.
+            if own[0].node.relation not in told or model.memory.variable_at(own[0].first[0]):
+                yield own, recovery.how
+            told.add(own[0].node.relation)
     fixed = model.unknowns_but(np.flatnonzero(~plan.base.memory.known[: model.memory.size]))
     yield from ((own, "fixed: the data leave it one possible value") for own in _by_relation(fixed))
 

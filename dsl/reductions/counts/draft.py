@@ -57,12 +57,16 @@ class Draft:
         """A cell for each row of the value, by which rows of different plates can be mixed."""
         return self.builder.store(value, count) + np.arange(count)
 
-    def argument(self, nodes: Sequence[Node], name: str, heads: Ints) -> Expr:
-        """An argument of the nodes' rows that have these heads. It is 0 where they have none."""
+    def argument_cells(self, nodes: Sequence[Node], name: str) -> Ints:
+        """By the head of a row, a cell with that row's argument. For any other, a cell with 0."""
         cells = np.full(len(self.removed), ZERO_CELL)
         for node in (each for each in nodes if name in each.arguments):
             cells[node.first] = self.cells_with(as_number(node.arguments[name]), node.frame.count)
-        return load(cells[heads])
+        return cells
+
+    def argument(self, nodes: Sequence[Node], name: str, heads: Ints) -> Expr:
+        """An argument of the nodes' rows that have these heads."""
+        return load(self.argument_cells(nodes, name)[heads])
 
     def remove(
         self, cells: Ints, draws: Sequence[Step], how: str, entry: Sequence[Step] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.reductions.counts.chains import sum_out_chains
 from bmodel.dsl.reductions.counts.draft import Draft
 from bmodel.dsl.reductions.counts.thinning import thin_binomial_counts, thin_poisson_counts
 from bmodel.dsl.reductions.counts.totals import COUNTS, Totals
@@ -22,6 +23,8 @@ def remove_counts(plain: Graph, simplified: Graph, removable: Sequence[Unknown])
     for _ in range(MOST_ROUNDS):
         if not (thin_binomial_counts(totals) or thin_poisson_counts(totals)):
             break
+        totals = Totals(draft)
+    if sum_out_chains(totals):
         totals = Totals(draft)
     sum_out_visited_counts(totals)
     return draft.finished() if draft.recoveries else None

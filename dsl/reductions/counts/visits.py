@@ -71,6 +71,8 @@ def take_out_visits(totals: Totals, readers: Ints, names: Ints, least: Ints) -> 
     falling factorials. Return the log probability that all miss an individual, for each name.
     """
     draft = totals.draft
+    places = np.zeros(totals.size, dtype=np.int64)
+    places[names] = np.arange(len(names))
     misses = []
     for node in draft.take_out(readers):
         seen = data(draft.memory.values[node.first])
@@ -80,7 +82,7 @@ def take_out_visits(totals: Totals, readers: Ints, names: Ints, least: Ints) -> 
         missed = data(least[sources] + totals.offset[node.first]) - seen
         value = seen * apply("log", prob) + missed * log_miss - apply("lgamma", seen + 1)
         draft.terms.append(Term(node.first, value, node))
-        misses.append(Piece(np.searchsorted(names, sources), log_miss))
+        misses.append(Piece(places[sources], log_miss))
     return draft.builder.gather_all(misses, len(names))
 
 

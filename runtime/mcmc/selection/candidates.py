@@ -167,7 +167,7 @@ class Candidates:
     def with_count_ranges(self, highest: Floats) -> Plan | None:
         """A plan that sums out unbounded counts, given the highest value seen of each cell."""
         ranges = []
-        for unknown in self.reductions.removable(self.reductions.simplified.unknowns):
+        for unknown in self.reductions.removable(self.reductions.without_counts.unknowns):
             is_count = unknown.discrete and unknown.scalar and np.isfinite(unknown.lower).all()
             if is_count and len(unknown) >= FEWEST_EFFECTS and np.isinf(unknown.upper).all():
                 widths = room_for(np.maximum(highest[unknown.first] - unknown.lower, 0))

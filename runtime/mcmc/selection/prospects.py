@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
 
 COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
+SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +61,19 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
         return
     graph = reductions.compressed
     shape = shape_of(graph)
-    if reductions.removable(summable(reductions.simplified)):
+    loses_counts = reductions.without_counts is not reductions.simplified
+    if loses_counts or reductions.removable(summable(reductions.simplified)):
         # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
-        yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates))
+        yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates, loses_counts))
     else:
         yield from _on_graph(candidates, graph, "")
     wait = conjugate_wait(shape, len(graph.unknowns))
+    if loses_counts:
+        wait = wait._replace(cost=SLOW_COUNTS * wait.cost)
     yield to_make("Gibbs sampling", wait, partial(candidates.gibbs, graph, "Gibbs sampling"))
 
 
-def _after_summing(candidates: Candidates) -> Iterator[Prospect]:
+def _after_summing(candidates: Candidates, loses_counts: bool) -> Iterator[Prospect]:
     unreduced = candidates.reductions.compressed
     summed = candidates.reductions.sum_out_discrete()
     candidates.declined += summed.declined
@@ -77,7 +81,7 @@ def _after_summing(candidates: Candidates) -> Iterator[Prospect]:
         yield from _on_graph(candidates, summed.graph, "discrete nodes summed out, ")
     if not summed.changed:
         yield from _on_graph(candidates, unreduced, "")
-    elif shape_of(summed.graph).work > COSTLY_SUM * shape_of(unreduced).work:
+    elif shape_of(summed.graph).work > COSTLY_SUM * shape_of(unreduced).work and not loses_counts:
         yield from _samplers_of(candidates, unreduced, "")
 
 

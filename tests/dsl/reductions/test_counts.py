@@ -35,6 +35,26 @@ REMOVED = {
         "m ~ dpois(rate)  for (j in 1:2) { n[j] ~ dbin(q, m)  y[j] ~ dbin(p, n[j]) }",
         {"y": [2, 1]},
     ),
+    "an open population": (
+        "n[1] ~ dpois(rate)  s ~ dbin(q, n[1])  r ~ dpois(rate / 2)  n[2] <- s + r"
+        "  for (t in 1:2) { for (j in 1:2) { y[t, j] ~ dbin(p, n[t]) } }",
+        {"y": [[2, 1], [0, 3]]},
+    ),
+    "births and arrivals": (
+        "n ~ dpois(rate)  s ~ dbin(q, n)  b ~ dpois(0.1 + n * q / 2)  r ~ dpois(rate / 3)"
+        "  y[1] ~ dbin(p, n)  for (j in 2:3) { y[j] ~ dbin(p, s + b + r) }",
+        {"y": [1, 2, 4]},
+    ),
+    "births alone, with a period unseen": (
+        "n[1] ~ dpois(rate)  for (t in 2:3) { n[t] ~ dpois(q * n[t - 1]) }"
+        "  y ~ dbin(p, n[1])  z ~ dbin(p, n[3])",
+        {"y": 1, "z": 2},
+    ),
+    "deaths alone": (
+        "n[1] ~ dpois(rate)  for (t in 2:3) { n[t] ~ dbin(q, n[t - 1]) }"
+        "  for (t in 1:3) { y[t] ~ dbin(p, n[t]) }",
+        {"y": [1, 3, 2]},
+    ),
 }
 # In each, something else reads the count, or reads it in another way.
 KEPT = {
@@ -44,6 +64,7 @@ KEPT = {
     "part of a sum": "a ~ dpois(rate)  b ~ dpois(1)  y ~ dbin(p, a + b)  z ~ dbin(q, b)",
     "a truncated count": "n ~ dpois(rate) T(2, )  y ~ dbin(p, n)  z ~ dbern(q)",
     "a truncated reader": "n ~ dpois(rate)  y ~ dbin(p, n) T(1, )  z ~ dbern(q)",
+    "an open chain": "n ~ dpois(rate)  a ~ dpois(q * n)  y ~ dbin(p, n)  z ~ dnorm(a, 1)",
     "some unaccounted for": "n ~ dpois(rate)  y ~ dbin(p, n - 2)  z ~ dbern(q)",
 }
 
@@ -102,3 +123,45 @@ def test_a_multinomial_with_an_unseen_class_leaves_poisson_counts():
     fit = fitted(relations, {"y": [4, 1, np.nan]}, monitor=["rate", "n"])
     assert_follows(fit["rate"], stats.gamma(2 + 5, scale=1 / (0.5 + 0.7)))
     assert_follows(fit["n"], stats.nbinom(2 + 5, 1.2 / 1.5, loc=5))
+
+
+def forward_sum(counts, rate, survivals, arrival, birth, p):
+    """The log probability of one site's counts, as (periods, visits), with totals up to 399."""
+    n = np.arange(400)
+    belief = stats.poisson.pmf(n, rate)
+    log_sum = 0.0
+    for period, seen in enumerate(counts):
+        if period:
+            stay = stats.binom.pmf(n, n[:, None], survivals[period - 1])
+            join = stats.poisson.pmf(n, arrival + birth * n[:, None])
+            belief = belief @ [np.convolve(a, b)[: len(n)] for a, b in zip(stay, join, strict=True)]
+        belief = belief * stats.binom.pmf(seen[~np.isnan(seen), None], n, p).prod(axis=0)
+        log_sum += np.log(belief.sum())
+        belief /= belief.sum()
+    return log_sum
+
+
+@pytest.mark.parametrize(("birth", "p"), [(0, 0.6), (0.4, 0.6), (0.4, 0.25)])
+def test_windows_follow_crashes_irruptions_and_gaps(birth, p):
+    text = """model {
+      p ~ dunif(0, 1)
+      for (i in 1:2) {
+        n[i, 1] ~ dpois(20)
+        for (t in 2:4) {
+          s[i, t] ~ dbin(survival[t - 1], n[i, t - 1])
+          r[i, t] ~ dpois(2 + birth * n[i, t - 1])
+          n[i, t] <- s[i, t] + r[i, t]
+        }
+        for (t in 1:4) { for (j in 1:2) { y[i, t, j] ~ dbin(p, n[i, t]) } }
+      }
+    }"""
+    y = np.array(
+        [[[40, 35], [0, 1], [2, 0], [45, 50]], [[3, 5], [np.nan] * 2, [30, np.nan], [9, 7]]]
+    )
+    survival = [0.9, 0.5, 0.7]
+    graph = graph_of(text, {"y": y, "survival": survival, "birth": birth})
+    summed = Reductions(graph).sum_out_discrete().graph
+    state = np.zeros(summed.memory.size)
+    state[summed.state] = p
+    expected = sum(forward_sum(site, 20, survival, 2, birth, p) for site in y)
+    assert density(summed, state) == pytest.approx(expected, abs=1e-7)
