@@ -15,7 +15,7 @@ from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
-from bmodel.runtime.mcmc.adaptation.outcome import Goal, Pilot
+from bmodel.runtime.mcmc.adaptation.outcome import Goal, Pilot, Precedent
 from bmodel.runtime.mcmc.chains import Runner, Stopped
 from bmodel.runtime.mcmc.initialisation.starter import Given, Starter
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
@@ -39,13 +39,14 @@ class Run(Posterior):
         monitors: Monitors,
         inits: Sequence[Given],
         progress: Progress,
+        precedent: Precedent | None = None,
     ) -> None:
         progress.stage("warming up")
         super().__init__(bound, settings)
         self.progress = progress
         self.runner = Runner(settings.cores, clock.deadline(), progress.advance)
         self.had_inits = any(len(cells) for cells, _ in inits)
-        self.trial = self._warm_up(inits)
+        self.trial = self._warm_up(inits, precedent)
         self.plan = self.trial.best.plan
         self.chains = self.trial.best.chains
         self.warmup = self.trial.best.sweeps
@@ -55,15 +56,16 @@ class Run(Posterior):
         self.detach()
         self._take_pilot()
 
-    def _warm_up(self, inits: Sequence[Given]) -> Trial:
+    def _warm_up(self, inits: Sequence[Given], precedent: Precedent | None) -> Trial:
         settings = self.settings
+        sweeps = (settings.draws or np.inf) * settings.thin
         candidates = Candidates(self.reductions, settings.samplers, settings.plan == "auto")
         trial = Trial(
             candidates,
             Starter(self.bound, self.reductions, inits),
             self.runner,
             np.random.SeedSequence(settings.seed),
-            Goal(settings.wanted_ess, settings.warmup, (settings.draws or np.inf) * settings.thin),
+            Goal(settings.wanted_ess, settings.warmup, sweeps, precedent),
             list(first_prospects(candidates, self.solution)),
         )
         trial.run()

@@ -5,7 +5,12 @@ from math import ceil
 
 import numpy as np
 
-from bmodel.runtime.diagnostics.convergence import LARGEST_SHORTFALL, Verdict, judge
+from bmodel.runtime.diagnostics.convergence import (
+    DISAGREEING_RHAT,
+    LARGEST_SHORTFALL,
+    Verdict,
+    judge,
+)
 from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.statistics.mixing import diagnose
 
@@ -19,6 +24,7 @@ MANY_COLUMNS = 4 * SUSPECTS  # with no more than these, every check is a full on
 MARGIN = 1.1
 GROWTH_LIMITS = 0.25, 3
 HOPELESS = 30  # a run is given up if it seems to need this many times the time that is left
+LARGEST_SHOWN_RHAT = 99
 LEAST_SECONDS = 10  # before a run is given up as hopeless
 
 
@@ -56,7 +62,8 @@ def _check(run: Run) -> Verdict:
     """Judge the draws. With many columns, a look at the last check's worst is usually enough."""
     needed = np.full(len(run.suspects), run.settings.ess)
     quick = Verdict([], diagnose(run.draws.columns(run.suspects)), needed, run.draws.count)
-    if quick.failing.any():
+    # Chains that are far apart need the full verdict, which may end the run.
+    if quick.failing.any() and not (quick.diagnostics.rhat > DISAGREEING_RHAT).any():
         return quick
     verdict = judge(run, run.report())
     if not verdict.final and len(run.names) > MANY_COLUMNS:
@@ -67,4 +74,5 @@ def _check(run: Run) -> Verdict:
 def _progress_text(verdict: Verdict, wanted: int) -> str:
     rhat, bulk, tail = verdict.diagnostics
     least = np.nanmin(np.fmin(bulk, tail))
-    return f"sampling: ESS {least:,.0f} of {wanted:,}, R-hat {np.nanmax(rhat):.3f}"
+    worst = min(np.nanmax(rhat), LARGEST_SHOWN_RHAT)
+    return f"sampling: ESS {least:,.0f} of {wanted:,}, R-hat {worst:.3f}"

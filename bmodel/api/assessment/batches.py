@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from bmodel.api.assessment.data_sets import DataSets
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.jobs import run_jobs
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded, with_precedent
 from bmodel.api.results.table import Record, Table
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.labelling.labels import text_indices
@@ -62,14 +63,16 @@ def fit_each(
     """Fit each data set, with the `shared` data for what it lacks: by default the model's own."""
     sources = _by_name(data_sets)
     sampling = checked_sampling(sampling)
-    jobs = []
-    for place, source in enumerate(sources.values()):
-        variables: dict[str, Datum] | ModelError
+    wholes: list[dict[str, Datum] | ModelError] = []
+    for source in sources.values():
         try:  # files are read here, where they are
-            variables = _whole_data(model, shared or model.data, source)
+            wholes.append(_whole_data(model, shared or model.data, source))
         except ModelError as error:
-            variables = error
-        jobs.append(BatchJob(model, variables, reseeded(sampling, place)))
+            wholes.append(error)
+    readable = [each for each in wholes if not isinstance(each, ModelError)]
+    if len(readable) > 1:
+        sampling = with_precedent(sampling, partial(model.with_data, readable[0]))
+    jobs = [BatchJob(model, each, reseeded(sampling, place)) for place, each in enumerate(wholes)]
     done = run_jobs(fit_data_set, jobs, executor, progress, "data sets")
     names = list(sources)
     fits = {names[place]: fit for place, fit in done.results.items()}

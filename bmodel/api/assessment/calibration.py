@@ -1,7 +1,7 @@
 """Simulation-based calibration: fit fake data, and see where the true values fall."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from bmodel.api.assessment.simulation import Prior, Worlds, draw_prior, draw_wor
 from bmodel.api.defaults import CALIBRATION_SAMPLING
 from bmodel.api.inference.jobs import run_jobs
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded, with_precedent
 from bmodel.api.results.table import Table, records_of
+from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.predictive.editing import rebind
@@ -75,6 +76,10 @@ class _Replicate:
     truth: Floats  # of the quantities
     sampling: Sampling
 
+    def bind(self) -> BoundModel:
+        """The model with the fake data."""
+        return rebind(self.model.bound, self.model.program, self.fake_data)
+
 
 class _Recovery(NamedTuple):
     """How well one fit found the true value of each quantity, with the log likelihood last.
@@ -104,6 +109,8 @@ def calibrate(
     chosen = prior.select_parameters(monitor)
     worlds = draw_worlds(prior, chosen)
     jobs = _replicates_of(model, prior, chosen, worlds, as_list(monitor), sampling)
+    shared = with_precedent(sampling, lambda: model.with_bound(jobs[0].bind()))
+    jobs = [replace(job, sampling=shared | job.sampling) for job in jobs]
     try:
         done = run_jobs(_fit_replicate, jobs, executor, progress, "replicates")
     except ModelError as error:
@@ -171,7 +178,7 @@ def _replicates_of(
 
 def _fit_replicate(job: _Replicate) -> _Recovery:
     real = job.model.bound
-    fake = rebind(real, job.model.program, job.fake_data)
+    fake = job.bind()
     chosen = Selection(fake)
     for text in job.expressions:
         chosen.add_expression(text)

@@ -16,7 +16,7 @@ from bmodel.api.assessment.switches import (
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.jobs import run_jobs
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded, with_precedent
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.predictive.conditionals import discrete_conditional, own_effects
 from bmodel.dsl.predictive.observations import Names
@@ -70,6 +70,7 @@ def kfold(
         raise ModelError("cross-validation needs at least two observations", code=Code.UNSUPPORTED)
     shuffled = np.random.default_rng(sampling["seed"]).permutation(units)
     parts = [np.sort(shuffled[fold::folds]) for fold in range(folds)]
+    sampling = with_precedent(sampling, lambda: model)
     jobs = _prepare_folds(model, likelihood, parts, sampling)
     done = run_jobs(_score_fold, jobs, executor, progress, "folds")
     for place, error in done.failures.items():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from math import isnan
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -14,7 +15,7 @@ from bmodel.api.assessment.variants import Point, axes_of, points_of, variant
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.jobs import run_jobs
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.inference.refits import Sampling, checked_sampling, refit
+from bmodel.api.inference.refits import Sampling, checked_sampling, refit, with_precedent
 from bmodel.api.results.table import Table
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.observations import Names, as_list
@@ -23,6 +24,7 @@ from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    from bmodel.dsl.exact.solution import Solution
     from bmodel.plots.figures import Plot
 
 ERROR_PREFIX = "mcse of "  # of the column with an answer's Monte Carlo error
@@ -87,6 +89,8 @@ def sweep(
     for text in texts:
         read_query(model.bound, text)  # a mistake in one shows before any work
     points = points_of(axes)
+    if not _solution_of(model, sampling):
+        sampling = with_precedent(sampling, partial(variant, model, next(iter(points.values()))))
     jobs = [_PointJob(model, point, texts, sampling) for point in points.values()]
     done = run_jobs(_answer_at_point, jobs, executor, progress, "grid points")
 
@@ -121,9 +125,13 @@ def sweep(
     )
 
 
+def _solution_of(model: ModelRecord, sampling: Sampling) -> "Solution | None":
+    return model.solution if sampling.get("plan", "auto") == "auto" else None
+
+
 def _answer_at_point(job: _PointJob) -> _PointAnswers:
     model = variant(job.model, job.point)
-    solution = model.solution if job.sampling.get("plan", "auto") == "auto" else None
+    solution = _solution_of(model, job.sampling)
     fit: FitRecord | None = None
 
     def get_fit() -> FitRecord:

@@ -1,6 +1,6 @@
 """The fits that an analysis makes for itself, of variants of the user's model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -10,11 +10,14 @@ from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.runs import sample_to_the_end, warm_up
 from bmodel.api.inference.sampling import monitors_for
+from bmodel.dsl.ir.rows import concat_indices
 from bmodel.dsl.predictive.observations import check_names
 from bmodel.dsl.quantities.monitors import Monitors
+from bmodel.grammar.errors import ModelError
 from bmodel.runtime.settings import SEED_RANGE, Settings
 
 Sampling = dict[str, Any]  # keywords of `Model.sample`
+PRECEDENT = "precedent"  # one more, which no user gives
 SETTING_NAMES = [each.name for each in fields(Settings)]
 
 
@@ -34,10 +37,27 @@ def reseeded(sampling: Sampling, place: int) -> Sampling:
     return sampling | {"seed": int(rng.integers(SEED_RANGE))}
 
 
+def with_precedent(sampling: Sampling, example: Callable[[], ModelRecord]) -> Sampling:
+    """The keywords, with the plan and the tuning that the warm-up of an example finds.
+
+    It is made before any job, so that each job's draws are the same wherever it runs.
+    """
+    try:
+        bound = example().bound
+        no_monitors = Monitors(concat_indices([]))
+        run = warm_up(bound, _settings_of(sampling), no_monitors, sampling.get("inits"))
+    except ModelError:  # the example's own job will report it
+        return sampling
+    return sampling | {PRECEDENT: run.trial.best.precedent}
+
+
 def refit(model: ModelRecord, sampling: Sampling, monitors: Monitors | None = None) -> FitRecord:
     """Fit a model. Unlike `sample` it warns of nothing, and Ctrl-C gives the fit up."""
     monitors = monitors or monitors_for(model.bound, sampling.get("monitor"))
-    run = warm_up(model.bound, _settings_of(sampling), monitors, sampling.get("inits"))
+    sampling = dict(sampling)
+    precedent = sampling.pop(PRECEDENT, None)
+    settings = _settings_of(sampling)
+    run = warm_up(model.bound, settings, monitors, sampling.get("inits"), precedent=precedent)
     verdict, interrupted = sample_to_the_end(run)
     if interrupted:
         raise KeyboardInterrupt

@@ -8,6 +8,7 @@ from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.runtime.diagnostics.convergence import Verdict
 from bmodel.runtime.diagnostics.cutoffs import refuse_cut_offs
+from bmodel.runtime.mcmc.adaptation.outcome import Precedent
 from bmodel.runtime.mcmc.chains import Stopped
 from bmodel.runtime.mcmc.initialisation.refusal import check_constant_terms
 from bmodel.runtime.mcmc.run import Run
@@ -29,12 +30,13 @@ def warm_up(
     monitors: Monitors,
     inits: Inits = None,
     progress: Progress | None = None,
+    precedent: Precedent | None = None,
 ) -> Run:
     """Start the chains and warm them up. The run has no draws yet."""
     with time_limit(settings.time_limit):
         starts = initial_values(bound, inits, settings.chains)
         try:
-            run = Run(bound, settings, monitors, starts, progress or Progress())
+            run = Run(bound, settings, monitors, starts, progress or Progress(), precedent)
         except Stopped as stopped:
             if stopped.interrupted:
                 raise KeyboardInterrupt from None

@@ -21,6 +21,8 @@ from bmodel.dsl.quantities.symmetries import identified_monitors
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.cutoffs import refuse_cut_offs
+from bmodel.runtime.mcmc.adaptation.outcome import Precedent
+from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.posterior.storage import check_memory
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
@@ -56,6 +58,7 @@ def sample(
     executor: Executor | None = None,
     checkpoint: str | PathLike[str] | None = None,
     resume: bool = False,
+    precedent: Precedent | None = None,
     **options: Any,
 ) -> FitRecord:
     """Do what `Model.sample` says. The `options` are fields of `Settings`, or None for defaults."""
@@ -82,7 +85,7 @@ def sample(
         raise ModelError("there is no checkpoint to resume from: name its file", code=Code.OPTION)
     check_memory(settings, len(monitors.cells) + int(monitors.deviance))
     with showing(progress) as shown:
-        run = warm_up(bound, settings, monitors, inits, shown)
+        run = warm_up(bound, settings, monitors, inits, shown, precedent)
         if executor is not None:
             from bmodel.runtime.mcmc.remote import RemoteRunner
 
@@ -105,6 +108,8 @@ def sample_again(fit: FitRecord, model: ModelRecord, changes: Mapping[str, Any])
     if "ess" in changes:
         options["draws"] = None
     options |= changes
+    if isinstance(fit.posterior, Run):
+        options["precedent"] = fit.posterior.trial.best.precedent
     if "inits" not in options and fit.draws and len(fit.posterior.graph.state):
         starts = last_draws(fit.posterior, model.bound)
         try:

@@ -43,6 +43,11 @@ class BlockWarmUp(WarmUp):
         self._length_trial: LengthTrial | None = None
         self._adaptations = 0
         self.tuner.begin(chains)
+        self._unnoticed_work = options.unnoticed_work
+        if goal.precedent and goal.precedent.title == plan.title:
+            self._unnoticed_work = 0  # over many refits it would add up
+            for cell, value in zip(hmc.CARRIED, goal.precedent.settings, strict=False):
+                self.tuner.set(chains, cell, value)
 
     def _all_stages(self) -> Iterator[None]:
         length = self.goal.warmup
@@ -94,7 +99,8 @@ class BlockWarmUp(WarmUp):
     def _repays(self, work: float, cost: float) -> bool:
         """Whether tuning is worth this work, if an effective draw now has this cost."""
         options = self.options
-        return work < options.tuning_share * cost * self.goal.ess + options.unnoticed_work
+        gain = options.tuning_share * cost * self.goal.ess
+        return work + options.window_overhead < gain + self._unnoticed_work
 
     def _adapt(self, window: Window, settled_windows: int, is_last: bool) -> None:
         options = self.options

@@ -32,7 +32,7 @@ class WarmupOptions:
     settled_rhat: float = 1.15  # of the log density: a window below it is "settled"
     least_ess_per_chain: float = 10  # in the last window
     tuning_share: float = 0.35  # of the sampling's work, that one more round of tuning may take,
-    unnoticed_work: float = 1e7  # and this much more
+    unnoticed_work: float = 1.2e7  # and this much more
     ample_ess: float = 600  # in a window, beyond which no metric gains,
     ample_ess_per_coordinate: float = 40  # with this on top,
     most_counted_coordinates: int = 100  # for at most this many coordinates

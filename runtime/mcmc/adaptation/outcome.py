@@ -5,11 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS
 from bmodel.runtime.mcmc.adaptation.windows import Window
 from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
+
+
+class Precedent(NamedTuple):
+    """What the warm-up of a model with other data found, from which a refit starts.
+
+    The metric is not among it: the curvature at the new mode is a better first guess.
+    """
+
+    title: str  # of the plan
+    settings: Floats  # of its Hamiltonian block, if it has one: the cells `hmc.CARRIED`
 
 
 class Goal(NamedTuple):
@@ -18,6 +29,7 @@ class Goal(NamedTuple):
     ess: float
     warmup: int | None = None  # sweeps, if the user fixed them
     sweeps: float = np.inf  # of sampling, likewise
+    precedent: Precedent | None = None
 
 
 @dataclass(frozen=True)
@@ -64,9 +76,7 @@ class Outcome:
     sweeps: int = 0  # of warm-up
     is_tuned: bool = False
     pilot: Pilot | None = None
-    first_divergent: float = (
-        0  # the share of trajectories, before steps were shortened
-    )
+    first_divergent: float = 0  # the share of trajectories, before steps were shortened
     highest: Floats = field(default_factory=lambda: np.zeros(0))  # of unbounded counts, by cell
 
     def add_updates(self, updates: list[Update]) -> None:
@@ -74,6 +84,12 @@ class Outcome:
         self.schedule = replace(self.schedule, updates=[*self.schedule.updates, *updates])
         for chain in self.chains:
             chain.move_to(self.plan.target)
+
+    @property
+    def precedent(self) -> Precedent:
+        block = self.plan.block
+        cells = block.at["state"] + ints(hmc.CARRIED) if block else ints([])
+        return Precedent(self.plan.title, self.chains[0].values[cells])
 
     @property
     def cost(self) -> float:

@@ -15,7 +15,7 @@ from bmodel.dsl.ir.steps import Assign, Call
 from bmodel.dsl.reductions.log_scales import is_log_scale
 from bmodel.dsl.reductions.transforms import Transformed, unconstrain
 from bmodel.runtime.codegen.compiler import Density, kernel_of, program_for_cells
-from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.codegen.kernels import EACH_DRAW, Kernel
 from bmodel.runtime.codegen.program import Instruction
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian
@@ -132,7 +132,8 @@ class HamiltonianBlock:
 
     @cached_property
     def to_coordinates(self) -> Kernel:
-        return kernel_of(self.outer, self._entry_program(self.moved.graph.mask(self.position)))
+        program = self._entry_program(self.moved.graph.mask(self.position))
+        return kernel_of(self.outer, program, runs=EACH_DRAW)
 
     @cached_property
     def to_unknowns(self) -> Kernel:
@@ -144,7 +145,7 @@ class HamiltonianBlock:
     @cached_property
     def refresh(self) -> Kernel:
         """The kernel that computes the parts of the density that are free of the position."""
-        return kernel_of(self.outer, self.density.still)
+        return kernel_of(self.outer, self.density.still, runs=EACH_DRAW)
 
     @cached_property
     def enter(self) -> Kernel:

@@ -4,6 +4,7 @@ A second is about 6e9 instructions. The guesses only order the plans: the trial 
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.graph import Graph, Unknown
@@ -16,10 +17,10 @@ from bmodel.runtime.mcmc.rules.claims import Claim
 LANES = 8  # the same on every processor, so that the order of the plans is too
 LOOP_COST = 4
 # Setting up. The first three are for each operation in the density.
-REWRITING = 1e6
-COMPILING_BLOCK = 2.5e6
-COMPILING_CLAIMS = 1.2e6
-COMPILING_CLAIM = 1.5e7  # for each claim, on top
+REWRITING = 8e5
+COMPILING_BLOCK = 1.2e6
+COMPILING_CLAIMS = 8e5
+COMPILING_CLAIM = 1.2e7  # for each claim, on top
 TUNING_BLOCK = 3e7
 TUNING_CENTRINGS = 6e7
 # The effective draws that warm-up costs, for each one that is kept.
@@ -56,7 +57,16 @@ class Wait(NamedTuple):
         return self.setup + (1 + WARMUP_SHARE) * ess * (self.cost + OPTIONS.sweep_overhead)
 
 
+_shapes = WeakKeyDictionary[Graph, Shape]()
+
+
 def shape_of(graph: Graph) -> Shape:
+    if graph not in _shapes:
+        _shapes[graph] = _measure(graph)
+    return _shapes[graph]
+
+
+def _measure(graph: Graph) -> Shape:
     assigned = (piece for step in graph.steps if isinstance(step, Assign) for piece in step.pieces)
     work = sum(step.work for step in graph.steps if isinstance(step, Call))
     operations = 0
@@ -99,7 +109,7 @@ def wait_of(plan: Plan) -> Wait:
         shape = shape_of(block.moved.graph)._replace(cells=block.size)
         setup, cost = block_wait(shape, bool(block.moved.centrings))
     if plan.claims:
-        shape = shape_of(plan.base)
+        shape = shape_of(plan.source)
         setup += COMPILING_CLAIMS * shape.operations + COMPILING_CLAIM * len(plan.claims)
         unknowns = [each for claim in plan.claims for each in claim.unknowns]
         is_exact = all(claim.exact for claim in plan.claims)

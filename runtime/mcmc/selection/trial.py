@@ -105,7 +105,6 @@ class Trial:
         """The kind of warm-up that the plan needs."""
         if not plan.graph.unknowns:
             return WarmUp(plan, chains, self.runner, self.goal._replace(warmup=0))
-        self.survey.place(plan, chains)
         if plan.block:
             rng = np.random.default_rng(*self.seed.spawn(1))
             return BlockWarmUp(plan, chains, self.runner, self.goal, rng, self.survey.review)
@@ -114,14 +113,21 @@ class Trial:
     def _next_plan(self, limit: float) -> Plan | None:
         """The most promising plan that has not been tried, if it promises less than the limit."""
         while self.prospects:
-            prospect = min(self.prospects, key=lambda each: each.wait.total(self.goal.ess))
-            if prospect.wait.total(self.goal.ess) > limit:
+            prospect = min(self.prospects, key=self._expected_wait)
+            if self._expected_wait(prospect) > limit:
                 break
             self.prospects.remove(prospect)
             if prospect.plan and self.survey.admits(prospect.plan):
                 return prospect.plan
             self.prospects += prospect.unfold()
         return None
+
+    def _expected_wait(self, prospect: Prospect) -> float:
+        """The plan that won for other data comes first. It still has to hold its own."""
+        precedent = self.goal.precedent
+        if precedent and not self.attempts and precedent.title.startswith(prospect.title):
+            return -len(prospect.title)
+        return prospect.wait.total(self.goal.ess)
 
     def _promise(self, attempt: WarmUp) -> float:
         """The instructions that the run still needs, if it takes this plan."""
@@ -134,7 +140,7 @@ class Trial:
         return sampling
 
     def _has_close_rival(self, leader: WarmUp) -> bool:
-        waits = [each.wait.total(self.goal.ess) for each in self.prospects]
+        waits = list(map(self._expected_wait, self.prospects))
         waits += [self._promise(each) for each in self.attempts if each is not leader]
         return min(waits, default=np.inf) < CLOSE * self._promise(leader)
 

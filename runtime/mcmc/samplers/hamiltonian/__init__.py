@@ -1,7 +1,7 @@
-"""The update of a block of continuous unknowns: Hamiltonian Monte Carlo, and two other proposals.
+"""The update of a block of continuous unknowns: Hamiltonian Monte Carlo, and one other proposal.
 
-`update` chooses among `trajectory`, `independence_proposal` and `mode_hop`, which all work on the
-arrays of `job`. Below are the cells of `Hamiltonian.state`, through which warm-up tunes them.
+`update` chooses between `trajectory` and `independence_proposal`, which both work on the arrays of
+`job`. Below are the cells of `Hamiltonian.state`, through which warm-up tunes them.
 """
 
 # Settings.
@@ -24,7 +24,6 @@ LOG_STEPS = 13  # a weighted sum of the log step sizes
 PROPOSALS = 14  # of the independence kind
 ACCEPTANCES = 15  # of those proposals
 STATE_SIZE = 16
+CARRIED = [STEP_SIZE, LENGTH, TARGET_ACCEPTANCE]  # over to a refit
 
 NOTHING, VALUE, VALUE_AND_GRADIENT = range(3)
-
-HOPPING_SWEEPS = 50  # sweeps at the start of each window of warm-up, in which mode hops are tried

@@ -1,16 +1,11 @@
-"""One update of a Hamiltonian block: which of its three moves to make."""
+"""One update of a Hamiltonian block: which of its two moves to make."""
 
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers.hamiltonian.independence_proposal import independence_proposal
 from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian
-from bmodel.runtime.mcmc.samplers.hamiltonian.mode_hop import mode_hop
 from bmodel.runtime.mcmc.samplers.hamiltonian.trajectory import trajectory
 from bmodel.runtime.mcmc.samplers.sweep import LAST_UPDATE
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, uniform, unpack
-
-# What one sweep may spend on mode hops.
-MOST_HOPS = 8
-HOPPING_WORK = 30_000  # instructions
 
 
 def hamiltonian(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
@@ -25,8 +20,5 @@ def hamiltonian(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
         independence_proposal(memory, job)
     else:
         cost += job.gradient_cost * trajectory(memory, job, warmup_sweep)
-        if 0 < warmup_sweep <= hmc.HOPPING_SWEEPS:
-            for _ in range(min(HOPPING_WORK // job.gradient_cost, MOST_HOPS)):
-                mode_hop(memory, job)
     invoke(job.leave, memory, 0)
     return float(cost)
