@@ -1,11 +1,12 @@
 """The entry point: it runs one command, and turns what goes wrong into an exit status."""
 
+import gc
 import logging
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from io import TextIOWrapper
 from typing import TextIO
 
@@ -54,14 +55,35 @@ def _report(error: ModelError, options: Namespace) -> int:
     return getattr(error, "status", MISTAKE)
 
 
-def _run_command(options: Namespace) -> int:
-    try:
-        if options.command.subject is not None:
-            from bmodel.cli.analysis import run_analysis
+@contextmanager
+def _making_lasting_objects() -> Iterator[None]:
+    """Keep the garbage collector off all that exists by the end of the block, even at exit.
 
-            return run_analysis(options)
-        status: int = options.command.load_handler()(options)
-        return status
+    Modules are never garbage, and searching them again and again is a fifth of a short run.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _load_handler(options: Namespace) -> Callable[[Namespace], int]:
+    """The function that runs the command. Importing it loads most of what it needs."""
+    if options.command.subject is not None:
+        from bmodel.cli.analysis import run_analysis
+
+        return run_analysis
+    handler: Callable[[Namespace], int] = options.command.load_handler()
+    return handler
+
+
+def _run_command(options: Namespace, owns_process: bool) -> int:
+    with _making_lasting_objects() if owns_process else nullcontext():
+        handler = _load_handler(options)
+    try:
+        return handler(options)
     except ModelError as error:
         return _report(error, options)
     except MemoryError:
@@ -79,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parse_arguments(argv)
     try:
         with _telling_of_compilation():
-            status = _run_command(options)
+            status = _run_command(options, owns_process=argv is None)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:

@@ -51,7 +51,7 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
     discrete = graph.mask(*(each.cells for each in graph.unknowns if each.discrete))
     parts: dict[bool, list[Equations]] = {}
     for term in terms:
-        found = _as_equations(term, linearity, graph.state)
+        found = as_equations(term, linearity, graph.state)
         if found is None:
             ancestors = linearity.flow.above(read_by(len(linearity.site), [term]))
             if discrete[graph.state[ancestors[graph.state]]].all():
@@ -62,10 +62,10 @@ def equations_of(graph: Graph) -> dict[bool, Equations]:
             raise _refusal(term, "be all discrete or all continuous")
         if len(kinds):
             parts.setdefault(bool(kinds[0]), []).append(found)
-    return {is_discrete: _stacked(own) for is_discrete, own in parts.items()}
+    return {is_discrete: stacked(own) for is_discrete, own in parts.items()}
 
 
-def _as_equations(term: Term, linearity: Linearity, state: Ints) -> Equations | None:
+def as_equations(term: Term, linearity: Linearity, state: Ints) -> Equations | None:
     """An equation for each row of the term, if it is linear with known coefficients."""
     left, right = term.value.args
     try:
@@ -85,7 +85,7 @@ def _as_equations(term: Term, linearity: Linearity, state: Ints) -> Equations | 
     )
 
 
-def _stacked(parts: list[Equations]) -> Equations:
+def stacked(parts: list[Equations]) -> Equations:
     """All the equations as one system."""
     starts = np.cumsum([0, *(len(part.totals) for part in parts[:-1])])
     return Equations(

@@ -112,10 +112,7 @@ class Inliner:
         found = ints(self._definition_of[leaf.array]) + _STORED
         known = self.memory.known[leaf.array]
         # Beside continuous unknowns, a constant is not worth a piece of its own.
-        if (
-            np.count_nonzero(known)
-            and ((found >= 0) | (self.ranges.whole[leaf.array] & ~known)).any()
-        ):
+        if known.any() and ((found >= 0) | (self.ranges.whole[leaf.array] & ~known)).any():
             found[known] = _KNOWN
         return found
 
