@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import log_density, run_step, running_order, term_values
+from bmodel.dsl.ir.evaluator import log_density, pieces_of, run_step, running_order, term_values
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps, steps_for
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.dsl.ir.steps import Assign, Piece
+from bmodel.dsl.ir.steps import Piece
 
 ROWS_PER_OPERATION = 1000  # that take NumPy as long as the call itself
 
@@ -38,11 +38,9 @@ class Probe:
     @property
     def cost(self) -> float:
         """Roughly how many small NumPy operations one point takes."""
-        assignments = (step for step in self._steps if isinstance(step, Assign))
-        assigned = [piece for step in assignments for piece in step.pieces]
         return len(self._steps) + sum(
             len(postorder(piece.value)) * (1 + len(piece) / ROWS_PER_OPERATION)
-            for piece in (*assigned, *self._readers)
+            for piece in (*pieces_of(self._steps), *self._readers)
         )
 
     def move_to(self, point: Floats) -> Floats:

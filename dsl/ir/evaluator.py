@@ -1,23 +1,31 @@
 """The plain evaluator: steps and terms in NumPy, with no rewrites. It is the tests' oracle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from bmodel.dsl.ir.expr import evaluate
 from bmodel.dsl.ir.flow import Flow, restrict_steps
 from bmodel.dsl.ir.graph import Term
+from bmodel.dsl.ir.interpreter import InterpretedScan, Uninterpretable
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, rows_by_label
-from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Step
+from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Piece, Step
 from bmodel.stdlib.native.abi import C_FUNCTION
 from bmodel.stdlib.native.compiled import address_of
 
 REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+FEWEST_SCANNED = 4  # rounds of a recursion, for which the interpreter is quicker than NumPy
+
+Runnable = Step | InterpretedScan
 
 
-def run_step(step: Step, values: Floats) -> None:
-    """Run one step that has no recursion in it, in place."""
+def run_step(step: Runnable, values: Floats) -> None:
+    """Run a scan, or one step that has no recursion in it, in place."""
+    if isinstance(step, InterpretedScan):
+        step.run(values)
+        return
     if isinstance(step, Call):
         function = C_FUNCTION(address_of(step.routine.forward))
         jobs, _ = step.jobs()
@@ -51,17 +59,35 @@ def _by_stage(step: Step, stages: Ints) -> dict[int, Step]:
     return parts
 
 
-def running_order(flow: Flow[Step]) -> list[Step]:
-    """The steps in running order, with each recursion cut into its rounds."""
-    ordered = []
+def rounds_of(steps: Iterable[Step], stages: Ints) -> list[Step]:
+    """A recursion cut into its rounds, in running order."""
+    parts = [part for step in steps for part in _by_stage(step, stages).items()]
+    return [step for stage, step in sorted(parts, key=lambda part: part[0]) if stage >= 0]
+
+
+def _recursion(steps: list[Step], stages: Ints) -> Sequence[Runnable]:
+    """A recursion as one scan, or else as its rounds."""
+    assignments = [step for step in steps if isinstance(step, Assign)]
+    if len(assignments) == len(steps) and stages.max() + 1 >= FEWEST_SCANNED:
+        with suppress(Uninterpretable):
+            return [InterpretedScan(assignments, stages)]
+    return rounds_of(steps, stages)
+
+
+def running_order(flow: Flow[Step]) -> list[Runnable]:
+    """The steps in running order."""
+    ordered: list[Runnable] = []
     for group in flow.groups:
         if group.links is None:
             ordered += group.units
         else:
-            stages = group.stages(flow.size)
-            parts = [part for step in group.units for part in _by_stage(step, stages).items()]
-            ordered += [step for stage, step in sorted(parts, key=lambda p: p[0]) if stage >= 0]
+            ordered += _recursion(group.units, group.stages(flow.size))
     return ordered
+
+
+def pieces_of(steps: Iterable[Runnable]) -> list[Piece]:
+    """All that the steps assign."""
+    return [piece for step in steps if not isinstance(step, Call) for piece in step.pieces]
 
 
 def run_steps(steps: Iterable[Step], values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from bmodel.dsl.ir.steps import JOB_WORDS
 from bmodel.runtime.codegen.assembly import Carried, Register
 from bmodel.runtime.codegen.loops import LoopWriter
 from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Only, Part, Rounds
+from bmodel.runtime.codegen.scans import ScanWriter, is_narrow
 from bmodel.runtime.codegen.writer import KernelWriter
 from bmodel.stdlib.native.compiled import Compiled
 from bmodel.stdlib.native.generated import model_code
@@ -136,6 +137,10 @@ def _write_part(writer: KernelWriter, only: Only, stage_count: int) -> float:
 
 
 def _write_rounds(writer: KernelWriter, rounds: Rounds) -> float:
+    if is_narrow(rounds):
+        return ScanWriter(
+            writer, [each for each in rounds.blocks if isinstance(each, Loop)]
+        ).write()
     costs: list[float] = []
 
     def one_round(stage: Register, _: Carried) -> Carried:

@@ -64,7 +64,7 @@ class LoopWriter:
         for k, sink in enumerate(self.sinks):
             self.parts.setdefault(sink.part, []).append(k)
         targets = [sink.target for sink in self.sinks]
-        bases = [_base_of(node) for node in (*self.nodes, *targets) if node.op == "pick"]
+        bases = [base_of(node) for node in (*self.nodes, *targets) if node.op == "pick"]
         numbers = [node for node in self.nodes if node.op == "data"]
         self.constants = list(dict.fromkeys([*numbers, *bases]))  # leaves that the job holds
         self.loads = [node for node in self.nodes if node.op == "load"]
@@ -80,8 +80,9 @@ class LoopWriter:
 
     def write(self, stage: Register, stage_count: int) -> float:
         """Write the code, and return the instructions for all stages."""
-        operations = Operations(self.code, self.non_finite, self._load_uniform_leaves())
-        _hoist(operations, self.nodes)
+        leaves = load_uniform_leaves(self.writer, [*self.constants, *self.loads])
+        operations = Operations(self.code, self.non_finite, leaves)
+        hoist(operations, self.nodes)
         fixed_cost = 2 + sum(cost_of(node, 1) + 0.5 for node in self.nodes if node.uniform)
         if self.loop.count == 1 and self.loop.stages is None:
             self._write_single_row(operations)
@@ -103,22 +104,13 @@ class LoopWriter:
             return "pick"
         return "fixed" if leaf.uniform else self.layout.modes[self.stream_of[leaf]]
 
-    def _load_uniform_leaves(self) -> dict[Expr, Register]:
-        values = {}
-        for node in (node for node in (*self.constants, *self.loads) if node.uniform):
-            if node.op == "load":
-                values[node] = self.writer.load_cell(int(node.array[0]))
-            elif node.number in LITERALS:
-                values[node] = self.code.constant(node.array[0])
-            else:
-                values[node] = self.writer.add_word(node.array[0], _kind_of(node))
-        return values
-
     def _write_single_row(self, operations: Operations) -> None:
         values = [operations.number(sink.value) for sink in self.sinks]
         for sink, value in zip(self.sinks, values, strict=True):
             if sink.target.op == "pick":
-                _store(self.code.memory.at(operations.locate(sink.target)[0]), value, sink.combine)
+                store_at(
+                    self.code.memory.at(operations.locate(sink.target)[0]), value, sink.combine
+                )
             else:
                 self._store_in_cell(sink, value)
 
@@ -227,7 +219,7 @@ class LoopWriter:
         """Write the loop over one segment's blocks. It maps the running totals."""
         length = header.read("i64")
         data = self.blocks.at(header.at(1).read("i64"))
-        words = {key: header.at(place).read(_kind_of(key)) for key, place in self.in_header.items()}
+        words = {key: header.at(place).read(kind_of(key)) for key, place in self.in_header.items()}
         starts = {
             leaf: self.origins[leaf].at(words[stream])
             for leaf, stream in self.stream_of.items()
@@ -236,7 +228,7 @@ class LoopWriter:
         leaves = {key: word for key, word in words.items() if isinstance(key, Expr)}
         leaves |= {leaf: starts[leaf].load() for leaf in self.loads if self._mode(leaf) == "same"}
         operations = outer.inner(leaves)
-        _hoist(operations, self.nodes)
+        hoist(operations, self.nodes)
         # The sinks that reduce each segment into one cell.
         subtotals = [
             k
@@ -265,7 +257,7 @@ class LoopWriter:
         """The values of the leaves that vary within a segment."""
         lanes = self.layout.lanes
         leaves = {
-            key: block.data.at(place).read(_kind_of(key), lanes)
+            key: block.data.at(place).read(kind_of(key), lanes)
             for key, place in self.in_block.items()
             if isinstance(key, Expr)
         }
@@ -279,7 +271,7 @@ class LoopWriter:
 
     def _write_block(self, shared: Operations, block: _Block, sums: dict[int, Register]) -> None:
         """Compute one block's values, and store them or combine them into `sums`."""
-        _hoist(shared, self.shared)
+        hoist(shared, self.shared)
         for part, sinks in self.parts.items():
             operations = shared.inner({})
             own = {k: sums[k] for k in sinks if k in sums}
@@ -301,14 +293,14 @@ class LoopWriter:
                 combined = COMBINERS[sink.combine](sums[k], value)
                 new_sums.append(live.choose(combined, sums[k]) if live else combined)
             elif self._mode(sink.target) == "next":
-                _store(block.starts[sink.target].at(block.row), value, sink.combine, live)
+                store_at(block.starts[sink.target].at(block.row), value, sink.combine, live)
             else:
                 if live and sink.combine:
                     value = live.choose(value, IDENTITY[sink.combine])
                 pointers = self._pointers(operations, block, sink.target)
                 # Backwards, so that a real row overwrites the spare lanes that repeat it.
                 for lane, pointer in reversed(list(enumerate(pointers))):
-                    _store(pointer, value.lane(lane), sink.combine)
+                    store_at(pointer, value.lane(lane), sink.combine)
         return new_sums
 
     def _pointers(self, operations: Operations, block: _Block, target: Expr) -> list[Register]:
@@ -337,7 +329,7 @@ class LoopWriter:
                 sink = self.sinks[k]
                 total = self.code.reduce_lanes(vectors[k], COMBINERS[sink.combine])
                 if sink.target in starts:
-                    _store(starts[sink.target], total, sink.combine)
+                    store_at(starts[sink.target], total, sink.combine)
                 else:
                     self._store_in_cell(sink, total)
             return []
@@ -347,11 +339,24 @@ class LoopWriter:
                 self.writer.in_part(part, partial(store, own))
 
 
-def _hoist(operations: Operations, nodes: Iterable[Expr]) -> None:
+def load_uniform_leaves(writer: KernelWriter, leaves: Iterable[Expr]) -> dict[Expr, Register]:
+    """The values of those leaves that are the same in every row."""
+    values = {}
+    for node in (node for node in leaves if node.uniform):
+        if node.op == "load":
+            values[node] = writer.load_cell(int(node.array[0]))
+        elif node.number in LITERALS:
+            values[node] = writer.code.constant(node.array[0])
+        else:
+            values[node] = writer.add_word(node.array[0], kind_of(node))
+    return values
+
+
+def hoist(operations: Operations, nodes: Iterable[Expr]) -> None:
     """Compute all those of the nodes that can be computed from the leaves at hand."""
     values = operations.values
     for node in nodes:
-        has_base = node.op != "pick" or _base_of(node) in values
+        has_base = node.op != "pick" or base_of(node) in values
         if node.args and has_base and all(arg in values for arg in node.args):
             operations.value(node)
 
@@ -371,17 +376,19 @@ def _find_streams(reads: list[Expr], writes: list[Expr]) -> tuple[list[Stream], 
     return streams, stream_of
 
 
-def _base_of(pick: Expr) -> Expr:
+def base_of(pick: Expr) -> Expr:
     """A leaf that stands for a pick's base addresses."""
     return Expr("base", array=pick.array)
 
 
-def _kind_of(column: _Column) -> Kind:
+def kind_of(column: _Column) -> Kind:
     return "double" if isinstance(column, Expr) and column.known else "i64"
 
 
-def _store(pointer: Register, value: Register, combine: str, live: Register | None = None) -> None:
-    """Store the value, or combine it with what is there, in those lanes that are `live`."""
+def store_at(
+    pointer: Register, value: Register, combine: str, live: Register | None = None
+) -> Register:
+    """Store the value, or combine it with what is there, in the `live` lanes. Return the result."""
     if combine or live:
         old = pointer.load(lanes=value.lanes)
         if combine:
@@ -389,3 +396,4 @@ def _store(pointer: Register, value: Register, combine: str, live: Register | No
         if live:
             value = live.choose(value, old)
     pointer.store(value)
+    return value
