@@ -4,7 +4,8 @@ A form is what is left of an expression or a step without its numbers and its ad
 is the inverse of `take`.
 """
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from bmodel.dsl.ir.rows import broadcast_rows, concat_indices, ints, starts_of
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.ir.values import Array, Value, as_array, as_number
 
+Item = TypeVar("Item")
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
 
 # Powers that the algebra looks for, as in a square or a precision, and so are part of the form.
@@ -56,6 +58,14 @@ def _fixed_part(node: Expr) -> Hashable:
     if node.op == "pow" and node.args[1].number in PLAIN_EXPONENTS:
         return node.args[1].number
     return None
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """The items with each key, in the order in which they come."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
 def stack(exprs: Sequence[Expr], counts: Sequence[int]) -> Expr:

@@ -5,126 +5,29 @@ wrote out line by line is rolled up first, and the rest sees a few plates. The c
 and so does the density.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import BINDERS, Expr, load, postorder, with_args
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Frame, Graph, Node, Term, Unknown
 from bmodel.dsl.ir.memory import Memory
-from bmodel.dsl.ir.stacking import Forms, stack, stack_pieces, stack_steps, stack_values
-from bmodel.dsl.ir.steps import Assign, Piece, Step, Wired
-from bmodel.dsl.simplify.ties import GUARDS, protect_ties
+from bmodel.dsl.ir.stacking import Forms, grouped, stack, stack_pieces, stack_steps, stack_values
+from bmodel.dsl.ir.steps import Step, Wired
+from bmodel.dsl.simplify.long_sums import roll_sums
 
-Item = TypeVar("Item")
-
-# Statements, or terms of a sum. Fewer are cheap to plan for one by one.
-MANY = 32
+MANY = 32  # statements: fewer are cheap to plan for one by one
 
 
 def roll(graph: Graph, kept: Collection[str] = ()) -> Graph:
     """The graph with few plates. Nodes named in `kept` are not mixed with those of other names."""
-    graph = _roll_sums(graph)
+    graph = roll_sums(graph)
     if len(graph.steps) >= MANY:
         graph = replace(graph, steps=tuple(_roll_steps(graph)))
     if len(graph.nodes) >= MANY:
         graph = _roll_nodes(graph, kept)
     return graph
-
-
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    """The items with each key, in the order in which they come."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-# Sums
-
-
-def _terms_of(expr: Expr) -> list[Expr]:
-    """The terms of a sum, however it is bracketed."""
-    if expr.op in ("add", "plus"):
-        return [term for arg in expr.args for term in _terms_of(arg)]
-    if expr.op == "mul" and len(expr.args) == 2 and expr.args[0].number == -1:
-        return [-term for term in _terms_of(expr.args[1])]
-    return [expr]
-
-
-class _SumRoller:
-    """Replaces each sum of many terms by a step that adds up rows, as `sum` would give."""
-
-    def __init__(self, memory: Memory) -> None:
-        self.steps: list[Step] = []
-        self._memory = memory
-        self._forms = Forms()
-        self._done: dict[tuple[Expr, int], Expr] = {}
-
-    def __call__(self, expr: Expr, count: int) -> Expr:
-        """The expression over `count` rows. Beneath a guard, a sum must keep its order."""
-        if expr.weight <= MANY or expr.op in (*GUARDS, *BINDERS):
-            return expr
-        count = 1 if expr.uniform else count
-        if (expr, count) not in self._done:
-            if len(terms := _terms_of(expr)) >= MANY:
-                self._done[expr, count] = self._added_up(terms, count)
-            else:
-                self._done[expr, count] = with_args(expr, [self(arg, count) for arg in expr.args])
-        return self._done[expr, count]
-
-    def _added_up(self, terms: list[Expr], count: int) -> Expr:
-        cells = self._memory.allocate(count)
-        pieces = tuple(
-            stack_pieces([Piece(cells, term) for term in alike])
-            for alike in _grouped(terms, self._forms.of_expr)
-        )
-        self.steps.append(Assign(pieces, "add"))
-        return load(cells)
-
-
-def _roll_sums(graph: Graph) -> Graph:
-    """The graph with a step for each long sum."""
-    assignments = (step for step in graph.steps if isinstance(step, Assign))
-    pieces = [*graph.terms, *(piece for step in assignments for piece in step.pieces)]
-    large = postorder(*(piece.value for piece in pieces if piece.value.weight > MANY))
-    if not any(expr.weight > MANY and len(_terms_of(expr)) >= MANY for expr in large):
-        return graph
-    roller = _SumRoller(graph.memory)
-
-    def rolled_piece(piece: Piece) -> list[Piece]:
-        return [piece.to(roller(piece.value, len(piece)))]
-
-    protected = protect_ties(graph.steps, graph.terms, graph.memory.size)
-    steps = [part for step in protected for part in step.mapped(rolled_piece)]
-    terms = [term.to(roller(term.value, len(term))) for term in graph.terms]
-
-    def rolled_node(node: Node) -> Node:
-        count = node.frame.count
-        arguments = {
-            name: roller(value, count) if isinstance(value, Expr) else value
-            for name, value in node.arguments.items()
-        }
-        given = {
-            name: (roller(value, count) if isinstance(value, Expr) else value, text)
-            for name, (value, text) in node.given.items()
-        }
-        return replace(node, arguments=arguments, given=given)
-
-    nodes = {node: rolled_node(node) for node in graph.nodes}
-    return replace(
-        graph,
-        steps=(*roller.steps, *steps),
-        nodes=tuple(nodes.values()),
-        terms=tuple(replace(each, node=nodes.get(each.node, each.node)) for each in terms),
-        unknowns=tuple(
-            replace(each, node=nodes.get(each.node, each.node)) for each in graph.unknowns
-        ),
-    )
 
 
 # Steps
@@ -136,10 +39,10 @@ def _roll_steps(graph: Graph) -> Iterator[Step]:
     Steps at different depths make a recursion, into which no rewrite can look.
     """
     depth_of = Flow(graph.steps, graph.memory.size).depths()
-    for alike in _grouped(graph.steps, Forms().of_step):
+    for alike in grouped(graph.steps, Forms().of_step):
         if len(alike) < MANY:
             yield from alike
-        elif len(layers := _grouped(alike, depth_of.__getitem__)) < MANY:
+        elif len(layers := grouped(alike, depth_of.__getitem__)) < MANY:
             yield from map(stack_steps, layers)
         else:
             yield stack_steps(alike)
@@ -175,7 +78,7 @@ def _roll_nodes(graph: Graph, kept: Collection[str]) -> Graph:
     forms = Forms()
     form_of: dict[Wired, Hashable] = {node: _node_form(node, forms) for node in graph.nodes}
     families = [
-        family for family in _grouped(graph.nodes, form_of.__getitem__) if len(family) >= MANY
+        family for family in grouped(graph.nodes, form_of.__getitem__) if len(family) >= MANY
     ]
     if not families:
         return graph
@@ -195,11 +98,10 @@ def _roll_nodes(graph: Graph, kept: Collection[str]) -> Graph:
             tuple((each.table.shape[1], each.discrete) for each in statement.unknowns),
         )
 
-    rolled = {alike[0].node: _stacked(alike) for alike in _grouped(statements.values(), role)}
     nodes = [node for node in graph.nodes if node not in statements]
     terms = [term for term in graph.terms if term.node not in statements]
     unknowns = [each for each in graph.unknowns if each.node not in statements]
-    for statement in rolled.values():
+    for statement in map(_stacked, grouped(statements.values(), role)):
         nodes.append(statement.node)
         terms += statement.terms
         unknowns += statement.unknowns

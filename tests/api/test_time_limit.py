@@ -48,7 +48,9 @@ def fit(_=None):
     return bmodel.Model(TEXT, DATA).sample(20, seed=1, cores=1, max_time=LIMIT)
 
 
-@pytest.mark.parametrize("slow", [Stage.SIMPLIFYING, Stage.SOLVING, Stage.WARMING_UP])
+@pytest.mark.parametrize(
+    "slow", [Stage.SIMPLIFYING, Stage.SOLVING, Stage.COMPILING, Stage.STARTING, Stage.WARMING_UP]
+)
 def test_the_error_names_the_stage_that_took_the_time(slow, taking):
     taking(slow, 2 * LIMIT)
     with pytest.raises(bmodel.ModelError, match="before the first draw, after 5000 s") as caught:

@@ -12,7 +12,7 @@ from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import build_terms
 from bmodel.dsl.reductions.pipeline import Reductions
-from bmodel.dsl.simplify import rolling
+from bmodel.dsl.simplify import long_sums, rolling
 from bmodel.runtime.codegen import kernels
 from bmodel.runtime.mcmc.explanation import explanation
 from support.agreement import assert_follows
@@ -93,6 +93,7 @@ def test_like_statements_become_a_few_plates_with_the_same_density(family):
 def test_any_two_statements_of_one_form_can_be_rolled(monkeypatch):
     cases = [some_state(model.text, model.data) for model in map(random_model, range(8))]
     monkeypatch.setattr(rolling, "MANY", 2)
+    monkeypatch.setattr(long_sums, "MANY_TERMS", 2)
     changed = [assert_same_model(graph, state).steps != graph.steps for graph, state in cases]
     assert any(changed)
 
@@ -148,3 +149,10 @@ def test_a_flat_prior_with_no_data_is_found_on_its_own_line():
 def test_explain_lists_what_was_rolled():
     fit = bmodel.Model(*groups(40)).sample(draws=2, warmup=10, seed=1, plan="gibbs")
     assert "t0, t1, t2, t3, t4, t5 and 34 more (40)" in explanation(fit.posterior)
+
+
+def test_a_start_that_cannot_be_found_is_blamed_on_its_own_line():
+    text = lines(40, "t{i} ~ dunif(0, 9)  y{i} ~ dunif(0, t{i})")
+    with pytest.raises(bmodel.ModelError, match="y25") as caught:
+        bmodel.Model(text, counts(40) | {"y25": 10}).sample(seed=1)
+    assert caught.value.line == 26
