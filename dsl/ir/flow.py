@@ -70,10 +70,12 @@ class Flow(Generic[Unit]):
         found: set[int] = set()
         for sources, _ in edges:
             owners = self.owner[sources].ravel()
-            if len(owners) > FEW_CELLS:
-                is_one = owners.min() == owners.max()
-                owners = owners[:1] if is_one else np.flatnonzero(np.bincount(owners + 1)) - 1
-            found.update(owners.tolist())
+            if len(owners) <= FEW_CELLS:
+                found.update(owners.tolist())
+            elif owners.min() == owners.max():
+                found.add(int(owners[0]))
+            else:
+                found.update((np.flatnonzero(np.bincount(owners + 1)) - 1).tolist())
         return found - {-1}
 
     def depths(self) -> dict[Unit, int]:
