@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import REDUCERS, run_step, running_order
+from bmodel.dsl.ir.evaluator import REDUCERS, Runnable, pieces_of, run_step, running_order
 from bmodel.dsl.ir.expr import Expr, evaluate
 from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps
 from bmodel.dsl.ir.rows import Floats, Ints
@@ -45,7 +45,7 @@ class Batch:
         result[:] = evaluate(expr, cast(Floats, self))
         return result
 
-    def run(self, steps: Sequence[Step]) -> None:
+    def run(self, steps: Sequence[Runnable]) -> None:
         """Run steps that are in running order, in every workspace."""
         for step in steps:
             if isinstance(step, Assign):
@@ -94,8 +94,7 @@ class BatchProbe:
     @property
     def cost(self) -> int:
         """Roughly how many numbers are computed for one point."""
-        assignments = (step for step in self._steps if isinstance(step, Assign))
-        assigned = [piece for step in assignments for piece in step.pieces]
+        assigned = pieces_of(self._steps)
         return sum(len(piece) * piece.value.weight for piece in (*assigned, *self._pieces))
 
     def rows(self, points: Floats) -> Floats:

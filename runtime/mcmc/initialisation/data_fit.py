@@ -21,6 +21,8 @@ from bmodel.runtime.mcmc.initialisation.residuals import TypicalBuilder, has_res
 MOST_ROWS = 200  # of each node: a proposal needs no more of the data
 MOST_RECURSIVE_ROWS = 30  # NumPy follows a recursion link by link
 MOST_COEFFICIENTS = 40  # a larger plate is fitted as one common value
+MOST_COLUMNS = 200
+MOST_SCALES = 20  # plates, each of which takes passes over the whole density
 GAUSS_NEWTON_STEPS = 12
 STEP_LENGTHS = 2.0 ** np.array([0, 1, 2, 4, -1, -2, -4, -6, -9, -12])  # all are tried at once
 NUDGE = 1e-3  # of a value, for a finite difference
@@ -63,6 +65,7 @@ class DataFit:
             is_read = plain.mask(self._probe.inputs)
             for unknown in plain.unknowns:
                 self._columns += _columns_of(unknown, is_read, unknown.node in effects)
+        del self._columns[MOST_COLUMNS:]
         column_of = np.full(memory.size, -1)
         for place, cells in enumerate(self._columns):
             column_of[cells] = place
@@ -184,7 +187,7 @@ class DataFit:
         values = guess.copy()
         inputs = self._density.inputs
         for log_factors in LOG_FACTORS:
-            for scale in scales:
+            for scale in scales[:MOST_SCALES]:
                 tried, log_jacobians = _rescaled(scale, values[scale.table], log_factors)
                 points = []
                 for table in tried:
@@ -201,12 +204,13 @@ class DataFit:
 
 
 def _columns_of(unknown: Unknown, is_read: Mask, is_effect: bool) -> list[Ints]:
-    """The columns in which an unknown is fitted: none, one in all, or one for each cell."""
+    """The columns of an unknown: none, one for each cell, or those that its rows share."""
     cells = unknown.cells
     if unknown.discrete or unknown.geometry != "free" or not is_read[cells].any():
         return []
     if is_effect or len(cells) > MOST_COEFFICIENTS:
-        return [cells]
+        has_short_rows = unknown.table.shape[1] <= MOST_COEFFICIENTS and len(unknown) > 1
+        return list(unknown.table.T) if has_short_rows else [cells]
     return list(cells[is_read[cells], None])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from bmodel.dsl.ir.evaluator import run_step, running_order
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.runtime.mcmc.initialisation.sums import Sums
+from bmodel.runtime.mcmc.initialisation.linear import LinearConditions
 from bmodel.runtime.mcmc.plans import Plan
 
 
@@ -16,7 +16,7 @@ class Entrance:
         graph = plan.base
         self._plan = plan
         self._cells = model_state[~graph.memory.known[model_state]]
-        self._sums = Sums(graph)
+        self._sums = LinearConditions(graph)
         self._lower, self._upper = (bound[graph.state] for bound in graph.bounds())
         entries = (each.entry for each in graph.recoveries if each.entry)
         flows = (Flow(entry, graph.memory.size) for entry in entries)

@@ -1,12 +1,12 @@
 """Guesses at all the unknowns, made from the top of the model down, many in one pass."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import running_order
+from bmodel.dsl.ir.evaluator import Runnable, running_order
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, ints, mask_of
@@ -14,7 +14,6 @@ from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.ir.values import Array
 from bmodel.runtime.mcmc.initialisation.batches import Batch, largest_batch
 from bmodel.runtime.mcmc.initialisation.prior_values import PriorValues, Style, Styles
-from bmodel.runtime.mcmc.initialisation.products import factors_of
 from bmodel.runtime.target import Target
 from bmodel.stdlib.native.abi import STREAM, stream_address
 
@@ -22,8 +21,6 @@ from bmodel.stdlib.native.abi import STREAM, stream_address
 PASSES = 3
 MENDING_STEPS = 600  # in further passes, which mend links that are outside each other's bounds
 ROWS_PER_STEP = 1000  # of a node, that cost as much as a step
-MANY_SCORES = 4  # for each cell of a factor, which make it a loading
-FAINT = 0.02  # the factor that brings a loading near 0
 
 Given = tuple[Ints, Floats]
 """Cells whose values are settled, such as one chain's initial values, and those values."""
@@ -38,13 +35,13 @@ class Request(NamedTuple):
     given: Given = NOTHING_GIVEN
 
 
-@dataclass
+@dataclass(frozen=True)
 class Level:
     """A node or a step, or several that feed each other."""
 
-    priors: list[PriorValues] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    is_chain: bool = False  # some of its nodes are the parents of others
+    priors: list[PriorValues]
+    steps: Sequence[Runnable]
+    is_chain: bool  # some of its nodes are the parents of others
 
     @property
     def most_passes(self) -> int:
@@ -70,16 +67,11 @@ class Guesser:
         self._flow = Flow[Wired]([*steps, *latent], size)
         for group in self._flow.groups:
             nodes = [unit for unit in group.units if isinstance(unit, Node)]
-            level = Level([PriorValues(graph, node, self.bounds) for node in nodes])
-            level.steps = [step for step in steps if step in group.units]
-            if group.links:
-                level.steps = running_order(Flow(level.steps, size))
-                level.is_chain = bool(nodes)
-            self._levels.append(level)
+            priors = [PriorValues(graph, node, self.bounds) for node in nodes]
+            own = [unit for unit in group.units if isinstance(unit, Step)]
+            ordered = running_order(Flow(own, size)) if group.links else own
+            self._levels.append(Level(priors, ordered, is_chain=bool(group.links and nodes)))
 
-        self.factors = factors_of(simplified)
-        loadings = (each for each in self.factors if each.partners >= MANY_SCORES * len(each.cells))
-        self._is_loading = graph.mask(*(each.cells for each in loadings))
         self._ranked = list(_ranked_cells(graph))
         self._state = graph.state
         self._known = graph.memory.known
@@ -134,12 +126,6 @@ class Guesser:
         if not wanted.any():
             return False
         fresh, is_astray = prior.propose(batch, styles, rng)
-        if self._is_loading[cells].any():
-            # From the wrong sign, the scores would turn to match a loading, into a minor mode.
-            # One that starts near 0 takes its sign from the data.
-            has_either_sign = (fresh < 0).any() & (fresh > 0).any()
-            is_faint = self._is_loading[cells] & styles.has_faint_loadings & has_either_sign
-            fresh = np.where(is_faint, FAINT * fresh, fresh)
         if only_astray:
             wanted &= is_astray
         batch.values[:, cells] = np.where(wanted, fresh, batch[cells])

@@ -7,12 +7,14 @@ import numpy as np
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, mask_of
 from bmodel.runtime.mcmc.initialisation.guesses import Guesser, Request
-from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, CAUTIOUS, FROM_PRIORS, TIMID
+from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, FROM_PRIORS, MODEST, TIMID
 
-REDRAWS = (TIMID, CAUTIOUS, BOLD, FROM_PRIORS)
+REDRAWS = (TIMID, MODEST, BOLD, FROM_PRIORS)
 SHIFTS = 12
 MOVES = len(REDRAWS) + SHIFTS + 2  # at most, with the two orders
-LOG_STEPS = (-2.0, 4.0)  # the range of the log of a shift, as a share of the value
+# The range of the log of a shift, as a share of the value.
+LEAST_LOG_STEP = -2
+MOST_LOG_STEP = 4
 
 
 class Moves:
@@ -31,12 +33,13 @@ class Moves:
         self._variables = [np.sort(concat_indices(cells)) for cells in plates.values()]
 
     def of(
-        self, values: Floats, suspects: Ints, fixed: Ints, rng: np.random.Generator
+        self, values: Floats, suspects: Ints, fixed: Ints, failures: int, rng: np.random.Generator
     ) -> list[Floats]:
         """Copies of the values, in each of which the suspects of some variables have changed.
 
         Where a chain of nodes bounds each other, a suspect can only move with its ancestors.
         So most moves take those along, in the same variables or in all. The `fixed` cells never do.
+        The shifts reach further with each of the `failures` before.
         """
         near = self._by_variable(suspects, fixed)
         if not near:
@@ -53,7 +56,8 @@ class Moves:
         for style in REDRAWS:
             kept = np.setdiff1d(self._state, some(), assume_unique=True)
             requests.append(Request(style, (kept, values[kept])))
-        steps = rng.choice([-1, 1], SHIFTS) * np.exp(rng.uniform(*LOG_STEPS, SHIFTS))
+        log_steps = rng.uniform(LEAST_LOG_STEP, MOST_LOG_STEP + 2 * failures, SHIFTS)
+        steps = rng.choice([-1, 1], SHIFTS) * np.exp(log_steps)
         return [
             *self._guesser.guesses(requests, rng),
             *(self._shifted(values, some(), step) for step in steps),

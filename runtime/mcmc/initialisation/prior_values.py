@@ -36,12 +36,10 @@ class Style:
     daring: float = 0  # the share of vague priors that are drawn from all the same
     is_central: bool = False  # nodes with no unknown parent take the middle of their priors
     is_timid: bool = False  # every number is as near 0, or its bounds' middle, as is plausible
-    has_faint_loadings: bool = False
 
 
-CENTRAL = Style(is_central=True, has_faint_loadings=True)
-TIMID = Style(is_timid=True, has_faint_loadings=True)
-CAUTIOUS = Style(has_faint_loadings=True)
+CENTRAL = Style(is_central=True)
+TIMID = Style(is_timid=True)
 MODEST = Style()
 BOLD = Style(daring=0.5)
 FROM_PRIORS = Style(daring=1)
@@ -54,7 +52,6 @@ class Styles:
         self.daring = np.array([[each.daring] for each in styles])
         self.is_central = np.array([[each.is_central] for each in styles])
         self.is_timid = np.array([[each.is_timid] for each in styles])
-        self.has_faint_loadings = np.array([[each.has_faint_loadings] for each in styles])
 
 
 def unit_sized(noise: Floats, low: Floats, high: Floats) -> Floats:

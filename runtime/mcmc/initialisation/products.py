@@ -1,7 +1,5 @@
 """Finding unknowns that multiply other unknowns, as the loadings of a factor model do."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bmodel.dsl.ir.expr import loads, postorder
@@ -10,16 +8,11 @@ from bmodel.dsl.ir.rows import Ints, concat_indices, distinct
 from bmodel.dsl.ir.steps import Assign
 
 
-@dataclass(frozen=True)
-class Factor:
-    """Unknowns that may have either sign, and that multiply at least as many others."""
+def factors_of(graph: Graph) -> list[Ints]:
+    """The cells of each factor in a simplified graph.
 
-    cells: Ints
-    partners: int  # the number of those others
-
-
-def factors_of(graph: Graph) -> list[Factor]:
-    """The factors of the products in a simplified graph, each once."""
+    A factor is some unknowns that may have either sign, and that multiply at least as many others.
+    """
     signed = graph.mask()
     for unknown in graph.unknowns:
         if unknown.geometry == "free" and not unknown.discrete:
@@ -27,7 +20,7 @@ def factors_of(graph: Graph) -> list[Factor]:
     assignments = (step for step in graph.steps if isinstance(step, Assign))
     pieces = [piece for step in assignments for piece in step.pieces]
     nodes = postorder(*(piece.value for piece in (*pieces, *graph.terms)))
-    found: dict[bytes, Factor] = {}
+    found: dict[bytes, Ints] = {}
     for product in (node for node in nodes if node.op == "mul"):
         for leaf in product.args:
             if leaf.op != "load" or not signed[leaf.array].any():
@@ -37,5 +30,5 @@ def factors_of(graph: Graph) -> list[Factor]:
             cells = distinct(leaf.array[signed[leaf.array]])
             partners = len(np.setdiff1d(read[signed[read]], cells))
             if partners >= len(cells):
-                found.setdefault(cells.tobytes(), Factor(cells, partners))
+                found.setdefault(cells.tobytes(), cells)
     return list(found.values())

@@ -12,6 +12,7 @@ from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.runtime.mcmc.initialisation.data_fit import DataFit
 from bmodel.runtime.mcmc.initialisation.guesses import NOTHING_GIVEN, Given, Guesser, Request
 from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, CENTRAL, FROM_PRIORS, MODEST
+from bmodel.runtime.mcmc.initialisation.products import factors_of
 
 WIDE_STYLES = (FROM_PRIORS, BOLD, MODEST) * 2
 MOST_SWITCHES = 4  # in a plate: more are the labels of units, and no one of them makes a mode
@@ -35,7 +36,7 @@ class Proposer:
     def proposals(self, rng: np.random.Generator) -> Iterator[tuple[Floats, Given]]:
         """Each proposal, the most valuable first, with the values that are the point of it."""
         settings = list(islice(_switch_settings(self._simplified), MOST_SETTINGS))
-        factors = self.guesser.factors[:MOST_FACTORS]
+        factors = factors_of(self._simplified)[:MOST_FACTORS]
         central = [Request(CENTRAL), *(Request(CENTRAL, setting) for setting in settings)]
         signed = [Request(MODEST) for _ in factors]
         wide = [Request(style) for style in WIDE_STYLES]
@@ -50,7 +51,7 @@ class Proposer:
             guess = next(guesses)
             for sign in (1, -1):
                 reflected = guess.copy()
-                reflected[factor.cells] = sign * np.abs(guess[factor.cells])
+                reflected[factor] = sign * np.abs(guess[factor])
                 yield reflected, NOTHING_GIVEN
         for request in wide:
             yield next(guesses), request.given

@@ -5,6 +5,7 @@ It works on the graph before any summation, where each constraint still has a ro
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.runtime.mcmc.initialisation.batches import BatchProbe
 from bmodel.runtime.mcmc.initialisation.guesses import Given, Guesser, Request
+from bmodel.runtime.mcmc.initialisation.linear import LinearConditions
 from bmodel.runtime.mcmc.initialisation.moves import MOVES, Moves
-from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, CAUTIOUS, FROM_PRIORS, TIMID
+from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, FROM_PRIORS, MODEST, TIMID
 from bmodel.runtime.mcmc.initialisation.search import Search, softened
-from bmodel.runtime.mcmc.initialisation.sums import Sums
 
 PENALTY = 1e7  # for an impossible row: so much that the density only breaks ties
 ABSURD = 1e8  # the size of a log density, in one row, that is no better than impossible
@@ -26,7 +27,7 @@ ROUNDS = 60
 PATIENCE = 8  # rounds without a gain
 ROUND_WORK = 3e8  # numbers that NumPy computes, over all the rounds
 # The guesses from which the search begins again, once it has failed from where the rounds ended.
-FRESH_STARTS = (TIMID, CAUTIOUS, BOLD, FROM_PRIORS)
+FRESH_STARTS = (TIMID, MODEST, BOLD, FROM_PRIORS)
 SEARCH_WORK = 1e10  # instructions
 
 
@@ -61,7 +62,7 @@ class Repairer:
         graph = replace(graph, memory=graph.memory.copy(), unknowns=unknowns)
         self._graph = graph
         self._guesser = guesser
-        self._sums = Sums(graph)
+        self._sums = LinearConditions(graph)
         self._flow = Flow(graph.steps, graph.memory.size)
         self._terms = [softened(term, data(PENALTY), ABSURD) for term in graph.terms]
         self._probe = BatchProbe(self._flow, self._terms, graph.state, graph.memory.values)
@@ -87,27 +88,58 @@ class Repairer:
         return values, inputs[values[inputs] != attempt.point]
 
     def search(self, values: Floats, given: Given, rng: np.random.Generator) -> Iterator[Floats]:
-        """The states of the compiled search: from these values, and then from fresh guesses.
+        """Ever more laborious repairs, for the caller to try in turn until one is valid.
 
-        The first search moves `values` in place.
+        The compiled search begins at `values`, which it moves in place, and then at fresh guesses.
         """
         cells, _ = given
+        requests = [Request(style, given) for style in FRESH_STARTS]
+        fresh = list(self._guesser.guesses(requests, rng))
+        if self._breaks_inequalities(values):
+            solved, _ = self.mended([self._solved(fresh[0], cells)], given, rng)
+            yield solved
+            if self._attempt_at(solved).harm < self._attempt_at(values).harm:
+                values[self._graph.state] = solved[self._graph.state]
+
         if cells.tobytes() not in self._searches:
             self._searches[cells.tobytes()] = Search(self._graph, cells)
         search = self._searches[cells.tobytes()]
-        fresh = self._guesser.guesses([Request(style, given) for style in FRESH_STARTS], rng)
         spent = 0.0
-        for number in range(1 + len(FRESH_STARTS)):
-            if number:
-                values = next(fresh)
-                self._sums.meet(values, cells)
+        for number, start in enumerate([values, *fresh]):
+            self._sums.meet(start, cells)
             # The first searches take short steps, which keep the values sane.
-            for work in search.sweeps(values, rng, far=number > 1):
-                yield values
+            for work in search.sweeps(start, rng, far=number > 1):
+                yield start
                 check_time()
                 spent += work
                 if spent > SEARCH_WORK:
                     return
+
+    @cached_property
+    def _linear(self) -> LinearConditions:
+        return LinearConditions(self._graph, with_inequalities=True)
+
+    def _breaks_inequalities(self, values: Floats) -> bool:
+        is_broken = self._attempt_at(values).is_broken & self._is_hard
+        return bool(is_broken.any() and np.isin(self._above(is_broken), self._linear.cells).any())
+
+    def _solved(self, guess: Floats, given: Ints) -> Floats:
+        """The guess, moved to meet all the linear conditions.
+
+        Those know nothing of densities. So it is done again without the moves that broke one.
+        """
+        was_broken = self._attempt_at(guess).is_broken
+        solved = guess.copy()
+        self._linear.meet(solved, given)
+        culprits = self._above(self._attempt_at(solved).is_broken & ~was_broken)
+        if len(culprits):
+            solved = guess.copy()
+            self._linear.meet(solved, given, reluctant=culprits)
+        return solved
+
+    def _attempt_at(self, values: Floats) -> Attempt:
+        _, attempt = self._best_of([values[self._probe.inputs]])
+        return attempt
 
     def _mend_from_parents(
         self, values: Floats, attempt: Attempt, given: Ints, rng: np.random.Generator
@@ -120,7 +152,7 @@ class Repairer:
             check_time()
             if idle == PATIENCE or not attempt.is_broken.any():
                 return
-            moves = self._moves.of(values, self._above_broken_rows(attempt, rng), fixed, rng)
+            moves = self._moves.of(values, self._suspects(attempt, rng), fixed, idle, rng)
             if not moves:
                 return
             _, moved = self._best_of([each[self._probe.inputs] for each in moves])
@@ -136,15 +168,19 @@ class Repairer:
         best = int(np.argmax(rows.sum(axis=1)))
         return best, Attempt(points[best], rows[best])
 
-    def _above_broken_rows(self, attempt: Attempt, rng: np.random.Generator) -> Ints:
+    def _suspects(self, attempt: Attempt, rng: np.random.Generator) -> Ints:
         """The unknowns from which some of the impossible rows are computed."""
         is_broken = attempt.is_broken
         # A round attends to one variable, so that its few moves are not spread over the model.
         is_broken &= self._variable == rng.choice(self._variable[is_broken])
         if (is_broken & self._is_hard).any():
             is_broken &= self._is_hard  # a failed condition also leaves densities undefined
+        return self._above(is_broken)
+
+    def _above(self, is_chosen: Mask) -> Ints:
+        """The unknowns from which the chosen rows are computed."""
         is_read = np.zeros(self._flow.size, dtype=bool)
-        for term, rows in zip(self._terms, np.split(is_broken, self._ends[:-1]), strict=True):
+        for term, rows in zip(self._terms, np.split(is_chosen, self._ends[:-1]), strict=True):
             if rows.any():
                 is_read |= read_by(self._flow.size, term.where(rows))
         state = self._graph.state

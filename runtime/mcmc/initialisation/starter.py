@@ -1,4 +1,8 @@
-"""Giving each chain a state of positive density."""
+"""Giving each chain a state of positive density.
+
+`guesses.py` and `proposals.py` propose states, and `repair.py` mends those that are impossible.
+Climbing from them to the modes is the job of the package `modes`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,7 +19,7 @@ from bmodel.runtime.mcmc.initialisation.entrance import Entrance
 from bmodel.runtime.mcmc.initialisation.guesses import Given as Given
 from bmodel.runtime.mcmc.initialisation.guesses import Request
 from bmodel.runtime.mcmc.initialisation.inits import check_inits
-from bmodel.runtime.mcmc.initialisation.prior_values import CAUTIOUS, FROM_PRIORS, TIMID
+from bmodel.runtime.mcmc.initialisation.prior_values import FROM_PRIORS, MODEST, TIMID
 from bmodel.runtime.mcmc.initialisation.proposals import Proposer
 from bmodel.runtime.mcmc.initialisation.refusal import refuse_to_start
 from bmodel.runtime.mcmc.initialisation.repair import Repairer
@@ -23,7 +27,7 @@ from bmodel.runtime.mcmc.plans import Plan
 from bmodel.stdlib.native.tasks import aligned_copy
 
 # Each chain starts at the best of these guesses. The last is the fallback.
-STYLES = (CAUTIOUS, CAUTIOUS, FROM_PRIORS, TIMID)
+STYLES = (MODEST, MODEST, FROM_PRIORS, TIMID)
 # Timid guesses are all alike, and chains should start apart. So one is taken only if the others'
 # log density is below this, and as many times lower than its own.
 POOR = -1e4
@@ -75,10 +79,8 @@ class Starter:
                 continue
             # The search moves `best` in place, and leaves it where it came closest.
             states = self._repairer.search(best, given, chain.rng)
-            may_search = len(failed) < MOST_FAILED_SEARCHES
-            if not (
-                may_search and any(self._take(each, entrance, chain, given) for each in states)
-            ):
+            outcomes = (self._take(each, entrance, chain, given) for each in states)
+            if len(failed) >= MOST_FAILED_SEARCHES or not any(outcomes):
                 failed.append((chain, given, best))
         for chain, given, closest in failed:
             if not self._take_anothers(entrance, chain, given):

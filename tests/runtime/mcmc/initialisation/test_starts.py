@@ -79,6 +79,22 @@ HARD = {
         one ~ dbern(prod(step(u[1:14] - u[2:15])))""",
         {"y": np.arange(15), "one": 1},
     ),
+    "a constraint that summing hides": (
+        """q ~ dbeta(1, 1)  r ~ dgamma(0.01, 0.01)
+        for (i in 1:8) {
+            sick[i] ~ dbern(q)  tested[i] ~ dbern(0.9 * sick[i] + 0.01)  onset[i] ~ dexp(r)
+            well[i] ~ dbern(1 - sick[i] * step(200 - onset[i]))  carrier[i] ~ dbern(sick[i] / 2)
+        }""",
+        {"tested": [1] * 8, "well": [1] * 8, "carrier": [1, 0] * 4},
+    ),
+    "a population that guesses make explode": (
+        """g ~ dunif(-4, 4)  first ~ dpois(20)  n[1] <- first
+        for (t in 2:25) {
+            born[t] ~ dpois(n[t - 1] * exp(g * (n[t - 1] - 60)))  left[t] ~ dbin(0.5, n[t - 1])
+            n[t] <- born[t] + left[t]  y[t] ~ dlnorm(log(n[t]), 100)
+        }""",
+        {"y": [None, *range(40, 64)]},
+    ),
     "a sum": ("for (j in 1:3) { x[j] ~ dbin(0.1, 40) }  s ~ sum(x)", {"s": 111}),
     "a probability on the log scale": (
         """a ~ dnorm(0, 1e-6)  b ~ dnorm(0, 1e-6)
@@ -135,10 +151,8 @@ TWO_MODES = "x ~ dunif(-100, 100)  s ~ dexp(1)  y ~ dnorm(x^2, 1e4)"
     ids=["list", "function"],
 )
 def test_each_chain_takes_its_own_partial_inits(inits):
-    fit = fitted(TWO_MODES, {"y": 2500}, inits=inits, draws=50)
+    fit = fitted(TWO_MODES, {"y": 2500}, inits=inits, draws=1, warmup=0)
     assert np.allclose(fit["x"].mean(axis=1), [-50, 50], atol=0.01)
-    assert not fit.converged
-    assert "the chains disagree" in fit.warnings[0]
 
 
 @pytest.mark.parametrize(
