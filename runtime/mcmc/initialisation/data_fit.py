@@ -139,7 +139,7 @@ class DataFit:
         sensitivity = np.abs(jacobian).max(axis=0)
         fitted = guess.copy()
         is_location = np.zeros(len(guess), dtype=bool)
-        for place in np.flatnonzero(sensitivity):
+        for place in np.flatnonzero(sensitivity).tolist():
             cells = self._columns[place]
             wanted = np.full(len(cells), point[place])
             if len(cells) > 1 or self._is_effect[place]:

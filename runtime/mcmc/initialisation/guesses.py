@@ -106,7 +106,7 @@ class Guesser:
                 if not any(changes):
                     break
         for cells, ranks in self._ranked:
-            for row in np.flatnonzero(is_open[:, cells].all(axis=1)):
+            for row in np.flatnonzero(is_open[:, cells].all(axis=1)).tolist():
                 order = np.argsort(ranks + rng.random(len(ranks)) / 2)
                 batch.values[row, cells[order]] = np.sort(batch.values[row, cells])
         return batch

@@ -104,7 +104,7 @@ class LinearConditions:
         if found.x is None:
             return np.zeros(len(x))
         ups, downs = np.split(found.x, 2)
-        change = np.where(is_whole, np.rint(ups - downs), ups - downs)
+        change: Floats = np.where(is_whole, np.rint(ups - downs), ups - downs)
         # The solver's tolerance is looser than that of the equations.
         is_adjustable = ~is_whole & ~is_given
         errors = (needed - matrix @ change)[system.is_equation]
@@ -137,5 +137,5 @@ def _systems_of(parts: list[Equations], first_slack: int) -> Iterator[System]:
     """Each set of conditions that share cells, with the slacks taken out again."""
     for cells, matrix, totals in stacked(parts).systems():
         is_slack = cells >= first_slack
-        is_equation = ~matrix[:, is_slack].any(axis=1)
+        is_equation = np.count_nonzero(matrix[:, is_slack], axis=1) == 0
         yield System(cells[~is_slack], matrix[:, ~is_slack], totals, is_equation)

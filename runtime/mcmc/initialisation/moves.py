@@ -7,9 +7,15 @@ import numpy as np
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, mask_of
 from bmodel.runtime.mcmc.initialisation.guesses import Guesser, Request
-from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, FROM_PRIORS, MODEST, TIMID
+from bmodel.runtime.mcmc.initialisation.prior_values import (
+    BOLD,
+    CENTRAL,
+    FROM_PRIORS,
+    MODEST,
+    TIMID,
+)
 
-REDRAWS = (TIMID, MODEST, BOLD, FROM_PRIORS)
+REDRAWS = (CENTRAL, TIMID, MODEST, BOLD, FROM_PRIORS)
 SHIFTS = 12
 MOVES = len(REDRAWS) + SHIFTS + 2  # at most, with the two orders
 # The range of the log of a shift, as a share of the value.

@@ -63,7 +63,14 @@ def unit_sized(noise: Floats, low: Floats, high: Floats) -> Floats:
     x = np.select([low >= -margin, high <= margin], [low + inset, high - inset], noise)
     between = low + (high - low) / (1 + np.exp(-noise))
     fits = (high - low > NARROW) & (low < x) & (x < high)
-    return np.where(fits, x, between)
+    return np.asarray(np.where(fits, x, between))
+
+
+def _draws_of(node: Node) -> int:
+    """How often each cell is drawn for one guess."""
+    if node.distribution.support.whole:
+        return 1
+    return 2 if node.table.size >= LARGE_PLATE else DRAWS
 
 
 class PriorValues:
@@ -77,7 +84,7 @@ class PriorValues:
         distribution = node.distribution
         builder = Builder(graph.memory)
         count = node.frame.count
-        self._repeats = 2 if node.table.size >= LARGE_PLATE or distribution.support.whole else DRAWS
+        self._repeats = _draws_of(node)
         self._draws: Expr | None = None
         if can_draw(distribution, bounded=False) and distribution.geometry != "sum_zero":
             law = law_of(builder, node.take(np.tile(np.arange(count), self._repeats)))
@@ -185,10 +192,11 @@ class PriorValues:
 
 
 def _central(draws: Floats, tame: Floats) -> Floats:
-    """The nearest to the tame values in the central part of a prior that all workspaces share."""
+    """The median of a prior that all workspaces share, or a tame value in its central part."""
     pooled = np.sort(draws.reshape(-1, draws.shape[-1]), axis=0)
     tail = int(OUTER_SHARE * len(pooled))
-    return np.clip(tame, pooled[tail], pooled[-1 - tail])
+    is_central = (pooled[tail] <= tame) & (tame <= pooled[-1 - tail])
+    return np.where(is_central, tame, pooled[len(pooled) // 2])
 
 
 def _simplexes(drawn: Floats, noise: Floats, is_free: Mask) -> Floats:

@@ -12,7 +12,7 @@ from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.runtime.mcmc.initialisation.data_fit import DataFit
 from bmodel.runtime.mcmc.initialisation.guesses import NOTHING_GIVEN, Given, Guesser, Request
 from bmodel.runtime.mcmc.initialisation.prior_values import BOLD, CENTRAL, FROM_PRIORS, MODEST
-from bmodel.runtime.mcmc.initialisation.products import factors_of
+from bmodel.runtime.mcmc.initialisation.products import Products
 
 WIDE_STYLES = (FROM_PRIORS, BOLD, MODEST) * 2
 MOST_SWITCHES = 4  # in a plate: more are the labels of units, and no one of them makes a mode
@@ -36,7 +36,9 @@ class Proposer:
     def proposals(self, rng: np.random.Generator) -> Iterator[tuple[Floats, Given]]:
         """Each proposal, the most valuable first, with the values that are the point of it."""
         settings = list(islice(_switch_settings(self._simplified), MOST_SETTINGS))
-        factors = factors_of(self._simplified)[:MOST_FACTORS]
+        products = Products(self._simplified)
+        factors = products.factors()[:MOST_FACTORS]
+        squared = products.squared()[:MOST_FACTORS]
         central = [Request(CENTRAL), *(Request(CENTRAL, setting) for setting in settings)]
         signed = [Request(MODEST) for _ in factors]
         wide = [Request(style) for style in WIDE_STYLES]
@@ -45,8 +47,13 @@ class Proposer:
         for request in central:
             guess = next(guesses)
             yield guess, request.given
-            for fitted in self.fit.proposals(guess, rng):
+            fits = list(self.fit.proposals(guess, rng))
+            for fitted in fits:
                 yield fitted, request.given
+            for cells in squared if fits else ():
+                reflected = fits[0].copy()
+                reflected[cells] *= -1
+                yield reflected, request.given
         for factor in factors:
             guess = next(guesses)
             for sign in (1, -1):

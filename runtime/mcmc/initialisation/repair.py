@@ -13,7 +13,7 @@ from bmodel.clock import check_time
 from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, ints
 from bmodel.runtime.mcmc.initialisation.batches import BatchProbe
 from bmodel.runtime.mcmc.initialisation.guesses import Given, Guesser, Request
 from bmodel.runtime.mcmc.initialisation.linear import LinearConditions
@@ -26,6 +26,7 @@ ABSURD = 1e8  # the size of a log density, in one row, that is no better than im
 ROUNDS = 60
 PATIENCE = 8  # rounds without a gain
 ROUND_WORK = 3e8  # numbers that NumPy computes, over all the rounds
+MOST_SOLVES = 6  # of the linear conditions
 # The guesses from which the search begins again, once it has failed from where the rounds ended.
 FRESH_STARTS = (TIMID, MODEST, BOLD, FROM_PRIORS)
 SEARCH_WORK = 1e10  # instructions
@@ -95,7 +96,7 @@ class Repairer:
         cells, _ = given
         requests = [Request(style, given) for style in FRESH_STARTS]
         fresh = list(self._guesser.guesses(requests, rng))
-        if self._breaks_inequalities(values):
+        if self._has_linear_suspects(values):
             solved, _ = self.mended([self._solved(fresh[0], cells)], given, rng)
             yield solved
             if self._attempt_at(solved).harm < self._attempt_at(values).harm:
@@ -119,9 +120,10 @@ class Repairer:
     def _linear(self) -> LinearConditions:
         return LinearConditions(self._graph, with_inequalities=True)
 
-    def _breaks_inequalities(self, values: Floats) -> bool:
-        is_broken = self._attempt_at(values).is_broken & self._is_hard
-        return bool(is_broken.any() and np.isin(self._above(is_broken), self._linear.cells).any())
+    def _has_linear_suspects(self, values: Floats) -> bool:
+        """Whether linear conditions confine any unknown above an impossible row."""
+        suspects = self._above(self._attempt_at(values).is_broken)
+        return bool(np.isin(suspects, self._linear.cells).any())
 
     def _solved(self, guess: Floats, given: Ints) -> Floats:
         """The guess, moved to meet all the linear conditions.
@@ -129,12 +131,14 @@ class Repairer:
         Those know nothing of densities. So it is done again without the moves that broke one.
         """
         was_broken = self._attempt_at(guess).is_broken
-        solved = guess.copy()
-        self._linear.meet(solved, given)
-        culprits = self._above(self._attempt_at(solved).is_broken & ~was_broken)
-        if len(culprits):
+        reluctant = ints([])
+        for _ in range(MOST_SOLVES):
             solved = guess.copy()
-            self._linear.meet(solved, given, reluctant=culprits)
+            self._linear.meet(solved, given, reluctant)
+            culprits = self._above(self._attempt_at(solved).is_broken & ~was_broken)
+            if np.isin(culprits, reluctant).all():
+                break
+            reluctant = np.union1d(reluctant, culprits)
         return solved
 
     def _attempt_at(self, values: Floats) -> Attempt:

@@ -93,12 +93,15 @@ class Starter:
         """
         entrance = self._entrance_to(plan)
         chain = plan.new_chain(seed)
+        seen: set[bytes] = set()
         for proposal, given in self._proposer.proposals(chain.rng):
             density = entrance.admit(proposal, chain.values, given[0])
             if density == -np.inf:
                 lent = self._with_lent(proposal, self._confined, given)
                 density = entrance.admit(lent, chain.values, given[0])
-            if density > -np.inf:
+            state = chain.values[plan.graph.state].tobytes()
+            if density > -np.inf and state not in seen:
+                seen.add(state)
                 yield aligned_copy(chain.values)
 
     @cached_property

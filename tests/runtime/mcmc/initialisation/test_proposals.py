@@ -82,6 +82,11 @@ def test_a_factor_is_proposed_with_either_sign():
     assert (loads > 0.5).all(axis=1).any()
 
 
+def test_an_unknown_that_is_squared_is_fitted_with_both_signs():
+    found = proposed("r ~ dnorm(0, 0.01)  y ~ dnorm(r^2, 1)", {"y": 49})
+    assert sorted(found["r"][1:3]) == pytest.approx([-7, 7], abs=0.01)
+
+
 def test_a_plans_proposals_are_valid_distinct_and_fixed_by_the_seed():
     text = """p ~ dunif(0, 1)  load ~ dunif(-0.01, 5)  n[1] ~ dpois(3)
         for (t in 2:6) { n[t] ~ dbin(p, n[t - 1])  score[t] ~ dnorm(0, 1)
