@@ -28,6 +28,7 @@ TEXT = """model {
 }"""
 DATA = {"y": np.sin(np.arange(40)), "R": np.eye(5), "v": np.arange(5), "w": 2}
 SMALL = "m ~ dlogis(0, 1)  y ~ dlogis(m, 1)"
+MANY = 5000  # draws: more than the pilot supplies, which runs in this process
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +51,8 @@ def processes(count):
 def test_any_executor_gives_the_local_draws(model, pool):
     with pool(2) as executor:
         for plan in ("auto", "gibbs"):
-            there = model.sample(150, seed=1, plan=plan, executor=executor)
-            here = model.sample(200, seed=1, plan=plan)
+            there = model.sample(950, seed=1, plan=plan, executor=executor)
+            here = model.sample(1000, seed=1, plan=plan)
             assert np.array_equal(there.extend(50).array(), here.array())
 
 
@@ -80,7 +81,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(model, client, monkeypatch):
 
 def test_the_command_line_takes_a_scheduler(client, tmp_path, capsys):
     (tmp_path / "m.bmodel").write_text("model { m ~ dlogis(0, 1)  y ~ dlogis(m, 1) }")
-    run = ["run", str(tmp_path / "m.bmodel"), "--data", "y=1", "--seed", "1"]
+    run = ["run", str(tmp_path / "m.bmodel"), "--data", "y=1", "--seed", "1", "--draws", str(MANY)]
     before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
     assert main([*run, "--scheduler", client.scheduler.address]) == 0
     assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= before + 4
@@ -91,8 +92,8 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path, capsys):
 
 def test_a_dask_client_serves_as_an_executor(client):
     model = bmodel.Model(SMALL, {"y": 1})
-    there = model.sample(20, seed=1, executor=client)
-    assert np.array_equal(there.array(), model.sample(20, seed=1).array())
+    there = model.sample(MANY, seed=1, executor=client)
+    assert np.array_equal(there.array(), model.sample(MANY, seed=1).array())
 
 
 class Failing(Executor):
@@ -119,7 +120,7 @@ def reset(future):
 def test_a_lost_executor_is_an_error_that_spares_finished_fits(fail):
     model = bmodel.Model(SMALL, {"y": 1})
     with pytest.raises(bmodel.ModelError, match="executor did not finish"):
-        model.sample(20, seed=1, executor=Failing(2, fail))
+        model.sample(MANY, seed=1, executor=Failing(2, fail))
     done = run_jobs(abs, [-1, -2, -3], Failing(2, fail), False, "jobs")
     assert done.results == {0: 1, 1: 2}
     assert list(done.failures) == [2]
@@ -129,5 +130,6 @@ def test_the_time_limit_holds_without_workers(monkeypatch):
     def expiring(future):
         monkeypatch.setattr(remote, "CHUNK_SECONDS", -np.inf)
 
+    model = bmodel.Model(SMALL, {"y": 1})
     with pytest.raises(bmodel.ModelError, match="time limit came before the first draw"):
-        bmodel.Model(SMALL, {"y": 1}).sample(20, max_time=600, executor=Failing(0, expiring))
+        model.sample(20, warmup=0, max_time=600, executor=Failing(0, expiring))
