@@ -327,13 +327,18 @@ class Assembly:
         self._begin_block(f"{name}.done")
         return self._merged(list(carried), entry, results, latch) if may_be_empty else results
 
-    def module(self, name: str, result: Register, lanes: int) -> str:
-        """The whole text, as a function of this name that returns `result`."""
+    def module(self, name: str, result: Register, lanes: int, optimised: bool) -> str:
+        """The whole text, as a function of this name that returns `result`.
+
+        Unless it is `optimised`, LLVM only selects instructions and allocates registers. That
+        takes two thirds of the time, and long loops then run a few percent slower.
+        """
         header = (
             f"define double @{name}(ptr noalias %memory, ptr noalias readonly %job, "
             f"i64 %k) nounwind #0 {{"
         )
         widths = f'"prefer-vector-width"="{64 * lanes}" "min-legal-vector-width"="{64 * lanes}"'
+        effort = "" if optimised else "noinline optnone"
         return "\n".join(
             [
                 *self.declarations,
@@ -341,6 +346,6 @@ class Assembly:
                 *self.lines,
                 f"ret {result}",
                 "}",
-                f"attributes #0 = {{ {widths} }}",
+                f"attributes #0 = {{ {widths} {effort} }}",
             ]
         )

@@ -1,8 +1,6 @@
 """A program to a native function. Its data and addresses go in the job, never in the code."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +15,8 @@ from bmodel.runtime.codegen.program import Calls, Instruction, Loop, Only, Part,
 from bmodel.runtime.codegen.scans import ScanWriter, is_narrow
 from bmodel.runtime.codegen.writer import KernelWriter
 from bmodel.stdlib.native.compiled import Compiled
-from bmodel.stdlib.native.generated import model_code
-from bmodel.stdlib.native.llvm import Effort, MachineCode, vector_width
+from bmodel.stdlib.native.generated import ENTRY, loaded
+from bmodel.stdlib.native.llvm import vector_width
 from bmodel.stdlib.native.tasks import Task
 
 SLACK = 16  # cells past the end of memory, which a vector's spare lanes may touch
@@ -28,32 +26,13 @@ PER_ROUND = 6  # for each block in it
 # How many runs of a kernel to expect.
 OFTEN = 200_000  # within a sweep
 EACH_DRAW = 4_000
-WORTH_FULL_EFFORT = 2_000_000  # instructions to be run, for each line of a kernel
+WORTH_OPTIMISING = 2_000_000  # instructions to be run, for each line of a kernel
 
 
 class Kernel(Task):
     """A generated function with its job."""
 
     cost: float = 0  # instructions for one call, or their average over its stages
-
-
-@lru_cache(maxsize=256)
-def loaded(text: str, effort: Effort) -> MachineCode:
-    """The machine code of a module. Kernels of one form share it, whatever their data."""
-    return model_code(text, effort)
-
-
-class _GeneratedCode:
-    """A kernel's code. Another process compiles it again, for its own processor."""
-
-    def __init__(self, text: str, effort: Effort) -> None:
-        self.text = text
-        self.effort = effort
-        self._machine_code = loaded(text, effort)
-        self.address = self._machine_code.address("kernel")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _GeneratedCode, (self.text, self.effort)
 
 
 class KernelCode:
@@ -76,11 +55,9 @@ class KernelCode:
         result = code.memory.at(RESULT)
         result.store(code.constant(0))
         self._cost = _write_blocks(writer, program, stage_count)
-        text = code.module("kernel", result.load(), writer.lanes)
-        # The effort may change the rounding, so it depends on counts alone.
-        work = runs * stage_count * self._cost
-        effort = Effort.FULL if work > WORTH_FULL_EFFORT * len(code.lines) else Effort.QUICK
-        self._code = _GeneratedCode(text, effort)
+        # Optimising may change the rounding, so the choice depends on counts alone.
+        optimised = runs * stage_count * self._cost > WORTH_OPTIMISING * len(code.lines)
+        self._code = loaded(code.module(ENTRY, result.load(), writer.lanes, optimised))
         self._writer = writer
 
     def kernel(self, *parts: Part) -> Kernel:

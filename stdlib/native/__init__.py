@@ -4,6 +4,7 @@
 - `tasks`: a native function bound to its job, which can be sent to another process.
 - `compiled`: Python functions as machine code, cached on disk under the keys of `fingerprint`.
 - `intrinsics` and `unoptimised`: how Numba compiles them.
+- `assistants`: other processes that share that work, the first time.
 - `generated`: a model's kernels as machine code, cached too.
 - `store`: the files of the cache.
 - `llvm`: assembly text to machine code.

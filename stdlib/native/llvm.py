@@ -1,20 +1,12 @@
 """LLVM's assembly text to machine code in this process."""
 
 import re
-from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from bmodel.stdlib.native.foreign import broken_assumption, symbol_address
-
-
-class Effort(Enum):
-    """How hard LLVM works on a module's machine code."""
-
-    QUICK = auto()  # in two thirds of the time. Long loops run a few percent slower
-    FULL = auto()
 
 
 class Processor(NamedTuple):
@@ -74,18 +66,15 @@ def optimised(text: str, entry: str) -> str:
         return str(module)
 
 
-def assemble(text: str, processor: Processor | None = None, effort: Effort = Effort.FULL) -> bytes:
-    """Compile a module to an object file, by default for this processor."""
+def assemble(*texts: str, processor: Processor | None = None) -> bytes:
+    """Compile some modules to one object file, by default for this processor."""
     machine = _shared_machine(processor or host())
     # A context of its own lets LLVM free the module's constants and types.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
+        for text in texts[1:]:
+            module.link_in(llvm.parse_assembly(text, context))
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
-        if effort is Effort.QUICK:
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.add_function_attribute("noinline")  # which "optnone" requires
-                    function.add_function_attribute("optnone")
         module.verify()
         return bytes(machine.emit_object(module))
 

@@ -5,7 +5,6 @@ Without a writable cache nothing is kept, and each process compiles for itself.
 
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,10 +39,12 @@ def write_checked(path: Path, code: bytes) -> None:
     """Store the code with its checksum. Other processes see all of it or none."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch) / path.name
+        draft = path.with_suffix(f".{os.urandom(8).hex()}.part")
+        try:
             draft.write_bytes(hashlib.sha256(code).digest() + code)
             draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def mark_used(path: Path) -> None:

@@ -1,7 +1,8 @@
 """Native functions bound to their jobs, in a form that can be sent to another process.
 
 Every pointer in a job is recorded with what it points to. That keeps its target alive, and lets
-the other process fill in the target's address there.
+the other process fill in the target's address there. Pointers are filled in when they are first
+needed, so functions that were made together can be compiled together.
 """
 
 from collections.abc import Iterable, Sequence
@@ -45,14 +46,28 @@ class Words:
     """A contiguous array that native code reads. It is not copied, and its links are filled in."""
 
     def __init__(self, array: NDArray[Any], links: Iterable[Link] = ()) -> None:
-        self.array = array
         self.links = tuple(links)
-        self.address = int(array.ctypes.data)
-        for places, target in self.links:
-            array.flat[places] = as_word(target.address)
+        self._array = array
+        self._address = 0  # until the links are filled in
+
+    def _fill_links(self) -> None:
+        if not self._address:
+            for places, target in self.links:
+                self._array.flat[places] = as_word(target.address)
+            self._address = int(self._array.ctypes.data)
+
+    @property
+    def array(self) -> NDArray[Any]:
+        self._fill_links()
+        return self._array
+
+    @property
+    def address(self) -> int:
+        self._fill_links()
+        return self._address
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return aligned_words, (self.array, self.links)
+        return aligned_words, (self._array, self.links)
 
 
 def aligned_words(array: NDArray[Any], links: Iterable[Link] = ()) -> Words:
@@ -66,12 +81,17 @@ class Task:
     def __init__(self, code: Addressable, job: Words) -> None:
         self.code = code
         self.job = job
-        self._pair = np.array([as_word(code.address), as_word(job.address)], dtype=np.int64)
-        self.address = int(self._pair.ctypes.data)
-        self._function = C_FUNCTION(code.address)
+        self._pair = Words(np.zeros(2, dtype=np.int64), [Link(0, code), Link(1, job)])
+        self._function: Any = None
+
+    @property
+    def address(self) -> int:
+        return self._pair.address
 
     def __call__(self, memory: NDArray[np.float64], k: int = 0) -> float:
         check_time()
+        if self._function is None:
+            self._function = C_FUNCTION(self.code.address)
         return float(self._function(memory.ctypes.data, self.job.address, k))
 
     def __reduce__(self) -> tuple[Any, ...]:

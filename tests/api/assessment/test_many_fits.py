@@ -8,7 +8,7 @@ import pytest
 
 import bmodel
 from bmodel.api.assessment import batches
-from bmodel.runtime.codegen.kernels import loaded
+from bmodel.stdlib.native.generated import loaded
 from support import checked
 from support.checked import Y, grouped, normal
 

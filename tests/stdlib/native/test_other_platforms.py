@@ -56,6 +56,6 @@ def test_a_kernel_compiles(platform, monkeypatch):
     monkeypatch.setattr(kernels, "vector_width", lambda: width)
     text = sample_kernel().code.text
     assert f"<{width} x double>" in text
-    code = assemble(text, processor)
+    code = assemble(text, processor=processor)
     assert code.startswith(ELF if os.name == "nt" else header)  # there llvmlite always asks for ELF
     assert b"bmodel.scipy.gammainc" in code
