@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from bmodel import stdlib
 from bmodel.dsl.binding.vocabulary.library import Defined, Library
 from bmodel.files import read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
+from bmodel.stdlib import distribution
 
 MOST_NESTED_IMPORTS = 50
 
@@ -19,7 +19,7 @@ MOST_NESTED_IMPORTS = 50
 def _shipped() -> Mapping[str, Defined]:
     """The definitions that come with bmodel and are written in its own language."""
     library = Library()
-    for path in sorted(Path(stdlib.__file__).parent.glob("*.bmodel")):
+    for path in sorted(Path(distribution.__file__).parent.glob("*.bmodel")):
         program = parse(path.read_text(encoding="utf-8"), f"stdlib/{path.name}")
         library = extended(library, program.definitions)
     return library.own

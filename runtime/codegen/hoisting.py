@@ -47,14 +47,22 @@ class Hoister:
         self.share = share
         self.steps: list[Step] = []
         self.stored: dict[Expr, Ints] = {}
+        self._unwritten: list[Piece] = []  # stored expressions that have no step yet
 
     def store(self, expr: Expr, count: int) -> Ints:
         """Add a step that computes the expression, unless there is one. Return its cells."""
         if expr not in self.stored:
-            inner = self.hoist(Piece(np.arange(count), expr))
             self.stored[expr] = self.memory.allocate(count)
-            self.steps.append(assign(self.stored[expr], inner.value))
+            self._unwritten.append(Piece(self.stored[expr], expr))
+            if len(self._unwritten) == 1:
+                self._write_steps()
         return self.stored[expr]
+
+    def _write_steps(self) -> None:
+        """Hoist from the stored expressions, which may store more. They queue, and do not nest."""
+        steps = [assign(piece.cells, self.hoist(piece).value) for piece in self._unwritten]
+        self.steps += reversed(steps)
+        self._unwritten.clear()
 
     def is_still(self, expr: Expr) -> bool:
         """Whether it depends on none of the moving cells."""

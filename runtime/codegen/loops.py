@@ -122,6 +122,8 @@ class LoopWriter:
         self.writer.store_cell(cell, value)
 
     def _nodes_of(self, part: Part | None) -> list[Expr]:
+        if len(self.parts) == 1:
+            return self.nodes
         return postorder(*roots_of(self.sinks[k] for k in self.parts[part]))
 
     def _shared_nodes(self) -> list[Expr]:
@@ -139,11 +141,9 @@ class LoopWriter:
                 continue
             own = set(self._nodes_of(part)).difference(self.shared)
             work = sum(cost_of(node, layout.lanes) for node in own if not node.uniform)
-            stores = sum(
-                layout.store_cost(self.stream_of[self.sinks[k].target])
-                for k in sinks
-                if self.sinks[k].target in self.stream_of
-            )
+            targets = (self.sinks[k].target for k in sinks)
+            streams = [self.stream_of[target] for target in targets if target in self.stream_of]
+            stores = sum(map(layout.store_cost, streams))
             totals = PER_TOTAL * sum(k in self.totals for k in sinks)
             self.writer.own_costs[part] += layout.blocks * (work + len(sinks)) + stores + totals
 
@@ -275,15 +275,18 @@ class LoopWriter:
         for part, sinks in self.parts.items():
             operations = shared.inner({})
             own = {k: sums[k] for k in sinks if k in sums}
-            body = partial(self._write_sinks, operations, block, sinks, own)
+            body = partial(self._write_sinks, operations, block, part, own)
             sums.update(zip(own, self.writer.in_part(part, body, list(own.values())), strict=True))
 
     def _write_sinks(
-        self, operations: Operations, block: _Block, sinks: list[int], sums: dict[int, Register]
+        self, operations: Operations, block: _Block, part: Part | None, sums: dict[int, Register]
     ) -> Carried:
-        """Write some of a block's sinks, and return the new values of their `sums`."""
+        """Write one part's sinks for a block, and return the new values of their `sums`."""
+        sinks = self.parts[part]
         code = self.code
         lanes = self.layout.lanes
+        # From the leaves up, so that depth costs no recursion.
+        hoist(operations, self._nodes_of(part))
         values = [code.broadcast(operations.number(self.sinks[k].value), lanes) for k in sinks]
         live = code.lane_numbers(lanes) < block.length - block.row if lanes > 1 else None
         new_sums = []

@@ -15,6 +15,7 @@ from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.mcmc.stopping import sample_until_converged
 from bmodel.runtime.progress import Progress
 from bmodel.runtime.settings import Settings
+from bmodel.stdlib.native.assistants import compiling_on
 
 
 class Ending(NamedTuple):
@@ -33,7 +34,7 @@ def warm_up(
     precedent: Precedent | None = None,
 ) -> Run:
     """Start the chains and warm them up. The run has no draws yet."""
-    with time_limit(settings.time_limit):
+    with time_limit(settings.time_limit), compiling_on(settings.cores):
         starts = initial_values(bound, inits, settings.chains)
         try:
             run = Run(bound, settings, monitors, starts, progress or Progress(), precedent)

@@ -10,7 +10,7 @@ from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.steps import assign
 from bmodel.runtime.codegen import kernels
-from bmodel.runtime.codegen.program import forward
+from bmodel.runtime.codegen.program import Loop, Sink, forward
 
 RNG = np.random.default_rng(0)
 SPECIAL = [0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 2.2e-308, 1.7e308, 1, -1]
@@ -107,3 +107,20 @@ def test_a_recursion_runs_in_order(lanes):
     np.testing.assert_allclose(
         native(memory, [step])[3:], run_steps([step], memory.values.copy())[3:]
     )
+
+
+def test_a_cell_in_a_register_is_read_again_after_a_store_that_may_reach_it():
+    memory = Memory()
+    table = inputs(memory, [10, 20, 30])
+    index = inputs(memory, [2])
+    before, after = memory.allocate(2)[:, None]
+    chosen = pick(table[:1], [load(index), data(1), data(3)])
+    sinks = [
+        Sink(load(before), load(table[1:2])),
+        Sink(chosen, data(5), "add"),
+        Sink(load(after), load(table[1:2])),
+    ]
+    kernel = kernels.compile_kernel([Loop(1, (sink,)) for sink in sinks], ~memory.known)
+    values = memory.values.copy()
+    kernel(values)
+    assert values[[*before, *after]].tolist() == [20, 25]

@@ -61,6 +61,7 @@ def exchange(memory, job, k):
 @pytest.mark.parametrize("tagged", [0xB400_7F12_3456_7891, 0x7FF0_7F12_3456_7891])  # one is a NaN
 def test_the_stream_cell_keeps_all_bits_of_a_tagged_pointer(tagged, monkeypatch):
     swap = Task(Compiled(exchange), Words(np.array([abi.as_word(tagged + 1)])))
+    assert swap.address  # compiled before the self-test can meet the false generator
     monkeypatch.setattr(abi, "generator_address", lambda rng: abi.as_word(tagged))
     memory = np.zeros(1)
     memory[abi.STREAM] = abi.stream_address(None)
