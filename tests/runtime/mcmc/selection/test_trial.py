@@ -57,12 +57,20 @@ def test_a_prospect_is_unfolded_only_if_it_could_repay_its_cost(logistic, monkey
     assert unfolded == ["cheap"]
 
 
-def test_a_slow_plan_is_left_before_it_costs_much_more_than_the_winner():
-    trial = trial_of(bmodel.Model(WEAK_EFFECTS, WEAK_DATA).sample(seed=1, ess=20_000))
-    assert "integrated out" in trial.best.plan.title
-    [winner] = [each for each in trial.attempts if each.outcome is trial.best]
-    wait = winner.spent + trial.best.cost * 20_000
-    assert sum(each.spent for each in trial.attempts if each is not winner) < 5 * wait + 1e9
+def test_a_slow_plan_that_comes_first_is_soon_left(monkeypatch):
+    run = Trial.run
+
+    def with_gibbs_first(trial):
+        plan = trial.candidates.gibbs(trial.candidates.reductions.compressed, "first")
+        trial.prospects.append(Prospect(plan.title, Wait(0, 0), plan))
+        run(trial)
+
+    monkeypatch.setattr(Trial, "run", with_gibbs_first)
+    trial = trial_of(bmodel.Model(WEAK_EFFECTS, WEAK_DATA).sample(seed=1, ess=5000))
+    gibbs = trial.attempts[0]
+    assert gibbs.plan.title == "first"
+    assert gibbs.outcome is not trial.best
+    assert gibbs.spent < gibbs.window.cost * 5000 / 4, "it spent much of its own whole wait"
 
 
 def test_the_first_draws_are_the_pilots(logistic):
