@@ -51,7 +51,7 @@ def statements_of(*parts: object) -> tuple[Statement, ...]:
 
 
 def _linked_target(link: Lexeme, arguments: Arguments) -> Target:
-    """The left side `link(name)` or `link(name[slots])`."""
+    """The left side `link(name)`, `link(name[slots])` or `D(name[slots], time)`."""
     span = joined(link.span, arguments.span)
     link_name = Name(link.value, link.span)
     match arguments:
@@ -59,6 +59,9 @@ def _linked_target(link: Lexeme, arguments: Arguments) -> Target:
             return Target(name, None, span, link_name)
         case Arguments([Index(Name(name), slots)], []):
             return Target(name, slots, span, link_name)
+        case Arguments([state, Name() | Index(Name()) as time], []) if link == "D":
+            derivative = _linked_target(link, Arguments([state], [], arguments.span))
+            return replace(derivative, time=time)
     if link == "list":
         hint = "Move it to a file of its own, and give that as data or initial values."
         raise ModelError(

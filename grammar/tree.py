@@ -69,6 +69,8 @@ class Target:
     span: Span
     # The function around it, as in `logit(p[i])`.
     link: Name | None = None
+    # The `t` of a derivative, `D(C[k], t)`, whose link is D.
+    time: Name | Index | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +198,7 @@ def children(node: Syntax) -> list[Syntax]:
         case Call():
             parts = (*node.args, *(value for _, value in node.named))
         case Target():
-            parts = node.slots or ()
+            parts = (*(node.slots or ()), node.time)
         case Bounds():
             parts = (node.lower, node.upper)
         case Stochastic():
