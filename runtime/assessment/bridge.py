@@ -6,7 +6,6 @@ half of each chain fits the warp, and the second meets as many draws from a stan
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import lgamma
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -17,7 +16,8 @@ from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
-from bmodel.runtime.assessment.relabelling import in_one_labelling
+from bmodel.runtime.assessment.region import Region
+from bmodel.runtime.posterior.atlas import Atlas
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.covariance import covariance_root
 from bmodel.runtime.statistics.mixing import mean_error
@@ -47,33 +47,46 @@ def bridge_graph(reductions: Reductions) -> Graph:
     return graph
 
 
-def log_marginal(posterior: Posterior, graph: Graph) -> tuple[float, float]:
-    """The log marginal likelihood and its standard error, on a graph that is fit to bridge."""
+def log_marginal(posterior: Posterior, graph: Graph, atlas: Atlas | None) -> tuple[float, float]:
+    """The log marginal likelihood and its standard error, on a graph that is fit to bridge.
+
+    It bridges one image of one mode, and divides by the share of the posterior that lies there.
+    """
     target = Target(graph)
     if not graph.unknowns:
         return target.density_probe().log_density(np.zeros(0)), 0
-    most = draws_that_fit(posterior, COPIES_IN_MEMORY * len(graph.state))
-    draws = posterior.derive(graph.state, most=most)
-    if draws.shape[2] < FEWEST_DRAWS:
+    located = atlas.graph.state if atlas and len(atlas.modes) > 1 else graph.state[:0]
+    cells = np.append(graph.state, located)
+    most = draws_that_fit(posterior, COPIES_IN_MEMORY * len(cells))
+    draws = posterior.derive(cells, most=most).transpose(1, 2, 0)
+    if draws.shape[1] < FEWEST_DRAWS:
         message = f"bridge sampling needs at least {FEWEST_DRAWS} draws in each chain"
         raise ModelError(message, code=Code.OPTION)
-    cores = posterior.settings.cores
-    draws, increasing = in_one_labelling(target, draws, cores)
-    free = Unconstrained(target, cores)
+    states, model_states = np.split(draws.reshape(-1, len(cells)), [len(graph.state)], axis=1)
+    modes = np.zeros(len(states), dtype=np.int64)
+    if atlas and len(located):
+        modes = atlas.locate(model_states)[0]
+    region = Region(graph, states, modes)
+    is_inside = region.has_mode_of(region.folded).reshape(draws.shape[:2])
+    # Each chain's draws within the region, cut into as many equal stretches.
+    inside = region.folded[is_inside.ravel()]
+    chains = min(len(draws), max(len(inside) // FEWEST_DRAWS, 1))
+    inside = inside[: len(inside) // chains * chains].reshape(chains, -1, len(graph.state))
+    free = Unconstrained(target, posterior.settings.cores)
 
     def log_density(points: Floats) -> Floats:
-        """That of one labelling alone. What is undefined is impossible."""
+        """That of the region alone. What is undefined is impossible."""
         densities = np.fmax(free.log_densities(points), -np.inf)
-        if len(increasing):
-            gaps = np.diff(free.states(points)[..., increasing])
-            densities[~(gaps >= 0).all(axis=-1)] = -np.inf
+        if not region.is_everything:
+            is_within = region.contains(free.states(points).reshape(-1, len(graph.state)))
+            densities[~is_within.reshape(densities.shape)] = -np.inf
         return densities
 
     rng = np.random.default_rng([posterior.settings.seed, PROPOSAL_STREAM])
-    points = _points_of(draws.transpose(1, 2, 0), graph, free, rng)
-    log_mass, error = _warped_bridge(log_density, points, rng)
-    log_labellings = lgamma(len(increasing) + 1)
-    return log_mass + log_labellings, error
+    log_mass, error = _warped_bridge(log_density, _points_of(inside, graph, free, rng), rng)
+    share = is_inside.mean()
+    share_error = mean_error(is_inside[None].astype(float))[0] / share
+    return log_mass + region.log_images - np.log(share), float(np.hypot(error, share_error))
 
 
 def _points_of(

@@ -24,6 +24,8 @@ from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.bridge import bridge_graph, log_marginal
+from bmodel.runtime.diagnostics.findings import FindingCode
+from bmodel.runtime.posterior.atlas import Atlas
 
 METHODS = ("auto", "exact", "bridge")
 LARGEST_ERROR = 0.3  # beyond it the two samples hardly overlap, and the error is itself too small
@@ -107,8 +109,15 @@ def find_log_marginal(
                 raise
     simplest = bridge_graph(Reductions(model.bound.graph))
     fit = get_fit()
-    value, error = log_marginal(fit.posterior, simplest)
+    atlas = _atlas_of(fit)
+    value, error = log_marginal(fit.posterior, simplest, atlas)
     return LogMarginal(value, error, fit)
+
+
+def _atlas_of(fit: FitRecord) -> Atlas | None:
+    """The fit's modes. A saved fit looks for them again, if it had several."""
+    has_several = any(each.code == FindingCode.SEVERAL_MODES for each in fit.findings)
+    return fit.ensure_run().report().atlas if has_several else None
 
 
 def _log_marginal_of_given(model: ModelRecord, roles: Roles, method: str, seed: int) -> LogMarginal:

@@ -1,13 +1,15 @@
 """The closer look that is taken once there is evidence of several modes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Mask, evenly
+from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.mcmc.initialisation.entrance import Entrance
 from bmodel.runtime.mcmc.modes.climbing import Climber
 from bmodel.runtime.mcmc.modes.hops import Hopper, shares_of
 from bmodel.runtime.mcmc.modes.leads import crosses_of, leads_from
@@ -15,12 +17,14 @@ from bmodel.runtime.mcmc.modes.weighing import NEGLIGIBLE, Landscape, Mode
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.posterior.atlas import Atlas, Scales
 from bmodel.runtime.posterior.symmetries import Symmetry, find_symmetries
+from bmodel.runtime.recording import NO_CELLS
+from bmodel.runtime.target import Target
 
 MOST_EXPLORED = 8  # in one round
 MOST_MODES = 16
 ROUNDS = 6  # of new starts, unless one finds nothing new
 LEAST_FLOW = 0.04  # the share of the hops from one mode to another that must arrive
-CHARTED_DRAWS = 100  # of each mode
+CHARTED_DRAWS = 200  # of each mode
 
 
 @dataclass(frozen=True)
@@ -101,10 +105,37 @@ def take_census(climber: Climber, model: Graph, rough: Sequence[Mode]) -> Census
     return Census(landscape, modes, chart.atlas(modes, is_connected=False))
 
 
+def carried_over(census: Census, climber: Climber, tuning: Floats) -> Census:
+    """The same modes as states of another plan, in the coordinates that `tuning` gives."""
+    atlas = census.atlas
+    assert atlas is not None
+    landscape = climber.landscape
+    cells = atlas.graph.state
+    entrance = Entrance(climber.plan, cells)
+    values = climber.chain_at(tuning).values
+    proposal = np.zeros(atlas.graph.memory.size)
+    modes = []
+    for earlier, draws in zip(census.modes, atlas.modes, strict=True):
+        densities = []
+        states = []
+        for draw in draws:
+            proposal[cells] = draw
+            if (density := entrance.admit(proposal, values, NO_CELLS)) > -np.inf:
+                densities.append(density)
+                states.append(values[landscape.cells])
+        if not states:
+            return replace(census, atlas=replace(atlas, is_connected=False))
+        mode = landscape.mode_of(values.copy(), np.array(states), np.array(densities))
+        modes.append(replace(mode, log_mass=earlier.log_mass))
+    flows = Hopper(landscape, modes, tuning).flows(climber.chain_at(tuning))
+    return Census(landscape, modes, replace(atlas, is_connected=_are_joined(flows)))
+
+
 def _are_drained(modes: Sequence[Mode], flows: Floats) -> Mask:
     """Which modes seem negligible, within their error, and hops leave but never enter."""
     between = flows - np.diag(np.diag(flows))
     is_light = shares_of(modes) < np.exp(-NEGLIGIBLE)
+    is_light &= [not mode.drift for mode in modes]
     is_left = between[:, ~is_light].sum(axis=1) > LEAST_FLOW
     return np.asarray(is_light & is_left & ~between[~is_light].any(axis=0))
 
@@ -128,7 +159,7 @@ def _explored(
         mode = climber.explore(each, seen, tuning)
         modes.append(mode)
         if landscape.is_wider(each, mode) and not each.rise:
-            modes.append(each)
+            modes.append(replace(each, log_mass=min(each.log_mass, mode.log_mass - 1)))
     return modes
 
 
@@ -143,7 +174,7 @@ class _Chart:
         self._draws: dict[Mode, Floats] = {}
 
     @cached_property
-    def _recovery(self):
+    def _recovery(self) -> tuple[Target, Kernel]:
         target = self.plan.target.extended(self.plan.graph)
         return target, target.compile_recovery(self.model.state)
 

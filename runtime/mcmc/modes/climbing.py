@@ -11,7 +11,7 @@ from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal
 from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
-from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
+from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.modes.weighing import DRAWS_PER_CORRELATED, Landscape, Mode
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import ascent
@@ -21,7 +21,9 @@ from bmodel.stdlib.native.compiled import task
 CLIMBING_SWEEPS = 12  # before as many again, in which the mode is measured
 FURTHER_CLIMBS = 2  # each twice as long, for starts that are still rising
 HOPED_GAINS = 4  # times its late gain, which a start that is still rising is credited with
-ASCENT_STEPS = 150
+STEPS_PER_SWEEP = 4  # of an ascent, in place of sweeps
+PATTERNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])  # of signs
+MOST_FOR_ALL_PATTERNS = 24  # coordinates
 TURNS = 3  # of an ascent and sweeps, where a plan has both
 FIRST_WIDTH = 0.1  # of the box
 EXPLORING = Goal(ess=100, warmup=150)
@@ -51,49 +53,43 @@ class Climber:
 
     def climb(self, chains: Sequence[Chain], best: Mode | None = None) -> list[Mode]:
         """Move each chain up to a typical point, and return a rough account of its mode."""
-        if self._ascent:
-            return [self._ascend(chain, self._ascent) for chain in chains]
-        schedule = self.plan.schedule()
-        modes = self.sample(chains, schedule, CLIMBING_SWEEPS, CLIMBING_SWEEPS)
+        modes = self._climb(chains, CLIMBING_SWEEPS)
         for doubling in range(1, FURTHER_CLIMBS + 1):
-            highest = max([*modes, best or modes[0]], key=lambda mode: mode.log_mass)
+            highest = max([*modes, best or modes[0]], key=lambda mode: mode.least_log_mass)
             rising = [
                 place
                 for place, mode in enumerate(modes)
-                if mode.rise > mode.error and mode.log_mass + mode.rise > highest.log_mass
+                if mode.rise > mode.error and mode.log_mass + mode.rise > highest.least_log_mass
             ]
             if not rising:
                 break
-            length = CLIMBING_SWEEPS * 2**doubling
-            further = self.sample([chains[place] for place in rising], schedule, length, length)
+            further = self._climb([chains[k] for k in rising], CLIMBING_SWEEPS * 2**doubling)
             for place, mode in zip(rising, further, strict=True):
                 modes[place] = mode
         return modes
 
-    def sample(
-        self,
-        chains: Sequence[Chain],
-        schedule: Schedule,
-        skipped: int,
-        draws: int,
-        adapting: bool = True,
-    ) -> list[Mode]:
+    def _climb(self, chains: Sequence[Chain], sweeps: int) -> list[Mode]:
+        if self._ascent:
+            return [self._ascend(chain, self._ascent, STEPS_PER_SWEEP * sweeps) for chain in chains]
+        return self.sample(chains, sweeps, sweeps)
+
+    def sample(self, chains: Sequence[Chain], skipped: int, draws: int) -> list[Mode]:
         """The mode of each chain's draws, after some sweeps."""
-        recorder = self._recorder
-        batch = self.runner.advance(chains, schedule, recorder, skipped + draws, adapting=adapting)
+        schedule = self.plan.schedule()
+        sweeps = skipped + draws
+        batch = self.runner.advance(chains, schedule, self._recorder, sweeps, adapting=True)
         modes = []
         for chain, columns, states in zip(chains, batch.columns, batch.states, strict=True):
             densities = columns[0, skipped:]
             early, late = (half.mean() for half in np.array_split(densities, 2))
             gain = max(late - early - np.abs(np.diff(densities[draws // 2 :])).mean(), 0)
-            level = densities.mean()
             values = chain.values.copy()
             modes.append(
-                self.landscape.mode_of(values, states[skipped:], level, HOPED_GAINS * gain)
+                self.landscape.mode_of(values, states[skipped:], densities, HOPED_GAINS * gain)
             )
         return modes
 
-    def _ascend(self, chain: Chain, ascending: "_Ascent") -> Mode:
+    def _ascend(self, chain: Chain, ascending: "_Ascent", steps: int) -> Mode:
         """The block ascends, in turn with any other updates."""
         clock.check_time()
         plan = self.plan
@@ -102,28 +98,26 @@ class Climber:
         values = chain.values
         start = values.copy()
         updates = plan.updates_at(0)
-        sweeps = CLIMBING_SWEEPS // 2 if updates else 0
+        is_other = ~np.isin(cells, block.cells)
         for _ in range(TURNS if updates else 1):
             block.enter(values)
-            gain = ascending.run(values)
-            ascending.move(values, -1)
-            opposite = values[cells]
-            opposite_density = plan.log_density(values)
-            ascending.move(values, 1)
-            is_moved = values[cells] != opposite
-            density = (plan.log_density(values) + opposite_density) / 2
-            if not np.isfinite(density):
+            gain = ascending.run(values, steps)
+            corners = []
+            densities = []
+            for corner in self.rng.permutation(ascending.corners):
+                ascending.move(values, corner)
+                corners.append(values[cells])
+                densities.append(plan.log_density(values))
+            if not np.isfinite(densities).all():
                 chain.take_up(start)
-                return replace(
-                    self.landscape.mode_of(start, start[cells][None], 0), log_mass=-np.inf
-                )
-            states = [values[cells]]
-            for number in range(1, sweeps + 1):
+                return self.landscape.mode_of(start, start[cells][None], np.array([-np.inf]))
+            states = np.array(corners)
+            for number, state in enumerate(states if updates else [], 1):
                 for update in updates:
                     update.task(values, number)
-                states.append(values[cells])
-            states += [np.where(is_moved, opposite, state) for state in states]
-        return self.landscape.mode_of(values.copy(), np.array(states), density, HOPED_GAINS * gain)
+                state[is_other] = values[cells[is_other]]
+        level = np.mean(densities, keepdims=True)
+        return self.landscape.mode_of(values.copy(), states, level, HOPED_GAINS * gain)
 
     def explore(self, rough: Mode, rivals: Sequence[Mode], tuning: Floats) -> Mode:
         """A closer account of a mode, from a chain that warms up in it.
@@ -145,16 +139,16 @@ class Climber:
         batch = self.runner.advance([chain], schedule, self._recorder, int(wanted))
         densities = batch.columns[0, 0]
         states = landscape.retuned(batch.states[0], chain.values, tuning)
-        # The chain may have visited its rivals. If it stayed with them, there was no such mode.
+        # The chain may have visited its rivals, or have left for one of them for good.
         points = landscape.scales.free(states)
-        fits = [each.outline.fits(points) for each in (rough, *rivals)]
-        is_own = np.argmax(fits, axis=0) == 0
+        nearest = np.argmax([each.outline.fits(points) for each in (rough, *rivals)], axis=0)
+        is_own = nearest == 0
         if is_own.mean() < LEAST_OWN_SHARE:
-            is_own[:] = True
+            is_own = nearest == np.bincount(nearest).argmax()
         states = states[is_own]
         values = tuning.copy()
         landscape.move(values, states[-1])
-        mode = landscape.mode_of(values, batch.states[0, is_own], densities[is_own].mean())
+        mode = landscape.mode_of(values, batch.states[0, is_own], densities[is_own])
         return replace(mode, states=states, outline=landscape.scales.outline(states))
 
 
@@ -164,9 +158,12 @@ class _Ascent:
     def __init__(self, block: HamiltonianBlock, rng: np.random.Generator) -> None:
         self.block = block
         size = block.size
-        self._corner = rng.choice([-1.0, 1.0], size)
+        # Any two neighbouring coordinates have every pair of signs as often.
+        patterns = PATTERNS if size <= MOST_FOR_ALL_PATTERNS else PATTERNS[:2]
+        half = patterns[:, np.arange(size) % len(PATTERNS)] * rng.choice([-1.0, 1.0], size)
+        self.corners = np.concatenate([half, -half])
         self._box = np.empty((2, size))
-        rooms = ("slope", "trial", "trial_slope", "direction")
+        rooms = ("widths", "slope", "trial", "trial_slope", "direction")
         self._task = task(
             ascent.ascend,
             ascent.Ascent,
@@ -174,7 +171,8 @@ class _Ascent:
             size=size,
             position=block.position[0],
             gradient=block.gradient_cell,
-            corner=self._corner,
+            corner_count=len(self.corners),
+            corners=self.corners,
             box=self._box,
             **{name: np.zeros(2 * size) for name in rooms},
             steps=np.zeros((ascent.HISTORY, 2 * size)),
@@ -183,15 +181,15 @@ class _Ascent:
             weights=np.zeros(ascent.HISTORY),
         )
 
-    def run(self, values: Floats) -> float:
+    def run(self, values: Floats, steps: int) -> float:
         """Ascend from the workspace's position. Return the late gain, if it did not finish."""
         self._box[0] = values[self.block.position]
         self._box[1] = np.log(FIRST_WIDTH)
-        return self._task(values, ASCENT_STEPS)
+        return self._task(values, steps)
 
-    def move(self, values: Floats, side: float) -> None:
-        """Put the workspace on the box's diagonal, whose ends are at -1 and 1."""
+    def move(self, values: Floats, corner: Floats) -> None:
+        """Put the workspace at one of the `corners` of the box."""
         centre, log_widths = self._box
-        values[self.block.position] = centre + side * self._corner * np.exp(log_widths)
+        values[self.block.position] = centre + corner * np.exp(log_widths)
         if not self.block.alone:
             self.block.to_unknowns(values)

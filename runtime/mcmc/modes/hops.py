@@ -23,8 +23,9 @@ TRIALS = 200  # hops from each mode, which show whether any arrive
 
 
 def shares_of(modes: Sequence[Mode]) -> Floats:
-    """The estimated share of the mass that each has. The first is the heaviest."""
-    masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+    """The estimated share of the mass that each has."""
+    log_masses = np.array([mode.log_mass for mode in modes])
+    masses = np.exp(log_masses - log_masses.max())
     return np.asarray(masses / masses.sum())
 
 

@@ -5,15 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import run_steps
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats
 from bmodel.grammar.wording import plural
 from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.adaptation.windows import Window, largest_rhat
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter
-from bmodel.runtime.mcmc.modes.census import Census, take_census
+from bmodel.runtime.mcmc.modes.census import Census, carried_over, take_census
 from bmodel.runtime.mcmc.modes.climbing import CLIMBING_SWEEPS, HOPED_GAINS, Climber
 from bmodel.runtime.mcmc.modes.hops import Hopper
 from bmodel.runtime.mcmc.modes.leads import leads_from
@@ -59,9 +57,10 @@ class Survey:
         census = self.census
         if census is None or len(census.modes) == 1:
             return True
-        if plan is not census.plan:
-            return plan.block is not None
-        return census.is_connected or bool(plan.block and plan.block.alone)
+        is_weighed = census.is_connected and not any(mode.drift for mode in census.modes)
+        if plan is census.plan:
+            return is_weighed or bool(plan.block and plan.block.alone)
+        return plan.block is not None and not (is_weighed and census.plan.block)
 
     def place(self, plan: Plan, chains: list[Chain]) -> None:
         """Nothing: chains that are carried over from another plan are in place."""
@@ -86,8 +85,8 @@ class Survey:
             return {}
         climber = self._climber_of(plan)
         copies = [climber.chain_at(chain.values) for chain in chains]
-        modes = climber.sample(copies, plan.schedule(), 0, 2 * CLIMBING_SWEEPS)
-        best = int(np.argmax([mode.log_mass for mode in modes]))
+        modes = climber.sample(copies, 0, 2 * CLIMBING_SWEEPS)
+        best = int(np.argmax([mode.least_log_mass for mode in modes]))
         is_negligible = climber.landscape.is_negligible
         behind = [place for place, mode in enumerate(modes) if is_negligible(mode, modes[best])]
         for place in behind:
@@ -109,7 +108,8 @@ class Survey:
         if self.climber is None or not plan.graph.unknowns:
             return
         plain = outcome.schedule
-        census = self._census_for(outcome)
+        self._renew_census(outcome)
+        census = self.census
         if census and census.is_connected and len(census.modes) > 1:
             _deal_out_with_hops(outcome, census)
         if updates := long_moves(plan, outcome.chains[0].values):
@@ -121,44 +121,23 @@ class Survey:
             runner.advance(outcome.chains, outcome.schedule, recorder, SHARING)
             outcome.sweeps += SHARING
 
-    def _census_for(self, outcome: Outcome) -> Census | None:
-        """The census, taken again for another plan or if warm-up has shown a new mode."""
+    def _renew_census(self, outcome: Outcome) -> None:
+        """Carry the census over to the plan in use, or take one if warm-up has shown a new mode."""
         plan = outcome.plan
-        census = self.census
-        is_several = census is not None and len(census.modes) > 1
-        is_foreign = is_several and census is not None and census.plan is not plan
-        if not is_foreign and (plan not in self.apart or is_several):
-            return census
-        assert self.model is not None
-        climber = self._climber_of(plan)
-        landscape = climber.landscape
         tuning = outcome.chains[0].values
-        starts = []
-        for chain in outcome.chains:
-            values = tuning.copy()
-            state = chain.values[landscape.cells][None]
-            landscape.move(values, landscape.retuned(state, chain.values, tuning)[0])
-            starts.append(climber.chain_at(values))
-        if census and census.atlas:
-            known = [_entered(climber, tuning, self.model, own[-1]) for own in census.atlas.modes]
-            starts += [each for each in known if np.isfinite(plan.log_density(each.values))]
-        rough = landscape.heavy(climber.climb(starts))
-        if len(rough) > 1:
-            self.census = take_census(climber, self.model, rough)
-        return self.census if self.census and (len(rough) > 1 or not is_foreign) else None
-
-
-def _entered(climber: Climber, tuning: Floats, model: Graph, state: Floats) -> Chain:
-    """A chain with this tuning, at a state of the model's own unknowns."""
-    plan = climber.plan
-    chain = climber.chain_at(tuning)
-    is_open = ~plan.base.memory.known[model.state]
-    chain.values[model.state[is_open]] = state[is_open]
-    for recovery in plan.base.recoveries:
-        run_steps(recovery.entry, chain.values)
-    if plan.block:
-        plan.block.to_coordinates(chain.values)
-    return chain
+        if self.census and len(self.census.modes) > 1:
+            if self.census.plan is not plan:
+                self.census = carried_over(self.census, self._climber_of(plan), tuning)
+        elif plan in self.apart:
+            climber = self._climber_of(plan)
+            landscape = climber.landscape
+            starts = [climber.chain_at(tuning) for _ in outcome.chains]
+            for start, chain in zip(starts, outcome.chains, strict=True):
+                state = chain.values[landscape.cells][None]
+                landscape.move(start.values, landscape.retuned(state, chain.values, tuning)[0])
+            if len(rough := landscape.heavy(climber.climb(starts))) > 1:
+                assert self.model is not None
+                self.census = take_census(climber, self.model, rough)
 
 
 def _deal_out_with_hops(outcome: Outcome, census: Census) -> None:
@@ -186,12 +165,15 @@ def survey(
     landscape = Landscape(plan)
     climber = Climber(landscape, runner, seed)
     found = Survey(climber, starter.reductions.compressed)
-    proposals = islice(starter.proposals(plan, *seed.spawn(1)), PROPOSALS)
-    climbed = climber.climb([*chains, *map(climber.chain_at, proposals)])
-    best = max(climbed, key=lambda mode: mode.log_mass)
+    proposals = map(climber.chain_at, starter.proposals(plan, *seed.spawn(1)))
+    climbed = climber.climb([*chains, *islice(proposals, PROPOSALS)])
+    best = max(climbed, key=lambda mode: mode.least_log_mass)
     if best.log_mass == -np.inf:
         return found
-    if leads := [climber.chain_at(each) for each in leads_from(landscape, best)]:
+    leads = [climber.chain_at(each) for each in leads_from(landscape, best)]
+    if not all(landscape.is_same(mode, best) for mode in climbed):
+        leads += proposals  # where there are two modes, there may be more
+    if leads:
         climbed += climber.climb(leads, best)
     modes = landscape.heavy(climbed)
     if len(modes) > 1:

@@ -17,10 +17,13 @@ from bmodel.runtime.posterior.atlas import Outline, Scales
 from bmodel.stdlib.native.tasks import aligned_copy
 
 NEGLIGIBLE = np.log(10_000)  # a ratio of masses
-# The error of a log mass is allowed to be this, and so much times the root of the dimension.
+# The error of a log mass is taken to be the root of the dimension, or for a rough one these.
 ROUGH_ERROR = 6.0
-ERROR_PER_ROOT = 2.0
+ROUGH_ERROR_PER_ROOT = 2.0
 DRAWS_PER_CORRELATED = 10  # for each cell, without which their correlations are mostly noise
+SPARE_DRAWS = 30  # beyond two for each cell, without which correlations are left out
+STEADY = 3.0  # times the root of the dimension: the most that a settled log density varies
+MEAN_LOG_NORMAL = -0.635  # the mean of log |z| for a standard normal z
 TIED = 1e-13  # a variance of standardised cells that is only rounding
 WIDER = 20  # times in some cell, at which a region is a mode of its own even with no valley
 VALLEY = 3.0  # in log density
@@ -36,7 +39,14 @@ class Mode:
     outline: Outline
     log_mass: float  # up to a constant that all share
     error: float  # that the log mass is allowed
+    is_rough: bool  # it has too few draws to show their correlations
+    drift: float  # the spread of its log density, if that is far more than a normal's
     rise: float  # of the log density of late, if it was still on its way up
+
+    @property
+    def least_log_mass(self) -> float:
+        """By this modes are ranked, so that none comes first by being badly measured."""
+        return self.log_mass - self.error - self.drift
 
 
 class Landscape:
@@ -54,34 +64,33 @@ class Landscape:
         counts = (u.cells for u in graph.unknowns if u.node.distribution.support.lower != 1)
         self._is_category = self.scales.is_discrete & ~graph.mask(*counts)[self.cells]
 
-    def mode_of(self, values: Floats, states: Floats, density: float, rise: float = 0) -> Mode:
-        """The mode of some draws, whose mean log density is given.
-
-        Its log mass is that density plus the entropy of a normal fitted to the draws.
-        """
+    def mode_of(self, values: Floats, states: Floats, densities: Floats, rise: float = 0) -> Mode:
+        """The mode of some draws. Its log mass is their mean log density plus their entropy."""
         outline = self.scales.outline(states)
         is_discrete = self.scales.is_discrete
         varies = np.ptp(states, axis=0) > 0
-        entropies = np.log(outline.spreads) + self.scales.log_stretches(states)
+        entropies = np.fmin(np.log(outline.spreads), _log_spreads(self.scales.free(states)))
+        entropies += self.scales.log_stretches(states)
         entropies[is_discrete] = np.log1p(2 * np.pi * np.e * states[:, is_discrete].var(axis=0)) / 2
-        entropy = float(entropies[varies] @ self._shares[varies])
-        error = ERROR_PER_ROOT * np.sqrt(len(self.cells))
+        log_mass = densities.mean() + entropies[varies] @ self._shares[varies]
         is_smooth = varies & ~is_discrete
-        if len(states) < DRAWS_PER_CORRELATED * len(self.cells):
-            error += ROUGH_ERROR
-        else:
-            error /= 2
-            entropy += _log_volume(states[:, is_smooth]) if is_smooth.sum() > 1 else 0
-        log_mass = max(-np.inf, density + entropy)  # NaN too is no mass
-        return Mode(
-            values, states, outline, log_mass if log_mass < np.inf else -np.inf, error, rise
-        )
+        if len(states) > 2 * len(self.cells) + SPARE_DRAWS and is_smooth.sum() > 1:
+            log_mass += _log_volume(states[:, is_smooth])
+        is_rough = len(states) < DRAWS_PER_CORRELATED * len(self.cells)
+        error = np.sqrt(len(self.cells))
+        drift = densities.std() if densities.std() > STEADY * error else 0
+        if is_rough:
+            error = ROUGH_ERROR + ROUGH_ERROR_PER_ROOT * error
+        if not np.isfinite(log_mass + drift):
+            return Mode(values, states, outline, -np.inf, error, is_rough, 0, 0)
+        return Mode(values, states, outline, log_mass, error, is_rough, drift, rise)
 
     def is_negligible(self, mode: Mode, heaviest: Mode) -> bool:
         """Whether the mode has next to no mass beside the heaviest."""
-        if not mode.log_mass + mode.rise < heaviest.log_mass - NEGLIGIBLE - heaviest.error:
+        hoped = mode.log_mass + mode.rise + (0 if mode.is_rough else mode.drift)
+        if not hoped < heaviest.least_log_mass - NEGLIGIBLE:
             return False
-        if heaviest.error < ROUGH_ERROR or not self._outer_terms:
+        if not heaviest.is_rough or not self._outer_terms:
             return True
         # Without its correlations, the neck of a funnel seems to have much room.
         return self._outer_density(mode) < self._outer_density(heaviest) + heaviest.error
@@ -104,7 +113,7 @@ class Landscape:
 
     def heavy(self, modes: Sequence[Mode]) -> list[Mode]:
         """The distinct modes whose mass is not negligible, the heaviest first."""
-        heaviest, *others = sorted(modes, key=lambda mode: -mode.log_mass)
+        heaviest, *others = sorted(modes, key=lambda mode: -mode.least_log_mass)
         kept = [heaviest]
         for mode in others:
             if not any(self.is_same(mode, each) for each in kept):
@@ -171,7 +180,19 @@ class Landscape:
         return moved
 
 
+def _log_spreads(draws: Floats) -> Floats:
+    """The mean log standard deviation of each of the (draws, cells), if it varies with the rest."""
+    ordered = np.sort(draws, axis=0)
+    medians = (ordered[len(draws) // 2] + ordered[(len(draws) - 1) // 2]) / 2
+    gaps = np.abs(draws - medians)
+    is_seen = gaps > 0
+    logs = np.log(gaps, out=np.zeros_like(gaps), where=is_seen)
+    return np.asarray(logs.sum(axis=0) / is_seen.sum(axis=0) - MEAN_LOG_NORMAL)
+
+
 def _log_volume(draws: Floats) -> float:
     """What correlations take from the entropy of (draws, cells). Exact ties count for nothing."""
     variances = np.linalg.eigvalsh(np.nan_to_num(np.corrcoef(draws.T)))
-    return float(np.log(variances[variances > TIED]).sum() / 2)
+    variances = variances[variances > TIED]
+    by_chance = np.log1p(-np.arange(len(variances)) / len(draws)).sum()
+    return float(np.log(variances).sum() - by_chance) / 2

@@ -62,7 +62,8 @@ def test_a_prediction_outside_its_array_is_undefined():
 
 def test_disagreement_on_what_is_not_monitored_is_a_warning():
     text = "x ~ dunif(-900, 900)  size <- abs(x)  y ~ dnorm(size, 1e3)"
-    fit = fitted(text, {"y": 500}, inits=[{"x": -500}, {"x": 500}], monitor="size", plan="gibbs")
+    inits = [{"x": -500}, {"x": 500}]
+    fit = fitted(text, {"y": 500}, inits=inits, monitor="size", plan="gibbs", warmup=0)
     assert fit.converged
     assert "disagree on x" in told(fit)
 

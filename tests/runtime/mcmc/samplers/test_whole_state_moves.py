@@ -62,7 +62,7 @@ def hops(case):
     landscape = Landscape(case.plan)
     noise = np.random.default_rng(4).normal(size=(50, 2))
     draws = [[0.5, 1] + noise @ [[0.3, 0.1], [0, 0.2]], [-0.5, 0.3] + noise @ [[1, 0], [-0.5, 0.8]]]
-    modes = [landscape.mode_of(case.values, each, 0) for each in draws]
+    modes = [landscape.mode_of(case.values, each, np.zeros(1)) for each in draws]
     hopper = Hopper(landscape, modes, case.values)
     case.chain.move_to(hopper.target)
     case.values = case.chain.values
