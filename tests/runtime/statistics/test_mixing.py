@@ -23,6 +23,8 @@ DRAWS = {
     "repeats": RNG.normal(size=(4, 200)).repeat(RNG.integers(1, 4, 200), axis=1),
     "rare": (autoregression(0.5, (4, 400)) > 1.2) * 1.0 + RNG.integers(2, size=(4, 400)),
     "short": RNG.normal(size=(4, 11)),
+    "long and apart": RNG.normal(size=(4, 2001)) + np.arange(4)[:, None],
+    "many short chains": RNG.normal(size=(30, 5)),
 }
 
 
