@@ -11,13 +11,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats
+from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.criteria import log_mean_exp
+from bmodel.runtime.assessment.folding import Folding
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
-from bmodel.runtime.assessment.region import Region
-from bmodel.runtime.posterior.atlas import Atlas
+from bmodel.runtime.posterior.atlas import Atlas, Outline
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.covariance import covariance_root
 from bmodel.runtime.statistics.mixing import mean_error
@@ -28,6 +28,8 @@ COPIES_IN_MEMORY = 3  # of the draws: as states, as coordinates and as proposals
 PROPOSAL_STREAM = 2  # joins the seed, so that the proposals share no random numbers with the run
 # For each bound, a gap from it that doubles can still halve with some digits to spare.
 LEAST_GAPS = {0: 2.0**-1000, 1: 2.0**-46}
+FEWEST_IN_MODE = 10  # draws
+STUCK = "bridge sampling failed: an unknown is stuck, or lies on its bound"
 
 
 def bridge_graph(reductions: Reductions) -> Graph:
@@ -66,27 +68,38 @@ def log_marginal(posterior: Posterior, graph: Graph, atlas: Atlas | None) -> tup
     modes = np.zeros(len(states), dtype=np.int64)
     if atlas and len(located):
         modes = atlas.locate(model_states)[0]
-    region = Region(graph, states, modes)
-    is_inside = region.has_mode_of(region.folded).reshape(draws.shape[:2])
-    # Each chain's draws within the region, cut into as many equal stretches.
-    inside = region.folded[is_inside.ravel()]
-    chains = min(len(draws), max(len(inside) // FEWEST_DRAWS, 1))
-    inside = inside[: len(inside) // chains * chains].reshape(chains, -1, len(graph.state))
+    counts = np.bincount(modes)
+    seen = [mode for mode in np.argsort(-counts) if counts[mode] >= FEWEST_IN_MODE]
+    folding = Folding(graph, states, modes == seen[0])
     free = Unconstrained(target, posterior.settings.cores)
+    rng = np.random.default_rng([posterior.settings.seed, PROPOSAL_STREAM])
+    (points,) = _points_of(folding.folded[None], graph, free, rng)
+    if not np.isfinite(points).all():
+        raise ModelError(STUCK, code=Code.LIMIT)
+    # Draws and proposals are told apart by one rule, in coordinates that never round to a bound.
+    outlines = [Outline.of(points[modes == mode]) for mode in seen]
+
+    def is_in_main_mode(points: Floats) -> Mask:
+        return np.asarray(np.argmax([each.fits(points) for each in outlines], axis=0) == 0)
 
     def log_density(points: Floats) -> Floats:
-        """That of the region alone. What is undefined is impossible."""
+        """That of one image of the main mode alone. What is undefined is impossible."""
         densities = np.fmax(free.log_densities(points), -np.inf)
-        if not region.is_everything:
-            is_within = region.contains(free.states(points).reshape(-1, len(graph.state)))
-            densities[~is_within.reshape(densities.shape)] = -np.inf
+        if len(outlines) > 1:
+            densities[~is_in_main_mode(points)] = -np.inf
+        if folding.log_images:
+            is_ordered = folding.contains(free.states(points).reshape(-1, len(graph.state)))
+            densities[~is_ordered.reshape(densities.shape)] = -np.inf
         return densities
 
-    rng = np.random.default_rng([posterior.settings.seed, PROPOSAL_STREAM])
-    log_mass, error = _warped_bridge(log_density, _points_of(inside, graph, free, rng), rng)
+    is_inside = is_in_main_mode(points)
+    # The draws within the mode, cut into as many equal stretches as there were chains.
+    chains = min(len(draws), max(is_inside.sum() // FEWEST_DRAWS, 1))
+    inside = points[is_inside][: is_inside.sum() // chains * chains]
+    log_mass, error = _warped_bridge(log_density, inside.reshape(chains, -1, inside.shape[1]), rng)
     share = is_inside.mean()
-    share_error = mean_error(is_inside[None].astype(float))[0] / share
-    return log_mass + region.log_images - np.log(share), float(np.hypot(error, share_error))
+    share_error = mean_error(is_inside.reshape(1, len(draws), -1).astype(float))[0] / share
+    return log_mass + folding.log_images - np.log(share), float(np.hypot(error, share_error))
 
 
 def _points_of(
@@ -148,9 +161,8 @@ def _warped_bridge(
     """The log of a density's mass and its error, from draws as (chains, draws, coordinates)."""
     size = points.shape[2]
     first_half, second_half = np.array_split(points, 2, axis=1)
-    if not np.isfinite(points).all() or not np.ptp(first_half, axis=(0, 1)).all():
-        message = "bridge sampling failed: an unknown is stuck, or lies on its bound"
-        raise ModelError(message, code=Code.LIMIT)
+    if not np.ptp(first_half, axis=(0, 1)).all():
+        raise ModelError(STUCK, code=Code.LIMIT)
     warp = _Warp(first_half.mean(axis=(0, 1)), covariance_root(first_half.reshape(-1, size)))
 
     def log_ratio(shifts: Floats, z: Floats) -> Floats:

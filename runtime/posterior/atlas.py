@@ -52,10 +52,7 @@ class Scales:
 
     def outline(self, states: Floats) -> "Outline":
         """The outline of some (draws, cells)."""
-        points = self.free(states)
-        means = points.mean(axis=0)
-        least = np.where(self.is_discrete, LEAST_DISCRETE_SPREAD, RESOLUTION * np.abs(means) + TINY)
-        return Outline(means, np.maximum(points.std(axis=0), least))
+        return Outline.of(self.free(states), self.is_discrete)
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,13 @@ class Outline:
 
     means: Floats
     spreads: Floats
+
+    @classmethod
+    def of(cls, points: Floats, is_discrete: Mask | bool = False) -> "Outline":
+        """The outline of some (draws, coordinates) that have no bounds."""
+        means = points.mean(axis=0)
+        least = np.where(is_discrete, LEAST_DISCRETE_SPREAD, RESOLUTION * np.abs(means) + TINY)
+        return cls(means, np.maximum(points.std(axis=0), least))
 
     def overlaps(self, other: "Outline") -> bool:
         """Whether in each cell their means are close, by the narrower one's measure."""

@@ -20,6 +20,7 @@ from bmodel.stdlib.native.compiled import task
 
 CLIMBING_SWEEPS = 12  # before as many again, in which the mode is measured
 FURTHER_CLIMBS = 2  # each twice as long, for starts that are still rising
+CONFIRMING_SWEEPS = 60  # in place of the first, once there seem to be several modes
 HOPED_GAINS = 4  # times its late gain, which a start that is still rising is credited with
 STEPS_PER_SWEEP = 4  # of an ascent, in place of sweeps
 PATTERNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])  # of signs
@@ -67,6 +68,14 @@ class Climber:
             for place, mode in zip(rising, further, strict=True):
                 modes[place] = mode
         return modes
+
+    def confirmed(self, modes: Sequence[Mode]) -> list[Mode]:
+        """Those of the heavy modes that stay apart in a longer climb, which is still cheap."""
+        landscape = self.landscape
+        # A chain may soon leave a plateau, and yet find it hard to enter.
+        plateaus = [mode for mode in modes if landscape.is_wider(mode, modes[0])]
+        chains = [self.chain_at(mode.values) for mode in modes if mode not in plateaus]
+        return landscape.heavy([*self._climb(chains, CONFIRMING_SWEEPS), *plateaus])
 
     def _climb(self, chains: Sequence[Chain], sweeps: int) -> list[Mode]:
         if self._ascent:

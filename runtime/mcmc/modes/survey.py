@@ -1,6 +1,6 @@
 """The search for modes that comes before warm-up, and what the run does with its result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -60,10 +60,11 @@ class Survey:
         is_weighed = census.is_connected and not any(mode.drift for mode in census.modes)
         if plan is census.plan:
             return is_weighed or bool(plan.block and plan.block.alone)
-        return plan.block is not None and not (is_weighed and census.plan.block)
-
-    def place(self, plan: Plan, chains: list[Chain]) -> None:
-        """Nothing: chains that are carried over from another plan are in place."""
+        if is_weighed and census.plan.block:
+            # Hops that arrive in one plan do so in another that has the same coordinates.
+            has_as_few = len(plan.graph.state) <= len(census.plan.graph.state)
+            return has_as_few and not census.plan.block.moved.centrings
+        return plan.block is not None
 
     @np.errstate(all="ignore")
     def review(self, plan: Plan, chains: list[Chain], window: Window) -> dict[int, int]:
@@ -88,7 +89,8 @@ class Survey:
         modes = climber.sample(copies, 0, 2 * CLIMBING_SWEEPS)
         best = int(np.argmax([mode.least_log_mass for mode in modes]))
         is_negligible = climber.landscape.is_negligible
-        behind = [place for place, mode in enumerate(modes) if is_negligible(mode, modes[best])]
+        hopes = [replace(mode, log_mass=mode.log_mass + mode.rise) for mode in modes]
+        behind = [place for place, mode in enumerate(hopes) if is_negligible(mode, modes[best])]
         for place in behind:
             chains[place].take_up(chains[best].values)
         self.dropped += len(behind)
@@ -108,9 +110,10 @@ class Survey:
         if self.climber is None or not plan.graph.unknowns:
             return
         plain = outcome.schedule
+        were_gathered = self.census is not None and self.census.is_connected
         self._renew_census(outcome)
         census = self.census
-        if census and census.is_connected and len(census.modes) > 1:
+        if census and len(census.modes) > 1 and (census.is_connected or were_gathered):
             _deal_out_with_hops(outcome, census)
         if updates := long_moves(plan, outcome.chains[0].values):
             outcome.add_updates(updates)
@@ -171,11 +174,13 @@ def survey(
     if best.log_mass == -np.inf:
         return found
     leads = [climber.chain_at(each) for each in leads_from(landscape, best)]
-    if not all(landscape.is_same(mode, best) for mode in climbed):
+    if not all(mode.rise or landscape.is_same(mode, best) for mode in climbed):
         leads += proposals  # where there are two modes, there may be more
     if leads:
         climbed += climber.climb(leads, best)
     modes = landscape.heavy(climbed)
+    if len(modes) > 1:
+        modes = climber.confirmed(modes)
     if len(modes) > 1:
         found.census = census = take_census(climber, starter.reductions.compressed, modes)
         # Chains that will hop share the tuning of the heaviest mode. Others need their own.

@@ -14,6 +14,7 @@ from bmodel.dsl.reductions.transforms import free_size
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.posterior.atlas import Outline, Scales
+from bmodel.runtime.recording import replay_in
 from bmodel.stdlib.native.tasks import aligned_copy
 
 NEGLIGIBLE = np.log(10_000)  # a ratio of masses
@@ -86,8 +87,8 @@ class Landscape:
         return Mode(values, states, outline, log_mass, error, is_rough, drift, rise)
 
     def is_negligible(self, mode: Mode, heaviest: Mode) -> bool:
-        """Whether the mode has next to no mass beside the heaviest."""
-        hoped = mode.log_mass + mode.rise + (0 if mode.is_rough else mode.drift)
+        """Whether the mode has next to no mass beside the heaviest, where it now is."""
+        hoped = mode.log_mass + (0 if mode.is_rough else mode.drift)
         if not hoped < heaviest.least_log_mass - NEGLIGIBLE:
             return False
         if not heaviest.is_rough or not self._outer_terms:
@@ -170,14 +171,9 @@ class Landscape:
             return states
         source = aligned_copy(source)
         target = aligned_copy(target)
-        moved = np.empty_like(states)
-        for row, state in enumerate(states):
-            source[self.cells] = state
-            block.to_unknowns(source)
-            target[block.cells] = source[block.cells]
-            block.to_coordinates(target)
-            moved[row] = target[self.cells]
-        return moved
+        unknowns = replay_in(source, block.to_unknowns, self.cells, states, block.cells)
+        moved = replay_in(target, block.to_coordinates, block.cells, unknowns, self.cells)
+        return np.ascontiguousarray(moved)
 
 
 def _log_spreads(draws: Floats) -> Floats:

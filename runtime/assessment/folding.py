@@ -1,4 +1,4 @@
-"""The part of a posterior that bridge sampling works in: one mirror image of its heaviest mode.
+"""Folding the mirror images of a posterior into one, for bridge sampling to work in.
 
 A chain may keep to one of the K! labellings of a mixture, or visit them all. Folded into one, its
 draws are the same, and they cover a known share of the marginal likelihood.
@@ -9,8 +9,7 @@ from math import lgamma
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Ints, Mask
-from bmodel.runtime.posterior.atlas import Scales
+from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.runtime.posterior.symmetries import (
     Symmetry,
     aligned,
@@ -19,22 +18,18 @@ from bmodel.runtime.posterior.symmetries import (
     precisions,
 )
 
-FEWEST_IN_MODE = 10  # draws
 ALIGNMENTS = 3  # each toward the mean that the last one gave
 
 
-class Region:
-    """The states in which some keys are in order, and that are nearest to the heaviest mode."""
+class Folding:
+    """The states in which, for each symmetry, some keys are in order."""
 
     @np.errstate(all="ignore")
-    def __init__(self, graph: Graph, states: Floats, modes: Ints) -> None:
-        """The (draws, unknowns) are from the whole posterior, and `modes` has the mode of each."""
-        self._scales = Scales(graph)
+    def __init__(self, graph: Graph, states: Floats, is_main: Mask) -> None:
+        """The (draws, unknowns) are from the whole posterior. Those marked choose the keys."""
         self._orders: list[tuple[Symmetry, Floats]] = []  # each with weights that mark its keys
-        counts = np.bincount(modes)
-        seen = [mode for mode in np.argsort(-counts) if counts[mode] >= FEWEST_IN_MODE]
         symmetries = find_symmetries(graph, states)
-        turned = states[modes == seen[0]]
+        turned = states[is_main]
         self._aim = turned[0]
         for _ in range(ALIGNMENTS if symmetries else 0):
             turned = aligned(symmetries, turned, self._aim, precisions(turned))
@@ -42,21 +37,21 @@ class Region:
         self.folded = states
         for symmetry in symmetries:
             self._fold(symmetry, turned)
-        self._outlines = [self._scales.outline(self.folded[modes == mode]) for mode in seen]
 
     def _fold(self, symmetry: Symmetry, turned: Floats) -> None:
         """Put the draws in the order of the symmetry's keys, unless that upsets an earlier one."""
         keys = ordering_keys(symmetry, turned, np.arange(turned.shape[1]))
         if not len(keys):
             return
-        if not all(self._is_ordered(move.of(self.folded)).all() for move in symmetry.moves):
+        if not all(self.contains(move.of(self.folded)).all() for move in symmetry.moves):
             return
         weights = np.zeros(turned.shape[1])
         weights[keys] = 1
         self._orders.append((symmetry, weights))
         self.folded = aligned([symmetry], self.folded, self._aim, weights)
 
-    def _is_ordered(self, states: Floats) -> Mask:
+    def contains(self, states: Floats) -> Mask:
+        """Which of some (draws, unknowns) have all their keys in order."""
         is_ordered = np.ones(len(states), dtype=bool)
         for symmetry, weights in self._orders:
             keys = np.flatnonzero(weights)
@@ -65,20 +60,6 @@ class Region:
         return is_ordered
 
     @property
-    def is_everything(self) -> bool:
-        return not self._orders and len(self._outlines) == 1
-
-    @property
     def log_images(self) -> float:
-        """The log of the number of images that the folding has made one."""
+        """The log of the number of images that it has made one."""
         return sum(lgamma(symmetry.labels + 1) for symmetry, _ in self._orders)
-
-    def has_mode_of(self, states: Floats) -> Mask:
-        """Which of some folded (draws, unknowns) are in the heaviest mode."""
-        if len(self._outlines) == 1:
-            return np.ones(len(states), dtype=bool)
-        points = self._scales.free(states)
-        return np.asarray(np.argmax([each.fits(points) for each in self._outlines], axis=0) == 0)
-
-    def contains(self, states: Floats) -> Mask:
-        return self._is_ordered(states) & self.has_mode_of(states)
