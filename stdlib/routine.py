@@ -34,3 +34,4 @@ class Routine:
     random: bool = False
     elementwise: bool = False  # one call serves `size` rows of numbers that lie side by side
     bulk: Callable[..., Any] | None = None  # a quicker way for large constant input
+    large: tuple[Function, Function] | None = None  # the two passes by LAPACK, for a large n

@@ -11,8 +11,9 @@ from bmodel.dsl.ir.graph import Term
 from bmodel.dsl.ir.interpreter import InterpretedScan, Uninterpretable
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Floats, Ints, broadcast_rows, rows_by_label
-from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Piece, Step
+from bmodel.dsl.ir.steps import IDENTITY, LARGE_IF_SELDOM, LARGE_MATRIX, Assign, Call, Piece, Step
 from bmodel.stdlib.native.abi import C_FUNCTION
+from bmodel.stdlib.native.blas import running_native_code
 from bmodel.stdlib.native.compiled import address_of
 
 REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -21,16 +22,26 @@ FEWEST_SCANNED = 4  # rounds of a recursion, for which the interpreter is quicke
 Runnable = Step | InterpretedScan
 
 
+def run_call(call: Call, memories: Floats, large: int = LARGE_MATRIX) -> None:
+    """Run a call in each of some memories, in place."""
+    forward, _ = call.passes(large)
+    function = C_FUNCTION(address_of(forward))
+    jobs, _ = call.jobs()
+    addresses = range(jobs.address, jobs.address + jobs.array.nbytes, jobs.array.strides[0])
+    first = memories.ctypes.data
+    with running_native_code():
+        for place in range(len(memories)):
+            for job in addresses:
+                function(first + place * memories.strides[0], job, 0)
+
+
 def run_step(step: Runnable, values: Floats) -> None:
     """Run a scan, or one step that has no recursion in it, in place."""
     if isinstance(step, InterpretedScan):
         step.run(values)
         return
     if isinstance(step, Call):
-        function = C_FUNCTION(address_of(step.routine.forward))
-        jobs, _ = step.jobs()
-        for offset in range(0, jobs.array.nbytes, jobs.array.strides[0]):
-            function(values.ctypes.data, jobs.address + offset, 0)
+        run_call(step, values[None], LARGE_IF_SELDOM)
         return
     results = [evaluate(piece.value, values) for piece in step.pieces]
     if step.combine:

@@ -21,12 +21,16 @@ from bmodel.dsl.ir.rows import (
     ints,
     rows_by_label,
 )
+from bmodel.stdlib.native.abi import Function
 from bmodel.stdlib.native.tasks import Link, Words
 from bmodel.stdlib.routine import Cells, Routine
 
 Combine = Literal["", "add", "mul", "min", "max"]
 IDENTITY = {"add": 0.0, "mul": 1.0, "min": np.inf, "max": -np.inf}
 JOB_WORDS = len(Cells._fields)  # in the job of one native call of a routine
+LARGE_MATRIX = 48  # rows, from which LAPACK is quicker by enough to repay importing SciPy
+LARGE_IF_SELDOM = 200  # likewise, for a call that runs only a few times
+LAPACK_SPEEDUP = 10  # over plain loops, in the cubic part of the work
 
 Edges = tuple[Ints, Ints]
 """A matrix of source addresses with one row or one for each target, and the targets."""
@@ -147,6 +151,12 @@ class Call:
         rows, places = expand_counts(self.input_sizes)
         return [((self.inputs[rows] + places)[:, None], self.outputs[rows])] if len(rows) else []
 
+    def passes(self, large: int = LARGE_MATRIX) -> tuple[Function, Function | None]:
+        """The native functions that run it forward and backward."""
+        if self.routine.large and self.sizes.max() >= large:
+            return self.routine.large
+        return self.routine.forward, self.routine.backward
+
     @property
     def work(self) -> float:
         """A rough count of instructions."""
@@ -156,6 +166,8 @@ class Call:
             counts = np.diff(self.structure[: self.sizes[0] + 1]).astype(float)
             return float((50 + 22 * counts + counts**2 / 3).sum())
         cubic = self.sizes**3.0 / 8 if "nn" in self.routine.arguments else 0
+        if self.passes() is self.routine.large:
+            cubic = cubic / LAPACK_SPEEDUP + self.sizes**2 / 4
         return float((self.routine.cost * (self.sizes + cubic)).sum())
 
     def take(self, rows: Ints) -> "Call":

@@ -275,11 +275,16 @@ class Builder:
                 message = f"needs {ROUTINE_ARGUMENTS[len(shape)]}, not {shape_text(dims[stored])}"
                 raise Misuse(message, aligned.row_of(stored))
         dims = np.repeat(size[:, None], len(routine.result), axis=1)
-        result = self._call(routine, aligned, size, dims.prod(axis=1))
+        result = self.call(routine, aligned, size, dims.prod(axis=1))
         return aligned.array(result, dims) if routine.result else self.scalar(result, aligned)
 
-    def _call(self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints) -> Expr:
-        """Lay out each stored row's inputs, call the routine, and read `lengths` results."""
+    def call(
+        self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints, **more: Any
+    ) -> Expr:
+        """Lay out each stored row's inputs, call the routine, and read `lengths` results.
+
+        `more` has other fields of the `Call`.
+        """
         only = aligned.values[0] if aligned.values else None
         if routine.bulk and isinstance(only, Array) and only.expr.known and aligned.count == 1:
             numbers = broadcast_rows(only.expr.array, only.count).reshape(only.dims[0])
@@ -293,13 +298,13 @@ class Builder:
             at = at + width
         output_sizes = lengths + routine.work(size)
         outputs = self.memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
-        self.emit(Call(routine, inputs, input_sizes, outputs, output_sizes, size))
+        self.emit(Call(routine, inputs, input_sizes, outputs, output_sizes, size, **more))
         return self.memory.read(concat_ranges(outputs, lengths))
 
     def _call_on_numbers(self, routine: Routine, args: list[Expr]) -> Expr:
         ones = np.ones(self.count, dtype=np.int64)
         aligned = Aligned(list(args[: len(routine.arguments)]), self.count, np.arange(self.count))
-        return self._call(routine, aligned, ones, ones)
+        return self.call(routine, aligned, ones, ones)
 
     def barrier(self, expr: Expr) -> Expr:
         """Copy a value through a step that passes no information back, as `cut` does."""

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.ir.expr import ONE, Expr, data, take
-from bmodel.dsl.ir.rows import Ints, expand_counts, starts_of
+from bmodel.dsl.ir.rows import Ints, broadcast_rows, expand_counts, ints, starts_of
 from bmodel.dsl.ir.values import Array, Value
-from bmodel.dsl.lowering.builder import Aligned, Builder, Misuse
+from bmodel.dsl.lowering.builder import ALL_SHARED, Aligned, Builder, Misuse
 from bmodel.dsl.lowering.indexing import numbers
 from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.dsl.lowering.shapes import align_arrays, as_matrix, repeat
+from bmodel.stdlib.routines.large_matrices import GRAM, PRODUCT
+
+PRODUCTS_PER_ELEMENT = 16  # from which a product of matrices is not written out, term by term
+MULTIPLY_ADD_COST = 1 / 4  # instructions, in BLAS
 
 
 def outer(builder: Builder, first: Value, second: Value) -> Array:
@@ -39,6 +43,8 @@ def matmul(builder: Builder, first: Value, second: Value, outer_products: bool =
     dims = np.column_stack([left.dims[:, 0], right.dims[:, 1]])
     if a.expr.known and b.expr.known and aligned.count == 1:
         elements = data((numbers(left) @ numbers(right)).ravel(order="F"))
+    elif _is_large(left, right):
+        elements = _large_product(builder, left, right)
     else:
         elements = _sum_products(builder, left, right, dims)
     result = aligned.array(elements, dims)
@@ -73,6 +79,54 @@ def _sum_products(builder: Builder, left: Array, right: Array, dims: Ints) -> Ex
     from_left = take(left.expr, left.starts[rows] + i + k * left.dims[rows, 0])
     from_right = take(right.expr, right.starts[rows] + k + j * right.dims[rows, 0])
     return builder.gather(from_left * from_right, targets, len(places))
+
+
+def _is_large(left: Array, right: Array) -> bool:
+    """Whether the factors each have one shape, and far more products than elements."""
+    if (left.dims != left.dims[0]).any() or (right.dims != right.dims[0]).any():
+        return False
+    (n, inner), (_, m) = left.dims[0], right.dims[0]
+    return bool(n * inner * m >= PRODUCTS_PER_ELEMENT * (n * inner + inner * m + n * m))
+
+
+def _is_sparse(matrix: Array) -> bool:
+    if not matrix.expr.known:
+        return False
+    return bool(np.mean(matrix.expr.array != 0) <= 1 / PRODUCTS_PER_ELEMENT)
+
+
+def _large_product(builder: Builder, left: Array, right: Array) -> Expr:
+    """By BLAS, unless a factor is mostly zeros, whose pattern the analyses should still see."""
+    (n, inner), (_, m) = left.dims[0], right.dims[0]
+    count = len(left.dims)
+    if _is_sparse(left):
+        used = np.flatnonzero(broadcast_rows(left.expr.array, left.count))
+        stored, k, i = np.unravel_index(np.repeat(used, m), (count, inner, n))
+        j = np.tile(np.arange(m), len(used))
+    elif _is_sparse(right):
+        used = np.flatnonzero(broadcast_rows(right.expr.array, right.count))
+        stored, j, k = np.unravel_index(np.repeat(used, n), (count, m, inner))
+        i = np.tile(np.arange(n), len(used))
+    else:
+        factors = Aligned([left, right], count, left.rows)
+        cost = MULTIPLY_ADD_COST * float(n * inner * m)
+        sizes = np.full(count, n)
+        return builder.call(
+            PRODUCT, factors, sizes, sizes * m, structure=ints([inner, m]), row_cost=cost
+        )
+    from_left = take(left.expr, left.starts[stored] + i + k * n)
+    from_right = take(right.expr, right.starts[stored] + k + j * inner)
+    return builder.gather(from_left * from_right, (stored * m + j) * n + i, count * n * m)
+
+
+def gram(builder: Builder, elements: Expr, n: int, columns: int) -> Expr:
+    """The elements of B B', from those of a matrix B with n rows."""
+    matrix = Array(elements, ints([[n, columns]]), ALL_SHARED)
+    cost = MULTIPLY_ADD_COST * n * n * columns * 3 / 4  # halved forward, and whole backward
+    only = Aligned([matrix], 1, ALL_SHARED)
+    return builder.call(
+        GRAM, only, ints([n]), ints([n * n]), structure=ints([columns]), row_cost=cost
+    )
 
 
 def diagonal(builder: Builder, value: Value) -> Array:

@@ -21,9 +21,9 @@ from bmodel.dsl.ir.rows import Floats, Ints, Mask, rows_by_label
 from bmodel.dsl.predictive.conditionals import OwnEffects, incidence
 from bmodel.runtime.assessment.computations import compile_computation
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
-from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.covariance import covariance_root
+from bmodel.stdlib.native.blas import one_blas_thread
 
 CANDIDATES = 32  # at each draw
 DRAWS_PER_REGRESSOR = 20  # at least, so the least relevant regressors may be dropped

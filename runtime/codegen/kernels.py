@@ -137,7 +137,8 @@ def _write_calls(writer: KernelWriter, block: Calls, stage: Register, stage_coun
         call = call.take(order)
         stages = stages[order]
     jobs, first_rows = call.jobs(block.adjoints, stages)
-    native = call.routine.forward if block.adjoints is None else call.routine.backward
+    forward, backward = call.passes()
+    native = forward if block.adjoints is None else backward
     assert native is not None
     function = writer.add_pointer(Compiled(native))
     table = writer.add_pointer(jobs)

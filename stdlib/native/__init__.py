@@ -9,5 +9,6 @@
 - `store`: the files of the cache.
 - `llvm`: assembly text to machine code.
 - `foreign`: the C functions of NumPy and SciPy that machine code calls.
+- `lapack`: the subroutines for dense matrices. `blas` keeps them on one thread.
 - `self_test`: checks of all that is assumed about those libraries' internals.
 """

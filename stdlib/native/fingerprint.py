@@ -23,7 +23,7 @@ from bmodel.version import VERSION
 
 KEY_DIGITS = 24  # hexadecimal ones, in the name of a cached file
 # The modules here that shape machine code, or that vouch for it.
-_TOOLS = ("abi", "foreign", "intrinsics", "llvm", "self_test", "unoptimised")
+_TOOLS = ("abi", "foreign", "intrinsics", "lapack", "llvm", "self_test", "unoptimised")
 
 
 def _is_helper(value: object) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from bmodel.grammar.errors import Code, ModelError
+from bmodel.stdlib.native.blas import note_linked_blas
 
 # In machine code, such a function's symbol is one of these followed by its name.
 NUMPY_PREFIX = "bmodel.numpy."
 SCIPY_PREFIX = "bmodel.scipy."
+LAPACK_PREFIX = "bmodel.lapack."
 
 BINOMIAL_WORDS = 32
 """The room that is made for NumPy's `binomial_t`, in which its sampler keeps some constants."""
@@ -52,6 +54,8 @@ def symbol_address(symbol: str) -> int:
     if symbol.startswith(NUMPY_PREFIX):
         sampler = numpy_sampler(symbol.removeprefix(NUMPY_PREFIX))
         return ctypes.cast(sampler, _POINTER).value or 0
+    if symbol.startswith(LAPACK_PREFIX):
+        return fortran_address(symbol.removeprefix(LAPACK_PREFIX))
     return _special_function_address(symbol.removeprefix(SCIPY_PREFIX))
 
 
@@ -64,21 +68,39 @@ def numpy_sampler(name: str) -> Any:
         raise broken_assumption("numpy", f"it does not export the C function {name}") from error
 
 
-def _special_function_address(name: str) -> int:
-    """Where the all-double version of a SciPy function is, among Cython's fused variants."""
-    from scipy.special import cython_special  # slow to import
-
+def _opened(capsule: object) -> tuple[bytes, int]:
+    """The C signature and the address of a function that a Cython module exports."""
     signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
     )
     pointer_of = ctypes.PYFUNCTYPE(_POINTER, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
+    signature = signature_of(capsule)
+    return signature, int(pointer_of(capsule, signature))
+
+
+def fortran_address(name: str) -> int:
+    """Where a subroutine of BLAS or LAPACK is."""
+    from scipy.linalg import cython_blas, cython_lapack  # slow to import
+
+    for module in (cython_blas, cython_lapack):
+        if capsule := getattr(module, "__pyx_capi__", {}).get(name):
+            signature, address = _opened(capsule)
+            if re.fullmatch(rb"void \(((char|int|\w+_d) \*(, )?)+\)", signature):
+                note_linked_blas()
+                return address
+    raise broken_assumption("scipy", f"it exports no {name} that takes C's integers")
+
+
+def _special_function_address(name: str) -> int:
+    """Where the all-double version of a SciPy function is, among Cython's fused variants."""
+    from scipy.special import cython_special  # slow to import
+
     for exported, capsule in getattr(cython_special, "__pyx_capi__", {}).items():
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported):
-            signature = signature_of(capsule)
+            signature, address = _opened(capsule)
             if re.fullmatch(rb"double \((double, )+int \w+\)", signature):
-                address = int(pointer_of(capsule, signature))
                 _check_special_function(name, address, arity=signature.count(b","))
                 return address
     raise broken_assumption("scipy", f"it exports no C function {name} of doubles")

@@ -8,10 +8,16 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, register_jitable, type_callable
 
-from bmodel.stdlib.native import abi
-from bmodel.stdlib.native.foreign import BINOMIAL_WORDS, NUMPY_PREFIX, broken_assumption
+from bmodel.stdlib.native import abi, lapack
+from bmodel.stdlib.native.foreign import (
+    BINOMIAL_WORDS,
+    LAPACK_PREFIX,
+    NUMPY_PREFIX,
+    broken_assumption,
+)
 from bmodel.stdlib.native.llvm import optimised
 from bmodel.stdlib.native.unoptimised import UnoptimisedCompiler
 
@@ -126,6 +132,36 @@ def multiply_panel(context: Any, builder: Any, signature: Any, args: Any) -> Any
     result = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
     builder.store(result, builder.bitcast(out, lanes.as_pointer()), align=8)
     return context.get_dummy_value()
+
+
+def _implement_fortran(subroutine: lapack.Fortran) -> None:
+    """Pass each number by reference, and `info` last if it is LAPACK's."""
+    boxes = {"c": types.int8, "i": types.int32, "d": types.float64}
+
+    @infer_global(subroutine)
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return types.int32(*args)
+
+    @lower_builtin(subroutine, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = [
+            arg
+            if kind == "p"
+            else cgutils.alloca_once_value(builder, context.cast(builder, arg, given, boxes[kind]))
+            for kind, arg, given in zip(subroutine.kinds, args, signature.args, strict=True)
+        ]
+        info = cgutils.alloca_once_value(builder, ir.IntType(32)(0))
+        if subroutine.has_info:
+            pointers.append(info)
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in pointers])
+        symbol = LAPACK_PREFIX + subroutine.name
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), pointers)
+        return builder.load(info)
+
+
+for _subroutine in lapack.SUBROUTINES:
+    _implement_fortran(_subroutine)
 
 
 def _stream_cell(builder: Any, memory: Any) -> Any:

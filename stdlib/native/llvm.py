@@ -83,7 +83,7 @@ class MachineCode:
     """A loaded object file. Its functions live as long as it does."""
 
     def __init__(self, code: bytes) -> None:
-        for symbol in set(re.findall(rb"bmodel\.(?:numpy|scipy)\.\w+", code)):
+        for symbol in set(re.findall(rb"bmodel\.(?:numpy|scipy|lapack)\.\w+", code)):
             link(symbol.decode())
         machine = host().new_machine()  # the engine takes it over
         empty = llvm.parse_assembly("", llvm.create_context())
@@ -101,5 +101,5 @@ class MachineCode:
 
 @cache
 def link(symbol: str) -> None:
-    """Tell LLVM where one of NumPy's samplers or SciPy's special functions is."""
+    """Tell LLVM where one of the C functions of NumPy or SciPy is."""
     llvm.add_symbol(symbol, symbol_address(symbol))

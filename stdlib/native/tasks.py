@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bmodel.clock import check_time
 from bmodel.stdlib.native.abi import C_FUNCTION, IntPointer, Table, as_word
+from bmodel.stdlib.native.blas import running_native_code
 
 WORD_BYTES = 8
 CACHE_LINE_WORDS = 8
@@ -92,7 +93,9 @@ class Task:
         check_time()
         if self._function is None:
             self._function = C_FUNCTION(self.code.address)
-        return float(self._function(memory.ctypes.data, self.job.address, k))
+        job = self.job.address  # which loads all that it calls
+        with running_native_code():
+            return float(self._function(memory.ctypes.data, job, k))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Task, (self.code, self.job)

@@ -12,9 +12,9 @@ have spoilt it is computed again from logs, so a state can fall behind by any fa
 import math
 from typing import Any, NamedTuple
 
-from bmodel.stdlib.native.abi import IntPointer, Reals, reordered, shift, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
-from bmodel.stdlib.routines.matrices import fill
+from bmodel.stdlib.routines.columns import dot, fill
 from bmodel.stdlib.routines.variates import select_stream
 from bmodel.stdlib.routines.vectors import choose
 
@@ -115,14 +115,6 @@ def _fill_tables(call: Cells, chains: Chains) -> None:
         chains.weights[entry] = math.exp(logs[entry])
 
 
-@reordered
-def _dot(first: Reals, second: Reals, count: int) -> float:
-    total = 0.0
-    for j in range(count):
-        total += first[j] * second[j]
-    return total
-
-
 def _fill_log_beliefs(chains: Chains, link: Link, log_divisor: float) -> None:
     for j in range(link.states):
         incoming = _log_weight(link.incoming, link.states, j)
@@ -178,7 +170,7 @@ def _send(chains: Chains, link: Link, rows: int, states: int) -> None:
     least = math.inf
     for i in range(rows):
         row = shift(chains.weights, link.transition + i * states)
-        weight = _dot(row, shift(belief, 1), states)
+        weight = dot(row, shift(belief, 1), states)
         _weights_of(link.message)[i] = weight
         _adjoints_of(link.message, rows)[i] = 0.0
         least = min(least, weight)

@@ -6,26 +6,21 @@ import numpy as np
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
+from bmodel.stdlib.routines import large_matrices as large
+from bmodel.stdlib.routines.columns import (
+    add_normal_adjoints,
+    add_scaled,
+    copy,
+    fill,
+    is_symmetric,
+    logdet_of_factor,
+    solve_by_factor,
+    transpose,
+)
 
-ASYMMETRY = 1e-6  # that a symmetric matrix may have, as a correlation
 TAYLOR_TERMS = 15  # of the exponential of a matrix whose norm is at most 1/2
 MOST_SQUARINGS = 1100  # enough for any finite norm
 JACOBI_SWEEPS = 30
-
-
-def fill(out: Reals, count: int, value: float) -> None:
-    for i in range(count):
-        out[i] = value
-
-
-def copy(out: Reals, source: Reals, count: int) -> None:
-    for i in range(count):
-        out[i] = source[i]
-
-
-def add_scaled(out: Reals, weight: float, source: Reals, count: int) -> None:
-    for i in range(count):
-        out[i] += weight * source[i]
 
 
 def _multiply(out: Reals, a: Reals, b: Reals, n: int) -> None:
@@ -33,21 +28,6 @@ def _multiply(out: Reals, a: Reals, b: Reals, n: int) -> None:
     for j in range(n):
         for k in range(n):
             add_scaled(shift(out, j * n), b[k + j * n], shift(a, k * n), n)
-
-
-def _transpose(a: Reals, n: int) -> None:
-    for j in range(n):
-        for i in range(j):
-            a[i + j * n], a[j + i * n] = a[j + i * n], a[i + j * n]
-
-
-def _is_symmetric(a: Reals, n: int) -> bool:
-    for j in range(n):
-        for i in range(j):
-            gap = a[i + j * n] - a[j + i * n]
-            if not gap * gap <= ASYMMETRY**2 * abs(a[i + i * n] * a[j + j * n]):
-                return False
-    return True
 
 
 def _factor(lower: Reals, a: Reals, n: int) -> bool:
@@ -63,7 +43,7 @@ def _factor(lower: Reals, a: Reals, n: int) -> bool:
         scale = 1 / math.sqrt(column[0])
         for i in range(n - j):
             column[i] *= scale
-    return _is_symmetric(a, n)
+    return is_symmetric(a, n)
 
 
 def _invert(out: Reals, a: Reals, n: int) -> None:
@@ -93,7 +73,7 @@ def _invert(out: Reals, a: Reals, n: int) -> None:
         other = int(swaps[k])
         for j in range(n):
             out[k + j * n], out[other + j * n] = out[other + j * n], out[k + j * n]
-    if _is_symmetric(a, n):
+    if is_symmetric(a, n):
         for j in range(n):
             for i in range(j):
                 out[i + j * n] = out[j + i * n] = (out[i + j * n] + out[j + i * n]) / 2
@@ -113,7 +93,7 @@ def inverse_backward(memory: Reals, job: IntPointer, k: int) -> float:
     left = shift(call.outputs, 2 * n * n)
     both = shift(call.outputs, 3 * n * n)
     copy(transposed, call.outputs, n * n)
-    _transpose(transposed, n)
+    transpose(transposed, n)
     _multiply(left, transposed, call.output_adjoints, n)
     _multiply(both, left, transposed, n)
     add_scaled(call.input_adjoints, -1.0, both, n * n)
@@ -124,20 +104,17 @@ def logdet(memory: Reals, job: IntPointer, k: int) -> float:
     """The log determinant of a positive definite matrix."""
     call = unpack(Cells, memory, job)
     lower = shift(call.outputs, 1)
-    total = math.nan
-    if _factor(lower, call.inputs, call.size):
-        total = 0.0
-        for i in range(call.size):
-            total += 2 * math.log(lower[i + i * call.size])
-    call.outputs[0] = total
+    is_definite = _factor(lower, call.inputs, call.size)
+    call.outputs[0] = logdet_of_factor(lower, call.size) if is_definite else math.nan
     return 0.0
 
 
 def logdet_backward(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
-    work = shift(call.outputs, 1)
-    _invert(work, call.inputs, call.size)
-    add_scaled(call.input_adjoints, call.output_adjoints[0], work, call.size * call.size)
+    if call.output_adjoints[0] != 0:  # it is 0 where only a condition reads the result
+        work = shift(call.outputs, 1)
+        _invert(work, call.inputs, call.size)
+        add_scaled(call.input_adjoints, call.output_adjoints[0], work, call.size * call.size)
     return 0.0
 
 
@@ -146,7 +123,7 @@ def chol(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     if not _factor(call.outputs, call.inputs, call.size):
         fill(call.outputs, call.size * call.size, math.nan)
-    _transpose(call.outputs, call.size)
+    transpose(call.outputs, call.size)
     return 0.0
 
 
@@ -167,6 +144,22 @@ def chol_backward(memory: Reals, job: IntPointer, k: int) -> float:
             call.input_adjoints[i + j * n] += share
             add_scaled(shift(adjoint, i * n), -share, shift(lower, j * n), j)
             add_scaled(shift(adjoint, j * n), -share, shift(lower, i * n), j)
+    return 0.0
+
+
+def normal_solve(memory: Reals, job: IntPointer, k: int) -> float:
+    """From a vector r and a positive definite C: x = inverse(C) r, then r'x, then logdet(C)."""
+    call = unpack(Cells, memory, job)
+    n = call.size
+    solve_by_factor(call, _factor(shift(call.outputs, n + 2), shift(call.inputs, n), n))
+    return 0.0
+
+
+def normal_solve_backward(memory: Reals, job: IntPointer, k: int) -> float:
+    """Only the last two results pass anything back: x is for draws, and never in a density."""
+    call = unpack(Cells, memory, job)
+    _invert(shift(call.outputs, call.size + 2), shift(call.inputs, call.size), call.size)
+    add_normal_adjoints(call)
     return 0.0
 
 
@@ -252,9 +245,42 @@ def eigenvalues(memory: Reals, job: IntPointer, k: int) -> float:
     return 0.0
 
 
-INVERSE = Routine("inverse", inverse, ("nn",), "nn", inverse_backward, lambda n: 3 * n * n)
-LOGDET = Routine("logdet", logdet, ("nn",), "", logdet_backward, lambda n: n * n + n)
-CHOL = Routine("chol", chol, ("nn",), "nn", chol_backward, lambda n: n * n)
+INVERSE = Routine(
+    "inverse",
+    inverse,
+    ("nn",),
+    "nn",
+    inverse_backward,
+    lambda n: 3 * n * n,
+    large=(large.inverse, large.inverse_backward),
+)
+LOGDET = Routine(
+    "logdet",
+    logdet,
+    ("nn",),
+    "",
+    logdet_backward,
+    lambda n: n * n + n,
+    large=(large.logdet, large.logdet_backward),
+)
+CHOL = Routine(
+    "chol",
+    chol,
+    ("nn",),
+    "nn",
+    chol_backward,
+    lambda n: n * n,
+    large=(large.chol, large.chol_backward),
+)
+NORMAL_SOLVE = Routine(
+    "normal_solve",
+    normal_solve,
+    ("n", "nn"),
+    "n",
+    normal_solve_backward,
+    lambda n: 2 + n * n + n,
+    large=(large.normal_solve, large.normal_solve_backward),
+)
 MEXP = Routine("mexp", mexp, ("nn",), "nn", mexp_backward, lambda n: 12 * n * n, cost=600)
 EIGENVALUES = Routine(
     "eigenvalues", eigenvalues, ("nn",), "n", work=lambda n: n * n, bulk=np.linalg.eigvalsh

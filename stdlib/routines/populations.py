@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, reordered, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
-from bmodel.stdlib.routines.matrices import add_scaled, fill
+from bmodel.stdlib.routines.columns import add_scaled, dot, fill
 from bmodel.stdlib.routines.variates import select_stream
 from bmodel.stdlib.routines.vectors import choose
 
@@ -219,7 +219,7 @@ def _filter(call: Cells, job: Populations, first: int, steps: int, cutoff: float
                 row = shift(_row(job, total), low)
                 add_scaled(shift(belief, low), before[total], row, high - low + 1)
         emissions = shift(job.emissions, step * job.capacity)
-        normaliser = _dot(shift(belief, low), shift(emissions, low), high - low + 1)
+        normaliser = dot(shift(belief, low), shift(emissions, low), high - low + 1)
         if not LEAST_NORMALISER < normaliser < math.inf:
             return -math.inf
         for total in range(low, high + 1):
@@ -228,14 +228,6 @@ def _filter(call: Cells, job: Populations, first: int, steps: int, cutoff: float
         job.notes[NOTES * step + NORMALISER] = normaliser / SCALE
         log_sum += math.log(normaliser / SCALE)
     return log_sum
-
-
-@reordered
-def _dot(first: Reals, second: Reals, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += first[i] * second[i]
-    return total
 
 
 @reordered

@@ -12,7 +12,7 @@ import math
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
-from bmodel.stdlib.routines.matrices import add_scaled, copy, fill
+from bmodel.stdlib.routines.columns import add_scaled, copy, fill
 from bmodel.stdlib.routines.variates import normal, select_stream
 
 

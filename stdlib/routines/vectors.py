@@ -4,7 +4,7 @@ import math
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, binomial, shift, uniform, unpack
 from bmodel.stdlib.routine import Cells, Routine
-from bmodel.stdlib.routines.matrices import copy, fill
+from bmodel.stdlib.routines.columns import copy, fill
 from bmodel.stdlib.routines.variates import LARGEST_COUNT, select_stream
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.reductions.transforms import Centring
-from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.mcmc.adaptation.centring import NormalLikelihood, fit_likelihood
 from bmodel.runtime.mcmc.adaptation.metric import (
     Curvature,
@@ -24,6 +23,7 @@ from bmodel.runtime.mcmc.rules.hamiltonian_block import HIGHEST_RANK, Hamiltonia
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.recording import replay_in
 from bmodel.stdlib.native.abi import LANES, padded_size
+from bmodel.stdlib.native.blas import one_blas_thread
 
 
 class Tuner:

@@ -8,13 +8,11 @@ from typing import cast
 
 import numpy as np
 
-from bmodel.dsl.ir.evaluator import REDUCERS, Runnable, pieces_of, run_step, running_order
+from bmodel.dsl.ir.evaluator import REDUCERS, Runnable, pieces_of, run_call, run_step, running_order
 from bmodel.dsl.ir.expr import Expr, evaluate
 from bmodel.dsl.ir.flow import Flow, read_by, restrict_steps
 from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Piece, Step
-from bmodel.stdlib.native.abi import C_FUNCTION
-from bmodel.stdlib.native.compiled import address_of
 
 MOST_CELLS = 500_000  # in a batch of several workspaces
 
@@ -51,7 +49,7 @@ class Batch:
             if isinstance(step, Assign):
                 self._assign(step)
             elif isinstance(step, Call):
-                self._call(step)
+                run_call(step, self.values)
             else:
                 for workspace in self.values:
                     run_step(step, workspace)
@@ -66,14 +64,6 @@ class Batch:
                 REDUCERS[step.combine].at(self._flat, cells.ravel(), result.ravel())
             else:
                 self._flat[cells] = result
-
-    def _call(self, step: Call) -> None:
-        function = C_FUNCTION(address_of(step.routine.forward))
-        jobs, _ = step.jobs()
-        first = self.values.ctypes.data
-        for workspace in range(first, first + self.values.nbytes, self.values.strides[0]):
-            for job in range(jobs.address, jobs.address + jobs.array.nbytes, jobs.array.strides[0]):
-                function(workspace, job, 0)
 
 
 class BatchProbe:

@@ -14,9 +14,9 @@ from bmodel.dsl.ir.evaluator import term_values
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, evenly
-from bmodel.runtime.blas import one_blas_thread
 from bmodel.runtime.mcmc.initialisation.batches import BatchProbe
 from bmodel.runtime.mcmc.initialisation.residuals import TypicalBuilder, has_residual, residual_of
+from bmodel.stdlib.native.blas import one_blas_thread
 
 MOST_ROWS = 200  # of each node: a proposal needs no more of the data
 MOST_RECURSIVE_ROWS = 30  # NumPy follows a recursion link by link

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bmodel.runtime.mcmc.samplers.enumeration import LEAST_EXPONENT
 from bmodel.stdlib.native.abi import IntPointer, Reals, exponential, invoke, shift, unpack
-from bmodel.stdlib.routines.matrices import add_scaled, fill
+from bmodel.stdlib.routines.columns import add_scaled, fill
 from bmodel.stdlib.routines.variates import normal
 
 TARGET_ACCEPTANCE = 0.27

@@ -38,7 +38,7 @@ def test_no_key_holds_an_address_or_a_shortened_table():
     for module in (matrices, sparse, variates, vectors):
         for value in vars(module).values():
             if isinstance(value, Routine):
-                functions += filter(None, [value.forward, value.backward])
+                functions += filter(None, [value.forward, value.backward, *(value.large or ())])
     for helper in {each for f in [*functions, sweep.run_sweeps] for each in helpers_of(f)}:
         text = repr(description(tuple(values_read(helper))))
         assert " at 0x" not in text

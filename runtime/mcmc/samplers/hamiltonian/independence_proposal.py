@@ -9,7 +9,7 @@ import math
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.samplers.hamiltonian.job import Hamiltonian, draw_velocity, multiply
 from bmodel.stdlib.native.abi import Reals, exponential, gamma, invoke
-from bmodel.stdlib.routines.matrices import copy
+from bmodel.stdlib.routines.columns import copy
 
 
 def _log_proposal(job: Hamiltonian, squared_distance: float) -> float:

@@ -15,7 +15,7 @@ from bmodel.runtime.mcmc.samplers.hamiltonian.job import (
 )
 from bmodel.runtime.mcmc.samplers.hamiltonian.step_size import adapt_step_size
 from bmodel.stdlib.native.abi import Reals, exponential, invoke, reordered, uniform
-from bmodel.stdlib.routines.matrices import copy
+from bmodel.stdlib.routines.columns import copy
 
 DIVERGENT_ERROR = 1000.0  # in the energy
 # The shares by which the step size and the length vary either way, so that no orbit is periodic.
