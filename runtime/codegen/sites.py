@@ -27,6 +27,7 @@ from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.runtime.codegen.compiler import kernel_of, terms_moved_by
 from bmodel.runtime.codegen.hoisting import Hoister
 from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.codegen.partial_sums import partial_sums
 from bmodel.runtime.codegen.program import (
     Calls,
     Instruction,
@@ -119,7 +120,7 @@ class _Blanket:
         heads = step.outputs if isinstance(step, Call) else step.cells
         place = np.zeros(len(self.common), dtype=np.int64)
         place[heads] = np.arange(len(heads))
-        if isinstance(step, Assign) and self._add_running_sum(step, ranges):
+        if isinstance(step, Assign) and self._add_wide_sum(step, ranges):
             return
         whole, sites, rows = self._reached(
             [(sources, place[ends]) for sources, ends in step.edges], len(heads)
@@ -141,17 +142,39 @@ class _Blanket:
                     self.program.append(loop_of(piece.take(members), step.combine, sites[pairs]))
             self._mark_changed(sites, heads[rows])
 
-    def _add_running_sum(self, step: Assign, ranges: Ranges) -> bool:
-        """Update a wide linear predictor or count by the change in the site's own summands.
+    def _add_wide_sum(self, step: Assign, ranges: Ranges) -> bool:
+        """Update a wide sum or product from the site's own terms alone, if there is a way."""
+        term_count = sum(map(len, step.pieces))
+        if term_count < WIDE_SUM * len(step.cells):
+            return False
+        found = [(piece, *self._rows_of(piece)) for piece in step.pieces]
+        common_count = sum(whole.sum() for _, whole, _, _ in found)
+        own = [piece for piece, _, _, rows in found if len(rows)]
+        is_linear = step.combine == "add" and all(_can_be_taken_back(x, ranges) for x in own)
+        if is_linear and not common_count:
+            self._add_running_sum(found)
+            return True
+        keeps_order = any(piece.value.op == "written" for piece in step.pieces)
+        if keeps_order or WIDE_SUM * common_count > term_count:
+            return False
+        return self._add_partial_sums(step)
+
+    def _add_partial_sums(self, step: Assign) -> bool:
+        """Store the terms, as of a sum of kernels, and redo the sums above those that change."""
+        pieces = partial_sums(self.graph.memory, step)
+        if pieces is None:
+            return False
+        self.common = self.graph.mask(np.flatnonzero(self.common))
+        for piece in pieces:
+            self.add_rows(piece)
+        self.after_refresh += map(loop_of, pieces)
+        return True
+
+    def _add_running_sum(self, found: list[tuple[Piece, Mask, Ints, Ints]]) -> None:
+        """Update a linear predictor or a count by the change in the site's own summands.
 
         `refresh` sums it afresh in each sweep, so rounding cannot build up.
         """
-        if step.combine != "add" or sum(map(len, step.pieces)) < WIDE_SUM * len(step.cells):
-            return False
-        found = [(piece, *self._rows_of(piece)) for piece in step.pieces]
-        for piece, whole, _, rows in found:
-            if whole.any() or (len(rows) and not _can_be_taken_back(piece, ranges)):
-                return False
         touched = []
         for piece, _, sites, rows in (each for each in found if len(each[3])):
             before = self.graph.memory.allocate(len(piece))
@@ -167,7 +190,6 @@ class _Blanket:
         everywhere = np.bincount(cells, minlength=len(self.common)) > COMMON_SHARE * self.count
         self.common |= everywhere
         self._mark_changed(sites[~everywhere[cells]], cells[~everywhere[cells]])
-        return True
 
 
 def _can_be_taken_back(summand: Piece, ranges: Ranges) -> bool:

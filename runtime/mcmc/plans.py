@@ -14,7 +14,7 @@ from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
-from bmodel.runtime.mcmc.rules import closed_form, constrained, lines
+from bmodel.runtime.mcmc.rules import closed_form, constrained, lines, staircases
 from bmodel.runtime.mcmc.rules.claims import Claim, Move, UpdateRule
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import sweep
@@ -41,6 +41,7 @@ def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
         closed_form.conjugate_arrays,
         partial(closed_form.gaussian_plates, together=joint_normals),
         closed_form.conjugate_numbers,
+        staircases.staircases,
         lines.metropolis_plates,
         lines.slices,
     )

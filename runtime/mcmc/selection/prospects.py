@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
+from bmodel.dsl.conjugacy.staircases import staircase_cells
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.reductions.pipeline import is_plate_of_effects
 from bmodel.dsl.reductions.summation import summable
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
 
 COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
+BLIND_BLOCK = 300  # times the usual cost of a block, if a likelihood has jumps and no slope
 SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
 
 
@@ -117,8 +119,14 @@ def _samplers_of(candidates: Candidates, graph: Graph, done: str) -> Iterator[Pr
 
 def _blocks(candidates: Candidates, graph: Graph, title: str) -> Iterator[Prospect]:
     scaled = candidates.on_log_scales(graph, for_gibbs=False)
-    for whole in made(candidates.hamiltonian(scaled, title)):
+    part = f"{title} for what is smooth"
+    make_part = partial(candidates.hamiltonian, scaled, part, smooth_only=True)
+    make_whole = partial(candidates.hamiltonian, scaled, title)
+    if staircase_cells(scaled).any():
+        yield from made(make_part())
+        wait = block_wait(shape_of(scaled))
+        yield to_make(title, wait._replace(cost=BLIND_BLOCK * wait.cost), make_whole)
+        return
+    for whole in made(make_whole()):
         yield whole
-        part = f"{title} for what is smooth"
-        make = partial(candidates.hamiltonian, scaled, part, smooth_only=True)
-        yield to_make(part, whole.wait._replace(cost=2 * whole.wait.cost), make)
+        yield to_make(part, whole.wait._replace(cost=2 * whole.wait.cost), make_part)

@@ -48,6 +48,9 @@ RULES = {
         "x[r, 1:2, 1:2] ~ dinvwish(R, 3)  y[r, 1:2] ~ dmnorm(c(0, 0), cov = x[r, , ])"
     ),
     "enumeration": "x[r] ~ dcat(c(1, 2, 3, 1))  y[r] ~ dnorm(x[r], 1)",
+    "enumeration of the stairs": (
+        "x[r] ~ dnorm(0.5, 1)  for (k in 1:4) { y[r, k] ~ dbern(0.1 + 0.8 * (x[r]^3 > k - 2)) }"
+    ),
     "slice sampling/real": "x[r] ~ dt(0, 1, 4)  y[r] ~ dlogis(x[r], 2)",
     "slice sampling/positive": "x[r] ~ dlnorm(0, 1)  y[r] ~ dpois(3 * x[r])",
     "slice sampling/between": "x[r] ~ dunif(-1, 3)  y[r] ~ dlogis(x[r], 2)",
