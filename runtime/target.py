@@ -111,6 +111,8 @@ class Target:
         recorder = Recorder(kernel, cells, self.graph.state if at is None else at)
         step = 1 + int(REPLAY_WORK / (kernel.cost + size + COPYING_COST))
 
+        kernel.prepare()
+
         def replay_chain(chain: int, stop: Event) -> None:
             values = self.workspace(carried[chain] if carried else None)
             own_states = np.ascontiguousarray(states[chain])

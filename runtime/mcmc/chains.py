@@ -158,6 +158,8 @@ class Runner:
         columns = np.empty((len(chains), len(recorder.cells), draws))
         states = np.empty((len(chains), kept(draws), len(recorder.state)))
         sweeps = schedule.task(thin, adapting)
+        sweeps.prepare()
+        recorder.derive.prepare()
         done = [0] * len(chains)
         waiting = list(range(len(chains)))
         lock = threading.Lock()

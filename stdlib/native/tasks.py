@@ -51,7 +51,7 @@ class Words:
         self._array = array
         self._address = 0  # until the links are filled in
 
-    def _fill_links(self) -> None:
+    def fill_links(self) -> None:
         if not self._address:
             for places, target in self.links:
                 self._array.flat[places] = as_word(target.address)
@@ -59,12 +59,12 @@ class Words:
 
     @property
     def array(self) -> NDArray[Any]:
-        self._fill_links()
+        self.fill_links()
         return self._array
 
     @property
     def address(self) -> int:
-        self._fill_links()
+        self.fill_links()
         return self._address
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,6 +88,10 @@ class Task:
     @property
     def address(self) -> int:
         return self._pair.address
+
+    def prepare(self) -> None:
+        """Compile all that it needs, on a thread that Ctrl-C and the time limit can reach."""
+        self._pair.fill_links()
 
     def __call__(self, memory: NDArray[np.float64], k: int = 0) -> float:
         check_time()
