@@ -66,6 +66,11 @@ def _from_scipy(name: str, partials: Formula | None = None, **facts: Any) -> Pri
     return Primitive(special.from_scipy(name), partials, cost=SCIPY_COST, scipy=name, **facts)
 
 
+def _incomplete_beta(name: str, at_zero: float) -> Primitive:
+    evaluate = special.incomplete_beta(name, at_zero)
+    return Primitive(evaluate, limits=(0, 1), cost=SCIPY_COST, scipy=name)
+
+
 def _from_libm(name: str, partials: Formula, cost: float = LIBM_COST, **facts: Any) -> Primitive:
     return Primitive(getattr(np, name), partials, cost=cost, libm=name, **facts)
 
@@ -264,8 +269,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "probit_exp": _from_scipy("ndtri_exp", increasing=True),
     "gammainc": _from_scipy("gammainc", limits=(0, 1)),
     "gammaincc": _from_scipy("gammaincc", limits=(0, 1)),
-    "betainc": _from_scipy("betainc", limits=(0, 1)),
-    "betaincc": _from_scipy("betaincc", limits=(0, 1)),
+    "betainc": _incomplete_beta("betainc", at_zero=0),
+    "betaincc": _incomplete_beta("betaincc", at_zero=1),
     "gammaincinv": _from_scipy("gammaincinv", limits=(0, inf)),
     "gammainccinv": _from_scipy("gammainccinv", limits=(0, inf)),
     "betaincinv": _from_scipy("betaincinv", limits=(0, 1)),

@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Function = Callable[[Floats], Floats]
 
 FEW = 50_000  # elements, which take Python a twentieth of the time of SciPy's import
+FEW_COUNTS = 200  # beyond which the log gammas of small counts come from a table
 LARGEST_LGAMMA_ARGUMENT = 2.5e305  # beyond it the result overflows
 FRACTION_FROM = 4.0  # from here on, a continued fraction of this depth gives all of erfcx's digits
 FRACTION_DEPTH = 24
@@ -28,6 +29,18 @@ def from_scipy(name: str) -> Callable[..., Any]:
         import scipy.special
 
         return getattr(scipy.special, name)(*args)
+
+    return evaluate
+
+
+def incomplete_beta(name: str, at_zero: float) -> Callable[..., Any]:
+    """`betainc` or `betaincc`. The normaliser of a half-t needs them only at the ends."""
+
+    def evaluate(a: Floats, b: Floats, x: Floats) -> Any:
+        is_plain = (np.minimum(a, b) > 0) & np.isfinite(a + b) & ((x == 0) | (x == 1))
+        if np.all(is_plain):
+            return np.abs(at_zero - np.broadcast_to(x, np.shape(is_plain)))
+        return from_scipy(name)(a, b, x)
 
     return evaluate
 
@@ -55,6 +68,10 @@ def _each(function: Callable[[float], float], x: Floats) -> Floats:
 
 def log_gamma(x: Floats) -> Floats:
     """The log of the gamma function. That of a negative number is NaN."""
+    if np.size(x) > FEW_COUNTS and 0 <= np.min(x) <= (most := np.max(x)) < np.size(x):
+        counts = x.astype(np.int64)
+        if (counts == x).all():
+            return _log_gamma(np.arange(most + 1))[counts]
     return np.where(x >= 0, _log_gamma(x), np.nan)
 
 

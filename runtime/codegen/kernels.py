@@ -24,7 +24,7 @@ SLACK = 16  # cells past the end of memory, which a vector's spare lanes may tou
 PER_CALL = 20
 PER_ROUND = 6  # for each block in it
 # How many runs of a kernel to expect.
-OFTEN = 200_000  # within a sweep
+OFTEN = 60_000  # within a sweep
 EACH_DRAW = 4_000
 WORTH_OPTIMISING = 2_000_000  # instructions to be run, for each line of a kernel
 

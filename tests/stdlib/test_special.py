@@ -30,3 +30,17 @@ def test_they_agree_with_scipy_on_small_and_large_arrays(
 
 def test_the_log_gamma_of_a_negative_number_is_undefined():
     assert np.isnan(special.log_gamma(np.array([-0.5, -1, -np.inf]))).all()
+
+
+def test_counts_have_the_same_log_gammas_from_their_table():
+    counts = np.arange(600.0).reshape(2, -1) % 37
+    np.testing.assert_allclose(special.log_gamma(counts), scipy.special.gammaln(counts), atol=1e-13)
+
+
+@pytest.mark.parametrize(("name", "at_zero"), [("betainc", 0), ("betaincc", 1)])
+@pytest.mark.parametrize("x", [[0], [1], [0, 1], [0, 0.3]])
+@pytest.mark.parametrize("a", [[0.5, 2], [-1, 2], [np.nan, 2]])
+def test_the_incomplete_beta_agrees_with_scipy_at_its_ends(name, at_zero, x, a):
+    args = np.array(a), np.array([0.5]), np.array(x, dtype=float)
+    found = special.incomplete_beta(name, at_zero)(*args)
+    np.testing.assert_array_equal(found, getattr(scipy.special, name)(*args))
