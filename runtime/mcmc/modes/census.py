@@ -8,6 +8,7 @@ import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Mask, evenly
+from bmodel.grammar.wording import listed
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.initialisation.entrance import Entrance
 from bmodel.runtime.mcmc.modes.climbing import Climber
@@ -56,7 +57,7 @@ class Census:
         """What `explain` says of it."""
         sentences = []
         if len(self.modes) > 1:
-            shares = ", ".join(f"{share:.1%}" for share in shares_of(self.modes))
+            shares = listed([f"{share:.1%}" for share in shares_of(self.modes)])
             how = "The chains hop between" if self.is_connected else "No hop joins all of"
             sentences.append(f"{how} {len(self.modes)} modes, first weighed at about {shares}.")
         if self.atlas and self.atlas.symmetries:
@@ -74,7 +75,8 @@ def take_census(climber: Climber, model: Graph, rough: Sequence[Mode]) -> Census
     fresh = list(seen)
     for _ in range(ROUNDS):
         known = modes
-        modes = landscape.heavy([*known, *_explored(climber, fresh, seen, tuning)])
+        explored = [mode for each in fresh for mode in climber.explore(each, seen, tuning)]
+        modes = landscape.heavy([*known, *explored])
         if len(modes) == 1 and not chart.symmetries:
             return Census(landscape, modes)
         modes = chart.without_images(modes)
@@ -147,20 +149,6 @@ def _are_joined(flows: Floats) -> bool:
     for _ in flows:
         reached |= is_joined[reached].any(axis=0)
     return bool(reached.all())
-
-
-def _explored(
-    climber: Climber, rough: Sequence[Mode], seen: Sequence[Mode], tuning: Floats
-) -> list[Mode]:
-    """A closer account of each. A plateau that its chain soon left is still hard to enter."""
-    landscape = climber.landscape
-    modes = []
-    for each in rough:
-        mode = climber.explore(each, seen, tuning)
-        modes.append(mode)
-        if landscape.is_wider(each, mode) and not each.rise:
-            modes.append(replace(each, log_mass=min(each.log_mass, mode.log_mass - 1)))
-    return modes
 
 
 class _Chart:

@@ -11,7 +11,7 @@ from bmodel.dsl.ir.rows import Floats, ints
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal
 from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
-from bmodel.runtime.mcmc.chains import Chain, Runner
+from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
 from bmodel.runtime.mcmc.modes.weighing import DRAWS_PER_CORRELATED, Landscape, Mode
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import ascent
@@ -23,8 +23,18 @@ FURTHER_CLIMBS = 2  # each twice as long, for starts that are still rising
 CONFIRMING_SWEEPS = 60  # in place of the first, once there seem to be several modes
 HOPED_GAINS = 4  # times its late gain, which a start that is still rising is credited with
 STEPS_PER_SWEEP = 4  # of an ascent, in place of sweeps
-PATTERNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])  # of signs
-MOST_FOR_ALL_PATTERNS = 24  # coordinates
+# The points of an ascent's box, as rows, with their opposites. The columns are orthogonal, and each
+# is spread like a standard normal. At equal distances, the points could sit in several modes.
+FOUR_POINTS = np.array(
+    [
+        [0.17, -0.53, -0.97, -1.66],
+        [0.53, 0.17, -1.66, 0.97],
+        [0.97, 1.66, 0.17, -0.53],
+        [1.66, -0.97, 0.53, 0.17],
+    ]
+)
+TWO_POINTS = np.array([[0.38, -1.36], [1.36, 0.38]])
+MOST_FOR_FOUR_POINTS = 24  # coordinates
 TURNS = 3  # of an ascent and sweeps, where a plan has both
 FIRST_WIDTH = 0.1  # of the box
 EXPLORING = Goal(ess=100, warmup=150)
@@ -45,6 +55,11 @@ class Climber:
         self.rng = np.random.default_rng(*seed.spawn(1))
         self._recorder = Recorder(self.plan.log_density, ints([RESULT]), landscape.cells)
         self._ascent = self.plan.block and _Ascent(self.plan.block, self.rng)
+
+    @property
+    def only_ascends(self) -> bool:
+        """Whether a climb needs no sweeps."""
+        return bool(self.plan.block and self.plan.block.alone)
 
     def chain_at(self, values: Floats) -> Chain:
         """A chain with streams of its own, which takes up a workspace."""
@@ -70,12 +85,11 @@ class Climber:
         return modes
 
     def confirmed(self, modes: Sequence[Mode]) -> list[Mode]:
-        """Those of the heavy modes that stay apart in a longer climb, which is still cheap."""
-        landscape = self.landscape
-        # A chain may soon leave a plateau, and yet find it hard to enter.
-        plateaus = [mode for mode in modes if landscape.is_wider(mode, modes[0])]
-        chains = [self.chain_at(mode.values) for mode in modes if mode not in plateaus]
-        return landscape.heavy([*self._climb(chains, CONFIRMING_SWEEPS), *plateaus])
+        """Those of some heavy modes that stay apart in a longer ascent, which is still cheap."""
+        if not self.only_ascends:
+            return list(modes)  # sweeps may leave a true mode by chance
+        chains = [self.chain_at(mode.values) for mode in modes]
+        return self.landscape.heavy(self._climb(chains, CONFIRMING_SWEEPS))
 
     def _climb(self, chains: Sequence[Chain], sweeps: int) -> list[Mode]:
         if self._ascent:
@@ -128,8 +142,8 @@ class Climber:
         level = np.mean(densities, keepdims=True)
         return self.landscape.mode_of(values.copy(), states, level, HOPED_GAINS * gain)
 
-    def explore(self, rough: Mode, rivals: Sequence[Mode], tuning: Floats) -> Mode:
-        """A closer account of a mode, from a chain that warms up in it.
+    def explore(self, rough: Mode, rivals: Sequence[Mode], tuning: Floats) -> list[Mode]:
+        """A closer account of a mode from a chain that warms up in it, and of any that it left for.
 
         All states are in the coordinates that the workspace `tuning` gives.
         """
@@ -141,6 +155,24 @@ class Climber:
         else:
             warming = WarmUp(plan, [chain], self.runner, EXPLORING)
         schedule = warming.complete().schedule
+        mode = self._measure(chain, schedule, [rough, *rivals], tuning)
+        # An ascent's mass is about a lower bound, so a chain that shows less has been stuck.
+        if self.only_ascends and mode.log_mass + mode.error < rough.log_mass:
+            return [rough]
+        if rough.rise or landscape.is_same(rough, mode):
+            return [mode]
+        if self.only_ascends or landscape.is_wider(rough, mode):
+            # That a chain soon leaves a plateau does not show that it can enter it.
+            return [mode, replace(rough, log_mass=min(rough.log_mass, mode.log_mass - 1))]
+        # Untuned steps can cross a valley that tuned ones never will.
+        landscape.move(chain.values, rough.states[-1])
+        return [mode, self._measure(chain, schedule, [rough, *rivals], tuning)]
+
+    def _measure(
+        self, chain: Chain, schedule: Schedule, near: Sequence[Mode], tuning: Floats
+    ) -> Mode:
+        """The mode of a tuned chain's draws: the first of some near ones, unless it leaves that."""
+        landscape = self.landscape
         size = len(landscape.cells)
         wanted = np.clip(3 * DRAWS_PER_CORRELATED * size, FEWEST_EXPLORED, MOST_EXPLORED)
         if wanted < DRAWS_PER_CORRELATED * size:
@@ -148,9 +180,8 @@ class Climber:
         batch = self.runner.advance([chain], schedule, self._recorder, int(wanted))
         densities = batch.columns[0, 0]
         states = landscape.retuned(batch.states[0], chain.values, tuning)
-        # The chain may have visited its rivals, or have left for one of them for good.
         points = landscape.scales.free(states)
-        nearest = np.argmax([each.outline.fits(points) for each in (rough, *rivals)], axis=0)
+        nearest = np.argmax([each.outline.fits(points) for each in near], axis=0)
         is_own = nearest == 0
         if is_own.mean() < LEAST_OWN_SHARE:
             is_own = nearest == np.bincount(nearest).argmax()
@@ -167,9 +198,8 @@ class _Ascent:
     def __init__(self, block: HamiltonianBlock, rng: np.random.Generator) -> None:
         self.block = block
         size = block.size
-        # Any two neighbouring coordinates have every pair of signs as often.
-        patterns = PATTERNS if size <= MOST_FOR_ALL_PATTERNS else PATTERNS[:2]
-        half = patterns[:, np.arange(size) % len(PATTERNS)] * rng.choice([-1.0, 1.0], size)
+        pattern = FOUR_POINTS if size <= MOST_FOR_FOUR_POINTS else TWO_POINTS
+        half = pattern[:, np.arange(size) % len(pattern)] * rng.choice([-1.0, 1.0], size)
         self.corners = np.concatenate([half, -half])
         self._box = np.empty((2, size))
         rooms = ("widths", "slope", "trial", "trial_slope", "direction")

@@ -1,0 +1,83 @@
+"""Random posteriors with far modes, whose masses are known without bmodel."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from support.agreement import assert_mean
+from support.grids import PLANS, fitted
+
+FAR_CLUSTERS = """
+    for (d in 1:D) { m[d] ~ dnorm(0, sd = 15) }
+    z ~ dcat(w)
+    for (d in 1:D) { y[d] ~ dnorm(m[d] + shift[z, d], sd = s[z]) }"""
+
+
+def assert_shares(fit, modes, log_masses):
+    """The modes are those of the (chains, draws)."""
+    assert fit.converged
+    for mode, share in enumerate(special.softmax(log_masses)):
+        assert_mean(1.0 * (modes == mode), share)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("seed", range(4))
+def test_each_value_of_a_switch_gets_its_share(seed, plan):
+    """The modes differ up to tenfold in width in each coordinate, so density misleads."""
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 5)
+    size = rng.integers(2, 6)
+    shift = rng.normal(0, 6, (count, size))
+    shift[:, 0] = 12 * (rng.permutation(count) - count / 2)
+    s = 10 ** rng.uniform(-1.5, -0.5, count)
+    evidence = stats.norm.logpdf(shift, 0, np.hypot(15, s)[:, None]).sum(axis=1)
+    shares = rng.dirichlet(np.full(count, 4))
+    w = special.softmax(np.log(shares) - evidence)
+    data = {"D": size, "w": w, "shift": shift, "s": s, "y": np.zeros(size)}
+    fit = fitted(FAR_CLUSTERS, data, draws=1000, chains=4, seed=seed, plan=plan, monitor="m")
+    modes = np.abs(fit["m[1]"][..., None] + shift[:, 0]).argmin(axis=-1)
+    assert_shares(fit, modes, np.log(shares))
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("seed", range(4))
+def test_each_root_of_a_square_gets_its_share(seed, plan):
+    """There are two modes in each of two coordinates, and so four in all."""
+    rng = np.random.default_rng(seed)
+    roots = rng.uniform(3, 6, 2)
+    centres = rng.uniform(-1.5, 1.5, 2)
+    text = "for (d in 1:2) { x[d] ~ dnorm(c[d], sd = 4)  y[d] ~ dnorm(x[d]^2, sd = 0.5) }"
+    fit = fitted(text, {"c": centres, "y": roots**2}, draws=1000, chains=4, seed=seed, plan=plan)
+    x = np.linspace(0, 8, 4001)[:, None, None] * np.array([-1, 1])[:, None]
+    logs = stats.norm.logpdf(x, centres, 4) + stats.norm.logpdf(roots**2, x**2, 0.5)
+    first, second = special.logsumexp(logs, axis=0).T
+    modes = 2 * (fit["x[1]"] > 0) + (fit["x[2]"] > 0)
+    assert_shares(fit, modes, np.add.outer(first, second).ravel())
+
+
+def test_a_high_and_narrow_mode_with_no_mass_is_left():
+    """It is e^30 times as dense as the other, and has a millionth of its mass."""
+    data = {
+        "D": 8,
+        "w": [1e-6, 1],
+        "shift": np.outer([10, -10], np.ones(8)),
+        "s": [0.004, 1],
+        "y": np.zeros(8),
+    }
+    inits = {"z": 1, "m": np.full(8, -10)}
+    fit = fitted(FAR_CLUSTERS, data, draws=500, chains=4, monitor="m", inits=inits)
+    assert fit.converged
+    assert fit["m[1]"].min() > 0
+    assert not fit.warnings
+
+
+def test_one_mode_gets_no_hops_and_no_finding():
+    """Draws from these priors are absurd, and a climb from them ends nowhere."""
+    text = """
+        a ~ dnorm(0, 1.0E-6)  tau ~ dgamma(0.001, 0.001)
+        for (j in 1:15) { b[j] ~ dnorm(0, tau)  y[j] ~ dbin(ilogit(a + b[j]), 30) }"""
+    y = np.random.default_rng(1).binomial(30, np.linspace(0.2, 0.7, 15))
+    fit = fitted(text, {"y": y}, draws=None, chains=4)
+    assert fit.converged
+    assert not fit.warnings
+    assert "mode" not in str(fit.explain())
