@@ -54,7 +54,7 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
     """The callbacks for the rules of expressions. Each gets all its rule's tokens."""
 
     def number(self, token: Lexeme) -> Number:
-        if math.isinf(value := float(token)):
+        if math.isinf(value := float(token.removesuffix("L"))):
             raise ModelError(
                 "this number is too large: the limit is about 1.8e308", token.span, code=Code.LIMIT
             )

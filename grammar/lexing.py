@@ -77,9 +77,11 @@ def too_deep(span: Span) -> ModelError:
 class Reading:
     """One pass of a parser over a source, fed token by token."""
 
-    def __init__(self, grammar: Lark, start: str, source: Source) -> None:
+    def __init__(self, grammar: Lark, start: str, source: Source, code: str = "") -> None:
+        """`code` is the source's text with spaces for what is not to be read, if anything."""
         self.source = source
-        self.parser = grammar.parse_interactive(source.text.translate(PLAIN_CHARACTERS), start)
+        text = (code or source.text).translate(PLAIN_CHARACTERS)
+        self.parser = grammar.parse_interactive(text, start)
         self.taken: list[Lexeme] = []
         self.open_brackets: list[int] = []  # places in `taken`
 

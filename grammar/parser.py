@@ -1,11 +1,13 @@
 """Model text to a syntax tree. Any text gives a tree or a ModelError."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
 from lark import UnexpectedToken
 
+from bmodel.grammar.documents import split_document
 from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.keywords import is_inside_summary, type_of_word
 from bmodel.grammar.layout import assemble
@@ -14,7 +16,7 @@ from bmodel.grammar.limits import MAX_NESTING, MAX_PROGRAM_CHARACTERS
 from bmodel.grammar.loading import load_grammar
 from bmodel.grammar.source import Source
 from bmodel.grammar.statement_builder import StatementBuilder
-from bmodel.grammar.syntax_errors import explain
+from bmodel.grammar.syntax_errors import explain, refused_extension
 from bmodel.grammar.tree import Expression, FunctionDefinition, Program, Syntax, children
 
 __all__ = ["IncompleteInput", "parse", "parse_expression", "parse_query", "parse_statements"]
@@ -23,9 +25,12 @@ __all__ = ["IncompleteInput", "parse", "parse_expression", "parse_query", "parse
 def parse(text: str, name: str = "<model>") -> Program:
     """Parse a model file, or a library of definitions."""
     source = source_of(text, name)
-    if not (parts := _read(source, "program")):
+    document = split_document(source)
+    if not (parts := _read(source, "program", code=document.code)):
         raise IncompleteInput(f"{name} is empty: expected model {{ ... }}")
-    return _program_of(source, parts)
+    program = _program_of(source, parts)
+    marks = program.marks | {"runjags's blocks"} if document.is_runjags else program.marks
+    return replace(program, marks=marks, values=document.values)
 
 
 def parse_statements(text: str, name: str = "<input>") -> Program:
@@ -69,15 +74,17 @@ def _check_depth(level: Iterable[Syntax]) -> None:
     raise too_deep(next(iter(level)).span)
 
 
-def _read(source: Source, start: str, is_query: bool = False) -> Any:
+def _read(source: Source, start: str, is_query: bool = False, code: str = "") -> Any:
     """Parse a source as the grammar's rule `start`, typing each word by what follows it."""
-    if len(source.text) > MAX_PROGRAM_CHARACTERS:
+    code = code or source.text
+    length = len(code) if code is source.text else len(code) - code.count(" ") - code.count("\n")
+    if length > MAX_PROGRAM_CHARACTERS:
         limit = f"{MAX_PROGRAM_CHARACTERS:,} characters"
         raise ModelError(
             f"{source.name} is longer than {limit}, the limit for a model", code=Code.LIMIT
         )
     grammar = load_grammar("model.lark", StatementBuilder, "program", "expression")
-    reading = Reading(grammar, start, source)
+    reading = Reading(grammar, start, source, code)
     for token, following in pairwise(chain(reading.tokens(), [None])):
         assert token is not None
         if token.type == "NAME" and following is not None:
@@ -87,5 +94,7 @@ def _read(source: Source, start: str, is_query: bool = False) -> Any:
         try:
             result = reading.feed(token)
         except UnexpectedToken:
-            raise explain(token, reading) from None
+            raise refused_extension(token, reading) or explain(token, reading) from None
+        except ModelError as error:
+            raise refused_extension(token, reading) or error from None
     return result

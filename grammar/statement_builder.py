@@ -7,6 +7,7 @@ from lark import v_args
 
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.expression_builder import Arguments, ExpressionBuilder, indices
+from bmodel.grammar.extensions import EXTENSIONS, extension_error
 from bmodel.grammar.lexing import Lexeme, joined, unquoted
 from bmodel.grammar.source import Span
 from bmodel.grammar.tree import (
@@ -62,8 +63,10 @@ def _linked_target(link: Lexeme, arguments: Arguments) -> Target:
         case Arguments([state, Name() | Index(Name()) as time], []) if link == "D":
             derivative = _linked_target(link, Arguments([state], [], arguments.span))
             return replace(derivative, time=time)
+    if link in EXTENSIONS:
+        raise extension_error(link.value, link.span)
     if link == "list":
-        hint = "Move it to a file of its own, and give that as data or initial values."
+        hint = "Put it after model { ... }, or in a file of its own."
         raise ModelError(
             "a list(...) of values cannot be part of a model",
             link.span,
@@ -203,7 +206,7 @@ class StatementBuilder(ExpressionBuilder):
         return [Declaration(each.name, each.slots or (), each.span) for each in parts[1::2]]
 
     def section(self, heading: Lexeme, *parts: Any) -> HeadedBlock:
-        return HeadedBlock(heading.value, statements_of(*parts), heading.span)
+        return HeadedBlock(heading.value.lower(), statements_of(*parts), heading.span)
 
     def r_code(self, keyword: Lexeme, *parts: Any) -> HeadedBlock:
         heading = "model" if keyword == "function" else "nimbleCode"

@@ -3,6 +3,7 @@
 import re
 
 from bmodel.grammar.errors import Code, IncompleteInput, ModelError
+from bmodel.grammar.extensions import EXTENSIONS, extension_error
 from bmodel.grammar.lexing import CLOSERS, END, STRAY, Lexeme, Reading, joined, never_closed, shown
 from bmodel.grammar.source import Span
 from bmodel.grammar.wording import did_you_mean
@@ -17,9 +18,8 @@ STAN_HINT = "Variables need no types, and all relations go in model { }, in any 
 HABITS = [
     (
         r"""\binits\s*\{|^\s*["'`][\w.]+["'`]\s*<-""",
-        "these are data or initial values inside the model's file, as runjags writes them",
-        "Move what is inside data{ } to a file of its own, and give that as data. "
-        "Give each inits{ } in the same way, as initial values.",
+        "data or initial values cannot stand here",
+        "They go in blocks of their own, data { } and inits { }, beside model { }.",
     ),
     (r"//", "// does not start a comment", "Use # or /* ... */."),
     (
@@ -33,7 +33,6 @@ HABITS = [
         STAN_HINT,
     ),
     (r"[-+*/]=|<<-|->", "a variable is defined once, with name <- value", "For a total, use sum."),
-    (r"(?<![\w.])[0-9]+L\b", "a number takes no L", "Drop it: all numbers are of one kind."),
     (r"(?<![\w.])[0-9.]+[dD][-+]?[0-9]", "an exponent is written with E, not D", ""),
     (r"\b(while|repeat)\s*[({]", "the only kind of loop is for", LOOP_FORM),
     (r"\bfor +\w", "the head of a loop needs ( )", LOOP_FORM),
@@ -64,6 +63,18 @@ def explain(token: Lexeme, reading: Reading) -> ModelError:
         or _argument_mistake(token, reading)
         or _misplaced(token, reading)
     )
+
+
+def refused_extension(token: Lexeme, reading: Reading) -> ModelError | None:
+    """The error for a refused token in the call of one of NIMBLE's extensions, or just after it."""
+    words = [reading.taken[place - 1] for place in reading.open_brackets if place]
+    called = [word for word in (*words, *_lone_variable(reading)[:1]) if word.type == "CALLED"]
+    for word in called:
+        if word in EXTENSIONS:
+            return extension_error(word.value, word.span)
+    if called and token.type == "TILDE" and reading.taken[-1] == "(":
+        return extension_error(called[-1].value, called[-1].span)
+    return None
 
 
 def _foreign_habit(first: Lexeme, refused: Lexeme) -> ModelError | None:

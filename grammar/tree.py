@@ -170,6 +170,22 @@ class DistributionDefinition:
 Definition = FunctionDefinition | DistributionDefinition
 
 
+Role = Literal["data", "inits"]
+
+
+@dataclass(frozen=True, eq=False)
+class ValueBlock:
+    """Data or initial values in a model's file, as unread text."""
+
+    span: Span
+    # What its heading says that it is.
+    role: Role | None
+    # In a block of runjags, whether arrays are filled row by row. Elsewhere their form tells.
+    by_rows: bool | None = None
+    # Whether it is in BUGS's rectangular format, and not in R's.
+    is_table: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """A whole file."""
@@ -182,6 +198,7 @@ class Program:
     model: tuple[Statement, ...] = ()
     # The dialect-specific syntax that the tree does not show.
     marks: frozenset[str] = frozenset()
+    values: tuple[ValueBlock, ...] = ()
 
 
 Syntax = Expression | Statement | Target | Bounds

@@ -150,7 +150,7 @@ class Model:
 
     def check(self, inits: Inits = None) -> None:
         """Try to start, which shows whether any values fit both the data and the priors."""
-        try_to_start(self.bound, inits)
+        try_to_start(self.bound, list(self.record.inits) if inits is None else inits)
 
     def log_density(self, values: object) -> float:
         """The normalised joint log density, given a value for every unobserved node."""

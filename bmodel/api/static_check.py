@@ -24,6 +24,8 @@ def check_text(text: str, path: str) -> list[str]:
         for error in static_mistakes(block, program.declarations, library, None)
     ]
     raise_all(in_text_order(mistakes))
+    if program.values:  # the file has its data
+        return []
 
     relations = [*data_block, *model_block]
     computed = {nested.target.name for nested in data_block}

@@ -7,7 +7,7 @@ from bmodel.api.static_check import check_text
 from bmodel.cli.fitting import load_model, sampling_of
 from bmodel.cli.status import DONE
 from bmodel.commands.outputs import input_files
-from bmodel.files import check_output, read_data, read_text
+from bmodel.files import check_output, read_own_values, read_text
 from bmodel.grammar.parser import parse
 
 
@@ -28,7 +28,8 @@ def explain(options: Namespace) -> int:
 
 def graph(options: Namespace) -> int:
     program = parse(read_text(options.model), options.model)
-    diagram = diagram_of(program, read_data(options.data).variables, not options.no_constants)
+    data = read_own_values(program, options.data).data
+    diagram = diagram_of(program, data.variables, not options.no_constants)
     if options.output is None:
         print(diagram)
     else:

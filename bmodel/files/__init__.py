@@ -1,5 +1,6 @@
 """Reading data and models from files and Python objects, and writing draws."""
 
+from bmodel.files.documents import read_own_values
 from bmodel.files.sources import read_data, read_inits
 from bmodel.files.text import read_text
 from bmodel.files.writing.draws import Series, coda_paths, write_coda, write_csv
@@ -13,6 +14,7 @@ __all__ = [
     "coda_paths",
     "read_data",
     "read_inits",
+    "read_own_values",
     "read_text",
     "write_coda",
     "write_csv",

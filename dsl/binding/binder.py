@@ -1,13 +1,13 @@
 """One block of relations and its data, to steps and nodes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.expressions.lowering import Lowering, Undefined
+from bmodel.dsl.binding.expressions.lowering import SHAPE_FUNCTIONS, Lowering, Undefined
 from bmodel.dsl.binding.expressions.scope import Computed, Scope, Unsized
 from bmodel.dsl.binding.mistakes.tracing import Tracer
 from bmodel.dsl.binding.relations import Nested, names_in
@@ -30,6 +30,17 @@ from bmodel.dsl.lowering.inspection import differing, dims_of, shape_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.source import Span
+
+
+def _in_order(names: list[str], needs: Callable[[str], Iterable[str]]) -> Iterator[list[str]]:
+    """Sets of the variables that depend on each other, each after all those that it needs."""
+    if len(names) == 1:
+        yield names
+        return
+    numbers = {name: number for number, name in enumerate(names)}
+    needed = [[numbers[other] for other in needs(name) if other in numbers] for name in names]
+    for members, _ in components(needed):
+        yield [names[member] for member in members]
 
 
 class Binder:
@@ -62,8 +73,11 @@ class Binder:
 
     def bind(self) -> list[Node]:
         """Bind all variables and `<-` relations, and then make the nodes of the `~` relations."""
-        for names in self._in_dependency_order():
-            self._bind_variables(names)
+        for names in _in_order(list(dict.fromkeys(self._mentions())), self._prerequisites):
+            # Data need not wait for their own relations, whose loops they may size.
+            self._declare_given([name for name in names if name in self._scope.data])
+            for part in _in_order(names, self._prerequisites_beyond_data):
+                self._bind_variables(part)
         nodes: list[Node] = []
         for nested in self._relations:
             if isinstance(nested.relation, tree.Stochastic) and nested in self._left_sides:
@@ -74,14 +88,6 @@ class Binder:
 
     # The order
 
-    def _in_dependency_order(self) -> Iterator[list[str]]:
-        """Sets of variables that depend on each other, each after all that it needs."""
-        names = list(dict.fromkeys(self._mentions()))
-        numbers = {name: number for number, name in enumerate(names)}
-        needs = [[numbers[other] for other in self._prerequisites(name)] for name in names]
-        for members, _ in components(needs):
-            yield [names[member] for member in members]
-
     def _mentions(self) -> Iterator[str]:
         for nested in self._relations:
             for name in (nested.target.name, *(each.name for each in nested.read_names())):
@@ -91,10 +97,29 @@ class Binder:
     def _prerequisites(self, name: str) -> Iterator[str]:
         """The variables that must be bound before this one, or with it."""
         yield from self._size_names(name)
+        yield from (each.name for each in self._names_needed(name))
+
+    def _names_needed(self, name: str) -> Iterator[tree.Name]:
         for nested in self._defining.get(name, ()):
-            yield from (each.name for each in nested.placing_names())
+            yield from nested.placing_names()
             if not nested.is_stochastic or self._is_sized_by_right(nested):
-                yield from (each.name for each in nested.right_names())
+                yield from nested.right_names()
+
+    def _prerequisites_beyond_data(self, name: str) -> Iterator[str]:
+        """Likewise, less the data that have no gaps, or of which only the shape is asked."""
+        yield from self._size_names(name)
+        parts = [part for nested in self._defining.get(name, ()) for part in nested.expressions()]
+        measured = {
+            tree.base_of(argument)
+            for node in tree.walk(*parts)
+            if isinstance(node, tree.Call) and node.name in SHAPE_FUNCTIONS
+            for argument in node.args
+        }
+        for each in self._names_needed(name):
+            is_declared = each.name in self._scope.data and each.name in self._memory.variables
+            has_gaps = each.name in self._scope.undefined and self._scope.undefined[each.name].any()
+            if not is_declared or (has_gaps and each not in measured):
+                yield each.name
 
     def _size_names(self, name: str) -> list[str]:
         """The variables in the sizes of a variable's declaration."""
@@ -119,7 +144,7 @@ class Binder:
     def _bind_variables(self, names: list[str]) -> None:
         """Size and compute some variables that depend on each other, or just one."""
         first_step = len(self._scope.builder.steps)
-        self._declare_given(names)
+        self._declare_given([name for name in names if name not in self._scope.data])
         live = self._place_relations(names)
         self._declare_inferred(names, live)
         for name in names:
@@ -139,8 +164,7 @@ class Binder:
                 self._memory.variables.pop(name, None)
 
     def _declare_given(self, names: list[str]) -> None:
-        data_first = sorted(names, key=lambda name: name not in self._scope.data)
-        for name in filter(self._has_given_shape, data_first):
+        for name in filter(self._has_given_shape, names):
             with self._attempt_variable(name):
                 shape = given_shape(self._scope, name, self._declarations.get(name))
                 declare(self._scope, name, shape)

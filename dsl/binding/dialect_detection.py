@@ -29,7 +29,10 @@ NIMBLE = frozenset[Dialect]({"nimble"})
 
 NAMED_ARGUMENTS = "named arguments"
 # The dialects that have each piece of syntax, and each function or distribution.
-SYNTAX_MARKS = {"var": JAGS, "data": JAGS, "T(dist)": NIMBLE, "nimbleCode": NIMBLE}
+SYNTAX_MARKS = {
+    **dict.fromkeys(("var", "data", "runjags's blocks"), JAGS),
+    **dict.fromkeys(("T(dist)", "nimbleCode"), NIMBLE),
+}
 NAME_MARKS = {
     **dict.fromkeys(("dsum", "dround", "dmnorm.vcov", "dscaled.gamma", "dscaled.wishart"), JAGS),
     **dict.fromkeys(("dordered.logit", "dordered.probit", "dnormmix", "dbetabin"), JAGS),

@@ -8,11 +8,11 @@ import numpy as np
 from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, load
 from bmodel.dsl.ir.graph import Node, Term, Unknown
 from bmodel.dsl.ir.rows import expand_counts, first_rows, ints, rows_by_label
-from bmodel.dsl.ir.values import Array, Value
+from bmodel.dsl.ir.values import Array, Value, is_known
 from bmodel.dsl.lowering import formulas
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.laws import NO_LOWER, NO_UPPER, Condition, Law, choose, domain_tests
-from bmodel.stdlib.distribution import POSITIVE, Requirement
+from bmodel.stdlib.distribution import COUNT, NON_NEGATIVE, POSITIVE, Requirement
 from bmodel.stdlib.symbolic import written_out
 
 
@@ -41,16 +41,27 @@ def outcome_of(builder: Builder, node: Node) -> Value:
     return rows_of_shape(node.frame.count, node.shape, builder.memory.read(node.cells))
 
 
+def _with_fractions(law: Law) -> Law:
+    """The law of a count that need not be whole, any more than a size that the data give."""
+    sizes = {
+        name: NON_NEGATIVE
+        for name, domain in law.distribution.parameters.items()
+        if domain == COUNT and is_known(law.arguments[name])
+    }
+    parameters = law.distribution.parameters | sizes
+    relaxed = replace(law.distribution, support=NON_NEGATIVE, parameters=parameters)
+    return replace(law, distribution=relaxed)
+
+
 def _conditions(law: Law, node: Node, x: Value) -> Iterator[Condition]:
     """All that must hold of the arguments as written, the parameters, the outcome and bounds."""
     for name, (value, _) in node.given.items():
         if node.distribution.must_be_positive(name) and isinstance(value, Expr):
             for holds, rule in domain_tests(law.builder, name, value, POSITIVE):
                 yield Condition(holds, rule, "parameter")
-    yield from law.on_parameters()
     if node.fractional:
-        counts = replace(node.distribution.support, whole=False, text="zero or more")
-        law = replace(law, distribution=replace(node.distribution, support=counts))
+        law = _with_fractions(law)
+    yield from law.on_parameters()
     yield from law.on_outcome(x)
     if node.lower != NO_LOWER:
         rule = Requirement(lambda: 1, "{x} to be at least its lower bound, {lower}")
@@ -132,9 +143,8 @@ def build_draw(
     """Random values for the node's cells: NaN where its parameters are invalid."""
     law = law_of(builder, node)
     drawn = law.draw(node.lower if lower is None else lower, node.upper if upper is None else upper)
-    for condition in _conditions(
-        law, node, rows_of_shape(node.frame.count, node.shape, load(node.cells))
-    ):
+    outcome = rows_of_shape(node.frame.count, node.shape, load(node.cells))
+    for condition in _conditions(law, replace(node, fractional=False), outcome):
         if condition.kind == "parameter":
             valid = law.builder.reduce("min", condition.holds)
             drawn = law.builder.elementwise(

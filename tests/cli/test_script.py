@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bmodel.files import read_data
+
 START = """
 load dic
 model in "m.bug"
@@ -74,3 +76,26 @@ def test_a_mistake_names_its_line(command, line, message):
     assert result.status == 1
     assert message in result.err
     assert "run.cmd:6" in result.err
+
+
+def test_variances_and_monitors_in_r_agree_with_the_trace(command):
+    result = play(
+        command,
+        """
+        forceadapt 3
+        monitor mu, thin(1) type(trace)
+        monitor m
+        monitor mu, type(variance)
+        update 20
+        coda mu
+        monitors to "trace.R"
+        monitors to "variance.R", type(variance)""",
+    )
+    assert result.status == 0
+    second = np.loadtxt("CODAchain2.txt")[:, 1]
+    name, variance = Path("CODAtable2.txt").read_text().split()
+    assert (name, float(variance)) == ("mu", pytest.approx(second.var(ddof=1)))
+    assert read_data("variance.R").variables["mu"].values[0, 1] == float(variance)
+    traces = read_data("trace.R").variables
+    assert traces["mu"].values[0, :, 1] == pytest.approx(second)
+    assert traces["m"].values[:, :, 19, 1].tolist() == [[11, 12], [21, 22]]

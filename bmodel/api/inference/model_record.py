@@ -20,10 +20,11 @@ from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.closed_forms.screening import MOST_CASES
 from bmodel.dsl.quantities.monitors import chosen_monitors
 from bmodel.dsl.reductions.pipeline import Reductions
-from bmodel.files import read_data
+from bmodel.files import read_data, read_own_values
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
+from bmodel.grammar.wording import plural
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.cutoffs import may_be_refused
 from bmodel.runtime.diagnostics.stray_indices import stray_prediction
@@ -43,6 +44,7 @@ class ModelRecord:
     recipe: Recipe  # plain values, from which the rest can be built again
     program: tree.Program
     bound: BoundModel
+    inits: tuple[Dataset, ...] = ()  # from its own file, for the first chains
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild_model, (self.recipe,)
@@ -74,6 +76,10 @@ class ModelRecord:
             _refuse_cut_offs(self)
         return solution
 
+    def own_inits(self, chain: int) -> Dataset:
+        """What its file gives for a chain, counted from 1. Any further chain gets nothing."""
+        return self.inits[chain - 1] if chain <= len(self.inits) else Dataset()
+
     def with_data(self, variables: dict[str, Datum]) -> "ModelRecord":
         """The same text, read in the same way, bound to these data alone."""
         library = self.bound.scope.library
@@ -84,7 +90,7 @@ class ModelRecord:
 
     def with_bound(self, bound: BoundModel) -> "ModelRecord":
         """The model with an edited graph. For this process only: its recipe is the original's."""
-        return replace(self, bound=bound)
+        return replace(self, bound=bound, inits=())
 
     def read_ordered(self, source: object) -> dict[str, Datum]:
         """The variables of a data source, with each array ordered as the model's dialect has it."""
@@ -105,10 +111,10 @@ def read_model(
     if dialect not in (None, *DIALECTS):
         message = f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}"
         raise ModelError(message, code=Code.OPTION)
-    given = read_data(data)
     name = None if path is None else str(path)
     program = parse(text, name or "<model>")
-    is_native = path is None or Path(path).suffix == ".bmodel"
+    given, inits = read_own_values(program, data)
+    is_native = not program.values if path is None else Path(path).suffix == ".bmodel"
     default: Dialect | None = "jags" if is_native else None
     library = library_for(program, path, library)
     reading = read_in_dialect(program, given, library, dialect, default, seed)
@@ -125,7 +131,14 @@ def read_model(
         allows_rings=library.allows_rings,
         note=reading.note,
     )
-    return ModelRecord(recipe, program, reading.bound)
+    return ModelRecord(recipe, program, reading.bound, _ordered(inits, reading.dialect))
+
+
+def _ordered(sets: tuple[Dataset, ...], dialect: Dialect) -> tuple[Dataset, ...]:
+    """The sets of values, with each array ordered as the dialect has it."""
+    return tuple(
+        Dataset(settle_array_order(each, dialect, set(each.variables))[0]) for each in sets
+    )
 
 
 def rebuild_model(recipe: Recipe, results: dict[str, Datum] | None = None) -> ModelRecord:
@@ -179,9 +192,10 @@ def describe_model(model: ModelRecord) -> str:
     observed = sum(
         int(known[node.table].sum()) for node in given if graph.memory.variable_at(node.first[0])
     )
+    starts = f"; initial values for {plural(len(model.inits), 'chain')}" if model.inits else ""
     return (
         f"{model.program.source.name}: {model.recipe.note}; {observed:,} observed, "
-        f"{len(graph.state):,} unknown"
+        f"{len(graph.state):,} unknown{starts}"
     )
 
 

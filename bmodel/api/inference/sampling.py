@@ -63,7 +63,7 @@ def sample(
 ) -> FitRecord:
     """Do what `Model.sample` says. The `options` are fields of `Settings`, or None for defaults."""
     bound = model.bound
-    inits = read_init_sets(bound, inits)
+    inits = read_init_sets(bound, model.own_inits if inits is None and model.inits else inits)
     if options.get("chains") is None and isinstance(inits, list) and len(inits) > 1:
         options["chains"] = len(inits)
     chosen = {name: value for name, value in options.items() if value is not None}

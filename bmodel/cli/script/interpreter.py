@@ -6,7 +6,7 @@ from contextlib import chdir
 
 from bmodel.api.model_and_fit import Fit, Model
 from bmodel.cli.console import tell
-from bmodel.cli.script.monitors import Monitor, write_monitors
+from bmodel.cli.script.monitors import KINDS, Monitor, monitors_in_r, write_monitors
 from bmodel.cli.script.stepping import advance_chains, current_values, start_chains
 from bmodel.cli.status import DONE
 from bmodel.dsl.binding.data import Dataset, Datum
@@ -182,7 +182,7 @@ class _Interpreter:
         advance_chains(self.initialize(command), self.monitors, self.iteration, sweeps)
         self.iteration += sweeps
 
-    adapt = update
+    adapt = autoadapt = forceadapt = update
 
     def parameters_to(self, command: ScriptCommand) -> None:
         values = current_values(self.initialize(command), self._chain(command))
@@ -196,7 +196,7 @@ class _Interpreter:
     def monitor(self, command: ScriptCommand) -> None:
         bound = self._model().bound
         text = command.arguments[0]
-        kind = command.options.get("type", "trace")
+        kind = _kind_of(command)
         thin = Settings(thin=int(command.options.get("thin", 1))).thin
         if text in _PENALTIES and text not in bound.graph.memory.variables:
             tell(
@@ -204,21 +204,21 @@ class _Interpreter:
                 "use bmodel compare"
             )
             return
-        if kind not in ("trace", "mean"):
-            raise ModelError(f"a monitor's type is trace or mean, not {kind}", code=Code.OPTION)
         chosen = chosen_monitors(bound, [text])
         names = names_of(bound.graph.memory, chosen.cells)
         if chosen.deviance:
             names = [*names, DEVIANCE]
         self.monitor_clear(command)
-        self.monitors.append(Monitor(text, names, self.iteration, thin, only_mean=kind == "mean"))
+        self.monitors.append(Monitor(text, names, self.iteration, thin, kind))
 
     def monitor_clear(self, command: ScriptCommand) -> None:
-        text = command.arguments[0]
-        only_mean = command.options.get("type") == "mean"
-        self.monitors = [
-            each for each in self.monitors if each.text != text or each.only_mean != only_mean
-        ]
+        cleared = (command.arguments[0], _kind_of(command))
+        self.monitors = [each for each in self.monitors if (each.text, each.kind) != cleared]
+
+    def monitors_to(self, command: ScriptCommand) -> None:
+        kind = _kind_of(command)
+        chosen = [each for each in self.monitors if each.batches and each.kind == kind]
+        write_text(self._output(command), monitors_in_r(kind, chosen))
 
     def coda(self, command: ScriptCommand) -> None:
         text = command.arguments[0]
@@ -231,6 +231,15 @@ class _Interpreter:
         for path in coda_paths(stem, chains):
             check_output(path, self.files_read)
         write_monitors(stem, chosen, chains)
+
+
+def _kind_of(command: ScriptCommand) -> str:
+    """The type of monitor that a command means."""
+    kind = command.options.get("type", "trace")
+    if kind not in KINDS:
+        message = f"a monitor's type is one of {', '.join(KINDS)}, not {kind}"
+        raise ModelError(message, code=Code.OPTION)
+    return kind
 
 
 def run_script(options: Namespace) -> int:

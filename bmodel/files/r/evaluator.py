@@ -25,18 +25,18 @@ LONGEST_SHOWN = 40  # characters of a faulty value, in a message
 OLD_ATTRIBUTES = {".Dim": "dim", ".Names": "names", ".Label": "levels", ".Dimnames": "dimnames"}
 
 
-def evaluate(node: RExpression, in_bugs_list: bool = False) -> RObject:
-    """The value of an expression. In a list of BUGS, arrays may be filled row by row."""
+def evaluate(node: RExpression, by_rows: bool | None = False) -> RObject:
+    """The value of an expression. In a list of BUGS `by_rows` is None, and each array tells."""
     if isinstance(node, Constants):
         return RObject(_read_constants(node))
     if isinstance(node, Skipped):
         return RObject(None)
     if isinstance(node, Strings):
         return RObject(np.array(node.texts, dtype=object))
-    arguments = [(name, evaluate(value, in_bugs_list)) for name, value in node.arguments]
+    arguments = [(name, evaluate(value, by_rows)) for name, value in node.arguments]
     try:
         if node.function == "structure":
-            return _structure(arguments, in_bugs_list)
+            return _structure(arguments, by_rows)
         if node.function == "list":
             return named_list(arguments)
         if node.function == "c":
@@ -106,10 +106,11 @@ def _combined(arguments: Arguments) -> RObject:
     return RObject(values)
 
 
-def _structure(arguments: Arguments, in_bugs_list: bool) -> RObject:
+def _structure(arguments: Arguments, by_rows: bool | None) -> RObject:
     """What structure(...) gives: values with attributes, in the shape of any `dim`."""
     attributes = {OLD_ATTRIBUTES.get(name, name): value for name, value in arguments}
-    by_rows = in_bugs_list and ".Data" in attributes
+    if by_rows is None and ".Data" in attributes:
+        by_rows = True
     if (value := attributes.pop(".Data", None) or attributes.pop("", None)) is None:
         raise BadArguments("has no values")
     misspells_dim = any(name.lower().strip(".") == "dim" for name in attributes if name != "dim")
@@ -118,8 +119,8 @@ def _structure(arguments: Arguments, in_bugs_list: bool) -> RObject:
     value = replace(value, attributes=value.attributes | attributes)
     if "dim" not in attributes:
         return value
-    content = shaped(_vector(value), sizes(_vector(attributes["dim"])), by_rows)
-    order_unknown = in_bugs_list and not by_rows and content.squeeze().ndim > 1
+    content = shaped(_vector(value), sizes(_vector(attributes["dim"])), bool(by_rows))
+    order_unknown = by_rows is None and content.squeeze().ndim > 1
     return replace(value, content=content, order_unknown=order_unknown)
 
 

@@ -10,10 +10,12 @@ from bmodel.grammar.r_data import Application, Constants, RExpression, parse_r_d
 from bmodel.grammar.source import Source
 
 
-def read_r_text(source: Source) -> Contents:
-    """Read the assignments and the bare lists of a text."""
+def read_r_text(source: Source, by_rows: bool | None = None) -> Contents:
+    """Read the assignments and the bare lists of a text. `by_rows` overrules its arrays' form."""
     entries = parse_r_data(source)
-    assigned = [(entry.name, evaluate(entry.value)) for entry in entries if entry.operator]
+    assigned = [
+        (each.name, evaluate(each.value, bool(by_rows))) for each in entries if each.operator
+    ]
     variables = r_variables(assigned, source.name)
     marks = []
     if any(entry.operator == "<-" for entry in entries):
@@ -23,7 +25,7 @@ def read_r_text(source: Source) -> Contents:
         is_bugs = not _is_from_dput(node)
         if is_bugs:
             marks.append(("openbugs", f"{source.name} is a list(...) file"))
-        value = evaluate(node, is_bugs)
+        value = evaluate(node, by_rows if is_bugs else bool(by_rows))
         own_sets = sets_among([value], source.name)
         sets += own_sets
         if value.members() or not own_sets:

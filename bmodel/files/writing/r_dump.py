@@ -15,14 +15,19 @@ def _r_strings(texts: Sequence[str]) -> str:
 
 
 def r_array(
-    array: NDArray[np.float64], labels: Sequence[str] = (), names: Sequence[Sequence[str]] = ()
+    array: NDArray[np.float64],
+    labels: Sequence[str] = (),
+    names: Sequence[Sequence[str]] = (),
+    axes: Sequence[str] = (),
 ) -> str:
-    """R's text for an array, with the `labels` of its codes and the `names` along its axes."""
+    """R's text for an array, with the `labels` of its codes and the `names` along its `axes`."""
     text = f"c({', '.join(repr(x).removesuffix('.0') for x in array.ravel(order='F').tolist())})"
     text = text.replace("nan", "NA").replace("inf", "Inf")
     attributes = []
     if array.ndim > 1:
-        attributes.append(f".Dim = c({', '.join(map(str, array.shape))})")
+        sizes = f"c({', '.join(map(str, array.shape))})"
+        named_sizes = f"structure({sizes}, .Names = {_r_strings(axes)})"
+        attributes.append(f".Dim = {named_sizes if axes else sizes}")
     if labels:
         attributes.append(f".Label = {_r_strings(labels)}")
     if any(names) and array.ndim > 1:
@@ -30,6 +35,12 @@ def r_array(
     elif any(names):
         attributes.append(f".Names = {_r_strings(names[0])}")
     return f"structure({text}, {', '.join(attributes)})" if attributes else text
+
+
+def r_list(members: Mapping[str, str]) -> str:
+    """R's text for a named list, from that of its members."""
+    entries = ",\n".join(f"{json.dumps(name)} = {text}" for name, text in members.items())
+    return f"list({entries})"
 
 
 def write_r_dump(path: AnyPath, variables: Mapping[str, NDArray[np.float64]]) -> None:

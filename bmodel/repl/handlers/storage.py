@@ -15,7 +15,7 @@ from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.dialect_detection import DIALECTS, fitting_dialects
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.dsl.lowering.inspection import shape_text
-from bmodel.files import read_data, read_text, write_text
+from bmodel.files import read_data, read_own_values, read_text, write_text
 from bmodel.files.sources import BINARY_READERS, TEXT_READERS
 from bmodel.files.writing.r_dump import r_array
 from bmodel.grammar.errors import Code, ModelError
@@ -108,7 +108,7 @@ def load_model(session: Session, name: str, sources: list[str]) -> None:
         sources = [str(path.parent / each) for each in words(saved_with["data"])[:1]]
     state = State(
         draft_of(program, path.parent, has_heading=True),
-        read_data(sources) if sources else session.state.data,
+        read_own_values(program, sources).data if sources or program.values else session.state.data,
         cast(Dialect | None, saved_with.get("dialect")),
         path.suffix,
     )

@@ -11,8 +11,9 @@ from bmodel.dsl.binding.expressions.scope import Scope
 from bmodel.dsl.binding.mistakes.tracing import Place, Tracer
 from bmodel.dsl.binding.relations import reference_to
 from bmodel.dsl.binding.vocabulary.arguments import signature
+from bmodel.dsl.binding.vocabulary.dialects import BEHAVIOURS
 from bmodel.dsl.ir.evaluator import run_steps, term_values
-from bmodel.dsl.ir.expr import evaluate
+from bmodel.dsl.ir.expr import ZERO, evaluate
 from bmodel.dsl.ir.graph import Node, Term
 from bmodel.dsl.ir.rows import Floats, broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value
@@ -20,7 +21,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import law_of, outcome_of
 from bmodel.dsl.lowering.inspection import elements
 from bmodel.grammar import tree
-from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.errors import Code, ModelError, Remedy
 from bmodel.grammar.wording import number_text
 from bmodel.stdlib.distribution import Requirement
 from bmodel.stdlib.symbolic import Formula, names_of
@@ -44,8 +45,21 @@ def impossible_data(scope: Scope, terms: list[Term]) -> Iterator[ModelError]:
             error = violation(scope, term, int(heads[0]), memory.values)
             if others := len(np.unique(heads)) - 1:
                 error.hint += f"\nThe same goes for {others:,} more of its rows."
+            if _has_fractional_counts(term.node, int(heads[0]), memory.values):
+                error.hint += "\nOpenBUGS allows counts that are not whole."
+                error.remedies = (Remedy("dialect", "openbugs"),)
             error.hint = error.hint.strip()
             yield error
+
+
+def _has_fractional_counts(node: Node, head: int, values: Floats) -> bool:
+    """Whether the row at `head` has a count or a size that only OpenBUGS would take."""
+    if node.fractional or node.distribution not in BEHAVIOURS["openbugs"].fractional_counts:
+        return False
+    (row,) = node.where(node.first == head)
+    size = elements(row.arguments.get("size", ZERO))
+    counts = np.append(size.array if size.known else 0, values[head])
+    return node.observed and bool((counts >= 0).all() and (counts % 1).any())
 
 
 def violation(scope: Scope, term: Term, head: int, values: Floats) -> ModelError:

@@ -110,3 +110,12 @@ def test_named_arguments_alone_do_not_make_text_nimble():
     assert bmodel.Model("m ~ dnorm(0, sd = 2)").dialect == "jags"
     with pytest.raises(bmodel.ModelError, match=CHOICE):
         bmodel.Model("m ~ dnorm(pnorm(1, 0, 4), sd = 2)")
+
+
+def test_fractional_sizes_are_for_openbugs():
+    text = "y ~ dbin(p, n)  p ~ dbeta(1, 1)"
+    for data in ({"y": 4.5, "n": 17.5}, {"y": 4, "n": 17.5}, {"y": 4.5, "n": 17}):
+        mean = bmodel.Model(text, data, dialect="openbugs").query("E(p)").value
+        assert mean == pytest.approx((data["y"] + 1) / (data["n"] + 2))
+        with pytest.raises(bmodel.ModelError, match='Try dialect="openbugs"'):
+            bmodel.Model(text, data)

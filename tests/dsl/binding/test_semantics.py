@@ -48,3 +48,11 @@ def test_a_data_block_draws_once_from_its_seed():
     text = "data { y ~ dnorm(0, 1) } model { m ~ dnorm(y, 1) }"
     first, again, other = (bmodel.Model(text, seed=s).log_density({"m": 0}) for s in (1, 1, 2))
     assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("size", "y"), [("length(y)", [1, 2, 5, None]), ("sum(y > 0)", [1, 2, 5, -1])]
+)
+def test_data_may_size_the_loop_that_observes_them(size, y):
+    text = f"n <- {size}  for (i in 1L:n) {{ y[i] ~ dnorm(mu, 1) }}  mu ~ dnorm(0, 1)"
+    assert bmodel.Model(text, {"y": y}).query("E(mu)").value == pytest.approx(2)
