@@ -75,7 +75,7 @@ def judge(posterior: Posterior, report: SamplerReport) -> Verdict:
     """The verdict on the draws so far."""
     draws = posterior.draws
     ess = posterior.settings.ess
-    monitored = diagnose(draws.columns())
+    monitored = draws.diagnostics()
     needed = np.full(len(posterior.names), float(ess))
     improper = improper_unknowns(posterior)
     if not len(posterior.graph.state) or not draws.count:

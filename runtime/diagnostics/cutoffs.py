@@ -23,9 +23,11 @@ from bmodel.dsl.predictive.tricks import holds_dummy_values, is_trick
 from bmodel.dsl.reductions.hazards import (
     Hazards,
     RandomIndex,
+    random_indices,
     with_clamped_indices,
     with_strict_comparisons,
 )
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.proposals import Proposals
 from bmodel.runtime.diagnostics.stray_indices import (
@@ -56,17 +58,23 @@ FEWEST_PROPOSALS = 30  # whatever they cost
 DENSITIES_PER_WEIGHING = 3  # on average
 
 
-def may_be_refused(bound: BoundModel, hazards: Hazards | None) -> bool:
+def may_be_refused(bound: BoundModel, reductions: Reductions) -> bool:
     """Whether `refuse_cut_offs` has anything to look for."""
+    graph = bound.graph
+    observed = (node for node in graph.nodes if node.observed)
+    if not random_indices(graph) and not any(holds_dummy_values(bound, each) for each in observed):
+        return False  # without the work of finding the hazards
+    hazards = reductions.hazards
     return hazards is not None and bool(hazards.indices or _possible_tricks(bound, hazards))
 
 
 def refuse_cut_offs(posterior: Posterior) -> None:
     """Raise if a random index leaves its array, or a trick's constant binds, with real mass."""
     bound = posterior.bound
-    hazards = posterior.reductions.hazards
-    if hazards is None or not posterior.draws.count or not may_be_refused(bound, hazards):
+    if not posterior.draws.count or not may_be_refused(bound, posterior.reductions):
         return
+    hazards = posterior.reductions.hazards
+    assert hazards is not None
     search = _Search(posterior, hazards, _possible_tricks(bound, hazards), FOR_ERRORS)
     search.explore()
     for error in search.mistakes():

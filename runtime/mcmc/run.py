@@ -200,8 +200,10 @@ class Run(Posterior):
 
     def log_densities(self) -> Floats:
         """The joint log density of each kept state, up to a constant, as (chains, states)."""
-        found = self.replay(self.target, self.plan.log_density, ints([RESULT]), self.draws.states())
-        return np.asarray(found[0])
+        kernel = self.plan.log_density
+        return self.draws.log_densities(
+            lambda states: self.replay(self.target, kernel, ints([RESULT]), states)[0]
+        )
 
     def _hamiltonian_values(self, cell: int) -> Floats:
         """One cell of each chain's Hamiltonian state. It is empty if the plan has no block."""

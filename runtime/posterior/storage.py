@@ -1,13 +1,15 @@
 """The draws that a run has kept, and how many fit in memory."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, Mask
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints, starts_of
 from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
+from bmodel.runtime.statistics.mixing import CACHED_BATCH, Diagnostics, batch_slices, diagnose
 
 BYTES_PER_VALUE = 20  # a double, with room for the second copy that a summary needs
 FEWEST_DRAWS = 8  # in each chain, whatever the limit
@@ -37,8 +39,10 @@ class DrawStore:
     """Monitored columns for every draw, and the sampler's state for every `stride`-th."""
 
     def __init__(self, chains: int, columns: int, state_size: int) -> None:
-        empty = DrawBatch(np.zeros((chains, columns, 0)), np.zeros((chains, 0, state_size)))
-        self._batches = [empty]
+        # Each has a part for each batch, as in a `DrawBatch`.
+        self._columns: list[Floats] = [np.zeros((chains, columns, 0))]
+        self._states: list[Floats] = [np.zeros((chains, 0, state_size))]
+        self._log_densities: Floats = np.zeros((chains, 0))  # of the first states
         self.count = 0  # of the draws in each chain
         self.stride = 1
         # Whether a trajectory has diverged since the draw before, as (chains, draws).
@@ -47,26 +51,35 @@ class DrawStore:
         self.inherited: Floats = np.zeros((chains, 0, 0))
 
     def add(self, batch: DrawBatch, diverging: Mask) -> None:
-        self._batches = [*self._batches, batch] if self.count else [batch]
+        self._columns = [*self._columns, batch.columns] if self.count else [batch.columns]
+        self._states = [*self._states, batch.states] if self.count else [batch.states]
         self.diverging = np.hstack([self.diverging, diverging])
         self.count += batch.columns.shape[2]
 
     def columns(self, which: Ints | slice = slice(None)) -> Floats:
         """A copy of some monitored columns, as (columns, chains, draws)."""
-        parts = [batch.columns[:, which].transpose(1, 0, 2) for batch in self._batches]
-        return np.concatenate(parts, axis=2)
+        parts = [part[:, which].transpose(1, 0, 2) for part in self._columns]
+        chains = len(self.diverging)
+        return np.concatenate(parts, axis=2, out=np.empty((len(parts[0]), chains, self.count)))
+
+    def diagnostics(self) -> Diagnostics:
+        """Those of all the columns, a few at a time, so that they are never all copied."""
+        chains, count, _ = self._columns[0].shape
+        groups = batch_slices(count, chains * self.count, CACHED_BATCH) or [slice(0)]
+        return Diagnostics(*np.hstack([diagnose(self.columns(each)) for each in groups]))
 
     def states(self) -> Floats:
         """The kept states, as (chains, states, cells)."""
-        return self._merge().states
+        if len(self._states) > 1:
+            self._states = [np.concatenate(self._states, axis=1)]
+        return self._states[0]
 
-    def _merge(self) -> DrawBatch:
-        """Join the batches into one, and return it."""
-        if len(self._batches) > 1:
-            columns = self.columns().transpose(1, 0, 2)
-            states = np.concatenate([batch.states for batch in self._batches], axis=1)
-            self._batches = [DrawBatch(columns, states)]
-        return self._batches[0]
+    def log_densities(self, compute: Callable[[Floats], Floats]) -> Floats:
+        """That of each kept state, as (chains, states). `compute` gets only the new states."""
+        new = self.states()[:, self._log_densities.shape[1] :]
+        if new.shape[1]:
+            self._log_densities = np.hstack([self._log_densities, compute(new)])
+        return self._log_densities
 
     @property
     def due(self) -> range:
@@ -81,8 +94,8 @@ class DrawStore:
     def halve_states(self) -> None:
         """Keep every other state, and so double the stride."""
         first = self.kept.start // self.stride % 2
-        batch = self._merge()
-        batch.states = batch.states[:, first::2].copy()
+        self._states = [self.states()[:, first::2].copy()]
+        self._log_densities = self._log_densities[:, first::2]
         self.inherited = self.inherited[:, first::2].copy()
         self.stride *= 2
 
@@ -90,8 +103,9 @@ class DrawStore:
         """Keep every other draw."""
         if self.stride == 1:
             self.halve_states()
-        batch = self._merge()
-        self._batches = [DrawBatch(batch.columns[:, :, ::2].copy(), batch.states)]
+        firsts = starts_of(ints([part.shape[2] for part in self._columns])) % 2
+        parts = [part[:, :, first::2] for part, first in zip(self._columns, firsts, strict=True)]
+        self._columns = [np.concatenate(parts, axis=2)]
         divergences_so_far = self.diverging.cumsum(axis=1)[:, ::2]
         self.diverging = np.diff(divergences_so_far, prepend=0) > 0
         self.count = (self.count + 1) // 2

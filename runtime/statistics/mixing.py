@@ -13,7 +13,7 @@ from bmodel.runtime.statistics.ranks import ranked
 
 FEWEST_DRAWS = 4  # in each chain, for any of these figures to exist
 BATCH = 2_000_000  # values at a time, which bounds the memory used
-CACHED_BATCH = 30_000  # values at a time, where the many passes over them should stay in the cache
+CACHED_BATCH = 60_000  # values at a time, where the many passes over them should stay in the cache
 TAIL_PERCENTILES = (5, 95)  # whose ESS is that of the tails
 ROUNDING = 1e-14  # a relative range that counts as no change
 
@@ -81,8 +81,14 @@ def varies(draws: Floats) -> Mask:
 
 def batches(draws: Floats, most_values: int = BATCH) -> list[Floats]:
     """The quantities in groups that are small enough to work on at once."""
-    size = max(1, most_values // max(draws.shape[1] * draws.shape[2], 1))
-    return [draws[start : start + size] for start in range(0, len(draws), size)]
+    values = draws.shape[1] * draws.shape[2]
+    return [draws[each] for each in batch_slices(len(draws), values, most_values)]
+
+
+def batch_slices(count: int, values: int, most_values: int) -> list[slice]:
+    """The places of those groups, for `count` quantities with so many values each."""
+    size = max(1, most_values // max(values, 1))
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def split_chains(draws: Floats) -> Floats:

@@ -15,6 +15,10 @@ from bmodel.dsl.ir.rows import Floats
 from bmodel.stdlib.native.abi import IntPointer, Reals, Table, shift, unpack
 from bmodel.stdlib.native.compiled import task
 
+# With these the series for a quantile is good to 1e-12.
+ANCHOR_GAP = 16
+FAR_TAIL = 1000
+
 
 class Ranked(NamedTuple):
     """Arrays with the shape of the rows that were ranked."""
@@ -49,10 +53,30 @@ def ranked(rows: Floats) -> Ranked:
 def _score_table(count: int) -> Floats:
     """The scores of the ranks 1, 1.5, 2, ..., count, with Blom's offsets."""
     lower_ranks = np.arange(count) / 2 + 1
-    probabilities = (lower_ranks - 3 / 8) / (count + 1 / 4)
-    # SciPy's quantile function takes longer to import than a small model does to fit.
-    lower = np.fromiter(map(NormalDist().inv_cdf, probabilities.tolist()), float, count)
+    lower = _normal_quantiles((lower_ranks - 3 / 8) / (count + 1 / 4))
     return np.append(lower, -lower[-2::-1])
+
+
+def _normal_quantiles(probabilities: Floats) -> Floats:
+    """Of evenly spaced probabilities that rise to a half.
+
+    SciPy's function takes longer to import than a small model does to fit, and Python's is slow.
+    So beyond the tail only some are computed, and the others come from Taylor's series at those.
+    """
+    places = np.arange(len(probabilities))
+    # They count from the last, whose quantile is 0.
+    anchors = np.where(places < FAR_TAIL, places, places + (places[-1] - places) % ANCHOR_GAP)
+    is_anchor = anchors == places
+    z = np.empty(len(places))
+    z[is_anchor] = list(map(NormalDist().inv_cdf, probabilities[is_anchor].tolist()))
+    z = z[anchors]
+    s = z * z
+    u = (probabilities - probabilities[anchors]) * math.sqrt(2 * math.pi) * np.exp(s / 2)
+    derivatives = [z, 1, z, 1 + 2 * s, z * (7 + 6 * s), 7 + s * (46 + 24 * s)]  # by u
+    series = z * 0
+    for order in reversed(range(len(derivatives))):
+        series = derivatives[order] + series * u / (order + 1)
+    return series
 
 
 class _Scoring(NamedTuple):

@@ -202,7 +202,7 @@ def describe_model(model: ModelRecord) -> str:
 def _refuse_cut_offs(model: ModelRecord) -> None:
     """A closed form leaves invalid states out too, so look for them around a few draws."""
     bound = model.bound
-    if may_be_refused(bound, model.reductions.hazards) or model.reductions.prediction_hazards:
+    if may_be_refused(bound, model.reductions) or model.reductions.prediction_hazards:
         run = warm_up(bound, Settings(draws=PROBING_DRAWS, seed=0), chosen_monitors(bound, []))
         if sample_to_the_end(run).interrupted:
             raise KeyboardInterrupt
