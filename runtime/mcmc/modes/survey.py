@@ -189,7 +189,8 @@ def survey(
         wanted = modes[place % len(modes)]
         own = climbed[place]
         is_light = landscape.is_negligible(own, modes[0])
-        if is_light or not landscape.is_same(own, wanted):
+        is_elsewhere = not landscape.is_same(own, wanted)
+        if is_light or is_elsewhere:
             chain.take_up(wanted.values)
-            found.dropped += is_light
+        found.dropped += is_light and is_elsewhere and not own.rise
     return found
