@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
-from bmodel.dsl.ir.rows import Floats, Mask, evenly
+from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.grammar.wording import listed
 from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.initialisation.entrance import Entrance
@@ -26,6 +26,7 @@ MOST_MODES = 16
 ROUNDS = 6  # of new starts, unless one finds nothing new
 LEAST_FLOW = 0.04  # the share of the hops from one mode to another that must arrive
 CHARTED_DRAWS = 200  # of each mode
+TIE = 2.0  # in log mass, within which ascents may have come to mirror images of one mode
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,16 @@ def take_census(climber: Climber, model: Graph, rough: Sequence[Mode]) -> Census
     """Explore these modes, and those that they lead to, until no new one turns up."""
     landscape = climber.landscape
     chart = _Chart(landscape, model)
+    is_tied = np.ptp([mode.log_mass for mode in rough]) < TIE
+    if is_tied and climber.only_ascends and len(chart.without_images(rough)) == 1:
+        return Census(landscape, [rough[0]], chart.atlas(rough[:1]))
     tuning = rough[0].values
     modes: list[Mode] = []
     seen = list(rough[:MOST_EXPLORED])
     fresh = list(seen)
     for _ in range(ROUNDS):
         known = modes
-        explored = [mode for each in fresh for mode in climber.explore(each, seen, tuning)]
-        modes = landscape.heavy([*known, *explored])
+        modes = landscape.heavy([*known, *_explored(climber, fresh, seen, tuning)])
         if len(modes) == 1 and not chart.symmetries:
             return Census(landscape, modes)
         modes = chart.without_images(modes)
@@ -151,6 +154,18 @@ def _are_joined(flows: Floats) -> bool:
     return bool(reached.all())
 
 
+def _explored(
+    climber: Climber, rough: Sequence[Mode], seen: Sequence[Mode], tuning: Floats
+) -> list[Mode]:
+    """A closer account of each, unless that of an earlier one has already settled it."""
+    landscape = climber.landscape
+    modes: list[Mode] = []
+    for each in rough:
+        if not any(landscape.is_same(each, mode) for mode in modes):
+            modes += climber.explore(each, seen, tuning)
+    return modes
+
+
 class _Chart:
     """Modes in terms of the model's own unknowns, where its symmetries show."""
 
@@ -170,7 +185,7 @@ class _Chart:
         """Some of the mode's draws, as (draws, the model's unknowns)."""
         if mode not in self._draws:
             target, kernel = self._recovery
-            states = mode.states[evenly(np.arange(len(mode.states)), CHARTED_DRAWS)]
+            states = mode.states[np.linspace(0, len(mode.states) - 1, CHARTED_DRAWS).astype(int)]
             columns = target.replay(kernel, self.model.state, states[None], carried=[mode.values])
             self._draws[mode] = columns[:, 0].T
         return self._draws[mode]

@@ -156,8 +156,9 @@ class Climber:
             warming = WarmUp(plan, [chain], self.runner, EXPLORING)
         schedule = warming.complete().schedule
         mode = self._measure(chain, schedule, [rough, *rivals], tuning)
-        # An ascent's mass is about a lower bound, so a chain that shows less has been stuck.
-        if self.only_ascends and mode.log_mass + mode.error < rough.log_mass:
+        # An ascent's log mass is a lower bound, but for an overfit of under one for each
+        # coordinate. So a chain that shows less has been stuck.
+        if self.only_ascends and mode.log_mass + len(landscape.cells) < rough.log_mass:
             return [rough]
         if rough.rise or landscape.is_same(rough, mode):
             return [mode]
