@@ -5,6 +5,7 @@ LLVM's time goes with the number of lines, so within a basic block nothing is wr
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal
 
 Kind = Literal["double", "i64", "i1", "ptr"]
@@ -13,6 +14,7 @@ FLOAT_OPS = {"add": "fadd contract", "sub": "fsub contract", "mul": "fmul contra
 COMPARISONS = {"lt": ("olt", "slt"), "le": ("ole", "sle"), "eq": ("oeq", "eq"), "ne": ("une", "ne")}
 
 
+@cache
 def _type_name(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
@@ -103,7 +105,7 @@ class Register:
 
     def at(self, offset: "Operand") -> "Register":
         """The pointer, moved on by some 8-byte cells."""
-        index = str(offset) if isinstance(offset, Register) else f"i64 {offset}"
+        index = f"{offset.type} {offset.name}" if isinstance(offset, Register) else f"i64 {offset}"
         if index == "i64 0":
             return self
         return self.code.compute(f"getelementptr double, ptr {self.name}, {index}", "ptr")
@@ -206,16 +208,27 @@ class Assembly:
             for x in operands
         ]
 
+    def pair(self, first: Operand, second: Operand) -> Sequence[Register]:
+        """As `alike`, and quicker for the usual operands."""
+        if isinstance(first, Register):
+            if not isinstance(second, Register):
+                return first, self.constant(second, first.kind, first.lanes)
+            if first.lanes == second.lanes:
+                return first, second
+        return self.alike(first, second)
+
     def binary(self, op: str, first: Operand, second: Operand) -> Register:
-        a, b = self.alike(first, second)
+        a, b = self.pair(first, second)
         if op == "mul" and b.name in ("0", "1"):  # an index, since doubles are in hexadecimal
             return a if b.name == "1" else b
         return self.compute(
-            f"{FLOAT_OPS[op] if a.kind == 'double' else op} {a}, {b.name}", a.kind, a.lanes
+            f"{FLOAT_OPS[op] if a.kind == 'double' else op} {a.type} {a.name}, {b.name}",
+            a.kind,
+            a.lanes,
         )
 
     def compare(self, op: str, first: Operand, second: Operand) -> Register:
-        a, b = self.alike(first, second)
+        a, b = self.pair(first, second)
         test = f"fcmp {COMPARISONS[op][0]}" if a.kind == "double" else f"icmp {COMPARISONS[op][1]}"
         return self.compute(f"{test} {a}, {b.name}", "i1", a.lanes)
 

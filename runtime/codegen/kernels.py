@@ -23,10 +23,11 @@ SLACK = 16  # cells past the end of memory, which a vector's spare lanes may tou
 # Rough costs, in instructions.
 PER_CALL = 20
 PER_ROUND = 6  # for each block in it
+PER_LINE = 100_000  # of code, to write it and to compile it
 # How many runs of a kernel to expect.
-OFTEN = 60_000  # within a sweep
+OFTEN = 200_000  # within a sweep
 EACH_DRAW = 4_000
-WORTH_OPTIMISING = 2_000_000  # instructions to be run, for each line of a kernel
+WORTH_OPTIMISING = 6_000_000  # instructions to be run, for each line of a kernel
 
 
 class Kernel(Task):
@@ -50,7 +51,7 @@ class KernelCode:
         stage_count: int = 1,
         runs: int = OFTEN,
     ) -> None:
-        writer = KernelWriter(computed, vector_width())
+        writer = KernelWriter(computed, vector_width(), PER_LINE / runs)
         code = writer.code
         result = code.memory.at(RESULT)
         result.store(code.constant(0))

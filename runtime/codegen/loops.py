@@ -15,7 +15,7 @@ from bmodel.dsl.ir.expr import BINDERS, Expr, postorder
 from bmodel.dsl.ir.rows import Ints, starts_of
 from bmodel.dsl.ir.steps import IDENTITY
 from bmodel.runtime.codegen.assembly import Carried, Kind, Register
-from bmodel.runtime.codegen.layout import Layout, Stream, best_layout
+from bmodel.runtime.codegen.layout import Body, Layout, Stream, best_layout
 from bmodel.runtime.codegen.operations import (
     COMBINERS,
     LITERALS,
@@ -24,6 +24,7 @@ from bmodel.runtime.codegen.operations import (
     expansions,
     is_call,
     possibly_non_finite,
+    vector_lines,
 )
 from bmodel.runtime.codegen.program import Loop, Part, Sink, roots_of
 from bmodel.runtime.codegen.writer import KernelWriter, as_words
@@ -161,7 +162,9 @@ class LoopWriter:
         stages = self.loop.stages
         if stages is None:
             stages = np.zeros(self.loop.count, dtype=np.int64)
-        return best_layout(self.streams, stages, lanes, block_work(lanes), block_work(1))
+        lines = sum(vector_lines(node, lanes) for node in varying) + PER_TOTAL * len(self.totals)
+        body = Body(block_work(lanes), block_work(1), lines)
+        return best_layout(self.streams, stages, lanes, body, self.writer.line_price)
 
     def _add_tables(self) -> None:
         """Put a header for each segment in the job, and the other columns block by block.

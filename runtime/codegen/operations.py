@@ -74,6 +74,12 @@ def cost_of(node: Expr, lanes: int) -> float:
     return len(node.args) - 1  # a sum or a product
 
 
+def vector_lines(node: Expr, lanes: int) -> float:
+    """The lines of code that a node needs for a vector, and not for a number."""
+    is_written_out = node.op in INLINE and PRIMITIVES[node.op].libm
+    return cost_of(node, lanes) if is_written_out or node.op == "pick" else 0
+
+
 def _may_be_non_finite(node: Expr, computed: Mask, non_finite: set[Expr]) -> bool:
     if node.op == "data":
         return not np.isfinite(node.array).all()

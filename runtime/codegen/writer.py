@@ -19,9 +19,10 @@ def as_words(values: Any) -> Ints:
 class KernelWriter:
     """A kernel in the making. Each method that adds to the job returns the register to use."""
 
-    def __init__(self, computed: Mask, lanes: int) -> None:
+    def __init__(self, computed: Mask, lanes: int, line_price: float) -> None:
         self.computed = computed  # the cells that may hold an infinity or NaN
         self.lanes = lanes  # of a vector register
+        self.line_price = line_price  # of compiling one line, in instructions for each run
         self.code = Assembly()
         self.own_costs = dict.fromkeys(Part, 0.0)  # the instructions that only one part needs
         self._words = [0] * len(Part)  # the first words say whether each part is to run

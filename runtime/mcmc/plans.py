@@ -12,7 +12,7 @@ from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.codegen.compiler import joint_density, kernel_of
-from bmodel.runtime.codegen.kernels import Kernel
+from bmodel.runtime.codegen.kernels import EACH_DRAW, Kernel
 from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.rules import closed_form, constrained, lines, staircases
 from bmodel.runtime.mcmc.rules.claims import Claim, Move, UpdateRule
@@ -142,8 +142,8 @@ class Plan:
         if block is None or not block.alone:
             return self.target.log_density
         if block.density.still:
-            return kernel_of(self.graph, joint_density(self.graph))
-        return block.density.value_and_gradient
+            return kernel_of(self.graph, joint_density(self.graph), runs=EACH_DRAW)
+        return block.density.value
 
     def _compile(self) -> None:
         """Compile all that warm-up will run and that needs cells, while the layout is open."""
