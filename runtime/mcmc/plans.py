@@ -17,6 +17,7 @@ from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.rules import closed_form, constrained, lines, staircases
 from bmodel.runtime.mcmc.rules.claims import Claim, Move, UpdateRule
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
+from bmodel.runtime.mcmc.rules.tied_counts import tied_counts
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.target import Target
 
@@ -37,6 +38,7 @@ PINNABLE: dict[str, tuple[UpdateRule, ...]] = {
 def gibbs_rules(joint_normals: bool) -> tuple[UpdateRule, ...]:
     """The rules in their order of priority: exact updates first, and the last two take anything."""
     return (
+        tied_counts,
         lines.enumerations,
         closed_form.conjugate_arrays,
         partial(closed_form.gaussian_plates, together=joint_normals),

@@ -60,6 +60,10 @@ RULES = {
         "for (k in 1:3) { x[r, k] ~ dgamma(k, 1) }  y[r, 1] ~ sum(x[r, ])  y[r, 2] ~ dnorm(x[r, "
         "1], 4)"
     ),
+    "Metropolis steps/a total": (
+        "x[r, 1] ~ dpois(4)  x[r, 2] ~ dbin(0.6, x[r, 1])  x[r, 3] ~ dpois(0.5 * x[r, 1])"
+        "  x[r, 4] ~ dpois(2)  y[r, 1] ~ dbin(0.7, sum(x[r, 2:4]))  y[r, 2] ~ dnorm(x[r, 4], 1)"
+    ),
     "adaptive Metropolis/vector": (
         "x[r, 1:2] ~ dmnorm(c(0, 1), R)  y[r] ~ dpois(exp(x[r, 1] + x[r, 2]))"
     ),
