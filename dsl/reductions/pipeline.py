@@ -17,6 +17,7 @@ from bmodel.dsl.reductions.censoring import integrate_censoring
 from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.counts.removal import remove_counts
 from bmodel.dsl.reductions.declined import Declined
+from bmodel.dsl.reductions.dense.rewrite import by_covariances
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
@@ -116,6 +117,15 @@ class Reductions:
         if self.without_counts is self.simplified:
             return Reduced(self.compressed, False, tuple(declined))
         return Reduced(compress_data(self.without_counts), True, tuple(declined))
+
+    @stage(Stage.SIMPLIFYING)
+    def use_covariances(self, original: Graph) -> Reduced:
+        """Write Gaussian processes and wide regressions by their dense covariance matrices."""
+        declined: list[Declined] = []
+        free = self.removable(original.unknowns)
+        if graph := by_covariances(original, self.plain.steps, free, declined):
+            return Reduced(simplify(graph, UNROLLED), True, tuple(declined))
+        return Reduced(original, False, tuple(declined))
 
     @stage(Stage.SIMPLIFYING)
     def integrate_effects(self, original: Graph) -> Reduced:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
 BLIND_BLOCK = 300  # times the usual cost of a block, if a likelihood has jumps and no slope
+DENSE_HEAD_START = 10  # times the wait by covariances, before other plans are considered
 SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
 
 
@@ -61,6 +62,30 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
     if solution and (exact := candidates.exact(solution)):
         yield from made(exact)
         return
+    yield from _dense_first(candidates, reductions.compressed, "", partial(_usual, candidates))
+
+
+def _dense_first(
+    candidates: Candidates, graph: Graph, done: str, others: Callable[[], Iterator[Prospect]]
+) -> Iterator[Prospect]:
+    """The ways to sample a graph by its dense covariances, if it has any. The others then wait.
+
+    Their guesses know nothing of funnels, which these models nearly always have.
+    """
+    dense = candidates.reductions.use_covariances(graph)
+    candidates.declined += dense.declined
+    if not dense.changed:
+        yield from others()
+        return
+    yield from _on_graph(candidates, dense.graph, done + "dense normals by their covariances, ")
+    wait = block_wait(shape_of(dense.graph))
+    yield Prospect(
+        done, Wait(DENSE_HEAD_START * wait.setup, DENSE_HEAD_START * wait.cost), unfold=others
+    )
+
+
+def _usual(candidates: Candidates) -> Iterator[Prospect]:
+    reductions = candidates.reductions
     graph = reductions.compressed
     shape = shape_of(graph)
     loses_counts = reductions.without_counts is not reductions.simplified
@@ -80,7 +105,9 @@ def _after_summing(candidates: Candidates, loses_counts: bool) -> Iterator[Prosp
     summed = candidates.reductions.sum_out_discrete()
     candidates.declined += summed.declined
     if summed.changed:
-        yield from _on_graph(candidates, summed.graph, "discrete nodes summed out, ")
+        done = "discrete nodes summed out, "
+        others = partial(_on_graph, candidates, summed.graph, done)
+        yield from _dense_first(candidates, summed.graph, done, others)
     if not summed.changed:
         yield from _on_graph(candidates, unreduced, "")
     elif shape_of(summed.graph).work > COSTLY_SUM * shape_of(unreduced).work and not loses_counts:

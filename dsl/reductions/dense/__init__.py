@@ -1,0 +1,1 @@
+"""Normal vectors that are given by dense covariance matrices, and wide regressions."""
