@@ -174,7 +174,11 @@ class Differentiator:
         plates: list[Instruction] = []
         values: list[Instruction] = []
         gradients: list[Instruction] = []
+        seeded = np.zeros_like(self.active)
         for piece in outputs:
+            for leaf in _smooth_in(piece.value, self.active):
+                if leaf.op in ("load", "pick"):
+                    seeded[possible_addresses(leaf)] = True
             sinks = self._sinks(piece.value, ONE)
             if sinks and len(piece) > 1:
                 value = Sink(load(piece.cells), piece.value, "add", Part.VALUE)
@@ -188,7 +192,7 @@ class Differentiator:
             Only(Part.GRADIENT, tuple(filled(self.cells, 0))),
             *plates,
             Only(Part.VALUE, tuple(values)),
-            Only(Part.GRADIENT, (*gradients, *self._backward())),
+            Only(Part.GRADIENT, (*gradients, *self._backward(seeded))),
         ]
 
     def _of_step(self, step: Step, stages: Ints | None) -> list[Loop | Calls]:
@@ -213,13 +217,14 @@ class Differentiator:
                 )
         return loops
 
-    def _backward(self) -> list[Instruction]:
-        """The program that passes the adjoints back through all the steps."""
+    def _backward(self, seeded: Mask) -> list[Instruction]:
+        """The program that passes these cells' adjoints back, and so skips mere conditions."""
+        reached = self.active & self.flow.above(seeded)
         program: list[Instruction] = []
         for group in reversed(self.flow.groups):
             stages = group.stages(self.flow.size) if group.links else None
             flipped = None if stages is None else stages.max() - stages
-            parts = [part for step in group.units for part in step.only(self.active)]
+            parts = [part for step in group.units for part in step.only(reached)]
             blocks = [block for part in parts for block in self._of_step(part, flipped)]
             program += blocks if stages is None else [Rounds(tuple(blocks), int(stages.max()) + 1)]
         return program

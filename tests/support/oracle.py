@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
+from unittest.mock import patch
 
 import numpy as np
 from scipy import integrate, optimize
@@ -18,6 +19,7 @@ from bmodel.dsl.ir.rows import broadcast_rows
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import rows_of_shape
 from bmodel.dsl.lowering.simulation import build_forward_steps
+from bmodel.dsl.reductions.dense import rewrite
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
@@ -326,6 +328,18 @@ def second_differences(f, x):
     )
 
 
+def normal_integral(case, cells):
+    """The log integral over jointly normal cells, with their mean and covariance."""
+    start = case.states[0][cells]
+    here, slope, bend = second_differences(
+        lambda x: density(case.tidy, case.with_cells(cells, x)), start
+    )
+    covariance = np.linalg.inv(-bend)
+    step = covariance @ slope
+    log_integral = here + slope @ step / 2 + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
+    return log_integral, start + step, covariance
+
+
 def check_integration(case):
     """A normal integral is exact from second differences. Return whether there was one to check."""
     collapsed = case.integrated(case.tidy)
@@ -337,19 +351,61 @@ def check_integration(case):
     ):
         return False
     cells = np.concatenate([each.cells for each in removed])
-    here, slope, bend = second_differences(
-        lambda x: density(case.tidy, case.with_cells(cells, x)), case.states[0][cells]
-    )
-    expected = (
-        here
-        - slope @ np.linalg.solve(bend, slope) / 2
-        - np.linalg.slogdet(-bend / (2 * np.pi))[1] / 2
-    )
+    expected, _, _ = normal_integral(case, cells)
     assert_close(density(collapsed, case.states[0]), expected, "the integral", 1e-6)
     return True
 
 
-def check_gradient(case, graph):
+def by_covariances(case):
+    """The graph with its dense normals rewritten, however small they are, or None."""
+    with patch.multiple(rewrite, SHORTEST_VECTOR=2, FEWEST_COEFFICIENTS=2):
+        reduced = case.reductions.use_covariances(case.tidy)
+    return reduced.graph if reduced.changed else None
+
+
+def check_covariances(case, draws=3000):
+    """The density, the Jacobian of innovations, and the draws of what is integrated out.
+
+    Return whether there was anything to check.
+    """
+    if (dense := by_covariances(case)) is None:
+        return False
+    changes = dense.recoveries[len(case.tidy.recoveries) :]
+    state = filled(case.tidy, case.states[0])
+    log_jacobian = 0
+    for change in (each for each in changes if each.entry):
+        run_steps(change.entry, state)
+        (unknown,) = (each for each in dense.unknowns if each.first[0] in change.entry[-1].cells)
+        moved = np.tile(state, (1 + unknown.table.size, 1))
+        moved[1 + np.arange(unknown.table.size), unknown.cells] += 1
+        here, *there = (run_steps(change.steps, each)[unknown.node.cells] for each in moved)
+        assert_close(here, state[unknown.node.cells], "the round trip", 1e-7)
+        log_jacobian += np.linalg.slogdet(np.array(there) - here)[1]
+    found = density(dense, state) - log_jacobian
+    assert_close(
+        kernel_of(dense, joint_density(dense))(filled(dense, state)),
+        found + log_jacobian,
+        "the kernel",
+    )
+    check_gradient(case, dense, state)
+    removed = [each.cells for change in changes for each in change.removed]
+    if not removed:
+        assert_close(found, density(case.tidy, state), "the density by covariances")
+        return True
+    cells = np.concatenate(removed)
+    expected, mean, covariance = normal_integral(case, cells)
+    assert_close(found, expected, "the integral by covariances", 1e-6)
+    target = Target(dense)
+    states = np.tile(state[dense.state], (1, draws, 1))
+    drawn = target.replay(target.compile_recovery(cells), cells, states)[:, 0]
+    white = np.linalg.solve(np.linalg.cholesky(covariance), drawn - mean[:, None])
+    assert abs(white.mean(axis=1)).max() < 5.5 / np.sqrt(draws), "the mean of the draws"
+    errors = white @ white.T / draws - np.eye(len(cells))
+    assert abs(errors).max() < 5.5 * np.sqrt(2 / draws), "the covariance of the draws"
+    return True
+
+
+def check_gradient(case, graph, state=None):
     """The transforms' round trip and Jacobian, and the gradient against central differences.
 
     Return whether the graph has a gradient to check.
@@ -357,6 +413,7 @@ def check_gradient(case, graph):
     unknowns = [each for each in graph.unknowns if not each.discrete]
     if not unknowns or not len((moved := unconstrain(graph, unknowns, non_centred=True)).position):
         return False
+    state = case.states[0] if state is None else state
     position, cells = moved.position, np.concatenate([each.cells for each in unknowns])
     kernels = Density(moved.graph, position)
     still, both, only = (
@@ -364,7 +421,7 @@ def check_gradient(case, graph):
         kernels.value_and_gradient,
         kernels.gradient,
     )
-    values = filled(graph, case.states[0])
+    values = filled(graph, state)
     for plate in moved.centrings:
         values[plate.curvature], values[plate.linear_term] = case.rng.random(
             (2, len(plate.linear_term))
@@ -377,13 +434,13 @@ def check_gradient(case, graph):
             cells
         ].copy()
 
-    assert_close(at(point)[1], case.states[0][cells], "the round trip", 1e-7)
+    assert_close(at(point)[1], state[cells], "the round trip", 1e-7)
     pairs = [(at(point + e), at(point - e)) for e in 1e-6 * np.eye(len(point))]
     if all(each.geometry == "free" for each in unknowns):
         jacobian = np.array([(ahead[1] - behind[1]) / 2e-6 for ahead, behind in pairs])
         assert_close(
             at(point)[0],
-            density(graph, case.states[0]) + np.linalg.slogdet(jacobian)[1],
+            density(graph, state) + np.linalg.slogdet(jacobian)[1],
             "the Jacobian",
             1e-5,
         )
@@ -409,6 +466,7 @@ def check_everything(case):
         "summation": check_summation(case),
         "counts": check_counts(case),
         "integration": check_integration(case),
+        "covariances": check_covariances(case),
         "gradient": any(gradients),
     }
     return {name for name, done in checked.items() if done}

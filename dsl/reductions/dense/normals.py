@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ZERO, Expr, factors, load, product, take
+from bmodel.dsl.ir.expr import ZERO, Expr, apply, factors, load, product, take
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
-from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_ranges
 from bmodel.dsl.ir.steps import Call, Piece, Step
 from bmodel.dsl.ir.values import Array, Value, as_array, as_number
@@ -66,6 +66,15 @@ class Normal:
             return self.covariance**0.5
         builder = builder.over(len(self.node.table))
         return shapes.transpose(builder, operate(builder, "chol", self.covariance))
+
+    def conditions(self, builder: Builder) -> list[Term]:
+        """That each matrix is positive definite, which a sum with others would not show."""
+        if isinstance(self.covariance, Expr):
+            return []
+        logdet = operate(builder.over(len(self.node.table)), "logdet", self.covariance)
+        holds = apply("lt", -np.inf, as_number(logdet))
+        (rule,) = self.node.distribution.requires
+        return [Term(self.node.first, holds, self.node, "parameter", rule)]
 
     def noise(self, builder: Builder) -> Expr:
         """A draw of all the elements, less their mean."""

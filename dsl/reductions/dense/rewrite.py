@@ -153,12 +153,14 @@ class _Rewriter:
         members = [each.normal.node for each in marginal.latents]
         builder = Builder(self.graph.memory)
         terms = marginal.terms(builder)
+        for normal in (*marginal.responses, *(each.normal for each in marginal.latents)):
+            terms += normal.conditions(builder)
         is_response = self.graph.mask(marginal.cells)
         for rest in (
             part for each in self.children for part in each.where(~is_response[each.first])
         ):
             terms += [term for term in build_terms(builder, rest) if not term.hard]
-        self._replace_terms([*members, *self.children], terms, builder, keeps_conditions=True)
+        self._replace_terms([*members, *self.children], terms, builder)
         drawing = Builder(self.graph.memory)
         marginal.add_draws(drawing)
         cells = concat_indices(each.cells for each in members)
@@ -204,15 +206,8 @@ class _Rewriter:
         unknowns = (*self.graph.unknowns_but(node.cells), added)
         self._change_unknowns(unknowns, Recovery(tuple(steps), (), "", tuple(entry)))
 
-    def _replace_terms(
-        self, nodes: list[Node], terms: list[Term], builder: Builder, keeps_conditions: bool = False
-    ) -> None:
-        """A factorisation checks its own matrix, but not the summands that it was made of."""
-        kept = [
-            term
-            for term in self.graph.terms
-            if term.node not in nodes or (term.hard and keeps_conditions)
-        ]
+    def _replace_terms(self, nodes: list[Node], terms: list[Term], builder: Builder) -> None:
+        kept = (term for term in self.graph.terms if term.hard or term.node not in nodes)
         self.graph = replace(self.graph, terms=(*kept, *terms))
         self.nodes.add_steps(builder.steps)
         self.done += nodes
@@ -220,6 +215,7 @@ class _Rewriter:
     def _change_unknowns(self, unknowns: tuple[Unknown, ...], recovery: Recovery) -> None:
         recoveries = (*self.graph.recoveries, recovery)
         self.graph = replace(self.graph, unknowns=unknowns, recoveries=recoveries)
+        self.nodes.graph = self.graph
 
 
 def _obstacle_in(latent: Latent) -> Obstacle | None:

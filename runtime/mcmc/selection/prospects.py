@@ -62,7 +62,13 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
     if solution and (exact := candidates.exact(solution)):
         yield from made(exact)
         return
-    yield from _dense_first(candidates, reductions.compressed, "", partial(_usual, candidates))
+    loses_counts = reductions.without_counts is not reductions.simplified
+    if loses_counts or reductions.removable(summable(reductions.simplified)):
+        # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
+        yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates, loses_counts))
+        yield _gibbs(candidates, SLOW_COUNTS if loses_counts else 1)
+    else:
+        yield from _dense_first(candidates, reductions.compressed, "", partial(_usual, candidates))
 
 
 def _dense_first(
@@ -85,19 +91,15 @@ def _dense_first(
 
 
 def _usual(candidates: Candidates) -> Iterator[Prospect]:
-    reductions = candidates.reductions
-    graph = reductions.compressed
-    shape = shape_of(graph)
-    loses_counts = reductions.without_counts is not reductions.simplified
-    if loses_counts or reductions.removable(summable(reductions.simplified)):
-        # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
-        yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates, loses_counts))
-    else:
-        yield from _on_graph(candidates, graph, "")
-    wait = conjugate_wait(shape, len(graph.unknowns))
-    if loses_counts:
-        wait = wait._replace(cost=SLOW_COUNTS * wait.cost)
-    yield to_make("Gibbs sampling", wait, partial(candidates.gibbs, graph, "Gibbs sampling"))
+    yield from _on_graph(candidates, candidates.reductions.compressed, "")
+    yield _gibbs(candidates)
+
+
+def _gibbs(candidates: Candidates, slowness: float = 1) -> Prospect:
+    graph = candidates.reductions.compressed
+    wait = conjugate_wait(shape_of(graph), len(graph.unknowns))
+    make = partial(candidates.gibbs, graph, "Gibbs sampling")
+    return to_make("Gibbs sampling", wait._replace(cost=slowness * wait.cost), make)
 
 
 def _after_summing(candidates: Candidates, loses_counts: bool) -> Iterator[Prospect]:
