@@ -120,7 +120,6 @@ def test_both_plans_agree_with_the_oracle_and_each_other(half):
         "closed form": 0.3,
         "summation": 0.05,
         "integration": 0.05,
-        "covariances": 0.03,
         "gradient": 0.7,
         "both plans": 0.8,
     }
