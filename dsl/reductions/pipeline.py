@@ -22,6 +22,7 @@ from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
+from bmodel.dsl.reductions.states import ByStates, as_states
 from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
 from bmodel.dsl.reductions.transforms import as_differences
 from bmodel.dsl.simplify.compression import compress_data
@@ -126,6 +127,12 @@ class Reductions:
         if graph := by_covariances(original, self.plain.steps, free, declined):
             return Reduced(simplify(graph, UNROLLED), True, tuple(declined))
         return Reduced(original, False, tuple(declined))
+
+    @stage(Stage.SIMPLIFYING)
+    def by_states(self, graph: Graph) -> ByStates | None:
+        """The graph with the states of running sums and products as unknowns, if it has any."""
+        found = as_states(graph, self.removable(graph.unknowns))
+        return found and replace(found, graph=compress_data(simplify(found.graph, UNROLLED)))
 
     @stage(Stage.SIMPLIFYING)
     def integrate_effects(self, original: Graph) -> Reduced:

@@ -453,6 +453,30 @@ def check_gradient(case, graph, state=None):
     return True
 
 
+def check_states(case):
+    """States in place of innovations: the round trip and the Jacobian. Return whether any are."""
+    if not (found := case.reductions.by_states(case.tidy)):
+        return False
+    graph = found.graph
+    recovery = graph.recoveries[-1]
+    states = np.setdiff1d(graph.state, case.tidy.state)
+    innovations = np.setdiff1d(case.tidy.state, graph.state)
+    values = run_steps(recovery.entry, filled(case.tidy, case.states[0]))
+
+    def recovered(nudge):
+        moved = values.copy()
+        moved[states] += nudge
+        moved[innovations] = np.nan
+        return run_steps(recovery.steps, moved)[innovations]
+
+    assert_close(recovered(0), values[innovations], "the innovations")
+    nudges = 1e-6 * np.diag(np.abs(values[states]))
+    jacobian = [(recovered(each) - recovered(-each)) / (2 * each.sum()) for each in nudges]
+    expected = density(case.tidy, case.states[0]) + np.linalg.slogdet(jacobian)[1]
+    assert_close(density(graph, values), expected, "the density of the states", 1e-5)
+    return True
+
+
 def check_everything(case):
     """Return the names of the checks that found something to check."""
     censored = check_normal_form(case)
@@ -465,6 +489,7 @@ def check_everything(case):
         "closed form": any(check_closed_forms(case).values()),
         "summation": check_summation(case),
         "counts": check_counts(case),
+        "states": check_states(case),
         "integration": check_integration(case),
         "covariances": check_covariances(case),
         "gradient": any(gradients),
