@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
 BLIND_BLOCK = 300  # times the usual cost of a block, if a likelihood has jumps and no slope
 DENSE_HEAD_START = 10  # times the wait by covariances, before other plans are considered
-SECOND_FORM = 5  # times the usual cost of a block, for the form of a recursion that suits less
+SECOND_FORM = 2.5  # times the wait for a block, for the form of a recursion that is less likely
 SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
 
 
@@ -126,9 +126,9 @@ def _on_graph(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prosp
     forms = [(graph, done), (by_states.graph, done + "states in place of their innovations, ")]
     first, second = forms[::-1] if by_states.is_favoured else forms
     yield from _on_unknowns(candidates, *first)
-    wait = block_wait(shape_of(second[0]), has_effects=True)
-    unfold = partial(_on_unknowns, candidates, *second)
-    yield Prospect(second[1], wait._replace(cost=SECOND_FORM * wait.cost), unfold=unfold)
+    setup, cost = block_wait(shape_of(first[0]), has_effects=True)
+    wait = Wait(SECOND_FORM * setup, SECOND_FORM * cost)
+    yield Prospect(second[1], wait, unfold=partial(_on_unknowns, candidates, *second))
 
 
 def _on_unknowns(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prospect]:
