@@ -1,0 +1,169 @@
+"""Calls of solvers to steps: the rows' common system, and the inputs of each row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmodel.dsl.ir.expr import ZERO, Expr, apply, data, load, total
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.memory import ZERO_CELL
+from bmodel.dsl.ir.rows import (
+    Floats,
+    Ints,
+    Mask,
+    concat_indices,
+    concat_ranges,
+    ints,
+    rows_by_label,
+    starts_of,
+)
+from bmodel.dsl.ir.scan import dependents
+from bmodel.dsl.ir.steps import Call, Step
+from bmodel.dsl.ir.system import (
+    BLOCK,
+    MIDDLE,
+    TIME,
+    Problem,
+    System,
+    SystemCompiler,
+    lift_out,
+    placeholders,
+)
+from bmodel.dsl.lowering.bodies import Body, Unlike, common, with_switches
+from bmodel.dsl.lowering.builder import Builder, Misuse
+from bmodel.grammar.errors import Code
+from bmodel.stdlib.solvers.frame import HEADER
+from bmodel.stdlib.solvers.roots import ROOT
+from bmodel.stdlib.solvers.trajectories import TRAJECTORY
+
+
+@dataclass(frozen=True)
+class Solve:
+    """One row of a call of a solver, as cells. An integral or a root has one of each."""
+
+    variables: Ints  # the states, if there are any, and then the time, if there is one
+    rates: Ints
+    origins: Ints
+    times: Ints  # in order
+    doses: Ints  # (blocks, states). The first block's are the starting values
+    tolerance: float
+    results: Ints  # (times, states)
+
+
+@dataclass(frozen=True)
+class SolveWriter:
+    """Adds the steps of solves. `inner` and `blocks` are as in `Body`."""
+
+    builder: Builder
+    flow: Flow[Step]
+    inner: Mask
+    blocks: Mask
+    compiler: SystemCompiler
+
+    def write(self, problem: Problem, solves: list[Solve]) -> Iterator[Ints]:
+        """Add a step for each set of rows that share a system. Yield where their work begins."""
+        pending = [np.arange(len(solves))]
+        while pending:
+            rows = pending.pop()
+            try:
+                yield self._write_alike(problem, [solves[row] for row in rows])
+            except Unlike as unlike:
+                pending += [rows[part] for part in rows_by_label(unlike.labels)]
+            except Misuse as misuse:
+                raise Misuse(misuse.message, int(rows[0]), misuse.code) from None
+
+    def _write_alike(self, problem: Problem, solves: list[Solve]) -> Ints:
+        size = common(ints([len(solve.rates) for solve in solves]))
+        states = placeholders("y", size)
+        names = {Problem.EQUATIONS: (*states, TIME), Problem.INTEGRAL: (TIME,)}.get(problem, states)
+        variables = dict(zip(names, ints([solve.variables for solve in solves]).T, strict=True))
+        body = Body(self.builder.memory, self.flow, self.inner, self.blocks, variables)
+        rates = [body.of(cells) for cells in ints([solve.rates for solve in solves]).T]
+        if problem is not Problem.EQUATIONS and dependents(rates, {BLOCK}) & set(rates):
+            raise Misuse("has no blocks for piecewise to choose by", code=Code.VALUE)
+        rates, switches = with_switches(rates)
+        functions = [*rates, *self._jumps(body, solves)]
+        functions, parameters = lift_out(functions, {TIME, MIDDLE, BLOCK, *states}, "p")
+
+        values = self._values(solves, [*parameters, *switches])
+        unknown = [~self.builder.memory.known[cells] for cells in values]
+        system = System(
+            problem,
+            states,
+            parameters=tuple(parameters.values()),
+            rates=tuple(functions[:size]),
+            jumps=tuple(functions[size:]),
+            random=frozenset(name for value, name in parameters.items() if not value.known),
+            switches=len(switches),
+            columns=max(int(each.sum()) for each in unknown),
+        )
+        return self._call(system, solves, values, unknown)
+
+    def _jumps(self, body: Body, solves: list[Solve]) -> list[Expr]:
+        """For each state, those doses that depend on the states or the time."""
+        places = [np.flatnonzero(self.inner[solve.doses]) for solve in solves]
+        size = len(solves[0].rates)
+        terms: list[list[Expr]] = [[] for _ in range(size)]
+        common(ints([len(each) for each in places]))
+        for column in ints(places).T:
+            block, state = divmod(common(column), size)
+            dose = body.of(ints([solve.doses[block, state] for solve in solves]))
+            terms[state].append(apply("ifelse", apply("eq", BLOCK, block + 1), dose, ZERO))
+        return [total(each) for each in terms]
+
+    def _values(self, solves: list[Solve], leading: list[Expr]) -> list[Ints]:
+        """For each row, the cells of its inputs' values."""
+        count = len(solves)
+        starts = ints([self.builder.store(expr, count) for expr in leading])
+        return [
+            concat_indices(
+                [
+                    starts + row,
+                    solve.origins,
+                    solve.times,
+                    np.where(self.inner[solve.doses], ZERO_CELL, solve.doses),
+                ]
+            )
+            for row, solve in enumerate(solves)
+        ]
+
+    def _call(
+        self, system: System, solves: list[Solve], values: list[Ints], unknown: list[Mask]
+    ) -> Ints:
+        memory = self.builder.memory
+        compiled = self.compiler(system)
+        counts = ints([len(cells) for cells in values])
+        input_sizes = HEADER + 2 * counts
+        inputs = memory.reserve(input_sizes.sum()) + starts_of(input_sizes)
+        headers = np.concatenate(list(map(_header, solves, unknown)))
+        memory.fix(concat_ranges(inputs, np.full_like(inputs, HEADER)), headers)
+        columns = np.concatenate([np.cumsum(each) * each for each in unknown])
+        memory.fix(concat_ranges(inputs + HEADER + counts, counts), columns)
+        sources = concat_indices(values)
+        targets = concat_ranges(inputs + HEADER, counts)
+        self.builder.write(targets[columns == 0], data(memory.values[sources[columns == 0]]))
+        self.builder.write(targets[columns > 0], load(sources[columns > 0]))
+
+        lengths = ints([solve.results.size for solve in solves])
+        output_sizes = lengths + compiled.work
+        outputs = memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
+        segments = np.mean([len(each.times) + len(each.origins) - 1 for each in solves])
+        call = Call(
+            ROOT if system.problem is Problem.ROOT else TRAJECTORY,
+            inputs,
+            input_sizes,
+            outputs,
+            output_sizes,
+            sizes=lengths,
+            structure=compiled.structure,
+            row_cost=float(compiled.setup_cost + compiled.segment_cost * (segments + system.switches)),
+        )
+        self.builder.emit(call)
+        results = concat_indices(solve.results for solve in solves)
+        self.builder.write(results, memory.read(concat_ranges(outputs, lengths)))
+        return outputs + lengths
+
+
+def _header(solve: Solve, unknown: Mask) -> Floats:
+    return np.array([len(solve.times), len(solve.origins), unknown.sum(), solve.tolerance])

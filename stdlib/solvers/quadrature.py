@@ -1,0 +1,85 @@
+"""An integral, by Gauss-Legendre panels that are halved until the halves agree with the whole.
+
+Panels lie in 0..1, which maps to the segment with slope 0 at both ends. That tames an integrand
+which is infinite at an end, as a Weibull hazard can be. The ends themselves are never evaluated.
+"""
+
+import math
+
+import numpy as np
+
+from bmodel.stdlib.native.abi import IntPointer, Reals, unpack
+from bmodel.stdlib.solvers import frame as cell
+from bmodel.stdlib.solvers.frame import Frame, copy, fill, to_rates
+
+POINTS = 8
+NODES, WEIGHTS = (tuple(each.tolist()) for each in np.polynomial.legendre.leggauss(POINTS))
+WIDEST = 1 / 2
+PANEL_SHARE = 0.1  # of the tolerance
+MOST_PANELS = 2000
+# The duals of scratch.
+VALUE = 0
+WHOLE = 1
+LEFT = 2
+RIGHT = 3
+
+
+def quadrature_scratch(width: int) -> int:
+    return (RIGHT + 1) * width
+
+
+def _panel(work: Reals, frame: Frame, start: float, length: float, dual: int) -> float:
+    """Store the integral over a panel, and return that of the absolute value."""
+    low = work[cell.NOW]
+    high = work[cell.STOP]
+    is_infinite = math.isinf(high - low)
+    if is_infinite:
+        low = math.atan(low)
+        high = math.atan(high)
+    value = frame.scratch + VALUE
+    total = frame.scratch + dual * frame.width
+    fill(work, total, frame.width, 0.0)
+    magnitude = 0.0
+    for point in range(POINTS):
+        u = start + length * (1 + NODES[point]) / 2
+        x = low + (high - low) * u * u * (3 - 2 * u)
+        weight = WEIGHTS[point] * length * (high - low) * 3 * u * (1 - u)
+        if is_infinite:
+            x = math.tan(x)
+            weight *= 1 + x * x
+        to_rates(work, frame, x, value)
+        for lane in range(frame.width):
+            work[total + lane] += weight * work[value + lane]
+        magnitude += abs(weight * work[value])
+    return magnitude
+
+
+def quadrature(work: Reals, job: IntPointer, k: int) -> float:
+    """Cross a segment."""
+    frame = unpack(Frame, work, job)
+    whole = frame.scratch + WHOLE * frame.width
+    left = frame.scratch + LEFT * frame.width
+    right = frame.scratch + RIGHT * frame.width
+    start = 0.0
+    length = WIDEST
+    _panel(work, frame, start, length, WHOLE)
+    for _ in range(MOST_PANELS):
+        magnitude = _panel(work, frame, start, length / 2, LEFT)
+        magnitude += _panel(work, frame, start + length / 2, length / 2, RIGHT)
+        if not math.isfinite(magnitude):
+            break
+        work[cell.PEAK] = max(work[cell.PEAK], magnitude)
+        error = abs(work[left] + work[right] - work[whole])
+        if not error <= PANEL_SHARE * work[cell.TOLERANCE] * work[cell.PEAK]:
+            copy(work, whole, left, frame.width)
+            length /= 2
+            continue
+        for lane in range(frame.width):
+            work[frame.state + lane] += work[left + lane] + work[right + lane]
+        start += length
+        if start >= 1:
+            work[cell.NOW] = work[cell.STOP]
+            return cell.DONE
+        length = min(2 * length, WIDEST, 1 - start)
+        _panel(work, frame, start, length, WHOLE)
+    return cell.FAILED

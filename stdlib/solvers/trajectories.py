@@ -1,0 +1,163 @@
+"""The solution of a system at some times, and its gradient.
+
+Time is cut into segments at those times, at the origins of blocks, and at switches. The system is
+smooth within a segment, which one of its methods crosses. An integral is a system too.
+"""
+
+import math
+
+from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
+from bmodel.stdlib.routine import Cells, Routine
+from bmodel.stdlib.solvers import frame as cell
+from bmodel.stdlib.solvers.frame import (
+    Frame,
+    Inputs,
+    Solver,
+    add_input,
+    add_to_adjoints,
+    apply,
+    column_count,
+    copy,
+    count_solve,
+    fill,
+    inputs_of,
+    lane_of,
+    load_parameters,
+    to_rates,
+    work_of,
+)
+
+MOST_STEPS = 20_000  # of one solve, and a few more for each segment
+STEPS_PER_SEGMENT = 20
+SAME_TIME = 1e-13  # a relative difference that is only rounding
+TASK_WORDS = 2
+
+
+def _begin(work: Reals, frame: Frame, inputs: Inputs, tolerance: float) -> None:
+    load_parameters(work, frame, inputs)
+    fill(work, cell.NOW, cell.CONTEXT - cell.NOW, 0.0)
+    work[cell.NOW] = inputs.values[inputs.origins]
+    work[cell.END] = inputs.values[inputs.doses - 1]
+    work[cell.TOLERANCE] = tolerance
+    work[cell.STEPS_LEFT] = MOST_STEPS
+    work[frame.state + frame.size * frame.width] = 1
+    _begin_block(work, frame, inputs, 0)
+    apply(frame.prepare, work, frame.constants)
+
+
+def _begin_block(work: Reals, frame: Frame, inputs: Inputs, block: int) -> None:
+    """Add a block's doses to the state."""
+    work[cell.CONTEXT + cell.BLOCK * frame.width] = block + 1
+    if block:
+        fill(work, cell.CONTEXT + cell.TIME, frame.width, 0.0)
+        add_input(work, frame, cell.CONTEXT + cell.TIME, inputs, inputs.origins + block)
+        apply(frame.jump, work, frame.state)
+    for i in range(frame.size):
+        dose = inputs.doses + block * frame.size + i
+        add_input(work, frame, frame.state + i * frame.width, inputs, dose)
+
+
+def _move_end(work: Reals, frame: Frame, lane: int, sign: float) -> None:
+    """Add the derivative of the state in the time at which a segment begins or ends."""
+    if lane:
+        copy(work, frame.scratch, frame.state, frame.size * frame.width)
+        to_rates(work, frame, work[cell.NOW], frame.scratch)
+        for i in range(0, frame.size * frame.width, frame.width):
+            work[frame.state + i + lane] += sign * work[frame.scratch + i]
+
+
+def _cross(
+    work: Reals, frame: Frame, methods: IntPointer, inputs: Inputs, start: int, stop: int
+) -> bool:
+    """Go from the time that is one input to another. Return whether that succeeded."""
+    now = work[cell.NOW]
+    until = inputs.values[stop]
+    if not (until >= now or now - until <= 2 * SAME_TIME * abs(now)):
+        return False
+    middle = now / 2 + until / 2
+    work[cell.CONTEXT + cell.MIDDLE * frame.width] = 0.0 if math.isnan(middle) else middle
+    if frame.varies:
+        apply(frame.prepare, work, frame.constants)
+        work[cell.POWERS] = 0
+    _move_end(work, frame, lane_of(inputs, frame, start), -1.0)
+    work[cell.STOP] = until
+    work[cell.STEPS_LEFT] += STEPS_PER_SEGMENT
+    while work[cell.NOW] < until:
+        outcome = invoke(shift(methods, TASK_WORDS * int(work[cell.METHOD])), work, 0)
+        if outcome == cell.FAILED:
+            return False
+        if outcome == cell.UNSUITED:
+            work[cell.METHOD] += 1
+    _move_end(work, frame, lane_of(inputs, frame, stop), 1.0)
+    return True
+
+
+def _next_stop(inputs: Inputs, now: float, block: int, output: int) -> int:
+    """The input at which the next segment ends. A dose comes before an output at its time."""
+    stop = inputs.times + output
+    time = inputs.values[stop]
+    origin = inputs.origins + block + 1
+    if origin < inputs.times and not inputs.values[origin] > time + SAME_TIME * abs(time):
+        stop = origin
+    for switch in range(inputs.switches, inputs.origins):
+        if now < inputs.values[switch] < inputs.values[stop]:
+            stop = switch
+    return stop
+
+
+def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int) -> int:
+    """Store the outputs, or with duals pass their adjoints back. Return how many were reached."""
+    inputs = inputs_of(call, frame, skipped)
+    work = work_of(call, frame)
+    count = inputs.doses - inputs.times
+    _begin(work, frame, inputs, call.inputs[3])
+    gradient = shift(work, frame.state - frame.width)
+    start = inputs.origins
+    block = 0
+    output = 0
+    while output < count:
+        stop = _next_stop(inputs, work[cell.NOW], block, output)
+        if not _cross(work, frame, methods, inputs, start, stop):
+            break
+        start = stop
+        if inputs.origins <= stop < inputs.times:
+            block += 1
+            _begin_block(work, frame, inputs, block)
+        elif stop >= inputs.times:
+            for i in range(frame.size):
+                state = shift(work, frame.state + i * frame.width)
+                place = output * frame.size + i
+                if frame.width == 1:
+                    call.outputs[place] = state[0]
+                elif call.output_adjoints[place] != 0:
+                    for lane in range(1, frame.width):
+                        gradient[lane] += call.output_adjoints[place] * state[lane]
+            output += 1
+    if frame.width > 1:
+        add_to_adjoints(call, frame, inputs, gradient)
+    return output
+
+
+def trajectory(memory: Reals, job: IntPointer, k: int) -> float:
+    """The state at each time. From where the solve fails, it is NaN."""
+    call = unpack(Cells, memory, job)
+    solver = unpack(Solver, memory, call.structure)
+    frame = unpack(Frame, memory, solver.plain)
+    reached = _solve(call, frame, solver.plain_methods, 0)
+    missed = int(call.inputs[0]) - reached
+    fill(call.outputs, reached * frame.size, missed * frame.size, math.nan)
+    count_solve(work_of(call, frame), missed > 0)
+    return 0.0
+
+
+def trajectory_backward(memory: Reals, job: IntPointer, k: int) -> float:
+    """Take the same steps again with duals. They are chosen by the values alone."""
+    call = unpack(Cells, memory, job)
+    solver = unpack(Solver, memory, call.structure)
+    frame = unpack(Frame, memory, solver.dual)
+    for skipped in range(0, column_count(call), max(frame.width - 1, 1)):
+        _solve(call, frame, solver.dual_methods, skipped)
+    return 0.0
+
+
+TRAJECTORY = Routine("trajectory", trajectory, (), "", trajectory_backward)
