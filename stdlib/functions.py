@@ -127,7 +127,7 @@ INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "i
 # Names from other dialects that get a plain refusal, and no guess at a misspelling.
 UNSUPPORTED = frozenset(
     """
-    integral solution ode.solution ode eigen svd mv.car dpois.conv spatial.pred spatial.unipred
+    eigen svd mv.car dpois.conv spatial.pred spatial.unipred
     spatial.matern rand.walk stoch.trend dstable dpolygene dHalfT dHazard dweibPH dcat2 dflex.wish
     dbs dburrX dburrXII dexp.power dexp.weib dext.exp dext.weib dflex.weib dgen.exp dgp.weib
     dinv.weib dlin.fr dlogistic.exp dlog.weib dweib.modified dsqrtinvgamma dCRP

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from bmodel.dsl.binding.vocabulary.library import Defined, Library
+from bmodel.dsl.ir.system import CompiledSystem, System
 from bmodel.files import read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -25,13 +26,19 @@ def _shipped() -> Mapping[str, Defined]:
     return library.own
 
 
+def _compile_system(system: System) -> CompiledSystem:
+    from bmodel.runtime.codegen.systems import compile_system  # most models solve nothing
+
+    return compile_system(system)
+
+
 def standard_library(library: Library | None = None) -> Library:
     """The user's `library=`, checked, or else the one that every model starts from."""
     if library is not None and not isinstance(library, Library):
         hint = "It takes what register_function or register_distribution returns."
         message = f"library cannot be a {type(library).__name__}"
         raise ModelError(message, hint=hint, code=Code.OPTION)
-    return library or Library(shipped=_shipped)
+    return library or Library(shipped=_shipped, compile_system=_compile_system)
 
 
 def extended(library: Library, definitions: Sequence[tree.Definition]) -> Library:

@@ -133,6 +133,8 @@ class Binder:
     def _is_sized_by_right(self, nested: Nested) -> bool:
         """Whether only the right side can say how much of its variable a relation defines."""
         slots = nested.target.slots
+        if nested.is_own_variable:
+            return False
         if self._has_given_shape(nested.target.name) or (slots is not None and None not in slots):
             return False
         if isinstance(nested.relation, tree.Deterministic):
@@ -152,7 +154,9 @@ class Binder:
                 self._assign_cells(name, live)
         for placed in live:
             relation = placed.nested.relation
-            if isinstance(relation, tree.Deterministic) and placed.nested in self._left_sides:
+            if placed.nested.is_own_variable:
+                self._scope.own_variables.add(relation.target.name)
+            elif isinstance(relation, tree.Deterministic) and placed.nested in self._left_sides:
                 with self._attempt_relation(placed.nested):
                     self._compute(placed, relation)
         self._fold_constants(first_step)

@@ -15,6 +15,7 @@ from bmodel.dsl.binding.mistakes.static_checks import never_defined, static_mist
 from bmodel.dsl.binding.mistakes.violations import impossible_data
 from bmodel.dsl.binding.relations import Nested, flatten
 from bmodel.dsl.binding.statements.node_functions import answer_requests
+from bmodel.dsl.binding.statements.solvers import write_solves
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.binding.vocabulary.r_idioms import constants_among
 from bmodel.dsl.ir.evaluator import fold_constants, run_steps
@@ -78,6 +79,7 @@ def build_block(
     nodes = binder.bind()
     errors += binder.errors
     if not errors:
+        write_solves(scope, nodes)
         answer_requests(scope, nodes)
         builder.steps[:] = fold_constants(builder.memory, builder.steps)
         nodes = without_cycles(scope, nodes, relations)

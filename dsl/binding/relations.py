@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from bmodel.dsl.binding import functionals
 from bmodel.grammar import tree
 from bmodel.stdlib.functions import INVERSE_LINKS
 
@@ -25,6 +26,11 @@ class Nested:
     @property
     def is_stochastic(self) -> bool:
         return isinstance(self.relation, tree.Stochastic)
+
+    @property
+    def is_own_variable(self) -> bool:
+        """Whether it only says that its left side is a solver's variable."""
+        return functionals.is_own_variable(self.relation)
 
     @property
     def counters(self) -> set[str]:
@@ -68,6 +74,8 @@ def names_in(roots: Iterable[tree.Syntax], counters: Container[str]) -> Iterator
     for node in tree.walk(*roots):
         if isinstance(node, tree.Name) and node.name not in counters:
             yield node
+        elif head := functionals.head_of(node):
+            yield from names_in([tree.base_of(functionals.function_named_in(head))], ())
 
 
 def relations_of(program: tree.Program) -> list[Nested]:
@@ -83,6 +91,8 @@ def flatten(block: Iterable[tree.Statement], path: tuple[Enclosure, ...] = ()) -
         elif isinstance(statement, tree.Branch):
             yield from flatten(statement.then, (*path, (statement, True)))
             yield from flatten(statement.otherwise, (*path, (statement, False)))
+        elif functionals.defines_function(statement):
+            yield from (Nested(each, path) for each in functionals.as_plain_relations(statement))
         else:
             yield from (Nested(relation, path) for relation in without_link(statement))
 

@@ -145,7 +145,7 @@ def _mistakes(
             hint = "A definition sees only its own parameters and locals."
             yield ModelError(message, node.span, hint=hint, code=Code.UNDEFINED)
         elif isinstance(node, tree.Call) and (function := library.function(node.name)):
-            if function.kind == "node" or node.name == "cut":
+            if function.kind in ("node", "solver") or node.name == "cut":
                 message = f"{node.name} acts on a model's nodes, so a definition cannot use it"
                 yield DefinitionError(message, node.span)
 

@@ -212,7 +212,8 @@ class Call:
         if self.structure is None:
             return Words(table), first
         column = slice(Cells._fields.index("structure"), None, JOB_WORDS)
-        return Words(table, [Link(column, Words(self.structure))]), first
+        shared = self.structure if isinstance(self.structure, Words) else Words(self.structure)
+        return Words(table, [Link(column, shared)]), first
 
 
 Step = Assign | Call

@@ -102,7 +102,9 @@ class Body:
             message = f"has a function that depends on {name}, which is not one of its variables"
             raise Misuse(message, code=Code.UNDEFINED)
         step = self._flow.units[owner]
-        return self._assigned(step, cells) if isinstance(step, Assign) else self._called(step, cells)
+        return (
+            self._assigned(step, cells) if isinstance(step, Assign) else self._called(step, cells)
+        )
 
     def _assigned(self, step: Assign, cells: Ints) -> Expr:
         parts = []

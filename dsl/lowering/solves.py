@@ -157,7 +157,9 @@ class SolveWriter:
             output_sizes,
             sizes=lengths,
             structure=compiled.structure,
-            row_cost=float(compiled.setup_cost + compiled.segment_cost * (segments + system.switches)),
+            row_cost=float(
+                compiled.setup_cost + compiled.segment_cost * (segments + system.switches)
+            ),
         )
         self.builder.emit(call)
         results = concat_indices(solve.results for solve in solves)

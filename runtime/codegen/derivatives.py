@@ -69,7 +69,7 @@ def _central_difference(node: Expr, place: int) -> Expr:
     return (ahead - behind) / (2 * step)
 
 
-def _chain_rule(node: Expr, place: int, adjoint: Expr) -> Expr:
+def chain_rule(node: Expr, place: int, adjoint: Expr) -> Expr:
     """The share of a node's adjoint that goes to one of its arguments."""
     if node.op in ("add", "plus"):
         return adjoint
@@ -121,7 +121,7 @@ def _adjoints_of(expr: Expr, seed: Expr, active: Mask) -> dict[Expr, Expr]:
                 continue
             for place, arg in _differentiable_args(node):
                 if arg in smooth:
-                    incoming.setdefault(arg, []).append(_chain_rule(node, place, kept(adjoint)))
+                    incoming.setdefault(arg, []).append(chain_rule(node, place, kept(adjoint)))
     return leaves
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.reductions.count_ranges import CountRanges
+from bmodel.grammar import tree
 from bmodel.runtime.posterior.atlas import Atlas
 
 
@@ -20,3 +21,4 @@ class SamplerReport:
     divergences: int
     tolerated_divergence: float  # as a share of the trajectories
     atlas: Atlas | None = None  # of the modes, if there are several
+    failed_solves: Sequence[tuple[tree.Call, float]] = ()  # each solver's recent share of failures

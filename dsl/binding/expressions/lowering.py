@@ -8,6 +8,7 @@ import numpy as np
 
 from bmodel.dsl.binding.expressions.references import Reference, References, is_whole
 from bmodel.dsl.binding.expressions.scope import NodeRequest, ZeroDivision
+from bmodel.dsl.binding.expressions.solver_calls import lower_solver_call
 from bmodel.dsl.binding.vocabulary.arguments import build_canonical_arguments, match_arguments
 from bmodel.dsl.binding.vocabulary.library import Function
 from bmodel.dsl.binding.vocabulary.r_idioms import OPTIONS, r_order, without_options
@@ -120,6 +121,8 @@ class Lowering(References):
             return self._law_call(node)
         if function.kind == "node":
             return self._request(node)
+        if function.kind == "solver":
+            return lower_solver_call(self, node)
         if function.name == "dim" and isinstance(subset := node.args[0], tree.Index):
             return self._subset_dims(subset)
         args = self._arguments(node, function)

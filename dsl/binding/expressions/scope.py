@@ -11,6 +11,7 @@ from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Ints, Mask
 from bmodel.dsl.ir.values import Value
 from bmodel.dsl.lowering.builder import Builder
+from bmodel.dsl.lowering.solves import Solve
 from bmodel.grammar import tree
 
 
@@ -40,6 +41,15 @@ class NodeRequest:
     cells: Ints
 
 
+class SolverRequest(NamedTuple):
+    """A call such as `ode(...)`, whose cells are written once all relations are lowered."""
+
+    call: tree.Call
+    frame: Frame
+    # One for each row.
+    solves: list[Solve]
+
+
 @dataclass(frozen=True)
 class ZeroDivision:
     """A `/` whose divisor the data make zero somewhere."""
@@ -65,6 +75,12 @@ class Scope:
     labels: dict[tuple[str, int], Labels] = field(default_factory=dict)
     # The calls that wait for the nodes.
     requests: list[NodeRequest] = field(default_factory=list)
+    solves: list[SolverRequest] = field(default_factory=list)
+    # The names of the solvers' own variables, and the cells that stand for the number of a block.
+    own_variables: set[str] = field(default_factory=set)
+    block_cells: list[int] = field(default_factory=list)
+    # For each call of a solver, the cells in which a chain notes how often its rows fail.
+    failure_rates: dict[tree.Call, Ints] = field(default_factory=dict)
     # Whether a one-column matrix times a one-row matrix is their outer product in any dialect.
     outer_products: bool = False
     computed: list[Computed] = field(default_factory=list)

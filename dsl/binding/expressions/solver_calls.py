@@ -169,4 +169,6 @@ def _piecewise(lowering: "Lowering", call: tree.Call) -> Expr:
     sizes = np.bincount(rows, minlength=builder.count)
     block = builder.memory.reserve(1)
     lowering.scope.block_cells.append(block)
-    return pick(builder.store(values, len(rows)) + starts_of(sizes), [load(block), ONE, data(sizes)])
+    return pick(
+        builder.store(values, len(rows)) + starts_of(sizes), [load(block), ONE, data(sizes)]
+    )

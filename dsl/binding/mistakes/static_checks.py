@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bmodel.dsl.binding.data import Datum, first_few, text_column
+from bmodel.dsl.binding.functionals import SOLVERS, head_of
 from bmodel.dsl.binding.relations import Nested, names_in
 from bmodel.dsl.binding.vocabulary.arguments import match_arguments, signature
 from bmodel.dsl.binding.vocabulary.library import Library
@@ -28,6 +29,7 @@ def static_mistakes(
     """All the mistakes that need no binding. `given` is None for a model without its data."""
     found = [error for nested in relations for error in call_mistakes(nested, library)]
     found += _undefined_names(relations, declarations, given)
+    found += _taken_variables(relations, given or {})
     if given is None:
         found += _structure_mistakes(relations)
     else:
@@ -45,8 +47,12 @@ def call_mistakes(nested: Nested, library: Library) -> Iterator[ModelError]:
         suggestion = did_you_mean(link.name, INVERSE_LINKS)
         message = f"{link.name} is not a link function: those are {', '.join(INVERSE_LINKS)}."
         yield ModelError(message + suggestion, link.span, code=Code.UNDEFINED)
-    for node in tree.walk(*nested.expressions()):
-        if isinstance(node, tree.Call):
+    if nested.is_own_variable:
+        return
+    nodes = list(tree.walk(*nested.expressions()))
+    heads = set(map(head_of, nodes))
+    for node in nodes:
+        if isinstance(node, tree.Call) and node not in heads:
             try:
                 _check_function_call(node, library)
             except ModelError as error:
@@ -60,7 +66,11 @@ def call_mistakes(nested: Nested, library: Library) -> Iterator[ModelError]:
 
 
 def _check_function_call(call: tree.Call, library: Library) -> None:
-    if call.name == ":" or library.function_for(call).kind != "law":
+    kind = "" if call.name == ":" else library.function_for(call).kind
+    if kind == "solver" and call.name in SOLVERS and not head_of(call):
+        message = f"expected {call.name}({', '.join(SOLVERS[call.name].parameters)})"
+        raise ModelError(message, call.span, code=Code.SHAPE)
+    if kind != "law":
         return
     prefix, distribution = library.law_called(call)
     call = without_options(call, prefix, distribution)
@@ -125,10 +135,25 @@ def _undefined_names(
             yield _missing_datum(mention, relations, given)
 
 
+def _taken_variables(relations: Sequence[Nested], given: Iterable[str]) -> Iterator[ModelError]:
+    """A solver's own variables whose names have another meaning too."""
+    taken = {*given, *(each.target.name for each in relations if not each.is_own_variable)}
+    own = {each.target.name: each for each in reversed(relations) if each.is_own_variable}
+    for name, nested in own.items():
+        if name in taken or name in nested.counters:
+            message = f"{name} is a solver's own variable here, so it cannot have a value too"
+            hint = "Give it a name that neither the data nor the rest of the model use."
+            yield ModelError(message, nested.target.span, hint=hint, code=Code.DUPLICATE)
+
+
 def _missing_datum(
     mention: tree.Name, relations: Sequence[Nested], given: Mapping[str, Datum]
 ) -> ModelError:
     name = mention.name
+    if name.endswith(")"):
+        left = "D(C[1], t)" if name.startswith("D") else "F(x)"
+        hint = f"Give the function by relations such as {left} <- ..."
+        return ModelError(f"{name} is not defined", mention.span, hint=hint, code=Code.UNDEFINED)
     unused = _unused_names(relations, given)
     columns = [other for other, datum in given.items() if _is_column(datum)]
     hint = "Give it in the data, define it with <-, or give it a prior with ~."
@@ -216,7 +241,8 @@ def _structure_mistakes(relations: Sequence[Nested]) -> Iterator[ModelError]:
     first_definitions: dict[tuple[str, bool], int] = {}
     first_ranks: dict[str, tuple[int, int]] = {}
     for nested in relations:
-        if not any(isinstance(part, tree.Branch) for part, _ in nested.path):
+        in_branch = any(isinstance(part, tree.Branch) for part, _ in nested.path)
+        if not in_branch and not nested.is_own_variable:
             yield from _redefinitions(nested, first_definitions)
         for name, slots, span in tree.subscripts(nested.relation):
             rank, line = first_ranks.setdefault(name, (len(slots), span.line))

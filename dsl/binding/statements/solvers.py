@@ -23,16 +23,23 @@ def write_solves(scope: Scope, nodes: list[Node]) -> None:
     memory = builder.memory
     flow = Flow(builder.steps, memory.size)
     blocks = mask_of(memory.size, ints(scope.block_cells))
-    own = blocks | mask_of(memory.size, *(memory.variables[name].cells for name in scope.own_variables))
+    own = blocks | mask_of(
+        memory.size, *(memory.variables[name].cells for name in scope.own_variables)
+    )
     own &= flow.owner < 0
     inner = flow.below(own & ~memory.known)
     for node in nodes:
         _refuse_inner(scope, flow, inner, read_by(memory.size, [node]), node.span)
     for request in scope.solves:
-        read = (cells for each in request.solves for cells in (each.origins, each.times, each.doses[0]))
-        _refuse_inner(scope, flow, inner, mask_of(memory.size, concat_indices(read)), request.call.span)
+        read = (
+            cells for each in request.solves for cells in (each.origins, each.times, each.doses[0])
+        )
+        _refuse_inner(
+            scope, flow, inner, mask_of(memory.size, concat_indices(read)), request.call.span
+        )
 
     builder.steps[:] = restrict_steps(builder.steps, ~inner)
+    assert scope.library.compile_system is not None
     writer = SolveWriter(builder, flow, inner, blocks, scope.library.compile_system)
     for request in scope.solves:
         _write(scope, writer, request)

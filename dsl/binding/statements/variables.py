@@ -96,7 +96,12 @@ class Ownership:
         cells = broadcast_rows(addresses.array, len(rows))
         offsets = cells - self._variable.start
         owners = self._owners[type(relation)]
-        self._check_unowned(placed, rows, offsets, owners[offsets])
+        # Every equation of a system names its time, and so may every subject.
+        is_shared = placed.nested.is_own_variable and all(
+            each.is_own_variable for each in self._relations
+        )
+        if not is_shared:
+            self._check_unowned(placed, rows, offsets, owners[offsets])
         if isinstance(relation, tree.Deterministic):
             self._check_not_data(lowering, relation.target, rows, cells)
         owners[offsets] = len(self._relations)

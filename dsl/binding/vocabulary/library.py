@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from bmodel.dsl.binding.functionals import SOLVERS
 from bmodel.dsl.binding.vocabulary.dialects import Behaviours, Dialect, behaviours_of
+from bmodel.dsl.ir.system import SystemCompiler
 from bmodel.dsl.lowering.array_functions import ANY_NUMBER, PUBLIC_FUNCTIONS
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -21,6 +23,8 @@ NODE_FUNCTIONS = {
     **dict.fromkeys(("replicate.post", "replicate.prior", "post.p.value", "prior.p.value"), 1),
     **dict.fromkeys(("cumulative", "density", "deviance"), 2),
 }
+# Solvers, with what only their functions can call, and their number of arguments.
+SOLVER_FUNCTIONS = {name: len(each.parameters) for name, each in SOLVERS.items()} | {"piecewise": 1}
 # Names that users write otherwise, and that no list or suggestion shows.
 INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues", "r_diag")
 # What stands before a distribution's name to make a function of it.
@@ -42,7 +46,7 @@ class Function:
     formula: Formula | None = None
     # Without a formula: an operation on arrays, a function of a stochastic node, or a
     # distribution used as a function.
-    kind: Literal["formula", "array", "node", "law"] = "formula"
+    kind: Literal["formula", "array", "node", "law", "solver"] = "formula"
     # The built-in's name, once any alias is resolved.
     name: str = ""
 
@@ -82,6 +86,8 @@ class Library:
     own: Mapping[str, Defined] = field(default_factory=dict)
     # It gives the definitions that need no import, and is asked only for unknown names.
     shipped: Callable[[], Mapping[str, Defined]] = dict
+    # It makes the code of a function that a solver calls. Generating code is the runtime's job.
+    compile_system: SystemCompiler | None = None
 
     def __repr__(self) -> str:
         return f"Library({', '.join(self.own)})"
@@ -114,6 +120,10 @@ class Library:
             return Function(0, ANY_NUMBER, kind="law", name=name)
         if (defined := self.defined(name)) and not isinstance(defined.meaning, Distribution):
             return _formula_function(defined.meaning)
+        if name in SOLVER_FUNCTIONS:  # after the definitions, which may have these names
+            return Function(
+                SOLVER_FUNCTIONS[name], SOLVER_FUNCTIONS[name], kind="solver", name=name
+            )
         return None
 
     def distribution(self, name: str, arity: int = 0) -> Distribution | None:
