@@ -71,7 +71,7 @@ def _central_difference(node: Expr, place: int) -> Expr:
 
 def chain_rule(node: Expr, place: int, adjoint: Expr) -> Expr:
     """The share of a node's adjoint that goes to one of its arguments."""
-    if node.op in ("add", "plus"):
+    if node.op in ("add", "plus", "keep"):
         return adjoint
     if node.op in ("mul", "times"):
         return adjoint * product(node.args[:place] + node.args[place + 1 :])

@@ -15,6 +15,7 @@ from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
 from bmodel.runtime.diagnostics.convergence import DISAGREEING_RHAT, Verdict, draws_of
 from bmodel.runtime.diagnostics.cutoffs import suspected_cut_offs
+from bmodel.runtime.diagnostics.failed_solves import why_it_fails
 from bmodel.runtime.diagnostics.multimodality import chain_summaries, has_trend, modes_text
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
@@ -41,6 +42,7 @@ class FindingCode(StrEnum):
     UNDEFINED = "undefined"  # a monitored quantity is NaN in some draws
     DISAGREEMENT = "disagreement"  # the chains differ on something that is not monitored
     DIVERGENCES = "divergences"  # too many Hamiltonian trajectories diverged
+    FAILED_SOLVES = "failed-solves"  # a solver keeps failing, and those states are rejected
     OTHER = "other"  # read from a saved fit that has only the text
 
 
@@ -66,6 +68,7 @@ def findings(posterior: Posterior, report: SamplerReport, verdict: Verdict) -> l
         found += _modes(posterior, report, verdict)
         found += _undefined(posterior)
         found += _cut_offs(posterior)
+        found += _failed_solves(report)
         found += _top_level_disagreement(posterior)
         found += _divergences(report)
     return found
@@ -177,6 +180,15 @@ def _cut_offs(posterior: Posterior) -> Iterator[Finding]:
         if error.hint:
             message += f". {error.hint.removesuffix('.')}"
         yield Finding(FindingCode.CUT_OFF, message, error.remedies)
+
+
+def _failed_solves(report: SamplerReport) -> Iterator[Finding]:
+    for call, share in report.failed_solves:
+        yield Finding(
+            FindingCode.FAILED_SOLVES,
+            f"line {call.span.line}: {call.name} failed in {share:.1%} of the states that were "
+            f"lately tried, so the posterior may be cut off. {why_it_fails(call)}",
+        )
 
 
 def _top_level_cells(graph: Graph) -> Ints:

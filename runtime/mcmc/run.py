@@ -13,6 +13,7 @@ from bmodel.dsl.quantities.deviance import deviance_of
 from bmodel.dsl.quantities.monitors import Monitors
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells
+from bmodel.runtime.diagnostics.failed_solves import failed_solves
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.mcmc.adaptation.cut_sweeps import settle_below_cuts
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Pilot, Precedent
@@ -222,6 +223,7 @@ class Run(Posterior):
             divergences=int(self._hamiltonian_values(hmc.DIVERGENCES).sum()),
             tolerated_divergence=self.trial.best.tolerated,
             atlas=self.trial.survey.atlas,
+            failed_solves=failed_solves(self.bound, [chain.values for chain in self.chains]),
         )
 
     def statistics(self) -> dict[str, Floats]:

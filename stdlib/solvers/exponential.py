@@ -7,8 +7,9 @@ and more ticks, which all segments share. So a segment costs only products with 
 import math
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
+from bmodel.stdlib.routines.columns import copy, fill
 from bmodel.stdlib.solvers import frame as cell
-from bmodel.stdlib.solvers.frame import Frame, apply, copy, fill
+from bmodel.stdlib.solvers.frame import Frame, apply
 
 TICK = 1 / 8  # times the matrix's norm
 DEGREE = 7  # of the series, whose error over a tick is then 1e-12
@@ -30,11 +31,11 @@ def _add_power(work: Reals, frame: Frame, power: int, tick: float) -> None:
     cells = frame.order * column
     matrix = frame.scratch + power * cells
     if power:
-        copy(work, matrix, matrix - cells, cells)
+        copy(shift(work, matrix), shift(work, matrix - cells), cells)
         for j in range(frame.order):
             _multiply(work, frame, matrix - cells, matrix + j * column)
     else:
-        fill(work, matrix, cells, 0.0)
+        fill(shift(work, matrix), cells, 0.0)
         work[cell.CONTEXT + cell.TIME] = tick
         for j in range(frame.order):
             work[matrix + j * column + j * frame.width] = 1

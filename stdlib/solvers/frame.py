@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift
 from bmodel.stdlib.routine import Cells
+from bmodel.stdlib.routines.columns import copy, fill
 
 # The first cells of the work space.
 FAILURE_RATE = 0  # among recent solves. It alone lasts from one solve to the next
@@ -109,14 +110,8 @@ def lane_of(inputs: Inputs, frame: Frame, place: int) -> int:
     return lane if 0 < lane < frame.width else 0
 
 
-def fill(work: Reals, at: int, count: int, value: float) -> None:
-    for i in range(count):
-        work[at + i] = value
-
-
-def copy(work: Reals, target: int, source: int, count: int) -> None:
-    for i in range(count):
-        work[target + i] = work[source + i]
+def copy_vector(work: Reals, frame: Frame, target: int, source: int) -> None:
+    copy(shift(work, target), shift(work, source), frame.size * frame.width)
 
 
 def add_input(work: Reals, frame: Frame, at: int, inputs: Inputs, place: int) -> None:
@@ -129,7 +124,7 @@ def add_input(work: Reals, frame: Frame, at: int, inputs: Inputs, place: int) ->
 
 def load_parameters(work: Reals, frame: Frame, inputs: Inputs) -> None:
     """Clear the context and the state, and put the parameters in."""
-    fill(work, CONTEXT, frame.scratch - CONTEXT, 0.0)
+    fill(shift(work, CONTEXT), frame.scratch - CONTEXT, 0.0)
     for place in range(frame.parameters):
         add_input(work, frame, CONTEXT + (PARAMETERS + place) * frame.width, inputs, place)
 

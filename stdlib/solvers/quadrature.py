@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
-from bmodel.stdlib.native.abi import IntPointer, Reals, unpack
+from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
+from bmodel.stdlib.routines.columns import add_scaled, fill
 from bmodel.stdlib.solvers import frame as cell
-from bmodel.stdlib.solvers.frame import Frame, copy, fill, to_rates
+from bmodel.stdlib.solvers.frame import Frame, copy_vector, to_rates
 
 POINTS = 8
-NODES, WEIGHTS = (tuple(each.tolist()) for each in np.polynomial.legendre.leggauss(POINTS))
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(POINTS)
 WIDEST = 1 / 2
 PANEL_SHARE = 0.1  # of the tolerance
 MOST_PANELS = 2000
@@ -38,7 +39,7 @@ def _panel(work: Reals, frame: Frame, start: float, length: float, dual: int) ->
         high = math.atan(high)
     value = frame.scratch + VALUE
     total = frame.scratch + dual * frame.width
-    fill(work, total, frame.width, 0.0)
+    fill(shift(work, total), frame.width, 0.0)
     magnitude = 0.0
     for point in range(POINTS):
         u = start + length * (1 + NODES[point]) / 2
@@ -48,8 +49,7 @@ def _panel(work: Reals, frame: Frame, start: float, length: float, dual: int) ->
             x = math.tan(x)
             weight *= 1 + x * x
         to_rates(work, frame, x, value)
-        for lane in range(frame.width):
-            work[total + lane] += weight * work[value + lane]
+        add_scaled(shift(work, total), weight, shift(work, value), frame.width)
         magnitude += abs(weight * work[value])
     return magnitude
 
@@ -71,7 +71,7 @@ def quadrature(work: Reals, job: IntPointer, k: int) -> float:
         work[cell.PEAK] = max(work[cell.PEAK], magnitude)
         error = abs(work[left] + work[right] - work[whole])
         if not error <= PANEL_SHARE * work[cell.TOLERANCE] * work[cell.PEAK]:
-            copy(work, whole, left, frame.width)
+            copy_vector(work, frame, whole, left)
             length /= 2
             continue
         for lane in range(frame.width):

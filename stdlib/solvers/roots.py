@@ -84,7 +84,7 @@ def root_backward(memory: Reals, job: IntPointer, k: int) -> float:
     dual[1] = 1
     _value_at(work, frame, call.outputs[0])
     factor = -call.output_adjoints[0] / dual[1]
-    for skipped in range(0, column_count(call), frame.width - 1):
+    for skipped in range(0, column_count(call), max(frame.width - 1, 1)):
         inputs = _begin(call, frame, skipped)
         _value_at(work, frame, call.outputs[0])
         for lane in range(frame.width):

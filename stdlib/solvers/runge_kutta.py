@@ -2,7 +2,7 @@
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
 from bmodel.stdlib.solvers import frame as cell
-from bmodel.stdlib.solvers.frame import Frame, copy, to_rates
+from bmodel.stdlib.solvers.frame import Frame, copy_vector, to_rates
 from bmodel.stdlib.solvers.step_control import accepts, error_ratio, next_size
 
 VECTORS = 10  # of scratch: seven stages, the sixth's argument, the new state and its errors
@@ -52,7 +52,8 @@ def _step(work: Reals, frame: Frame, h: float) -> None:
         early = 35 / 384 * k1[i] + 500 / 1113 * k3[i] + 125 / 192 * k4[i]
         k7[i] = new[i] = y[i] + h * (early - 2187 / 6784 * k5[i] + 11 / 84 * k6[i])
     to_rates(work, frame, t + h, frame.scratch + 6 * n)
-    for i in range(0, n, frame.width):
+    for state in range(frame.size):
+        i = state * frame.width
         early = 71 / 57600 * k1[i] - 71 / 16695 * k3[i] + 71 / 1920 * k4[i]
         errors[i] = h * (early - 17253 / 339200 * k5[i] + 22 / 525 * k6[i] - 1 / 40 * k7[i])
 
@@ -63,7 +64,8 @@ def _is_near_unstable(work: Reals, frame: Frame, h: float) -> bool:
     k6 = shift(work, frame.scratch + 5 * n)
     rates = 0.0
     states = 0.0
-    for i in range(0, n, frame.width):
+    for state in range(frame.size):
+        i = state * frame.width
         rates += abs(k6[i + n] - k6[i])
         states += abs(k6[i + 3 * n] - k6[i + 2 * n])
     return h * rates > NEAR_UNSTABLE * states
@@ -74,7 +76,7 @@ def runge_kutta(work: Reals, job: IntPointer, k: int) -> float:
     frame = unpack(Frame, work, job)
     n = frame.size * frame.width
     new = frame.scratch + 8 * n
-    copy(work, frame.scratch, frame.state, n)
+    copy_vector(work, frame, frame.scratch, frame.state)
     to_rates(work, frame, work[cell.NOW], frame.scratch)
     while work[cell.NOW] < work[cell.STOP]:
         h = next_size(work)
@@ -83,7 +85,7 @@ def runge_kutta(work: Reals, job: IntPointer, k: int) -> float:
         _step(work, frame, h)
         if not accepts(work, frame, h, error_ratio(work, frame, new, new + n), 5, new):
             continue
-        copy(work, frame.scratch, frame.scratch + 6 * n, n)
+        copy_vector(work, frame, frame.scratch, frame.scratch + 6 * n)
         if work[cell.END] - work[cell.NOW] > CRAWL * h and _is_near_unstable(work, frame, h):
             work[cell.STIFF_STEPS] += 1
         if work[cell.STIFF_STEPS] >= STIFF_COUNT or work[cell.STEPS_LEFT] < RESERVED_STEPS:

@@ -4,7 +4,7 @@ import math
 
 from bmodel.stdlib.native.abi import Reals
 from bmodel.stdlib.solvers import frame as cell
-from bmodel.stdlib.solvers.frame import Frame
+from bmodel.stdlib.solvers.frame import Frame, copy_vector
 
 # Below this share of the largest state, or of 1 if that is less, errors are absolute.
 NEGLIGIBLE = 1e-8
@@ -32,11 +32,13 @@ def next_size(work: Reals) -> float:
 def error_ratio(work: Reals, frame: Frame, new: int, errors: int) -> float:
     """The largest of the errors of a new state, over what is allowed. NaN counts as infinite."""
     peak = work[cell.PEAK]
-    for i in range(0, frame.size * frame.width, frame.width):
+    for state in range(frame.size):
+        i = state * frame.width
         peak = max(peak, abs(work[new + i]))
     floor = NEGLIGIBLE * min(peak, 1.0) + TINY
     worst = 0.0
-    for i in range(0, frame.size * frame.width, frame.width):
+    for state in range(frame.size):
+        i = state * frame.width
         size = max(abs(work[frame.state + i]), abs(work[new + i]))
         ratio = abs(work[errors + i]) / (size + floor)
         if not ratio + size < math.inf:
@@ -59,8 +61,8 @@ def accepts(work: Reals, frame: Frame, step: float, ratio: float, order: int, ne
     # A step that was cut short by the end of its segment says little about the next.
     work[cell.STEP] = max(step * factor, work[cell.STEP] if is_last else shortest)
     work[cell.NOW] = work[cell.STOP] if is_last else now + step
-    for i in range(frame.size * frame.width):
-        work[frame.state + i] = work[new + i]
-    for i in range(0, frame.size * frame.width, frame.width):
+    copy_vector(work, frame, frame.state, new)
+    for state in range(frame.size):
+        i = state * frame.width
         work[cell.PEAK] = max(work[cell.PEAK], abs(work[new + i]))
     return True

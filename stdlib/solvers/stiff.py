@@ -6,21 +6,27 @@ matrix only sets how fast they converge, and differences are good enough for tha
 
 import math
 
+import numpy as np
+
 from bmodel.stdlib.native.abi import IntPointer, Reals, shift, unpack
+from bmodel.stdlib.routines.columns import add_scaled, copy, fill
 from bmodel.stdlib.solvers import frame as cell
-from bmodel.stdlib.solvers.frame import Frame, copy, fill, to_rates
+from bmodel.stdlib.solvers.frame import Frame, copy_vector, to_rates
 from bmodel.stdlib.solvers.step_control import TINY, accepts, error_ratio, next_size
 
 STAGES = 5
 DIAGONAL = 1 / 4
-BELOW_DIAGONAL = (
-    *(1 / 2,),
-    *(17 / 50, -1 / 25),
-    *(371 / 1360, -137 / 2720, 15 / 544),
-    *(25 / 24, -49 / 48, 125 / 16, -85 / 12),
+BELOW_DIAGONAL = np.array(
+    [
+        [0, 0, 0, 0],
+        [1 / 2, 0, 0, 0],
+        [17 / 50, -1 / 25, 0, 0],
+        [371 / 1360, -137 / 2720, 15 / 544, 0],
+        [25 / 24, -49 / 48, 125 / 16, -85 / 12],
+    ]
 )
-NODES = (1 / 4, 3 / 4, 11 / 20, 1 / 2, 1.0)
-ERROR_WEIGHTS = (-3 / 16, -27 / 32, 25 / 32, 0.0, 1 / 4)
+NODES = BELOW_DIAGONAL.sum(axis=1) + DIAGONAL
+ERROR_WEIGHTS = np.array([-3 / 16, -27 / 32, 25 / 32, 0, 1 / 4])
 # The scratch vectors after the stages' rates. The matrix and its pivots follow them.
 KNOWN = STAGES  # the part of a stage that the earlier ones give
 GUESS = STAGES + 1
@@ -48,13 +54,13 @@ def _newton_matrix(work: Reals, frame: Frame, h: float) -> None:
     matrix = shift(work, _vector(frame, VECTORS))
     here = _vector(frame, KNOWN)
     near = _vector(frame, CHANGE)
-    copy(work, here, frame.state, size * width)
+    copy_vector(work, frame, here, frame.state)
     to_rates(work, frame, work[cell.NOW], here)
     least = LEAST_SCALE * min(work[cell.PEAK], 1.0)
     for j in range(size):
         scale = max(abs(work[frame.state + j * width]), least)
         difference = DIFFERENCE * (scale if scale > TINY else 1.0)
-        copy(work, near, frame.state, size * width)
+        copy_vector(work, frame, near, frame.state)
         work[near + j * width] += difference
         to_rates(work, frame, work[cell.NOW], near)
         for i in range(size):
@@ -108,21 +114,19 @@ def _stage(work: Reals, frame: Frame, h: float, stage: int) -> bool:
     known = shift(rates, KNOWN * n)
     guess = shift(rates, GUESS * n)
     change = shift(rates, CHANGE * n)
-    copy(work, _vector(frame, KNOWN), frame.state, n)
+    copy(known, shift(work, frame.state), n)
     for earlier in range(stage):
-        weight = h * BELOW_DIAGONAL[stage * (stage - 1) // 2 + earlier]
-        for i in range(n):
-            known[i] += weight * rates[earlier * n + i]
+        weight = h * BELOW_DIAGONAL[stage, earlier]
+        add_scaled(known, weight, shift(rates, earlier * n), n)
     for i in range(n):
         guess[i] = known[i] + (h * DIAGONAL * rates[(stage - 1) * n + i] if stage else 0.0)
     for iteration in range(MOST_ITERATIONS):
-        copy(rates, CHANGE * n, GUESS * n, n)
+        copy(change, guess, n)
         to_rates(work, frame, work[cell.NOW] + NODES[stage] * h, _vector(frame, CHANGE))
         for i in range(n):
             change[i] = known[i] + h * DIAGONAL * change[i] - guess[i]
         _solve(work, frame, change)
-        for i in range(n):
-            guess[i] += change[i]
+        add_scaled(guess, 1.0, change, n)
         # The derivatives are one iteration behind the values.
         ratio = error_ratio(work, frame, _vector(frame, GUESS), _vector(frame, CHANGE))
         if iteration and ratio <= CONVERGED:
@@ -141,10 +145,10 @@ def _step(work: Reals, frame: Frame, h: float) -> float:
         if not _stage(work, frame, h, stage):
             return math.inf
     errors = _vector(frame, CHANGE)
-    fill(work, errors, n, 0.0)
+    fill(shift(work, errors), n, 0.0)
     for stage in range(STAGES):
-        for i in range(0, n, frame.width):
-            work[errors + i] += h * ERROR_WEIGHTS[stage] * work[_vector(frame, stage) + i]
+        rates = shift(work, _vector(frame, stage))
+        add_scaled(shift(work, errors), h * ERROR_WEIGHTS[stage], rates, n)
     _solve(work, frame, shift(work, errors))  # or the estimate would grow with the stiffness
     return error_ratio(work, frame, _vector(frame, GUESS), errors)
 

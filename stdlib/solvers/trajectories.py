@@ -8,6 +8,7 @@ import math
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
+from bmodel.stdlib.routines.columns import add_scaled, fill
 from bmodel.stdlib.solvers import frame as cell
 from bmodel.stdlib.solvers.frame import (
     Frame,
@@ -17,9 +18,8 @@ from bmodel.stdlib.solvers.frame import (
     add_to_adjoints,
     apply,
     column_count,
-    copy,
+    copy_vector,
     count_solve,
-    fill,
     inputs_of,
     lane_of,
     load_parameters,
@@ -35,7 +35,7 @@ TASK_WORDS = 2
 
 def _begin(work: Reals, frame: Frame, inputs: Inputs, tolerance: float) -> None:
     load_parameters(work, frame, inputs)
-    fill(work, cell.NOW, cell.CONTEXT - cell.NOW, 0.0)
+    fill(shift(work, cell.NOW), cell.CONTEXT - cell.NOW, 0.0)
     work[cell.NOW] = inputs.values[inputs.origins]
     work[cell.END] = inputs.values[inputs.doses - 1]
     work[cell.TOLERANCE] = tolerance
@@ -49,7 +49,7 @@ def _begin_block(work: Reals, frame: Frame, inputs: Inputs, block: int) -> None:
     """Add a block's doses to the state."""
     work[cell.CONTEXT + cell.BLOCK * frame.width] = block + 1
     if block:
-        fill(work, cell.CONTEXT + cell.TIME, frame.width, 0.0)
+        fill(shift(work, cell.CONTEXT + cell.TIME), frame.width, 0.0)
         add_input(work, frame, cell.CONTEXT + cell.TIME, inputs, inputs.origins + block)
         apply(frame.jump, work, frame.state)
     for i in range(frame.size):
@@ -60,9 +60,10 @@ def _begin_block(work: Reals, frame: Frame, inputs: Inputs, block: int) -> None:
 def _move_end(work: Reals, frame: Frame, lane: int, sign: float) -> None:
     """Add the derivative of the state in the time at which a segment begins or ends."""
     if lane:
-        copy(work, frame.scratch, frame.state, frame.size * frame.width)
+        copy_vector(work, frame, frame.scratch, frame.state)
         to_rates(work, frame, work[cell.NOW], frame.scratch)
-        for i in range(0, frame.size * frame.width, frame.width):
+        for state in range(frame.size):
+            i = state * frame.width
             work[frame.state + i + lane] += sign * work[frame.scratch + i]
 
 
@@ -130,8 +131,7 @@ def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int) -> int:
                 if frame.width == 1:
                     call.outputs[place] = state[0]
                 elif call.output_adjoints[place] != 0:
-                    for lane in range(1, frame.width):
-                        gradient[lane] += call.output_adjoints[place] * state[lane]
+                    add_scaled(gradient, call.output_adjoints[place], state, frame.width)
             output += 1
     if frame.width > 1:
         add_to_adjoints(call, frame, inputs, gradient)
@@ -145,7 +145,7 @@ def trajectory(memory: Reals, job: IntPointer, k: int) -> float:
     frame = unpack(Frame, memory, solver.plain)
     reached = _solve(call, frame, solver.plain_methods, 0)
     missed = int(call.inputs[0]) - reached
-    fill(call.outputs, reached * frame.size, missed * frame.size, math.nan)
+    fill(shift(call.outputs, reached * frame.size), missed * frame.size, math.nan)
     count_solve(work_of(call, frame), missed > 0)
     return 0.0
 
