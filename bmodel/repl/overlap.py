@@ -49,6 +49,8 @@ def overlap(first: Nested, second: Nested) -> bool:
     """Whether two relations are for one variable, and share their first or their last cell."""
     if first.target.name != second.target.name:
         return False
+    if first.is_own_variable and second.is_own_variable:  # as all equations share their time
+        return False
     if _conditions(first) and _conditions(second) and _conditions(first) != _conditions(second):
         return False
     return any(_coincide(_corner(first, end), _corner(second, end)) for end in _ENDS)

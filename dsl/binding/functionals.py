@@ -34,7 +34,18 @@ SOLVERS = {
     "integral": Signature(Problem.INTEGRAL, _BETWEEN_LIMITS),
     "solution": Signature(Problem.ROOT, _BETWEEN_LIMITS),
 }
+_FAILURES = {
+    Problem.EQUATIONS: "the solution blows up, a rate is undefined, times are out of order, or too "
+    "many steps are needed",
+    Problem.INTEGRAL: "the function is undefined, or its integral does not converge",
+    Problem.ROOT: "the function has the same sign at both limits, or is undefined",
+}
 OWN_VARIABLE = "solver's variable"  # the call that stands for the value of one
+
+
+def why_it_fails(call: tree.Call) -> str:
+    """The ways in which a solver fails, as a clause."""
+    return _FAILURES[SOLVERS[call.name].problem]
 
 
 def head_of(node: tree.Syntax) -> tree.Call | None:
@@ -61,6 +72,11 @@ def function_named_in(head: tree.Call) -> Reference:
     assert isinstance(base, tree.Name)
     name = tree.Name(f"{head.name}({base.name})", base.span)
     return tree.Index(name, subject.slots, head.span) if isinstance(subject, tree.Index) else name
+
+
+def is_function_name(name: str) -> bool:
+    """Whether a variable holds a function's values. No user can write such a name."""
+    return name.endswith(")")
 
 
 def defines_function(relation: tree.Relation) -> bool:

@@ -192,7 +192,7 @@ def statistics_of(graph: Graph, cells: Ints, transparent: Sequence[Step] = ()) -
     understood = graph.mask(*(step.cells for step in seen_through))
     opaque_steps = (part for step in steps for part in step.only(~understood))
     if (hidden := read_by(len(site_of), opaque_steps)[cells]).any():
-        obstacle = Obstacle("it enters through a sum, a sort or a matrix function")
+        obstacle = Obstacle("it enters through a sum, a sort, a matrix function or a solver")
         found.obstacles.append((np.flatnonzero(hidden), obstacle))
     for term in own:
         _add_term(found, term, cells, site_of)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from bmodel.dsl.binding.functionals import is_function_name
 from bmodel.dsl.binding.relations import Nested, flatten, names_in
 from bmodel.grammar import tree
 
@@ -29,9 +30,11 @@ def dot_of(program: tree.Program, observed: Collection[str], constants: bool = T
     """The diagram's source. With `constants`, names that no relation defines are drawn too."""
     defining: dict[str, list[Nested]] = defaultdict(list)
     readers: dict[str, list[Nested]] = defaultdict(list)
-    for nested in flatten(program.model):
+    relations = list(flatten(program.model))
+    hidden = {nested.target.name for nested in relations if nested.is_own_variable}
+    for nested in (each for each in relations if not each.is_own_variable):
         defining[nested.target.name].append(nested)
-        for name in _parents_of(nested):
+        for name in (name for name in _parents_of(nested) if name not in hidden):
             readers[name].append(nested)
     observed = {*observed, *(each.target.name for each in flatten(program.data))}
     vertices = {name: _defined_vertex(own, name in observed) for name, own in defining.items()}
@@ -60,6 +63,8 @@ def _defined_vertex(relations: list[Nested], observed: bool) -> _Vertex:
     plate = _plate_of(deepest, deepest.counters)
     _, bracket, indices = deepest.target.span.text.partition("[")
     text = deepest.target.name + bracket + indices.removesuffix(")")  # without any link function
+    if is_function_name(deepest.target.name):
+        text = deepest.target.span.text
     laws = dict.fromkeys(
         each.relation.distribution.name
         for each in relations

@@ -96,7 +96,7 @@ class Body:
                 return placeholder
         if common(self._blocks[cells]):
             return BLOCK
-        owner = common(self._flow.owner[cells])
+        owner = common(ints(self._flow.owner[cells]))
         if owner < 0:
             name = self._memory.name(int(cells[0]))
             message = f"has a function that depends on {name}, which is not one of its variables"

@@ -138,7 +138,7 @@ class SolveWriter:
         inputs = memory.reserve(input_sizes.sum()) + starts_of(input_sizes)
         headers = np.concatenate(list(map(_header, solves, unknown)))
         memory.fix(concat_ranges(inputs, np.full_like(inputs, HEADER)), headers)
-        columns = np.concatenate([np.cumsum(each) * each for each in unknown])
+        columns = np.concatenate([np.cumsum(each) * each for each in unknown], dtype=float)
         memory.fix(concat_ranges(inputs + HEADER + counts, counts), columns)
         sources = concat_indices(values)
         targets = concat_ranges(inputs + HEADER, counts)

@@ -29,6 +29,9 @@ from bmodel.grammar.wording import did_you_mean
 Data = Mapping[str, Datum]
 CENTRES = ("mean", "sd", "min", "max")  # functions by which a covariate may be standardised
 AS_FITTED = " as fitted"  # ends the name of a copy of the old data, which no user can write
+# By how much new rows may change the fitted rows' log density. New times move a solver's steps.
+ROUNDING = 1e-8
+SOLVER_SLACK = 1e-2
 
 
 def _as_number(datum: Datum | None) -> float | None:
@@ -58,6 +61,18 @@ def implied_sizes(program: tree.Program, old: Data, new: Data) -> dict[str, Datu
     return {name: replace(old[name], values=np.array(size)) for name, size in sizes.items()}
 
 
+def _other_columns(program: tree.Program, old: Data, new: Data, by_row: set[str]) -> set[str]:
+    """New arrays with no size of their own that are as long, old and new, as one that grows.
+
+    Each subject's slice of a table, as in `time[first[i]:last[i]]`, reads such a column.
+    """
+    sized = {name for name, end in row_ends(program) if not isinstance(end, tree.Index)}
+    arrays = (name for name in new if name in old and old[name].values.ndim)
+    lengths = {name: (row_count(old[name]), row_count(new[name])) for name in arrays}
+    growing = {lengths[name] for name in by_row & lengths.keys()}
+    return {name for name in lengths.keys() - sized if lengths[name] in growing}
+
+
 def with_new_rows(
     program: tree.Program, library: Library, old: Data, new: Data
 ) -> dict[str, Datum]:
@@ -79,6 +94,7 @@ def with_new_rows(
     drawn = _drawn_names(program)
     ranges = {end for name, end in ends if name in drawn}
     by_row = {name for name, end in ends if end in ranges and name in old}
+    by_row |= _other_columns(program, old, new, by_row)
     grown = {name: append_rows(name, old[name], new[name]) for name in new if name in by_row}
     sizes = implied_sizes(program, old, grown)
     for name in sizes.keys() & new.keys():
@@ -165,7 +181,8 @@ def forecast(
     values[informed] = draw
     before = _fitted_density(old, fitted, values)
     after = _fitted_density(graph, kept, values[source])
-    if not np.isclose(before, after, rtol=1e-9):
+    slack = SOLVER_SLACK if bound.scope.failure_rates else ROUNDING
+    if not np.isclose(before, after, rtol=1e-9, atol=slack):
         message = "the new data change the model for the data that it was fitted to"
         hint = "Give only new rows, and sizes. To change a constant, fit the model again."
         raise ModelError(message, hint=hint, code=Code.DATA)

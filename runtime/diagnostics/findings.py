@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from bmodel.dsl.binding.functionals import why_it_fails
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, ints
@@ -15,7 +16,6 @@ from bmodel.grammar.wording import LISTED, listed
 from bmodel.runtime.codegen.program import LARGEST_SHAPE
 from bmodel.runtime.diagnostics.convergence import DISAGREEING_RHAT, Verdict, draws_of
 from bmodel.runtime.diagnostics.cutoffs import suspected_cut_offs
-from bmodel.runtime.diagnostics.failed_solves import why_it_fails
 from bmodel.runtime.diagnostics.multimodality import chain_summaries, has_trend, modes_text
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
@@ -187,7 +187,7 @@ def _failed_solves(report: SamplerReport) -> Iterator[Finding]:
         yield Finding(
             FindingCode.FAILED_SOLVES,
             f"line {call.span.line}: {call.name} failed in {share:.1%} of the states that were "
-            f"lately tried, so the posterior may be cut off. {why_it_fails(call)}",
+            f"lately tried, so the posterior may be cut off. There {why_it_fails(call)}",
         )
 
 

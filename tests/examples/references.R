@@ -135,6 +135,32 @@ found$disease_mapping <- posterior("model {
   list(field = sin(1:100) / 2),
   c("spatial.sd", "local.sd", "risk[2]", "risk[85]", "doubled"), 40000)
 
+# By the closed form for one dose, summed over the doses taken so far.
+d <- data_of("field/repeated_doses.csv")
+found$repeated_doses <- posterior("model {
+  for (i in 1:12) {
+    logCL[i] ~ dnorm(log(clearance) + 0.75 * log(weight[i] / 70), spread[1]^-2)
+    logV[i] ~ dnorm(log(volume * weight[i] / 70), spread[2]^-2)
+    k[i] <- exp(logCL[i] - logV[i])
+  }
+  for (j in 1:length(y)) {
+    for (m in 1:8) { each[j, m] <- exp(-k[id[j]] * since[j, m]) - exp(-absorption * since[j, m]) }
+    peak[j] <- dose[j] * absorption / (absorption - k[id[j]])
+    y[j] ~ dnorm(log(peak[j] * sum(each[j, ])) - logV[id[j]], noise^-2)
+  }
+  clearance ~ dlnorm(log(5), 1)
+  volume ~ dlnorm(log(50), 1)
+  absorption ~ dlnorm(0, 4)
+  for (m in 1:2) { spread[m] ~ dnorm(0, 4) T(0, ) }
+  noise ~ dnorm(0, 4) T(0, )
+  ke <- clearance / volume
+  trough <- 200 / volume * absorption / (absorption - ke) * sum(left)
+  for (m in 1:40) { left[m] <- exp(-ke * 12 * m) - exp(-absorption * 12 * m) }
+}", list(
+  y = log(d$level), id = d$patient, dose = d$dose, weight = d$weight[!duplicated(d$patient)],
+  since = pmax(outer(d$hours, 12 * 0:7, "-"), 0)
+), list(), c("clearance", "volume", "absorption", "spread", "noise", "trough"), 5000)
+
 rows <- sapply(names(found), function(example) {
   lines <- sapply(found[[example]], jsonlite::toJSON, auto_unbox = TRUE, digits = I(6))
   body <- paste0('    "', names(lines), '": ', lines, collapse = ",\n")

@@ -410,3 +410,21 @@ def disease_mapping(output):
     queried = [references.pop(name) for name in ("risk[2]", "risk[85]", "doubled")]
     assert_summary(output, references)
     assert_queries(output, *queried)
+
+
+@check
+def repeated_doses(output):
+    assert_summary(output, from_jags("repeated_doses"))
+
+
+@check
+def epidemic(output):
+    """From importance sampling, with a separately written Runge-Kutta solver of fixed steps."""
+    references = {
+        "R[1]": drawn(2.55511, 0.0836355, 65_000),
+        "R[2]": drawn(0.804319, 0.0183569, 65_000),
+        "change": drawn(32.6458, 0.475502, 65_000),
+        "seeds": drawn(12.3702, 2.26966, 65_000),
+        "infected": drawn(0.173629, 0.00542558, 65_000),
+    }
+    assert_summary(output, references)

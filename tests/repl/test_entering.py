@@ -24,6 +24,8 @@ LOOP = "for (i in 1:N) {\n  y[i] ~ dnorm(mu[i], 1)  # seen\n  mu[i] <- a + i\n}\
         ("x[1] ~ dexp(1)", "for (t in 2:N) x[t] ~ dexp(x[t - 1])", False),
         ("for (i in 1:N) m[i, 1] <- a", "for (i in 1:N) m[i, 2] <- b", False),
         ("if (k == 1) a ~ dexp(1)", "if (k == 2) a ~ dexp(2)", False),
+        ("D(C[1], t) <- a", "D(C[2], t) <- b", False),
+        ("D(C[1], t) <- a", "D(C[1], t) <- b", True),
         ("y <- log(z)", "y ~ dnorm(0, 1)", False),
     ],
 )

@@ -76,6 +76,8 @@ class Scope:
     # The calls that wait for the nodes.
     requests: list[NodeRequest] = field(default_factory=list)
     solves: list[SolverRequest] = field(default_factory=list)
+    # Whether those have been written, after which there can be no more.
+    is_solved: bool = False
     # The names of the solvers' own variables, and the cells that stand for the number of a block.
     own_variables: set[str] = field(default_factory=set)
     block_cells: list[int] = field(default_factory=list)

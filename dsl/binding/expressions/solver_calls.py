@@ -31,6 +31,8 @@ TIGHTEST = 1e-13
 
 def lower_solver_call(lowering: "Lowering", call: tree.Call) -> Value:
     """The cells that will hold a call's result."""
+    if lowering.scope.is_solved:
+        raise Misuse("can stand only in a model's relations", code=Code.UNSUPPORTED)
     if call.name == "piecewise":
         return _piecewise(lowering, call)
     if SOLVERS[call.name].problem is Problem.EQUATIONS:

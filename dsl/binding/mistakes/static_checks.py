@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bmodel.dsl.binding.data import Datum, first_few, text_column
-from bmodel.dsl.binding.functionals import SOLVERS, head_of
+from bmodel.dsl.binding.functionals import SOLVERS, head_of, is_function_name
 from bmodel.dsl.binding.relations import Nested, names_in
 from bmodel.dsl.binding.vocabulary.arguments import match_arguments, signature
 from bmodel.dsl.binding.vocabulary.library import Library
@@ -150,7 +150,7 @@ def _missing_datum(
     mention: tree.Name, relations: Sequence[Nested], given: Mapping[str, Datum]
 ) -> ModelError:
     name = mention.name
-    if name.endswith(")"):
+    if is_function_name(name):
         left = "D(C[1], t)" if name.startswith("D") else "F(x)"
         hint = f"Give the function by relations such as {left} <- ..."
         return ModelError(f"{name} is not defined", mention.span, hint=hint, code=Code.UNDEFINED)

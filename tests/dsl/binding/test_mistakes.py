@@ -20,7 +20,7 @@ MISTAKES = {
     "z ~ exp(rate)": ["<-"],
     "sqrt(z) <- rate": ["sqrt", "logit"],
     "z ~ dCRP(1, 2)": ["dCRP", "not support"],
-    "z <- ode.solution(1, 2, 3, 4, 5)": ["ode.solution", "not support"],
+    "z <- dpolygene(1, 2, 3, 4, 5)": ["dpolygene", "not support"],
     "rate ~ dexp(2)": ["rate", "line 2"],
     "z <- z + 1": ["z", "itself"],
     "a ~ dnorm(b, 1)  b ~ dnorm(a, 1)": ["a, b", "each other"],
