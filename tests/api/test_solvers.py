@@ -40,9 +40,9 @@ def fit():
 
 def test_the_posterior_and_what_is_derived_from_it(fit):
     assert not fit.findings
-    assert_mean(fit.draws("rate"), RATES)
-    expected = logistic(fit.draws("rate"), 4)
-    np.testing.assert_allclose(fit.draws("size[3, 1]"), expected, rtol=1e-5)
+    assert_mean(fit["rate"], RATES)
+    expected = logistic(fit["rate"], 4)
+    np.testing.assert_allclose(fit["size[3, 1]"], expected, rtol=1e-5)
     assert "a solver" in str(fit.explain())
 
 
@@ -71,13 +71,13 @@ def test_predictions_for_a_subjects_slice_of_a_table():
 def test_a_saved_or_pickled_fit_derives_the_same(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     for copy in (bmodel.load_fit(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
-        np.testing.assert_allclose(copy.draws("size[2, 1]"), fit.draws("size[2, 1]"))
+        np.testing.assert_allclose(copy["size[2, 1]"], fit["size[2, 1]"])
 
 
 def test_a_checkpoint_resumes(tmp_path):
     model = bmodel.Model(GROWTH, DATA)
     first, again = (model.sample(seed=2, draws=50, checkpoint=tmp_path / "run") for _ in range(2))
-    np.testing.assert_array_equal(first.draws("rate"), again.draws("rate"))
+    np.testing.assert_array_equal(first["rate"], again["rate"])
 
 
 def test_failed_solves_are_rejected_and_reported():
@@ -86,9 +86,7 @@ def test_failed_solves_are_rejected_and_reported():
     fit = bmodel.Model(text, {"y": 0}).sample(seed=1)
     (finding,) = (each for each in fit.findings if each.code == "failed-solves")
     assert "line 1: solution failed" in finding.message
-    assert (
-        stats.kstest(fit.draws("a").ravel()[::20], stats.truncnorm(-1, 1, 0.5, 0.5).cdf)[1] > 1e-3
-    )
+    assert stats.kstest(fit["a"].ravel()[::20], stats.truncnorm(-1, 1, 0.5, 0.5).cdf)[1] > 1e-3
 
 
 def test_the_text_alone_checks_and_is_drawn():

@@ -38,7 +38,8 @@ class Conversation:
 
     @property
     def relations(self):
-        return [nested.relation.span.text for nested in self.session.state.draft.relations]
+        relations = self.session.state.draft.relations
+        return [nested.relation.span.text for nested in relations if not nested.is_own_variable]
 
     @property
     def data(self):
