@@ -1,24 +1,22 @@
 """Steps that solve a sparse normal system: its mean and log determinant, or a draw from it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ZERO, Expr, apply, load, take, total
+from bmodel.dsl.conjugacy.sparse_normal import CholeskyFactor, SparseNormal
+from bmodel.dsl.ir.expr import ZERO, Expr, apply, take, total
 from bmodel.dsl.ir.rows import (
     Floats,
     Ints,
     concat_indices,
     dense_rank,
     distinct,
-    expand_counts,
     ints,
     rows_by_label,
-    starts_of,
 )
-from bmodel.dsl.ir.steps import Assign, Call, Piece
+from bmodel.dsl.ir.steps import Piece
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.stdlib.routines.sparse import GAUSSIAN_DRAW, GAUSSIAN_MEAN
@@ -30,36 +28,6 @@ DENSE_SHARE_IF_SMALL = 1 / 8
 DENSE_SHARE = 1 / 3
 HUB_DEGREE = 10  # a site is a hub if it meets this many times sqrt(size) others
 FEW_SITES = 1000  # up to this many are ordered sooner than SciPy is imported
-
-
-@dataclass(frozen=True)
-class CholeskyFactor:
-    """The pattern of the factor L of a reordered matrix."""
-
-    place: Ints  # of each site in the new order
-    codes: Ints  # of L's entries, as column * size + row, sorted
-
-    @cached_property
-    def counts(self) -> Ints:
-        """The number of entries in each column."""
-        return np.bincount(self.codes // len(self.place))
-
-    def entry(self, i: Ints, j: Ints) -> Ints:
-        """The places in `codes` of these elements, or of their mirror images."""
-        codes = np.minimum(i, j) * len(self.place) + np.maximum(i, j)
-        return np.asarray(np.searchsorted(self.codes, codes))
-
-    def structure(self) -> Ints:
-        """The pattern as `stdlib.routines.sparse` reads it."""
-        columns, rows = np.divmod(self.codes, len(self.place))
-        starts = np.append(0, np.cumsum(self.counts))
-        tails = starts[columns + 1] - np.arange(len(rows))
-        listed = np.flatnonzero((rows != columns) & (tails != self.counts[rows]))
-        lists = np.full(len(rows), -1)
-        lists[listed] = len(starts) + 2 * len(rows) + starts_of(tails[listed])
-        which, steps = expand_counts(tails[listed])
-        targets = self.entry(rows[listed[which]], rows[listed[which] + steps])
-        return concat_indices([starts, rows, lists, targets])
 
 
 def symmetric_lu(size: int, i: Ints, j: Ints, half: Floats, ordering: str) -> Any:
@@ -215,27 +183,9 @@ class System:
         return x, total(apply("log", h[j][j]) for j in range(width))
 
     def _solve_by_routine(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
-        factor = self.factor
-        memory = builder.memory
-        entries = len(factor.codes)
-        # In go H, in the factor's pattern, and b. Out come x, logdet(H) and working space.
-        inputs = memory.allocate(entries + self.size)
-        outputs = memory.allocate(self.size + 1 + 2 * entries)
-        pieces = []
-        for piece in self.precision:
-            j, i = np.divmod(piece.cells, self.size)
-            pieces.append(
-                Piece(inputs[factor.entry(factor.place[i], factor.place[j])], piece.value)
-            )
-        for piece in self.shift:
-            pieces.append(Piece(inputs[entries + factor.place[piece.cells]], piece.value))
-        fill = Assign(tuple(pieces), "add")
-        memory.fix(np.setdiff1d(inputs, fill.cells, assume_unique=True), 0)
-        builder.emit(fill)
-
+        normal = SparseNormal(builder, self.factor)
+        normal.add_factoring(self.precision, self.shift)
         routine = GAUSSIAN_DRAW if random else GAUSSIAN_MEAN
-        spans = inputs[:1], ints([len(inputs)]), outputs[:1], ints([len(outputs)])
-        builder.emit(Call(routine, *spans, ints([self.size]), factor.structure()))
-        solution = Piece(np.arange(self.size), load(outputs[factor.place]))
-        logdet = Piece(ints([0]), load(outputs[self.size]))
-        return [solution], [logdet]
+        solution = builder.emit(normal.solving(routine, normal.result))
+        logdet = builder.memory.read(normal.result[:1])
+        return [Piece(np.arange(self.size), solution)], [Piece(ints([0]), logdet)]

@@ -28,7 +28,7 @@ from bmodel.dsl.simplify.inlining import expand_random_indices
 
 MOST_PAIRS = 6_000_000  # of entries that one product may meet
 FEW_ENTRIES = 3  # more sets of entries with known weights are joined into one
-NONLINEAR = 2  # a degree
+NOT_POLYNOMIAL = 3  # a degree
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Linearity:
                 self._open_step(step)
 
     def degrees(self, expr: Expr) -> dict[Expr, int]:
-        """For each subexpression: 0 if free of the cells, 1 if linear in them, else more."""
+        """For each subexpression: 0 if free of the cells, 1 if linear, 2 if quadratic, or more."""
         degrees: dict[Expr, int] = {}
         for node in postorder(expr):
             inner = [degrees[arg] for arg in node.args]
@@ -87,8 +87,10 @@ class Linearity:
                 degrees[node] = max(inner)
             elif node.op == "mul":
                 degrees[node] = sum(inner)
+            elif node.op == "pow" and node.args[1].number == 2:
+                degrees[node] = 2 * inner[0]
             else:
-                degrees[node] = NONLINEAR if any(inner) or self._reads_varying(node) else 0
+                degrees[node] = NOT_POLYNOMIAL if any(inner) or self._reads_varying(node) else 0
         return degrees
 
     def linear(self, expr: Expr, count: int) -> Linear:

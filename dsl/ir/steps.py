@@ -162,9 +162,6 @@ class Call:
         """A rough count of instructions."""
         if self.row_cost:
             return self.row_cost * len(self.outputs)
-        if self.structure is not None:
-            counts = np.diff(self.structure[: self.sizes[0] + 1]).astype(float)
-            return float((50 + 22 * counts + counts**2 / 3).sum())
         cubic = self.sizes**3.0 / 8 if "nn" in self.routine.arguments else 0
         if self.passes() is self.routine.large:
             cubic = cubic / LAPACK_SPEEDUP + self.sizes**2 / 4

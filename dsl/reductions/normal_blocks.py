@@ -9,6 +9,7 @@ from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.reductions.integration import system_of
 
 COSTLIEST_FACTOR = 3e7  # instructions
+TOO_LARGE = Obstacle("its precision matrix is too large to factor")
 
 
 def gaussian_block(
@@ -20,5 +21,5 @@ def gaussian_block(
         return quadratic
     system = system_of(quadratic)
     if system.work > COSTLIEST_FACTOR:
-        return Obstacle("its precision matrix is too large to factor")
+        return TOO_LARGE
     return quadratic, system

@@ -18,6 +18,7 @@ from bmodel.dsl.lowering.densities import build_centring, rows_of_shape
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.reductions.intervals import Interval
+from bmodel.dsl.reductions.whitening import Whitener, Whitening
 from bmodel.dsl.simplify.limits import limits_in
 from bmodel.stdlib.native.abi import padded_size
 
@@ -50,6 +51,13 @@ class Transformed:
     plates: list[Unknown]  # the coordinates, as unknowns
     entry: list[Step]  # computes them from the former unknowns
     centrings: list[Centring] = field(default_factory=list)
+    whitening: Whitening | None = None
+
+    @property
+    def tuned_coordinates(self) -> Ints:
+        """Those whose meaning warm-up changes."""
+        fitted = [*self.centrings, self.whitening] if self.whitening else self.centrings
+        return concat_indices(each.coordinates for each in fitted)
 
 
 def _model_steps(graph: Graph) -> tuple[Step, ...]:
@@ -78,9 +86,10 @@ class _Transformer:
     Each geometry has a method, which takes an unknown and the cells `at` of its coordinates.
     """
 
-    def __init__(self, graph: Graph, moving: Ints, non_centred: bool) -> None:
+    def __init__(self, graph: Graph, moving: Ints, whitened: Ints, non_centred: bool) -> None:
         self.graph = graph
         self.moving = moving
+        self.whitened = whitened
         self.non_centred = non_centred
         self.forward = Builder(graph.memory)
         self.inverse = Builder(graph.memory)
@@ -160,6 +169,8 @@ class _Transformer:
         # With a fixed precision, the metric alone can rescale the effects.
         if not parents[1].reads(Flow(steps, memory.size).below(graph.mask(self.moving))).any():
             return None
+        if read_by(memory.size, [*parents, *steps])[self.whitened].any():
+            return None  # a whitened field is computed from the effects
         self.forward.steps[:] = with_steps(replace(graph, steps=tuple(steps)), self.forward.steps)
         curvature, linear_term, scale = (
             memory.preset(np.zeros(len(at))) + np.arange(len(at)) for _ in range(3)
@@ -176,6 +187,15 @@ class _Transformer:
         gap = load(linear_term) - load(curvature) * mean
         back = (load(unknown.first) - mean) / s - s * gap
         return mean + s * (s * gap + load(at)), back, -0.5 * apply("log", combined)
+
+    def field(self, whitener: Whitener, at: Ints) -> Whitening:
+        """A latent field, which is whitened given all the other unknowns."""
+        needed = replace(self.graph, steps=tuple(whitener.field.quadratic.steps))
+        self.forward.steps[:] = with_steps(needed, self.forward.steps)
+        whitening = whitener.add_steps(self.forward, self.inverse, at)
+        largest = whitener.field.unknowns[0]
+        self._add_jacobian(largest, whitening.log_jacobian, largest.first[:1])
+        return whitening
 
     def simplex(self, unknown: Unknown, at: Ints) -> None:
         """The logs of its shares over the last one."""
@@ -270,21 +290,32 @@ def _longest_loop_innermost(unknown: Unknown) -> Unknown:
     )
 
 
+def _plate_of(unknown: Unknown, coordinates: Ints) -> Unknown:
+    everywhere = np.full(len(coordinates), np.inf)
+    return Unknown(unknown.node, coordinates, -everywhere, everywhere)
+
+
 def unconstrain(
-    graph: Graph, unknowns: Sequence[Unknown], non_centred: bool = False, symmetric: bool = False
+    graph: Graph,
+    unknowns: Sequence[Unknown],
+    non_centred: bool = False,
+    symmetric: bool = False,
+    whitener: Whitener | None = None,
 ) -> Transformed:
     """The graph with free coordinates in place of these unknowns.
 
     If `non_centred`, random effects get a `Centring`. If `symmetric`, a simplex gets a coordinate
-    for each of its elements.
+    for each of its elements. The coordinates of a `whitener`'s field come last.
     """
     cells = concat_indices(unknown.cells for unknown in unknowns)
-    transformer = _Transformer(graph, cells, non_centred)
+    members = whitener.field.unknowns if whitener else ()
+    whitened = concat_indices(each.cells for each in members)
+    transformer = _Transformer(graph, cells, whitened, non_centred)
     plates = []
     size = sum(len(each) * free_size(each, symmetric) for each in unknowns)
     position = graph.memory.preset(np.zeros(padded_size(size))) + np.arange(size)
     start = 0
-    for unknown in map(_longest_loop_innermost, unknowns):
+    for unknown in (_longest_loop_innermost(each) for each in unknowns if each not in members):
         width = free_size(unknown, symmetric)
         end = start + len(unknown) * width
         at = position[start:end].reshape(len(unknown), width, order="F")
@@ -304,8 +335,12 @@ def unconstrain(
         else:
             transformer.triangle(unknown, at)
         if width:
-            everywhere = np.full(len(unknown), np.inf)
-            plates.append(Unknown(unknown.node, at, -everywhere, everywhere))
+            plates.append(_plate_of(unknown, at))
+    whitening = transformer.field(whitener, position[start:]) if whitener else None
+    for unknown in members:
+        end = start + len(unknown) * free_size(unknown)
+        plates.append(_plate_of(unknown, position[start:end].reshape(len(unknown), -1)))
+        start = end
     steps = with_steps(graph, transformer.forward.steps)
     moved = replace(
         graph,
@@ -315,7 +350,7 @@ def unconstrain(
     )
     helpers = [part for step in steps for part in step.only(~graph.mask(cells))]
     entry = steps_for([*helpers, *transformer.inverse.steps], graph.mask(position))
-    return Transformed(moved, position, plates, entry, transformer.centrings)
+    return Transformed(moved, position, plates, entry, transformer.centrings, whitening)
 
 
 def as_differences(graph: Graph, unknown: Unknown) -> Graph:
@@ -328,8 +363,7 @@ def as_differences(graph: Graph, unknown: Unknown) -> Graph:
     )
     before = np.hstack([edge, sums[:, :-1]]).ravel()
     entry = Assign((Piece(sums.ravel(), load(before) + load(unknown.table[:, :-1].ravel())),))
-    everywhere = np.full(sums.size, np.inf)
-    free = Unknown(unknown.node, sums.reshape(-1, 1), -everywhere, everywhere)
+    free = _plate_of(unknown, sums.reshape(-1, 1))
     return replace(
         graph,
         steps=(*graph.steps, step),

@@ -66,9 +66,11 @@ def _updates(run: Run) -> Iterator[tuple[list[Unknown], str]]:
     plan = run.plan
     if block := plan.block:
         title = _block_title(block, run.trial.best)
-        non_centred = {each.unknown.node for each in block.moved.centrings}
+        notes = {each.unknown.node: ", partly non-centred" for each in block.moved.centrings}
+        if whitening := block.moved.whitening:
+            notes |= {each.node: ", whitened" for each in whitening.field.unknowns}
         for own in _by_relation(block.unknowns):
-            yield own, f"{title}, partly non-centred" if own[0].node in non_centred else title
+            yield own, title + notes.get(own[0].node, "")
     for claim in plan.claims:
         yield from ((own, claim.title) for own in _by_relation(claim.unknowns))
     model = run.bound.graph

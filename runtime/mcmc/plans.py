@@ -154,7 +154,7 @@ class Plan:
             _ = self.log_density
         if block := self.block:
             _ = block.to_coordinates
-            if block.moved.centrings:
+            if block.is_retuned:
                 _ = block.to_unknowns
 
     def new_chain(self, seed: np.random.SeedSequence) -> Chain:

@@ -90,7 +90,7 @@ class BlockWarmUp(WarmUp):
 
     def _may_gain(self, window: Window) -> bool:
         options = self.options
-        if not self._adaptations and self.block.moved.centrings:
+        if not self._adaptations and self.block.is_retuned:
             return True  # the first centring has seen only the starting points
         coordinates = min(self.block.size, options.most_counted_coordinates)
         ample = options.ample_ess + options.ample_ess_per_coordinate * coordinates
@@ -116,7 +116,7 @@ class BlockWarmUp(WarmUp):
         same_mode = largest_rhat(window.watched[:, :, start:]) < options.same_mode_rhat
         self._groups = [self.chains] if same_mode else [[chain] for chain in self.chains]
         is_steady = is_last and settled_windows >= options.steady_centring_windows
-        if self.block.moved.centrings and not is_steady:
+        if self.block.is_retuned and not is_steady:
             # In the end all need the same coordinates, or their densities could not be compared.
             may_be_last = is_last or 2 * window.draws >= options.shortest_last_window
             groups = [self.chains] if may_be_last else self._groups

@@ -1,10 +1,11 @@
 """Between the adapters and a Hamiltonian block: measuring its density, and storing new settings."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
+from bmodel.dsl.ir.rows import Floats, Ints
 from bmodel.dsl.reductions.transforms import Centring
 from bmodel.runtime.mcmc.adaptation.centring import NormalLikelihood, fit_likelihood
 from bmodel.runtime.mcmc.adaptation.metric import (
@@ -17,6 +18,7 @@ from bmodel.runtime.mcmc.adaptation.metric import (
     pooled_sample,
 )
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
+from bmodel.runtime.mcmc.adaptation.stand_ins import StandIns
 from bmodel.runtime.mcmc.adaptation.step_size import averaged_step_size
 from bmodel.runtime.mcmc.chains import Chain
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HIGHEST_RANK, HamiltonianBlock
@@ -66,7 +68,7 @@ class Tuner:
         for chain in chains:
             self.block.enter(chain.values)
         points = np.array([chain.values[self._position] for chain in chains])
-        if self.block.moved.centrings:
+        if self.block.is_retuned:
             points = self._recentre(chains, points[:, None])[:, 0]
         hessians = [self._hessian(*each) for each in zip(chains, points, strict=True)]
         # The chain of middling stiffness: one on its way to the mode would mislead the others.
@@ -148,10 +150,17 @@ class Tuner:
         chosen = np.unique(np.linspace(0, draws.shape[1] - 1, each).astype(int))
         plates = self.block.moved.centrings
         fits = [self._measure_likelihood(plate, chains, draws[:, chosen]) for plate in plates]
+        if self._stand_ins:
+            fits += self._stand_ins.fit(chains, draws[:, chosen])
         remapped = np.empty_like(draws)
         for place, chain in enumerate(chains):
             remapped[place] = self._install_centrings(chain.values, fits, draws[place])
         return np.where(np.isfinite(remapped), remapped, draws)
+
+    @cached_property
+    def _stand_ins(self) -> StandIns | None:
+        whitening = self.block.moved.whitening
+        return whitening and StandIns(self.block, whitening)
 
     @np.errstate(all="ignore")
     def _measure_likelihood(
@@ -179,11 +188,13 @@ class Tuner:
         """Store the fits in one workspace. Return its draws in the coordinates that they give."""
         block = self.block
         unknowns = replay_in(values, block.to_unknowns, block.position, draws, block.cells)
-        for plate, fit in zip(block.moved.centrings, fits, strict=True):
+        for plate, fit in zip(block.moved.centrings, fits, strict=False):
             values[plate.curvature] = fit.curvature
             values[plate.linear_term] = fit.linear_term
+        if block.moved.whitening:
+            block.moved.whitening.install(values, fits[len(block.moved.centrings) :])
         block.refresh(values)
-        cells = concat_indices(plate.coordinates for plate in block.moved.centrings)
+        cells = block.moved.tuned_coordinates
         remapped = draws.copy()
         remapped[:, cells - self._position.start] = replay_in(
             values, block.to_coordinates, block.cells, unknowns, cells

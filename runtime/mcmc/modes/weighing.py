@@ -167,7 +167,7 @@ class Landscape:
     def retuned(self, states: Floats, source: Floats, target: Floats) -> Floats:
         """States of the source workspace, in the coordinates that the target's tuning gives."""
         block = self.plan.block
-        if not (block and block.alone and block.moved.centrings):
+        if not (block and block.alone and block.is_retuned):
             return states
         source = aligned_copy(source)
         target = aligned_copy(target)

@@ -14,6 +14,7 @@ from bmodel.dsl.ir.rows import Floats, Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign, Call
 from bmodel.dsl.reductions.log_scales import is_log_scale
 from bmodel.dsl.reductions.transforms import Transformed, unconstrain
+from bmodel.dsl.reductions.whitening import Whitener
 from bmodel.runtime.codegen.compiler import Density, kernel_of, program_for_cells
 from bmodel.runtime.codegen.kernels import EACH_DRAW, Kernel
 from bmodel.runtime.codegen.program import Instruction
@@ -94,7 +95,12 @@ class HamiltonianBlock:
     """The kernels and the cells of the Hamiltonian update of some unknowns."""
 
     def __init__(
-        self, graph: Graph, unknowns: Sequence[Unknown], non_centred: bool, shared: bool = False
+        self,
+        graph: Graph,
+        unknowns: Sequence[Unknown],
+        non_centred: bool,
+        shared: bool = False,
+        whitener: Whitener | None = None,
     ) -> None:
         self.outer = graph
         self.unknowns = tuple(unknowns)
@@ -102,8 +108,9 @@ class HamiltonianBlock:
         self.cells = concat_indices(unknown.cells for unknown in unknowns)
         # If there is no other update, the chain's state is the block's coordinates.
         self.alone = len(self.cells) == len(graph.state) and not shared
-        self.moved: Transformed = unconstrain(graph, unknowns, non_centred)
+        self.moved: Transformed = unconstrain(graph, unknowns, non_centred, whitener=whitener)
         self.position = self.moved.position
+        self.is_retuned = len(self.moved.tuned_coordinates) > 0  # warm-up changes what they mean
         self.size = len(self.position)
         self.padded = padded_size(self.size)
         self.dense = self.size <= LARGEST_DENSE

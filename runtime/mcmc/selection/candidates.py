@@ -17,6 +17,7 @@ from bmodel.dsl.reductions.cuts import cut_levels
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.log_scales import on_log_scales
 from bmodel.dsl.reductions.pipeline import FEWEST_EFFECTS, Reductions, remove_zero_sums
+from bmodel.dsl.reductions.whitening import whitener_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.runtime.mcmc.plans import PINNABLE, Plan, gibbs_rules
@@ -120,11 +121,13 @@ class Candidates:
         only_pinned: bool = False,
         period: int = 1,
         interleaved: bool = False,
+        whitened: bool = False,
     ) -> Plan | None:
         """A plan with a Hamiltonian block, and other updates once in `period` sweeps.
 
         If `smooth_only`, unknowns in which the density may jump stay out of the block, and there
         is no plan unless some do. If `interleaved`, the block's unknowns get Gibbs updates too.
+        If `whitened`, there is no plan unless they have a latent field.
         """
         no_gradient, may_jump = gradient_obstacles(graph)
         if smooth_only and not any(cells[graph.state].any() for cells, _ in may_jump):
@@ -147,7 +150,13 @@ class Candidates:
             return None
         ranked = list(rank_moves(plan.base))
         is_shared = interleaved or bool(ranked)
-        plan.block = HamiltonianBlock(plan.base, members, self.reductions.enabled, is_shared)
+        whitener = None
+        if whitened:
+            smooth = [each for each in members if not _obstacles_to(each, may_jump)]
+            if not (whitener := whitener_of(plan.base, smooth, plan.declined)):
+                return None
+        non_centred = self.reductions.enabled
+        plan.block = HamiltonianBlock(plan.base, members, non_centred, is_shared, whitener)
         if not plan.block.size:
             return None
         plan.claim(self.rules, left if interleaved else plan.without(left, members))
@@ -162,7 +171,10 @@ class Candidates:
         sweep = sweep_cost(self.gibbs(plan.source, ""), shape_of(plan.source))
         period = int(np.clip(sweep / cost / GIBBS_SHARE, 1, LONGEST_GIBBS_PERIOD))
         title = f"{plan.title}, alternating with Gibbs sweeps"
-        return self.hamiltonian(plan.source, title, period=period, interleaved=True)
+        whitened = bool(plan.block and plan.block.moved.whitening)
+        return self.hamiltonian(
+            plan.source, title, period=period, interleaved=True, whitened=whitened
+        )
 
     def with_count_ranges(self, highest: Floats) -> Plan | None:
         """A plan that sums out unbounded counts, given the highest value seen of each cell."""

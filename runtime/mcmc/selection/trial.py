@@ -15,6 +15,7 @@ from bmodel.dsl.ir.rows import Ints
 from bmodel.dsl.reductions.recovery import recovery_phases
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome
+from bmodel.runtime.mcmc.adaptation.stand_ins import fit_first_stand_ins
 from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
 from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter
@@ -86,6 +87,7 @@ class Trial:
         chains = self._new_chains(plan)
         if plan.graph.unknowns or not has_finite_total(plan.graph):
             self.starter.start(plan, chains, fresh=True)
+            fit_first_stand_ins(plan, chains)
             if self.goal.warmup != 0:
                 self.survey = survey(plan, chains, self.starter, *self.seed.spawn(1), self.runner)
         return chains

@@ -59,16 +59,19 @@ def trajectory(memory: Reals, job: Hamiltonian, warmup_sweep: int) -> int:
     if cautious:  # down to a hundredth
         size *= (0.1 + 0.9 * boldness / CAUTIOUS_SHARE) ** 2
 
-    kinetic = _kick_and_drift(job, job.start_gradient, job.start_preconditioned, size / 2, size)
+    # With these in place of size / 2 and size, a step is exact for the normal that the metric fits.
+    kick = math.tan(size / 2)
+    drift = math.sin(size)
+    kinetic = _kick_and_drift(job, job.start_gradient, job.start_preconditioned, kick, drift)
     taken = 1
     while taken < steps and not math.isnan(kinetic):
         invoke(job.compute_gradient, memory, 0)
         precondition(job)
-        kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, size, size)
+        kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, 2 * kick, drift)
         taken += 1
     density = invoke(job.compute_both, memory, 0)
     precondition(job)
-    kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, size / 2, 0.0)
+    kinetic += _kick_and_drift(job, job.gradient, job.preconditioned, kick, 0.0)
 
     energy_error = kinetic + state[hmc.DENSITY] - density
     if -math.inf < energy_error < exponential(memory):

@@ -1,0 +1,182 @@
+"""A latent normal field, and a normal stand-in for each likelihood that it enters.
+
+The field is the unknowns whose priors are jointly normal, and which meet the data only through
+predictors that are linear in them. With the stand-ins it has a normal full conditional.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
+from bmodel.dsl.conjugacy.linear_forms import Linearity
+from bmodel.dsl.conjugacy.statistics import Obstacle, terms_on
+from bmodel.dsl.ir.expr import Expr, hole, load, postorder, substitute, summands, total
+from bmodel.dsl.ir.graph import Graph, Term, Unknown
+from bmodel.dsl.ir.rows import Ints, concat_indices
+from bmodel.dsl.ir.steps import Assign, Step
+from bmodel.dsl.reductions.declined import Declined
+
+RULE = "whitening"
+FEWEST_SITES = 3  # in the largest plate of a field
+FIRST_CURVATURE = 0.25  # of each row, until warm-up has measured it: the most of a binary outcome
+SHIFT = hole("shift")
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A linear function t of the field in each row of a term, which e t - h t^2 / 2 stands for."""
+
+    value: Expr
+    likelihood: Expr  # the rows' log likelihood, if SHIFT is added to the predictor
+    curvature: Ints  # the cells of h
+    linear_term: Ints  # the cells of e
+
+    @property
+    def stand_in(self) -> Expr:
+        return load(self.linear_term) * self.value - 0.5 * load(self.curvature) * self.value**2
+
+
+@dataclass(frozen=True)
+class Field:
+    """Some unknowns, and their normal full conditional under the stand-ins."""
+
+    unknowns: tuple[Unknown, ...]  # at most one of them sums to zero
+    predictors: tuple[Predictor, ...]
+    quadratic: Quadratic
+
+
+def may_be_in_field(unknown: Unknown) -> bool:
+    is_summed = unknown.geometry == "sum_zero" and len(unknown) == 1 and not unknown.scalar
+    is_real = unknown.node.distribution.support.lower == -np.inf  # and so is no log of a node
+    return is_summed or (is_real and may_be_gaussian(unknown))
+
+
+def may_have_field(unknowns: Sequence[Unknown]) -> bool:
+    return any(may_be_in_field(each) and each.table.size >= FEWEST_SITES for each in unknowns)
+
+
+def find_field(graph: Graph, unknowns: Sequence[Unknown], declined: list[Declined]) -> Field | None:
+    """The field among these unknowns, unless there is none or it needs no stand-in."""
+    plates = sorted(filter(may_be_in_field, unknowns), key=lambda each: -each.table.size)
+    if not plates:
+        return None
+    dependence = _Dependence(graph, plates)
+    if dependence.obstacle():
+        plates = _members(graph, plates, declined)
+        dependence = _Dependence(graph, plates)
+    if not may_have_field(plates):
+        return None
+    terms, predictors = dependence.with_stand_ins()
+    if not predictors:
+        return None
+    quadratic = quadratic_in(replace(graph, terms=terms, steps=tuple(dependence.steps)), plates)
+    if isinstance(quadratic, Obstacle):
+        declined += [Declined(each, RULE, quadratic) for each in plates]
+        return None
+    return Field(tuple(plates), predictors, quadratic)
+
+
+def _members(graph: Graph, plates: list[Unknown], declined: list[Declined]) -> list[Unknown]:
+    """Add the plates to a field in turn, each if it suits those before it."""
+    members: list[Unknown] = []
+    staying: list[Unknown] = []
+    for plate in plates:
+        if obstacle := _Dependence(graph, [*members, plate]).obstacle(staying):
+            declined.append(Declined(plate, RULE, obstacle))
+            staying.append(plate)
+        else:
+            members.append(plate)
+    return members
+
+
+class _Dependence:
+    """How a graph's density depends on some plates."""
+
+    def __init__(self, graph: Graph, plates: Sequence[Unknown]) -> None:
+        self.memory = graph.memory
+        self.plates = plates
+        cells = concat_indices(each.cells for each in plates)
+        self.terms, _, self.steps = terms_on(graph, graph.mask(cells))
+        self.linearity = Linearity(graph, cells, self.steps)
+
+    def obstacle(self, staying: Sequence[Unknown] = ()) -> Obstacle | None:
+        """Why they are no field, beside plates that are known to stay out of it."""
+        if sum(each.geometry == "sum_zero" for each in self.plates) > 1:
+            return Obstacle("another vector in the field sums to zero")
+        for group in self.linearity.flow.groups:
+            for step in (part for unit in group.units for part in unit.only(self.linearity.varies)):
+                if group.links or not self._is_linear(step):
+                    return Obstacle("it enters through a recursion or a function of an array")
+        # Effects outside the field are non-centred, for which their parents must be known first.
+        effects = [each.node for each in staying if len(each) >= FEWEST_SITES]
+        own = [each.node for each in self.plates]
+        for term in self.terms:
+            if term.hard:
+                return Obstacle("it must keep a condition", term.node)
+            if term.node in effects:
+                return Obstacle("it is a parent of effects outside the field", term.node)
+            degrees = self.linearity.degrees(term.value)
+            if degrees[term.value] > 2:
+                if term.node in own:
+                    return Obstacle("the prior would not be normal", term.node)
+                if any(_multiplies(node, degrees) for node in postorder(self._split(term)[1])):
+                    return Obstacle("it multiplies another part of the field", term.node)
+        return None
+
+    def _is_linear(self, step: Step) -> bool:
+        if not isinstance(step, Assign) or step.combine not in ("", "add"):
+            return False
+        return all(self._degree(piece.value) <= 1 for piece in step.pieces)
+
+    def _degree(self, expr: Expr) -> int:
+        return self.linearity.degrees(expr)[expr]
+
+    def _split(self, term: Term) -> tuple[Expr, Expr]:
+        """The summands that are linear or quadratic in the field, and those that are neither."""
+        degrees = [(part, self._degree(part)) for part in summands(term.value)]
+        exact = total(part for part, degree in degrees if 0 < degree <= 2)
+        return exact, total(part for part, degree in degrees if degree > 2)
+
+    def with_stand_ins(self) -> tuple[tuple[Term, ...], tuple[Predictor, ...]]:
+        """The terms with all that is not quadratic replaced, and the predictors in that."""
+        terms = []
+        predictors: list[Predictor] = []
+        for term in self.terms:
+            exact, rest = self._split(term)
+            own = list(self._predictors_in(rest, len(term)))
+            terms.append(term.to(total([exact, *(each.stand_in for each in own)])))
+            predictors += own
+        return tuple(terms), tuple(predictors)
+
+    def _predictors_in(self, likelihood: Expr, count: int) -> Iterator[Predictor]:
+        """Linear parts that differ only in their signs or their offsets are one predictor."""
+        shifted: dict[frozenset[Expr], dict[Expr, Expr]] = {}
+        for part in _linear_parts(likelihood, self.linearity.degrees(likelihood)):
+            if (opposite := self._varying_summands(-part)) in shifted:
+                shifted[opposite][part] = part - SHIFT
+            else:
+                shifted.setdefault(self._varying_summands(part), {})[part] = part + SHIFT
+        for alike in shifted.values():
+            curvature, linear_term = (
+                self.memory.preset(np.full(count, first)) + np.arange(count)
+                for first in (FIRST_CURVATURE, 0.0)
+            )
+            value = next(iter(alike))
+            yield Predictor(value, substitute(likelihood, alike), curvature, linear_term)
+
+    def _varying_summands(self, expr: Expr) -> frozenset[Expr]:
+        return frozenset(part for part in summands(expr) if self._degree(part))
+
+
+def _linear_parts(expr: Expr, degrees: dict[Expr, int]) -> list[Expr]:
+    """The largest subexpressions of degree 1."""
+    above = (node for node in postorder(expr) if degrees[node] > 1)
+    return list(dict.fromkeys(arg for node in above for arg in node.args if degrees[arg] == 1))
+
+
+def _multiplies(node: Expr, degrees: dict[Expr, int]) -> bool:
+    """Whether it is a polynomial in the field times more of it, which no stand-in would follow."""
+    varying = [degrees[arg] for arg in node.args if degrees.get(arg)]
+    return node.op == "mul" and len(varying) > 1 and min(varying) <= 2
