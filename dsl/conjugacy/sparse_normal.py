@@ -9,7 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ONE, Expr, coefficient, columns, factors, load, product, summands, take
+from bmodel.dsl.ir.expr import (
+    ONE,
+    Expr,
+    coefficient,
+    columns,
+    factors,
+    load,
+    product,
+    summands,
+    take,
+)
 from bmodel.dsl.ir.rows import (
     Ints,
     Mask,
@@ -185,7 +195,9 @@ class SparseNormal:
         is_tuned = np.zeros(memory.size, dtype=bool)
         if tuned is not None:
             is_tuned[tuned] = True
-        parts = [each for piece in self._placed(precision, shift) for each in _split(piece, is_tuned)]
+        parts = [
+            each for piece in self._placed(precision, shift) for each in _split(piece, is_tuned)
+        ]
         first_scalar = {ONE: 0}
         scalar_count = 1
         for part in parts:

@@ -13,6 +13,7 @@ from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_
 from bmodel.dsl.conjugacy.linear_forms import Linearity
 from bmodel.dsl.conjugacy.statistics import Obstacle, terms_on
 from bmodel.dsl.ir.expr import Expr, hole, load, postorder, substitute, summands, total
+from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.steps import Assign, Step
@@ -20,6 +21,7 @@ from bmodel.dsl.reductions.declined import Declined
 
 RULE = "whitening"
 FEWEST_SITES = 3  # in the largest plate of a field
+LARGEST_FIXED_PRIOR = 96
 FIRST_CURVATURE = 0.25  # of each row, until warm-up has measured it: the most of a binary outcome
 SHIFT = hole("shift")
 
@@ -55,6 +57,27 @@ def may_be_in_field(unknown: Unknown) -> bool:
 
 def may_have_field(unknowns: Sequence[Unknown]) -> bool:
     return any(may_be_in_field(each) and each.table.size >= FEWEST_SITES for each in unknowns)
+
+
+def longest_coupling(graph: Graph) -> int:
+    """The most unknowns that one normal prior ties together, as in a series or a map.
+
+    Small vectors with fixed priors do not count, since a dense metric can undo that.
+    """
+    plates = [each for each in graph.unknowns if may_have_field([each])]
+    if not plates:
+        return 0
+    size = graph.memory.size
+    flow = Flow(graph.recoveries[0].steps, size)  # a node's arguments read the model's own steps
+    lengths = [0]
+    for plate in plates:
+        parents = flow.above(read_by(size, [plate.node]))
+        width = plate.table.shape[1]
+        if parents[plate.cells].any():
+            lengths.append(plate.table.size)
+        elif width > LARGEST_FIXED_PRIOR or not graph.memory.known[parents].all():
+            lengths.append(width)
+    return max(lengths)
 
 
 def find_field(graph: Graph, unknowns: Sequence[Unknown], declined: list[Declined]) -> Field | None:

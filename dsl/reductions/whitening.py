@@ -39,12 +39,15 @@ class Whitening:
     weighing: Assign  # adds the stand-ins up, so that a gradient does not visit their rows
     steps: tuple[Step, ...]  # compute what the predictors and likelihoods read
 
-    def install(self, values: Floats, fits: Sequence[tuple[Floats, Floats]]) -> None:
-        """Store a curvature and a linear term for each predictor in a workspace."""
+    def install(self, workspaces: Sequence[Floats], fits: Sequence[tuple[Floats, Floats]]) -> None:
+        """Store a curvature and a linear term for each predictor."""
+        values, *others = workspaces
         for predictor, (curvature, linear_term) in zip(self.field.predictors, fits, strict=True):
             values[predictor.curvature] = curvature
             values[predictor.linear_term] = linear_term
         run_step(self.weighing, values)
+        for other in others:
+            other[self.weighing.cells] = values[self.weighing.cells]
 
 
 class Whitener:

@@ -121,6 +121,7 @@ def test_both_plans_agree_with_the_oracle_and_each_other(half):
         "summation": 0.05,
         "integration": 0.05,
         "gradient": 0.7,
+        "whitening": 0.05,
         "both plans": 0.8,
     }
     check_all(seeds_of(half, 30), random_model, check_plans, least_shares)

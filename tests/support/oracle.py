@@ -22,6 +22,7 @@ from bmodel.dsl.lowering.simulation import build_forward_steps
 from bmodel.dsl.reductions.dense import rewrite
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
+from bmodel.dsl.reductions.whitening import whitener_of
 from bmodel.runtime.codegen.compiler import Density, joint_density, kernel_of
 from bmodel.runtime.codegen.kernels import SLACK
 from bmodel.runtime.codegen.sites import site_kernels
@@ -405,13 +406,17 @@ def check_covariances(case, draws=3000):
     return True
 
 
-def check_gradient(case, graph, state=None):
+def check_gradient(case, graph, state=None, whitened=False):
     """The transforms' round trip and Jacobian, and the gradient against central differences.
 
-    Return whether the graph has a gradient to check.
+    Return whether the graph has a gradient to check, and if `whitened` a field.
     """
     unknowns = [each for each in graph.unknowns if not each.discrete]
-    if not unknowns or not len((moved := unconstrain(graph, unknowns, non_centred=True)).position):
+    whitener = whitener_of(graph, unknowns, []) if whitened else None
+    if not unknowns or (whitened and not whitener):
+        return False
+    moved = unconstrain(graph, unknowns, non_centred=True, whitener=whitener)
+    if not len(moved.position):
         return False
     state = case.states[0] if state is None else state
     position, cells = moved.position, np.concatenate([each.cells for each in unknowns])
@@ -426,6 +431,9 @@ def check_gradient(case, graph, state=None):
         values[plate.curvature], values[plate.linear_term] = case.rng.random(
             (2, len(plate.linear_term))
         )
+    if whitener:
+        fits = [case.rng.random((2, len(each.curvature))) for each in whitener.field.predictors]
+        moved.whitening.install([values], fits)
     point = run_steps(moved.entry, values)[position].copy()
 
     def at(u):
@@ -436,11 +444,12 @@ def check_gradient(case, graph, state=None):
 
     assert_close(at(point)[1], state[cells], "the round trip", 1e-7)
     pairs = [(at(point + e), at(point - e)) for e in 1e-6 * np.eye(len(point))]
-    if all(each.geometry == "free" for each in unknowns):
+    if all(each.geometry in ("free", "sum_zero") for each in unknowns):
         jacobian = np.array([(ahead[1] - behind[1]) / 2e-6 for ahead, behind in pairs])
         assert_close(
             at(point)[0],
             density(graph, state) + np.linalg.slogdet(jacobian)[1],
+            density(graph, case.states[0]) + np.log(np.linalg.svdvals(jacobian)).sum(),
             "the Jacobian",
             1e-5,
         )
@@ -493,5 +502,6 @@ def check_everything(case):
         "integration": check_integration(case),
         "covariances": check_covariances(case),
         "gradient": any(gradients),
+        "whitening": check_gradient(case, summed or case.tidy, whitened=True),
     }
     return {name for name, done in checked.items() if done}

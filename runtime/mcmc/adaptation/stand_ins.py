@@ -37,15 +37,16 @@ class StandIns:
         steps = steps_for(whitening.steps, read_by(size, readers))
         self._steps = running_order(Flow(steps, size))
 
-    def fit(self, chains: Sequence[Chain], draws: Floats) -> list[NormalLikelihood]:
-        """The fit for each predictor, at some (chains, draws, coordinates)."""
+    def refit(self, workspaces: Sequence[Floats], draws: Floats) -> None:
+        """Give the workspaces the fit at some (workspaces, draws, coordinates)."""
         measured = []
-        for chain, points in zip(chains, draws, strict=True):
+        for values, points in zip(workspaces, draws, strict=True):
             for point in points:
-                chain.values[self.block.position] = point
-                found = zip(self.predictors, self._evaluate(chain.values), strict=True)
-                measured.append([_derivatives(each, chain.values, t, t) for each, t in found])
-        return [fit_likelihood(*np.stack(own, axis=1)) for own in zip(*measured, strict=True)]
+                values[self.block.position] = point
+                found = zip(self.predictors, self._evaluate(values), strict=True)
+                measured.append([_derivatives(each, values, t, t) for each, t in found])
+        fits = [fit_likelihood(*np.stack(own, axis=1)) for own in zip(*measured, strict=True)]
+        self.whitening.install(workspaces, fits)
 
     @np.errstate(all="ignore")
     def fit_at_mode(self, start: Floats) -> list[NormalLikelihood]:
@@ -57,7 +58,7 @@ class StandIns:
         for _ in range(MOST_STEPS):
             found = zip(self.predictors, reached, points, strict=True)
             fits = [fit_likelihood(*_derivatives(p, values, t, at)[:, None]) for p, t, at in found]
-            self.whitening.install(values, fits)
+            self.whitening.install([values], fits)
             aims = self._evaluate(values)
             steps = [aim - at for aim, at in zip(aims, points, strict=True)]
             if not np.abs(np.concatenate(steps)).mean() > SETTLED_STEP:
@@ -84,11 +85,12 @@ def fit_first_stand_ins(plan: Plan, chains: Sequence[Chain]) -> None:
     if not block or not (whitening := block.moved.whitening):
         return
     fits = StandIns(block, whitening).fit_at_mode(chains[0].values)
-    whitening.install(plan.base.memory.values, fits)
-    for chain in chains:
-        block.to_unknowns(chain.values)
-        whitening.install(chain.values, fits)
-        block.to_coordinates(chain.values)
+    workspaces = [chain.values for chain in chains]
+    for values in workspaces:
+        block.to_unknowns(values)
+    whitening.install([*workspaces, plan.base.memory.values], fits)
+    for values in workspaces:
+        block.to_coordinates(values)
 
 
 @np.errstate(all="ignore")

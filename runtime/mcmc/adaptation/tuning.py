@@ -1,7 +1,6 @@
 """Between the adapters and a Hamiltonian block: measuring its density, and storing new settings."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -40,6 +39,7 @@ class Tuner:
         self._state = block.at["state"]
         self._position = slice(block.position[0], block.position[0] + block.size)
         self._gradient = block.gradient_cell + np.arange(block.size)
+        self._stand_ins = block.moved.whitening and StandIns(block, block.moved.whitening)
 
     @property
     def recorded_cells(self) -> Ints:
@@ -148,19 +148,27 @@ class Tuner:
         """Fit each plate's centring at a few of the draws. Return all in the new coordinates."""
         each = -(-self.options.centring_points // len(chains))
         chosen = np.unique(np.linspace(0, draws.shape[1] - 1, each).astype(int))
-        plates = self.block.moved.centrings
+        block = self.block
+        plates = block.moved.centrings
         fits = [self._measure_likelihood(plate, chains, draws[:, chosen]) for plate in plates]
+        workspaces = [chain.values for chain in chains]
+        unknowns = [
+            replay_in(values, block.to_unknowns, block.position, own, block.cells)
+            for values, own in zip(workspaces, draws, strict=True)
+        ]
         if self._stand_ins:
-            fits += self._stand_ins.fit(chains, draws[:, chosen])
-        remapped = np.empty_like(draws)
-        for place, chain in enumerate(chains):
-            remapped[place] = self._install_centrings(chain.values, fits, draws[place])
+            self._stand_ins.refit(workspaces, draws[:, chosen])
+        cells = block.moved.tuned_coordinates
+        remapped = draws.copy()
+        for place, values in enumerate(workspaces):
+            for plate, fit in zip(plates, fits, strict=True):
+                values[plate.curvature] = fit.curvature
+                values[plate.linear_term] = fit.linear_term
+            block.refresh(values)
+            remapped[place][:, cells - self._position.start] = replay_in(
+                values, block.to_coordinates, block.cells, unknowns[place], cells
+            )
         return np.where(np.isfinite(remapped), remapped, draws)
-
-    @cached_property
-    def _stand_ins(self) -> StandIns | None:
-        whitening = self.block.moved.whitening
-        return whitening and StandIns(self.block, whitening)
 
     @np.errstate(all="ignore")
     def _measure_likelihood(
@@ -181,25 +189,6 @@ class Tuner:
             effects, scales = np.split(unknowns, 2, axis=1)
             measured.append([effects, gradients / scales, curvatures / scales**2])
         return fit_likelihood(*np.concatenate(measured, axis=1))
-
-    def _install_centrings(
-        self, values: Floats, fits: list[NormalLikelihood], draws: Floats
-    ) -> Floats:
-        """Store the fits in one workspace. Return its draws in the coordinates that they give."""
-        block = self.block
-        unknowns = replay_in(values, block.to_unknowns, block.position, draws, block.cells)
-        for plate, fit in zip(block.moved.centrings, fits, strict=False):
-            values[plate.curvature] = fit.curvature
-            values[plate.linear_term] = fit.linear_term
-        if block.moved.whitening:
-            block.moved.whitening.install(values, fits[len(block.moved.centrings) :])
-        block.refresh(values)
-        cells = block.moved.tuned_coordinates
-        remapped = draws.copy()
-        remapped[:, cells - self._position.start] = replay_in(
-            values, block.to_coordinates, block.cells, unknowns, cells
-        )
-        return remapped
 
     def _gradients_at(self, values: Floats, points: Floats) -> Floats:
         """The gradient at each row. The workspace is left at the last."""

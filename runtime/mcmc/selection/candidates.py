@@ -15,6 +15,7 @@ from bmodel.dsl.ir.rows import Floats, Mask, ints
 from bmodel.dsl.reductions.count_ranges import CountRanges, room_for
 from bmodel.dsl.reductions.cuts import cut_levels
 from bmodel.dsl.reductions.declined import Declined
+from bmodel.dsl.reductions.fields import RULE
 from bmodel.dsl.reductions.log_scales import on_log_scales
 from bmodel.dsl.reductions.pipeline import FEWEST_EFFECTS, Reductions, remove_zero_sums
 from bmodel.dsl.reductions.whitening import whitener_of
@@ -154,6 +155,7 @@ class Candidates:
         if whitened:
             smooth = [each for each in members if not _obstacles_to(each, may_jump)]
             if not (whitener := whitener_of(plan.base, smooth, plan.declined)):
+                self.declined += [each for each in plan.declined if each.rule == RULE]
                 return None
         non_centred = self.reductions.enabled
         plan.block = HamiltonianBlock(plan.base, members, non_centred, is_shared, whitener)
@@ -162,6 +164,10 @@ class Candidates:
         plan.claim(self.rules, left if interleaved else plan.without(left, members))
         plan.claims = [replace(claim, period=period) for claim in plan.claims] + ranked
         return plan
+
+    def whitened(self, graph: Graph, title: str) -> Plan | None:
+        """A plan whose Hamiltonian block whitens a latent field, if there is one."""
+        return self.hamiltonian(self.on_log_scales(graph, for_gibbs=False), title, whitened=True)
 
     def interleaved(self, plan: Plan, cost: float) -> Plan | None:
         """The plan with Gibbs sweeps added, which enter narrow regions where trajectories diverge.

@@ -9,6 +9,8 @@ from weakref import WeakKeyDictionary
 from bmodel.dsl.ir.expr import postorder
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.steps import Assign, Call
+from bmodel.dsl.reductions.fields import longest_coupling
+from bmodel.dsl.reductions.whitening import Whitening
 from bmodel.runtime.codegen.operations import cost_of, expand_primitives
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS
 from bmodel.runtime.mcmc.plans import Plan
@@ -30,6 +32,12 @@ SMALL_BLOCK = 30  # coordinates
 DENSITIES_IF_SMALL = 5
 DENSITIES_IF_LARGE = 30
 COST_PER_COORDINATE = 200
+DENSITIES_PER_COUPLED = 4  # more, for each unknown of the longest series or map
+# A block with a whitened field.
+DENSITIES_IF_WHITENED = 18
+WHITENING_PER_CELL = 100  # in one density, until the factor's pattern is known
+TUNING_STAND_INS = 3e8
+TUNING_PER_WEIGHT = 1000  # for each product that the stand-ins add to the field's precision
 # Other updates, for each cell in a sweep, and the sweeps for an effective draw.
 DISCRETE_COST = 400
 EXACT_DRAW_COST = 40
@@ -45,6 +53,7 @@ class Shape(NamedTuple):
     operations: int  # in its code
     work: float  # instructions for one evaluation
     cells: int  # of its unknowns
+    coupled: int  # the most of them that one prior ties together
 
 
 class Wait(NamedTuple):
@@ -76,22 +85,34 @@ def _measure(graph: Graph) -> Shape:
         operations += len(nodes)
         work += LOOP_COST
         work += sum(cost_of(node, LANES) * (1 if node.uniform else vectors) for node in nodes)
-    return Shape(operations, work, len(graph.state))
+    return Shape(operations, work, len(graph.state), longest_coupling(graph))
 
 
 def block_wait(shape: Shape, has_effects: bool = False) -> Wait:
     """For a Hamiltonian block of all the shape's cells."""
     is_easy = shape.cells < SMALL_BLOCK and not has_effects
     densities = DENSITIES_IF_SMALL if is_easy else DENSITIES_IF_LARGE
+    densities += DENSITIES_PER_COUPLED * shape.coupled
     setup = COMPILING_BLOCK * shape.operations + TUNING_BLOCK
     if has_effects:
         setup += TUNING_CENTRINGS
     return Wait(setup, densities * shape.work + COST_PER_COORDINATE * shape.cells)
 
 
+def whitened_wait(shape: Shape, whitening: Whitening | None = None) -> Wait:
+    """For a block with a whitened field: before that is built, or with the shape that it gives."""
+    setup = block_wait(shape).setup + TUNING_STAND_INS
+    work = shape.work
+    if whitening:
+        setup += TUNING_PER_WEIGHT * sum(map(len, whitening.weighing.pieces))
+    else:
+        work += WHITENING_PER_CELL * shape.cells
+    return Wait(setup, DENSITIES_IF_WHITENED * work + COST_PER_COORDINATE * shape.cells)
+
+
 def rewrite_wait(shape: Shape) -> Wait:
     """For a reduction of a graph of this shape, if it leaves a block of a few coordinates."""
-    setup, cost = block_wait(shape._replace(cells=0))
+    setup, cost = block_wait(shape._replace(cells=0, coupled=0))
     return Wait(setup + REWRITING * shape.operations, cost)
 
 
@@ -107,7 +128,11 @@ def wait_of(plan: Plan) -> Wait:
     cost = 0.0
     if block := plan.block:
         shape = shape_of(block.moved.graph)._replace(cells=block.size)
-        setup, cost = block_wait(shape, bool(block.moved.centrings))
+        if block.moved.whitening:
+            setup, cost = whitened_wait(shape, block.moved.whitening)
+        else:
+            shape = shape._replace(coupled=shape_of(plan.source).coupled)
+            setup, cost = block_wait(shape, bool(block.moved.centrings))
     if plan.claims:
         shape = shape_of(plan.source)
         setup += COMPILING_CLAIMS * shape.operations + COMPILING_CLAIM * len(plan.claims)

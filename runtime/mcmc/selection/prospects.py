@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.staircases import staircase_cells
 from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.reductions.fields import may_have_field
 from bmodel.dsl.reductions.pipeline import is_plate_of_effects
 from bmodel.dsl.reductions.summation import summable
 from bmodel.runtime.mcmc.plans import Plan
@@ -19,6 +20,7 @@ from bmodel.runtime.mcmc.selection.costs import (
     rewrite_wait,
     shape_of,
     wait_of,
+    whitened_wait,
 )
 
 if TYPE_CHECKING:
@@ -157,6 +159,10 @@ def _samplers_of(candidates: Candidates, graph: Graph, done: str) -> Iterator[Pr
         title = done + "a Hamiltonian block"
         unfold = partial(_blocks, candidates, graph, title)
         yield Prospect(title, block_wait(shape_of(graph)), unfold=unfold)
+        if may_have_field(graph.unknowns):
+            title += " with a whitened field"
+            make = partial(candidates.whitened, graph, title)
+            yield to_make(title, whitened_wait(shape_of(graph)), make)
     elif graph is not candidates.reductions.compressed:
         yield from made(candidates.gibbs(graph, done + "Gibbs sampling"))
 

@@ -68,6 +68,9 @@ RULES = {
         "x[r, 1:2] ~ dmnorm(c(0, 1), R)  y[r] ~ dpois(exp(x[r, 1] + x[r, 2]))"
     ),
     "adaptive Metropolis/simplex": "x[r, 1:3] ~ ddirch(c(1, 1, 2))  y[r] ~ dnorm(x[r, 1], 30)",
+    "Hamiltonian/whitened": (
+        "x[r, 1:6] ~ dmnorm(K[1, ], K)  y[r] ~ dpois(exp(x[r, 1] + x[r, 6] / 2))"
+    ),
     "Hamiltonian": "x[r] ~ dlnorm(0, 1)  y[r] ~ dpois(3 * x[r])",
 }
 
@@ -111,7 +114,8 @@ def updated(rule, error):
     reductions = Reductions(graph, enabled=False)
     candidates = Candidates(reductions, {}, joint_normals=False)
     base = simplify(tempered(reductions.plain, error))
-    plan = (candidates.hamiltonian if rule == "Hamiltonian" else candidates.gibbs)(base, "")
+    makers = {"Hamiltonian": candidates.hamiltonian, "Hamiltonian/whitened": candidates.whitened}
+    plan = makers.get(rule, candidates.gibbs)(base, "")
     assert all(claim.title.startswith(rule.split("/")[0]) for claim in plan.claims)
     schedule, chain, cells = (
         plan.schedule(),
