@@ -63,7 +63,7 @@ class Survey:
         if is_weighed and census.plan.block:
             # Hops that arrive in one plan do so in another that has the same coordinates.
             has_as_few = len(plan.graph.state) <= len(census.plan.graph.state)
-            return has_as_few and not census.plan.block.moved.centrings
+            return has_as_few and not census.plan.block.is_retuned
         return plan.block is not None
 
     @np.errstate(all="ignore")
