@@ -13,6 +13,7 @@ from bmodel.stdlib.primitives import TINY
 LEAST_DISCRETE_SPREAD = 0.2  # of a discrete unknown that has been seen at one value only
 RESOLUTION = 1e-13  # the least spread of a number, as a share of its size
 OVERLAP = 3.0  # standard deviations, within which two means are in one mode
+REACH = 5.0  # standard deviations, within which a point is in a mode
 TAILS = 4.0  # the degrees of freedom of the t by which a state is put in a mode
 
 
@@ -73,6 +74,10 @@ class Outline:
         """Whether in each cell their means are close, by the narrower one's measure."""
         spreads = np.minimum(self.spreads, other.spreads)
         return bool((np.abs(self.means - other.means) < OVERLAP * spreads).all())
+
+    def holds(self, points: Floats) -> Mask:
+        """Which of some (draws, cells) lie within it in every cell."""
+        return np.asarray((np.abs(points - self.means) < REACH * self.spreads).all(axis=-1))
 
     def fits(self, points: Floats) -> Floats:
         """The log density of the points, if their cells were independent t's."""

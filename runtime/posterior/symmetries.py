@@ -257,7 +257,8 @@ def aligned(symmetries: Sequence[Symmetry], states: Floats, aim: Floats, weights
 def precisions(states: Floats) -> Floats:
     """Weights for `aligned`: one over the variance of each unknown, or 0 if it has none."""
     variances = states.var(axis=0)
-    return np.divide(1, variances, out=np.zeros_like(variances), where=variances > 1e-200)
+    zeros = np.zeros_like(variances)
+    return np.asarray(np.divide(1, variances, out=zeros, where=variances > 1e-200))
 
 
 def ordering_keys(symmetry: Symmetry, states: Floats, candidates: Ints) -> Ints:

@@ -75,7 +75,7 @@ class Climber:
             rising = [
                 place
                 for place, mode in enumerate(modes)
-                if mode.rise > mode.error and mode.log_mass + mode.rise > highest.least_log_mass
+                if mode.is_rising and mode.log_mass + mode.rise > highest.least_log_mass
             ]
             if not rising:
                 break
@@ -160,9 +160,11 @@ class Climber:
         # coordinate. So a chain that shows less has been stuck.
         if self.only_ascends and mode.log_mass + len(landscape.cells) < rough.log_mass:
             return [rough]
-        if rough.rise or landscape.is_same(rough, mode):
+        if landscape.is_same(rough, mode):
             return [mode]
         if self.only_ascends or landscape.is_wider(rough, mode):
+            if rough.is_rising:
+                return [mode]
             # That a chain soon leaves a plateau does not show that it can enter it.
             return [mode, replace(rough, log_mass=min(rough.log_mass, mode.log_mass - 1))]
         # Untuned steps can cross a valley that tuned ones never will.

@@ -1,7 +1,7 @@
 """Starts that the modes found so far suggest: reflections, plateaus and crosses."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, compress, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from bmodel.stdlib.native.tasks import aligned_copy
 
 MOST_PLATEAUS = 4
 CROSSES = 6
+TRIED_CROSSES = 48  # of which most may fall in a mode that is known
 
 
 def leads_from(landscape: Landscape, mode: Mode) -> Iterator[Floats]:
@@ -38,14 +39,16 @@ def crosses_of(
     """
     pairs = list(combinations(modes, 2))
     states = []
-    for pair in rng.integers(len(pairs), size=CROSSES):
+    for pair in rng.integers(len(pairs), size=TRIED_CROSSES):
         first, second = (mode.values[landscape.cells] for mode in pairs[pair])
         taken = [
             np.repeat(rng.random(len(each)) < 0.5, each.table.shape[1])
             for each in landscape.plan.graph.unknowns
         ]
         states.append(np.where(np.concatenate(taken), first, second))
-    return _valid(landscape, modes[0], states)
+    points = landscape.scales.free(np.array(states))
+    is_known = np.any([mode.outline.holds(points) for mode in modes], axis=0)
+    return islice(_valid(landscape, modes[0], list(compress(states, ~is_known))), CROSSES)
 
 
 def _valid(landscape: Landscape, mode: Mode, states: Sequence[Floats]) -> Iterator[Floats]:

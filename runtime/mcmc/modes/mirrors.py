@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, concat_indices
+from bmodel.dsl.ir.rows import Mask, concat_indices
 from bmodel.runtime.codegen.compiler import kernel_of, program_for_cells, recovery_program
 from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.chains import Update
@@ -68,7 +68,7 @@ def add_mirrors(outcome: Outcome, atlas: Atlas, turns_back: bool) -> None:
         chain.values[saved : saved + len(graph.state)] = chain.values[graph.state]
 
 
-def _moves_within(atlas: Atlas, is_kept: Floats) -> Sequence[Move]:
+def _moves_within(atlas: Atlas, is_kept: Mask) -> Sequence[Move]:
     """The symmetries' moves of the marked places alone, where they keep among those."""
     moves = []
     for move in (move for each in atlas.symmetries for move in each.moves):

@@ -174,7 +174,7 @@ def survey(
     if best.log_mass == -np.inf:
         return found
     leads = [climber.chain_at(each) for each in leads_from(landscape, best)]
-    if not all(mode.rise or landscape.is_same(mode, best) for mode in climbed):
+    if not all(mode.is_rising or landscape.is_same(mode, best) for mode in climbed):
         leads += proposals  # where there are two modes, there may be more
     if leads:
         climbed += climber.climb(leads, best)
@@ -192,5 +192,5 @@ def survey(
         is_elsewhere = not landscape.is_same(own, wanted)
         if is_light or is_elsewhere:
             chain.take_up(wanted.values)
-        found.dropped += is_light and is_elsewhere and not own.rise
+        found.dropped += is_light and is_elsewhere and not own.is_rising
     return found

@@ -45,6 +45,11 @@ class Mode:
     rise: float  # of the log density of late, if it was still on its way up
 
     @property
+    def is_rising(self) -> bool:
+        """Whether its climb is clearly unfinished, so that it may be no mode at all."""
+        return self.rise > self.error
+
+    @property
     def least_log_mass(self) -> float:
         """By this modes are ranked, so that none comes first by being badly measured."""
         return self.log_mass - self.error - self.drift
@@ -140,8 +145,8 @@ class Landscape:
 
     def _has_valley(self, first: Mode, second: Mode) -> bool:
         probe = aligned_copy(first.values)
-        start = self._centre(first)
-        end = self._centre(second)
+        start = self._centre(first, probe)
+        end = self._centre(second, probe)
 
         def density_at(share: float) -> float:
             point = start + share * (end - start)
@@ -153,9 +158,17 @@ class Landscape:
         floor = min(density_at(0), density_at(1)) - VALLEY
         return not (floor > -np.inf and all(density_at(each) > floor for each in WAYPOINTS))
 
-    def _centre(self, mode: Mode) -> Floats:
-        """Its mean, with the last draw's discrete cells, which are sure to suit each other."""
-        return np.where(self.scales.is_discrete, mode.states[-1], mode.states.mean(axis=0))
+    def _centre(self, mode: Mode, probe: Floats) -> Floats:
+        """Its mean, with the last draw's discrete cells, which are sure to suit each other.
+
+        If its draws lie on both sides of a valley, the last of them has to stand for it.
+        """
+        last: Floats = mode.states[-1]
+        mean: Floats = np.where(self.scales.is_discrete, last, mode.states.mean(axis=0))
+        probe[self.cells] = last
+        floor = self.plan.log_density(probe) - NEGLIGIBLE
+        probe[self.cells] = mean
+        return last if self.plan.log_density(probe) < floor else mean
 
     def move(self, values: Floats, state: Floats) -> None:
         """Put a workspace at a state, and leave it its tuning."""

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from support.agreement import assert_mean
+import bmodel
+from support.agreement import LIMIT, assert_mean
 from support.grids import PLANS, fitted
 
 FAR_CLUSTERS = """
@@ -69,6 +70,25 @@ def test_a_high_and_narrow_mode_with_no_mass_is_left():
     assert fit.converged
     assert fit["m[1]"].min() > 0
     assert not fit.warnings
+
+
+def test_an_update_leaves_the_mode_of_the_old_data():
+    text = "mu ~ dnorm(0, sd = 50)  for (i in 1:N) { y[i] ~ dt(mu, 1, 1) }"
+    old = fitted(text, {"N": 5, "y": np.linspace(-41, -39, 5)}, draws=200)
+    fit = old.update({"y": np.linspace(39, 41, 12)}, draws=1000)
+    assert fit.converged
+    assert fit["mu"].min() > 30
+
+
+def test_the_evidence_counts_both_modes_of_a_live_or_a_saved_fit(tmp_path):
+    fit = fitted("x ~ dnorm(1, sd = 3)  y ~ dnorm(x^2, sd = 0.2)", {"y": 16}, draws=2000)
+    x, step = np.linspace(-5, 5, 10_001, retstep=True)
+    exact = np.log(stats.norm.pdf(x, 1, 3) @ stats.norm.pdf(16, x**2, 0.2) * step)
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bmodel.load_fit(tmp_path / "fit.nc")):
+        found = each.marginal_likelihood()
+        assert found.error < 0.03
+        assert abs(found.value - exact) < LIMIT * found.error
 
 
 def test_one_mode_gets_no_hops_and_no_finding():
