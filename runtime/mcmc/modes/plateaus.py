@@ -4,7 +4,7 @@ On the log scale, dgamma(0.001, 0.001) is flat for a thousand units below the pe
 that is small there but not zero gives that stretch real mass, which local steps seldom enter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -51,12 +51,13 @@ def plateaus_of(plan: Plan, values: Floats) -> Iterator[Plateau]:
                 yield Plateau(unknown, cell, far, height - here)
 
 
-def long_moves(plan: Plan, values: Floats) -> list[Update]:
+def long_moves(plan: Plan, workspaces: Sequence[Floats]) -> list[Update]:
     """A slice update that spans all magnitudes, for the nodes that have a plateau within reach.
 
     It takes one coordinate at a time, so it serves where each of many has a plateau of its own.
     """
-    near = [each for each in plateaus_of(plan, values) if each.height > -DEEPEST]
+    seen = (each for values in workspaces for each in plateaus_of(plan, values))
+    near = [each for each in seen if each.height > -DEEPEST]
     unknowns = list(dict.fromkeys(each.unknown for each in near))
     if not unknowns:
         return []

@@ -115,7 +115,8 @@ class Survey:
         census = self.census
         if census and len(census.modes) > 1 and (census.is_connected or were_gathered):
             _deal_out_with_hops(outcome, census)
-        if updates := long_moves(plan, outcome.chains[0].values):
+        in_each_mode = outcome.chains[: len(census.modes) if census else 1]
+        if updates := long_moves(plan, [chain.values for chain in in_each_mode]):
             outcome.add_updates(updates)
         if census and census.atlas and census.atlas.symmetries:
             add_mirrors(outcome, census.atlas, census.has_even_images)

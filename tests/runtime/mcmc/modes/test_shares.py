@@ -75,7 +75,7 @@ def test_a_high_and_narrow_mode_with_no_mass_is_left():
 def test_an_update_leaves_the_mode_of_the_old_data():
     text = "mu ~ dnorm(0, sd = 50)  for (i in 1:N) { y[i] ~ dt(mu, 1, 1) }"
     old = fitted(text, {"N": 5, "y": np.linspace(-41, -39, 5)}, draws=200)
-    fit = old.update({"y": np.linspace(39, 41, 12)}, draws=1000)
+    fit = old.update({"y": np.linspace(39, 41, 12)}, draws=3000)
     assert fit.converged
     assert fit["mu"].min() > 30
 
