@@ -448,8 +448,7 @@ def check_gradient(case, graph, state=None, whitened=False):
         jacobian = np.array([(ahead[1] - behind[1]) / 2e-6 for ahead, behind in pairs])
         assert_close(
             at(point)[0],
-            density(graph, state) + np.linalg.slogdet(jacobian)[1],
-            density(graph, case.states[0]) + np.log(np.linalg.svdvals(jacobian)).sum(),
+            density(graph, state) + np.log(np.linalg.svdvals(jacobian)).sum(),
             "the Jacobian",
             1e-5,
         )
