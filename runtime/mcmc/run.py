@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from bmodel.runtime.mcmc.selection.widening import widen_count_ranges
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.recording import NO_CELLS, DrawBatch, Recorder
-from bmodel.runtime.settings import Settings
+from bmodel.runtime.settings import SEED_RANGE, Settings
 
 
 class Run(Posterior):
@@ -115,6 +116,25 @@ class Run(Posterior):
         self.workspaces = [chain.values for chain in self.chains]
         self.goal = 0
         self.pilot: Pilot | None = None
+
+    def start_afresh(self, monitors: Monitors, thin: int) -> None:
+        """As `watch`, after draws were handed out, whose noise the new ones must not repeat."""
+        seed = int(np.random.default_rng(self.settings.seed).integers(SEED_RANGE))
+        self.settings = replace(self.settings, seed=seed)
+        self.suspects = NO_CELLS
+        self.watch(monitors, thin)
+
+    def current_values(self) -> list[dict[str, Floats]]:
+        """Where each chain stands: each variable that has unknowns, with NaN in its other cells."""
+        graph = self.bound.graph
+        states = np.stack([chain.values[self.graph.state] for chain in self.chains])[:, None]
+        found = []
+        for unknowns in self.recover(states, graph.state)[:, :, 0].T:
+            values = np.full(graph.memory.size, np.nan)
+            values[graph.state] = unknowns
+            variables = {name: values[each.cells] for name, each in graph.memory.variables.items()}
+            found.append({name: x for name, x in variables.items() if not np.isnan(x).all()})
+        return found
 
     def adopt(self, earlier: Posterior) -> None:
         """Put a saved fit's draws before those to come, with states in this plan's coordinates."""

@@ -52,6 +52,15 @@ def test_a_script_writes_coda_files(command):
     assert again.status == 0
 
 
+def test_each_update_has_its_own_noise(command):
+    Path("prior.bug").write_text("model { x ~ dnorm(0, 1) }")
+    Path("run.cmd").write_text(
+        'model in "prior.bug"\ncompile\ninitialize\nmonitor x\nupdate 20\nupdate 20\ncoda *\n'
+    )
+    assert command("script", "run.cmd").status == 0
+    assert len(set(np.loadtxt("CODAchain1.txt")[:, 1])) == 40
+
+
 def test_system_is_refused_before_anything_runs(command):
     result = play(command, 'data to "copy.R"\nsystem touch made\n')
     assert result.status == 1

@@ -139,6 +139,7 @@ def dic(
     deviance = float(-2 * means.sum())
     columns = {"dic": deviance + size, "deviance": deviance, penalty: size}
     score = score_of(likelihood, "DIC", means - shares / 2, size, columns)
+    score.penalties = shares
     score.notes.append(f"dic = deviance + {penalty} = -2 elpd. {penalty} is {PENALTIES[penalty]}.")
     if size < 0:
         score.warnings.append(

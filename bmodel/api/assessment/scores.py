@@ -25,6 +25,7 @@ class Score(Table):
     names: list[str]  # of the observations
     pointwise: Floats  # each observation's share of `elpd`
     pareto_k: Floats | None = None  # each observation's diagnostic, for LOO
+    penalties: Floats | None = None  # each observation's share of `penalty`, for DIC
 
     key: ClassVar[str] = "criterion"
     formats: ClassVar[dict[str, str]] = dict.fromkeys(

@@ -192,8 +192,10 @@ class FitRecord:
         self.posterior = run
         return run
 
-    def extend(self, draws: int, progress: bool | Progress = False) -> None:
-        """Add draws to each chain. Ctrl-C keeps those so far."""
+    def extend(
+        self, draws: int, progress: bool | Progress = False, deadline: float = np.inf
+    ) -> None:
+        """Add draws to each chain. Ctrl-C or the deadline keeps those so far."""
         whole("draws", draws, 0)
         how = "extended" if isinstance(self.posterior, Run) else "saved, and then extended"
         run = self.ensure_run(progress)
@@ -202,13 +204,13 @@ class FitRecord:
         self._findings = None
         self.interrupted = False
         with showing(progress) as shown:
-            run.runner.deadline = np.inf
+            run.runner.deadline = deadline
             run.runner.on_progress = shown.advance
             shown.stage("sampling", draws * self.chains * run.thin)
             try:
                 run.extend(draws)
-            except Stopped:
-                self.interrupted = True
+            except Stopped as stopped:
+                self.interrupted = stopped.interrupted
 
     def snapshot(self) -> "Snapshot":
         """The fit as plain values, for a file or for another process."""

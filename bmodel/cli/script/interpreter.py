@@ -7,7 +7,7 @@ from contextlib import chdir
 from bmodel.api.model_and_fit import Fit, Model
 from bmodel.cli.console import tell
 from bmodel.cli.script.monitors import KINDS, Monitor, monitors_in_r, write_monitors
-from bmodel.cli.script.stepping import advance_chains, current_values, start_chains
+from bmodel.cli.script.stepping import advance_chains, start_chains
 from bmodel.cli.status import DONE
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.quantities.monitors import DEVIANCE, chosen_monitors, names_of
@@ -185,7 +185,7 @@ class _Interpreter:
     adapt = autoadapt = forceadapt = update
 
     def parameters_to(self, command: ScriptCommand) -> None:
-        values = current_values(self.initialize(command), self._chain(command))
+        values = self.initialize(command).record.ensure_run().current_values()[self._chain(command)]
         write_r_dump(self._output(command), values)
 
     def samplers_to(self, command: ScriptCommand) -> None:

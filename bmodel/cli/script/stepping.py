@@ -11,7 +11,6 @@ from bmodel.api.model_and_fit import Fit, Model
 from bmodel.api.terminal import showing
 from bmodel.cli.script.monitors import Monitor, common_thinning
 from bmodel.dsl.binding.data import Dataset
-from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import chosen_monitors
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.cutoffs import refuse_cut_offs
@@ -33,7 +32,7 @@ def advance_chains(fit: Fit, monitors: Sequence[Monitor], iteration: int, sweeps
     run = fit.record.ensure_run()
     thin = common_thinning(monitors, iteration, sweeps)
     draws = sweeps // thin
-    run.watch(chosen_monitors(run.bound, [monitor.text for monitor in monitors]), thin)
+    run.start_afresh(chosen_monitors(run.bound, [monitor.text for monitor in monitors]), thin)
     if draws > run.most_draws:
         message = f"{draws:,} draws of these monitors would not fit in memory: thin them"
         raise ModelError(message, code=Code.LIMIT)
@@ -47,15 +46,3 @@ def advance_chains(fit: Fit, monitors: Sequence[Monitor], iteration: int, sweeps
     for monitor in monitors:
         columns = run.draws.columns(np.array([places[name] for name in monitor.names]))
         monitor.record(columns.transpose(1, 2, 0), iterations)
-
-
-def current_values(fit: Fit, chain: int) -> dict[str, Floats]:
-    """Where a chain stands: each variable that has unknowns, with NaN in its other cells."""
-    run = fit.record.ensure_run()
-    graph = fit.model.bound.graph
-    states = np.stack([each.values[run.graph.state] for each in run.chains])[:, None]
-    unknowns = run.recover(states, graph.state)
-    values = np.full(graph.memory.size, np.nan)
-    values[graph.state] = unknowns[:, chain, 0]
-    variables = {name: values[variable.cells] for name, variable in graph.memory.variables.items()}
-    return {name: array for name, array in variables.items() if not np.isnan(array).all()}

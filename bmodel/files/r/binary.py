@@ -14,13 +14,18 @@ LATIN_1_FLAG = 1 << 2
 
 def read_r_binary(path: str) -> Contents:
     """Read a workspace, or a single object, which is named after its file."""
+    return read_r_bytes(read_bytes(path), path, Path(path).suffix.lower())
+
+
+def read_r_bytes(serialised: bytes, path: str, suffix: str) -> Contents:
+    """Read what a file with this suffix would hold. `path` names it in messages."""
     from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
 
     with refusing_damaged(path, "R data"):
         # The library's own conversion warns about every class that it does not know.
         root = parse_data(
-            read_bytes(path),
-            extension=Path(path).suffix.lower(),
+            serialised,
+            extension=suffix,
             altrep_constructor_dict={**DEFAULT_ALTREP_MAP, b"compact_intseq": _integer_range},
         ).object
         if root.info.type.name in ("LIST", "NILVALUE"):
