@@ -5,7 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ZERO, Expr, apply, data, load, total
+from bmodel.dsl.ir.expr import (
+    BINDERS,
+    ZERO,
+    Expr,
+    apply,
+    data,
+    load,
+    memory_reads,
+    postorder,
+    substitute,
+    total,
+)
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import (
@@ -84,7 +95,7 @@ class SolveWriter:
             raise Misuse("has no blocks for piecewise to choose by", code=Code.VALUE)
         rates, switches = with_switches(rates)
         functions = [*rates, *self._jumps(body, solves)]
-        functions, parameters = lift_out(functions, {TIME, MIDDLE, BLOCK, *states}, "p")
+        functions, parameters = _with_parameters(functions, {TIME, MIDDLE, BLOCK, *states})
 
         values = self._values(solves, [*parameters, *switches])
         unknown = [~self.builder.memory.known[cells] for cells in values]
@@ -165,6 +176,24 @@ class SolveWriter:
         results = concat_indices(solve.results for solve in solves)
         self.builder.write(results, memory.read(concat_ranges(outputs, lengths)))
         return outputs + lengths
+
+
+def _with_parameters(
+    functions: list[Expr], variables: set[Expr]
+) -> tuple[list[Expr], dict[Expr, Expr]]:
+    """As `lift_out`, but if fewer cells are read than parts would be lifted, lift those cells.
+
+    Each unknown parameter costs a derivative in every step.
+    """
+    lifted, parts = lift_out(functions, variables, "p")
+    reads = memory_reads(*functions)
+    has_binder = any(node.op in BINDERS for node in postorder(*functions))
+    if has_binder or len(reads) >= sum(not part.known for part in parts):
+        return lifted, parts
+    cells = dict(zip(reads, placeholders("r", len(reads)), strict=True))
+    in_cells = [substitute(function, cells) for function in functions]
+    lifted, known = lift_out(in_cells, {*variables, *cells.values()}, "p")
+    return lifted, cells | known
 
 
 def _header(solve: Solve, unknown: Mask) -> Floats:

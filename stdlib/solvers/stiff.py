@@ -27,31 +27,37 @@ BELOW_DIAGONAL = np.array(
 )
 NODES = BELOW_DIAGONAL.sum(axis=1) + DIAGONAL
 ERROR_WEIGHTS = np.array([-3 / 16, -27 / 32, 25 / 32, 0, 1 / 4])
-# The scratch vectors after the stages' rates. The matrix and its pivots follow them.
+# The scratch vectors after the stages' rates. The factors, their pivots and the Jacobian follow.
 KNOWN = STAGES  # the part of a stage that the earlier ones give
 GUESS = STAGES + 1
 CHANGE = STAGES + 2
 VECTORS = STAGES + 3
 
+FEWEST_ITERATIONS = 2  # since the derivatives are one behind the values
 MOST_ITERATIONS = 8
 CONVERGED = 0.03  # Newton's last change, as a share of the error that a step may have
+OVERESTIMATE = 4  # the error is that of the order 3, and the step that is kept has order 4
 DIFFERENCE = 1e-8  # relative, for the Jacobian
 LEAST_SCALE = 1e-5  # of a state in that difference, as a share of the largest
 
 
 def implicit_scratch(size: int, width: int) -> int:
-    return VECTORS * size * width + size * size + size
+    return VECTORS * size * width + 2 * size * size + size
 
 
 def _vector(frame: Frame, number: int) -> int:
     return frame.scratch + number * frame.size * frame.width
 
 
-def _newton_matrix(work: Reals, frame: Frame, h: float) -> None:
-    """Store I - h J / 4, row by row."""
+def _jacobian(work: Reals, frame: Frame) -> Reals:
+    return shift(work, _vector(frame, VECTORS) + frame.size * (frame.size + 1))
+
+
+def _renew_jacobian(work: Reals, frame: Frame) -> None:
+    """Store it row by row."""
     size = frame.size
     width = frame.width
-    matrix = shift(work, _vector(frame, VECTORS))
+    jacobian = _jacobian(work, frame)
     here = _vector(frame, KNOWN)
     near = _vector(frame, CHANGE)
     copy_vector(work, frame, here, frame.state)
@@ -64,51 +70,78 @@ def _newton_matrix(work: Reals, frame: Frame, h: float) -> None:
         work[near + j * width] += difference
         to_rates(work, frame, work[cell.NOW], near)
         for i in range(size):
-            slope = (work[near + i * width] - work[here + i * width]) / difference
-            matrix[i * size + j] = (1.0 if i == j else 0.0) - h * DIAGONAL * slope
+            jacobian[i * size + j] = (work[near + i * width] - work[here + i * width]) / difference
 
 
-def _factor(matrix: Reals, size: int) -> None:
-    """LU in place, with the row that each column was swapped with stored after it."""
+def _factor(work: Reals, frame: Frame, h: float) -> None:
+    """The LU factors of I - h J / 4, and after them the row that each was swapped with.
+
+    The diagonal has the pivots' inverses.
+    """
+    size = frame.size
+    matrix = shift(work, _vector(frame, VECTORS))
+    jacobian = _jacobian(work, frame)
+    for i in range(size * size):
+        matrix[i] = -h * DIAGONAL * jacobian[i]
+    for i in range(size):
+        matrix[i * size + i] += 1
     for j in range(size):
         pivot = j
         for i in range(j + 1, size):
             if abs(matrix[i * size + j]) > abs(matrix[pivot * size + j]):
                 pivot = i
         matrix[size * size + j] = pivot
-        for m in range(j, size):
-            held = matrix[j * size + m]
-            matrix[j * size + m] = matrix[pivot * size + m]
-            matrix[pivot * size + m] = held
+        if pivot != j:
+            _swap(shift(matrix, j * size + j), shift(matrix, pivot * size + j), size - j)
+        diagonal = shift(matrix, j * size + j)
+        diagonal[0] = 1 / diagonal[0]
         for i in range(j + 1, size):
-            matrix[i * size + j] /= matrix[j * size + j]
-            for m in range(j + 1, size):
-                matrix[i * size + m] -= matrix[i * size + j] * matrix[j * size + m]
+            row = shift(matrix, i * size + j)
+            if row[0] != 0:
+                row[0] *= diagonal[0]
+                add_scaled(shift(row, 1), -row[0], shift(diagonal, 1), size - j - 1)
+
+
+def _swap(first: Reals, second: Reals, count: int) -> None:
+    for i in range(count):
+        first[i], second[i] = second[i], first[i]
+
+
+def _substitute(matrix: Reals, size: int, vector: Reals, width: int) -> None:
+    for j in range(size):
+        own = shift(vector, j * width)
+        pivot = int(matrix[size * size + j])
+        if pivot != j:
+            _swap(own, shift(vector, pivot * width), width)
+        for i in range(j + 1, size):
+            if matrix[i * size + j] != 0:
+                add_scaled(shift(vector, i * width), -matrix[i * size + j], own, width)
+    for j in range(size - 1, -1, -1):
+        own = shift(vector, j * width)
+        inverse = matrix[j * size + j]
+        for lane in range(width):
+            own[lane] *= inverse
+        for i in range(j):
+            if matrix[i * size + j] != 0:
+                add_scaled(shift(vector, i * width), -matrix[i * size + j], own, width)
 
 
 def _solve(work: Reals, frame: Frame, vector: Reals) -> None:
     """Multiply each lane of a vector by the inverse of the factored matrix."""
-    size = frame.size
-    width = frame.width
     matrix = shift(work, _vector(frame, VECTORS))
-    for j in range(size):
-        pivot = int(matrix[size * size + j])
-        for lane in range(width):
-            held = vector[pivot * width + lane]
-            vector[pivot * width + lane] = vector[j * width + lane]
-            vector[j * width + lane] = held
-            for i in range(j + 1, size):
-                vector[i * width + lane] -= matrix[i * size + j] * held
-    for j in range(size - 1, -1, -1):
-        inverse = 1 / matrix[j * size + j]
-        for lane in range(width):
-            vector[j * width + lane] *= inverse
-            for i in range(j):
-                vector[i * width + lane] -= matrix[i * size + j] * vector[j * width + lane]
+    # With a literal width the compiler writes the short loops out.
+    if frame.width == 1:
+        _substitute(matrix, frame.size, vector, 1)
+    elif frame.width == 4:
+        _substitute(matrix, frame.size, vector, 4)
+    elif frame.width == 8:
+        _substitute(matrix, frame.size, vector, 8)
+    else:
+        _substitute(matrix, frame.size, vector, frame.width)
 
 
-def _stage(work: Reals, frame: Frame, h: float, stage: int) -> bool:
-    """Find a stage's state and its rates. Return whether the iteration converged."""
+def _stage(work: Reals, frame: Frame, h: float, stage: int) -> int:
+    """Find a stage's state and its rates. Return the iterations that took, or 0 if it failed."""
     n = frame.size * frame.width
     rates = shift(work, frame.scratch)
     known = shift(rates, KNOWN * n)
@@ -120,45 +153,51 @@ def _stage(work: Reals, frame: Frame, h: float, stage: int) -> bool:
         add_scaled(known, weight, shift(rates, earlier * n), n)
     for i in range(n):
         guess[i] = known[i] + (h * DIAGONAL * rates[(stage - 1) * n + i] if stage else 0.0)
-    for iteration in range(MOST_ITERATIONS):
+    for iteration in range(1, MOST_ITERATIONS + 1):
         copy(change, guess, n)
         to_rates(work, frame, work[cell.NOW] + NODES[stage] * h, _vector(frame, CHANGE))
         for i in range(n):
             change[i] = known[i] + h * DIAGONAL * change[i] - guess[i]
         _solve(work, frame, change)
         add_scaled(guess, 1.0, change, n)
-        # The derivatives are one iteration behind the values.
-        ratio = error_ratio(work, frame, _vector(frame, GUESS), _vector(frame, CHANGE))
-        if iteration and ratio <= CONVERGED:
+        if iteration < FEWEST_ITERATIONS:
+            continue
+        if error_ratio(work, frame, _vector(frame, GUESS), _vector(frame, CHANGE)) <= CONVERGED:
             for i in range(n):
                 rates[stage * n + i] = (guess[i] - known[i]) / (h * DIAGONAL)
-            return True
-    return False
+            return iteration
+    return 0
 
 
-def _step(work: Reals, frame: Frame, h: float) -> float:
-    """Leave the new state in GUESS, and return its error ratio."""
+def _step(work: Reals, frame: Frame, h: float) -> tuple[float, bool]:
+    """Leave the new state in GUESS. Return its error ratio, and whether the Jacobian is stale."""
     n = frame.size * frame.width
-    _newton_matrix(work, frame, h)
-    _factor(shift(work, _vector(frame, VECTORS)), frame.size)
+    _factor(work, frame, h)
+    is_stale = False
     for stage in range(STAGES):
-        if not _stage(work, frame, h, stage):
-            return math.inf
+        iterations = _stage(work, frame, h, stage)
+        if not iterations:
+            return math.inf, True
+        is_stale |= iterations > FEWEST_ITERATIONS
     errors = _vector(frame, CHANGE)
     fill(shift(work, errors), n, 0.0)
     for stage in range(STAGES):
         rates = shift(work, _vector(frame, stage))
         add_scaled(shift(work, errors), h * ERROR_WEIGHTS[stage], rates, n)
     _solve(work, frame, shift(work, errors))  # or the estimate would grow with the stiffness
-    return error_ratio(work, frame, _vector(frame, GUESS), errors)
+    return error_ratio(work, frame, _vector(frame, GUESS), errors), is_stale
 
 
 def implicit_runge_kutta(work: Reals, job: IntPointer, k: int) -> float:
     """Cross a segment."""
     frame = unpack(Frame, work, job)
+    is_stale = True
     while work[cell.NOW] < work[cell.STOP]:
         h = next_size(work)
         if not h > 0:
             return cell.FAILED
-        accepts(work, frame, h, _step(work, frame, h), 4, _vector(frame, GUESS))
+        if is_stale:
+            _renew_jacobian(work, frame)
+        ratio, is_stale = _step(work, frame, h)
+        accepts(work, frame, h, ratio / OVERESTIMATE, 4, _vector(frame, GUESS))
     return cell.DONE
