@@ -12,12 +12,16 @@ from math import pi as PI
 from typing import Any
 
 import numpy as np
-from sympy import exp, log, pi, sqrt
+from sympy import pi, sqrt
 
 from bmodel.stdlib import intervals, special
 from bmodel.stdlib.intervals import TINY as TINY
 from bmodel.stdlib.intervals import Interval
 from bmodel.stdlib.symbolic import F, Formula
+
+# SymPy's own would spend milliseconds on identities that no formula here needs.
+exp = F.exp
+log = F.log
 
 BELOW_ONE = float(np.nextafter(1, 0))
 STIRLING_FROM = 1e4  # here one term of Stirling's series is as accurate as two log gammas are

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import Floats, Mask, ints
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints
 from bmodel.runtime.diagnostics.immobility import trapped_unknowns, unmoved_by_trajectories
 from bmodel.runtime.diagnostics.impropriety import improper_unknowns
 from bmodel.runtime.diagnostics.multimodality import are_apart, are_shares_unknown
@@ -71,23 +71,33 @@ class Verdict:
         return self._has_mixed or bool(self.improper) or is_split
 
 
-def judge(posterior: Posterior, report: SamplerReport) -> Verdict:
-    """The verdict on the draws so far."""
+def judge_some(posterior: Posterior, report: SamplerReport, columns: Ints) -> Verdict:
+    """A verdict on nothing but the mixing of these columns and of the joint density."""
     draws = posterior.draws
     ess = posterior.settings.ess
-    monitored = draws.diagnostics()
-    needed = np.full(len(posterior.names), float(ess))
-    improper = improper_unknowns(posterior)
+    names = [posterior.names[place] for place in columns.tolist()]
+    monitored = draws.diagnostics(posterior.settings.cores, columns)
+    needed = np.full(len(names), float(ess))
     if not len(posterior.graph.state) or not draws.count:
-        return Verdict(posterior.names, monitored, needed, draws.count, improper)
-    log_densities = report.log_densities()
-    joint = diagnose(log_densities[None])
-    verdict = Verdict(
-        names=[*posterior.names, JOINT],
+        return Verdict(names, monitored, needed, draws.count)
+    joint = diagnose(report.log_densities()[None])
+    return Verdict(
+        names=[*names, JOINT],
         diagnostics=Diagnostics(*np.hstack([monitored, joint])),
         needed=np.append(needed, ess / draws.stride),  # it is known only at the kept states
         draws=draws.count,
-        improper=improper,
+    )
+
+
+def judge(posterior: Posterior, report: SamplerReport) -> Verdict:
+    """The verdict on the draws so far."""
+    draws = posterior.draws
+    verdict = judge_some(posterior, report, np.arange(len(posterior.names)))
+    verdict = replace(verdict, improper=improper_unknowns(posterior))
+    if not len(posterior.graph.state) or not draws.count:
+        return verdict
+    verdict = replace(
+        verdict,
         stuck=unmoved_by_trajectories(posterior) if report.is_hamiltonian else [],
         cut_off_counts=counts_at_range_ends(posterior, report),
         unsettled=report.unsettled,
@@ -95,7 +105,7 @@ def judge(posterior: Posterior, report: SamplerReport) -> Verdict:
         sweeps=draws.count * posterior.thin,
     )
     if not verdict.converged:
-        return replace(verdict, apart=_apart(verdict, posterior, log_densities))
+        return replace(verdict, apart=_apart(verdict, posterior, report.log_densities()))
     if report.atlas and not report.atlas.is_connected:
         verdict = replace(verdict, unweighed_modes=are_shares_unknown(posterior, report.atlas))
     # This search is the dearest, so it comes last.

@@ -10,15 +10,16 @@ from bmodel.runtime.diagnostics.convergence import (
     LARGEST_SHORTFALL,
     Verdict,
     judge,
+    judge_some,
 )
 from bmodel.runtime.mcmc.run import Run
-from bmodel.runtime.statistics.mixing import diagnose
 
 FEWEST_DRAWS = 100  # in each chain, before the first check
 FIRST_PER_EFFECTIVE = 1.25  # draws before the first check, for each effective one that is wanted
-KEPT_PER_EFFECTIVE = 24  # draws: beyond this, thinning loses next to nothing
+KEPT_PER_EFFECTIVE = 12  # draws: beyond this, judging them costs more than thinning loses
 ALWAYS_KEPT = 2000  # draws in each chain, before any thinning
-SUSPECTS = 8  # the columns that a quick check looks at
+SUSPECTS = 8  # the columns that a quick check looks at first
+SUSPECT_SHARE = 0.3  # of the columns, that it looks at in all
 MANY_COLUMNS = 4 * SUSPECTS  # with no more than these, every check is a full one
 # A run is lengthened by a little more than it seems to need, within these shares of its length.
 MARGIN = 1.1
@@ -60,14 +61,18 @@ def _is_hopeless(shortfall: float, began: float, deadline: float) -> bool:
 
 def _check(run: Run) -> Verdict:
     """Judge the draws. With many columns, a look at the last check's worst is usually enough."""
-    needed = np.full(len(run.suspects), run.settings.ess)
-    quick = Verdict([], diagnose(run.draws.columns(run.suspects)), needed, run.draws.count)
-    # Chains that are far apart need the full verdict, which may end the run.
-    if quick.failing.any() and not (quick.diagnostics.rhat > DISAGREEING_RHAT).any():
-        return quick
+    for count in (SUSPECTS, len(run.suspects)) if len(run.suspects) else ():
+        suspects = run.suspects[:count]
+        quick = judge_some(run, run.report(), suspects)
+        # Chains that are far apart need the full verdict, which may end the run.
+        if quick.failing.any() and not (quick.diagnostics.rhat > DISAGREEING_RHAT).any():
+            worst_first = np.argsort(-quick.shortfall[: len(suspects)])
+            run.suspects = np.append(suspects[worst_first], run.suspects[count:])
+            return quick
     verdict = judge(run, run.report())
     if not verdict.final and len(run.names) > MANY_COLUMNS:
-        run.suspects = np.argsort(-verdict.shortfall[: len(run.names)])[:SUSPECTS]
+        worst_first = np.argsort(-verdict.shortfall[: len(run.names)])
+        run.suspects = worst_first[: ceil(SUSPECT_SHARE * len(run.names))]
     return verdict
 
 

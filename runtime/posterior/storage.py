@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from threading import Event
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from bmodel.runtime.progress import SamplingNotice
 from bmodel.runtime.recording import DrawBatch
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.statistics.mixing import CACHED_BATCH, Diagnostics, batch_slices, diagnose
+from bmodel.runtime.threads import run_on_threads
 
 BYTES_PER_VALUE = 20  # a double, with room for the second copy that a summary needs
 FEWEST_DRAWS = 8  # in each chain, whatever the limit
@@ -43,6 +45,8 @@ class DrawStore:
         self._columns: list[Floats] = [np.zeros((chains, columns, 0))]
         self._states: list[Floats] = [np.zeros((chains, 0, state_size))]
         self._log_densities: Floats = np.zeros((chains, 0))  # of the first states
+        self._diagnostics = np.zeros((len(Diagnostics._fields), columns))
+        self._is_diagnosed = np.zeros(columns, dtype=bool)
         self.count = 0  # of the draws in each chain
         self.stride = 1
         # Whether a trajectory has diverged since the draw before, as (chains, draws).
@@ -55,6 +59,7 @@ class DrawStore:
         self._states = [*self._states, batch.states] if self.count else [batch.states]
         self.diverging = np.hstack([self.diverging, diverging])
         self.count += batch.columns.shape[2]
+        self._is_diagnosed[:] = False
 
     def columns(self, which: Ints | slice = slice(None)) -> Floats:
         """A copy of some monitored columns, as (columns, chains, draws)."""
@@ -62,11 +67,22 @@ class DrawStore:
         chains = len(self.diverging)
         return np.concatenate(parts, axis=2, out=np.empty((len(parts[0]), chains, self.count)))
 
-    def diagnostics(self) -> Diagnostics:
-        """Those of all the columns, a few at a time, so that they are never all copied."""
-        chains, count, _ = self._columns[0].shape
-        groups = batch_slices(count, chains * self.count, CACHED_BATCH) or [slice(0)]
-        return Diagnostics(*np.hstack([diagnose(self.columns(each)) for each in groups]))
+    def diagnostics(self, cores: int, which: Ints) -> Diagnostics:
+        """Those of some columns. They are found a few at a time, and kept till the draws change."""
+        found = self._diagnostics
+        new = which[~self._is_diagnosed[which]]
+        groups = [new[each] for each in batch_slices(len(new), self.diverging.size, CACHED_BATCH)]
+
+        def diagnose_group(place: int, stop: Event) -> None:
+            if not stop.is_set():
+                found[:, groups[place]] = diagnose(self.columns(groups[place]))
+
+        if len(groups) == 1:
+            diagnose_group(0, Event())
+        elif groups and run_on_threads(diagnose_group, len(groups), cores):
+            raise KeyboardInterrupt
+        self._is_diagnosed[new] = True
+        return Diagnostics(*found[:, which])
 
     def states(self) -> Floats:
         """The kept states, as (chains, states, cells)."""
@@ -110,3 +126,4 @@ class DrawStore:
         self.diverging = np.diff(divergences_so_far, prepend=0) > 0
         self.count = (self.count + 1) // 2
         self.stride //= 2
+        self._is_diagnosed[:] = False

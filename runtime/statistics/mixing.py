@@ -42,11 +42,9 @@ def _diagnose_batch(draws: Floats) -> Floats:
     scores = scores.reshape(split.shape)
     rhat = np.fmax(plain_rhat(scores), plain_rhat(folded_scores.reshape(split.shape)))
     middles = draws[:, :, length // 2 : length - length // 2].reshape(count, -1)
-    series = np.empty((1 + len(TAIL_PERCENTILES), *split.shape))
-    series[0] = scores
-    for indicator, percent in zip(series[1:], TAIL_PERCENTILES, strict=True):
-        indicator[:] = split <= _percentile(ordered, middles, percent)[:, None, None]
-    bulk, *tails = plain_ess(series.reshape(-1, *split.shape[1:])).reshape(-1, count)
+    bulk = plain_ess(scores)
+    limits = (_percentile(ordered, middles, each) for each in TAIL_PERCENTILES)
+    tails = [plain_ess(split <= limit[:, None, None]) for limit in limits]
     tail = np.fmin(*tails)
     tail = np.where(np.isnan(tail), bulk, tail)
     return np.where(varies(draws), [rhat, bulk, tail], np.nan)
@@ -115,8 +113,9 @@ def plain_rhat(draws: Floats) -> Floats:
     return np.asarray(rhat if chains > 1 else rhat * np.nan)
 
 
-def plain_ess(draws: Floats) -> Floats:
+def plain_ess(draws: Floats | Mask) -> Floats:
     """The ESS of the mean of the draws as they are, over all chains together."""
     size = draws.shape[1] * draws.shape[2]
+    times = autocorrelation_times(np.asarray(draws, dtype=float))
     # Negative correlations are trusted only so far.
-    return np.asarray(size / np.maximum(autocorrelation_times(draws), 1 / np.log10(size)))
+    return np.asarray(size / np.maximum(times, 1 / np.log10(size)))

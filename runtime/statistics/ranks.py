@@ -31,8 +31,10 @@ class Ranked(NamedTuple):
 def ranked(rows: Floats) -> Ranked:
     """Sort and score each row of a matrix."""
     count, length = rows.shape
-    values = np.fmin(rows, np.inf, dtype=float)
-    found = Ranked(*np.empty((3, count, length)))
+    # One block, which the allocator keeps for the next call. It would hand several back.
+    values, *results = np.empty((1 + len(Ranked._fields), count, length))
+    np.fmin(rows, np.inf, out=values)
+    found = Ranked(*results)
     scoring = task(
         score_rows,
         _Scoring,
