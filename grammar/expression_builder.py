@@ -75,6 +75,16 @@ class ExpressionBuilder(Transformer[Lexeme, Any]):
     def index(self, base: Expression, subscript: Arguments) -> Index:
         return Index(base, indices(subscript), joined(base.span, subscript.span))
 
+    def member(self, call: Call, _: Lexeme, name: Lexeme) -> Call:
+        """`eigen(A)$values`. Its other arguments only save work, so they are dropped."""
+        span = joined(call.span, name.span)
+        matrices = call.args[:1] or tuple(value for key, value in call.named if key == "x")
+        if call.name not in ("eigen", "nimEigen") or name not in ("values", "vectors"):
+            message = f"{call.name}(...)${name} is not supported by bmodel"
+            hint = "The only uses of $ are eigen(A)$values and eigen(A)$vectors."
+            raise ModelError(message, span, hint=hint, code=Code.UNSUPPORTED)
+        return Call(f"eigen.{name}", matrices, span)
+
     def prefix(self, operator: Lexeme, operand: Expression) -> Expression:
         span = joined(operator.span, operand.span)
         if operator == "+":

@@ -23,7 +23,6 @@ from bmodel.grammar.tree import (
     Index,
     Loop,
     Name,
-    Relation,
     Statement,
     Stochastic,
     Target,
@@ -103,10 +102,10 @@ def _parameters_of(signature: Call) -> tuple[str, ...]:
 def _axes_of(array: Index | Target) -> tuple[str, ...]:
     """The names of the sizes in a parameter such as `w[k]`."""
     sizes = tuple(slot.name for slot in array.slots or () if isinstance(slot, Name))
-    if len(sizes) < len(array.slots or ()) or len(sizes) > 2:
+    if len(sizes) < len(array.slots or ()) or len(sizes) > 3:
         hint = "A vector is written w[k], and a matrix Q[k, m]. Equal names are equal sizes."
         raise ModelError(
-            "expected one or two names for the sizes", array.span, hint=hint, code=Code.SYNTAX
+            "expected one to three names for the sizes", array.span, hint=hint, code=Code.SYNTAX
         )
     return sizes
 
@@ -186,14 +185,18 @@ class StatementBuilder(ExpressionBuilder):
     def distribution(
         self, keyword: Lexeme, outcome: Target, _: Lexeme, signature: Call, block: _Braces
     ) -> DistributionDefinition:
-        body = _body_of(block.statements, Relation, "a distribution cannot hold a for or an if")
+        body = block.statements
         heads = (Name(outcome.name, outcome.span), *signature.args)
         bases = tuple(head.base if isinstance(head, Index) else head for head in heads)
-        names = _parameters_of(replace(signature, args=bases))
-        written = zip(names, (outcome, *signature.args), strict=True)
+        optional = tuple(Name(name, value.span) for name, value in signature.named)
+        names = _parameters_of(replace(signature, args=(*bases, *optional), named=()))
+        written = zip(names, (outcome, *signature.args), strict=False)
         axes = {name: _axes_of(each) for name, each in written if isinstance(each, Index | Target)}
         span = joined(keyword.span, block.span)
-        return DistributionDefinition(signature.name, outcome.name, names[1:], body, span, axes)
+        defaults = dict(signature.named)
+        return DistributionDefinition(
+            signature.name, outcome.name, names[1:], body, span, axes, defaults
+        )
 
     def declarations(self, *parts: Any) -> list[Declaration]:
         for target in parts[1::2]:

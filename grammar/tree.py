@@ -120,6 +120,8 @@ class Branch:
     then: tuple["Statement", ...]
     otherwise: tuple["Statement", ...]
     span: Span
+    # In a submodel's check of its call, the error to raise where the condition fails.
+    refusal: str = ""
 
 
 Relation = Stochastic | Deterministic
@@ -161,10 +163,12 @@ class DistributionDefinition:
     name: str
     outcome: str
     parameters: tuple[str, ...]
-    body: tuple[Relation, ...]
+    body: tuple[Statement, ...]
     span: Span
     # The names of the sizes of the outcome and of each parameter that is an array, as in `w[k]`.
     axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # The values of the last parameters, which a call may leave out.
+    defaults: dict[str, Expression] = field(default_factory=dict)
 
 
 Definition = FunctionDefinition | DistributionDefinition

@@ -20,7 +20,7 @@ FUNCTION_GROUPS: dict[str, dict[str, str]] = {
         "floor(x)": "The whole number at or below x",
         "ceiling(x)": "The whole number at or above x",
         "trunc(x)": "The whole part, towards 0",
-        "round(x)": "The nearest whole number. A half goes up, or in NIMBLE to the even one",
+        "round(x)": "The nearest whole number. A half goes up, or in NIMBLE away from 0",
         "step(x)": "1 if x >= 0, and otherwise 0",
         "equals(a, b)": "1 if a and b are equal but for rounding, and otherwise 0",
         "ifelse(condition, yes, no)": "yes where the condition is not 0, and no where it is",
@@ -45,7 +45,13 @@ FUNCTION_GROUPS: dict[str, dict[str, str]] = {
     },
     "Vectors": {
         "c(x, ...)": "All the arguments' elements as one vector, column by column",
-        "rep(x, times)": "x repeated whole, or each element by its own count",
+        "rep(x, times)": (
+            "x repeated whole, or each element by its own count. "
+            "It also takes R's each and length.out"
+        ),
+        "seq(from, ...)": "Evenly spaced numbers, with R's to, by and length.out",
+        "cumsum(x)": "The sum of the elements up to each",
+        "cumprod(x)": "The product of the elements up to each",
         "length(x)": "The number of elements",
         "dim(x)": "The size of each axis",
         "sum(x, ...)": "The sum of all the elements",
@@ -69,6 +75,9 @@ FUNCTION_GROUPS: dict[str, dict[str, str]] = {
         ),
     },
     "Matrices": {
+        "matrix(data, ...)": "The values as a matrix, with R's nrow, ncol and byrow",
+        "cbind(x, ...)": "The matrix that has these vectors, or these matrices, as its columns",
+        "rbind(x, ...)": "The same, as its rows",
         "t(A)": "The transpose",
         "asRow(v)": "A vector as a matrix of one row",
         "asCol(v)": "A vector as a matrix of one column",
@@ -80,7 +89,15 @@ FUNCTION_GROUPS: dict[str, dict[str, str]] = {
         "forwardsolve(L, b)": "solve, with the lower triangle of L",
         "backsolve(U, b)": "solve, with the upper triangle of U",
         "mexp(A)": "The matrix exponential",
-        "eigen.vals(A)": "The eigenvalues of a symmetric matrix",
+        "eigen.vals(A)": "The eigenvalues of a symmetric matrix, from the least",
+        "eigen.values(A)": (
+            "R's eigen(A)$values, which works too: the largest first, by modulus unless A is "
+            "symmetric. A complex one is undefined"
+        ),
+        "eigen.vectors(A)": (
+            "R's eigen(A)$vectors, which works too. Each column has length 1, and its largest "
+            "element is positive"
+        ),
         "min.bound(C, adj, num, M)": "The least gamma that car.proper allows",
         "max.bound(C, adj, num, M)": "The greatest gamma that car.proper allows",
     },

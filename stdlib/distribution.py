@@ -113,6 +113,8 @@ class Distribution:
     zero_where: Formula | None = None
     # Whether the density has no finite integral.
     improper: bool = False
+    # The improper prior that it tends to, as a parameter that must be positive goes to 0.
+    limit: "Distribution | None" = None
 
     # Other ways to call it
 
@@ -169,6 +171,17 @@ class Distribution:
     # For a choice between two values. They need not be whole, so a hidden coin is the unknown.
     pick: Pick | None = None
 
+    # What it takes from the rest of the model
+
+    # Whether its law is settled only in a model, so that `log_density` is a placeholder.
+    needs_model: bool = False
+    # Of a Gaussian field, the correlation of two sites at a `distance`.
+    correlation: Formula | None = None
+    # The parameter that is a Gaussian field, which x continues at other sites.
+    continues: str = ""
+    # The parameter that is the greatest label. By default no array that x indexes is shorter.
+    labels_parameter: str = ""
+
     # Functions and constraints that are written with `~` so that they can be observed
 
     # The function's value, which an unobserved outcome simply takes.
@@ -212,18 +225,32 @@ class Distribution:
     @property
     def is_flat(self) -> bool:
         """Whether it is a law of one number whose density is constant on its support."""
-        if not self.scalar or self.is_observable_function:
+        if not self.scalar or self.is_observable_function or self.needs_model:
             return False
         return not sympy.sympify(written_out(self.log_density)).has(sympy.Symbol("x"))
 
     @property
     def can_be_aliased(self) -> bool:
         """Whether its formulas say all there is to it, so that an alias can inherit them."""
-        return not (self.is_observable_function or self.pick or self.other_order)
+        return not (
+            self.is_observable_function or self.pick or self.other_order or self.needs_model
+        )
 
     def must_be_positive(self, name: str) -> bool:
         """Whether an argument is one like sd, whose sign is lost when its form is applied."""
         return name not in self.parameters and name not in self.signed
+
+
+def with_limit(proper: Distribution, log_kernel: Formula) -> Distribution:
+    """Give a distribution its improper limit, whose density lacks the normalising constant."""
+    parameters = {
+        name: NON_NEGATIVE if domain == POSITIVE else domain
+        for name, domain in proper.parameters.items()
+    }
+    limit = Distribution(
+        proper.name, proper.title, parameters, proper.support, log_kernel, improper=True
+    )
+    return replace(proper, limit=limit)
 
 
 def special_case(

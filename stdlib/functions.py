@@ -93,8 +93,8 @@ OVERLOADS: dict[tuple[str, int], Formula] = {
 # The meanings that dialects choose between.
 
 
-def round_half_to_even(x: Symbolic) -> Symbolic:
-    return F.rint(x)
+def round_half_away_from_zero(x: Symbolic) -> Symbolic:
+    return F.trunc(F.plus(x, F.ifelse(F.lt(x, 0), -0.5, 0.5)))
 
 
 def interpolate_or_level(x: Symbolic, xs: Symbolic, ys: Symbolic) -> Symbolic:
@@ -107,6 +107,13 @@ def interpolate_or_extrapolate(x: Symbolic, xs: Symbolic, ys: Symbolic) -> Symbo
     return F.interpolate(x, 1, xs, ys)
 
 
+# Aliases that a model may define in its own way.
+R_ALIASES = {
+    **{f"nim{name.title()}": name for name in ("c", "rep", "matrix", "equals", "step", "round")},
+    **dict.fromkeys(("seq", "nimSeq"), "r_seq"),
+    "carMinBound": "min.bound",
+    "carMaxBound": "max.bound",
+}
 # Other names for a function, and the inner names of those whose own would clash.
 ALIASES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -120,16 +127,13 @@ ALIASES = {
     "max": "greatest",
     "%*%": "matmul",
     "eigen.vals": "eigenvalues",
+    **R_ALIASES,
 }
 
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
 # Names from other dialects that get a plain refusal, and no guess at a misspelling.
 UNSUPPORTED = frozenset(
-    """
-    eigen svd mv.car dpois.conv spatial.pred spatial.unipred
-    spatial.matern rand.walk stoch.trend dstable dpolygene dHalfT dHazard dweibPH dcat2 dflex.wish
-    dbs dburrX dburrXII dexp.power dexp.weib dext.exp dext.weib dflex.weib dgen.exp dgp.weib
-    dinv.weib dlin.fr dlogistic.exp dlog.weib dweib.modified dsqrtinvgamma dCRP
-    """.split()  # noqa: SIM905
+    {"svd", "dpois.conv", "rand.walk", "stoch.trend", "dstable", "dpolygene"}
+    | {"dHalfT", "dHazard", "dweibPH", "dcat2", "dflex.wish", "dSystem", "dexp.ext"}
 )

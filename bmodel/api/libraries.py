@@ -2,28 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
+from bmodel.api.shipped import shipped
 from bmodel.dsl.binding.vocabulary.library import Defined, Library
 from bmodel.dsl.ir.system import CompiledSystem, System
 from bmodel.files import read_text
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
-from bmodel.stdlib import distribution
 
 MOST_NESTED_IMPORTS = 50
-
-
-@cache
-def _shipped() -> Mapping[str, Defined]:
-    """The definitions that come with bmodel and are written in its own language."""
-    library = Library()
-    for path in sorted(Path(distribution.__file__).parent.glob("*.bmodel")):
-        program = parse(path.read_text(encoding="utf-8"), f"stdlib/{path.name}")
-        library = extended(library, program.definitions)
-    return library.own
 
 
 def _compile_system(system: System) -> CompiledSystem:
@@ -38,7 +27,7 @@ def standard_library(library: Library | None = None) -> Library:
         hint = "It takes what register_function or register_distribution returns."
         message = f"library cannot be a {type(library).__name__}"
         raise ModelError(message, hint=hint, code=Code.OPTION)
-    return library or Library(shipped=_shipped, compile_system=_compile_system)
+    return library or Library(shipped=shipped, compile_system=_compile_system)
 
 
 def extended(library: Library, definitions: Sequence[tree.Definition]) -> Library:

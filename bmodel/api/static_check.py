@@ -2,8 +2,10 @@
 
 from bmodel.api.libraries import library_for
 from bmodel.dsl.binding.build import in_text_order
+from bmodel.dsl.binding.dialect_detection import fitting_dialects
 from bmodel.dsl.binding.mistakes.static_checks import free_names, static_mistakes
 from bmodel.dsl.binding.relations import flatten
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.grammar import tree
 from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse
@@ -12,10 +14,13 @@ from bmodel.grammar.wording import did_you_mean
 SHORTEST_MISSPELLING = 4  # letters: shorter names resemble each other by chance
 
 
-def check_text(text: str, path: str) -> list[str]:
+def check_text(text: str, path: str, dialect: Dialect | None = None) -> list[str]:
     """Raise the mistakes that show without data. Return the names that the data must give."""
     program = parse(text, path)
     library = library_for(program, path)
+    fitting = [dialect] if dialect else fitting_dialects(program, {})[0]
+    if len(fitting) == 1:
+        library = library.with_dialect(fitting[0], certain=True, allows_rings=False)
     data_block = list(flatten(program.data))
     model_block = list(flatten(program.model))
     mistakes = [

@@ -12,7 +12,8 @@ from bmodel.grammar.parser import parse
 
 
 def check(options: Namespace) -> int:
-    if not options.data and (needed := check_text(read_text(options.model), options.model)):
+    text = read_text(options.model)
+    if not options.data and (needed := check_text(text, options.model, options.dialect)):
         print(f"No mistakes found in the text. The data must give: {', '.join(needed)}")
         return DONE
     load_model(options.model, options).check(options.inits)

@@ -9,11 +9,11 @@ from html import escape
 import sympy
 
 from bmodel.dsl.binding.vocabulary.library import Defined, Library
+from bmodel.dsl.binding.vocabulary.suggestions import suggestion_for
 from bmodel.dsl.definitions.linking import comment_above
 from bmodel.dsl.lowering.formulas import Expansion
 from bmodel.dsl.lowering.laws import can_draw
 from bmodel.grammar.errors import Code, ModelError
-from bmodel.grammar.wording import did_you_mean
 from bmodel.stdlib.descriptions import FUNCTION_GROUPS, LAW_FUNCTIONS
 from bmodel.stdlib.distribution import Distribution, Domain
 from bmodel.stdlib.functions import ALIASES
@@ -79,6 +79,7 @@ def distribution_entry(law: Distribution, defined: Defined | None = None) -> Ent
     usage = f"x ~ {law.name}({', '.join(arguments)})"
     facts = tuple(_distribution_facts(law))
     if defined:
+        facts = () if defined.is_submodel else facts  # its head and its relations say it all
         return Entry(usage, comment_above(defined.syntax), facts, _source_of(defined))
     return Entry(usage, f"{law.title}.", facts)
 
@@ -93,10 +94,10 @@ def _function_entry(name: str, library: Library) -> Entry | None:
     if defined := library.defined(name):
         usage = f"{name}({', '.join(defined.syntax.parameters)})"
         return Entry(usage, comment_above(defined.syntax), source=_source_of(defined))
-    listed = name if name in FUNCTIONS else ALIASES.get(name, "")
-    if listed in FUNCTIONS:
+    meant = ALIASES.get(name, name)
+    if listed := next((each for each in FUNCTIONS if ALIASES.get(each, each) == meant), ""):
         usage, text = FUNCTIONS[listed]
-        aliases = ", ".join(alias for alias, meant in ALIASES.items() if meant == listed)
+        aliases = ", ".join(each for each in ALIASES if each != listed and ALIASES[each] == meant)
         facts = (("other names", aliases),) if aliases else ()
         return Entry(usage, f"{text}.", facts)
     prefix, base = library.law_function(name) or ("", "")
@@ -112,7 +113,7 @@ def _suggestion(name: str, library: Library) -> str:
         law = library.distribution(candidate)
         if law and law.title.lower() == name.lower():
             return f" Did you mean {candidate}?"
-    return did_you_mean(name, [*library.distribution_names(), *library.function_names()])
+    return suggestion_for(name, [*library.distribution_names(), *library.function_names()])[0]
 
 
 def _distribution_facts(law: Distribution) -> Iterator[tuple[str, str]]:
@@ -126,7 +127,7 @@ def _distribution_facts(law: Distribution) -> Iterator[tuple[str, str]]:
         yield "needs", re.sub(r", with \{.*|[{}]", "", rule.text)
     if law.value:
         yield "if unobserved", f"x is {_shown(law.value)}"
-    elif 0 < len(density := _shown(law.log_density)) <= _LONGEST_DENSITY:
+    elif not law.needs_model and 0 < len(density := _shown(law.log_density)) <= _LONGEST_DENSITY:
         yield "log density", density
     for form in law.forms:
         named = (name if name in law.parameters else f"{name} = {name}" for name in names_of(form))
@@ -148,7 +149,7 @@ def _domain_text(domain: Domain) -> str:
             return f"an array of any shape{each}"
         case 1:
             return f"a vector of length {domain.shape}{each}"
-    return f"a {' x '.join(domain.shape)} matrix{each}"
+    return f"a {' x '.join(domain.shape)} {'matrix' if len(domain.shape) == 2 else 'array'}{each}"
 
 
 class _ManualPrinter(Printer):

@@ -79,14 +79,21 @@ class Binder:
             for part in _in_order(names, self._prerequisites_beyond_data):
                 self._bind_variables(part)
         nodes: list[Node] = []
-        for nested in self._relations:
+        for nested in sorted(self._relations, key=self._continues_a_field):
             if isinstance(nested.relation, tree.Stochastic) and nested in self._left_sides:
                 with self._attempt_relation(nested):
                     lowering = Lowering.over(self._scope, self._placed[nested].frame)
-                    nodes += build_nodes(lowering, nested.relation, self._left_sides[nested].where)
+                    where = self._left_sides[nested].where
+                    nodes += build_nodes(lowering, nested.relation, where, self._relations, nodes)
         return nodes
 
     # The order
+
+    def _continues_a_field(self, nested: Nested) -> bool:
+        relation = nested.relation
+        if not isinstance(relation, tree.Stochastic):
+            return False
+        return bool(self._scope.library.distribution_for(relation.distribution).continues)
 
     def _mentions(self) -> Iterator[str]:
         for nested in self._relations:

@@ -16,6 +16,7 @@ from bmodel.dsl.binding.mistakes.violations import impossible_data
 from bmodel.dsl.binding.relations import Nested, flatten
 from bmodel.dsl.binding.statements.node_functions import answer_requests
 from bmodel.dsl.binding.statements.solvers import write_solves
+from bmodel.dsl.binding.submodels import with_submodels
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.binding.vocabulary.r_idioms import constants_among
 from bmodel.dsl.ir.evaluator import fold_constants, run_steps
@@ -64,7 +65,7 @@ def build_block(
     frees_divisors: bool = False,
 ) -> BoundModel:
     """Bind one block to its data, or raise all the mistakes that one pass can find."""
-    relations = list(flatten(block))
+    relations = with_submodels(list(flatten(block)), library, data)
     needed = never_defined(relations, declarations)
     data = {**constants_among(needed, library), **data}
     errors = static_mistakes(relations, declarations, library, data)

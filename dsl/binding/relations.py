@@ -78,6 +78,15 @@ def names_in(roots: Iterable[tree.Syntax], counters: Container[str]) -> Iterator
             yield from names_in([tree.base_of(functionals.function_named_in(head))], ())
 
 
+def conjuncts(condition: tree.Expression) -> Iterator[tree.Expression]:
+    """The conditions that && joins."""
+    if isinstance(condition, tree.Call) and condition.name == "&&":
+        for part in condition.args:
+            yield from conjuncts(part)
+    else:
+        yield condition
+
+
 def relations_of(program: tree.Program) -> list[Nested]:
     """The relations of the data block, and then those of the model."""
     return list(flatten([*program.data, *program.model]))

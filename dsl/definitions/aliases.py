@@ -120,10 +120,23 @@ def by_alias(
     signature: Signature, relation: tree.Stochastic, title: str, uses_arrays: bool
 ) -> Distribution:
     """The distribution that a body with a `~` declares."""
+    base = signature.body.library.distribution_for(relation.distribution)
+    _check_alias(signature, relation, base)
+    alias = _alias_of(signature, relation, base, title, uses_arrays)
+    if base.limit and not relation.bounds and not relation.distribution.named:
+        return replace(alias, limit=_alias_of(signature, relation, base.limit, title, uses_arrays))
+    return alias
+
+
+def _alias_of(
+    signature: Signature,
+    relation: tree.Stochastic,
+    base: Distribution,
+    title: str,
+    uses_arrays: bool,
+) -> Distribution:
     call = relation.distribution
     syntax = signature.syntax
-    base = signature.body.library.distribution_for(call)
-    _check_alias(signature, relation, base)
     alias = _Alias(signature, call, base, *match_arguments(base, call))
     domains, rules = requirements(signature)
     for name, domain in alias.domains():
@@ -140,6 +153,7 @@ def by_alias(
         requires=(*rules, *map(alias.rule, base.requires)),
         outcome_rules=tuple(map(alias.rule, base.outcome_rules)),
         geometry=base.geometry,
+        defaults=signature.defaults,
         improper=base.improper,
         location=alias.own_key(base.location) or "",
         covariance_matrix=alias.own_key(base.covariance_matrix) or "",
@@ -165,6 +179,8 @@ def _check_alias(signature: Signature, relation: tree.Stochastic, base: Distribu
         kind, axes = _RANKS[rank]
         message = f"{base.name} gives {kind}, so begin with distribution {target.name}{axes} ~"
         raise DefinitionError(message, relation.span)
+    if valid := signature.body.values.get("valid"):
+        signature.refuse_dependence(valid, "beside a ~, valid")
     for part in right_side(relation):
         for node in tree.children(part):
             signature.refuse_dependence(node, f"an argument of {base.name}")

@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from bmodel.dsl.binding.mistakes.static_checks import call_mistakes
-from bmodel.dsl.binding.relations import Nested, names_in, without_link
-from bmodel.dsl.binding.vocabulary.library import Footprint, Library
+from bmodel.dsl.binding.relations import Nested, flatten, names_in
+from bmodel.dsl.binding.vocabulary.library import EIGEN_FUNCTIONS, Footprint, Library
+from bmodel.dsl.lowering.array_functions import R_FUNCTIONS
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError, raise_all
 from bmodel.grammar.limits import MAX_NESTING
 from bmodel.grammar.wording import did_you_mean
+from bmodel.stdlib.functions import ALIASES
 
 RESULT = ""  # the name of the local that holds what a function returns
 MOST_OPERATIONS = 20_000  # in a definition, with all that it calls written out
 
 _CALL_DEPTH = 3  # a call takes as much of Python's stack as this many levels of brackets
 _FORMULAS_PER_USE = 4  # a distribution's density brings in its checks and its ends too
-_ARRAY_MAKERS = (":", "c", "rep", "dim", "t", "asRow", "asCol", "sort", "order", "rank")
+_ARRAY_MAKERS = (
+    *(":", "c", "rep", "dim", "t", "asRow", "asCol", "sort", "order", "rank"),
+    *(*R_FUNCTIONS, *EIGEN_FUNCTIONS),
+)
 _TAIL_PREFIXES = ("p", "cdf.", "logcdf.", "logsf.")
 
 
@@ -71,7 +76,7 @@ class Body:
         prefix, name = self.library.law_function(node.name) or ("", node.name)
         defined = self.library.defined(name)
         law = self.library.distribution(name)
-        own = defined.footprint if defined else Footprint(arrays=name in _ARRAY_MAKERS)
+        own = defined.footprint if defined else Footprint(arrays=_makes_arrays(name))
         if law is None or (law.value and not prefix):
             return own
         # A sum or a search over the outcome cannot be nested in another.
@@ -81,9 +86,13 @@ class Body:
         return Footprint(_FORMULAS_PER_USE * own.size, own.depth, prefix == "random.", arrays)
 
 
+def _makes_arrays(built_in: str) -> bool:
+    return ALIASES.get(built_in, built_in) in _ARRAY_MAKERS
+
+
 def relations_of(syntax: tree.Definition) -> list[tree.Relation]:
     """The body's relations. A function's result counts as one, which defines RESULT."""
-    relations = [each for relation in syntax.body for each in without_link(relation)]
+    relations = [nested.relation for nested in flatten(syntax.body)]
     if isinstance(syntax, tree.FunctionDefinition):
         span = syntax.result.span
         relations.append(tree.Deterministic(tree.Target(RESULT, None, span), syntax.result, span))
@@ -95,7 +104,7 @@ def right_side(relation: tree.Relation) -> Sequence[tree.Syntax]:
     return tree.children(relation)[1:]
 
 
-def _inputs_of(syntax: tree.Definition) -> list[str]:
+def inputs_of(syntax: tree.Definition) -> list[str]:
     """The names that a call gives to the body."""
     if isinstance(syntax, tree.FunctionDefinition):
         return list(syntax.parameters)
@@ -106,7 +115,7 @@ def _inputs_of(syntax: tree.Definition) -> list[str]:
 def checked_body(syntax: tree.Definition, library: Library) -> Body:
     """The definition's body. Raises the mistakes in its names and calls."""
     relations = relations_of(syntax)
-    visible = {*_inputs_of(syntax), *_local_values(syntax)} - {RESULT}
+    visible = {*inputs_of(syntax), *_local_values(syntax)} - {RESULT}
     raise_all([error for each in relations for error in _mistakes(syntax, each, visible, library)])
     return Body(syntax, library, locals_in_order(syntax))
 
@@ -118,7 +127,7 @@ def locals_in_order(syntax: tree.Definition) -> dict[str, tree.Expression]:
 
 
 def _local_values(syntax: tree.Definition) -> dict[str, tree.Expression]:
-    inputs = _inputs_of(syntax)
+    inputs = inputs_of(syntax)
     values: dict[str, tree.Expression] = {}
     for relation in (each for each in relations_of(syntax) if isinstance(each, tree.Deterministic)):
         name = relation.target.name
@@ -140,14 +149,17 @@ def _mistakes(
     yield from call_mistakes(Nested(relation), library)
     for node in tree.walk(*right_side(relation)):
         if isinstance(node, tree.Name) and node.name not in visible:
-            guess = did_you_mean(node.name, visible)
-            message = f"{node.name} is not defined in {syntax.name}.{guess}"
-            hint = "A definition sees only its own parameters and locals."
-            yield ModelError(message, node.span, hint=hint, code=Code.UNDEFINED)
+            yield undefined_name(syntax, node, visible)
         elif isinstance(node, tree.Call) and (function := library.function(node.name)):
             if function.kind in ("node", "solver") or node.name == "cut":
                 message = f"{node.name} acts on a model's nodes, so a definition cannot use it"
                 yield DefinitionError(message, node.span)
+
+
+def undefined_name(syntax: tree.Definition, name: tree.Name, visible: set[str]) -> ModelError:
+    message = f"{name.name} is not defined in {syntax.name}.{did_you_mean(name.name, visible)}"
+    hint = "A definition sees only its own parameters and locals."
+    return ModelError(message, name.span, hint=hint, code=Code.UNDEFINED)
 
 
 def _in_order(values: Mapping[str, tree.Expression]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from bmodel.dsl.definitions.body import DefinitionError
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, opaque
 from bmodel.dsl.definitions.signature import Signature
-from bmodel.dsl.definitions.validity import constant_support, requirements
+from bmodel.dsl.definitions.validity import constant_support, outcome_rules, requirements
 from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.rows import broadcast_rows, ints
 from bmodel.dsl.ir.values import Value, is_known
@@ -73,6 +73,8 @@ def by_density(signature: Signature, title: str, uses_arrays: bool) -> Distribut
         lower=lower,
         upper=upper,
         requires=tuple(rules),
+        outcome_rules=tuple(outcome_rules(signature)),
+        defaults=signature.defaults,
         log_cdf=tails.get("logcdf"),
         log_sf=tails.get("logsf"),
         draw=_draw_formula(signature, parts["draw"]) if "draw" in parts else None,
@@ -87,7 +89,7 @@ def _parts_of(signature: Signature) -> dict[str, tree.Expression]:
     for end in {"lower", "upper"} & set(syntax.parameters):
         parts[end] = tree.Name(end, syntax.span)
     for name, value in parts.items():
-        signature.refuse_dependence(value, name, on_outcome=name not in _OF_OUTCOME)
+        signature.refuse_dependence(value, name, on_outcome=name not in (*_OF_OUTCOME, "valid"))
         if name in _TAILS and signature.shape(syntax.outcome):
             raise DefinitionError(f"{name} is only for a distribution of one number", value.span)
     if cdf := parts.pop("cdf", None):

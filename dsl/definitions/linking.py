@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 
 from bmodel.dsl.binding.vocabulary.library import (
-    BUILT_IN,
+    RESERVED,
     Defined,
     Library,
     defined_twice,
@@ -24,6 +24,7 @@ from bmodel.dsl.definitions.body import (
 from bmodel.dsl.definitions.densities import PARTS, by_density
 from bmodel.dsl.definitions.expansion import function_of
 from bmodel.dsl.definitions.signature import Signature
+from bmodel.dsl.definitions.submodels import by_relations, is_submodel
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
@@ -39,7 +40,7 @@ def with_definitions(library: Library, definitions: Sequence[tree.Definition]) -
     """
     pending: dict[str, tree.Definition] = {}
     for syntax in definitions:
-        if syntax.name in BUILT_IN:
+        if syntax.name in RESERVED:
             message = f"{syntax.name} is built in: choose another name"
             raise ModelError(message, syntax.span, code=Code.DUPLICATE)
         earlier = library.own.get(syntax.name)
@@ -56,7 +57,7 @@ def _callees_first(pending: Mapping[str, tree.Definition]) -> list[str]:
     """The definitions' names, each after those that it calls."""
 
     def callees(syntax: tree.Definition) -> Iterable[str]:
-        for node in tree.walk(*relations_of(syntax)):
+        for node in tree.walk(*syntax.body, *relations_of(syntax)):
             if not isinstance(node, tree.Call):
                 continue
             if node.name in pending:
@@ -77,6 +78,8 @@ def _callees_first(pending: Mapping[str, tree.Definition]) -> list[str]:
 
 
 def _meaning_of(syntax: tree.Definition, library: Library) -> Defined:
+    if isinstance(syntax, tree.DistributionDefinition) and is_submodel(syntax, library):
+        return by_relations(syntax, library, _title_of(syntax))
     body = checked_body(syntax, library)
     footprint = checked_footprint(body)
     if isinstance(syntax, tree.FunctionDefinition):
@@ -84,11 +87,15 @@ def _meaning_of(syntax: tree.Definition, library: Library) -> Defined:
     return Defined(syntax, _distribution_of(body, syntax), footprint)
 
 
+def _title_of(syntax: tree.Definition) -> str:
+    first_sentence, _, _ = comment_above(syntax).partition(". ")
+    return first_sentence.rstrip(".") or syntax.name
+
+
 def _distribution_of(body: Body, syntax: tree.DistributionDefinition) -> Distribution:
     signature = Signature(syntax, body)
     signature.check()
-    first_sentence, _, _ = comment_above(syntax).partition(". ")
-    title = first_sentence.rstrip(".") or syntax.name
+    title = _title_of(syntax)
     match [each for each in relations_of(syntax) if isinstance(each, tree.Stochastic)]:
         case [] if "logdensity" in body.values:
             _refuse_unused(body, PARTS)
@@ -98,9 +105,6 @@ def _distribution_of(body: Body, syntax: tree.DistributionDefinition) -> Distrib
             right = right_side(relation)
             _refuse_unused(body, ["valid"], *right)
             return by_alias(signature, relation, title, body.footprint(*right).arrays)
-        case [_, second, *_]:
-            hint = "A hidden variable belongs in the model, where it can be summed or sampled."
-            raise DefinitionError(f"{syntax.name} can have only one ~", second.span, hint=hint)
     message = f"{syntax.name} needs logdensity <- ..., or {syntax.outcome} ~ another distribution"
     raise DefinitionError(message, syntax.span)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_letters
 
+from bmodel.dsl.binding.relations import names_in
 from bmodel.dsl.definitions.body import Body, DefinitionError
 from bmodel.dsl.definitions.expansion import BodyLowering, Values, enter_body, opaque
 from bmodel.dsl.ir.expr import data
@@ -48,16 +49,46 @@ class Signature:
         sizes = list(self.sizes)
         return "".join(ascii_letters[sizes.index(size)] for size in self.syntax.axes.get(name, ()))
 
+    @cached_property
+    def defaults(self) -> dict[str, Formula]:
+        """The formula of each parameter that a call may leave out, in those that it may not."""
+        required = {
+            name: key for name, key in self.keys.items() if name not in self.syntax.defaults
+        }
+
+        def formula(node: tree.Expression) -> Formula:
+            for name in names_in([node], required):
+                message = f"a default can use only the parameters that have none, not {name.name}"
+                raise DefinitionError(message, name.span)
+
+            def build(builder: Builder, given: Values) -> Value:
+                inputs = {name: given[key] for name, key in required.items()}
+                return enter_body(self.body, builder, inputs, strict=False).number(
+                    node, "a default"
+                )
+
+            return opaque(list(required.values()), build)
+
+        return {self.keys[name]: formula(node) for name, node in self.syntax.defaults.items()}
+
     def check(self) -> None:
         """Refuse sizes that no parameter gives, or that clash with other names."""
         syntax = self.syntax
+        if any(len(axes) > 2 for axes in syntax.axes.values()):
+            message = "only a definition with loops or hidden nodes can take an array of three axes"
+            raise DefinitionError(message, syntax.span)
         for size in syntax.axes.get(syntax.outcome, ()):
             if size not in self.sizes:
                 message = f"the size {size} of {syntax.outcome} must be the size of a parameter too"
                 raise DefinitionError(message, syntax.span, hint=f"For example, p[{size}].")
-        for size in self.sizes.keys() & {syntax.outcome, *syntax.parameters}:
+        self.check_names()
+
+    def check_names(self) -> None:
+        syntax = self.syntax
+        sizes = {size for axes in syntax.axes.values() for size in axes}
+        for size in sizes & {syntax.outcome, *syntax.parameters}:
             raise DefinitionError(f"{size} names both a size and a value", syntax.span)
-        if len(self.sizes) > len(ascii_letters):
+        if len(sizes) > len(ascii_letters):
             message = f"{syntax.name} has more than {len(ascii_letters)} sizes"
             raise DefinitionError(message, syntax.span)
 

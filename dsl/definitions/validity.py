@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from bmodel.dsl.binding.relations import conjuncts
 from bmodel.dsl.definitions.body import DefinitionError
 from bmodel.dsl.definitions.signature import Signature
 from bmodel.grammar import tree
@@ -62,15 +63,6 @@ def constant_support(
     return _with_words(Domain("", low, high, whole, shape=signature.shape(syntax.outcome)))
 
 
-def _conjuncts(condition: tree.Expression) -> Iterator[tree.Expression]:
-    """The conditions that && joins."""
-    if isinstance(condition, tree.Call) and condition.name == "&&":
-        for part in condition.args:
-            yield from _conjuncts(part)
-    else:
-        yield condition
-
-
 def _as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, Domain] | None:
     """The parameter and the domain that a condition amounts to, if it is that simple."""
     if not isinstance(condition, tree.Call) or condition.name not in _MIRRORED:
@@ -91,13 +83,15 @@ def _as_domain(signature: Signature, condition: tree.Expression) -> tuple[str, D
 
 
 def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Requirement]]:
-    """What `valid` asks: each parameter's domain, and the rules that are no domains."""
+    """What `valid` asks of the parameters: their domains, and the rules that are no domains."""
     domains = {key: REAL[signature.shape(name)] for name, key in signature.keys.items()}
     rules: list[Requirement] = []
     if (valid := signature.body.values.get("valid")) is None:
         return domains, rules
-    signature.refuse_dependence(valid, "valid")
-    for condition in _conjuncts(valid):
+    signature.refuse_dependence(valid, "valid", on_outcome=False)
+    for condition in conjuncts(valid):
+        if signature.syntax.outcome in signature.body.reads(condition):
+            continue
         if simple := _as_domain(signature, condition):
             name, domain = simple
             key = signature.keys[name]
@@ -106,6 +100,19 @@ def requirements(signature: Signature) -> tuple[dict[str, Domain], list[Requirem
             text = plain_text(condition) + signature.mentioned(condition)
             rules.append(Requirement(signature.expression(condition), text))
     return domains, rules
+
+
+def outcome_rules(signature: Signature) -> Iterator[Requirement]:
+    """What `valid` asks of the outcome."""
+    valid = signature.body.values.get("valid")
+    outcome = signature.syntax.outcome
+    for condition in conjuncts(valid) if valid else ():
+        if outcome in signature.body.reads(condition):
+            shown = signature.mentioned(condition)
+            text = (
+                f"{plain_text(condition)}{shown}{' and' if shown else ', with'} {{x}} for {outcome}"
+            )
+            yield Requirement(signature.expression(condition, outcome=True), text)
 
 
 def plain_text(node: tree.Expression) -> str:

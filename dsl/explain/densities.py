@@ -41,7 +41,7 @@ class Densities:
     def of(self, outcome: Symbolic, law: Symbolic, *bounds: Symbolic, depth: int = 0) -> Symbolic:
         """The log density of `outcome ~ law bounds`."""
         declared = self.library.distribution(name_of(law), len(law.args))
-        if declared is None or depth > _DEEPEST:
+        if declared is None or declared.needs_model or depth > _DEEPEST:
             raise Unwritable
         if declared.value:
             return sympy.S.Zero
@@ -77,7 +77,8 @@ class Densities:
     def _of_definition(
         self, syntax: tree.DistributionDefinition, outcome: Symbolic, given: Values, depth: int
     ) -> Symbolic:
-        known = _with_locals(syntax, given | {syntax.outcome: outcome})
+        defaults = {name: translated(value, given, {}) for name, value in syntax.defaults.items()}
+        known = _with_locals(syntax, defaults | given | {syntax.outcome: outcome})
         match [each for each in relations_of(syntax) if isinstance(each, tree.Stochastic)]:
             case []:
                 return known["logdensity"]

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from bmodel.dsl.ir.values import Value
-from bmodel.dsl.lowering import adjacency, linear_algebra, shapes
+from bmodel.dsl.lowering import adjacency, constructors, linear_algebra, shapes
 from bmodel.dsl.lowering.indexing import index
 
 ANY_NUMBER = 10**6  # of arguments
@@ -20,7 +22,24 @@ class ArrayFunction(NamedTuple):
     # The least and the most arguments that it takes.
     least: int = 1
     most: int = 1
+    # Its parameters, if a call may name them. Each has all its spellings.
+    keywords: tuple[str, ...] = ()
 
+    def place_of(self, keyword: str) -> int | None:
+        """The number of the parameter of this name, from 0."""
+        places = (place for place, each in enumerate(self.keywords) if keyword in each.split())
+        return next(places, None)
+
+
+# A model may define these names in its own way.
+R_FUNCTIONS = {
+    "r_seq": ArrayFunction(constructors.seq, 1, 4, ("from", "to", "by", "length.out length")),
+    "matrix": ArrayFunction(constructors.matrix, 1, 4, ("data value", "nrow", "ncol", "byrow")),
+    "cbind": ArrayFunction(constructors.cbind, most=ANY_NUMBER),
+    "rbind": ArrayFunction(constructors.rbind, most=ANY_NUMBER),
+    "cumsum": ArrayFunction(constructors.cumulative(np.add, "add")),
+    "cumprod": ArrayFunction(constructors.cumulative(np.multiply, "mul")),
+}
 
 PUBLIC_FUNCTIONS = {
     "sum": ArrayFunction(shapes.reduction("add"), most=ANY_NUMBER),
@@ -30,11 +49,12 @@ PUBLIC_FUNCTIONS = {
     "c": ArrayFunction(shapes.concatenate, most=ANY_NUMBER),
     "length": ArrayFunction(shapes.length),
     "dim": ArrayFunction(shapes.dim),
-    "rep": ArrayFunction(shapes.repeat, least=2, most=2),
+    "rep": ArrayFunction(constructors.rep, 2, 4, ("x", "times", "length.out length", "each")),
     "t": ArrayFunction(shapes.transpose),
     "matmul": ArrayFunction(linear_algebra.matmul, least=2, most=2),
     "r_diag": ArrayFunction(linear_algebra.r_diag),
     "stick_breaking": ArrayFunction(shapes.stick_breaking),
+    **R_FUNCTIONS,
 }
 
 # Those that only the library's own formulas call.

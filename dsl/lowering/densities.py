@@ -112,13 +112,17 @@ def build_terms(builder: Builder, node: Node, x: Value | None = None) -> list[Te
 def unknowns_of(builder: Builder, node: Node) -> list[Unknown]:
     """The node's cells that are not known, as plates of equal width."""
     declared = node.distribution
-    missing = ~builder.memory.known[node.table]
+    cells = node.table
+    if declared.geometry == "sum_zero" and len(node.shape) == 2:  # each row has its own sum
+        height, width = node.shape
+        cells = cells.reshape(-1, width, height).swapaxes(1, 2).reshape(-1, width)
+    missing = ~builder.memory.known[cells]
     if declared.geometry == "free" and not missing.all():
-        tables = [node.table[missing][:, None]]
+        tables = [cells[missing][:, None]]
     else:
         widths = missing.sum(axis=1)
         tables = [
-            node.table[rows][missing[rows]].reshape(len(rows), -1)
+            cells[rows][missing[rows]].reshape(len(rows), -1)
             for rows in rows_by_label(widths)
             if widths[rows[0]]
         ]

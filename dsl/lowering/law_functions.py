@@ -27,6 +27,9 @@ def law_function(
     As in R, a probability may be `logged`, and may be that of the `upper` tail.
     """
     distribution = law.distribution
+    if distribution.needs_model:
+        message = f"does not exist: {distribution.name} can only follow a ~"
+        raise Misuse(message, code=Code.UNSUPPORTED)
     if prefix == "d" and distribution.value:
         return law.value(distribution.value)
     if prefix == "random.":

@@ -31,7 +31,6 @@ OF_ARRAYS = {"mean": 1, "sd": 1, "var": 1, "median": 1, "quantile": 2}
 """The questions that are also functions of an array of data, and their numbers of arguments."""
 
 _SYNONYMS = {"P": "Pr", "mean": "E"}
-_ORDER_STATISTICS = ("median", "quantile")
 _TAKE_A_LEVEL = ("quantile", "interval", "hdi")
 _DEFAULT_LEVELS = {"interval": 0.95, "hdi": 0.95}
 _MEDIAN_LEVEL = 0.5
@@ -186,13 +185,6 @@ def _question_of(bound: BoundModel, call: tree.Call) -> Question:
     return Question(kind, call, subject, condition, level)
 
 
-def is_order_statistic(node: tree.Syntax, library: Library) -> bool:
-    """Whether this calls `median` or `quantile`, for which the language has no function."""
-    if not isinstance(node, tree.Call) or node.name not in _ORDER_STATISTICS:
-        return False
-    return not library.function(node.name)
-
-
 class _QueryReader:
     """Takes a query apart into its questions, its constants and the arithmetic on them."""
 
@@ -211,12 +203,12 @@ class _QueryReader:
         if isinstance(inner, tree.Call) and inner.name == "|":
             return True
         if self.asks(inner):
-            return node.name in _ORDER_STATISTICS
+            return False
         return (value := known_value(self.bound, inner)) is None or not value.ndim
 
     def asks(self, node: tree.Expression) -> bool:
-        """Whether a question or an order statistic stands anywhere in the expression."""
-        if self.is_question(node) or is_order_statistic(node, self.bound.scope.library):
+        """Whether a question stands anywhere in the expression."""
+        if self.is_question(node):
             return True
         return any(map(self.asks, tree.children(node)))  # type: ignore[arg-type]
 
@@ -227,10 +219,6 @@ class _QueryReader:
         name = f"part {len(self.questions) + len(self.values) + 1}"
         if isinstance(node, tree.Call) and self.is_question(node):
             self.questions[name] = _question_of(self.bound, node)
-        elif isinstance(node, tree.Call) and is_order_statistic(node, self.bound.scope.library):
-            values = self.constant(node.args[0])
-            levels = _level_of(self.bound, node.name, node)
-            self.values[name] = np.asarray(np.quantile(values, levels))
         elif isinstance(node, tree.Call) and self.asks(node):
             named = tuple((key, self.extract(value)) for key, value in node.named)
             return replace(node, args=tuple(map(self.extract, node.args)), named=named)

@@ -81,8 +81,8 @@ def _flaws(verdict: Verdict, report: SamplerReport) -> Iterator[Finding]:
     if verdict.improper:
         yield Finding(
             FindingCode.IMPROPER,
-            f"the data do not hold {listed(list(verdict.improper))}: under its flat prior "
-            "the posterior is improper, or as good as. Give it a proper prior",
+            f"the data do not hold {listed(list(verdict.improper))}: under its improper prior "
+            "the posterior is improper too, or as good as. Give it a proper prior",
         )
     if verdict.stuck:
         yield _stuck(list(verdict.stuck), report)

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from bmodel.dsl.ir.rows import concat_indices, evenly
+from bmodel.dsl.ir.flow import Flow
+from bmodel.dsl.ir.graph import Graph, Node
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices, evenly
+from bmodel.dsl.ir.values import edges_into
 from bmodel.dsl.quantities.monitors import names_of
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.target import Target
@@ -12,10 +15,18 @@ DRAWS = 8  # of each chain, which give a cell's spread
 # A nudge of this share of the spread must not cost more log density than the drop.
 NUDGE = 1e-5
 LARGEST_DROP = 100
+# Two distances from an end of a support, by that end. From the first to the second, a density
+# with a finite integral falls on the log scale.
+FAR_OUT = {0: (2.0**-100, 2.0**-200), 1: (2.0**-30, 2.0**-50), np.inf: (2.0**100, 2.0**200)}
+LEAST_FALL = 1e-6
+COLLAPSE = 1e6  # the fall in the log density of effects whose spread vanishes
 
 
 def improper_unknowns(posterior: Posterior) -> list[str]:
-    """The unknowns under flat priors that are infinite, or on a ridge that only rounding ends."""
+    """The unknowns under improper priors that are infinite, or that the data do not hold.
+
+    Such a one is on a ridge that only rounding ends, or has infinite mass at an end of its support.
+    """
     graph = posterior.reductions.plain
     flat = [each for each in graph.unknowns if each.node.distribution.improper]
     free = [each for each in flat if each.geometry == "free"]
@@ -38,4 +49,44 @@ def improper_unknowns(posterior: Posterior) -> list[str]:
         nudged[place] += NUDGE * np.ptp(draws[place])
         return at_draw - probe.log_density(nudged) > LARGEST_DROP
 
-    return names_of(graph.memory, cells[[is_on_ridge(place) for place in places]])
+    is_improper = np.array([is_on_ridge(place) for place in places])
+    for unknown in free:
+        law = unknown.node.distribution
+        if law.scalar and law.support.lower == 0 and not law.is_flat:
+            for at in np.flatnonzero(np.isin(cells, unknown.cells)):
+                is_improper[at] |= _escapes(graph, unknown.node, unknowns, draws[:, 0], places[at])
+    return names_of(graph.memory, cells[is_improper])
+
+
+def _escapes(graph: Graph, node: Node, unknowns: Ints, draw: Floats, place: int) -> bool:
+    """Whether one cell of a node such as `dbeta(0, 0)` has infinite mass at an end.
+
+    A spread of latent effects has, wherever its prior has and the effects vanish: the data are
+    still possible there, although at any one value of the effects the density seems to fall.
+    """
+    moved = Flow(graph.steps, graph.memory.size).below(graph.mask(unknowns[[place]]))
+    terms = [part for term in graph.terms for part in term.where(term.reads(moved))]
+    own = [term for term in terms if term.node.relation is node.relation]
+    others = [term for term in terms if term.node.relation is not node.relation]
+    is_spread = all(_only_scales(moved, term.node) for term in others)
+    prior, rest = (Target(graph).density_probe(part, inputs=unknowns) for part in (own, others))
+    for end in FAR_OUT.keys() & {0, node.distribution.support.upper}:
+        near, far = (draw.copy() for _ in range(2))
+        distances = np.array(FAR_OUT[end])
+        near[place], far[place] = 1 - distances if end == 1 else distances
+        stretch = np.log(distances[1] / distances[0])
+        prior_fall = prior.log_density(near) - prior.log_density(far) - stretch
+        fall = rest.log_density(near) - rest.log_density(far)
+        if prior_fall + fall < LEAST_FALL:
+            return True
+        if is_spread and prior_fall < LEAST_FALL and COLLAPSE < fall < np.inf:
+            return True
+    return False
+
+
+def _only_scales(moved: Mask, node: Node) -> bool:
+    """Whether the node is latent, with a location that the marked cells leave alone."""
+    location = node.arguments.get(node.distribution.location)
+    if node.observed or location is None:
+        return False
+    return not any(moved[sources].any() for sources, _ in edges_into(location, node.first))

@@ -4,6 +4,7 @@ from types import ModuleType
 
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions import (
+    add_ons,
     continuous,
     continuous_extra,
     discrete,
@@ -25,10 +26,15 @@ def _declared_in(*modules: ModuleType) -> list[Distribution]:
     return list(dict.fromkeys(found))
 
 
+ADD_ONS = {
+    each.name: each
+    for each in _declared_in(add_ons)
+    if each not in _declared_in(continuous, multivariate)
+}
 GROUPS = {
     "Continuous": _declared_in(continuous, continuous_extra),
     "Discrete": _declared_in(discrete),
-    "Multivariate": _declared_in(multivariate, spatial),
+    "Multivariate": [*_declared_in(multivariate, spatial), *ADD_ONS.values()],
     "Observable functions": _declared_in(observable),
 }
 

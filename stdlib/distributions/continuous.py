@@ -14,6 +14,7 @@ from bmodel.stdlib.distribution import (
     Requirement,
     special_case,
     transformed,
+    with_limit,
 )
 from bmodel.stdlib.primitives import BELOW_ONE, TINY
 from bmodel.stdlib.symbolic import F, Symbolic
@@ -82,6 +83,7 @@ NORMAL = Distribution(
     location="mean",
     draw=lambda mean, tau: mean + F.random_normal(mean) / sqrt(tau),
 )
+NORMAL = with_limit(NORMAL, lambda: 0)
 LOG_NORMAL = transformed(
     NORMAL,
     "dlnorm",
@@ -209,6 +211,7 @@ BETA = Distribution(
         F.max(F.ilogit(log_gamma_draw(shape1) - log_gamma_draw(shape2, tag=1)), TINY), BELOW_ONE
     ),
 )
+BETA = with_limit(BETA, lambda x, shape1, shape2: (shape1 - 1) * log(x) + (shape2 - 1) * log(1 - x))
 GAMMA = Distribution(
     "dgamma",
     "Gamma",
@@ -225,6 +228,7 @@ GAMMA = Distribution(
     scipy=lambda shape, rate: ("gamma", {"a": shape, "scale": 1 / rate}),
     draw=lambda shape, rate: F.max(F.random_gamma(shape) / rate, TINY),
 )
+GAMMA = with_limit(GAMMA, lambda x, shape, rate: (shape - 1) * log(x) - rate * x)
 EXPONENTIAL = Distribution(
     "dexp",
     "Exponential",

@@ -12,6 +12,7 @@ from bmodel.stdlib.distribution import (
     Requirement,
     special_case,
     transformed,
+    with_limit,
 )
 from bmodel.stdlib.distributions.continuous import LOGISTIC, SNEDECOR, WEIBULL, gamma_inverse_cdf
 from bmodel.stdlib.primitives import TINY
@@ -68,6 +69,7 @@ INVERSE_GAMMA = Distribution(
     scipy=lambda shape, scale: ("invgamma", {"a": shape, "scale": scale}),
     draw=lambda shape, scale: 1 / F.max(F.random_gamma(shape) / scale, TINY),
 )
+INVERSE_GAMMA = with_limit(INVERSE_GAMMA, lambda x, shape, scale: -(shape + 1) * log(x) - scale / x)
 EXTREME_VALUE = Distribution(
     "dgev",
     "Generalised extreme value",

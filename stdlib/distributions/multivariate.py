@@ -26,12 +26,12 @@ from bmodel.stdlib.symbolic import F, Formula, Symbolic
 from bmodel.stdlib.tails import log_beta
 
 
-def _definite(name: str, matrix: Formula) -> Requirement:
+def definite(name: str, matrix: Formula) -> Requirement:
     """The condition, worded for the argument `name`, that a matrix is positive definite."""
     return Requirement(matrix, f"{{{name}}} to be symmetric and positive definite")
 
 
-def _is_definite(matrix: Symbolic) -> Symbolic:
+def is_definite(matrix: Symbolic) -> Symbolic:
     return F.eq(F.logdet(matrix), F.logdet(matrix))  # it is NaN otherwise
 
 
@@ -121,8 +121,8 @@ def _lkj_draw(eta: Symbolic, p: Symbolic) -> Symbolic:
     return upper / F.at(sqrt(F.diagonal(F.matmul(F.t(upper), upper))), column)
 
 
-PRECISION = _definite("prec", lambda prec: _is_definite(prec))
-DEFINITE_OUTCOME = _definite("x", lambda x: _is_definite(x))
+PRECISION = definite("prec", lambda prec: is_definite(prec))
+DEFINITE_OUTCOME = definite("x", lambda x: is_definite(x))
 ADDS_UP = Requirement(
     lambda x, size: F.equation(F.sum(x), size), "{x} to add up to {size}", lambda x: F.sum(x)
 )
@@ -185,7 +185,7 @@ NORMAL_BY_COVARIANCE = special_case(
     "Multivariate normal, by its covariance",
     {"mean": REAL["d"], "cov": REAL["dd"]},
     lambda cov: {"prec": F.inverse(cov)},
-    requires=(_definite("cov", lambda cov: _is_definite(cov)),),
+    requires=(definite("cov", lambda cov: is_definite(cov)),),
     log_marginal=lambda x, gap, mean, cov: _normal_marginal(x, gap, mean, F.inverse(cov)),
     location="mean",
     covariance_matrix="cov",
@@ -229,7 +229,7 @@ WISHART = Distribution(
     ),
     aliases=("dwishart",),
     requires=(
-        _definite("R", lambda R: _is_definite(R)),
+        definite("R", lambda R: is_definite(R)),
         Requirement(
             lambda R, df: F.lt(F.nrow(R) - 1, df), "{df} to be at least the number of rows"
         ),
@@ -256,14 +256,18 @@ INVERSE_WISHART = Distribution(
     ),
     aliases=("dinvwishart",),
     requires=(
-        _definite("S", lambda S: _is_definite(S)),
+        definite("S", lambda S: is_definite(S)),
         Requirement(
             lambda S, df: F.lt(F.nrow(S) - 1, df), "{df} to be at least the number of rows"
         ),
     ),
     outcome_rules=(DEFINITE_OUTCOME,),
     geometry="definite",
-    forms=(lambda R, df: {"S": F.inverse(R)},),
+    forms=(
+        lambda R, df: {"S": F.inverse(R)},
+        lambda cholesky, df, scale_param: {"S": _from_factor(cholesky, scale_param)},
+    ),
+    signed=("scale_param",),
     draw=lambda S, df: F.inverse(_wishart_draw(S, df)),
 )
 SCALED_WISHART = Distribution(

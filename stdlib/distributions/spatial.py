@@ -16,9 +16,10 @@ from bmodel.stdlib.distribution import (
     Requirement,
     near,
     special_case,
+    substituted,
 )
 from bmodel.stdlib.distributions.multivariate import MULTIVARIATE_NORMAL
-from bmodel.stdlib.symbolic import F, Symbolic
+from bmodel.stdlib.symbolic import F, Formula, Symbolic
 
 
 def _increments(v: Symbolic) -> Symbolic:
@@ -27,14 +28,14 @@ def _increments(v: Symbolic) -> Symbolic:
     return F.at(v, earlier + 1) - F.at(v, earlier)
 
 
-def _area_of_link(num: Symbolic) -> Symbolic:
+def area_of_link(num: Symbolic) -> Symbolic:
     """The area that each link starts from."""
     return F.rep(F.along(num), num)
 
 
 def _gaps(x: Symbolic, adj: Symbolic, num: Symbolic) -> Symbolic:
     """The difference across each link. Every pair of neighbours has two links."""
-    return F.at(x, _area_of_link(num)) - F.at(x, adj)
+    return F.at(x, area_of_link(num)) - F.at(x, adj)
 
 
 def _intrinsic_log_density(
@@ -45,12 +46,34 @@ def _intrinsic_log_density(
     return rank * (log(tau) - log(2 * pi)) / 2 + F.total(-tau * w * _gaps(x, adj, num) ** 2 / 4)
 
 
-def _distances(east: Symbolic, north: Symbolic) -> Symbolic:
-    """The matrix of the distances between sites."""
-    square = F.outer(east, east)
-    row = F.row(square)
-    column = F.col(square)
-    return sqrt(sum((F.at(v, row) - F.at(v, column)) ** 2 for v in (east, north)))
+def distances(first: Symbolic, second: Symbolic) -> Symbolic:
+    """The matrix of the distances between two sets of sites, each given as (east, north)."""
+    table = F.outer(first[0], second[0])
+    row = F.row(table)
+    column = F.col(table)
+    return sqrt(
+        sum((F.at(a, row) - F.at(b, column)) ** 2 for a, b in zip(first, second, strict=True))
+    )
+
+
+def gaussian_field(
+    name: str, kind: str, shape: dict[str, Domain], correlation: Formula
+) -> Distribution:
+    """Declare a normal vector whose correlations are a function of its sites' distances."""
+
+    def precision(east: Symbolic, north: Symbolic, tau: Symbolic) -> Symbolic:
+        distance = distances((east, north), (east, north))
+        return {"prec": tau * F.inverse(substituted(correlation, {"distance": distance}))}
+
+    return special_case(
+        MULTIVARIATE_NORMAL,
+        name,
+        f"Gaussian field with {kind} correlation",
+        {"mean": REAL["d"], "east": REAL["d"], "north": REAL["d"], "tau": POSITIVE} | shape,
+        precision,
+        location="mean",
+        correlation=correlation,
+    )
 
 
 def _disc_correlation(u: Symbolic) -> Symbolic:
@@ -132,7 +155,7 @@ def _proper_precision(
     C: Symbolic, adj: Symbolic, num: Symbolic, M: Symbolic, gamma: Symbolic
 ) -> Symbolic:
     """The precision matrix of a proper autoregression, for tau = 1."""
-    return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, _area_of_link(num)), adj, num)
+    return F.diag(1 / M) - gamma * F.neighbours(C / F.at(M, area_of_link(num)), adj, num)
 
 
 def _proper_log_density(
@@ -151,10 +174,15 @@ def _proper_log_density(
     """
     spectrum = F.eigenvalues(F.neighbours(C, adj, num) * F.outer(1 / sqrt(M), sqrt(M)))
     residual = x - mean
-    area = _area_of_link(num)
+    area = area_of_link(num)
     own = log(tau / (2 * pi)) / 2 + log((1 - gamma * spectrum) / M) / 2 - tau * residual**2 / M / 2
     shared = tau * gamma * C / F.at(M, area) * F.at(residual, area) * F.at(residual, adj) / 2
     return F.total(own) + F.total(shared)
+
+
+def _equal_weights(num: Symbolic) -> dict[str, Symbolic]:
+    """The C and M with which each area is centred on the mean of its neighbours."""
+    return {"C": F.rep(1 / F.max(num, 1), num), "M": 1 / F.max(num, 1)}
 
 
 PROPER: dict[str, Domain] = {
@@ -182,25 +210,26 @@ _MULTIBUGS_PROPER_CAR = replace(
     title="Proper conditional autoregression, in MultiBUGS's order",
     parameters={name: PROPER[name] for name in ("adj", "C", "num", "mean", "M", "tau", "gamma")},
 )
-PROPER_CAR = replace(_PROPER_CAR, aliases=("dcar_proper",), other_order=_MULTIBUGS_PROPER_CAR)
-SITES = {"mean": REAL["d"], "east": REAL["d"], "north": REAL["d"], "tau": POSITIVE}
-POWERED_EXPONENTIAL = special_case(
-    MULTIVARIATE_NORMAL,
-    "spatial.exp",
-    "Gaussian field with powered exponential correlation",
-    SITES | {"phi": POSITIVE, "kappa": Domain("above 0 and at most 2", 0, 2, above=True)},
-    lambda east, north, tau, phi, kappa: {
-        "prec": tau * F.inverse(exp(-F.pow(phi * _distances(east, north), kappa)))
-    },
-    location="mean",
+PROPER_CAR = replace(
+    _PROPER_CAR,
+    aliases=("dcar_proper",),
+    other_order=_MULTIBUGS_PROPER_CAR,
+    forms=(
+        lambda mu, C, adj, num, M, tau, gamma: {"mean": mu},
+        lambda mean, adj, num, tau, gamma: _equal_weights(num),
+        lambda mu, adj, num, tau, gamma: {"mean": mu} | _equal_weights(num),
+    ),
+    signed=("mu",),
 )
-DISC = special_case(
-    MULTIVARIATE_NORMAL,
+POWERED_EXPONENTIAL = gaussian_field(
+    "spatial.exp",
+    "powered exponential",
+    {"phi": POSITIVE, "kappa": Domain("above 0 and at most 2", 0, 2, above=True)},
+    lambda distance, phi, kappa: exp(-F.pow(phi * distance, kappa)),
+)
+DISC = gaussian_field(
     "spatial.disc",
-    "Gaussian field with disc correlation",
-    SITES | {"alpha": NON_NEGATIVE},
-    lambda east, north, tau, alpha: {
-        "prec": tau * F.inverse(_disc_correlation(F.min(_distances(east, north) / alpha, 1)))
-    },
-    location="mean",
+    "disc",
+    {"alpha": NON_NEGATIVE},
+    lambda distance, alpha: _disc_correlation(F.min(distance / alpha, 1)),
 )

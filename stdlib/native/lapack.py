@@ -15,6 +15,7 @@ UPPER = ord("U")
 RIGHT = ord("R")
 PLAIN = NOT_UNIT = ord("N")
 TRANSPOSED = ord("T")
+VECTORS = ord("V")
 
 _BOXES = {"c": ctypes.c_char, "i": ctypes.c_int, "d": ctypes.c_double}
 
@@ -53,5 +54,7 @@ dtrsm = Fortran("dtrsm", "cccciidpipi")
 dgesv = Fortran("dgesv", "iipippi", has_info=True)
 dpotrf = Fortran("dpotrf", "cipi", has_info=True)
 dpotri = Fortran("dpotri", "cipi", has_info=True)
+dgeev = Fortran("dgeev", "ccipipppipipi", has_info=True)
+dsyev = Fortran("dsyev", "ccipippi", has_info=True)
 
-SUBROUTINES = (dgemm, dsymm, dsyrk, dtrmm, dtrsm, dgesv, dpotrf, dpotri)
+SUBROUTINES = (dgemm, dsymm, dsyrk, dtrmm, dtrsm, dgesv, dpotrf, dpotri, dgeev, dsyev)

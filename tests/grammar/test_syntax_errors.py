@@ -66,7 +66,6 @@ def test_mistake_in_a_relation(mistake, culprit, words):
         ("function f(x) { y <- x }", "return"),
         ("function f(x, x) { return x }", "all different"),
         ("function f(x) { y ~ d(x) return y }", "only <- relations"),
-        ("distribution x ~ d(a) { for (i in 1:2) {} }", "cannot hold a for"),
         ("# nothing", "empty"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import mpmath
 import numpy as np
@@ -12,6 +13,7 @@ import bmodel
 from bmodel.api.libraries import standard_library
 from bmodel.stdlib.distributions import DISTRIBUTIONS
 from support.defined import follows, simulated
+from support.ecology import ECOLOGY
 
 
 class WithZeros:
@@ -30,6 +32,31 @@ class WithZeros:
         return np.where(x == 0, np.log(self.cdf(0)), np.log(self.weight) + self.base.logpmf(x))
 
 
+class ByCdf:
+    """The law with this CDF, whose density is found by differentiating it."""
+
+    def __init__(self, formula):
+        self.formula = formula
+
+    def each(self, function, x):
+        with mpmath.workdps(40):
+            return np.vectorize(lambda at: float(function(mpmath.mpf(at))))(x)
+
+    def cdf(self, x):
+        return self.formula(x, np.exp)
+
+    def logsf(self, x):
+        return self.each(lambda at: mpmath.log(1 - self.formula(at, mpmath.exp)), x)
+
+    def logpdf(self, x):
+        slope = partial(mpmath.diff, lambda at: self.formula(at, mpmath.exp))
+        return self.each(lambda at: mpmath.log(slope(at)), x)
+
+    def pdf(self, x):
+        return 0  # it is asked only below the support
+
+
+TIMES = np.array([0.2, 0.7, 1.3, 2])
 COUNTS = np.array([0, 1, 2, 5, 11])
 SIZES = np.array([1e-9, 0.3, 2, 30])
 NEGATIVE_BINOMIAL = stats.nbinom(0.7, 0.7 / 3.7)
@@ -37,6 +64,33 @@ CASES = {
     "halfnorm": ("2.5", stats.halfnorm(scale=2.5), SIZES),
     "halfcauchy": ("2.5", stats.halfcauchy(scale=2.5), SIZES),
     "halft": ("2.5, 1", stats.halfcauchy(scale=2.5), SIZES),
+    "cauchy": ("1, 2.5", stats.cauchy(1, 2.5), SIZES + 0.1),
+    "invchisq": ("5, 2", stats.invgamma(2.5, scale=5), SIZES + 0.1),
+    "t_nonstandard": ("4, 1, 2", stats.t(4, 1, 2), SIZES + 0.1),
+    "exp_nimble": ("0.5", stats.expon(scale=2), SIZES),
+    "sqrtinvgamma": ("1, 4", stats.invweibull(2, scale=2), SIZES + 0.5),
+    "par1": ("3, 0.1", stats.pareto(3, scale=0.1), TIMES),
+    "par2": ("3, 2, 0.1", stats.lomax(3, 0.1, 2), TIMES),
+    "par3": ("2, 0.1, 0.4", stats.fisk(2.5, 0.1, 2), TIMES),
+    "par4": ("3, 2, 0.1, 0.4", stats.burr12(2.5, 3, 0.1, 2), TIMES),
+    "lomax": ("3, 2", stats.lomax(3, scale=2), TIMES),
+    "mouch": ("2", stats.lomax(1, scale=2), TIMES),
+    "genpar": ("2, 0.1, -0.3", stats.genpareto(-0.3, 0.1, 2), TIMES),
+    "bs": ("0.8, 2", stats.fatiguelife(0.8, scale=2), TIMES),
+    "burrX": ("1.5, 0.5", stats.exponweib(1.5, 2, scale=2), TIMES),
+    "burrXII": ("3, 1.5", stats.burr12(1.5, 3), TIMES),
+    "exp.power": ("1.5, 0.5", stats.exponpow(1.5, scale=2), TIMES),
+    "exp.weib": ("1.5, 3", stats.exponweib(3, 1.5), TIMES),
+    "gen.exp": ("1.5, 0.5", stats.exponweib(1.5, 1, scale=2), TIMES),
+    "inv.weib": ("1.5, 2", stats.invweibull(1.5, scale=2), TIMES),
+    "log.weib": ("1, 2", stats.gumbel_l(1, 2), TIMES),
+    "ext.exp": ("3, 2", ByCdf(lambda x, exp: 1 - 3 / (exp(2 * x) + 2)), TIMES),
+    "ext.weib": ("1.5, 3", ByCdf(lambda x, exp: 1 - 3 / (exp(x**1.5) + 2)), TIMES),
+    "flex.weib": ("0.5, 2", ByCdf(lambda x, exp: 1 - exp(-exp(x / 2 - 2 / x))), TIMES),
+    "gp.weib": ("1.5, 2", ByCdf(lambda x, exp: 1 - exp(1 - (1 + x**1.5) ** 2)), TIMES),
+    "lin.fr": ("0.5, 3", ByCdf(lambda x, exp: 1 - exp(-x / 2 - 1.5 * x**2)), TIMES),
+    "logistic.exp": ("3, 2", ByCdf(lambda x, exp: 1 - 1 / (1 + (exp(2 * x) - 1) ** 3)), TIMES),
+    "weib.modified": ("0.5, 2, 1", ByCdf(lambda x, exp: 1 - exp(-(x**2) * exp(x) / 2)), TIMES),
     "beta.mean": ("0.3, 8", stats.beta(2.4, 5.6), np.array([1e-9, 0.3, 0.9])),
     "negbin.mean": ("3, 0.7", NEGATIVE_BINOMIAL, COUNTS),
     "zipois": ("3, 0.2", WithZeros(stats.poisson(3), 0.2), COUNTS),
@@ -49,7 +103,8 @@ CASES = {
 
 def test_every_shipped_distribution_has_a_case():
     shipped = set(standard_library().distribution_names()) - set(DISTRIBUTIONS)
-    assert shipped == {f"d{name}" for name in CASES}
+    elsewhere = {"dmnorm_chol", "dwiener", "dwieners", *ECOLOGY}
+    assert shipped == {f"d{name}" for name in CASES} | elsewhere
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -64,7 +119,7 @@ def test_density_tails_and_quantiles(name):
     assert at("p") == pytest.approx(law.cdf(x), rel=1e-6, abs=0)
     assert at("logsf.") == pytest.approx(law.logsf(x), rel=1e-9)
     assert at("q", "p[1:3]") == pytest.approx(x[:3], rel=1e-6)
-    assert at("d", "-1") == 0
+    assert at("d", "-1") == (0 if x is COUNTS else pytest.approx(law.pdf(-1)))
 
 
 @pytest.mark.parametrize("name", CASES)

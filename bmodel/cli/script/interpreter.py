@@ -17,7 +17,19 @@ from bmodel.grammar.parser import parse
 from bmodel.grammar.script import ScriptCommand, parse_script
 from bmodel.runtime.settings import Settings
 
-_MODULES = ("basemod", "bugs", "dic", "glm", "mix", "msm", "lecuyer")  # all are built in
+# All are built in.
+_MODULES = (
+    "basemod",
+    "bugs",
+    "dic",
+    "glm",
+    "mix",
+    "msm",
+    "lecuyer",
+    "wiener",
+    "runjags",
+    "paretoprior",
+)
 _PENALTIES = ("pD", "popt")  # the monitors of JAGS's dic module
 _WITHOUT_EFFECT = ("unload", "set factory", "list factories")
 _DEEPEST = 20  # of scripts that run each other

@@ -16,7 +16,7 @@ from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.dsl.quantities.calculator import value_of
-from bmodel.dsl.quantities.queries import OF_ARRAYS, is_order_statistic, known_value, read_query
+from bmodel.dsl.quantities.queries import known_value, read_query
 from bmodel.grammar import tree
 from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
 from bmodel.grammar.parser import parse
@@ -68,8 +68,6 @@ def _from_data(session: Session, question: tree.Expression) -> Floats | None:
     """
     state = session.state
     library = session.library
-    if isinstance(question, tree.Call) and is_order_statistic(question, library):
-        return _order_statistic(session, question)
     names = state.sources(name.name for name in names_in([question], set()))
     if any(map(state.is_random, names)):
         return None
@@ -82,17 +80,6 @@ def _from_data(session: Session, question: tree.Expression) -> Floats | None:
         return None
     variables, _ = settle_array_order(state.data, state.dialect, names)
     return value_of(question, variables, library, beside)
-
-
-def _order_statistic(session: Session, call: tree.Call) -> Floats | None:
-    """The median or quantiles of an array of data. Anything else is left to be read as a query."""
-    if len(call.args) != OF_ARRAYS[call.name] or call.named:
-        return None
-    values = _from_data(session, call.args[0])
-    levels = _from_data(session, call.args[1]) if call.name == "quantile" else np.array(0.5)
-    if values is None or levels is None or not ((levels >= 0) & (levels <= 1)).all():
-        return None
-    return np.asarray(np.quantile(values, levels))
 
 
 def _array_text(value: Floats) -> str:

@@ -10,13 +10,19 @@ from bmodel.dsl.binding.expressions.references import Reference, References, is_
 from bmodel.dsl.binding.expressions.scope import NodeRequest, ZeroDivision
 from bmodel.dsl.binding.expressions.solver_calls import lower_solver_call
 from bmodel.dsl.binding.vocabulary.arguments import build_canonical_arguments, match_arguments
-from bmodel.dsl.binding.vocabulary.library import Function
-from bmodel.dsl.binding.vocabulary.r_idioms import OPTIONS, r_order, without_options
+from bmodel.dsl.binding.vocabulary.library import EIGEN_FUNCTIONS, Function
+from bmodel.dsl.binding.vocabulary.r_idioms import (
+    OPTIONS,
+    completed_as_in_r,
+    r_order,
+    without_options,
+)
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.rows import broadcast_rows, ints
 from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
 from bmodel.dsl.lowering import formulas, indexing, linear_algebra, shapes
+from bmodel.dsl.lowering.array_functions import PUBLIC_FUNCTIONS, ArrayFunction
 from bmodel.dsl.lowering.builder import Builder, Misuse
 from bmodel.dsl.lowering.inspection import elements, is_undefined, row_of_element, shape_text
 from bmodel.dsl.lowering.law_functions import law_function, takes_outcome
@@ -125,6 +131,8 @@ class Lowering(References):
             return lower_solver_call(self, node)
         if function.name == "dim" and isinstance(subset := node.args[0], tree.Index):
             return self._subset_dims(subset)
+        if node.named and function.name in PUBLIC_FUNCTIONS:
+            return self._call_with_keywords(node, PUBLIC_FUNCTIONS[function.name])
         args = self._arguments(node, function)
         if function.formula:
             result = formulas.call(self.builder, function.formula, *args)
@@ -135,6 +143,15 @@ class Lowering(References):
         if not any(map(is_undefined, args)):
             self._check_has_value(result, node)
         return result
+
+    def _call_with_keywords(self, node: tree.Call, function: ArrayFunction) -> Value:
+        """As in R, the unnamed arguments go to the parameters that no name has taken."""
+        named = {function.place_of(name): value for name, value in node.named}
+        unnamed = iter(node.args)
+        given = [named.get(place) or next(unnamed, None) for place in range(function.most)]
+        if given[0] is None and function.least > 1:
+            raise Misuse(f"needs its {function.keywords[0]}")
+        return function.operation(self.builder, *(each and self.value(each) for each in given))
 
     def _arguments(self, node: tree.Call, function: Function) -> list[Value]:
         """Lower a function's arguments, in the order of its parameters."""
@@ -183,6 +200,8 @@ class Lowering(References):
     def _check_has_value(self, result: Value, node: tree.Call) -> None:
         """Refuse a call that the data make NaN, and name those data."""
         if not (self.refuses_undefined and is_undefined(result)):
+            return
+        if node.name in EIGEN_FUNCTIONS:  # only its complex elements are undefined
             return
         row = row_of_element(result, int(np.argmax(np.isnan(elements(result).array))))
         inputs = self.inputs(node, row)
@@ -253,6 +272,8 @@ class Lowering(References):
         """Lower a distribution that is used as a function, as in `pnorm(x, 0, 1)`."""
         library = self.scope.library
         prefix, distribution = library.law_called(node)
+        if library.behaviours.r_defaults:
+            node = completed_as_in_r(node, prefix, distribution)
         options = self._options(node, prefix)
         logged = options.get("log", False) or options.get("log.p", False)
         upper = not options.get("lower.tail", True)

@@ -7,7 +7,7 @@ from bmodel.dsl.binding.functionals import SOLVERS, head_of, is_function_name
 from bmodel.dsl.binding.relations import Nested, names_in
 from bmodel.dsl.binding.vocabulary.arguments import match_arguments, signature
 from bmodel.dsl.binding.vocabulary.library import Library
-from bmodel.dsl.binding.vocabulary.r_idioms import CONSTANTS, without_options
+from bmodel.dsl.binding.vocabulary.r_idioms import CONSTANTS, completed_as_in_r, without_options
 from bmodel.dsl.lowering.law_functions import takes_outcome
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -73,6 +73,11 @@ def _check_function_call(call: tree.Call, library: Library) -> None:
     if kind != "law":
         return
     prefix, distribution = library.law_called(call)
+    lacks_outcome = (
+        prefix == "d" and not call.named and len(call.args) == len(distribution.parameters)
+    )
+    if library.behaviours.r_defaults and not lacks_outcome:
+        call = completed_as_in_r(call, prefix, distribution)
     call = without_options(call, prefix, distribution)
     if not takes_outcome(distribution, prefix):
         match_arguments(distribution, call)

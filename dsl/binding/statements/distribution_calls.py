@@ -8,8 +8,9 @@ from bmodel.dsl.binding.expressions.lowering import Lowering
 from bmodel.dsl.binding.vocabulary.arguments import build_canonical_arguments, match_arguments
 from bmodel.dsl.ir.expr import ZERO
 from bmodel.dsl.ir.rows import Ints, broadcast_rows, ints
-from bmodel.dsl.ir.values import Value
+from bmodel.dsl.ir.values import Value, is_known
 from bmodel.dsl.lowering.inspection import dims_of, elements, shape_text
+from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code
 from bmodel.stdlib.distribution import ANY_SHAPE, Distribution
@@ -50,6 +51,23 @@ def lower_parameters(lowering: Lowering, call: tree.Call) -> DistributionCall:
         distribution = replace(distribution, geometry="sum_zero", outcome_rules=(SUMS_TO_ZERO,))
     given = {name: (values[name], text) for name, text in texts.items()}
     return DistributionCall(call, distribution, given, arguments)
+
+
+def as_improper_limit(lowering: Lowering, call: DistributionCall) -> DistributionCall:
+    """The call with its distribution's limit, if it is a prior such as `dbeta(0, 0)`.
+
+    Only a 0 in the text is meant so. One that comes from the data is more likely a mistake.
+    """
+    proper = call.distribution
+    has_zero = any(
+        isinstance(text, tree.Number) and text.value == 0 and name != proper.location
+        for name, (_, text) in call.given.items()
+    )
+    is_plain = call.given.keys() <= proper.parameters.keys()
+    if proper.limit and has_zero and is_plain and all(map(is_known, call.arguments.values())):
+        if np.isnan(Law(lowering.builder, proper, call.arguments).if_valid(ZERO).array).all():
+            return replace(call, distribution=proper.limit)
+    return call
 
 
 def outcome_dims(lowering: Lowering, call: DistributionCall) -> Ints:

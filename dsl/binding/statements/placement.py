@@ -41,8 +41,13 @@ class Frames:
 
     def _inside_branch(self, outer: Frame, branch: tree.Branch, side: bool) -> Frame:
         lowering = Lowering.over(self._scope, outer)
-        lowering.known(branch.condition, "the condition of an if")
-        holds = lowering.number(branch.condition, "the condition of an if").array != 0
+        role = "what a submodel checks" if branch.refusal else "the condition of an if"
+        lowering.known(branch.condition, role)
+        holds = lowering.number(branch.condition, role).array != 0
+        if branch.refusal and not holds.all():
+            raise lowering.error(
+                branch.refusal, branch.span, int(np.argmin(holds)), code=Code.SHAPE
+            )
         return outer.take(np.flatnonzero(broadcast_rows(holds, outer.count) == side))
 
     def _inside_loop(self, outer: Frame, loop: tree.Loop) -> Frame:

@@ -1,13 +1,17 @@
 """A `~` relation to nodes, whose rows each have one shape and are all observed or all not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bmodel.dsl.binding.expressions.lowering import Lowering
+from bmodel.dsl.binding.relations import Nested
 from bmodel.dsl.binding.statements.bounds import censor_elements, censors_elements, lower_limits
+from bmodel.dsl.binding.statements.context import with_field, with_labels_that_fit
 from bmodel.dsl.binding.statements.distribution_calls import (
     DistributionCall,
+    as_improper_limit,
     lower_parameters,
     outcome_dims,
 )
@@ -25,13 +29,25 @@ from bmodel.stdlib.distribution import Pick
 from bmodel.stdlib.distributions.discrete import BERNOULLI
 
 
-def build_nodes(lowering: Lowering, relation: tree.Stochastic, where: Value) -> list[Node]:
-    """Bind the relation to the cells at `where`."""
+def build_nodes(
+    lowering: Lowering,
+    relation: tree.Stochastic,
+    where: Value,
+    relations: Sequence[Nested],
+    earlier: Sequence[Node],
+) -> list[Node]:
+    """Bind one of the model's `relations` to the cells at `where`, after the `earlier` nodes."""
     builder = lowering.builder
     count = lowering.frame.count
     call = lower_parameters(lowering, relation.distribution)
+    if relation.target.name not in lowering.scope.data:
+        call = as_improper_limit(lowering, call)
     dims = broadcast_rows(outcome_dims(lowering, call), count)
     _check_shapes(lowering, relation.target, call, broadcast_rows(dims_of(where), count), dims)
+    if call.distribution.continues:
+        call = with_field(lowering, call, earlier)
+    if call.distribution.labels_parameter:
+        call = with_labels_that_fit(lowering, call, relation.target.name, relations)
     limits = lower_limits(lowering, relation.bounds, call)
     whole = Node(
         relation=relation,

@@ -42,6 +42,8 @@ class Behaviours:
     outer_products: bool = False
     # Whether the d, p and q functions take R's parameters, and not those of BUGS.
     r_parameters: bool = False
+    # Whether they also have R's defaults, and take options such as `log` by position.
+    r_defaults: bool = False
 
 
 BEHAVIOURS: dict[Dialect, Behaviours] = {
@@ -64,12 +66,13 @@ BEHAVIOURS: dict[Dialect, Behaviours] = {
         "NIMBLE",
         functions={
             "interp.lin": functions.interpolate_or_level,
-            "round": functions.round_half_to_even,
+            "round": functions.round_half_away_from_zero,
         },
         distributions={"car.normal": spatial.NIMBLE_CAR},
         constants={"pi": pi},
         outer_products=True,
         r_parameters=True,
+        r_defaults=True,
     ),
 }
 
@@ -84,4 +87,4 @@ def behaviours_of(dialect: Dialect, certain: bool, allows_rings: bool) -> Behavi
     behaviours = replace(BEHAVIOURS[dialect], allows_rings=allows_rings)
     if certain:
         return behaviours
-    return replace(behaviours, constants={}, fractional_counts=())
+    return replace(behaviours, constants={}, fractional_counts=(), r_defaults=False)

@@ -6,18 +6,24 @@ from typing import Literal, NamedTuple
 
 from bmodel.dsl.binding.functionals import SOLVERS
 from bmodel.dsl.binding.vocabulary.dialects import Behaviours, Dialect, behaviours_of
+from bmodel.dsl.binding.vocabulary.suggestions import suggestion_for
 from bmodel.dsl.ir.system import SystemCompiler
-from bmodel.dsl.lowering.array_functions import ANY_NUMBER, PUBLIC_FUNCTIONS
+from bmodel.dsl.lowering.array_functions import ANY_NUMBER, PUBLIC_FUNCTIONS, R_FUNCTIONS
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
-from bmodel.grammar.wording import did_you_mean, plural
+from bmodel.grammar.extensions import EXTENSIONS, extension_error
+from bmodel.grammar.wording import plural
 from bmodel.stdlib import distributions, functions
 from bmodel.stdlib.distribution import Distribution
 from bmodel.stdlib.distributions import DISTRIBUTIONS
 from bmodel.stdlib.symbolic import Formula, names_of
 
 # Functions of one array that are compiled routines.
-ROUTINE_FUNCTIONS = ("inverse", "logdet", "chol", "mexp", "eigenvalues", "sort", "order", "rank")
+EIGEN_FUNCTIONS = ("eigen.values", "eigen.vectors")
+ROUTINE_FUNCTIONS = (
+    *("inverse", "logdet", "chol", "mexp", "eigenvalues", "sort", "order", "rank"),
+    *EIGEN_FUNCTIONS,
+)
 # Functions whose first argument is a stochastic node, and their number of arguments.
 NODE_FUNCTIONS = {
     **dict.fromkeys(("replicate.post", "replicate.prior", "post.p.value", "prior.p.value"), 1),
@@ -26,7 +32,7 @@ NODE_FUNCTIONS = {
 # Solvers, with what only their functions can call, and their number of arguments.
 SOLVER_FUNCTIONS = {name: len(each.parameters) for name, each in SOLVERS.items()} | {"piecewise": 1}
 # Names that users write otherwise, and that no list or suggestion shows.
-INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues", "r_diag")
+INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues", "r_diag", "r_seq")
 # What stands before a distribution's name to make a function of it.
 PREFIXES = ("logdensity.", "logcdf.", "logsf.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
 BUILT_IN_FUNCTIONS = frozenset(
@@ -34,6 +40,8 @@ BUILT_IN_FUNCTIONS = frozenset(
     | {*ROUTINE_FUNCTIONS, *NODE_FUNCTIONS, "interp.lin"}
 )
 BUILT_IN = BUILT_IN_FUNCTIONS | set(DISTRIBUTIONS)
+# The names that no definition may take. A new built-in is never one: models may have defined it.
+RESERVED = BUILT_IN - {*R_FUNCTIONS, *functions.R_ALIASES, *EIGEN_FUNCTIONS, *distributions.ADD_ONS}
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,8 @@ class Defined:
     syntax: tree.Definition
     meaning: Formula | Distribution
     footprint: Footprint
+    # Whether each call is written out as the definition's own relations.
+    is_submodel: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,14 +117,14 @@ class Library:
         return replace(self, own={**self.own, **more})
 
     def defined(self, name: str) -> Defined | None:
-        """The definition of a name that is not built in, if it has one."""
+        """The definition that gives a name its meaning, if one does."""
         if name in BUILT_IN:
-            return None
+            return self.own.get(name)
         return self.own.get(name) or self.shipped().get(name)
 
     def function(self, name: str, arity: int = 0) -> Function | None:
         """The function of this name, for a call with this number of arguments."""
-        if name in BUILT_IN_FUNCTIONS:
+        if name in BUILT_IN_FUNCTIONS and name not in self.own:
             return self._built_in(functions.ALIASES.get(name, name), arity)
         if self.law_function(name):
             return Function(0, ANY_NUMBER, kind="law", name=name)
@@ -140,8 +150,10 @@ class Library:
         """The prefix and the distribution's name, in a name such as pnorm or logdensity.norm."""
         if name in self.own and not isinstance(self.own[name].meaning, Distribution):
             return None
-        built_ins_first = sorted(law_splits(name), key=lambda split: split[1] not in DISTRIBUTIONS)
-        for prefix, base in built_ins_first:
+        by_precedence = sorted(
+            law_splits(name), key=lambda split: (split[1] not in RESERVED, split[1] not in self.own)
+        )
+        for prefix, base in by_precedence:
             if self.distribution(base):
                 return prefix, base
         return None
@@ -166,7 +178,7 @@ class Library:
         if not found.least <= count <= found.most:
             wanted = plural(found.least, "argument")
             if found.most > found.least:
-                wanted = f"at least {wanted}"
+                wanted = f"at least {wanted}" if count < found.least else f"at most {found.most}"
             message = f"{call.name} takes {wanted}, but has {count} here"
             raise ModelError(message, call.span, code=Code.SHAPE)
         return found
@@ -239,6 +251,9 @@ def _takes_names(function: Function, call: tree.Call) -> bool:
     """Whether the named arguments are those that the unnamed ones leave open."""
     if function.kind == "law":  # they are matched against the distribution's forms later
         return True
+    if function.name in PUBLIC_FUNCTIONS:
+        places = {PUBLIC_FUNCTIONS[function.name].place_of(name) for name, _ in call.named}
+        return None not in places and len(places) == len(call.named)
     if function.formula is None:
         return False
     remaining = names_of(function.formula)[len(call.args) :]
@@ -249,6 +264,8 @@ def _unknown_name(kind: str, call: tree.Call, known: list[str]) -> ModelError:
     if call.name in functions.UNSUPPORTED:
         message = f"{call.name} is not supported by bmodel"
         return ModelError(message, call.span, code=Code.UNSUPPORTED)
-    suggestion = did_you_mean(call.name, known) or did_you_mean(f"d{call.name}", [*known, ""])
+    if call.name in EXTENSIONS:
+        return extension_error(call.name, call.span)
+    suggestion, hint = suggestion_for(call.name, known)
     message = f"there is no {kind} {call.name}.{suggestion}"
-    return ModelError(message, call.span, code=Code.UNDEFINED)
+    return ModelError(message, call.span, hint=hint, code=Code.UNDEFINED)

@@ -26,6 +26,13 @@ R_PARAMETERS = {
     "dweib": ("shape", "scale"),
     "dbin": ("size", "prob"),
     "dnegbin": ("size", "prob"),
+    "dmulti": ("size", "prob"),
+}
+# The distributions whose parameters have defaults in R, and those defaults.
+WITH_R_DEFAULTS = (*STANDARDISED, "ddexp", "dweib", "dexp", "dgamma", "dinvgamma", "dunif")
+R_DEFAULTS = {
+    **dict.fromkeys(("mean", "meanlog", "location", "min"), 0),
+    **dict.fromkeys(("sd", "sdlog", "scale", "rate", "max"), 1),
 }
 
 
@@ -43,6 +50,29 @@ def without_options(call: tree.Call, prefix: str, distribution: Distribution) ->
         standard = (tree.Number(0, call.span), tree.Number(1, call.span))
         return replace(call, args=(*call.args, *standard), named=())
     return replace(call, named=named)
+
+
+def completed_as_in_r(call: tree.Call, prefix: str, distribution: Distribution) -> tree.Call:
+    """The call with R's defaults, and its parameters and options named, if R could read it."""
+    if prefix not in OPTIONS or distribution.value:
+        return call
+    parameters = R_PARAMETERS.get(distribution.name, tuple(distribution.parameters))
+    given = dict(call.named)
+    values = call.args[1:]
+    defaults = {name: R_DEFAULTS[name] for name in parameters if name in R_DEFAULTS}
+    if distribution.name == "dt":  # R's is the standard one, and more arguments mean that of BUGS
+        if len(values) + len(given.keys() - OPTIONS[prefix].keys()) > 1:
+            return call
+        parameters = ("df",)
+        defaults = {"mu": 0, "tau": 1}
+    elif distribution.name not in WITH_R_DEFAULTS:
+        defaults = {}
+    free = [name for name in (*parameters, *OPTIONS[prefix]) if name not in given]
+    if len(values) > len(free) or given.keys() - {*parameters, *OPTIONS[prefix]}:
+        return call
+    numbers = {name: tree.Number(number, call.span) for name, number in defaults.items()}
+    named = numbers | dict(zip(free, values, strict=False)) | given
+    return replace(call, args=call.args[:1], named=tuple(named.items()))
 
 
 def r_order(distribution: Distribution, call: tree.Call) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ Every array here has a row for each workspace of a batch.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isqrt
+from math import isqrt, prod
 
 import numpy as np
 
@@ -183,7 +183,7 @@ class PriorValues:
         if geometry == "simplex":
             arrays = _simplexes(draws.mean(axis=0), noise, self._is_free)
         elif geometry == "sum_zero":
-            arrays = _zero_sums(noise, self._is_free)
+            arrays = _zero_sums(noise, self._is_free, prod(self.node.shape[:-1]))
         elif geometry == "definite":
             arrays = _definite_matrices(draws.mean(axis=0), noise)
         else:
@@ -205,9 +205,11 @@ def _simplexes(drawn: Floats, noise: Floats, is_free: Mask) -> Floats:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def _zero_sums(noise: Floats, is_free: Mask) -> Floats:
-    """Small values that add up to 0."""
-    mean = noise.sum(axis=-1, keepdims=True) / np.maximum(is_free.sum(axis=-1, keepdims=True), 1)
+def _zero_sums(noise: Floats, is_free: Mask, height: int) -> Floats:
+    """Small values that add up to 0, in a vector or in each row of a matrix of this height."""
+    noise = noise.reshape(*noise.shape[:-1], -1, height)
+    is_free = is_free.reshape(len(is_free), -1, height)
+    mean = noise.sum(axis=-2, keepdims=True) / np.maximum(is_free.sum(axis=-2, keepdims=True), 1)
     return np.asarray(0.2 * (noise - is_free * mean))
 
 

@@ -150,7 +150,7 @@ def test_a_count_that_is_an_index_is_never_summed_over():
         ("x ~ d(a)", "logdensity <- 0; lower <- 2; upper <- 1", "no values between 2 and 1"),
         ("x ~ d(a)", "logdensity <- 0; cdf <- x; logcdf <- x", "not both"),
         ("x ~ d(a)", "a ~ dexp(1)", "must be for its outcome"),
-        ("x ~ d(a)", "x ~ dexp(1); x ~ dexp(2)", "only one ~"),
+        ("x ~ d(a)", "y ~ dexp(1); z ~ dexp(2)", "has no ~ for x"),
         ("x ~ d(a)", "x ~ dexp(x)", "cannot depend on the outcome"),
         ("x ~ d(a)", "x ~ dexp(a) I(1, )", "can only truncate"),
         ("x ~ d(a)", "x ~ dsum(a, a)", "cannot be given another name"),
