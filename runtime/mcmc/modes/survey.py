@@ -1,7 +1,6 @@
 """The search for modes that comes before warm-up, and what the run does with its result."""
 
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 import numpy as np
 
@@ -14,15 +13,14 @@ from bmodel.runtime.mcmc.initialisation.starter import Starter
 from bmodel.runtime.mcmc.modes.census import Census, carried_over, take_census
 from bmodel.runtime.mcmc.modes.climbing import CLIMBING_SWEEPS, HOPED_GAINS, Climber
 from bmodel.runtime.mcmc.modes.hops import Hopper
-from bmodel.runtime.mcmc.modes.leads import leads_from
 from bmodel.runtime.mcmc.modes.mirrors import add_mirrors
+from bmodel.runtime.mcmc.modes.multistart import climb_widely
 from bmodel.runtime.mcmc.modes.plateaus import long_moves
 from bmodel.runtime.mcmc.modes.weighing import NEGLIGIBLE, Landscape
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.posterior.atlas import Atlas
 from bmodel.runtime.recording import NO_CELLS, Recorder
 
-PROPOSALS = 6  # of the starter's, beside the chains' own starts
 DENSITY_ERRORS = 6  # standard deviations of the log density, by which a chain may lag by chance
 APART = 2.0  # an R-hat at which chains may be in different modes
 SHARING = 100  # sweeps, in which the chains come to be in each mode by its mass
@@ -169,16 +167,9 @@ def survey(
     landscape = Landscape(plan)
     climber = Climber(landscape, runner, seed)
     found = Survey(climber, starter.reductions.compressed)
-    proposals = map(climber.chain_at, starter.proposals(plan, *seed.spawn(1)))
-    climbed = climber.climb([*chains, *islice(proposals, PROPOSALS)])
-    best = max(climbed, key=lambda mode: mode.least_log_mass)
-    if best.log_mass == -np.inf:
+    climbed = climb_widely(climber, chains, starter)
+    if all(mode.log_mass == -np.inf for mode in climbed):
         return found
-    leads = [climber.chain_at(each) for each in leads_from(landscape, best)]
-    if not all(mode.is_rising or landscape.is_same(mode, best) for mode in climbed):
-        leads += proposals  # where there are two modes, there may be more
-    if leads:
-        climbed += climber.climb(leads, best)
     modes = landscape.heavy(climbed)
     if len(modes) > 1:
         modes = climber.confirmed(modes)

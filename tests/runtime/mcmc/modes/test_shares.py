@@ -72,6 +72,19 @@ def test_a_high_and_narrow_mode_with_no_mass_is_left():
     assert not fit.warnings
 
 
+def test_the_search_goes_on_among_many_light_modes():
+    """Few starts lead to the true frequency, and the others each stop at an alias."""
+    rng = np.random.default_rng(5)
+    t = rng.uniform(0, 20, 40)
+    data = {"t": t, "y": 2 * np.sin(3.1 * t + 1) + rng.normal(0, 0.5, 40)}
+    text = """
+        w ~ dunif(0, 5)  a ~ dnorm(0, 0.1)  b ~ dnorm(0, 0.1)  s ~ dunif(0, 5)
+        for (i in 1:40) { y[i] ~ dnorm(a * sin(w * t[i]) + b * cos(w * t[i]), sd = s) }"""
+    for seed in range(4):
+        fit = fitted(text, data, draws=None, chains=4, seed=seed)
+        assert np.abs(fit["w"] - 3.1).max() < 0.1
+
+
 def test_an_update_leaves_the_mode_of_the_old_data():
     text = "mu ~ dnorm(0, sd = 50)  for (i in 1:N) { y[i] ~ dt(mu, 1, 1) }"
     old = fitted(text, {"N": 5, "y": np.linspace(-41, -39, 5)}, draws=200)
