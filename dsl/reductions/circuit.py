@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.ir.expr import apply, load
+from bmodel.dsl.ir.expr import apply, data, load
 from bmodel.dsl.ir.memory import ZERO_CELL, Memory
 from bmodel.dsl.ir.rows import (
     Floats,
@@ -36,6 +36,7 @@ class _Layer:
     is_sum: bool  # or else a log-sum
     cells: Ints
     members: Ints
+    counts: Ints  # how often the member enters. In a log-sum a pair is repeated instead
 
 
 def splitmix_hash(cells: Ints, seed: int) -> NDArray[np.uint64]:
@@ -100,7 +101,13 @@ class Circuit:
         cells[several] = self.memory.allocate(len(first))[labels]
         pairs = np.flatnonzero(np.isin(owners, several[first]))
         pairs = pairs[np.argsort(cells[owners[pairs]], kind="stable")]
-        self.layers.append(_Layer(is_sum, cells[owners[pairs]], members[pairs]))
+        counts = np.ones_like(pairs)
+        if is_sum:
+            alike = label_rows([cells[owners[pairs]], members[pairs]], len(pairs))
+            kept = np.sort(first_rows(alike))
+            counts = np.bincount(alike)[alike[kept]]
+            pairs = pairs[kept]
+        self.layers.append(_Layer(is_sum, cells[owners[pairs]], members[pairs], counts))
         return cells
 
     def weights(self, roots: Ints) -> Floats:
@@ -108,7 +115,7 @@ class Circuit:
         weights = np.bincount(roots, minlength=self.memory.size).astype(float)
         for layer in reversed(self.layers):
             if layer.is_sum:
-                np.add.at(weights, layer.members, weights[layer.cells])
+                np.add.at(weights, layer.members, layer.counts * weights[layer.cells])
                 weights[layer.cells] = 0
         weights[ZERO_CELL] = 0
         return weights
@@ -119,7 +126,8 @@ class Circuit:
         layers = self.layers if len(self.layers) <= MOST_LAYERS else _merged(self.layers)
         for layer in layers:
             if layer.is_sum:
-                builder.steps.append(assign(layer.cells, load(layer.members), "add"))
+                summands = data(layer.counts) * load(layer.members)
+                builder.steps.append(assign(layer.cells, summands, "add"))
             else:
                 _emit_log_sums(builder, layer)
         return builder.steps
@@ -132,7 +140,8 @@ def _merged(layers: list[_Layer]) -> list[_Layer]:
         if alike := [layer for layer in layers if layer.is_sum == is_sum]:
             cells = concat_indices(layer.cells for layer in alike)
             members = concat_indices(layer.members for layer in alike)
-            merged.append(_Layer(is_sum, cells, members))
+            counts = concat_indices(layer.counts for layer in alike)
+            merged.append(_Layer(is_sum, cells, members, counts))
     return merged
 
 

@@ -146,7 +146,21 @@ class Algebra:
         if len(args) == 2 and args[0] == ONE and (share := self.share_in(-args[1])):
             part, rest = share
             return apply("div", rest, part + rest)
+        for pair in (args, args[::-1]) if len(args) == 2 else ():
+            if joined := self.under_one_link(*pair):
+                return joined
         return self.with_rising_factorials(_with_like_terms_added(node))
+
+    def under_one_link(self, first: Expr, second: Expr) -> Expr | None:
+        """z f(a) + (1 - z) f(b) as f(z a + (1 - z) b), for an unknown indicator z and a link f."""
+        if first.op != "mul" or second.op != "mul" or len(first.args) + len(second.args) > 4:
+            return None
+        z, yes = sorted(first.args, key=lambda arg: arg.op in _SYMMETRIC_LINKS)
+        other, no = sorted(second.args, key=lambda arg: arg.op in _SYMMETRIC_LINKS)
+        has_one_link = yes.op == no.op and yes.op in _SYMMETRIC_LINKS
+        if has_one_link and difference(other) == (ONE, z) and self.range(z).binary:
+            return apply(yes.op, z * yes.args[0] + other * no.args[0])
+        return None
 
     def share_in(self, expr: Expr) -> tuple[Expr, Expr] | None:
         """The a and b of a / (a + b), where neither is negative."""
