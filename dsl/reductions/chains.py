@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bmodel.dsl.ir.digests import Digests, digests_of, label_digests, summed_digests
 from bmodel.dsl.ir.expr import Expr, load
 from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import (
@@ -23,7 +24,6 @@ from bmodel.dsl.ir.rows import (
 )
 from bmodel.dsl.ir.steps import Call
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.reductions.circuit import Digests, digests_of, label_digests, summed_digests
 from bmodel.dsl.reductions.elimination_order import Paths
 from bmodel.dsl.reductions.tables import NO_VARIABLE, Tables
 from bmodel.stdlib.routine import Routine

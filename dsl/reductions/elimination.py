@@ -32,7 +32,13 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.formulas import operate
 from bmodel.dsl.reductions.chains import ChainLayout
 from bmodel.dsl.reductions.circuit import Circuit
-from bmodel.dsl.reductions.elimination_order import Paths, next_round, paths_among, scopes_after
+from bmodel.dsl.reductions.elimination_order import (
+    Paths,
+    next_round,
+    paths_among,
+    places_in_components,
+    scopes_after,
+)
 from bmodel.dsl.reductions.tables import (
     NO_TABLES,
     NO_VARIABLE,
@@ -176,6 +182,7 @@ class _Eliminator:
     def find_order(self, scopes: Ints) -> tuple[list[Ints], Paths]:
         """The buckets of each round, and the chains that the rounds leave."""
         pending = self.cells != ZERO_CELL
+        places = places_in_components(scopes, self.cells)
         rounds = []
         chains = []
         while True:
@@ -183,7 +190,7 @@ class _Eliminator:
             pending[chains[-1].variables] = False
             if not pending.any():
                 break
-            buckets = next_round(scopes, self.sizes, pending, self.cells, fewest_rounds=True)
+            buckets = next_round(scopes, self.sizes, pending, places, fewest_rounds=True)
             largest = self.sizes[buckets].prod(axis=1, dtype=float).max()
             _check_size("one table", largest, LARGEST_TABLE)
             rounds.append(buckets)

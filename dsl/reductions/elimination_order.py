@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bmodel.dsl.ir.connectivity import component_labels
+from bmodel.dsl.ir.digests import splitmix_hash
 from bmodel.dsl.ir.rows import Floats, Ints, Mask, distinct, expand_counts, ints, starts_of
-from bmodel.dsl.reductions.circuit import splitmix_hash
 from bmodel.dsl.reductions.tables import NO_VARIABLE, stack_padded
 
 MOST_PER_END = 32  # with more variables than this to each end, chains take too many rounds
@@ -81,6 +82,17 @@ def next_round(
     buckets[:, 0] = np.flatnonzero(chosen)
     buckets[rows, 1 + places] = neighbour[chosen[variable]]
     return buckets
+
+
+def places_in_components(scopes: Ints, cells: Ints) -> Ints:
+    """Number the variables of each connected component in the order of their cells, up to 0.
+
+    With ties broken by these, like components are summed in one order, and so share their sums.
+    """
+    labels = component_labels(len(cells), *_neighbours(scopes, len(cells)))
+    places = np.empty_like(cells)
+    places[np.lexsort((-cells, labels))] = -expand_counts(np.bincount(labels))[1]
+    return places
 
 
 def scopes_after(scopes: Ints, buckets: Ints) -> Ints:

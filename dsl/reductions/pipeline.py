@@ -20,6 +20,7 @@ from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.dense.rewrite import by_covariances
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
+from bmodel.dsl.reductions.histories import add_histories
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.dsl.reductions.states import ByStates, as_states
@@ -65,10 +66,8 @@ class Reductions:
         # The model's own nodes and terms, less those with no observed descendant.
         self.plain = draw_forward(roll(replace(model, memory=model.memory.copy()), kept))
         # That in normal form, and with censored values integrated out.
-        if self.enabled:
-            self.simplified = simplify(integrate_censoring(self.plain), UNROLLED)
-        else:
-            self.simplified = simplify(self.plain)
+        self._uncensored = integrate_censoring(self.plain) if self.enabled else self.plain
+        self.simplified = simplify(self._uncensored, UNROLLED if self.enabled else 0)
         _refuse_uninformed(self.simplified)
 
     @cached_property
@@ -94,15 +93,27 @@ class Reductions:
     def prediction_hazards(self) -> Hazards | None:
         return prediction_hazards_of(self.model)
 
+    @cached_property
+    @stage(Stage.SIMPLIFYING)
+    def with_histories(self) -> Graph | None:
+        """The simplified graph, with an unknown for each indicator of a process's past, if any."""
+        if self.kept or self.without_counts is not self.simplified:
+            return None
+        graph = add_histories(replace(self._uncensored, unknowns=self.simplified.unknowns))
+        return graph and simplify_once(graph, UNROLLED)[0]
+
     def removable(self, unknowns: Iterable[Unknown]) -> list[Unknown]:
         return [each for each in unknowns if each.node.name not in self.kept]
 
     @stage(Stage.SIMPLIFYING)
-    def sum_out_discrete(self, ranges: Iterable[CountRanges] = ()) -> Reduced:
+    def sum_out_discrete(self, ranges: Collection[CountRanges] = ()) -> Reduced:
         """Sum out the finite discrete unknowns, and any counts over their ranges.
 
         If all together are too much, the smallest plates stay: they tie the others together.
         """
+        if not ranges and (graph := self.with_histories) and (plates := summable(graph)):
+            if isinstance(summed := sum_out(graph, plates), Graph):
+                return Reduced(compress_data(simplify(summed, UNROLLED)), True, ())
         graph = self.without_counts
         for each in ranges:
             graph = limit_to_ranges(graph, each.counts, each.widths)

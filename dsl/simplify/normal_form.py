@@ -17,6 +17,7 @@ from bmodel.dsl.simplify.limits import Limit, limits_in
 from bmodel.dsl.simplify.matrices import MatrixIdentities, fix_simplex_sums
 from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.dsl.simplify.ties import protect_ties
+from bmodel.dsl.simplify.totals import complete_sums
 
 _MOST_ROUNDS = 40  # of tightening the bounds
 _SPARSE_SHARE = 0.5  # a sum's rows of zero are split off if they are more than this
@@ -39,6 +40,7 @@ def simplify_once(graph: Graph, unroll: int = 0) -> tuple[Graph, Ranges]:
     memory = graph.memory
     wanted = [term for term in graph.terms if term.kind != "geometry"]
     steps = protect_ties(steps_for(graph.steps, read_by(memory.size, wanted)), wanted, memory.size)
+    steps = complete_sums(steps, memory.size)
     steps, inliner = simplify_steps(memory, steps, graph.unknowns, unroll)
     terms = [each for term in inliner.all(wanted) for each in _separated(term, inliner.ranges)]
     return with_terms(graph, terms, steps), inliner.ranges
@@ -107,7 +109,7 @@ def _without_zeros(pieces: list[Piece], step: Step) -> list[Piece]:
     for piece in pieces:
         weight, _ = coefficient(piece.value)
         zero = broadcast_rows(weight.array == 0, len(piece))
-        if _SPARSE_SHARE < zero.mean() < 1 and not piece.value.known:
+        if zero.all() or (zero.mean() > _SPARSE_SHARE and not piece.value.known):
             kept += [*piece.where(~zero), Piece(distinct(piece.cells[zero]), ZERO)]
         else:
             kept.append(piece)

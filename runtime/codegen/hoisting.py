@@ -3,7 +3,7 @@
 Analysis wants everything inlined. Here the costly parts that many rows share move out again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -24,10 +24,12 @@ from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Unknown
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, first_rows, label_rows, mask_of
+from bmodel.dsl.ir.scan import dependents
 from bmodel.dsl.ir.steps import Piece, Step, assign
 from bmodel.dsl.simplify.compression import is_costly
 from bmodel.dsl.simplify.normal_form import simplify_steps
 from bmodel.dsl.simplify.ties import protect_ties
+from bmodel.dsl.simplify.totals import as_running_totals
 from bmodel.runtime.codegen.fusion import fuse_loops
 
 WIDEST = 32  # terms of a sum or a product that is written out
@@ -111,6 +113,18 @@ class Hoister:
         walk = _Pass(self, len(piece), not self.is_still(piece.value))
         return piece.to(walk.visit(piece.value, root_too))
 
+    def hoist_from_recursion(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps of a recursion, with those parts hoisted that wait for none of its rows."""
+        own = mask_of(self.memory.size, *(step.cells for step in steps))
+
+        def hoisted(piece: Piece) -> list[Piece]:
+            carries = [x for x in memory_reads(piece.value) if own[possible_addresses(x)].any()]
+            waiting = dependents([piece.value], carries)
+            walk = _Pass(self, len(piece), not self.is_still(piece.value), waiting)
+            return [piece.to(walk.visit(piece.value))]
+
+        return [part for step in steps for part in step.mapped(hoisted)]
+
     def hoist_all(self, pieces: Iterable[Piece]) -> list[Piece]:
         """The pieces, hoisted. Long ones go first: others may then find their values stored."""
         pieces = list(pieces)
@@ -124,25 +138,29 @@ class Hoister:
 class _Pass:
     """The hoister's work on one piece of `count` rows."""
 
-    def __init__(self, hoister: Hoister, count: int, moves: bool) -> None:
+    def __init__(
+        self, hoister: Hoister, count: int, moves: bool, staying: Collection[Expr] = ()
+    ) -> None:
         self.hoister = hoister
         self.count = count
         self.moves = moves
+        self.staying = staying
         self.done = dict[Expr, Expr]()
 
     def visit(self, node: Expr, may_lift: bool = True) -> Expr:
         if not node.args or node.op in BINDERS:
             return node
         if node not in self.done:
+            may_lift = may_lift and node not in self.staying
             lifted = may_lift and self.hoister.lift(node, self.count, self.moves)
             self.done[node] = lifted or self.rebuilt(node)
         return self.done[node]
 
     def rebuilt(self, node: Expr) -> Expr:
         """The node with its arguments hoisted. Those that all rows share count as one."""
-        shared = [arg for arg in node.args if arg.uniform]
+        shared = [arg for arg in node.args if arg.uniform and arg not in self.staying]
         if node.op in ("add", "mul") and 1 < len(shared) < len(node.args):
-            rest = (self.visit(arg) for arg in node.args if not arg.uniform)
+            rest = (self.visit(arg) for arg in node.args if arg not in shared)
             return combine(node.op, [self.visit(combine(node.op, shared)), *rest])
         return with_args(node, [self.visit(arg) for arg in node.args])
 
@@ -158,12 +176,15 @@ def prepare_steps(
     """The steps and outputs in their running form. The outputs' own cells are not inlined."""
     steps = protect_ties(steps_for(steps, read_by(memory.size, outputs)), outputs, memory.size)
     steps, inliner = simplify_steps(memory, steps, unknowns, unroll=WIDEST)
+    steps = [part for step in steps for part in as_running_totals(step, memory.size)]
     steps, outputs = fuse_loops(memory, steps, inliner.all(outputs))
     flow: Flow[Step] = Flow(steps, memory.size)
     hoister = Hoister(memory, None if moving is None else flow.below(mask_of(memory.size, moving)))
     hoisted: list[Step] = []
     for group in flow.groups:
-        for step in group.units:
-            hoisted += [step] if group.links else step.mapped(lambda piece: [hoister.hoist(piece)])
+        if group.links:
+            hoisted += hoister.hoist_from_recursion(group.units)
+        else:
+            hoisted += group.units[0].mapped(lambda piece: [hoister.hoist(piece)])
     outputs = hoister.hoist_all(outputs)
     return [*hoisted, *hoister.steps], outputs

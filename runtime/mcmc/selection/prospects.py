@@ -66,7 +66,8 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
         yield from made(exact)
         return
     loses_counts = reductions.without_counts is not reductions.simplified
-    if loses_counts or reductions.removable(summable(reductions.simplified)):
+    is_summable = reductions.removable(summable(reductions.simplified)) or reductions.with_histories
+    if loses_counts or is_summable:
         # Sums cure the slowest and the least safe of sweeps, so they come first whatever they cost.
         yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates, loses_counts))
         yield _gibbs(candidates, SLOW_COUNTS if loses_counts else 1)
