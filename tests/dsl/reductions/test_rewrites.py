@@ -44,6 +44,11 @@ SUMMED = {
         " for (t in 2:5) { z[i, t] ~ dbern(phi * z[i, t - 1])  y[i, t] ~ dbern(p * z[i, t]) } }",
         {"y": [[1, 0, 1, 0, 0], [1, 0, 0, 0, 0], [1, 1, 0, 0, 0]]},
     ),
+    "persistence or colonisation": (
+        "a ~ dnorm(0, 1)  z[1] ~ dbern(0.5)  for (t in 2:5) { y[t] ~ dbern(0.7 * z[t])"
+        " z[t] ~ dbern(z[t - 1] * ilogit(a + t / 4) + (1 - z[t - 1]) * ilogit(a * t - 1)) }",
+        {"y": [None, 0, 0, 1, 0]},
+    ),
     "counts of counts": (
         "p ~ dunif(0, 1)  for (i in 1:2) "
         "{ n[i] ~ dbin(0.6, 12)  for (j in 1:2) { y[i, j] ~ dbin(p, n[i]) } }",
