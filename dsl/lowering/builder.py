@@ -20,8 +20,8 @@ from bmodel.dsl.ir.rows import (
     label_rows,
     starts_of,
 )
-from bmodel.dsl.ir.steps import IDENTITY, Assign, Call, Combine, Piece, Step, assign
-from bmodel.dsl.ir.values import Array, Value, as_array, as_number
+from bmodel.dsl.ir.steps import IDENTITY, LARGE_MATRIX, Assign, Call, Combine, Piece, Step, assign
+from bmodel.dsl.ir.values import Array, Value, as_array, as_number, is_known
 from bmodel.dsl.lowering.inspection import differing, elements, shape_text
 from bmodel.grammar.errors import Code
 from bmodel.stdlib.routine import Routine
@@ -289,6 +289,15 @@ class Builder:
         if routine.bulk and isinstance(only, Array) and only.expr.known and aligned.count == 1:
             numbers = broadcast_rows(only.expr.array, only.count).reshape(only.dims[0])
             return data(routine.bulk(numbers))
+        is_constant = not routine.random and all(map(is_known, aligned.values))
+        if is_constant and size.max(initial=0) >= LARGE_MATRIX:
+            # Every chain would get a copy of cells that nothing reads again.
+            return Builder(Memory())._laid_out(routine, aligned, size, lengths, more)
+        return self._laid_out(routine, aligned, size, lengths, more)
+
+    def _laid_out(
+        self, routine: Routine, aligned: Aligned, size: Ints, lengths: Ints, more: dict[str, Any]
+    ) -> Expr:
         widths = [aligned.dims(place).prod(axis=1) for place in range(len(aligned.values))]
         input_sizes = sum(widths, np.zeros(aligned.count, dtype=np.int64))
         inputs = self.memory.reserve(input_sizes.sum()) + starts_of(input_sizes)

@@ -186,6 +186,7 @@ NORMAL_BY_COVARIANCE = special_case(
     {"mean": REAL["d"], "cov": REAL["dd"]},
     lambda cov: {"prec": F.inverse(cov)},
     requires=(definite("cov", lambda cov: is_definite(cov)),),
+    draw=lambda mean, cov: mean + F.matmul(F.t(F.chol(cov)), F.random_normal(F.along(mean))),
     log_marginal=lambda x, gap, mean, cov: _normal_marginal(x, gap, mean, F.inverse(cov)),
     location="mean",
     covariance_matrix="cov",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import ZERO, Expr, apply, factors, load, product, take
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, coefficient, load, take
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Term
 from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_ranges
@@ -15,6 +15,7 @@ from bmodel.dsl.lowering import linear_algebra, shapes
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import rows_of_shape
 from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.reductions.dense.solvers import split_scale
 from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.simplify.inlining import Inliner
 from bmodel.dsl.simplify.normal_form import simplify_steps
@@ -65,7 +66,11 @@ class Normal:
         if isinstance(self.covariance, Expr):
             return self.covariance**0.5
         builder = builder.over(len(self.node.table))
-        return shapes.transpose(builder, operate(builder, "chol", self.covariance))
+        scale, rest = split_scale(self.covariance.expr)
+        if not rest.known or rest.array[0] <= 0:
+            scale, rest = ONE, self.covariance.expr
+        upper = as_array(operate(builder, "chol", replace(self.covariance, expr=rest)))
+        return shapes.transpose(builder, replace(upper, expr=scale**0.5 * upper.expr))
 
     def conditions(self, builder: Builder) -> list[Term]:
         """That each matrix is positive definite, which a sum with others would not show."""
@@ -122,7 +127,18 @@ class NormalNodes:
             return None
         mean = builder.expand(node.arguments["mean"])[1]
         self.add_steps(builder.steps)
-        return Normal(node, mean, covariance)
+        if isinstance(covariance, Expr):
+            covariance = self.inlined(covariance, len(node.table))
+        else:
+            covariance = replace(covariance, expr=self.inlined(covariance.expr, covariance.count))
+        return Normal(node, self.inlined(mean, node.table.size), covariance)
+
+    def inlined(self, expr: Expr, count: int) -> Expr:
+        """The expression in normal form, if all its rows have one form."""
+        if expr.known:
+            return expr
+        pieces = self.simplified(expr)[1](Piece(np.arange(count), expr))
+        return pieces[0].value if len(pieces) == 1 else expr
 
     def _has_its_parents(self, node: Node) -> bool:
         """Whether the unknowns that it reads are all still there, and continuous.
@@ -143,27 +159,26 @@ class NormalNodes:
         matrix = builder.array(node.arguments.get(name) or node.given[name][0], rank=2)
         if matrix.choice:
             return None
-        if is_given:
-            return matrix
-        if not matrix.expr.known:
-            return self._inverted_in(matrix)
-        if np.mean(matrix.expr.array != 0) < DENSE_SHARE:
-            return None
-        return as_array(operate(builder, "inverse", matrix))
+        return matrix if is_given else self._inverse_of(builder, matrix)
 
-    def _inverted_in(self, precision: Array) -> Array | None:
-        """The covariance, if the precision is written as a number times an `inverse`."""
-        steps, inliner = self.simplified(precision.expr)
-        pieces = inliner(Piece(np.arange(precision.count), precision.expr))
-        parts = factors(pieces[0].value)
-        varying = [each for each in parts if not each.uniform]
-        if len(pieces) != 1 or len(varying) != 1 or varying[0].op != "load":
+    def _inverse_of(self, builder: Builder, precision: Array) -> Array | None:
+        """The covariance, if the precision is a number times an `inverse` or a dense constant."""
+        scale, rest = split_scale(self.inlined(precision.expr, precision.count))
+        if rest.known:
+            if np.mean(rest.array != 0) < DENSE_SHARE:
+                return None
+            inverse = as_array(operate(builder, "inverse", replace(precision, expr=rest)))
+            return replace(inverse, expr=inverse.expr / scale)
+        weight, rest = coefficient(rest)
+        if not weight.uniform or rest.op != "load":
             return None
-        cells = varying[0].array
-        for call in (step for step in steps if isinstance(step, Call) and step.routine is INVERSE):
-            if np.array_equal(cells, concat_ranges(call.outputs, call.input_sizes)):
-                if (call.sizes == precision.dims[0, 0]).all():
-                    scale = product(each for each in parts if each.uniform)
-                    inverted = load(concat_ranges(call.inputs, call.input_sizes))
-                    return replace(precision, expr=inverted / scale)
+        for step in self.steps:
+            if isinstance(step, Call) and step.routine is INVERSE:
+                results = concat_ranges(step.outputs, step.input_sizes)
+                if (
+                    np.array_equal(rest.array, results)
+                    and (step.sizes == precision.dims[0, 0]).all()
+                ):
+                    inverted = load(concat_ranges(step.inputs, step.input_sizes))
+                    return replace(precision, expr=inverted / (weight * scale))
         return None

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import log, pi
+from typing import NamedTuple
 
 import numpy as np
 
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.linear_forms import Linearity
 from bmodel.dsl.conjugacy.statistics import NotCollectable, Obstacle
-from bmodel.dsl.ir.expr import load
+from bmodel.dsl.ir.expr import ZERO, Expr, load
 from bmodel.dsl.ir.flow import steps_for
 from bmodel.dsl.ir.graph import Graph, Node, Recovery, Term, Unknown
 from bmodel.dsl.ir.rows import concat_indices, distinct
@@ -64,6 +65,14 @@ def by_covariances(
     return rewriter.finished() if rewriter.done else None
 
 
+class _Block(NamedTuple):
+    """Latent nodes that can be integrated out together, and all that they enter."""
+
+    responses: list[Normal]
+    latents: list[Latent]
+    offset: Expr
+
+
 class _Rewriter:
     """A graph, as its nodes are rewritten one after another."""
 
@@ -73,7 +82,7 @@ class _Rewriter:
         self.graph = graph
         self.free = [each for each in free if may_be_gaussian(each)]
         self.nodes = NormalNodes(graph, model_steps)
-        self.marginal: Marginal | None = None
+        self.block = _Block([], [], ZERO)
         self.children: list[Node] = []  # whose rows, or some of them, are its responses
         self.done: list[Node] = []
 
@@ -85,7 +94,7 @@ class _Rewriter:
 
     def add_latent(self, node: Node) -> Obstacle | None:
         """Let the node join those that will be integrated out, or say why it cannot."""
-        earlier = [each.normal for each in self.marginal.latents] if self.marginal else []
+        earlier = [each.normal for each in self.block.latents]
         members = [*(each.node for each in earlier), node]
         cells = concat_indices(each.cells for each in members)
         varies = self.nodes.below(cells)
@@ -102,10 +111,10 @@ class _Rewriter:
             if (normal := self.nodes.read(each)) is None:
                 return Obstacle("there is no covariance matrix at hand", each)
             normals.append(normal)
-        found = self._marginal_of([*earlier, normals[0]], normals[1:])
+        found = self._block_of([*earlier, normals[0]], normals[1:])
         if isinstance(found, Obstacle):
             return found
-        self.marginal = found
+        self.block = found
         self.children = children
         return None
 
@@ -125,7 +134,7 @@ class _Rewriter:
                 return Obstacle("it enters a term that is not normal", term.node)
         return None if children else Obstacle("it has no children")
 
-    def _marginal_of(self, members: list[Normal], responses: list[Normal]) -> Marginal | Obstacle:
+    def _block_of(self, members: list[Normal], responses: list[Normal]) -> _Block | Obstacle:
         memory = self.graph.memory
         means = [memory.allocate(each.node.table.size) for each in responses]
         self.nodes.add_steps([assign(at, e.mean) for at, e in zip(means, responses, strict=True)])
@@ -143,15 +152,16 @@ class _Rewriter:
             if obstacle := _obstacle_in(latent):
                 return obstacle
         self.nodes.add_steps(linearity.builder.steps)
-        return Marginal(responses, latents, form.offset)
+        offset = self.nodes.inlined(form.offset, len(cells))
+        return _Block(responses, latents, offset)
 
     def integrate(self) -> None:
         """Integrate out the latent nodes that have been added."""
-        marginal = self.marginal
-        if marginal is None:
+        if not self.block.latents:
             return
-        members = [each.normal.node for each in marginal.latents]
         builder = Builder(self.graph.memory)
+        marginal = Marginal(builder, *self.block)
+        members = [each.normal.node for each in marginal.latents]
         terms = marginal.terms(builder)
         for normal in (*marginal.responses, *(each.normal for each in marginal.latents)):
             terms += normal.conditions(builder)
@@ -182,7 +192,7 @@ class _Rewriter:
             self._as_innovations(normal)
         elif len(normal.covariance.dims) == len(node.table):  # or one inverse would serve many rows
             builder = Builder(self.graph.memory)
-            terms = Marginal([normal], [], normal.mean).terms(builder)
+            terms = Marginal(builder, [normal], [], normal.mean).terms(builder)
             self._replace_terms([node], terms, builder)
 
     def _as_innovations(self, normal: Normal) -> None:

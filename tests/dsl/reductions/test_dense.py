@@ -56,6 +56,11 @@ REWRITTEN = {
         "for (j in 1:6) { b[j] ~ dnorm(0, a) }" + rows("y[i] ~ dnorm(m + inprod(X[i, ], b), r)"),
         "b",
     ),
+    "two variance components": ("y ~ dmnorm.vcov(m * x, a * exp(-D) + r * diag(1 + x))", ""),
+    "a scaled precision": (
+        "f ~ dmnorm(m^x, r * exp(-D^2))" + rows("y[i] ~ dnorm(f[i], a * i)"),
+        "f",
+    ),
     "both": (F + WIDE + rows("y[i] ~ dnorm(f[i] + inprod(X[i, ], b), r)"), "bf"),
     "counts": (F + rows("k[i] ~ dpois(exp(f[i]))"), "f"),
     "a variance": (F + rows("y[i] ~ dnorm(f[i], exp(f[i]))"), "f"),
@@ -90,6 +95,12 @@ def test_the_rewrite_keeps_the_posterior(name):
 @pytest.mark.parametrize("name", LEFT_ALONE)
 def test_what_would_not_gain_is_left_alone(name):
     assert by_covariances(case_of(LEFT_ALONE[name])) is None
+
+
+@pytest.mark.parametrize("name", ["a ridge", "a scaled precision", "two variance components"])
+def test_known_matrices_are_factored_only_once(name):
+    dense = by_covariances(case_of(REWRITTEN[name][0]))
+    assert not any(isinstance(step, Call) for step in dense.steps)
 
 
 def test_a_latent_covariance_must_be_valid_by_itself():
