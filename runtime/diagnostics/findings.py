@@ -111,6 +111,8 @@ def _stuck(names: list[str], report: SamplerReport) -> Finding:
     message = f"a chain never moved in {listed(names)}"
     if report.is_hamiltonian:
         return Finding(FindingCode.STUCK, message, (Remedy("inits"), Remedy("plan", "gibbs")))
+    if report.atlas:
+        message += ", but between the modes that were found"
     return Finding(
         FindingCode.STUCK,
         f"{message}. It has other likely values, which only a move of several nodes at once can "

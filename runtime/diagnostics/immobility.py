@@ -1,6 +1,6 @@
 """Unknowns that a chain should have moved and never did. To R-hat a constant looks converged.
 
-A cell is called still if it has the same value in all the draws of a chain.
+A cell is called still if it has the same value in all the draws of a chain, or of each mode.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ JOINT_MOVE_STEPS = (-1, 1, -1, 1, -2, 2)  # and how far it moves each
 MOST_OPERATIONS = 30_000  # of NumPy, in one search
 # A state is missed if, at its odds against a draw, it was due this many times and never came.
 DUE_VISITS = 50
+DUE_HOPS = 10  # in place of that, where hops join some states and may leave out many
+MOST_SETTINGS = 16  # of the still cells, from each of which there is a search
 
 _Move = tuple[Ints, Floats]  # cells, and their new values
 
@@ -43,6 +45,10 @@ def trapped_unknowns(posterior: Posterior, report: SamplerReport) -> list[str]:
     if not discrete.any() or posterior.reductions.has_cut or report.count_ranges:
         return []
     still = discrete & graph.mask(graph.state[_still_by_chain(posterior).all(axis=0)])
+    if atlas := report.atlas:
+        # Hops move a cell only among the values that the search for modes came upon.
+        is_fixed = np.all([np.ptp(own, axis=0) == 0 for own in atlas.modes], axis=0)
+        still |= discrete & graph.mask(np.intersect1d(atlas.graph.state[is_fixed], graph.state))
     if not still.any():
         return []
     return _names_of_unknowns(graph, _cells_of_missed_move(posterior, still))
@@ -65,21 +71,28 @@ def _cells_of_missed_move(posterior: Posterior, still: Mask) -> Mask:
     """Still cells that have other values too likely never to have come up, if any are found."""
     graph = posterior.graph
     states = posterior.draws.states()
-    chains, count, _ = states.shape
+    states = states.reshape(-1, len(graph.state))[::-1]
+    is_still = still[graph.state]
+    seen, places, visits = np.unique(
+        states[:, is_still], axis=0, return_index=True, return_counts=True
+    )
+    due = DUE_VISITS if len(seen) == 1 else DUE_HOPS
     probe = posterior.target.density_probe()
     probe.workspace = posterior.workspace(0)
-    likely = probe.log_density(states[0, -1]) + np.log(DUE_VISITS / (chains * count))
-    values = probe.workspace.copy()
     rng = np.random.default_rng(0)
-    moves = chain(
-        _other_solutions(graph, values, still, rng), _joint_moves(graph, values, still, rng)
-    )
-    for cells, new_values in islice(moves, SOLUTIONS + int(MOST_OPERATIONS / probe.cost)):
-        moved = values.copy()
-        moved[cells] = new_values
-        changed = graph.mask(cells[new_values != values[cells]]) & still
-        if changed.any() and probe.log_density(moved[graph.state]) > likely:
-            return changed
+    for setting in np.argsort(-visits)[:MOST_SETTINGS]:
+        likely = probe.log_density(states[places[setting]]) + np.log(due / visits[setting])
+        values = probe.workspace.copy()
+        moves = chain(
+            _other_solutions(graph, values, still, rng), _joint_moves(graph, values, still, rng)
+        )
+        for cells, new_values in islice(moves, SOLUTIONS + int(MOST_OPERATIONS / probe.cost)):
+            moved = values.copy()
+            moved[cells] = new_values
+            state = moved[graph.state]
+            is_seen = (seen == state[is_still]).all(axis=1).any()
+            if not is_seen and probe.log_density(state) > likely:
+                return graph.mask(cells[new_values != values[cells]]) & still
     return graph.mask()
 
 

@@ -66,12 +66,27 @@ def test_a_table_that_no_move_fits_is_not_converged(monkeypatch):
     assert "never moved in x" in fit.warnings[0]
 
 
-@pytest.mark.parametrize("tie", ["dconstraint(a + b == 5)", "dnorm(a + b - 4, 1000)"])
+@pytest.mark.parametrize("tie", ["dconstraint(a + 2 * b == 8)", "dnorm(a + 2 * b - 7, 1000)"])
 def test_counts_that_can_only_move_together_are_not_converged(tie):
     relations = f"a ~ dpois(2)  b ~ dpois(3)  one ~ {tie}"
-    fit = fitted(relations, {"one": 1}, inits={"a": 2, "b": 3}, plan="gibbs")
+    fit = fitted(relations, {"one": 1}, inits={"a": 2, "b": 3}, plan="gibbs", warmup=0)
     assert not fit.converged
     assert "never moved in a, b" in fit.warnings[0]
+
+
+@pytest.mark.parametrize("total", [8, 20, 60])
+def test_hops_among_some_of_the_counts_do_not_hide_the_others(total):
+    relations = "a ~ dpois(n / 3)  b ~ dpois(n / 3)  one ~ dconstraint(a + 2 * b == n)"
+    b = np.arange(total // 2 + 1)
+    weights = poisson.pmf(b, total / 3) * poisson.pmf(total - 2 * b, total / 3)
+    weights /= weights.sum()
+    for seed in range(3):
+        fit = fitted(relations, {"one": 1, "n": total}, plan="gibbs", seed=seed)
+        if fit.converged:
+            assert_mean(fit["b"], weights @ b)
+            assert_mean((fit["b"] - weights @ b) ** 2, weights @ (b - weights @ b) ** 2)
+        else:
+            assert {"stuck", "separate-chains"} & {finding.code for finding in fit.findings}
 
 
 def test_counts_that_the_data_pin_down_are_converged():
