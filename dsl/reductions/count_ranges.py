@@ -1,14 +1,18 @@
 """The ranges over which counts that have no upper limit are summed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bmodel.dsl.ir.graph import Unknown
-from bmodel.dsl.ir.rows import Floats, Ints, Mask, ints
-from bmodel.dsl.reductions.summation import MOST_VALUES
+from bmodel.dsl.ir.expr import loads
+from bmodel.dsl.ir.graph import Graph, Unknown
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, broadcast_rows, ints
+from bmodel.dsl.reductions.summation import MOST_VALUES, hidden_cells, summable
 
 GROWTH = 3
+FEWEST_COUNTS = 3  # in a plate, for sums to pay
+WIDEST_FIRST = 400  # values of a count, in its first range
 
 
 def room_for(reach: Floats) -> Floats:
@@ -39,3 +43,50 @@ class CountRanges:
             return self
         widths = np.maximum(GROWTH * self.widths, room_for(seen - self.counts.lower))
         return CountRanges(self.counts, ints(np.minimum(widths, MOST_VALUES)))
+
+
+def _largest_outcomes(graph: Graph) -> Floats:
+    """By cell, the largest datum in the observed rows that read it."""
+    largest = np.zeros(graph.memory.size)
+    for term in (term for term in graph.terms if term.node.observed):
+        outcomes = np.nan_to_num(graph.memory.values[term.cells])
+        for leaf in loads(term.value):
+            np.maximum.at(largest, broadcast_rows(leaf.array, len(term)), outcomes)
+    return largest
+
+
+def first_ranges(graph: Graph, unknowns: Sequence[Unknown]) -> list[CountRanges]:
+    """Ranges for those counts that have no upper limit, as if the data showed half of each."""
+    plates = [
+        each
+        for each in unknowns
+        if each.discrete and each.scalar and len(each) >= FEWEST_COUNTS
+        if np.isfinite(each.lower).all() and np.isinf(each.upper).all()
+    ]
+    if not plates:
+        return []
+    hidden = hidden_cells(graph)
+    outcomes = _largest_outcomes(graph)
+    ranges = []
+    for plate in (each for each in plates if not hidden[each.first].any()):
+        seen = np.maximum(outcomes[plate.first], plate.lower)
+        widths = room_for(seen + np.maximum(seen, seen.mean()) - plate.lower)
+        if (widths < WIDEST_FIRST).all():
+            ranges.append(CountRanges(plate, ints(widths)))
+    return ranges
+
+
+def table_entries(graph: Graph, ranges: Sequence[CountRanges]) -> float:
+    """How many values the terms take, over these ranges and all finite unknowns."""
+    sizes = np.ones(graph.memory.size)
+    for each in summable(graph):
+        sizes[each.first] = each.upper - each.lower + 1
+    for plate in ranges:
+        sizes[plate.counts.first] = plate.widths
+    entries = 0.0
+    for term in graph.terms:
+        rows = np.ones(len(term))
+        for leaf in loads(term.value):
+            rows *= sizes[leaf.array]
+        entries += rows.sum()
+    return entries

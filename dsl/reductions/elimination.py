@@ -48,6 +48,7 @@ from bmodel.dsl.reductions.tables import (
     strides_of,
 )
 from bmodel.dsl.simplify.normal_form import simplify_steps
+from bmodel.stdlib.distribution import COUNT
 
 SHORTEST_CHAIN = 3  # variables
 LARGEST_TABLE = 20_000  # entries, outside chains
@@ -121,6 +122,8 @@ class _Eliminator:
         self.sizes = np.append(highs - lows + 1, 1)
         names = [unknown.node.name for unknown in chosen]
         self.names = np.repeat([names.index(name) for name in names], list(map(len, chosen)))
+        counts = [each.first for each in chosen if each.node.distribution.support is COUNT]
+        self.is_count = np.isin(self.cells, concat_indices(counts))
         self.circuit = Circuit(self.memory)
         self.draws = Builder(self.memory)
         self.steps, self.inliner = simplify_steps(self.memory, graph.steps, graph.unknowns)
@@ -241,7 +244,8 @@ class _Eliminator:
         values = self.lows[scopes[first]][kind] + case[:, None] // strides[kind] % sizes[kind]
         given = {name: data(column) for name, column in zip(holes.values(), values.T, strict=True)}
         table = Piece(np.arange(len(kind)), substitute(take(value, first[kind]), given))
-        cases = label_rows(values.T, len(kind))
+        # A label or an indicator may cancel much of a term. One count is like another.
+        cases = label_rows(np.where(self.is_count[scopes[first]][kind], 0, values).T, len(kind))
         pieces = table.split(cases) if cases.max() < FEW_CASES else [table]
         cells = np.zeros(len(kind), dtype=np.int64)
         for piece in self.inliner.all(pieces):

@@ -9,19 +9,25 @@ from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import apply, data, load, possible_addresses, postorder
 from bmodel.dsl.ir.flow import read_by
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
-from bmodel.dsl.ir.rows import Ints, concat_indices, ints
+from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, ints
 from bmodel.dsl.ir.steps import assign
 from bmodel.dsl.reductions.elimination import Elimination, eliminate
 
 MOST_VALUES = 1000  # of an unknown that is summed out
 
 
-def summable(graph: Graph) -> list[Unknown]:
-    """The finite unknowns that terms read directly, and not through a step or a random index."""
+def hidden_cells(graph: Graph) -> Mask:
+    """The cells that terms read through a step or a random index."""
     hidden = read_by(graph.memory.size, graph.steps)
     for node in postorder(*(term.value for term in graph.terms)):
         if node.op == "pick":
             hidden[possible_addresses(node)] = True
+    return hidden
+
+
+def summable(graph: Graph) -> list[Unknown]:
+    """The finite unknowns that terms read directly."""
+    hidden = hidden_cells(graph)
     return [
         part
         for unknown in graph.unknowns

@@ -1,6 +1,6 @@
 """What a warm-up is for, and what it leaves."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +77,6 @@ class Outcome:
     is_tuned: bool = False
     pilot: Pilot | None = None
     first_divergent: float = 0  # the share of trajectories, before steps were shortened
-    highest: Floats = field(default_factory=lambda: np.zeros(0))  # of unbounded counts, by cell
 
     def add_updates(self, updates: list[Update]) -> None:
         """End each sweep with these, and move the chains to the plan's extended target."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
-from bmodel.dsl.ir.rows import Ints, concat_indices
+from bmodel.dsl.ir.rows import Ints
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome, Pilot
 from bmodel.runtime.mcmc.adaptation.windows import Window, watched_cells
@@ -51,11 +51,6 @@ class WarmUp:
         self.is_settled = False  # those have ended
         self._sweep_work = 1.0  # instructions for the last sweep of all chains
         self._watched = watched_cells(plan.graph)
-        self._unbounded_counts = concat_indices(
-            each.first
-            for each in plan.graph.unknowns
-            if each.discrete and np.isinf(each.upper).all()
-        )
 
     @np.errstate(all="ignore")  # a chain may be anywhere, even at infinity
     def advance(self) -> None:
@@ -128,8 +123,7 @@ class WarmUp:
         for chain in self.chains:
             chain.values[[control + sweep.WORK, control + sweep.WARMUP_SWEEP]] = 0
         derive, density = self._density_source
-        counts = self._unbounded_counts
-        recorder = Recorder(derive, np.append(density, self._watched), np.append(counts, recorded))
+        recorder = Recorder(derive, np.append(density, self._watched), recorded)
         numbers = length * (len(recorder.state) + len(recorder.cells))
         thin = 1 + min(numbers // options.most_recorded, length // options.fewest_recorded)
         draws = length // thin
@@ -142,11 +136,8 @@ class WarmUp:
         self.spent += work + options.window_overhead
         if adapting:
             self.outcome.sweeps += draws * thin
-        if len(counts):
-            self.outcome.highest = np.zeros(self.plan.graph.memory.size)
-            self.outcome.highest[counts] = batch.states[..., : len(counts)].max((0, 1), initial=0)
         watched = batch.columns[:, 1:].transpose(1, 0, 2)
-        return Window(batch.columns[:, 0], watched, batch.states[..., len(counts) :], work)
+        return Window(batch.columns[:, 0], watched, batch.states, work)
 
     @property
     def _density_source(self) -> tuple[Task, int]:
@@ -192,7 +183,7 @@ class WarmUp:
 
     def _has_room(self, length: int) -> bool:
         """Whether a pilot of this length can keep its states."""
-        cells = len(self.plan.graph.state) + len(self._watched) + len(self._unbounded_counts) + 2
+        cells = len(self.plan.graph.state) + len(self._watched) + 2
         return length * cells < self.options.most_recorded
 
     def _run_pilot(self, earlier: Pilot | None = None) -> Pilot:

@@ -11,13 +11,13 @@ from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Floats, Mask, ints
-from bmodel.dsl.reductions.count_ranges import CountRanges, room_for
+from bmodel.dsl.ir.rows import Mask
+from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.cuts import cut_levels
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.fields import RULE
 from bmodel.dsl.reductions.log_scales import on_log_scales
-from bmodel.dsl.reductions.pipeline import FEWEST_EFFECTS, Reductions, remove_zero_sums
+from bmodel.dsl.reductions.pipeline import Reductions, remove_zero_sums
 from bmodel.dsl.reductions.whitening import whitener_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
@@ -30,7 +30,7 @@ from bmodel.runtime.mcmc.selection.costs import shape_of, sweep_cost
 if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
 
-WIDEST_RANGE = 400  # values of a count, for a first try at summing it out
+IN_RANGES = "counts summed out in windows, a Hamiltonian block"
 RANGE_MOVE_PERIOD = 50  # sweeps between the moves that take a count past its range
 FIRST_REPEATS = 4  # sweeps below a cut during warm-up, which then finds how many it takes
 LARGEST_JOINT_MOVE = 20  # cells
@@ -182,17 +182,6 @@ class Candidates:
             plan.source, title, period=period, interleaved=True, whitened=whitened
         )
 
-    def with_count_ranges(self, highest: Floats) -> Plan | None:
-        """A plan that sums out unbounded counts, given the highest value seen of each cell."""
-        ranges = []
-        for unknown in self.reductions.removable(self.reductions.without_counts.unknowns):
-            is_count = unknown.discrete and unknown.scalar and np.isfinite(unknown.lower).all()
-            if is_count and len(unknown) >= FEWEST_EFFECTS and np.isinf(unknown.upper).all():
-                widths = room_for(np.maximum(highest[unknown.first] - unknown.lower, 0))
-                if (widths < WIDEST_RANGE).all():
-                    ranges.append(CountRanges(unknown, ints(widths)))
-        return self.in_count_ranges(ranges) if ranges else None
-
     def in_count_ranges(self, ranges: list[CountRanges]) -> Plan | None:
         """A plan that sums out counts over these ranges."""
         summed = self.reductions.sum_out_discrete(ranges)
@@ -200,8 +189,7 @@ class Candidates:
         if not summed.changed:
             return None
         graph = self.on_log_scales(summed.graph, for_gibbs=False)
-        title = "counts summed out in windows, a Hamiltonian block"
-        if plan := self.hamiltonian(graph, title, period=RANGE_MOVE_PERIOD):
+        if plan := self.hamiltonian(graph, IN_RANGES, period=RANGE_MOVE_PERIOD):
             plan.count_ranges = ranges
         return plan
 

@@ -38,6 +38,7 @@ DENSITIES_IF_WHITENED = 18
 WHITENING_PER_CELL = 100  # in one density, until the factor's pattern is known
 TUNING_STAND_INS = 3e8
 TUNING_PER_WEIGHT = 1000  # for each product that the stand-ins add to the field's precision
+COST_PER_ENTRY = 4  # of a table that is summed
 # Other updates, for each cell in a sweep, and the sweeps for an effective draw.
 DISCRETE_COST = 400
 EXACT_DRAW_COST = 40
@@ -114,6 +115,12 @@ def rewrite_wait(shape: Shape) -> Wait:
     """For a reduction of a graph of this shape, if it leaves a block of a few coordinates."""
     setup, cost = block_wait(shape._replace(cells=0, coupled=0))
     return Wait(setup + REWRITING * shape.operations, cost)
+
+
+def summing_wait(graph: Graph, entries: float) -> Wait:
+    """For a block of the graph's continuous cells, with the others summed over tables."""
+    cells = sum(each.table.size for each in graph.unknowns if not each.discrete)
+    return block_wait(shape_of(graph)._replace(work=COST_PER_ENTRY * entries, cells=cells))
 
 
 def conjugate_wait(shape: Shape, unknowns: int) -> Wait:

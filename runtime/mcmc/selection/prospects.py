@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.staircases import staircase_cells
 from bmodel.dsl.ir.graph import Graph
+from bmodel.dsl.reductions.count_ranges import first_ranges, table_entries
 from bmodel.dsl.reductions.fields import may_have_field
 from bmodel.dsl.reductions.pipeline import is_plate_of_effects
 from bmodel.dsl.reductions.summation import summable
 from bmodel.runtime.mcmc.plans import Plan
-from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
+from bmodel.runtime.mcmc.selection.candidates import IN_RANGES, Candidates, has_finite_total
 from bmodel.runtime.mcmc.selection.costs import (
     Wait,
     block_wait,
     conjugate_wait,
     rewrite_wait,
     shape_of,
+    summing_wait,
     wait_of,
     whitened_wait,
 )
@@ -73,6 +75,7 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
         yield _gibbs(candidates, SLOW_COUNTS if loses_counts else 1)
     else:
         yield from _dense_first(candidates, reductions.compressed, "", partial(_usual, candidates))
+    yield from _in_count_ranges(candidates)
 
 
 def _dense_first(
@@ -104,6 +107,19 @@ def _gibbs(candidates: Candidates, slowness: float = 1) -> Prospect:
     wait = conjugate_wait(shape_of(graph), len(graph.unknowns))
     make = partial(candidates.gibbs, graph, "Gibbs sampling")
     return to_make("Gibbs sampling", wait._replace(cost=slowness * wait.cost), make)
+
+
+def _in_count_ranges(candidates: Candidates) -> Iterator[Prospect]:
+    graph = candidates.reductions.without_counts
+    if ranges := first_ranges(graph, candidates.reductions.removable(graph.unknowns)):
+        wait = summing_wait(graph, table_entries(graph, ranges))
+
+        def unfold() -> Iterator[Prospect]:
+            # Most of its density changes only when a count leaves its range, and costs nothing.
+            if plan := candidates.in_count_ranges(ranges):
+                yield Prospect(plan.title, wait, plan)
+
+        yield Prospect(IN_RANGES, wait, unfold=unfold)
 
 
 def _after_summing(candidates: Candidates, loses_counts: bool) -> Iterator[Prospect]:

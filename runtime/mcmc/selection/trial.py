@@ -23,7 +23,7 @@ from bmodel.runtime.mcmc.modes.survey import Survey, survey
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
 from bmodel.runtime.mcmc.selection.costs import Wait, wait_of
-from bmodel.runtime.mcmc.selection.prospects import Prospect, made, to_make
+from bmodel.runtime.mcmc.selection.prospects import Prospect, to_make
 
 MARGIN = 1.3  # by which a prospect must promise to beat a plan that is under way
 WORK_TO_COME = 1.5  # times what a plan has spent, while its chains have not settled
@@ -150,8 +150,6 @@ class Trial:
         """Add the plans that only a warm-up can show the need or the means for, each once."""
         if not outcome.is_tuned:
             return
-        if outcome.highest.any() and self._is_new("count ranges"):
-            self.prospects += made(self.candidates.with_count_ranges(outcome.highest))
         plan = outcome.plan
         if plan.block and not plan.block.shared and outcome.diverges and self._is_new(plan.title):
             wait = Wait(2 * wait_of(plan).setup, outcome.cost)
