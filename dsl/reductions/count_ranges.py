@@ -12,6 +12,8 @@ from bmodel.dsl.reductions.summation import MOST_VALUES, hidden_cells, summable
 
 GROWTH = 3
 FEWEST_COUNTS = 3  # in a plate, for sums to pay
+UNSEEN_PER_SEEN = 2  # individuals, as a first range supposes
+FEWEST_SEEN = 2  # small counts are often so because most individuals are missed
 WIDEST_FIRST = 400  # values of a count, in its first range
 
 
@@ -38,7 +40,7 @@ class CountRanges:
     def widened(self, highest: Floats) -> "CountRanges":
         """With room for the highest value seen of each cell. The same object, if it has that."""
         seen = highest[self.counts.first]
-        pressed = self.near_edge(seen + np.sqrt(self.widths))
+        pressed = self.near_edge(seen + np.sqrt(self.widths) / 2)
         if not (pressed & (self.widths < MOST_VALUES)).any():
             return self
         widths = np.maximum(GROWTH * self.widths, room_for(seen - self.counts.lower))
@@ -56,7 +58,7 @@ def _largest_outcomes(graph: Graph) -> Floats:
 
 
 def first_ranges(graph: Graph, unknowns: Sequence[Unknown]) -> list[CountRanges]:
-    """Ranges for those counts that have no upper limit, as if the data showed half of each."""
+    """Ranges for those counts that have no upper limit, from the data that read them."""
     plates = [
         each
         for each in unknowns
@@ -70,7 +72,8 @@ def first_ranges(graph: Graph, unknowns: Sequence[Unknown]) -> list[CountRanges]
     ranges = []
     for plate in (each for each in plates if not hidden[each.first].any()):
         seen = np.maximum(outcomes[plate.first], plate.lower)
-        widths = room_for(seen + np.maximum(seen, seen.mean()) - plate.lower)
+        unseen = UNSEEN_PER_SEEN * np.maximum(seen, max(seen.mean(), FEWEST_SEEN))
+        widths = room_for(seen + unseen - plate.lower)
         if (widths < WIDEST_FIRST).all():
             ranges.append(CountRanges(plate, ints(widths)))
     return ranges

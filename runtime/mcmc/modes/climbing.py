@@ -12,6 +12,7 @@ from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal
 from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
 from bmodel.runtime.mcmc.chains import Chain, Runner, Schedule
+from bmodel.runtime.mcmc.initialisation.settling import settle_counts
 from bmodel.runtime.mcmc.modes.weighing import DRAWS_PER_CORRELATED, Landscape, Mode
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
 from bmodel.runtime.mcmc.samplers import ascent
@@ -69,6 +70,8 @@ class Climber:
 
     def climb(self, chains: Sequence[Chain], best: Mode | None = None) -> list[Mode]:
         """Move each chain up to a typical point, and return a rough account of its mode."""
+        for chain in chains:
+            settle_counts(self.plan, chain.values)
         modes = self._climb(chains, CLIMBING_SWEEPS)
         for doubling in range(1, FURTHER_CLIMBS + 1):
             highest = max([*modes, best or modes[0]], key=lambda mode: mode.least_log_mass)
@@ -120,7 +123,7 @@ class Climber:
         cells = self.landscape.cells
         values = chain.values
         start = values.copy()
-        updates = plan.updates_at(0)
+        updates = [each for each in plan.updates_at(0) if each.period < CLIMBING_SWEEPS]
         is_other = ~np.isin(cells, block.cells)
         for _ in range(TURNS if updates else 1):
             block.enter(values)

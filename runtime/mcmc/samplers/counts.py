@@ -14,7 +14,8 @@ TABULATED = 2048  # log gammas. Beyond, one term of Stirling's series is exact t
 BOLD_SHARE = 0.02  # of visits, whose steps may cross a gap
 BOLD_FACTOR = 10
 TARGET_ACCEPTANCE = 0.55
-LEAST_LEARNING_RATE = 0.02
+GAIN = 3
+LEAST_LEARNING_RATE = 0.01
 LONGEST_STEP = 1e9
 
 
@@ -26,7 +27,7 @@ class CountLines(NamedTuple):
     has_rest: int
     stateful: int
     line_count: int
-    rarity: int  # each line is visited in one sweep of this many, at random
+    rarity: int  # each line is visited in one sweep of this many, at random, and in the first
     log_gammas: Table
     # For each line.
     starts: IntPointer  # its first entry; one more ends the last line
@@ -105,7 +106,7 @@ def move_counts(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     invoke(job.refresh, memory, 0)
     rate = max(job.rarity / (warmup_sweep + job.rarity), LEAST_LEARNING_RATE)
     for line in range(job.line_count):
-        if job.rarity > 1 and uniform(memory) * job.rarity >= 1:
+        if job.rarity > 1 and warmup_sweep != 1 and uniform(memory) * job.rarity >= 1:
             continue
         width = job.widths[line]
         if uniform(memory) < BOLD_SHARE:
@@ -113,5 +114,5 @@ def move_counts(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
             continue
         excess = _visit(memory, job, line, width) / STEPS - TARGET_ACCEPTANCE
         if warmup_sweep:
-            job.widths[line] = min(max(width * (1 + rate * excess), 1), LONGEST_STEP)
+            job.widths[line] = min(max(width * math.exp(GAIN * rate * excess), 1), LONGEST_STEP)
     return 0.0
