@@ -59,12 +59,12 @@ def may_have_field(unknowns: Sequence[Unknown]) -> bool:
     return any(may_be_in_field(each) and each.table.size >= FEWEST_SITES for each in unknowns)
 
 
-def longest_coupling(graph: Graph) -> int:
-    """The most unknowns that one normal prior ties together, as in a series or a map.
+def longest_coupling(graph: Graph, unknowns: Sequence[Unknown]) -> int:
+    """The most of these unknowns that one normal prior ties together, as in a series or a map.
 
     Small vectors with fixed priors do not count, since a dense metric can undo that.
     """
-    plates = [each for each in graph.unknowns if may_have_field([each])]
+    plates = [each for each in unknowns if may_have_field([each])]
     if not plates:
         return 0
     size = graph.memory.size
@@ -72,8 +72,8 @@ def longest_coupling(graph: Graph) -> int:
     lengths = [0]
     for plate in plates:
         parents = flow.above(read_by(size, [plate.node]))
-        width = plate.table.shape[1]
-        if parents[plate.cells].any():
+        width = plate.node.table.shape[1]
+        if parents[plate.node.cells].any():
             lengths.append(plate.table.size)
         elif width > LARGEST_FIXED_PRIOR or not graph.memory.known[parents].all():
             lengths.append(width)

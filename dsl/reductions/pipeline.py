@@ -18,6 +18,7 @@ from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.counts.removal import remove_counts
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.dense.rewrite import by_covariances
+from bmodel.dsl.reductions.fields import longest_coupling
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.histories import add_histories
@@ -38,6 +39,7 @@ MOST_LEFT_UNSUMMED = 2  # plates of discrete unknowns, where summing all is too 
 # A plate joins a sparse normal block only if the factorisation's work grows by less than this.
 WORK_FACTOR = 3
 WORK_ALLOWANCE = 200
+LONG_COUPLING = 16  # a series or a map of this length joins anyway, since it would be slow to sample
 TIES_EFFECTS = Obstacle("it would tie together effects that stay, which could not be non-centred")
 
 
@@ -178,7 +180,8 @@ class Reductions:
             else:
                 found = gaussian_block(graph, [*members, plate])
             if not isinstance(found, Obstacle) and block and _costs_too_much(block[1], found[1]):
-                found = Obstacle("it would make the normal block costly to solve")
+                if longest_coupling(graph, [plate]) < LONG_COUPLING:
+                    found = Obstacle("it would make the normal block costly to solve")
             if isinstance(found, Obstacle):
                 declined.append(Declined(plate, "integrating out", found))
                 staying.append(plate)

@@ -32,7 +32,7 @@ SMALL_BLOCK = 30  # coordinates
 DENSITIES_IF_SMALL = 5
 DENSITIES_IF_LARGE = 30
 COST_PER_COORDINATE = 200
-DENSITIES_PER_COUPLED = 4  # more, for each unknown of the longest series or map
+DENSITIES_PER_COUPLED = 15  # more, for each unknown of the longest series or map
 # A block with a whitened field.
 DENSITIES_IF_WHITENED = 18
 WHITENING_PER_CELL = 100  # in one density, until the factor's pattern is known
@@ -86,7 +86,7 @@ def _measure(graph: Graph) -> Shape:
         operations += len(nodes)
         work += LOOP_COST
         work += sum(cost_of(node, LANES) * (1 if node.uniform else vectors) for node in nodes)
-    return Shape(operations, work, len(graph.state), longest_coupling(graph))
+    return Shape(operations, work, len(graph.state), longest_coupling(graph, graph.unknowns))
 
 
 def block_wait(shape: Shape, has_effects: bool = False) -> Wait:
