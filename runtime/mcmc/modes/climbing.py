@@ -7,7 +7,7 @@ import numpy as np
 
 from bmodel import clock
 from bmodel.dsl.ir.memory import RESULT
-from bmodel.dsl.ir.rows import Floats, ints
+from bmodel.dsl.ir.rows import Floats, Ints, ints
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal
 from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
@@ -38,6 +38,7 @@ TWO_POINTS = np.array([[0.38, -1.36], [1.36, 0.38]])
 MOST_FOR_FOUR_POINTS = 24  # coordinates
 TURNS = 3  # of an ascent and sweeps, where a plan has both
 FIRST_WIDTH = 0.1  # of the box
+FAR_FIELD = 2.5  # the root mean square of whitened coordinates
 EXPLORING = Goal(ess=100, warmup=150)
 FEWEST_EXPLORED = 200  # draws
 MOST_EXPLORED = 1500
@@ -228,9 +229,21 @@ class _Ascent:
 
     def run(self, values: Floats, steps: int) -> float:
         """Ascend from the workspace's position. Return the late gain, if it did not finish."""
-        self._box[0] = values[self.block.position]
         self._box[1] = np.log(FIRST_WIDTH)
+        if whitening := self.block.moved.whitening:
+            self._gather_field(values, whitening.coordinates)
+            self._box[1, -len(whitening.coordinates) :] = 0
+        self._box[0] = values[self.block.position]
         return self._task(values, steps)
+
+    def _gather_field(self, values: Floats, coordinates: Ints) -> None:
+        """Put a whitened field that is far from its centre there, if that is higher."""
+        start = values[coordinates]
+        if np.mean(start**2) > FAR_FIELD**2:
+            before = self.block.density.value(values)
+            values[coordinates] = 0
+            if not self.block.density.value(values) > before:
+                values[coordinates] = start
 
     def move(self, values: Floats, corner: Floats) -> None:
         """Put the workspace at one of the `corners` of the box."""

@@ -13,9 +13,14 @@ GAIN = 3
 DELAY = 2
 DECAY = 0.7
 LARGEST_STEP_SIZE = 2  # a flat density accepts any, and a standard normal none beyond this
+OVERSHOOT = 5.0  # in the energy
+WORST_OVERSHOOT = 3.0
 
 
 def _acceptance(energy_error: float) -> float:
+    """Steps that overshoot into a steep slope count below 0, since they foretell divergences."""
+    if OVERSHOOT < energy_error < math.inf:
+        return -min(math.log(energy_error / OVERSHOOT), WORST_OVERSHOOT)
     if energy_error > 0:
         return math.exp(-energy_error)
     return 1.0 if energy_error > -math.inf else 0.0
