@@ -39,7 +39,9 @@ MOST_LEFT_UNSUMMED = 2  # plates of discrete unknowns, where summing all is too 
 # A plate joins a sparse normal block only if the factorisation's work grows by less than this.
 WORK_FACTOR = 3
 WORK_ALLOWANCE = 200
-LONG_COUPLING = 16  # a series or a map of this length joins anyway, since it would be slow to sample
+LONG_COUPLING = (
+    16  # a series or a map of this length joins anyway, since it would be slow to sample
+)
 TIES_EFFECTS = Obstacle("it would tie together effects that stay, which could not be non-centred")
 
 

@@ -8,6 +8,7 @@ The bare powers of ten here only keep degenerate input finite. They do not tune 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,8 +39,7 @@ class Metric:
         return self.scales * (scaled + self.directions @ along)
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """A window's draws and their gradients, a row for each, less the means of their chains."""
 
     draws: Floats
@@ -112,10 +112,27 @@ def low_rank_metric(
             (sample.draws / scales) @ directions, (sample.gradients * scales) @ directions, options
         )
         directions = directions @ rotation
-    distances = np.abs(np.log(variances))
+    return _truncated(Metric(scales, directions, variances), rank, options)
+
+
+def metric_beside_field(
+    sample: Sample, previous_scales: Floats, rank: int, options: WarmupOptions = OPTIONS
+) -> Metric:
+    """A metric for the first coordinates, whose scales are given. The rest are standard normal."""
+    size = len(previous_scales)
+    first = Sample(*(each[..., :size] for each in sample))
+    metric = _truncated(dense_metric(first, previous_scales, options), rank, options)
+    rest = len(sample.mean_draw) - size
+    scales = np.append(metric.scales, np.ones(rest))
+    return Metric(scales, np.pad(metric.directions, ((0, rest), (0, 0))), metric.variances)
+
+
+def _truncated(metric: Metric, rank: int, options: WarmupOptions) -> Metric:
+    """The metric with at most `rank` directions: those whose variances are furthest from 1."""
+    distances = np.abs(np.log(metric.variances))
     needed = np.count_nonzero(distances > np.log(options.unit_variance_ratio))
     kept = np.argsort(-distances)[: min(rank, needed)]
-    return Metric(scales, directions[:, kept], variances[kept])
+    return Metric(metric.scales, metric.directions[:, kept], metric.variances[kept])
 
 
 def estimated_mean(sample: Sample, metric: Metric) -> Floats:

@@ -14,6 +14,7 @@ from bmodel.runtime.mcmc.adaptation.metric import (
     estimated_mean,
     first_metric,
     low_rank_metric,
+    metric_beside_field,
     pooled_sample,
 )
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
@@ -40,6 +41,15 @@ class Tuner:
         self._position = slice(block.position[0], block.position[0] + block.size)
         self._gradient = block.gradient_cell + np.arange(block.size)
         self._stand_ins = block.moved.whitening and StandIns(block, block.moved.whitening)
+
+    @property
+    def _beside_field(self) -> int:
+        """The number of coordinates that need a metric, if that is a few beside a large field."""
+        moved = self.block.moved
+        if self.block.dense or moved.centrings or not moved.whitening:
+            return 0
+        others = self.block.size - len(moved.whitening.coordinates)
+        return others if others <= HIGHEST_RANK else 0
 
     @property
     def recorded_cells(self) -> Ints:
@@ -99,7 +109,12 @@ class Tuner:
         draws, gradients = np.split(recorded, 2, axis=2)
         sample = pooled_sample(draws, gradients)
         scales = block.array(chains[0].values, "scales", block.size).copy()
-        if block.dense and len(sample.draws) > self.options.dense_draws_per_coordinate * block.size:
+        if self._beside_field:
+            own = scales[: self._beside_field]
+            metric = metric_beside_field(sample, own, HIGHEST_RANK, self.options)
+        elif (
+            block.dense and len(sample.draws) > self.options.dense_draws_per_coordinate * block.size
+        ):
             metric = dense_metric(sample, scales, self.options)
         else:
             curvature = self._mean_curvature(chains[0].values, draws[0])
@@ -136,28 +151,38 @@ class Tuner:
 
     def adapt_centring(self, chains: Sequence[Chain], recorded: Floats) -> Floats:
         """Fit the centrings to what was recorded. Return it thinned, in the new coordinates."""
+        size = self.block.size
+        if self._beside_field:  # then only the current points need the new coordinates
+            recorded = recorded.copy()
+            few = self._spaced(recorded[..., :size])
+            recorded[:, -1, :size] = self._recentre(chains, few)[:, -1]
+            return recorded
         every = 1 + recorded[..., 0].size // self.options.most_remapped
         # Thinned from the end, so that the current points stay.
-        draws = recorded[:, ::-every, : self.block.size][:, ::-1]
+        draws = recorded[:, ::-every, :size][:, ::-1]
         draws = self._recentre(chains, draws)
         pairs = zip(chains, draws, strict=True)
         gradients = [self._gradients_at(chain.values, own) for chain, own in pairs]
         return np.concatenate([draws, gradients], axis=2)
 
+    def _spaced(self, draws: Floats) -> Floats:
+        """A few of the (chains, draws, coordinates), with each chain's last."""
+        each = -(-self.options.centring_points // len(draws))
+        return draws[:, np.unique(np.linspace(draws.shape[1] - 1, 0, each).astype(int))]
+
     def _recentre(self, chains: Sequence[Chain], draws: Floats) -> Floats:
         """Fit each plate's centring at a few of the draws. Return all in the new coordinates."""
-        each = -(-self.options.centring_points // len(chains))
-        chosen = np.unique(np.linspace(0, draws.shape[1] - 1, each).astype(int))
+        few = self._spaced(draws)
         block = self.block
         plates = block.moved.centrings
-        fits = [self._measure_likelihood(plate, chains, draws[:, chosen]) for plate in plates]
+        fits = [self._measure_likelihood(plate, chains, few) for plate in plates]
         workspaces = [chain.values for chain in chains]
         unknowns = [
             replay_in(values, block.to_unknowns, block.position, own, block.cells)
             for values, own in zip(workspaces, draws, strict=True)
         ]
         if self._stand_ins:
-            self._stand_ins.refit(workspaces, draws[:, chosen])
+            self._stand_ins.refit(workspaces, few)
         cells = block.moved.tuned_coordinates
         remapped = draws.copy()
         for place, values in enumerate(workspaces):

@@ -13,8 +13,8 @@ GAIN = 3
 DELAY = 2
 DECAY = 0.7
 LARGEST_STEP_SIZE = 2  # a flat density accepts any, and a standard normal none beyond this
-OVERSHOOT = 5.0  # in the energy
-WORST_OVERSHOOT = 3.0
+OVERSHOOT = 3.0  # in the energy
+WORST_OVERSHOOT = 4.0
 
 
 def _acceptance(energy_error: float) -> float:
