@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmodel.dsl.conjugacy.statistics import Obstacle
-from bmodel.dsl.ir.expr import Expr, apply, columns, data, hole, load, loads, pick, substitute, take
+from bmodel.dsl.ir.expr import Expr, columns, data, hole, load, loads, substitute, take
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import (
@@ -27,9 +27,8 @@ from bmodel.dsl.ir.rows import (
     starts_of,
 )
 from bmodel.dsl.ir.steps import Piece, Step
-from bmodel.dsl.ir.values import Array
 from bmodel.dsl.lowering.builder import Builder
-from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.reductions.backward_draws import Round, add_backward_draws
 from bmodel.dsl.reductions.chains import ChainLayout
 from bmodel.dsl.reductions.circuit import Circuit
 from bmodel.dsl.reductions.elimination_order import (
@@ -126,6 +125,7 @@ class _Eliminator:
         self.is_count = np.isin(self.cells, concat_indices(counts))
         self.circuit = Circuit(self.memory)
         self.draws = Builder(self.memory)
+        self.done: list[Round] = []
         self.steps, self.inliner = simplify_steps(self.memory, graph.steps, graph.unknowns)
         self.variable_at = np.full(self.memory.size, NO_VARIABLE)  # by cell
         self.variable_at[cells] = np.arange(len(cells))
@@ -147,6 +147,8 @@ class _Eliminator:
             total_cells.append(self.entries[sums.starts[is_total]])
             tables = stack_tables([untouched, sums.where(~is_total)])
         self.steps += self.circuit.steps()
+        if self.done:
+            add_backward_draws(self.draws, self.done, self.cells, self.lows, self.sizes)
         if len(chains.lengths):
             last_variables.append(chains.variables[starts_of(chains.lengths)])
             total_cells.append(self.sum_chains(tables, chains))
@@ -279,8 +281,7 @@ class _Eliminator:
         bucket, case = expand_counts(counts)
         context = starts_of(contexts)[bucket] + case // sizes[bucket, 0]
         sums = self.circuit.log_sum(context, joint, contexts.sum())
-        conditional = apply("exp", apply("defined", load(joint)) - load(sums[context]))
-        self.add_draws(buckets, conditional)
+        self.done.append(Round(buckets, joint, sums[context]))
         starts = self.append_entries(sums) + starts_of(contexts)
         return tables.where(~is_used), Tables(buckets[:, 1:], strides_of(sizes[:, 1:]), starts)
 
@@ -303,22 +304,3 @@ class _Eliminator:
             entry += values * strides[table]
         places = starts_of(counts)[owners][table] + case
         return self.circuit.add(places, self.entries[entry], counts.sum())
-
-    def add_draws(self, buckets: Ints, probabilities: Expr) -> None:
-        """Add the steps that draw each bucket's first variable, given its others."""
-        sizes = self.sizes[buckets]
-        builder = self.draws.over(len(buckets))
-        if buckets.shape[1] > 1:
-            counts = sizes.prod(axis=1)
-            bucket, value = expand_counts(sizes[:, 0])
-            strides = strides_of(sizes)[bucket, 1:]
-            triples = []
-            for given, stride in zip(buckets[bucket, 1:].T, strides.T, strict=True):
-                index = load(self.cells[given]) + data(1 - self.lows[given])
-                triples += [index, data(stride), data(self.sizes[given])]
-            start = builder.store(probabilities, counts.sum())
-            probabilities = pick(start + starts_of(counts)[bucket] + value, triples)
-        weights = Array(probabilities, sizes[:, :1], np.arange(len(buckets)))
-        category = builder.reduce("add", operate(builder, "random_category", weights))
-        variables = buckets[:, 0]
-        builder.write(self.cells[variables], category + data(self.lows[variables] - 1))
