@@ -30,6 +30,8 @@ from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.recording import NO_CELLS, DrawBatch, Recorder
 from bmodel.runtime.settings import SEED_RANGE, Settings
 
+LEAST_WORTH = 0.2  # effective draws, that a user who fixes their number expects of each
+
 
 class Run(Posterior):
     """A posterior that has a sampler. Building one warms it up, or raises `Stopped`."""
@@ -61,13 +63,14 @@ class Run(Posterior):
     def _warm_up(self, inits: Sequence[Given], precedent: Precedent | None) -> Trial:
         settings = self.settings
         sweeps = (settings.draws or np.inf) * settings.thin
+        least_ess_share = LEAST_WORTH / settings.thin if settings.draws else 0
         candidates = Candidates(self.reductions, settings.samplers, settings.plan == "auto")
         trial = Trial(
             candidates,
             Starter(self.bound, self.reductions, inits),
             self.runner,
             np.random.SeedSequence(settings.seed),
-            Goal(settings.wanted_ess, settings.warmup, sweeps, precedent),
+            Goal(settings.wanted_ess, settings.warmup, sweeps, precedent, least_ess_share),
             list(first_prospects(candidates, self.solution)),
         )
         trial.run()

@@ -71,7 +71,9 @@ def test_ctrl_c_returns_the_draws_so_far():
     fit = model.sample(10**6, thin=1000, seed=1, progress=Impatient(), max_time=PATIENCE)
     assert fit.interrupted
     assert 0 < fit.draws < 10**6
-    assert np.array_equal(fit.array(), model.sample(fit.draws, thin=1000, seed=1).array())
+    # As long a pilot, and the same goal, give the same warm-up.
+    unbroken = model.sample(max(fit.draws, 700), ess=2 * 10**6, thin=1000, seed=1)
+    assert np.array_equal(fit.array(), unbroken.array()[:, : fit.draws])
     assert fit.extend(3).draws == fit.array().shape[1]
 
 

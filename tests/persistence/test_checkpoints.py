@@ -8,6 +8,7 @@ import pytest
 
 import bmodel
 from bmodel.persistence import checkpoints
+from bmodel.runtime.mcmc.adaptation.warmup import WarmUp
 
 TEXT = """model {
     mu ~ dnorm(0, 1)  sigma ~ dunif(0, 3)  k ~ dpois(4)
@@ -27,6 +28,9 @@ def killed(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "WRITING_SHARE", np.inf)
     monkeypatch.setattr(checkpoints.Checkpointer, "batch_size", batch_of_97)
+    # A short pilot, so that the batches make most of the draws.
+    monkeypatch.setattr(WarmUp, "_pilot_length", 60)
+    monkeypatch.setattr(WarmUp, "may_lengthen_pilot", False)
     path, write = tmp_path / "run.checkpoint", checkpoints.Checkpointer.write
 
     def run(writes, **options):
@@ -93,7 +97,7 @@ def test_another_version_keeps_the_stored_draws(killed, monkeypatch):
     with pytest.warns(bmodel.SamplingNotice, match="stored draws are kept"):
         fit = bmodel.Model(TEXT, DATA).sample(400, checkpoint=path, resume=True)
     assert fit.draws == 400
-    assert np.array_equal(fit.array()[:, :194], stored)
+    assert np.array_equal(fit.array()[:, : 60 + 2 * 97], stored)
     assert fit.summary()["mu"]["rhat"] < 1.05
     assert np.array_equal(pickle.loads(pickle.dumps(fit)).array(), fit.array())
 

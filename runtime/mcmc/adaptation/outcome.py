@@ -30,6 +30,7 @@ class Goal(NamedTuple):
     warmup: int | None = None  # sweeps, if the user fixed them
     sweeps: float = np.inf  # of sampling, likewise
     precedent: Precedent | None = None
+    least_ess_share: float = 0  # of the sweeps, below which a fixed number of them disappoints
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ CLOSE = 30  # times a tuned plan's wait, within which a rival could win if the p
 # times its own wait, and this many instructions more.
 PATIENCE = 5
 LEAST_PATIENCE = 3e9
+PATIENCE_FOR_BETTER_DRAWS = 1.5e9  # likewise, if a fixed number of its draws would be worth little
 SHORTEST_COMPARED = 200  # sweeps of a fixed warm-up, below which only the first plan is tried
 
 
@@ -139,6 +140,8 @@ class Trial:
             return max(sampling, WORK_TO_COME * attempt.spent)
         if outcome.is_tuned and not outcome.is_reliable:
             return PATIENCE * max(sampling, attempt.spent) + LEAST_PATIENCE
+        if outcome.pilot and outcome.pilot.window.ess_share < self.goal.least_ess_share:
+            return sampling + PATIENCE_FOR_BETTER_DRAWS
         return sampling
 
     def _has_close_rival(self, leader: WarmUp) -> bool:
@@ -151,7 +154,10 @@ class Trial:
         if not outcome.is_tuned:
             return
         plan = outcome.plan
-        if plan.block and not plan.block.shared and outcome.diverges and self._is_new(plan.title):
+        may_share = (
+            plan.block and not plan.block.shared and "hmc" not in self.candidates.pins.values()
+        )
+        if may_share and outcome.diverges and self._is_new(plan.title):
             wait = Wait(2 * wait_of(plan).setup, outcome.cost)
             make = partial(self.candidates.interleaved, plan, outcome.cost)
             self.prospects.append(to_make(plan.title, wait, make))

@@ -61,7 +61,7 @@ def test_the_data_and_the_likelihood_leave_out_what_is_missing(fit):
 def test_the_groups_are_joint_draws_even_of_what_was_integrated_out(monitor):
     text = """model { mu ~ dlogis(0, 1)
         for (j in 1:30) { theta[j] ~ dnorm(mu, 1)  y[j] ~ dnorm(theta[j], 1) } }"""
-    fit = bmodel.Model(text, {"y": np.zeros(30)}).sample(500, seed=1, monitor=monitor)
+    fit = bmodel.Model(text, {"y": np.zeros(30)}).sample(500, ess=10**6, seed=1, monitor=monitor)
     assert "integrated" in fit.record.plan()
     tree = fit.to_arviz()
     likelihood, new = (tree[name]["y"].values.ravel() for name in exporting.POINTWISE)

@@ -71,7 +71,7 @@ def test_two_modes_and_heavy_tails_with_labels_summed_out():
     ("text", "message"),
     [
         ("a ~ dexp(1); b ~ dexp(a); c ~ dexp(b); y ~ dexp(c)", "there are 3: a, b, c"),
-        ("n ~ dpois(3); y ~ dbin(0.5, n)", "which n is not"),
+        ("n ~ dpois(3); y ~ dnorm(n, 1)", "which n is not"),
     ],
 )
 def test_mistakes(text, message):

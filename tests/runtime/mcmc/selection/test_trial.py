@@ -73,6 +73,11 @@ def test_a_slow_plan_that_comes_first_is_soon_left(monkeypatch):
     assert gibbs.spent < gibbs.window.cost * 5000 / 4, "it spent much of its own whole wait"
 
 
+def test_a_fixed_number_of_draws_is_worth_much_even_if_poor_ones_are_quicker():
+    fit = bmodel.Model(WEAK_EFFECTS, WEAK_DATA).sample(250, seed=1, monitor="mu")
+    assert trial_of(fit).best.pilot.window.ess_share > 0.2
+
+
 def test_the_first_draws_are_the_pilots(logistic):
     fit = logistic.sample(50, seed=1, monitor=["a", "b"])
     states = trial_of(fit).best.pilot.states[:, :50]
