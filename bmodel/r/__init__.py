@@ -1,0 +1,1 @@
+"""The Python side of the R package in `r/`, which only converts arguments and results."""

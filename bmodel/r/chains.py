@@ -1,0 +1,157 @@
+"""A model's chains, as scripts for JAGS drive them: a fixed number of draws at a time.
+
+A script's numbers of iterations were chosen for JAGS. Here they fix only how many draws come back.
+The chains run until they have converged, and any draws beyond that number are thinned away.
+"""
+
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bmodel.api.functions import load
+from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.inference.runs import sample_to_the_end, warm_up
+from bmodel.api.inference.sampling import ConvergenceWarning
+from bmodel.api.model_and_fit import Fit, Model
+from bmodel.clock import one_wait
+from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.dsl.ir.rows import concat_indices
+from bmodel.dsl.quantities.monitors import (
+    DEVIANCE,
+    Monitors,
+    cells_named,
+    chosen_monitors,
+    without_repeats,
+)
+from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.lexing import between_commas
+from bmodel.r.results import draws_for_r
+from bmodel.r.wire import Message, array_for_r, data_from_r
+from bmodel.runtime.mcmc.run import Run
+from bmodel.runtime.posterior.storage import BYTES_PER_VALUE
+from bmodel.runtime.progress import Progress, SamplingNotice
+from bmodel.runtime.settings import Settings, whole
+
+
+def read_model(text: str | None, path: str | None, data: object, dialect: Dialect | None) -> Model:
+    """The model of a text or of a file."""
+    given = data_from_r(data, "the data")
+    if path is not None:
+        return load(path, given, dialect=dialect)
+    return Model(text or "", given, dialect=dialect)
+
+
+class Chains:
+    """A model with its settings. The chains are warmed up when draws are first asked for."""
+
+    def __init__(self, model: Model, inits: Sequence[object], settings: Settings) -> None:
+        self.model = model
+        self.inits = [data_from_r(each, "the initial values") for each in inits]
+        self.settings = settings
+        self.run: Run | None = None
+        self.fit: Fit | None = None  # of the latest draws
+
+    @one_wait()
+    def sample(self, monitors: Monitors, draws: int, progress: Progress) -> FitRecord:
+        """Go on until the chains have converged, and have made at least so many draws."""
+        run = self._start(monitors, draws, progress)
+        verdict, interrupted = sample_to_the_end(run)
+        record = FitRecord(self.model.record, run, verdict=verdict, interrupted=interrupted)
+        if record.draws < draws and not interrupted:
+            record.extend(draws - record.draws, progress, run.runner.deadline)
+        self.fit = Fit(record, self.model)
+        return record
+
+    def _start(self, monitors: Monitors, draws: int, progress: Progress) -> Run:
+        # The script needs room for all that it asked for.
+        needed = BYTES_PER_VALUE * self.settings.chains * draws * (len(monitors.cells) + 1)
+        memory = max(self.settings.max_memory, needed)
+        if self.run is None:
+            settings = replace(self.settings, max_memory=memory)
+            self.run = warm_up(self.model.bound, settings, monitors, self.inits, progress)
+            return self.run
+        run = self.run
+        run.settings = replace(run.settings, max_memory=memory)
+        run.start_afresh(monitors, thin=1)
+        run.progress = progress
+        run.runner.on_progress = progress.advance
+        run.runner.deadline = time.monotonic() + run.settings.time_limit
+        return run
+
+
+def new_chains(
+    _: Progress, model: Message, inits: Sequence[object], settings: Message, check: bool
+) -> Chains:
+    """With `check`, a model that cannot start is refused now, and not when it is sampled."""
+    chains = Chains(read_model(**model), inits, Settings(**settings))
+    if check:
+        chains.model.check(chains.inits)
+    return chains
+
+
+def take_draws(
+    progress: Progress,
+    chains: Chains,
+    monitor: Sequence[str],
+    draws: int,
+    summarised: Sequence[int] = (),
+) -> Message:
+    """So many draws of each chain, with a summary of each of the `summarised` numbers of them."""
+    whole("the number of draws that are kept", draws, 1)
+    record = chains.sample(_monitors(chains.model.bound, monitor), draws, progress)
+    for text in record.warnings:
+        warnings.warn(text, ConvergenceWarning, stacklevel=1)
+    if record.draws < draws:
+        cause = "was interrupted" if record.interrupted else "ran out of time"
+        text = f"the run {cause}: each chain has {record.draws:,} draws, not {draws:,}"
+        warnings.warn(text, SamplingNotice, stacklevel=1)
+    return draws_for_r(record, draws, summarised)
+
+
+def _monitors(bound: BoundModel, texts: Sequence[str]) -> Monitors:
+    """The monitors in R's order of elements. One that the model lacks gets a warning."""
+    texts = list(_known(bound, [part for text in texts for part in between_commas(text)]))
+    monitors = chosen_monitors(bound, texts)
+    if not texts:
+        raise ModelError("nothing is monitored: name a variable of the model", code=Code.OPTION)
+    named = [text for text in texts if text != DEVIANCE or not monitors.deviance]
+    cells = concat_indices(np.sort(cells_named(bound, text)) for text in named)
+    return replace(monitors, cells=without_repeats(cells))
+
+
+def _known(bound: BoundModel, texts: Sequence[str]) -> Iterator[str]:
+    for text in texts:
+        try:
+            chosen_monitors(bound, [text])
+        except ModelError as error:
+            warnings.warn(error.message, SamplingNotice, stacklevel=1)
+        else:
+            yield text
+
+
+def chain_states(progress: Progress, chains: Chains) -> list[Message]:
+    """Where each chain stands."""
+    if chains.run is None:
+        chains.sample(Monitors(concat_indices([])), 1, progress)
+    assert chains.run is not None
+    states = chains.run.current_values()
+    return [{name: array_for_r(values) for name, values in each.items()} for each in states]
+
+
+def latest_fit(progress: Progress, chains: Chains) -> Fit:
+    """The fit of the latest draws, or of new ones if there are none."""
+    if chains.fit is None:
+        chains.sample(chosen_monitors(chains.model.bound, [DEVIANCE]), 1, progress)
+    assert chains.fit is not None
+    return chains.fit
+
+
+def variable_names(_: Progress, chains: Chains) -> list[str]:
+    return sorted(chains.model.bound.graph.memory.variables)
+
+
+FOR_R = new_chains, take_draws, chain_states, latest_fit, variable_names

@@ -1,0 +1,71 @@
+# A model with its chains, on which every style of call is built.
+
+# The chains live in Python. The rest is kept here, so that a saved object can start them again.
+new_model <- function(model, data, inits, chains, caller, dialect = "jags", seed = NULL,
+                      cores = NULL, check = FALSE) {
+  state <- new.env(parent = emptyenv())
+  state$source <- model_source(model)
+  state$data <- named_in_model(data_list(data, caller), state$source)
+  state$inits <- init_sets(inits, chains)
+  state$dialect <- dialect
+  state$iteration <- 0
+  state$settings <- without_nulls(list(
+    chains = as_whole(chains), seed = seed_for(state$inits, seed), cores = as_whole(cores),
+    ess = as_whole(getOption("bmodel.ess")), max_time = getOption("bmodel.max_time")
+  ))
+  start_chains(state, check)
+  model_object(state)
+}
+
+start_chains <- function(state, check = FALSE) {
+  state$chains <- call_python("new_chains",
+    model = model_for_python(state$source, plain_values(state$data), state$dialect),
+    inits = lapply(state$inits, plain_values), settings = state$settings, check = check
+  )
+}
+
+# The functions that rjags gives a model.
+model_object <- function(state) {
+  functions <- list(
+    chains = function() {
+      if (reticulate::py_is_null_xptr(state$chains)) {
+        state$settings$seed <- seed_for(NULL) # the old one would repeat the saved draws
+        start_chains(state)
+      }
+      state$chains
+    },
+    data = function() state$data,
+    model = function() {
+      if (is.null(state$source$path)) state$source$text else readLines(state$source$path)
+    },
+    state = function(internal = FALSE) call_python("chain_states", chains = functions$chains()),
+    nchain = function() state$settings$chains,
+    iter = function() state$iteration,
+    pass = function(iterations) state$iteration <- state$iteration + iterations,
+    recompile = function() invisible(functions$chains())
+  )
+  structure(functions, class = "bmodel_model")
+}
+
+# `kept` draws of each chain, in a record of bmodel/r/results.py.
+take_draws <- function(model, monitor, kept, summarised = NULL, verbose = TRUE) {
+  taken <- call_python("take_draws",
+    chains = model$chains(), monitor = as_sequence(as.character(monitor)), draws = as_whole(kept),
+    summarised = lapply(summarised, as_whole), progress = verbose && interactive()
+  )
+  if (verbose) message(taken$account)
+  taken
+}
+
+# The fit in Python behind any result.
+python_fit <- function(x) {
+  if (inherits(x, "bmodel_fit")) {
+    if (reticulate::py_is_null_xptr(x$python)) {
+      stop(bmodel_error("R's own files keep only a fit's draws: use save_fit() and load_fit()"))
+    }
+    return(x$python)
+  }
+  model <- if (inherits(x, "bmodel_model")) x else if (is.list(x)) x[["model"]]
+  if (!inherits(model, "bmodel_model")) stop(bmodel_error("this is not a fit of bmodel's"))
+  call_python("latest_fit", chains = model$chains())
+}

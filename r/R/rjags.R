@@ -1,0 +1,139 @@
+# The functions of rjags.
+
+jags.model <- function(file, data = NULL, inits = NULL, n.chains = 1, n.adapt = 1000,
+                       quiet = FALSE) {
+  new_model(file, data, inits, n.chains, parent.frame(), check = TRUE)
+}
+
+# Warm-up comes with the first draws and takes as long as it needs, so these two only count.
+adapt <- function(object, n.iter, end.adaptation = FALSE, ...) TRUE
+
+update.bmodel_model <- function(object, n.iter = 1, ...) {
+  object$pass(n.iter)
+  invisible(NULL)
+}
+
+# The draws of the next `n.iter` iterations, with the number that the first has.
+next_draws <- function(model, monitor, n.iter, thin, progress.bar = "text", ...) {
+  if (!inherits(model, "bmodel_model")) stop(bmodel_error("the model must come from jags.model()"))
+  kept <- schedule(n.iter, 0, thin)$kept
+  monitor <- monitor[order(sub("\\[.*", "", monitor))]
+  taken <- take_draws(model, monitor, kept, verbose = !identical(progress.bar, "none"))
+  taken$start <- model$iter() + thin
+  model$pass(n.iter)
+  taken
+}
+
+coda.samples <- function(model, variable.names, n.iter, thin = 1, na.rm = TRUE, ...) {
+  taken <- next_draws(model, variable.names, n.iter, thin, ...)
+  as_chains(taken$draws, taken$names, taken$start, thin)
+}
+
+jags.samples <- function(model, variable.names, n.iter, thin = 1, type = "trace",
+                         force.list = FALSE, ...) {
+  if (!all(type %in% c("trace", "mean", "variance"))) {
+    stop(bmodel_error("type must be \"trace\", \"mean\" or \"variance\""))
+  }
+  taken <- next_draws(model, unique(variable.names), n.iter, thin, ...)
+  type <- rep_len(type, length(variable.names))
+  by_type <- lapply(split(variable.names, type)[unique(type)], function(texts) {
+    texts <- sort(texts[sub("\\[.*", "", texts) %in% names(taken$variables)])
+    stats::setNames(nm = texts)
+  })
+  arrays <- Map(function(texts, type) lapply(texts, as_mcarray, taken, thin, type), by_type, names(by_type))
+  if (force.list || length(arrays) > 1) arrays else arrays[[1]]
+}
+
+# An array of (..., iteration, chain).
+as_mcarray <- function(text, taken, thin, type) {
+  variable <- taken$variables[[sub("\\[.*", "", text)]]
+  is_part <- grepl("[", text, fixed = TRUE)
+  if (is_part && any(is_own <- taken$names[variable$columns] %in% expand_ranges(gsub(" ", "", text)))) {
+    variable <- list(columns = variable$columns[is_own], indices = variable$indices[is_own, , drop = FALSE])
+  }
+  layout <- column_layout(variable, compact = is_part)
+  draws <- aperm(taken$draws[, , c(layout), drop = FALSE], c(3, 1, 2))
+  extents <- c(iteration = dim(draws)[2], chain = dim(draws)[3])
+  last <- taken$start + thin * (extents[["iteration"]] - 1)
+  if (type != "trace") {
+    draws <- apply(draws, c(1, 3), if (type == "mean") mean else stats::var)
+    extents <- extents["chain"]
+  }
+  structure(c(draws),
+    dim = c(dim(layout), extents), varname = text, type = type,
+    iterations = c(start = taken$start, end = last, thin = thin),
+    class = c("bmodel_mcarray", "mcarray")
+  )
+}
+
+summary.bmodel_mcarray <- function(object, FUN = mean, ...) {
+  is_dropped <- names(dim(object)) %in% c("iteration", "chain")
+  list(stat = apply(unclass(object), which(!is_dropped), FUN, ...), drop.dims = dim(object)[is_dropped])
+}
+
+print.bmodel_mcarray <- function(x, ...) {
+  cat("The mean of ", attr(x, "varname"), " over the draws:\n", sep = "")
+  print(summary(x)$stat, ...)
+  invisible(x)
+}
+
+as.mcmc.list.bmodel_mcarray <- function(x, ...) {
+  if (attr(x, "type") != "trace") stop(bmodel_error("only a trace has draws for coda"))
+  extents <- utils::head(dim(x), -2)
+  names <- sub("\\[.*", "", attr(x, "varname"))
+  if (prod(extents) > 1) names <- expand_ranges(sprintf("%s[%s]", names, paste0("1:", extents, collapse = ",")))
+  draws <- aperm(array(x, c(prod(extents), unname(utils::tail(dim(x), 2)))), c(2, 3, 1))
+  iterations <- attr(x, "iterations")
+  as_chains(draws, names, iterations[["start"]], iterations[["thin"]])
+}
+
+dic.samples <- function(model, n.iter, thin = 1, type = "pD", ...) {
+  if (type != "pD") {
+    stop(bmodel_error("bmodel has no penalty popt: use criterion(model, \"loo\")", "unsupported"))
+  }
+  next_draws(model, "deviance", n.iter, thin, ...)
+  found <- call_python("penalised_deviance", fit = python_fit(model))
+  parts <- lapply(found[c("deviance", "penalty")], stats::setNames, found$names)
+  structure(c(parts, type = type), class = c("bmodel_dic", "dic"))
+}
+
+print.bmodel_dic <- function(x, digits = max(3, getOption("digits") - 3), ...) {
+  totals <- c(sum(x$deviance), sum(x$penalty), sum(x$deviance, x$penalty))
+  labels <- c("Mean deviance:", "Penalty:", "Penalized deviance:")
+  writeLines(paste(labels, vapply(totals, format, "", digits = digits)))
+  invisible(x)
+}
+
+diffdic <- function(dic1, dic2) {
+  if (!identical(names(dic1$deviance), names(dic2$deviance))) {
+    stop(bmodel_error("the two models have different observations"))
+  }
+  difference <- dic1$deviance + dic1$penalty - dic2$deviance - dic2$penalty
+  structure(difference, class = c("bmodel_diffdic", "diffdic"))
+}
+
+`-.bmodel_dic` <- function(e1, e2) diffdic(e1, e2)
+
+print.bmodel_diffdic <- function(x, ...) {
+  cat("Difference: ", sum(x), "\nStandard error: ", sqrt(length(x)) * stats::sd(x), "\n", sep = "")
+  invisible(x)
+}
+
+print.bmodel_model <- function(x, ...) {
+  writeLines(x$model())
+  invisible(x)
+}
+
+coef.bmodel_model <- function(object, chain = 1, ...) object$state()[[chain]]
+
+variable.names.bmodel_model <- function(object, ...) {
+  call_python("variable_names", chains = object$chains())
+}
+
+list.samplers <- function(object) explain(object)
+
+# All that JAGS's modules add is built in, and the planner picks the samplers.
+load.module <- function(name, path, quiet = FALSE) invisible()
+unload.module <- function(name, quiet = FALSE) invisible()
+list.modules <- function() character()
+set.factory <- function(name, type, state) invisible()

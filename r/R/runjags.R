@@ -1,0 +1,153 @@
+# The functions of runjags.
+
+ONLY_RUNJAGS <- c(
+  "noread.monitor", "jags", "modules", "factories", "keep.jags.files", "tempdir", "jags.refresh",
+  "batch.jags", "method", "method.options", "plots", "n.sims", "cl", "thin.sample",
+  "raftery.options", "crash.retry", "interactive", "max.time", "psrf.target", "check.stochastic",
+  "normalise.mcmc", "modeest.opts", "autocorr.lags", "silent.jags"
+)
+NOT_VARIABLES <- c("dic", "ped", "pd", "popt", "full.pd") # monitors that ask for a criterion
+
+is_given <- function(argument) !identical(argument, NA) && length(argument) > 0
+
+# The names that comments such as "#monitor# a, b" list.
+tagged_names <- function(lines, tag) {
+  pattern <- sprintf("#[ ]*%s[ ]*#([^#]*)", tag)
+  listed <- sub(pattern, "\\1", unlist(regmatches(lines, gregexpr(pattern, lines))))
+  unique(unlist(regmatches(listed, gregexpr("[[:alpha:].][[:alnum:]._]*(\\[[^]]*\\])?", listed))))
+}
+
+# A tagged starting value is a list with one for each chain, a function, or one for all.
+tagged_inits <- function(values) {
+  function(chain) {
+    lapply(values, function(value) {
+      if (is.function(value)) {
+        if (length(formals(value))) value(chain) else value()
+      } else if (is.list(value)) {
+        value[[(chain - 1) %% length(value) + 1]]
+      } else {
+        value
+      }
+    })
+  }
+}
+
+run.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA, burnin = 4000,
+                     sample = 10000, adapt = 1000, ..., summarise = TRUE, mutate = NA, thin = 1,
+                     silent.jags = FALSE, caller = parent.frame()) {
+  check_ignored(list(...), ONLY_RUNJAGS)
+  if (is_given(mutate)) stop(bmodel_error("mutate is not supported: use query()", "unsupported"))
+  source <- model_source(model)
+  has_file <- !is.null(source$path) && file.exists(source$path)
+  lines <- if (has_file) readLines(source$path, warn = FALSE) else unlist(strsplit(c(source$text, ""), "\n"))
+  lines <- iconv(lines, to = "ASCII", sub = "")
+  tagged <- function(tag, values) {
+    scope <- if (is.list(values) && !is.null(names(values))) list2env(as.list(values), parent = caller) else caller
+    mget(as.character(tagged_names(lines, tag)), scope, inherits = TRUE)
+  }
+  if (length(tagged_names(lines, "data"))) {
+    given <- if (is.list(data)) as.list(data) else list()
+    data <- utils::modifyList(tagged("data", data), given)
+  }
+  if (!is_given(inits) && length(values <- tagged("inits", NULL))) {
+    inits <- tagged_inits(values)
+    lengths <- lengths(Filter(is.list, values))
+    if (!is_given(n.chains) && length(lengths)) n.chains <- max(lengths)
+  }
+  if (!is_given(inits)) inits <- NULL
+  if (!is_given(n.chains)) {
+    n.chains <- if (is.function(inits) || is.null(inits)) 2 else length(init_sets(inits))
+  }
+  monitor <- c(if (is_given(monitor)) monitor, tagged_names(lines, "monitor"))
+  compiled <- new_model(unlist(source), if (is_given(data)) data, inits, n.chains, caller)
+  compiled$pass(adapt + burnin)
+  runjags_result(compiled, monitor, sample, thin, summarise, silent.jags)
+}
+
+# Every run goes on until it has converged.
+autorun.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA,
+                         startburnin = 4000, startsample = 10000, ...) {
+  run.jags(model, monitor, data, n.chains, inits, startburnin, startsample, ..., caller = parent.frame())
+}
+
+extend.jags <- function(runjags.object, add.monitor = character(), drop.monitor = character(),
+                        combine = !length(c(add.monitor, drop.monitor)), burnin = 0,
+                        sample = 10000, adapt = 0, ..., summarise = TRUE,
+                        thin = runjags.object$thin, silent.jags = FALSE) {
+  check_ignored(list(...), ONLY_RUNJAGS)
+  monitor <- setdiff(c(runjags.object$monitor, add.monitor), drop.monitor)
+  # The draws are made anew, so that one verdict and one summary cover them all.
+  if (combine) sample <- sample + runjags.object$sample
+  runjags_result(runjags.object$model, monitor, sample, thin, summarise, silent.jags)
+}
+
+runjags_result <- function(model, monitor, sample, thin, summarise, silent) {
+  began <- Sys.time()
+  start <- model$iter() + 1
+  wants_dic <- any(tolower(monitor) %in% NOT_VARIABLES)
+  variables <- with_deviance(monitor[!tolower(monitor) %in% NOT_VARIABLES], wants_dic)
+  taken <- take_draws(model, variables, sample, if (summarise) sample, !silent)
+  model$pass(sample * thin)
+  fit <- list(
+    mcmc = as_chains(taken$draws, taken$names, start, thin), model = model, monitor = monitor,
+    burnin = start - 1, sample = dim(taken$draws)[1], thin = thin, data = model$data(),
+    timetaken = Sys.time() - began, converged = taken$converged, account = taken$account,
+    summary.available = FALSE
+  )
+  if (wants_dic) {
+    score <- criterion(model, "dic")
+    fit$dic <- list(dic = score$dic, meandeviance = score$deviance, meanpd = score$dic - score$deviance)
+  }
+  fit <- structure(fit, class = c("bmodel_runjags", "bmodel_result", "runjags"))
+  if (summarise) with_summaries(fit, taken$summaries[[1]]$figures) else fit
+}
+
+with_summaries <- function(fit, figures, confidence = 0.95) {
+  hpd <- HPDinterval(combine.mcmc(fit), confidence)
+  table <- cbind(
+    hpd[, 1], figures$q50, hpd[, 2], figures$mean, figures$sd, NA, figures$mcse,
+    round(100 * figures$mcse / figures$sd, 1), round(figures$ess_bulk), NA, figures$rhat
+  )
+  ends <- paste0(c("Lower", "Upper"), 100 * confidence)
+  dimnames(table) <- list(varnames(fit$mcmc), c(
+    ends[1], "Median", ends[2], "Mean", "SD", "Mode", "MCerr", "MC%ofSD", "SSeff", "AC.10", "psrf"
+  ))
+  fit$summaries <- table
+  fit$HPD <- fit$hpd <- table[, 1:3, drop = FALSE]
+  fit$psrf <- list(psrf = cbind("Point est." = table[, "psrf"]))
+  fit$summary$statistics <- table[, c("Mean", "SD"), drop = FALSE]
+  fit$summary.available <- TRUE
+  fit
+}
+
+add.summary <- function(runjags.object, confidence = 0.95, ...) {
+  chains <- lapply(runjags.object$mcmc, function(chain) plain_array(as.matrix(chain)))
+  with_summaries(runjags.object, call_python("figures_of", chains = unname(chains)), confidence[1])
+}
+
+summary.bmodel_runjags <- function(object, vars = NULL, ...) {
+  if (!object$summary.available || ...length()) object <- add.summary(object, ...)
+  table <- object$summaries
+  if (is.null(vars)) table else table[places_of(vars, rownames(table)), , drop = FALSE]
+}
+
+print.bmodel_runjags <- function(x, vars = NULL, digits = 5, ...) {
+  cat(x$account, "\n\n", sep = "")
+  table <- summary(x, vars, ...)
+  print(signif(table[, !colnames(table) %in% c("Mode", "AC.10"), drop = FALSE], digits))
+  invisible(x)
+}
+
+plot.bmodel_runjags <- function(x, plot.type = NULL, vars = NULL, ...) plot(chosen_chains(x, vars))
+
+combine.mcmc <- function(mcmc.objects, ...) mcmc(as.matrix(as.mcmc.list(mcmc.objects)))
+
+as.mcmc.bmodel_runjags <- function(x, ...) combine.mcmc(x)
+
+dump.format <- function(namedlist, ...) {
+  texts <- vapply(namedlist, deparse1, "", control = c("digits17", "showAttributes"))
+  paste0("\"", names(namedlist), "\" <- ", texts, "\n", collapse = "")
+}
+
+# They all steer JAGS or runjags's own warnings.
+runjags.options <- function(...) invisible(list())

@@ -1,0 +1,4 @@
+library(testthat)
+library(bmodel)
+
+test_check("bmodel")
