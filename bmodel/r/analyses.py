@@ -86,9 +86,9 @@ def _answer_rows(answer: Answer) -> list[Record]:
     ]
 
 
-def analyse(_: Progress, fit: Fit, method: str, options: Message) -> Message:
+def analyse(_: Progress, fit: Fit, analysis: str, **options: object) -> Message:
     """The table that one of the fit's methods gives, such as `loo`."""
-    return _table_frame(getattr(fit, method)(**options))
+    return _table_frame(getattr(fit, analysis)(**options))
 
 
 def compare(progress: Progress, fits: Mapping[str, Fit], options: Message) -> Message:

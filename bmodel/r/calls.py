@@ -1,8 +1,10 @@
 """Calls from R. Each runs on its own thread, while R's shows progress and listens for Ctrl-C."""
 
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from math import inf
 from typing import Any
 
 from bmodel.clock import POLLING_SECONDS, Cancellation, ending_on
@@ -18,12 +20,29 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+class Interrupt(Cancellation):
+    """Like a signal it is heard once, so the draws so far can still be judged and returned."""
+
+    ECHO_SECONDS = 0.5  # within which R and Python may each report the same Ctrl-C
+    _sent = -inf
+
+    def set(self) -> None:
+        if time.monotonic() > self._sent + self.ECHO_SECONDS:
+            self._sent = time.monotonic()
+            super().set()
+
+    def is_set(self) -> bool:
+        if is_set := super().is_set():
+            self.clear()
+        return is_set
+
+
 class Call(Progress):
     """One of `FUNCTIONS` at work."""
 
     def __init__(self, name: str, arguments: Message) -> None:
         self.stage("starting")
-        self._cancellation = Cancellation()
+        self._interrupt = Interrupt()
         pool = ThreadPoolExecutor(1)
         self._future = pool.submit(self._run, FUNCTIONS[name], arguments)
         pool.shutdown(wait=False)
@@ -46,7 +65,7 @@ class Call(Progress):
         return {"text": self.text, "share": min(self.done / self.total, 1) if self.total else 0}
 
     def cancel(self) -> None:
-        self._cancellation.set()
+        self._interrupt.set()
 
     def outcome(self) -> Message:
         """The warnings, with the value, or the user's mistake, or word of an interrupt."""
@@ -54,7 +73,7 @@ class Call(Progress):
 
     def _run(self, function: Callable[..., Any], arguments: Message) -> Message:
         outcome: Message
-        with ending_on(self._cancellation), warnings.catch_warnings(record=True) as caught:
+        with ending_on(self._interrupt), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
                 outcome = {"value": function(self, **arguments)}

@@ -18,6 +18,12 @@ model_source <- function(model) {
   list(text = text)
 }
 
+# A file that is missing has none. The Python side reports it.
+source_lines <- function(source) {
+  is_file <- !is.null(source$path) && file.exists(source$path)
+  if (is_file) readLines(source$path, warn = FALSE) else c(source$text, character())
+}
+
 # `%_%` lets R parse a distribution that T() or I() follows.
 function_text <- function(model) {
   lines <- deparse(body(model), width.cutoff = 500, control = "digits17")
@@ -57,8 +63,7 @@ named_in_model <- function(data, source) {
   if (!is.environment(data)) {
     return(data)
   }
-  lines <- if (is.null(source$path)) source$text else readLines(source$path, warn = FALSE)
-  lines <- gsub("#[^\n]*", "", lines, useBytes = TRUE)
+  lines <- gsub("#[^\n]*", "", source_lines(source), useBytes = TRUE)
   words <- unique(unlist(regmatches(lines, gregexpr("[[:alpha:]][[:alnum:]._]*", lines))))
   Filter(Negate(is.function), mget(intersect(words, ls(data)), data))
 }

@@ -1,12 +1,17 @@
 # bmodel's own interface.
 
+SAMPLING_OPTIONS <- c(
+  "ess", "warmup", "thin", "cores", "plan", "samplers", "max_time", "max_memory"
+)
+
 bmodel <- function(model, data = NULL, monitor = NULL, inits = NULL, draws = NULL, chains = NULL,
                    seed = NULL, dialect = NULL, ..., progress = interactive()) {
   source <- model_source(model)
   data <- named_in_model(data_list(data, parent.frame()), source)
   sets <- init_sets(inits, c(chains, 4)[1])
+  unknown <- setdiff(names(list(...)), SAMPLING_OPTIONS)
+  if (length(unknown)) stop(bmodel_error(paste("unused argument:", toString(unknown))))
   options <- list(draws = draws, chains = chains, seed = seed_for(sets, seed), ...)
-  check_ignored(options, c(names(formals()), "ess", "warmup", "thin", "cores", "plan", "samplers", "max_time", "max_memory"))
   sampling <- c(lapply(options, as_whole), list(monitor = as_sequence(monitor)))
   as_fit(call_python("new_fit",
     model = model_for_python(source, labelled_values(data), dialect),
@@ -22,7 +27,9 @@ as_fit <- function(found) {
   structure(fields, class = c("bmodel_fit", "bmodel_result"))
 }
 
-load_fit <- function(path) as_fit(call_python("load_fit", path = normalizePath(path, mustWork = FALSE)))
+load_fit <- function(path) {
+  as_fit(call_python("load_fit", path = normalizePath(path, mustWork = FALSE)))
+}
 
 save_fit <- function(fit, path) {
   path <- file.path(normalizePath(dirname(path), mustWork = FALSE), basename(path))
@@ -57,13 +64,14 @@ query <- function(fit, ...) {
   call_python("query", fit = python_fit(fit), questions = as_sequence(c(...)))
 }
 
-analyse <- function(fit, method, ...) {
-  call_python("analyse", fit = python_fit(fit), method = method, options = without_nulls(list(...)))
+analyse <- function(fit, analysis, ...) {
+  call_python("analyse", fit = python_fit(fit), analysis = analysis, ...)
 }
 
 predictive_check <- function(fit, statistics = NULL, observed = NULL, fresh = NULL) {
   analyse(fit, "predictive_check",
-    statistics = as_sequence(statistics), observed = as_sequence(observed), fresh = as_sequence(fresh)
+    statistics = as_sequence(statistics), observed = as_sequence(observed),
+    fresh = as_sequence(fresh)
   )
 }
 

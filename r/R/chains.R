@@ -35,9 +35,7 @@ model_object <- function(state) {
       state$chains
     },
     data = function() state$data,
-    model = function() {
-      if (is.null(state$source$path)) state$source$text else readLines(state$source$path)
-    },
+    model = function() source_lines(state$source),
     state = function(internal = FALSE) call_python("chain_states", chains = functions$chains()),
     nchain = function() state$settings$chains,
     iter = function() state$iteration,

@@ -139,7 +139,8 @@ print.bmodel_bugs <- function(x, digits.summary = 3, ..., intervals = NULL) {
   table <- x$summary
   if (!is.null(intervals)) {
     quantiles <- apply(x$sims.matrix, 2, stats::quantile, intervals, simplify = FALSE)
-    table <- cbind(table[, 1:2, drop = FALSE], do.call(rbind, quantiles), table[, 8:9, drop = FALSE])
+    part <- function(...) table[, c(...), drop = FALSE]
+    table <- cbind(part("mean", "sd"), do.call(rbind, quantiles), part("Rhat", "n.eff"))
   }
   print_table(round(table, digits.summary), x, digits.summary)
   invisible(x)

@@ -86,7 +86,8 @@ jags.parallel <- function(data, inits = NULL, parameters.to.save, model.file = "
   check_ignored(list(...), ONLY_R2JAGS)
   model.file <- in_directory(model.file, working.directory)
   model <- new_model(model.file, data, inits, n.chains, parent.frame(), seed = jags.seed)
-  jags_result(model, model.file, parameters.to.save, both(r2jags_schedule(n.iter, n.burnin, n.thin)), DIC)
+  counts <- r2jags_schedule(n.iter, n.burnin, n.thin)
+  jags_result(model, model.file, parameters.to.save, both(counts), DIC)
 }
 
 both <- function(counts) list(jagsUI = counts, R2jags = counts)
@@ -100,7 +101,7 @@ autojags <- function(data, inits = NULL, parameters.to.save, model.file, n.chain
     return(update(object, n.iter = n.iter, n.thin = n.thin))
   }
   check_ignored(list(...), c(ONLY_JAGSUI, "save.all.iter", "Rhat.limit", "max.iter"))
-  model <- new_model(model.file, data, inits, n.chains, parent.frame(), seed = seed, cores = n.cores)
+  model <- new_model(model.file, data, inits, n.chains, parent.frame(), "jags", seed, n.cores)
   counts <- schedule(n.burnin + iter.increment, n.burnin, n.thin)
   jags_result(model, model.file, parameters.to.save, both(counts), DIC, codaOnly, verbose)
 }
@@ -127,7 +128,7 @@ jags.basic <- function(data, inits = NULL, parameters.to.save, model.file, n.cha
                        parallel = FALSE, n.cores = NULL, DIC = TRUE, seed = NULL,
                        save.model = FALSE, verbose = TRUE) {
   counts <- schedule(n.iter, n.burnin, n.thin)
-  model <- new_model(model.file, data, inits, n.chains, parent.frame(), seed = seed, cores = n.cores)
+  model <- new_model(model.file, data, inits, n.chains, parent.frame(), "jags", seed, n.cores)
   result <- basic_result(model, with_deviance(parameters.to.save, DIC), counts, verbose)
   if (save.model) result else result$samples
 }
@@ -150,7 +151,7 @@ bugs <- function(data, inits = NULL, parameters.to.save, model.file = "model.bug
                  ..., DIC = TRUE, codaPkg = FALSE, working.directory = NULL, bugs.seed = NULL) {
   check_ignored(list(...), ONLY_R2WINBUGS)
   counts <- schedule(n.iter, n.burnin, n.thin)
-  counts$kept <- ceiling(n.iter / n.thin) - ceiling(n.burnin / n.thin) # as WinBUGS is told to run
+  counts$kept <- ceiling((n.iter - n.burnin) / n.thin) # WinBUGS rounds up
   model.file <- in_directory(model.file, working.directory)
   model <- new_model(model.file, data, inits, n.chains, parent.frame(), "openbugs", bugs.seed)
   taken <- take_draws(model, with_deviance(parameters.to.save, DIC), counts$kept, counts$kept)

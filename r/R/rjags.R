@@ -17,7 +17,7 @@ update.bmodel_model <- function(object, n.iter = 1, ...) {
 next_draws <- function(model, monitor, n.iter, thin, progress.bar = "text", ...) {
   if (!inherits(model, "bmodel_model")) stop(bmodel_error("the model must come from jags.model()"))
   kept <- schedule(n.iter, 0, thin)$kept
-  monitor <- monitor[order(sub("\\[.*", "", monitor))]
+  monitor <- monitor[order(variable_of(monitor))]
   taken <- take_draws(model, monitor, kept, verbose = !identical(progress.bar, "none"))
   taken$start <- model$iter() + thin
   model$pass(n.iter)
@@ -36,20 +36,22 @@ jags.samples <- function(model, variable.names, n.iter, thin = 1, type = "trace"
   }
   taken <- next_draws(model, unique(variable.names), n.iter, thin, ...)
   type <- rep_len(type, length(variable.names))
-  by_type <- lapply(split(variable.names, type)[unique(type)], function(texts) {
-    texts <- sort(texts[sub("\\[.*", "", texts) %in% names(taken$variables)])
-    stats::setNames(nm = texts)
-  })
-  arrays <- Map(function(texts, type) lapply(texts, as_mcarray, taken, thin, type), by_type, names(by_type))
+  arrays_of <- function(kind) {
+    texts <- variable.names[type == kind & variable_of(variable.names) %in% names(taken$variables)]
+    lapply(stats::setNames(nm = sort(texts)), as_mcarray, taken, thin, kind)
+  }
+  arrays <- lapply(stats::setNames(nm = unique(type)), arrays_of)
   if (force.list || length(arrays) > 1) arrays else arrays[[1]]
 }
 
 # An array of (..., iteration, chain).
 as_mcarray <- function(text, taken, thin, type) {
-  variable <- taken$variables[[sub("\\[.*", "", text)]]
-  is_part <- grepl("[", text, fixed = TRUE)
-  if (is_part && any(is_own <- taken$names[variable$columns] %in% expand_ranges(gsub(" ", "", text)))) {
-    variable <- list(columns = variable$columns[is_own], indices = variable$indices[is_own, , drop = FALSE])
+  variable <- taken$variables[[variable_of(text)]]
+  is_part <- variable_of(text) != text
+  is_own <- taken$names[variable$columns] %in% expand_ranges(gsub(" ", "", text))
+  if (is_part && any(is_own)) { # the variable may be monitored in other parts too
+    variable$columns <- variable$columns[is_own]
+    variable$indices <- variable$indices[is_own, , drop = FALSE]
   }
   layout <- column_layout(variable, compact = is_part)
   draws <- aperm(taken$draws[, , c(layout), drop = FALSE], c(3, 1, 2))
@@ -68,7 +70,8 @@ as_mcarray <- function(text, taken, thin, type) {
 
 summary.bmodel_mcarray <- function(object, FUN = mean, ...) {
   is_dropped <- names(dim(object)) %in% c("iteration", "chain")
-  list(stat = apply(unclass(object), which(!is_dropped), FUN, ...), drop.dims = dim(object)[is_dropped])
+  stat <- apply(array(object, unname(dim(object))), which(!is_dropped), FUN, ...)
+  list(stat = stat, drop.dims = dim(object)[is_dropped])
 }
 
 print.bmodel_mcarray <- function(x, ...) {
@@ -80,11 +83,13 @@ print.bmodel_mcarray <- function(x, ...) {
 as.mcmc.list.bmodel_mcarray <- function(x, ...) {
   if (attr(x, "type") != "trace") stop(bmodel_error("only a trace has draws for coda"))
   extents <- utils::head(dim(x), -2)
-  names <- sub("\\[.*", "", attr(x, "varname"))
-  if (prod(extents) > 1) names <- expand_ranges(sprintf("%s[%s]", names, paste0("1:", extents, collapse = ",")))
+  names <- gsub(" ", "", attr(x, "varname"))
+  if (prod(extents) > 1 && variable_of(names) == names) {
+    names <- sprintf("%s[%s]", names, paste0("1:", extents, collapse = ","))
+  }
   draws <- aperm(array(x, c(prod(extents), unname(utils::tail(dim(x), 2)))), c(2, 3, 1))
   iterations <- attr(x, "iterations")
-  as_chains(draws, names, iterations[["start"]], iterations[["thin"]])
+  as_chains(draws, expand_ranges(names), iterations[["start"]], iterations[["thin"]])
 }
 
 dic.samples <- function(model, n.iter, thin = 1, type = "pD", ...) {

@@ -10,6 +10,11 @@ NOT_VARIABLES <- c("dic", "ped", "pd", "popt", "full.pd") # monitors that ask fo
 
 is_given <- function(argument) !identical(argument, NA) && length(argument) > 0
 
+comment_lines <- function(source) {
+  lines <- unlist(strsplit(source_lines(source), "\n", useBytes = TRUE))
+  iconv(grep("#", lines, value = TRUE, useBytes = TRUE), to = "ASCII", sub = "")
+}
+
 # The names that comments such as "#monitor# a, b" list.
 tagged_names <- function(lines, tag) {
   pattern <- sprintf("#[ ]*%s[ ]*#([^#]*)", tag)
@@ -38,21 +43,17 @@ run.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA, 
   check_ignored(list(...), ONLY_RUNJAGS)
   if (is_given(mutate)) stop(bmodel_error("mutate is not supported: use query()", "unsupported"))
   source <- model_source(model)
-  has_file <- !is.null(source$path) && file.exists(source$path)
-  lines <- if (has_file) readLines(source$path, warn = FALSE) else unlist(strsplit(c(source$text, ""), "\n"))
-  lines <- iconv(lines, to = "ASCII", sub = "")
-  tagged <- function(tag, values) {
-    scope <- if (is.list(values) && !is.null(names(values))) list2env(as.list(values), parent = caller) else caller
-    mget(as.character(tagged_names(lines, tag)), scope, inherits = TRUE)
+  lines <- comment_lines(source)
+  # Tagged data may be in the list that is given, and otherwise come from the caller.
+  if (length(names <- tagged_names(lines, "data"))) {
+    given <- if (is.list(data)) as.list(data)
+    data <- c(given, mget(setdiff(names, names(given)), caller, inherits = TRUE))
   }
-  if (length(tagged_names(lines, "data"))) {
-    given <- if (is.list(data)) as.list(data) else list()
-    data <- utils::modifyList(tagged("data", data), given)
-  }
-  if (!is_given(inits) && length(values <- tagged("inits", NULL))) {
+  if (!is_given(inits) && length(names <- tagged_names(lines, "inits"))) {
+    values <- mget(names, caller, inherits = TRUE)
     inits <- tagged_inits(values)
-    lengths <- lengths(Filter(is.list, values))
-    if (!is_given(n.chains) && length(lengths)) n.chains <- max(lengths)
+    counts <- lengths(Filter(is.list, values))
+    if (!is_given(n.chains) && length(counts)) n.chains <- max(counts)
   }
   if (!is_given(inits)) inits <- NULL
   if (!is_given(n.chains)) {
@@ -67,7 +68,8 @@ run.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA, 
 # Every run goes on until it has converged.
 autorun.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA,
                          startburnin = 4000, startsample = 10000, ...) {
-  run.jags(model, monitor, data, n.chains, inits, startburnin, startsample, ..., caller = parent.frame())
+  caller <- parent.frame()
+  run.jags(model, monitor, data, n.chains, inits, startburnin, startsample, ..., caller = caller)
 }
 
 extend.jags <- function(runjags.object, add.monitor = character(), drop.monitor = character(),
@@ -96,7 +98,8 @@ runjags_result <- function(model, monitor, sample, thin, summarise, silent) {
   )
   if (wants_dic) {
     score <- criterion(model, "dic")
-    fit$dic <- list(dic = score$dic, meandeviance = score$deviance, meanpd = score$dic - score$deviance)
+    penalty <- score$dic - score$deviance
+    fit$dic <- list(dic = score$dic, meandeviance = score$deviance, meanpd = penalty)
   }
   fit <- structure(fit, class = c("bmodel_runjags", "bmodel_result", "runjags"))
   if (summarise) with_summaries(fit, taken$summaries[[1]]$figures) else fit
@@ -115,7 +118,7 @@ with_summaries <- function(fit, figures, confidence = 0.95) {
   fit$summaries <- table
   fit$HPD <- fit$hpd <- table[, 1:3, drop = FALSE]
   fit$psrf <- list(psrf = cbind("Point est." = table[, "psrf"]))
-  fit$summary$statistics <- table[, c("Mean", "SD"), drop = FALSE]
+  fit[["summary"]] <- list(statistics = table[, c("Mean", "SD"), drop = FALSE])
   fit$summary.available <- TRUE
   fit
 }

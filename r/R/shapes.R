@@ -43,9 +43,11 @@ draws_by_variable <- function(rows, layouts) {
   })
 }
 
+variable_of <- function(names) sub(" *\\[.*", "", names)
+
 # The places of the scalars that these variables or elements stand for.
 places_of <- function(wanted, names) {
-  variables <- sub("\\[.*", "", names)
+  variables <- variable_of(names)
   unlist(lapply(gsub(" ", "", wanted), function(text) {
     places <- which(variables == text | names %in% expand_ranges(text))
     if (!length(places)) stop(bmodel_error(paste(text, "is not monitored"), "undefined"))
