@@ -184,5 +184,10 @@ def survey(
         is_elsewhere = not landscape.is_same(own, wanted)
         if is_light or is_elsewhere:
             chain.take_up(wanted.values)
-        found.dropped += is_light and is_elsewhere and not own.is_rising
+        if is_light and is_elsewhere and not own.is_rising:
+            # A few sweeps may end anywhere, as in the neck of a funnel. A mode draws others too.
+            is_shared = any(
+                own.outline.overlaps(each.outline) for each in climbed if each is not own
+            )
+            found.dropped += climber.only_ascends or is_shared
     return found

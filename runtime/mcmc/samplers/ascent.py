@@ -1,6 +1,6 @@
 """An ascent by L-BFGS of the mass that a box around a point holds, and not of the density there.
 
-The objective is the mean log density at a few corners of the box, plus its log volume: a
+The objective is the mean log density at a few points of the box, plus its log volume: a
 variational bound with fixed noise (Giordano, Ingram and Broderick, 2024). The density of a
 hierarchy grows without limit in the neck of its funnel, but the box shrinks there as fast.
 A box is its centre, followed by the logs of its half-widths.
@@ -29,7 +29,7 @@ class Ascent(NamedTuple):
     position: Reals
     gradient: Reals
     corner_count: int
-    corners: Table  # a row of signs for each
+    corners: Table  # a row for each: its offsets from the centre, in half-widths
     widths: Table  # room for a number for each coordinate
     # Each of these has two numbers for a coordinate.
     box: Table
@@ -66,15 +66,15 @@ def _objective(memory: Reals, job: Ascent, box: Table, slope: Table) -> float:
         job.widths[i] = math.exp(box[n + i])
     share = 1 / job.corner_count
     for corner in range(job.corner_count):
-        signs = shift(job.corners, corner * n)
+        offsets = shift(job.corners, corner * n)
         for i in range(n):
-            job.position[i] = box[i] + signs[i] * job.widths[i]
+            job.position[i] = box[i] + offsets[i] * job.widths[i]
         value += share * invoke(job.density, memory, 0)
         if not value > -math.inf:
             return -math.inf
         for i in range(n):
             slope[i] += share * job.gradient[i]
-            slope[n + i] += share * job.gradient[i] * signs[i] * job.widths[i]
+            slope[n + i] += share * job.gradient[i] * offsets[i] * job.widths[i]
     is_defined = abs(value) < math.inf and _dot(slope, slope, 2 * n) < math.inf
     return value if is_defined else -math.inf
 

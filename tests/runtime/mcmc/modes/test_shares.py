@@ -11,7 +11,7 @@ from support.grids import PLANS, fitted
 FAR_CLUSTERS = """
     for (d in 1:D) { m[d] ~ dnorm(0, sd = 15) }
     z ~ dcat(w)
-    for (d in 1:D) { y[d] ~ dnorm(m[d] + shift[z, d], sd = s[z]) }"""
+    for (d in 1:D) { y[d] ~ dlogis(m[d] + shift[z, d], 1 / s[z]) }"""
 
 
 def assert_shares(fit, modes, log_masses):
@@ -31,7 +31,8 @@ def test_each_value_of_a_switch_gets_its_share(seed, plan):
     shift = rng.normal(0, 6, (count, size))
     shift[:, 0] = 12 * (rng.permutation(count) - count / 2)
     s = 10 ** rng.uniform(-1.5, -0.5, count)
-    evidence = stats.norm.logpdf(shift, 0, np.hypot(15, s)[:, None]).sum(axis=1)
+    noise = stats.logistic.ppf((np.arange(200) + 0.5) / 200) * s[:, None, None]
+    evidence = np.log(stats.norm.pdf(shift[..., None] + noise, 0, 15).mean(axis=2)).sum(axis=1)
     shares = rng.dirichlet(np.full(count, 4))
     w = special.softmax(np.log(shares) - evidence)
     data = {"D": size, "w": w, "shift": shift, "s": s, "y": np.zeros(size)}
@@ -57,7 +58,7 @@ def test_each_root_of_a_square_gets_its_share(seed, plan):
 
 
 def test_a_high_and_narrow_mode_with_no_mass_is_left():
-    """It is e^30 times as dense as the other, and has a millionth of its mass."""
+    """Its peak is e^30 times as high as the other, and it has a millionth of the mass."""
     data = {
         "D": 8,
         "w": [1e-6, 1],
@@ -66,9 +67,10 @@ def test_a_high_and_narrow_mode_with_no_mass_is_left():
         "y": np.zeros(8),
     }
     inits = {"z": 1, "m": np.full(8, -10)}
-    fit = fitted(FAR_CLUSTERS, data, draws=500, chains=4, monitor="m", inits=inits)
+    fit = fitted(FAR_CLUSTERS, data, draws=None, chains=4, monitor="m", inits=inits)
     assert fit.converged
     assert fit["m[1]"].min() > 0
+    assert "4 chains left a mode of negligible mass" in str(fit.explain())
     assert not fit.warnings
 
 
