@@ -61,7 +61,7 @@ def split_document(source: Source) -> Document:
     if "code" not in kinds or len(kinds) == 1:
         return Document(text)
     pieces = []
-    values = []
+    values: list[ValueBlock] = []
     position = 0
     for kind, start, end in parts:
         pieces.append(_without_prose(bare[position:start], text[position:start]))
