@@ -24,7 +24,7 @@ class Routine:
     """The declaration of a native function of arrays, all of whose axes have the same size n."""
 
     name: str
-    forward: Function
+    forward: Function  # its k is 1 whenever a backward pass may follow
     arguments: tuple[str, ...]  # each with one "n" for each of its axes
     result: str  # likewise
     backward: Function | None = None  # the reverse-mode derivative

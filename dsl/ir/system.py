@@ -39,6 +39,7 @@ class CompiledSystem(NamedTuple):
 
     structure: Words
     work: int  # cells
+    work_per_result: int
     setup_cost: float  # in instructions
     segment_cost: float
 

@@ -157,7 +157,7 @@ class SolveWriter:
         self.builder.write(targets[columns > 0], load(sources[columns > 0]))
 
         lengths = ints([solve.results.size for solve in solves])
-        output_sizes = lengths + compiled.work
+        output_sizes = lengths * (1 + compiled.work_per_result) + compiled.work
         outputs = memory.reserve(output_sizes.sum()) + starts_of(output_sizes)
         segments = np.mean([len(each.times) + len(each.origins) - 1 for each in solves])
         call = Call(

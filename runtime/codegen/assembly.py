@@ -245,9 +245,9 @@ class Assembly:
         self.declarations[f"declare {result} @{name}({types})"] = None
         return self.compute(f"call {result} @{name}({', '.join(map(str, args))})", kind, lanes)
 
-    def invoke(self, function: Register, job: Register) -> None:
+    def invoke(self, function: Register, job: Register, k: Register) -> None:
         """Call a native function, which may change any cell."""
-        self.emit(f"call double {function.name}({self.memory}, {job}, i64 0)", "double")
+        self.emit(f"call double {function.name}({self.memory}, {job}, {k})", "double")
         self.held.clear()
 
     def intrinsic(self, name: str, *operands: Operand) -> Register:

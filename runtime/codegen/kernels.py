@@ -145,7 +145,7 @@ def _write_calls(writer: KernelWriter, block: Calls, stage: Register, stage_coun
     table = writer.add_pointer(jobs)
 
     def one_call(row: Register, _: Carried) -> Carried:
-        code.invoke(function, table.at(row * JOB_WORDS))
+        code.invoke(function, table.at(row * JOB_WORDS), writer.runs_part(Part.GRADIENT))
         return []
 
     job_stages = None if stages is None else stages[first_rows]

@@ -54,7 +54,8 @@ def compile_system(system: System) -> CompiledSystem:
         plain_methods=plain.method_table(),
         dual_methods=dual.method_table(),
     )
-    return CompiledSystem(structure, dual.work, *plain.costs())
+    passes = -(-system.columns // (width - 1))
+    return CompiledSystem(structure, dual.work, passes * width, *plain.costs())
 
 
 class _Formulas:
@@ -142,8 +143,7 @@ class _AtWidth:
         self.system = formulas.system
         self.width = width
         self.size = len(self.system.states)
-        # The dual before the state collects the gradient.
-        self.state = CONTEXT + (len(formulas.context) + 1) * width
+        self.state = CONTEXT + len(formulas.context) * width
         self.scratch = self.state + (self.size + 1) * width
         self.work = self.scratch + max(self._methods().values(), default=0)
 
@@ -201,6 +201,7 @@ class _AtWidth:
             constants=CONTEXT + (len(formulas.context) - len(formulas.constants)) * self.width,
             state=self.state,
             scratch=self.scratch,
+            end=self.work,
             order=formulas.order,
             **self._functions,
         )

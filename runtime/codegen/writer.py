@@ -35,13 +35,17 @@ class KernelWriter:
         words[list(parts)] = 1
         return Words(words, self._links)
 
+    def runs_part(self, part: Part) -> Register:
+        """1 if the job runs this part, and else 0."""
+        return self.code.job.at(int(part)).read("i64")
+
     def in_part(
         self, part: Part | None, body: Callable[[], Carried], otherwise: Sequence[Register] = ()
     ) -> Carried:
         """Write code that runs only with a part, if one is given. See `Assembly.when`."""
         if part is None:
             return body()
-        return self.code.when(self.code.job.at(int(part)).read("i64") > 0, body, otherwise)
+        return self.code.when(self.runs_part(part) > 0, body, otherwise)
 
     def add_word(self, value: Any, kind: Kind = "i64") -> Register:
         self._words.append(int(as_words(np.float64(value))) if kind == "double" else int(value))

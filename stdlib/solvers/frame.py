@@ -1,8 +1,8 @@
 """The work space of one solve, and the inputs that fill it.
 
-A *dual* is `width` cells: a number, and then its derivatives in some of the inputs. The forward
-pass has width 1. A vector is duals end to end. Each generated function replaces a vector in place,
-given a *context* of duals: the time, the parameters, and the constants of the current segment.
+A *dual* is `width` cells: a number, and then its derivatives in some of the inputs. Without a
+gradient, the width is 1. A vector is duals end to end. Each generated function replaces a vector
+in place, given a *context* of duals: the time, the parameters, and the segment's constants.
 """
 
 from typing import NamedTuple
@@ -35,7 +35,13 @@ DONE = 0.0
 FAILED = 1.0
 UNSUITED = 2.0  # the next method must go on from NOW
 
-HEADER = 4  # inputs: the numbers of times, of blocks and of columns, and the tolerance
+# The first inputs of a call, whose `size` is the number of its results.
+TIME_COUNT = 0
+BLOCK_COUNT = 1
+COLUMN_COUNT = 2
+GIVEN_TOLERANCE = 3
+HEADER = 4
+
 FAILURE_MEMORY = 2000  # solves, over which the rate is an average
 
 
@@ -50,6 +56,7 @@ class Frame(NamedTuple):
     constants: int  # their place
     state: int  # its place. A 1 follows it, for the constant terms of a linear system
     scratch: int  # its place
+    end: int  # of the scratch
     order: int  # of a linear system's matrix, whose norm is the first constant
     rates: IntPointer  # a task, as are the rest
     prepare: IntPointer  # it computes the constants
@@ -61,7 +68,7 @@ class Frame(NamedTuple):
 class Solver(NamedTuple):
     """The `structure` of a call."""
 
-    plain: IntPointer  # the frame of the forward pass
+    plain: IntPointer  # the frame of width 1
     dual: IntPointer
     plain_methods: IntPointer  # tasks that cross a segment, in the order in which they are tried
     dual_methods: IntPointer
@@ -85,9 +92,9 @@ class Inputs(NamedTuple):
 
 
 def inputs_of(call: Cells, frame: Frame, skipped: int) -> Inputs:
-    blocks = int(call.inputs[1])
+    blocks = int(call.inputs[BLOCK_COUNT])
     origins = frame.parameters + frame.switches
-    doses = origins + blocks + int(call.inputs[0])
+    doses = origins + blocks + int(call.inputs[TIME_COUNT])
     count = doses + blocks * frame.size
     values = shift(call.inputs, HEADER)
     columns = shift(values, count)
@@ -97,11 +104,11 @@ def inputs_of(call: Cells, frame: Frame, skipped: int) -> Inputs:
 
 
 def column_count(call: Cells) -> int:
-    return int(call.inputs[2])
+    return int(call.inputs[COLUMN_COUNT])
 
 
-def work_of(call: Cells, frame: Frame) -> Reals:
-    return shift(call.outputs, int(call.inputs[0]) * frame.size)
+def work_of(call: Cells) -> Reals:
+    return shift(call.outputs, call.size)
 
 
 def lane_of(inputs: Inputs, frame: Frame, place: int) -> int:

@@ -30,7 +30,7 @@ def _value_at(work: Reals, frame: Frame, x: float) -> float:
 
 def _begin(call: Cells, frame: Frame, skipped: int) -> Inputs:
     inputs = inputs_of(call, frame, skipped)
-    load_parameters(work_of(call, frame), frame, inputs)
+    load_parameters(work_of(call), frame, inputs)
     return inputs
 
 
@@ -64,7 +64,7 @@ def _pegasus(work: Reals, frame: Frame, old: float, new: float) -> float:
 def root(memory: Reals, job: IntPointer, k: int) -> float:
     call = unpack(Cells, memory, job)
     frame = unpack(Frame, memory, unpack(Solver, memory, call.structure).plain)
-    work = work_of(call, frame)
+    work = work_of(call)
     inputs = _begin(call, frame, 0)
     found = _pegasus(work, frame, inputs.values[inputs.origins], inputs.values[inputs.times])
     call.outputs[0] = found
@@ -78,7 +78,7 @@ def root_backward(memory: Reals, job: IntPointer, k: int) -> float:
     if call.output_adjoints[0] == 0 or not column_count(call):
         return 0.0
     frame = unpack(Frame, memory, unpack(Solver, memory, call.structure).dual)
-    work = work_of(call, frame)
+    work = work_of(call)
     dual = shift(work, frame.state)
     _begin(call, frame, column_count(call))  # so that no input has a lane
     dual[1] = 1

@@ -8,7 +8,7 @@ import math
 
 from bmodel.stdlib.native.abi import IntPointer, Reals, invoke, shift, unpack
 from bmodel.stdlib.routine import Cells, Routine
-from bmodel.stdlib.routines.columns import add_scaled, fill
+from bmodel.stdlib.routines.columns import add_scaled, copy, fill
 from bmodel.stdlib.solvers import frame as cell
 from bmodel.stdlib.solvers.frame import (
     Frame,
@@ -106,17 +106,17 @@ def _next_stop(inputs: Inputs, now: float, block: int, output: int) -> int:
     return stop
 
 
-def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int) -> int:
-    """Store the outputs, or with duals pass their adjoints back. Return how many were reached."""
+def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int, duals: Reals) -> int:
+    """Store the results, and their duals unless the width is 1. Return how many were reached."""
     inputs = inputs_of(call, frame, skipped)
-    work = work_of(call, frame)
-    count = inputs.doses - inputs.times
-    _begin(work, frame, inputs, call.inputs[3])
-    gradient = shift(work, frame.state - frame.width)
+    work = work_of(call)
+    state = shift(work, frame.state)
+    cells = frame.size * frame.width
+    _begin(work, frame, inputs, call.inputs[cell.GIVEN_TOLERANCE])
     start = inputs.origins
     block = 0
     output = 0
-    while output < count:
+    while output < inputs.doses - inputs.times:
         stop = _next_stop(inputs, work[cell.NOW], block, output)
         if not _cross(work, frame, methods, inputs, start, stop):
             break
@@ -126,37 +126,53 @@ def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int) -> int:
             _begin_block(work, frame, inputs, block)
         elif stop >= inputs.times:
             for i in range(frame.size):
-                state = shift(work, frame.state + i * frame.width)
-                place = output * frame.size + i
-                if frame.width == 1:
-                    call.outputs[place] = state[0]
-                elif call.output_adjoints[place] != 0:
-                    add_scaled(gradient, call.output_adjoints[place], state, frame.width)
+                call.outputs[output * frame.size + i] = state[i * frame.width]
+            if frame.width > 1:
+                copy(shift(duals, output * cells), state, cells)
             output += 1
-    if frame.width > 1:
-        add_to_adjoints(call, frame, inputs, gradient)
-    return output
+    return output * frame.size
 
 
-def trajectory(memory: Reals, job: IntPointer, k: int) -> float:
-    """The state at each time. From where the solve fails, it is NaN."""
+def _duals_of(call: Cells, frame: Frame, number: int) -> Reals:
+    """The results' duals from one of the passes. They follow the rest of the work space."""
+    return shift(work_of(call), frame.end + number * call.size * frame.width)
+
+
+def _pass_count(call: Cells, frame: Frame) -> int:
+    lanes = frame.width - 1
+    return -(-column_count(call) // lanes) if lanes > 0 else 0
+
+
+def trajectory(memory: Reals, job: IntPointer, with_duals: int) -> float:
+    """The state at each time. From where the solve fails, it is NaN.
+
+    The steps are chosen by the values alone, so all passes take the same ones.
+    """
     call = unpack(Cells, memory, job)
     solver = unpack(Solver, memory, call.structure)
-    frame = unpack(Frame, memory, solver.plain)
-    reached = _solve(call, frame, solver.plain_methods, 0)
-    missed = int(call.inputs[0]) - reached
-    fill(shift(call.outputs, reached * frame.size), missed * frame.size, math.nan)
-    count_solve(work_of(call, frame), missed > 0)
+    frame = unpack(Frame, memory, solver.dual if with_duals else solver.plain)
+    methods = solver.dual_methods if with_duals else solver.plain_methods
+    reached = 0
+    for number in range(max(_pass_count(call, frame), 1)):
+        duals = _duals_of(call, frame, number)
+        reached = _solve(call, frame, methods, number * (frame.width - 1), duals)
+    fill(shift(call.outputs, reached), call.size - reached, math.nan)
+    count_solve(work_of(call), reached < call.size)
     return 0.0
 
 
 def trajectory_backward(memory: Reals, job: IntPointer, k: int) -> float:
-    """Take the same steps again with duals. They are chosen by the values alone."""
     call = unpack(Cells, memory, job)
-    solver = unpack(Solver, memory, call.structure)
-    frame = unpack(Frame, memory, solver.dual)
-    for skipped in range(0, column_count(call), max(frame.width - 1, 1)):
-        _solve(call, frame, solver.dual_methods, skipped)
+    frame = unpack(Frame, memory, unpack(Solver, memory, call.structure).dual)
+    gradient = shift(work_of(call), frame.state)
+    for number in range(_pass_count(call, frame)):
+        duals = _duals_of(call, frame, number)
+        fill(gradient, frame.width, 0.0)
+        for place in range(call.size):
+            adjoint = call.output_adjoints[place]
+            if adjoint != 0 and not math.isnan(call.outputs[place]):
+                add_scaled(gradient, adjoint, shift(duals, place * frame.width), frame.width)
+        add_to_adjoints(call, frame, inputs_of(call, frame, number * (frame.width - 1)), gradient)
     return 0.0
 
 
