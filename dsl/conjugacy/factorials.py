@@ -50,15 +50,20 @@ def _gammas_in(part: Expr) -> list[tuple[Expr, Expr]]:
     return []
 
 
-def under_factorials(graph: Graph) -> Mask:
-    """The cells that are summands in the argument of a log gamma, as counts are."""
-    cells = graph.mask()
+def counts_among(graph: Graph, unknowns: Sequence[Unknown]) -> list[Unknown]:
+    """The discrete unknowns that are summands in the argument of a log gamma, but no indicators."""
+    discrete = [each for each in unknowns if each.discrete and each.scalar]
+    if not discrete:
+        return []
+    is_summand = graph.mask()
     for term in (term for term in graph.terms if not term.hard):
         for _, argument in (each for part in summands(term.value) for each in _gammas_in(part)):
             for _, leaf in map(coefficient, summands(argument)):
                 if leaf.op == "load":
-                    cells[leaf.array] = True
-    return cells
+                    is_summand[leaf.array] = True
+    return [
+        part for each in discrete for part in each.where(is_summand[each.first] & (each.upper > 1))
+    ]
 
 
 class CountDensity:
@@ -78,7 +83,7 @@ class CountDensity:
         self._curved: list[Piece] = []  # all of the rest that has no slope
         self._gammas: list[tuple[Ints, Floats, Floats]] = []
         steps = self.sums.adopt(graph.steps)
-        for term in (term for unknown in counts for term in _bounds_of(unknown)):
+        for term in (term for unknown in counts for term in bounds_of(unknown)):
             self._take_condition(term)
         moved = (part for term in graph.terms for part in term.where(term.reads(self._moving)))
         terms = [self._with_sums(rest) for term in moved for rest in self._take(term)]
@@ -157,7 +162,7 @@ class CountDensity:
         return None
 
 
-def _bounds_of(unknown: Unknown) -> Iterator[Term]:
+def bounds_of(unknown: Unknown) -> Iterator[Term]:
     """Its fixed bounds, as conditions."""
     count = load(unknown.first)
     conditions = {

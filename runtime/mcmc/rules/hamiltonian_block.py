@@ -142,12 +142,14 @@ class HamiltonianBlock:
         program = self._entry_program(self.moved.graph.mask(self.position))
         return kernel_of(self.outer, program, runs=EACH_DRAW)
 
-    @cached_property
-    def to_unknowns(self) -> Kernel:
+    def _leaving(self) -> list[Instruction]:
         graph = self.moved.graph
         wanted = graph.mask(self.cells, *(each.scale for each in self.moved.centrings))
-        program = program_for_cells(graph.memory, graph.steps, wanted, graph.unknowns)
-        return kernel_of(graph, program)
+        return program_for_cells(graph.memory, graph.steps, wanted, graph.unknowns)
+
+    @cached_property
+    def to_unknowns(self) -> Kernel:
+        return kernel_of(self.moved.graph, self._leaving())
 
     @cached_property
     def refresh(self) -> Kernel:
@@ -162,9 +164,8 @@ class HamiltonianBlock:
             graph = self.moved.graph
             changed = graph.mask(*(each.cells for each in self.outer.unknowns_but(self.cells)))
             for each in self.unknowns:
-                changed[each.cells] = self.shared or is_log_scale(
-                    each
-                )  # see adaptation/plateaus.py
+                # Counts have updates of their own, and log scales get those of modes/plateaus.py.
+                changed[each.cells] = self.shared or each.discrete or is_log_scale(each)
             stale = Flow(self.moved.entry, graph.memory.size).below(changed)
             program = self._entry_program(stale & graph.mask(self.position))
         return kernel_of(self.outer, [*program, *self.density.still])

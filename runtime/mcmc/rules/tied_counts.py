@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from bmodel.dsl.conjugacy.count_sums import Weights
-from bmodel.dsl.conjugacy.factorials import CountDensity, under_factorials
+from bmodel.dsl.conjugacy.factorials import CountDensity, counts_among
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph, Unknown
 from bmodel.dsl.ir.rows import Ints, first_rows, label_rows
@@ -146,13 +146,7 @@ def _moves(density: CountDensity, tied: Ints) -> list[Move]:
 
 def tied_counts(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim]:
     """The rule that takes the counts which are in a sum with another."""
-    discrete = [each for each in unknowns if each.discrete and each.scalar]
-    if not discrete:
-        return
-    is_count = under_factorials(graph)
-    counts = [
-        part for each in discrete for part in each.where(is_count[each.first] & (each.upper > 1))
-    ]
+    counts = counts_among(graph, unknowns)
     if sum(map(len, counts)) < 2:
         return
     density = CountDensity(graph, counts)

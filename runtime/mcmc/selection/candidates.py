@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bmodel.dsl.conjugacy.factorials import counts_among
 from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.ir.graph import Graph, Unknown
-from bmodel.dsl.ir.rows import Mask
+from bmodel.dsl.ir.rows import Floats, Mask
 from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.cuts import cut_levels
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.fields import RULE
 from bmodel.dsl.reductions.log_scales import on_log_scales
 from bmodel.dsl.reductions.pipeline import Reductions, remove_zero_sums
+from bmodel.dsl.reductions.relaxation import roomy_counts
 from bmodel.dsl.reductions.whitening import whitener_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
@@ -25,6 +27,7 @@ from bmodel.runtime.mcmc.plans import PINNABLE, Plan, gibbs_rules
 from bmodel.runtime.mcmc.rules.constrained import rank_moves
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock, gradient_obstacles
 from bmodel.runtime.mcmc.rules.lines import metropolis_block
+from bmodel.runtime.mcmc.rules.rounded_block import RoundedBlock
 from bmodel.runtime.mcmc.selection.costs import shape_of, sweep_cost
 
 if TYPE_CHECKING:
@@ -181,6 +184,22 @@ class Candidates:
         return self.hamiltonian(
             plan.source, title, period=period, interleaved=True, whitened=whitened
         )
+
+    def with_large_counts(self, plain: Plan, title: str, typical: Floats) -> Plan | None:
+        """A plan whose block also has the counts that are large at these values of the cells."""
+        assert plain.block is not None
+        plan = Plan(title, plain.source)
+        graph = plan.base
+        left = plan.without(plan.claim_fixed(self.pins, graph.unknowns), plain.block.unknowns)
+        no_gradient, (jumps, _) = gradient_obstacles(graph)
+        is_rough = np.any([cells for cells, _ in (*no_gradient, jumps)], axis=0)
+        counts = counts_among(graph, left)
+        roomy = roomy_counts(graph, counts, typical) if counts else []
+        if smooth := [part for each in roomy for part in each.where(~is_rough[each.first])]:
+            plan.block = RoundedBlock(graph, plain.block.unknowns, smooth)
+            plan.claim(self.rules, left)
+            return plan
+        return None
 
     def in_count_ranges(self, ranges: list[CountRanges]) -> Plan | None:
         """A plan that sums out counts over these ranges."""

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bmodel.dsl.conjugacy.factorials import counts_among
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.staircases import staircase_cells
 from bmodel.dsl.ir.graph import Graph
@@ -12,6 +15,7 @@ from bmodel.dsl.reductions.count_ranges import first_ranges, table_entries
 from bmodel.dsl.reductions.fields import may_have_field
 from bmodel.dsl.reductions.pipeline import is_plate_of_effects
 from bmodel.dsl.reductions.summation import summable
+from bmodel.runtime.mcmc.adaptation.outcome import Outcome
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.selection.candidates import IN_RANGES, Candidates, has_finite_total
 from bmodel.runtime.mcmc.selection.costs import (
@@ -32,6 +36,7 @@ COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a
 BLIND_BLOCK = 300  # times the usual cost of a block, if a likelihood has jumps and no slope
 DENSE_HEAD_START = 10  # times the wait by covariances, before other plans are considered
 SECOND_FORM = 2.5  # times the wait for a block, for the form of a recursion that is less likely
+SWEEPS_IF_ROUNDED = 2  # times those of a block that has no counts
 SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
 
 
@@ -120,6 +125,24 @@ def _in_count_ranges(candidates: Candidates) -> Iterator[Prospect]:
                 yield Prospect(plan.title, wait, plan)
 
         yield Prospect(IN_RANGES, wait, unfold=unfold)
+
+
+def with_large_counts(candidates: Candidates, plain: Outcome) -> Iterator[Prospect]:
+    """The plan with its large counts in its block, once its chains can tell which those are."""
+    plan = plain.plan
+    unknowns = [each for claim in plan.claims for each in claim.unknowns]
+    if plan.count_ranges or not counts_among(plan.source, unknowns):
+        return
+    title = plan.title.partition(" with ")[0] + " with the large counts"
+    setup, cost = block_wait(shape_of(plan.source), has_effects=True)
+    wait = Wait(setup + wait_of(plan).setup, SWEEPS_IF_ROUNDED * cost)
+
+    def unfold() -> Iterator[Prospect]:
+        typical = np.mean([chain.values for chain in plain.chains], axis=0)
+        if rounded := candidates.with_large_counts(plan, title, typical):
+            yield Prospect(title, wait, rounded)
+
+    yield Prospect(title, wait, unfold=unfold)
 
 
 def _after_summing(candidates: Candidates, loses_counts: bool) -> Iterator[Prospect]:

@@ -21,9 +21,14 @@ from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.initialisation.starter import Starter
 from bmodel.runtime.mcmc.modes.survey import Survey, survey
 from bmodel.runtime.mcmc.plans import Plan
+from bmodel.runtime.mcmc.rules.rounded_block import RoundedBlock
 from bmodel.runtime.mcmc.selection.candidates import Candidates, has_finite_total
 from bmodel.runtime.mcmc.selection.costs import Wait, wait_of
-from bmodel.runtime.mcmc.selection.prospects import Prospect, to_make
+from bmodel.runtime.mcmc.selection.prospects import (
+    Prospect,
+    to_make,
+    with_large_counts,
+)
 
 MARGIN = 1.3  # by which a prospect must promise to beat a plan that is under way
 WORK_TO_COME = 1.5  # times what a plan has spent, while its chains have not settled
@@ -33,6 +38,7 @@ CLOSE = 30  # times a tuned plan's wait, within which a rival could win if the p
 PATIENCE = 5
 LEAST_PATIENCE = 3e9
 PATIENCE_FOR_BETTER_DRAWS = 1.5e9  # likewise, if a fixed number of its draws would be worth little
+TYPICAL_AFTER = 100  # sweeps, when chains show the sizes of their counts
 SHORTEST_COMPARED = 200  # sweeps of a fixed warm-up, below which only the first plan is tried
 
 
@@ -151,12 +157,12 @@ class Trial:
 
     def _add_suggested_by(self, outcome: Outcome) -> None:
         """Add the plans that only a warm-up can show the need or the means for, each once."""
-        if not outcome.is_tuned:
-            return
         plan = outcome.plan
-        may_share = (
-            plan.block and not plan.block.shared and "hmc" not in self.candidates.pins.values()
-        )
+        if not plan.block or plan.block.shared or isinstance(plan.block, RoundedBlock):
+            return
+        if outcome.sweeps > TYPICAL_AFTER and self._is_new("large counts"):
+            self.prospects += with_large_counts(self.candidates, outcome)
+        may_share = outcome.is_tuned and "hmc" not in self.candidates.pins.values()
         if may_share and outcome.diverges and self._is_new(plan.title):
             wait = Wait(2 * wait_of(plan).setup, outcome.cost)
             make = partial(self.candidates.interleaved, plan, outcome.cost)
