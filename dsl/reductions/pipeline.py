@@ -8,6 +8,7 @@ import numpy as np
 
 from bmodel.clock import Stage, stage
 from bmodel.dsl.conjugacy.conditionals import Conjugate, NotConjugate, full_conditional
+from bmodel.dsl.conjugacy.factorials import counts_among
 from bmodel.dsl.conjugacy.factorisation import System
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian
 from bmodel.dsl.conjugacy.statistics import Obstacle
@@ -114,6 +115,7 @@ class Reductions:
         """Sum out the finite discrete unknowns, and any counts over their ranges.
 
         If all together are too much, the smallest plates stay: they tie the others together.
+        Failing that, all counts stay, as those of a population do beside its marked individuals.
         """
         if not ranges and (graph := self.with_histories) and (plates := summable(graph)):
             if isinstance(summed := sum_out(graph, plates), Graph):
@@ -125,11 +127,16 @@ class Reductions:
             graph = simplify(graph, UNROLLED)
         plates = sorted(self.removable(summable(graph)), key=len)
         declined: list[Declined] = []
-        for left in range(min(len(plates), MOST_LEFT_UNSUMMED + 1)):
-            summed = sum_out(graph, plates[left:])
+        choices = [plates[left:] for left in range(min(len(plates), MOST_LEFT_UNSUMMED + 1))]
+        counts = graph.mask(*(each.cells for each in counts_among(graph, plates)))
+        others = [each for each in plates if not counts[each.cells].any()]
+        if others and others not in choices:
+            choices.append(others)
+        for chosen in choices:
+            summed = sum_out(graph, chosen)
             if isinstance(summed, Graph):
                 return Reduced(compress_data(simplify(summed, UNROLLED)), True, tuple(declined))
-            declined += [Declined(each, "summing out", summed) for each in plates[left:]]
+            declined += [Declined(each, "summing out", summed) for each in chosen]
         if self.without_counts is self.simplified:
             return Reduced(self.compressed, False, tuple(declined))
         return Reduced(compress_data(self.without_counts), True, tuple(declined))

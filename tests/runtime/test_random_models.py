@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import bmodel
+from bmodel.runtime.mcmc.rules import tied_counts
 from support.agreement import assert_follows, distance
+from support.count_models import count_model
 from support.oracle import Case, check_everything
 from support.random_models import random_model
 from support.small_models import small_model
@@ -71,6 +73,8 @@ def check_plans(example, seed):
     done = check_everything(Case(example.text, example.data))
     default, plain = (sampled(example, seed, plan=plan) for plan in ("auto", "gibbs"))
     assert np.isfinite(default.array()).all()
+    if any(claim.title == tied_counts.TITLE for claim in plain.record.posterior.plan.claims):
+        done.add("tied counts")
     if has_mixed(default) and has_mixed(plain):
         done.add("both plans")
         for name in example.latent:
@@ -125,6 +129,12 @@ def test_both_plans_agree_with_the_oracle_and_each_other(half):
         "both plans": 0.8,
     }
     check_all(seeds_of(half, 30), random_model, check_plans, least_shares)
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_plans_for_latent_counts_agree_with_the_oracle_and_each_other(half):
+    least_shares = {"counts": 0.25, "tied counts": 0.5, "both plans": 0.75}
+    check_all(seeds_of(half, 8), count_model, check_plans, least_shares)
 
 
 @pytest.mark.parametrize("half", [0, 1])
