@@ -44,7 +44,7 @@ class Expr:
         digest = hashlib.sha1(op.encode(), usedforsecurity=False)
         if array is not NOTHING:
             array = np.ascontiguousarray(array)
-            digest.update(array)
+            digest.update(array.data)
         uniform = size <= 1
         weight = 1
         for arg in args:

@@ -54,6 +54,7 @@ class Run(Posterior):
         self.plan = self.trial.best.plan
         self.chains = self.trial.best.chains
         self.warmup = self.trial.best.sweeps
+        self.pilot: Pilot | None = None  # while it can supply the first draws
         self.goal = 0  # the number of draws that it is working toward
         self.suspects = NO_CELLS  # the columns that were furthest from converged at the last check
         self.watch(monitors, settings.thin)
@@ -118,7 +119,7 @@ class Run(Posterior):
             chain.move_to(self.target)
         self.workspaces = [chain.values for chain in self.chains]
         self.goal = 0
-        self.pilot: Pilot | None = None
+        self.pilot = None
 
     def start_afresh(self, monitors: Monitors, thin: int) -> None:
         """As `watch`, after draws were handed out, whose noise the new ones must not repeat."""

@@ -96,7 +96,7 @@ class Trial:
             self.starter.start(plan, chains, fresh=True)
             fit_first_stand_ins(plan, chains)
             if self.goal.warmup != 0:
-                self.survey = survey(plan, chains, self.starter, *self.seed.spawn(1), self.runner)
+                self.survey = survey(plan, chains, self.starter, self.seed.spawn(1)[0], self.runner)
         return chains
 
     def _new_chains(self, plan: Plan) -> list[Chain]:
