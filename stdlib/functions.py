@@ -58,6 +58,7 @@ ELEMENTWISE: dict[str, Formula] = {
     "gammap": lambda a, x: F.gammainc(a, x),
     "besselK": lambda x, nu: F.kv(nu, x),
     "cut": lambda x: F.cut(x),
+    "wiener.draw": lambda start, drift: F.random_exit_time(start, drift),
 }
 
 # Functions of whole arrays that are formulas in the others.

@@ -23,7 +23,8 @@ _FINAL_COMMENT = re.compile(r"""\s#[^"']*$""")
 # After a name, these can only go on with a relation or a block. A path may begin with ~/.
 _RELATION_GOES_ON = re.compile(r"[(\[]|\s*(~(?![/\\])|<-|=(?!=)|\[|\{)")
 _STATEMENT_MARK = re.compile(r"~|<-|\{|^\s*(import|var|for|if|function)\b|^[^(]*[^=<>!]=[^=]")
-_ASSIGNMENT = re.compile(rf"{_COMMENTS}({_NAME}\s*(<-|=)|list\s*\()")
+_ASSIGNMENT = re.compile(rf"{_COMMENTS}{_NAME}\s*(<-|=)")
+_LIST = re.compile(rf"{_COMMENTS}list\s*\(")
 _R_DATA_MARK = re.compile(r"""["']|\blist\s*\(|\dL\b|\.Dim""")
 
 
@@ -94,6 +95,8 @@ def read(text: str, variables: Container[str] = ()) -> Input:
         return line
     if re.fullmatch(f"{_COMMENTS}model{_COMMENTS}", text) and "model" not in variables:
         raise IncompleteInput("expected { after model")
+    if _LIST.match(text):
+        return _r_data(text)
     try:
         return parse_query(text, INPUT)  # first, since x < -1 could pass for x <- 1
     except ModelError as error:
@@ -104,9 +107,7 @@ def read(text: str, variables: Container[str] = ()) -> Input:
         as_statements = error
     uncommented = re.sub("#.*", "", text)
     if _ASSIGNMENT.match(text) and _R_DATA_MARK.search(uncommented):
-        source = source_of(text, INPUT)
-        parse_r_data(source)  # it may be unfinished
-        return RData(source)
+        return _r_data(text)
     # Nothing reads it, so report the mistake of what it looks most like.
     if _STATEMENT_MARK.search(uncommented):
         raise as_statements
@@ -115,6 +116,12 @@ def read(text: str, variables: Container[str] = ()) -> Input:
     ):
         raise _no_such_command(word)
     raise as_question
+
+
+def _r_data(text: str) -> RData:
+    source = source_of(text, INPUT)
+    parse_r_data(source)  # it may be unfinished
+    return RData(source)
 
 
 def is_finished(text: str, variables: Container[str] = ()) -> bool:

@@ -5,6 +5,7 @@ and the text has something that they read differently, each reading is built. Re
 drop out, and those left must give the same graph.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -42,6 +43,11 @@ NAME_MARKS = {
     **dict.fromkeys(("dconstraint", "expit", "iprobit", "dcar_normal", "dcar_proper"), NIMBLE),
     **dict.fromkeys(("dinterval", "^", "ifelse", "==", "<", ">", "<=", ">="), JAGS | NIMBLE),
     **dict.fromkeys(("dflat", "car.normal", "car.proper"), OPENBUGS | NIMBLE),
+}
+# The same for names that a model may define itself.
+ADD_ON_MARKS = {
+    re.compile(r"nim(C|Rep|Seq|Matrix)|dCRP|dD?HMMo?|d(Occ|DynOcc|CJS|Nmixture(AD)?)_\w+"): NIMBLE,
+    re.compile(r"mv\.car|spatial\.(matern|pred|unipred)"): OPENBUGS,
 }
 
 
@@ -195,6 +201,7 @@ def _settle_order(
 
 
 def _marks(program: tree.Program) -> Iterator[_Mark]:
+    own = {each.name for each in program.definitions}
     for text in sorted(program.marks & SYNTAX_MARKS.keys()):
         yield _Mark(SYNTAX_MARKS[text], text)
     for node in tree.walk(*program.data, *program.model):
@@ -206,6 +213,10 @@ def _marks(program: tree.Program) -> Iterator[_Mark]:
             yield _Mark(JAGS, node.name)
         elif isinstance(node, tree.Call) and node.name in NAME_MARKS:
             yield _Mark(NAME_MARKS[node.name], node.name)
+        elif isinstance(node, tree.Call) and node.name not in own and not program.imports:
+            for names, dialects in ADD_ON_MARKS.items():
+                if names.fullmatch(node.name):
+                    yield _Mark(dialects, node.name)
 
 
 def _disagreements(program: tree.Program, library: Library) -> Iterator[_Disagreement]:

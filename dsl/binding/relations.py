@@ -87,6 +87,15 @@ def conjuncts(condition: tree.Expression) -> Iterator[tree.Expression]:
         yield condition
 
 
+def axes_indexed_by(name: str, relations: Iterable[Nested]) -> Iterator[tuple[str, int]]:
+    """Each array that has the variable `name`, or an element of it, as an index, and the axis."""
+    for array, slots, _ in tree.subscripts(*(each.relation for each in relations)):
+        for axis, slot in enumerate(slots):
+            root = slot and tree.base_of(slot)
+            if isinstance(root, tree.Name) and root.name == name:
+                yield array, axis
+
+
 def relations_of(program: tree.Program) -> list[Nested]:
     """The relations of the data block, and then those of the model."""
     return list(flatten([*program.data, *program.model]))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmodel.dsl.ir.values import Value
+from bmodel.dsl.ir.expr import ZERO
+from bmodel.dsl.ir.values import Value, is_known
 from bmodel.dsl.lowering import adjacency, constructors, linear_algebra, shapes
 from bmodel.dsl.lowering.indexing import index
 
@@ -62,6 +63,8 @@ INTERNAL_FUNCTIONS: dict[str, Operation] = {
     "total": shapes.reduction("add"),
     "log_total": shapes.log_total,
     "at": lambda builder, base, *slots: index(builder, base, slots),
+    # A condition that the data decide, or else 0.
+    "if_known": lambda builder, condition: condition if is_known(condition) else ZERO,
     "nrow": shapes.nrow,
     "seq": shapes.seq,
     "along": lambda builder, value: shapes.seq(builder, shapes.length(builder, value)),

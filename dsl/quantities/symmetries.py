@@ -1,16 +1,16 @@
-"""Unknowns that the model reads only through `sort` or `abs`.
+"""Unknowns that the model reads only through `sort` or `abs`, and the labels of a partition.
 
 The data say nothing of their order or sign, so chains may disagree on that for ever. A run shows
-and judges the sorted or absolute values instead.
+and judges the sorted or absolute values instead, or the number of clusters.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bmodel.dsl.binding.build import BoundModel
-from bmodel.dsl.binding.relations import Nested, names_in
+from bmodel.dsl.binding.relations import Nested, axes_indexed_by, names_in
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.ir.steps import Wired
@@ -145,12 +145,41 @@ def _stand_in(bound: BoundModel, cells: Ints, use: _Use) -> Monitors | None:
     )
 
 
+def _without_labels(bound: BoundModel, monitors: Monitors, partition: str) -> Monitors:
+    """The monitors, less a partition's labels and the arrays that have an element for each."""
+    graph = bound.graph
+    variables = graph.memory.variables
+    labels = variables[partition].cells
+    flow = Flow(graph.steps, graph.memory.size)
+    arbitrary = {partition}
+    for array, axis in axes_indexed_by(partition, bound.relations):
+        own = graph.mask(variables[array].cells.ravel())
+        linked = (flow.above(own) | flow.below(own)) & ~flow.below(graph.mask(labels.ravel()))
+        arbitrary |= {
+            name
+            for name, each in variables.items()
+            if set(variables[array].shape[axis : axis + 1]) & set(each.shape)
+            and linked[each.cells].any()
+        }
+    hidden = {name: _varying_cells(bound, name) for name in variables if name in arbitrary}
+    clusters = [f"n.distinct({partition})"] if labels.ndim == 1 else []
+    return replace(
+        monitors,
+        cells=monitors.cells[~np.isin(monitors.cells, concat_indices(hidden.values()))],
+        left_out=monitors.left_out | {name: len(own) for name, own in hidden.items() if len(own)},
+        expressions=(*monitors.expressions, *clusters),
+    )
+
+
 def identified_monitors(bound: BoundModel) -> Monitors:
     """The default monitors, with what the model uses in place of each ambiguous unknown."""
     default = default_monitors(bound)
+    for node in bound.graph.nodes:
+        if node.distribution.labels_parameter and not node.observed:
+            default = _without_labels(bound, default, node.name)
     shown = default.cells
     left_out = dict(default.left_out)
-    expressions = list[str]()
+    expressions = list(default.expressions)
     for name, uses in _symmetric_uses(bound).items():
         cells = _varying_cells(bound, name)
         if not np.isin(cells, default.cells).any():

@@ -27,7 +27,11 @@ LEAST_VARIANCE = 1e-10
 def _matern_correlation(distance: Symbolic, phi: Symbolic, nu: Symbolic) -> Symbolic:
     is_apart = F.lt(0, distance)
     reach = phi * F.ifelse(is_apart, distance, 1)
-    return F.ifelse(is_apart, 2 * exp(nu * log(reach / 2) - F.lgamma(nu)) * F.kv(nu, reach), 1)
+    correlation = 2 * exp(nu * log(reach / 2) - F.lgamma(nu)) * F.kv(nu, reach)
+    # The usual values of nu have closed forms, which take a small part of the time.
+    for usual, polynomial in {0.5: 1, 1.5: 1 + reach, 2.5: 1 + reach + reach**2 / 3}.items():
+        correlation = F.ifelse(F.if_known(F.eq(nu, usual)), polynomial * exp(-reach), correlation)
+    return F.ifelse(is_apart, correlation, 1)
 
 
 def _multivariate_car_log_density(

@@ -26,6 +26,8 @@ LAYERS = 256  # of the ziggurat
 TAIL = 3.6541528853610088  # where the base layer of a 256-layer ziggurat ends
 LARGEST_COUNT = 1e18  # near the limit of the integers in which NumPy counts
 ATTEMPTS = 10_000  # of a rejection sampler, which only invalid arguments exhaust
+LATEST_EXIT = 8.0  # a Wiener process stays longer between 0 and 1 with a chance under 1e-16
+IMAGES = 14  # pairs of them, which are enough up to that time
 WIDE_INTERVAL = 1.5  # around 0, from which normal proposals beat uniform ones
 
 
@@ -162,6 +164,39 @@ def random_binomial(memory: Reals, job: IntPointer, k: int) -> float:
     return 0.0
 
 
+def _stays_inside(time: float, start: float) -> float:
+    """The chance that a Wiener path that first meets 0 at this time has not met 1 before."""
+    total = start
+    for k in range(1, IMAGES):
+        total += (start + 2 * k) * math.exp(-2 * k * (k + start) / time)
+        total += (start - 2 * k) * math.exp(-2 * k * (k - start) / time)
+    return total / start
+
+
+def _exit_time(memory: Reals, start: float, drift: float) -> float:
+    """When a Wiener process from between 0 and 1 leaves by 0, given that it does.
+
+    With no boundary at 1, that time is inverse Gaussian, which is the proposal.
+    """
+    pull = start * abs(drift)
+    for _ in range(ATTEMPTS):
+        square = normal(memory) ** 2
+        time = 2 * start**2 / (square + 2 * pull + math.sqrt(square * (square + 4 * pull)))
+        if uniform(memory) * (start + abs(drift) * time) > start:
+            time = (start / drift) ** 2 / time
+        if time < LATEST_EXIT and uniform(memory) < _stays_inside(time, start):
+            return time
+    return math.nan
+
+
+def random_exit_time(memory: Reals, job: IntPointer, k: int) -> float:
+    call = unpack(Cells, memory, job)
+    for i in range(call.size):
+        select_stream(memory, call.key + i)
+        call.outputs[i] = _exit_time(memory, call.inputs[2 * i], call.inputs[2 * i + 1])
+    return 0.0
+
+
 def _variate(function: Function, arity: int, cost: float, whole: bool = False) -> Routine:
     """The routine of a random number with `arity` parameters."""
     arguments = ("",) * arity
@@ -184,3 +219,4 @@ EXPONENTIAL = _variate(random_exponential, 0, 25)
 GAMMA = _variate(random_gamma, 1, 180)
 POISSON = _variate(random_poisson, 1, 300, whole=True)
 BINOMIAL = _variate(random_binomial, 2, 400, whole=True)
+EXIT_TIME = _variate(random_exit_time, 2, 1500)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import bmodel
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from support.agreement import assert_mean
+from support.defined import follows, simulated
 from support.ecology import DATA, ECOLOGY
 
 
@@ -71,6 +72,8 @@ def test_wiener(given):
         (x > 0) - np.array(beyond), abs=1e-8
     )
     assert bmodel.evaluate(f"dwiener(0.05, {text})") == 0
+    draws = simulated(f"dwiener({text})")
+    assert follows(draws, lambda at: bmodel.evaluate(f"pwiener(x, {text})", {"x": at}))
 
 
 def test_the_delay_of_a_diffusion_stays_below_the_quickest_response():
@@ -107,16 +110,19 @@ def test_multivariate_autoregression():
             assert_mean(draws[..., k, i], means[k, i])
 
 
-def test_a_matern_field_and_its_predictions():
+@pytest.mark.parametrize("nu", [0.5, 1.2, 1.5, 2.5])
+def test_a_matern_field_and_its_predictions(nu):
     sites = np.array([[0, 0], [1, 0], [0.2, 1], [0.5, 0.5], [0.9, 0.1]])
     reach = 1.3 * cdist(sites, sites)
-    covariance = (1 + reach) * np.exp(-reach) / 2  # its closed form for nu = 1.5
+    apart = reach + np.eye(5)
+    correlation = 2 * (apart / 2) ** nu * special.kv(nu, apart) / special.gamma(nu)
+    covariance = np.where(reach > 0, correlation, 1) / 2
     s = np.array([[9, 9, 9], [1.5, 0.2, 3]])
     text = """new[1:2] ~ spatial.pred(m[4:5], x[4:5], y[4:5], s[2, ])
         one ~ spatial.unipred(m[5], x[5], y[5], s[2, 1:3])
-        for (t in 1:2) { s[t, 1:3] ~ spatial.matern(m[1:3], x[1:3], y[1:3], t, 1.3, 1.5) }"""
+        for (t in 1:2) { s[t, 1:3] ~ spatial.matern(m[1:3], x[1:3], y[1:3], t, 1.3, nu) }"""
     mean = np.arange(5) / 3
-    model = bmodel.Model(text, {"s": s, "m": mean, "x": sites[:, 0], "y": sites[:, 1]})
+    model = bmodel.Model(text, {"s": s, "nu": nu, "m": mean, "x": sites[:, 0], "y": sites[:, 1]})
     values = np.append(s[1], [1, 0.4])
 
     def joint(chosen):
@@ -155,8 +161,12 @@ def test_a_chinese_restaurant_mixture(labels):
     assert_mean(fit["conc"], integrate.trapezoid(conc * (weights[True] + weights[False])) / total)
 
 
-def test_chinese_restaurant_draws():
-    z = bmodel.Model("z[1:6] ~ dCRP(1.5, 6)").sample(1000, seed=1)["z"]
+def test_chinese_restaurant_draws_are_shown_without_their_labels():
+    text = "z[1:6] ~ dCRP(1.5, 6)  for (k in 1:6) { m[k] ~ dnorm(0, 1) }  first <- m[z[1]]"
+    fit = bmodel.Model(text).sample(1000, seed=1)
+    assert fit.names == ["first", "n.distinct(z)"]
+    z = fit["z"]
     clusters = 1.0 + (np.diff(np.sort(z)) > 0).sum(axis=-1)
+    assert (fit.derive("n.distinct(z)") == clusters).all()
     assert_mean(clusters, (1.5 / (1.5 + np.arange(6))).sum())
     assert_mean(z[..., 0], 3.5)

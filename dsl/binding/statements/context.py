@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.dsl.binding.expressions.lowering import Lowering
-from bmodel.dsl.binding.relations import Nested
+from bmodel.dsl.binding.relations import Nested, axes_indexed_by
 from bmodel.dsl.binding.statements.distribution_calls import DistributionCall
 from bmodel.dsl.ir.expr import data
 from bmodel.dsl.ir.graph import Node
@@ -49,11 +49,7 @@ def with_labels_that_fit(
         return call
     variables = lowering.builder.memory.variables
     limit = call.arguments[parameter]
-    for array, slots, _ in tree.subscripts(*(each.relation for each in relations)):
-        for slot, extent in zip(
-            slots, variables[array].shape if array in variables else (), strict=False
-        ):
-            root = slot and tree.base_of(slot)
-            if isinstance(root, tree.Name) and root.name == name:
-                limit = lowering.builder.apply("min", limit, data(extent))
+    for array, axis in axes_indexed_by(name, relations):
+        for extent in variables[array].shape[axis : axis + 1] if array in variables else ():
+            limit = lowering.builder.apply("min", limit, data(extent))
     return replace(call, arguments=call.arguments | {parameter: limit})

@@ -32,7 +32,16 @@ NODE_FUNCTIONS = {
 # Solvers, with what only their functions can call, and their number of arguments.
 SOLVER_FUNCTIONS = {name: len(each.parameters) for name, each in SOLVERS.items()} | {"piecewise": 1}
 # Names that users write otherwise, and that no list or suggestion shows.
-INNER_NAMES = ("neg", "matmul", "least", "greatest", "eigenvalues", "r_diag", "r_seq")
+INNER_NAMES = (
+    "neg",
+    "matmul",
+    "least",
+    "greatest",
+    "eigenvalues",
+    "r_diag",
+    "r_seq",
+    "wiener.draw",
+)
 # What stands before a distribution's name to make a function of it.
 PREFIXES = ("logdensity.", "logcdf.", "logsf.", "random.", "pdf.", "cdf.", "dev.", "d", "p", "q")
 BUILT_IN_FUNCTIONS = frozenset(
@@ -41,7 +50,13 @@ BUILT_IN_FUNCTIONS = frozenset(
 )
 BUILT_IN = BUILT_IN_FUNCTIONS | set(DISTRIBUTIONS)
 # The names that no definition may take. A new built-in is never one: models may have defined it.
-RESERVED = BUILT_IN - {*R_FUNCTIONS, *functions.R_ALIASES, *EIGEN_FUNCTIONS, *distributions.ADD_ONS}
+RESERVED = BUILT_IN - {
+    *R_FUNCTIONS,
+    *functions.R_ALIASES,
+    *EIGEN_FUNCTIONS,
+    *distributions.ADD_ONS,
+    "wiener.draw",
+}
 
 
 @dataclass(frozen=True)

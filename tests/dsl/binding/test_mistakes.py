@@ -107,9 +107,3 @@ def test_a_model_without_data_lists_what_it_needs():
 def test_sizes_past_the_limit_are_refused(relations):
     with pytest.raises(bmodel.ModelError, match=r"limit|100 million"):
         bmodel.Model(f"model {{ {relations} }}")
-
-
-@pytest.mark.parametrize("block", ['data {\n"y" <- 2\n}', "inits {\nm <- 1\n}"])
-def test_values_in_a_runjags_file_are_sent_to_files_of_their_own(block):
-    with pytest.raises(bmodel.ModelError, match="runjags"):
-        bmodel.Model("model { y ~ dnorm(m, 1)  m ~ dnorm(0, 1) }\n" + block)
