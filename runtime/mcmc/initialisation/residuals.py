@@ -32,9 +32,12 @@ class TypicalBuilder(Builder):
     """A builder whose draws are not random: each variate takes its typical value."""
 
     def run(self, routine: Routine, values: Sequence[Value]) -> Value:
-        if routine.name not in TYPICAL:
+        if not routine.random:
             return super().run(routine, values)
-        return self.elementwise(values, lambda _, parameters: TYPICAL[routine.name](parameters))
+        # A variate that has none is undefined. It must not be called: a probe has no stream.
+        typical = TYPICAL.get(routine.name, lambda _: data(np.nan))
+        result = self.elementwise(values, lambda _, parameters: typical(parameters))
+        return result if routine.elementwise or routine.result else self.reduce("add", result)
 
 
 def has_centre(distribution: Distribution) -> bool:

@@ -19,7 +19,7 @@ MISTAKES = {
     "z <- dnorm(0, 1)": ["~"],
     "z ~ exp(rate)": ["<-"],
     "sqrt(z) <- rate": ["sqrt", "logit"],
-    "z ~ dCRP(1, 2)": ["dCRP", "not support"],
+    "z ~ dstable(1, 2)": ["dstable", "not support"],
     "z <- dpolygene(1, 2, 3, 4, 5)": ["dpolygene", "not support"],
     "rate ~ dexp(2)": ["rate", "line 2"],
     "z <- z + 1": ["z", "itself"],
