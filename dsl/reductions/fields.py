@@ -12,7 +12,17 @@ import numpy as np
 from bmodel.dsl.conjugacy.gaussian import Quadratic, may_be_gaussian, quadratic_in
 from bmodel.dsl.conjugacy.linear_forms import Linearity
 from bmodel.dsl.conjugacy.statistics import Obstacle, terms_on
-from bmodel.dsl.ir.expr import Expr, hole, load, postorder, substitute, summands, total
+from bmodel.dsl.ir.expr import (
+    Expr,
+    factors,
+    hole,
+    load,
+    postorder,
+    product,
+    substitute,
+    summands,
+    total,
+)
 from bmodel.dsl.ir.flow import Flow, read_by
 from bmodel.dsl.ir.graph import Graph, Term, Unknown
 from bmodel.dsl.ir.rows import Ints, concat_indices
@@ -121,7 +131,9 @@ class _Dependence:
         self.memory = graph.memory
         self.plates = plates
         cells = concat_indices(each.cells for each in plates)
-        self.terms, _, self.steps = terms_on(graph, graph.mask(cells))
+        terms, _, self.steps = terms_on(graph, graph.mask(cells))
+        # Bounds that were left to their own terms are seldom met, and need no stand-in.
+        self.terms = [term for term in terms if not _is_fixed_bound(term)]
         self.linearity = Linearity(graph, cells, self.steps)
 
     def obstacle(self, staying: Sequence[Unknown] = ()) -> Obstacle | None:
@@ -141,12 +153,20 @@ class _Dependence:
             if term.node in effects:
                 return Obstacle("it is a parent of effects outside the field", term.node)
             degrees = self.linearity.degrees(term.value)
-            if degrees[term.value] > 2:
-                if term.node in own:
+            if degrees[term.value] > 2 and not self._ratio_in(term):
+                if term.node in own and not self._is_jacobian(term):
                     return Obstacle("the prior would not be normal", term.node)
                 if any(_multiplies(node, degrees) for node in postorder(self._split(term)[1])):
                     return Obstacle("it multiplies another part of the field", term.node)
         return None
+
+    def _is_jacobian(self, term: Term) -> bool:
+        """Whether it is the log of a ratio's divisor, which a stand-in can follow."""
+        ratios = (self._ratio_in(each) for each in self.terms if each.node is term.node)
+        inside = postorder(term.value)
+        return any(ratio and ratio[0] in inside for ratio in ratios) and not any(
+            node.op == "pow" for node in inside
+        )
 
     def _is_linear(self, step: Step) -> bool:
         if not isinstance(step, Assign) or step.combine not in ("", "add"):
@@ -167,6 +187,13 @@ class _Dependence:
         terms = []
         predictors: list[Predictor] = []
         for term in self.terms:
+            if ratio := self._ratio_in(term):
+                divisor, value = ratio
+                # The curvature of this likelihood is the weight that the square needs.
+                scale = self._predictor(divisor, -0.5 * (SHIFT / divisor) ** 2, len(term))
+                terms.append(term.to(load(scale.curvature) * value))
+                predictors.append(scale)
+                continue
             exact, rest = self._split(term)
             own = list(self._predictors_in(rest, len(term)))
             terms.append(term.to(total([exact, *(each.stand_in for each in own)])))
@@ -182,15 +209,45 @@ class _Dependence:
             else:
                 shifted.setdefault(self._varying_summands(part), {})[part] = part + SHIFT
         for alike in shifted.values():
-            curvature, linear_term = (
-                self.memory.preset(np.full(count, first)) + np.arange(count)
-                for first in (FIRST_CURVATURE, 0.0)
-            )
-            value = next(iter(alike))
-            yield Predictor(value, substitute(likelihood, alike), curvature, linear_term)
+            yield self._predictor(next(iter(alike)), substitute(likelihood, alike), count)
+
+    def _predictor(self, value: Expr, likelihood: Expr, count: int) -> Predictor:
+        curvature, linear_term = (
+            self.memory.preset(np.full(count, first)) + np.arange(count)
+            for first in (FIRST_CURVATURE, 0.0)
+        )
+        return Predictor(value, likelihood, curvature, linear_term)
+
+    def _ratio_in(self, term: Term) -> tuple[Expr, Expr] | None:
+        """The v and the w (u - m v)^2 of w (u / v - m)^2, as in a normal rate of growth.
+
+        With a constant for the 1 / v^2 that is left over, the term is quadratic.
+        """
+        varying = [each for each in factors(term.value) if self._degree(each)]
+        if len(varying) != 1 or varying[0].op != "pow" or varying[0].args[1].number != 2:
+            return None
+        parts = summands(varying[0].args[0])
+        for inverse in (each for part in parts for each in factors(part)):
+            if inverse.op == "pow" and inverse.args[1].number == -1:
+                divisor = inverse.args[0]
+                cleared = total(_times_divisor(part, inverse) for part in parts)
+                if self._degree(divisor) == self._degree(cleared) == 1:
+                    return divisor, substitute(term.value, {varying[0]: cleared**2})
+        return None
 
     def _varying_summands(self, expr: Expr) -> frozenset[Expr]:
         return frozenset(part for part in summands(expr) if self._degree(part))
+
+
+def _is_fixed_bound(term: Term) -> bool:
+    is_inequality = term.kind == "support" and term.value.op == "lt"
+    return is_inequality and {x for x in term.value.args if not x.known} == {load(term.cells)}
+
+
+def _times_divisor(part: Expr, inverse: Expr) -> Expr:
+    if inverse in factors(part):
+        return product(each for each in factors(part) if each != inverse)
+    return part * inverse.args[0]
 
 
 def _linear_parts(expr: Expr, degrees: dict[Expr, int]) -> list[Expr]:

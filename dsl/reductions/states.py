@@ -13,6 +13,7 @@ from bmodel.dsl.ir.expr import (
     ONE,
     Expr,
     apply,
+    data,
     load,
     loads,
     postorder,
@@ -21,7 +22,7 @@ from bmodel.dsl.ir.expr import (
 )
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
-from bmodel.dsl.ir.rows import Mask, broadcast_rows, concat_indices, equal_pairs
+from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, concat_indices, equal_pairs
 from bmodel.dsl.ir.steps import Assign, Piece, Step, assign
 from bmodel.dsl.reductions.integration import with_steps
 from bmodel.dsl.simplify.normal_form import simplify_steps
@@ -44,8 +45,30 @@ class ByStates:
     """A graph whose unknowns are states."""
 
     graph: Graph
-    # Most states have data, and none can be caught on the wrong side of zero from a poor start.
-    is_favoured: bool
+    has_data: bool  # at most of the states
+    has_pole: bool  # at zero, on whose wrong side a state can be caught from a poor start
+    firsts: Ints  # the cells of the states from which the recursions begin
+
+    @property
+    def with_free_firsts(self) -> Graph:
+        """The graph with the first states' bounds as conditions, so that they can join a field."""
+        graph = self.graph
+        is_first = graph.mask(self.firsts)
+        firsts = [part for each in graph.unknowns for part in each.where(is_first[each.first])]
+        bounds = [
+            Term(each.first, condition, each.node, "support")
+            for each in firsts
+            for condition in (
+                apply("lt", data(each.lower), load(each.first)),
+                apply("lt", load(each.first), data(each.upper)),
+            )
+        ]
+        free = [
+            replace(each, lower=np.full(len(each), -np.inf), upper=np.full(len(each), np.inf))
+            for each in firsts
+        ]
+        unknowns = (*graph.unknowns_but(self.firsts), *free)
+        return replace(graph, terms=(*graph.terms, *bounds), unknowns=unknowns)
 
 
 def as_states(graph: Graph, unknowns: Sequence[Unknown]) -> ByStates | None:
@@ -58,11 +81,19 @@ def as_states(graph: Graph, unknowns: Sequence[Unknown]) -> ByStates | None:
         return None
     cells = concat_indices(each.states.cells for each in solutions)
     plain = Flow([group.units[0] for group in groups if not group.links], size)
-    has_data = plain.above(read_by(size, (term for term in graph.terms if term.node.observed)))
+    is_observed = plain.above(read_by(size, (term for term in graph.terms if term.node.observed)))
     signed = graph.mask(*(each.states.cells for each in solutions if each.states.lower[0] < 0))
     has_pole = any(each.jacobian.reads(signed).any() for each in solutions)
-    is_favoured = has_data[cells].mean() > WELL_OBSERVED and not has_pole
-    return ByStates(_with_states(graph, solutions), bool(is_favoured))
+    has_data = bool(is_observed[cells].mean() > WELL_OBSERVED)
+    return ByStates(_with_states(graph, solutions), has_data, has_pole, _firsts(graph, solutions))
+
+
+def _firsts(graph: Graph, solutions: Sequence[_Solution]) -> Ints:
+    """The continuous unknowns that are elements of the same arrays as the states."""
+    arrays = filter(None, (graph.memory.variable_at(each.states.first[0]) for each in solutions))
+    is_element = graph.mask(*(each.cells.ravel() for each in arrays))
+    numbers = (each for each in graph.unknowns if each.scalar and not each.discrete)
+    return concat_indices(each.first[is_element[each.first]] for each in numbers)
 
 
 def _solve_recursion(

@@ -10,6 +10,7 @@ import numpy as np
 from bmodel.dsl.conjugacy.factorials import counts_among
 from bmodel.dsl.conjugacy.gaussian import may_be_gaussian
 from bmodel.dsl.conjugacy.staircases import staircase_cells
+from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.reductions.count_ranges import first_ranges, table_entries
 from bmodel.dsl.reductions.fields import may_have_field
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 COSTLY_SUM = 10  # times the work of the plain density, at which that is worth a block too
 BLIND_BLOCK = 300  # times the usual cost of a block, if a likelihood has jumps and no slope
 DENSE_HEAD_START = 10  # times the wait by covariances, before other plans are considered
+BY_STATES = "states in place of their innovations, "
+SLOW_RECURSION = 100  # times the cost of conjugate sweeps, where each slice step reruns a recursion
 SECOND_FORM = 2.5  # times the wait for a block, for the form of a recursion that is less likely
 SWEEPS_IF_ROUNDED = 2  # times those of a block that has no counts
 SLOW_COUNTS = 300  # times the cost of conjugate sweeps, for sweeps over counts and their rates
@@ -103,8 +106,10 @@ def _dense_first(
 
 
 def _usual(candidates: Candidates) -> Iterator[Prospect]:
-    yield from _on_graph(candidates, candidates.reductions.compressed, "")
-    yield _gibbs(candidates)
+    graph = candidates.reductions.compressed
+    yield from _on_graph(candidates, graph, "")
+    has_recursion = any(group.links for group in Flow(graph.steps, graph.memory.size).groups)
+    yield _gibbs(candidates, SLOW_RECURSION if has_recursion else 1)
 
 
 def _gibbs(candidates: Candidates, slowness: float = 1) -> Prospect:
@@ -165,12 +170,18 @@ def _on_graph(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prosp
     if not by_states:
         yield from _on_unknowns(candidates, graph, done)
         return
-    forms = [(graph, done), (by_states.graph, done + "states in place of their innovations, ")]
-    first, second = forms[::-1] if by_states.is_favoured else forms
-    yield from _on_unknowns(candidates, *first)
-    setup, cost = block_wait(shape_of(first[0]), has_effects=True)
-    wait = Wait(SECOND_FORM * setup, SECOND_FORM * cost)
-    yield Prospect(second[1], wait, unfold=partial(_on_unknowns, candidates, *second))
+    forms = [(graph, done), (by_states.graph, done + BY_STATES)]
+    title = done + BY_STATES + "a Hamiltonian block with a whitened field"
+    if by_states.has_data and (plan := candidates.whitened(by_states.with_free_firsts, title)):
+        yield from made(plan)
+        wait = wait_of(plan)
+        second = forms[0]
+    else:
+        first, second = forms[::-1] if by_states.has_data and not by_states.has_pole else forms
+        yield from _on_unknowns(candidates, *first)
+        wait = block_wait(shape_of(first[0]), has_effects=True)
+    later = Wait(SECOND_FORM * wait.setup, SECOND_FORM * wait.cost)
+    yield Prospect(second[1], later, unfold=partial(_on_unknowns, candidates, *second))
 
 
 def _on_unknowns(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prospect]:

@@ -6,6 +6,7 @@ from scipy import stats
 
 import bmodel
 from bmodel.dsl.reductions.pipeline import Reductions
+from bmodel.runtime.mcmc.selection.candidates import Candidates
 from support.agreement import assert_mean
 from support.oracle import Case, check_states, graph_of
 
@@ -65,3 +66,27 @@ def test_a_long_observed_walk_is_sampled_by_its_states():
     last_innovations = grid * ((y @ axes / variances) @ axes[-1])
     assert_mean(fit["sd"], np.average(grid, weights=weights))
     assert_mean(fit["e[120]"], np.average(last_innovations, weights=weights))
+
+
+def test_a_running_product_is_whitened_and_keeps_to_the_bound_of_its_first_state():
+    text = """model {
+      x[1] ~ dunif(0, 20)  sd ~ dunif(0.5, 3)
+      for (t in 2:4) { rate[t] ~ dnorm(1.1, 100)  x[t] <- x[t - 1] * rate[t] }
+      for (t in 1:4) { y[t] ~ dnorm(x[t], 1 / sd^2) }
+    }"""
+    y = np.array([16.0, 19.5, 18.0, 23.0])
+    model = bmodel.Model(text, {"y": y})
+    reductions = Reductions(model.bound.graph)
+    graph = reductions.by_states(reductions.compressed).with_free_firsts
+    plan = Candidates(reductions, {}).whitened(graph, "")
+    assert len(plan.block.moved.whitening.coordinates) == len(y)
+
+    rng = np.random.default_rng(1)
+    count = 10**6
+    x = np.cumprod([rng.uniform(5, 20, count), *rng.normal(1.1, 0.1, (3, count))], axis=0)
+    sd = rng.uniform(0.5, 3, count)
+    weights = np.exp(-0.5 * ((y[:, None] - x) ** 2).sum(axis=0) / sd**2) / sd**4
+    fit = model.sample(seed=1, cores=1, monitor=["x", "sd"])
+    assert fit["x[1]"].max() < 20
+    for name, values in {"x[1]": x[0], "x[4]": x[3], "sd": sd}.items():
+        assert_mean(fit[name], np.average(values, weights=weights))
