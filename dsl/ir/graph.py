@@ -246,6 +246,11 @@ class Graph:
         """Whether the prior is a distribution, so that there is a marginal likelihood."""
         return not any(node.distribution.improper or node.ring for node in self.nodes)
 
+    @property
+    def has_partition(self) -> bool:
+        """Whether some unknown is the labels of clusters, on which chains need never agree."""
+        return any(each.node.distribution.labels_parameter for each in self.unknowns)
+
     def unknowns_but(self, cells: Ints) -> tuple[Unknown, ...]:
         """The unknowns without these cells. An array that loses some becomes its elements."""
         stays = ~self.mask(cells)

@@ -7,7 +7,9 @@ import numpy as np
 
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices, evenly
+from bmodel.dsl.ir.steps import Call
 from bmodel.runtime.statistics.mixing import plain_ess, plain_rhat, split_chains
+from bmodel.stdlib.routines.partitions import LOG_SEATING
 
 SMALL_PLATE = 24  # cells, all of which are watched
 SAMPLED = 8  # cells of a larger plate
@@ -25,6 +27,10 @@ def watched_cells(graph: Graph) -> Ints:
     Many discrete labels are judged by their effects on the rest.
     """
     plates = [each.cells for each in graph.unknowns if not each.discrete or len(each) < SAMPLED]
+    if graph.has_partition:  # any plate may go by label, but the partition's probability does not
+        calls = (step for step in graph.steps if isinstance(step, Call))
+        plates = [each for each in plates if len(each) == 1]
+        plates += [call.outputs for call in calls if call.routine is LOG_SEATING]
     cells = concat_indices(
         each if len(each) <= SMALL_PLATE else evenly(each, SAMPLED) for each in plates
     )

@@ -164,7 +164,7 @@ def survey(
     """Look for the modes of the plan's posterior, and leave its started chains in heavy ones."""
     if starter.reductions.has_cut or not plan.graph.unknowns:
         return Survey()  # below a cut no one density is the target
-    if any(each.node.distribution.labels_parameter for each in plan.graph.unknowns):
+    if plan.graph.has_partition:
         return Survey()  # each labelling of a partition would pass for a mode of its own
     landscape = Landscape(plan)
     climber = Climber(landscape, runner, seed)
