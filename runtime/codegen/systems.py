@@ -29,12 +29,13 @@ from bmodel.stdlib.solvers.frame import CONTEXT, Frame, Solver
 from bmodel.stdlib.solvers.quadrature import quadrature, quadrature_scratch
 from bmodel.stdlib.solvers.runge_kutta import explicit_scratch, runge_kutta
 from bmodel.stdlib.solvers.stiff import implicit_runge_kutta, implicit_scratch
+from bmodel.stdlib.solvers.tanh_sinh import tanh_sinh, tanh_sinh_scratch
 
 LANES = 4  # a dual's width is a multiple of this
 WIDEST = 16  # more derivatives than fit in this take several passes
 LARGEST_LINEAR = 16  # states, above which squaring matrices costs more than stepping
 # Guesses for a call's cost: how often the rates are computed in a solve, and for each segment.
-CALLS = {Problem.EQUATIONS: (150, 12), Problem.INTEGRAL: (0, 80), Problem.ROOT: (0, 15)}
+CALLS = {Problem.EQUATIONS: (150, 12), Problem.INTEGRAL: (0, 40), Problem.ROOT: (0, 15)}
 PER_CALL = 25  # instructions, and as many for each state
 
 Matrix = dict[tuple[int, int], Expr]  # the entries that are not zero
@@ -152,7 +153,10 @@ class _AtWidth:
         if self.system.problem is Problem.ROOT:
             return {}
         if self.system.problem is Problem.INTEGRAL:
-            return {quadrature: quadrature_scratch(self.width)}
+            return {
+                tanh_sinh: tanh_sinh_scratch(self.width),
+                quadrature: quadrature_scratch(self.width),
+            }
         stiff = {implicit_runge_kutta: implicit_scratch(self.size, self.width)}
         if self.formulas.matrix is None:
             return {runge_kutta: explicit_scratch(self.size, self.width), **stiff}

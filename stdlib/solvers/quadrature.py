@@ -1,7 +1,7 @@
 """An integral, by Gauss-Legendre panels that are halved until the halves agree with the whole.
 
 Panels lie in 0..1, which maps to the segment with slope 0 at both ends. That tames an integrand
-which is infinite at an end, as a Weibull hazard can be. The ends themselves are never evaluated.
+which is infinite at an end. The ends themselves are never evaluated.
 """
 
 import math

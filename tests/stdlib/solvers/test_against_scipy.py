@@ -149,12 +149,14 @@ def more_derivatives_than_lanes(a, b, c):
 
 @case("""z[1] <- integral(F(x[1]), 0, c, 1e-9)  F(x[1]) <- a * pow(x[1], a - 1) * exp(b * x[1])
     z[2] <- integral(F(x[2]), c, a, 1e-9)  F(x[2]) <- ifelse(x[2] < b, 1, sin(c * x[2]))
-    z[3] <- integral(F(x[3]), a, 1 / 0, 1e-9)  F(x[3]) <- dnorm(x[3], b, c)""")
+    z[3] <- integral(F(x[3]), a, 1 / 0, 1e-9)  F(x[3]) <- dnorm(x[3], b, c)
+    z[4] <- integral(F(x[4]), 0, c, 1e-9)  F(x[4]) <- abs(x[4]^2 - b)""")
 def integrals(a, b, c):
     return np.array([
         quad(lambda x: a * np.exp(b * x), 0, c, weight="alg", wvar=(a - 1, 0))[0],
         a - b - quad(lambda x: np.sin(c * x), b, c)[0],
         norm.sf(a, b, c**-0.5),
+        c**3 / 3 - b * c + 4 / 3 * b**1.5,
     ])  # fmt: skip
 
 
