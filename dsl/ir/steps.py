@@ -30,7 +30,7 @@ IDENTITY = {"add": 0.0, "mul": 1.0, "min": np.inf, "max": -np.inf}
 JOB_WORDS = len(Cells._fields)  # in the job of one native call of a routine
 LARGE_MATRIX = 48  # rows, from which LAPACK is quicker by enough to repay importing SciPy
 LARGE_IF_SELDOM = 200  # likewise, for a call that runs only a few times
-LAPACK_SPEEDUP = 10  # over plain loops, in the cubic part of the work
+LAPACK_SPEEDUP = 25  # over plain loops, in the cubic part of the work
 
 Edges = tuple[Ints, Ints]
 """A matrix of source addresses with one row or one for each target, and the targets."""
@@ -164,7 +164,7 @@ class Call:
             return self.row_cost * len(self.outputs)
         cubic = self.sizes**3.0 / 8 if "nn" in self.routine.arguments else 0
         if self.passes() is self.routine.large:
-            cubic = cubic / LAPACK_SPEEDUP + self.sizes**2 / 4
+            cubic = cubic / LAPACK_SPEEDUP + self.sizes**2 / 8
         return float((self.routine.cost * (self.sizes + cubic)).sum())
 
     def take(self, rows: Ints) -> "Call":

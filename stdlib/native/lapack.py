@@ -17,7 +17,7 @@ PLAIN = NOT_UNIT = ord("N")
 TRANSPOSED = ord("T")
 VECTORS = ord("V")
 
-_BOXES = {"c": ctypes.c_char, "i": ctypes.c_int, "d": ctypes.c_double}
+_BOXES: dict[str, Any] = {"c": ctypes.c_char, "i": ctypes.c_int, "d": ctypes.c_double}
 
 
 @dataclass(frozen=True)

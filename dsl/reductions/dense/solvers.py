@@ -130,7 +130,7 @@ def _by_scale(pieces: Sequence[Piece], size: int) -> tuple[dict[Expr, Floats], l
             scale, rest = split_scale(part)
             if rest.known:
                 values = np.bincount(piece.cells, broadcast_rows(rest.array, len(piece)), size)
-                known[scale] = known.get(scale, 0) + values
+                known[scale] = known.get(scale, np.zeros(size)) + values
             else:
                 others.append(piece.to(part))
     return known, others

@@ -18,6 +18,7 @@ from bmodel.runtime.mcmc.chains import Runner
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.mcmc.selection.candidates import Candidates
 from bmodel.runtime.recording import Recorder
+from bmodel.runtime.target import Target
 from support.oracle import graph_of, simulated
 
 FALSE_ALARM = 1e-6
@@ -146,3 +147,24 @@ def test_update_keeps_the_joint_distribution(rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_a_planted_error_is_caught(rule):
     assert updated(rule, error=0.6) < FALSE_ALARM
+
+
+@pytest.mark.parametrize("error", [1, 0.6])
+def test_a_draw_through_the_covariance_keeps_the_joint_distribution(error):
+    text = f"""model {{ for (r in 1:{REPLICATES}) {{
+      x[r, 1:8] ~ dmnorm.vcov(C[1, ], C)
+      for (k in 1:4) {{ y[r, k] ~ dnorm(x[r, k] - x[r, 2 * k], tau) }} }} }}"""
+    constants = {"C": np.eye(8) + 0.3, "tau": 2}
+    before = simulated(text, constants, np.random.default_rng(3))
+    graph = graph_of(text, constants | {"y": before["y"]})
+    reductions = Reductions(graph_of(text, constants | {"y": before["y"], "tau": 2 * error}))
+    target = Target(reductions.use_covariances(reductions.compressed).graph)
+    assert not target.graph.unknowns
+    cells = graph.memory.variables["x"].cells
+    after = target.replay(
+        target.compile_recovery(cells.ravel()), cells.ravel(), np.zeros((1, 1, 0))
+    )
+    pairs = zip(
+        summaries(graph, before["x"]), summaries(graph, after.reshape(cells.shape)), strict=True
+    )
+    assert (min(p_value(*pair) for pair in pairs) > FALSE_ALARM) == (error == 1)
