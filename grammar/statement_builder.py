@@ -60,7 +60,7 @@ def _linked_target(link: Lexeme, arguments: Arguments) -> Target:
         case Arguments([Index(Name(name), slots)], []):
             return Target(name, slots, span, link_name)
         case Arguments([state, Name() | Index(Name()) as time], []) if link == "D":
-            derivative = _linked_target(link, Arguments([state], [], arguments.span))
+            derivative = _linked_target(link, Arguments((state,), (), arguments.span))
             return replace(derivative, time=time)
     if link in EXTENSIONS:
         raise extension_error(link.value, link.span)

@@ -23,7 +23,7 @@ from bmodel.runtime.codegen.kernels import EACH_DRAW, SLACK, Kernel
 from bmodel.runtime.probe import DensityProbe, Probe
 from bmodel.runtime.recording import Recorder, draw_keys, replay_states
 from bmodel.runtime.threads import run_on_threads
-from bmodel.stdlib.native.tasks import Task, aligned_copy
+from bmodel.stdlib.native.tasks import aligned_copy
 
 REPLAY_WORK = 1e8  # instructions between two looks for Ctrl-C
 COPYING_COST = 50  # instructions for each replayed state, beside its kernel and its cells
@@ -92,7 +92,7 @@ class Target:
 
     def replay(
         self,
-        kernel: Task,
+        kernel: Kernel,
         cells: Ints,
         states: Floats,
         at: Ints | None = None,

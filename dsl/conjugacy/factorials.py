@@ -99,7 +99,7 @@ class CountDensity:
         cells, offsets, weights = map(np.concatenate, zip(*self._gammas, strict=True))
         kinds = label_rows([cells, offsets], len(cells))
         first = first_rows(kinds)
-        return Gammas(cells[first], offsets[first], np.bincount(kinds, weights))
+        return Gammas(cells[first], offsets[first], np.bincount(kinds, weights).astype(float))
 
     def _with_sums(self, piece: AnyPiece) -> AnyPiece:
         if not piece.reads(self._moving).any():

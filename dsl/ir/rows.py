@@ -24,7 +24,7 @@ def concat_indices(parts: Iterable[Ints]) -> Ints:
 
 def starts_of(sizes: Ints) -> Ints:
     """Where each of some consecutive runs begins."""
-    return sizes.cumsum() - sizes
+    return np.asarray(sizes.cumsum() - sizes)
 
 
 def expand_counts(sizes: Ints) -> tuple[Ints, Ints]:

@@ -182,9 +182,8 @@ def _sum_tables(paths: Paths, sizes: Ints, tables: Tables, entries: Ints) -> _Su
     views, offsets = expand_counts(view_sizes)
     table = first[views]
     rows, states = np.divmod(offsets, widths[owners[table]])
-    cells = entries[
-        tables.starts[table] + rows * row_strides[table] + states * state_strides[table]
-    ]
+    within = ints(rows * row_strides[table] + states * state_strides[table])
+    cells = entries[tables.starts[table] + within]
     placed = digests_of(cells * view_sizes.max(initial=0) + offsets) * (cells != ZERO_CELL)
     view_digests = summed_digests(placed, views, len(first))
 

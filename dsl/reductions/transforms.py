@@ -56,8 +56,8 @@ class Transformed:
     @property
     def tuned_coordinates(self) -> Ints:
         """Those whose meaning warm-up changes."""
-        fitted = [*self.centrings, self.whitening] if self.whitening else self.centrings
-        return concat_indices(each.coordinates for each in fitted)
+        whitened = [self.whitening.coordinates] if self.whitening else []
+        return concat_indices([*(each.coordinates for each in self.centrings), *whitened])
 
 
 def _model_steps(graph: Graph) -> tuple[Step, ...]:

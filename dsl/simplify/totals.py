@@ -99,7 +99,7 @@ def complete_sums(steps: Sequence[Step], size: int) -> list[Step]:
         whole = assign(owners[own], load(only_read[terms[own]]) + load(terms[own]))
         return [whole, *step.only(~mask_of(size, owners[own]))]
 
-    changed = {step: completed(step) for step in sums}
+    changed: dict[Step, list[Step]] = {step: completed(step) for step in sums}
     return [part for step in steps for part in changed.get(step, [step])]
 
 

@@ -18,11 +18,11 @@ from bmodel.dsl.ir.steps import Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors, names_of
 from bmodel.dsl.reductions.pipeline import Reductions
+from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.posterior.storage import DrawStore, most_draws
 from bmodel.runtime.recording import draw_keys
 from bmodel.runtime.settings import Settings
 from bmodel.runtime.target import Target
-from bmodel.stdlib.native.tasks import Task
 
 if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution  # slow to load, and seldom needed
@@ -102,7 +102,7 @@ class Posterior:
     def replay(
         self,
         target: Target,
-        kernel: Task,
+        kernel: Kernel,
         cells: Ints,
         states: Floats,
         at: Ints | None = None,

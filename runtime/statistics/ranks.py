@@ -74,8 +74,8 @@ def _normal_quantiles(probabilities: Floats) -> Floats:
     z = z[anchors]
     s = z * z
     u = (probabilities - probabilities[anchors]) * math.sqrt(2 * math.pi) * np.exp(s / 2)
-    derivatives = [z, 1, z, 1 + 2 * s, z * (7 + 6 * s), 7 + s * (46 + 24 * s)]  # by u
-    series = z * 0
+    derivatives = [z, np.ones_like(z), z, 1 + 2 * s, z * (7 + 6 * s), 7 + s * (46 + 24 * s)]  # by u
+    series: Floats = np.zeros_like(z)
     for order in reversed(range(len(derivatives))):
         series = derivatives[order] + series * u / (order + 1)
     return series

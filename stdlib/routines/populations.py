@@ -36,7 +36,7 @@ TAPS = 4  # terms of a convolution that one pass adds
 class Populations(NamedTuple):
     """The head of a call's `structure`. An `int` field but the first two is a place in it."""
 
-    count: int
+    population_count: int
     capacity: int  # totals are below this
     starts: int  # each population's first period, and the end of the last
     least: int  # for each period, the largest count
@@ -326,7 +326,7 @@ def sum_histories(memory: Reals, packed: IntPointer, k: int) -> float:
     job.built[ARRIVAL] = math.nan
     starts = shift(call.structure, job.starts)
     log_sum = 0.0
-    for population in range(job.count):
+    for population in range(job.population_count):
         if log_sum > -math.inf:
             first = starts[population]
             log_sum += _sum_population(call, job, first, starts[population + 1] - first)
@@ -389,7 +389,7 @@ def random_histories(memory: Reals, packed: IntPointer, k: int) -> float:
     job.built[ARRIVAL] = math.nan
     starts = shift(call.structure, job.starts)
     fill(call.outputs, 1 + 2 * call.size, math.nan)
-    for population in range(job.count):
+    for population in range(job.population_count):
         first = starts[population]
         steps = starts[population + 1] - first
         if _sum_population(call, job, first, steps) > -math.inf:

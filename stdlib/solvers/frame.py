@@ -87,7 +87,7 @@ class Inputs(NamedTuple):
     origins: int
     times: int
     doses: int
-    count: int
+    size: int
     skipped: int  # the columns that earlier passes took
 
 
@@ -138,7 +138,7 @@ def load_parameters(work: Reals, frame: Frame, inputs: Inputs) -> None:
 
 def add_to_adjoints(call: Cells, frame: Frame, inputs: Inputs, gradient: Reals) -> None:
     """Add each lane of a dual to the adjoint of its input."""
-    for place in range(inputs.count):
+    for place in range(inputs.size):
         lane = lane_of(inputs, frame, place)
         if lane:
             call.input_adjoints[HEADER + place] += gradient[lane]

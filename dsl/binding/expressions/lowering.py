@@ -20,11 +20,11 @@ from bmodel.dsl.binding.vocabulary.r_idioms import (
 from bmodel.dsl.ir.expr import ONE, Expr, data, load
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.rows import broadcast_rows, ints
-from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
+from bmodel.dsl.ir.values import Array, Value, is_known
 from bmodel.dsl.lowering import formulas, indexing, linear_algebra, shapes
 from bmodel.dsl.lowering.array_functions import PUBLIC_FUNCTIONS, ArrayFunction
 from bmodel.dsl.lowering.builder import Builder, Misuse
-from bmodel.dsl.lowering.inspection import elements, is_undefined, row_of_element, shape_text
+from bmodel.dsl.lowering.inspection import elements, is_undefined, row_of_element
 from bmodel.dsl.lowering.law_functions import law_function, takes_outcome
 from bmodel.dsl.lowering.laws import Law
 from bmodel.grammar import tree
@@ -82,25 +82,6 @@ class Lowering(References):
                 return self.read(node, unread)
         with self.blaming(node):
             return self.builder.simplest(self._call(node))
-
-    def known(self, node: tree.Expression, role: str) -> Value:
-        """Lower an expression that the data must decide. An error names it by its `role`."""
-        value = self.value(node)
-        if not is_known(value):
-            message = f"{role} must be known from the data, but {node.span.text} is random"
-            raise self.error(message, node.span, code=Code.VALUE)
-        return value
-
-    def number(self, node: tree.Expression, role: str) -> Expr:
-        """Lower an expression that must be one number in each row."""
-        value = self.value(node)
-        if isinstance(value, Array):
-            row = row_of_element(value, int(value.starts[np.argmax(value.sizes != 1)]))
-            shape = shape_text(shape_in(value, row))
-            hint = "Is an index missing?" if self.frame.counters else ""
-            message = f"{role} must be a single number, but {node.span.text} is {shape}"
-            raise self.error(message, node.span, row, hint, code=Code.SHAPE)
-        return value
 
     @contextmanager
     def blaming(self, call: tree.Call) -> Iterator[None]:

@@ -13,7 +13,7 @@ from bmodel.dsl.ir.expr import Expr, data
 from bmodel.dsl.ir.graph import Frame
 from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Mask, broadcast_rows, ints
-from bmodel.dsl.ir.values import Array, Value, is_known
+from bmodel.dsl.ir.values import Array, Value, is_known, shape_in
 from bmodel.dsl.lowering import indexing, shapes
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.inspection import elements, is_vector, row_of_element, shape_text
@@ -53,6 +53,25 @@ class References(ABC):
     @abstractmethod
     def value(self, node: tree.Expression, unread: bool = False) -> Value:
         """Lower an expression. An `unread` reference may have elements that are NA."""
+
+    def known(self, node: tree.Expression, role: str) -> Value:
+        """Lower an expression that the data must decide. An error names it by its `role`."""
+        value = self.value(node)
+        if not is_known(value):
+            message = f"{role} must be known from the data, but {node.span.text} is random"
+            raise self.error(message, node.span, code=Code.VALUE)
+        return value
+
+    def number(self, node: tree.Expression, role: str) -> Expr:
+        """Lower an expression that must be one number in each row."""
+        value = self.value(node)
+        if isinstance(value, Array):
+            row = row_of_element(value, int(value.starts[np.argmax(value.sizes != 1)]))
+            shape = shape_text(shape_in(value, row))
+            hint = "Is an index missing?" if self.frame.counters else ""
+            message = f"{role} must be a single number, but {node.span.text} is {shape}"
+            raise self.error(message, node.span, row, hint, code=Code.SHAPE)
+        return value
 
     def error(
         self, message: str, span: Span, row: int = 0, hint: str = "", *, code: Code

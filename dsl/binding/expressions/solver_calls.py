@@ -3,10 +3,9 @@
 The solves are written later, once all the relations that they depend on have been lowered.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from bmodel.dsl.binding.expressions.references import References
 from bmodel.dsl.binding.expressions.scope import SolverRequest
 from bmodel.dsl.binding.functionals import SOLVERS, function_named_in, variables_in
 from bmodel.dsl.ir.expr import ONE, Expr, apply, data, load, pick
@@ -21,15 +20,12 @@ from bmodel.grammar import tree
 from bmodel.grammar.errors import Code
 from bmodel.grammar.wording import number_text, plural
 
-if TYPE_CHECKING:
-    from bmodel.dsl.binding.expressions.lowering import Lowering
-
 # A looser tolerance would leave errors in the posterior, and a tighter one cannot be met.
 LOOSEST = 1e-6
 TIGHTEST = 1e-13
 
 
-def lower_solver_call(lowering: "Lowering", call: tree.Call) -> Value:
+def lower_solver_call(lowering: References, call: tree.Call) -> Value:
     """The cells that will hold a call's result."""
     if lowering.scope.is_solved:
         raise Misuse("can stand only in a model's relations", code=Code.UNSUPPORTED)
@@ -50,7 +46,7 @@ def _cells_by_row(builder: Builder, value: Value) -> list[Ints]:
     return np.split(cells, starts_of(np.bincount(rows, minlength=builder.count))[1:])
 
 
-def _function_cells(lowering: "Lowering", call: tree.Call) -> tuple[list[Ints], list[Ints]]:
+def _function_cells(lowering: References, call: tree.Call) -> tuple[list[Ints], list[Ints]]:
     """Each row's variables and the function's values, from `D(C[], t)` or `F(x)`."""
     builder = lowering.builder
     head = call.args[SOLVERS[call.name].place]
@@ -65,7 +61,7 @@ def _function_cells(lowering: "Lowering", call: tree.Call) -> tuple[list[Ints], 
     return [concat_indices(row) for row in zip(*variables, strict=True)], values
 
 
-def _tolerances(lowering: "Lowering", call: tree.Call) -> list[float]:
+def _tolerances(lowering: References, call: tree.Call) -> list[float]:
     role = f"the tolerance of {call.name}"
     lowering.known(call.args[-1], role)
     given = broadcast_rows(lowering.number(call.args[-1], role).array, lowering.frame.count)
@@ -74,7 +70,7 @@ def _tolerances(lowering: "Lowering", call: tree.Call) -> list[float]:
     return list(np.clip(given, TIGHTEST, LOOSEST).tolist())
 
 
-def _equations(lowering: "Lowering", call: tree.Call) -> Array:
+def _equations(lowering: References, call: tree.Call) -> Array:
     builder = lowering.builder
     has_blocks = call.name == "ode.block"
     inits = lowering.value(call.args[0], unread=has_blocks)
@@ -139,7 +135,7 @@ def _order_of_times(builder: Builder, times: Ints, origins: Ints) -> Ints:
     return np.argsort(known, kind="stable") if len(known) == len(times) else np.arange(len(times))
 
 
-def _functional(lowering: "Lowering", call: tree.Call) -> Expr:
+def _functional(lowering: References, call: tree.Call) -> Expr:
     """An integral or a root."""
     builder = lowering.builder
     lower, upper = (lowering.number(end, f"a limit of {call.name}") for end in call.args[1:3])
@@ -164,7 +160,7 @@ def _functional(lowering: "Lowering", call: tree.Call) -> Expr:
     return sign * load(results)
 
 
-def _piecewise(lowering: "Lowering", call: tree.Call) -> Expr:
+def _piecewise(lowering: References, call: tree.Call) -> Expr:
     """The element that belongs to the current block of `ode.block`."""
     builder = lowering.builder
     rows, values = builder.expand(lowering.value(call.args[0]))

@@ -95,7 +95,7 @@ def _structure(builder: Builder, starts: Ints, least: Ints, periods: Ints, count
     places = len(Populations._fields) + starts_of(ints([len(each) for each in lists]))
     row = populations.row_length(capacity)
     head = {
-        "count": len(starts) - 1,
+        "population_count": len(starts) - 1,
         "capacity": capacity,
         **dict(zip(("starts", "least", "visit_starts", "visits"), places, strict=True)),
         "log_factorials": builder.store(apply("lgamma", data(np.arange(capacity) + 1)), capacity),

@@ -74,12 +74,12 @@ class Totals:
 
     def members_of(self, chosen: Mask) -> Ints:
         """The members of the chosen totals, total by total."""
-        members = self.members[chosen[self.total_of[self.members]]]
+        members: Ints = self.members[chosen[self.total_of[self.members]]]
         return members[np.argsort(self.total_of[members], kind="stable")]
 
     def readers_of(self, chosen: Mask) -> Ints:
         """The readers of the chosen totals, total by total."""
-        readers = self.readers[chosen[self.source_of[self.readers]]]
+        readers: Ints = self.readers[chosen[self.source_of[self.readers]]]
         return readers[np.argsort(self.source_of[readers], kind="stable")]
 
     def _readings(self) -> Iterator[Reading]:

@@ -182,7 +182,8 @@ def _sum_out(totals: Totals, plate: Node, least: Ints, degrees: Ints, tables: In
         highest = degrees[names[free]]
         coefficient = pick(tables[names[free]], (take(extra, free) + 1, ONE, data(highest + 1)))
         draft.terms.append(Term(names[free], coefficient + take(prior.log_growth, free), plate))
-        draft.added.append(Unknown(plate, extras[free, None], 0.0 * highest, 1.0 * highest, True))
+        bounds = np.zeros(len(free)), highest.astype(float)
+        draft.added.append(Unknown(plate, extras[free, None], *bounds, True))
     amounts = data(least[names]) + extra + as_number(prior.unseen.draw())
     share_out(draws, amounts, members, owners, means)
     draft.remove(members, draws.steps, HOW, [assign(extras[free], ZERO)] if len(free) else [])

@@ -42,7 +42,7 @@ class RoundedBlock(HamiltonianBlock):
             rounded_trajectory,
             Rounding,
             block=super().task(control).job,
-            count=len(self._counts),
+            size=len(self._counts),
             places=np.arange(self.size - len(self._counts), self.size),
             lenient=self.relaxed.lenient,
             **self._room,

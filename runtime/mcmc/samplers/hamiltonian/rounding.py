@@ -26,7 +26,7 @@ class Rounding(NamedTuple):
     """The job of a block that has counts."""
 
     block: IntPointer  # its `Hamiltonian` job
-    count: int
+    size: int
     places: IntPointer  # of the counts, in the position
     lenient: Reals  # as in `dsl.reductions.relaxation.Relaxed`
     fractions: Reals  # by which the counts are off their whole values
@@ -51,7 +51,7 @@ def _slope(job: Rounding, block: Hamiltonian, which: int) -> float:
 def _log_fractions(job: Rounding, block: Hamiltonian) -> float:
     """Their log density: that of exponentials with the slopes, cut off at -1/2 and 1/2."""
     total = 0.0
-    for which in range(job.count):
+    for which in range(job.size):
         slope = _slope(job, block, which)
         total += slope * (job.fractions[which] + 0.5) + math.log(slope / (math.exp(slope) - 1))
     return total
@@ -60,7 +60,7 @@ def _log_fractions(job: Rounding, block: Hamiltonian) -> float:
 def _spread(memory: Reals, job: Rounding, block: Hamiltonian) -> float:
     """Move the counts off their values. Return the log weight of the new point."""
     exact = _exact_density(memory, job, block)
-    for which in range(job.count):
+    for which in range(job.size):
         slope = _slope(job, block, which)
         job.fractions[which] = math.log(1 + uniform(memory) * (math.exp(slope) - 1)) / slope - 0.5
         block.position[job.places[which]] += job.fractions[which]
@@ -74,7 +74,7 @@ def _spread(memory: Reals, job: Rounding, block: Hamiltonian) -> float:
 
 def _round(memory: Reals, job: Rounding, block: Hamiltonian) -> float:
     """Round the counts. Return the log weight of the point that they left."""
-    for which in range(job.count):
+    for which in range(job.size):
         value = block.position[job.places[which]]
         block.position[job.places[which]] = np.floor(value + 0.5)
         job.fractions[which] = value - np.floor(value + 0.5)
