@@ -7,6 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.noise import tag_of
 from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.stdlib.native.abi import (
     DRAW,
     Function,
@@ -83,7 +84,7 @@ def replay_states(memory: Reals, packed: IntPointer, draws: int) -> float:
 class Recorder:
     """What to keep of each draw."""
 
-    derive: Task  # fills the cells
+    derive: Kernel  # fills the cells
     cells: Ints  # that are copied at every draw
     state: Ints = field(default_factory=lambda: NO_CELLS)  # the cells that make a state
     stride: int = 1  # between the draws whose state is kept: a power of 2
@@ -123,7 +124,7 @@ class Recorder:
 _UNUSED_STREAM = np.random.Generator(np.random.SFC64(0))
 
 
-def replay_in(workspace: Floats, kernel: Task, at: Ints, states: Floats, cells: Ints) -> Floats:
+def replay_in(workspace: Floats, kernel: Kernel, at: Ints, states: Floats, cells: Ints) -> Floats:
     """Run a kernel that draws nothing with each row of `states` in the cells `at`.
 
     Return a row of the `cells` for each. The workspace is left at the last.

@@ -7,6 +7,7 @@ import numpy as np
 
 from bmodel.dsl.ir.rows import Ints
 from bmodel.runtime.codegen.compiler import kernel_of
+from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Pilot
 from bmodel.runtime.mcmc.adaptation.proposal_tails import choose_tails
@@ -18,7 +19,6 @@ from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import hamiltonian as hmc
 from bmodel.runtime.recording import NO_CELLS
-from bmodel.stdlib.native.tasks import Task
 
 
 class BlockWarmUp(WarmUp):
@@ -75,7 +75,7 @@ class BlockWarmUp(WarmUp):
         return self.options.hoped_gain_of_block
 
     @property
-    def _density_source(self) -> tuple[Task, int]:
+    def _density_source(self) -> tuple[Kernel, int]:
         if self.block.alone:  # the update has just computed it
             return self._nothing, self.block.at["state"] + hmc.DENSITY
         return super()._density_source

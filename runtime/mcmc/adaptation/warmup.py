@@ -11,6 +11,7 @@ import numpy as np
 
 from bmodel.dsl.ir.memory import RESULT, ZERO_CELL
 from bmodel.dsl.ir.rows import Ints
+from bmodel.runtime.codegen.kernels import Kernel
 from bmodel.runtime.mcmc.adaptation.options import OPTIONS, WarmupOptions
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome, Pilot
 from bmodel.runtime.mcmc.adaptation.windows import Window, watched_cells
@@ -18,7 +19,6 @@ from bmodel.runtime.mcmc.chains import Chain, Runner
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.recording import NO_CELLS, Recorder
-from bmodel.stdlib.native.tasks import Task
 
 Review = Callable[[Plan, list[Chain], Window], dict[int, int]]
 """May replace chains after a window. It returns their places, each with that of its donor."""
@@ -140,7 +140,7 @@ class WarmUp:
         return Window(batch.columns[:, 0], watched, batch.states, work)
 
     @property
-    def _density_source(self) -> tuple[Task, int]:
+    def _density_source(self) -> tuple[Kernel, int]:
         """What to run after a sweep, and the cell that then has the log density."""
         return self.plan.log_density, RESULT
 
