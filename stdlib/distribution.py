@@ -154,6 +154,8 @@ class Distribution:
 
     # What its parameters mean
 
+    # The expected value, which may be infinite or NaN.
+    mean: Formula | None = None
     # The location and the precision of a location-scale family of numbers.
     centring: Formula | None = None
     # The parameter that shifts x. This and the next two may be parameters of `forms`.
@@ -275,6 +277,7 @@ def special_case(
         "quantile",
         "inverse_cdf",
         "draw",
+        "mean",
     )
     formulas: dict[str, Any] = {part: given(getattr(base, part)) for part in inherited}
     formulas |= {"support": base.support, "geometry": base.geometry} | changes
@@ -308,6 +311,7 @@ def transformed(
         "quantile": back(plain.quantile),
         "inverse_cdf": back(plain.inverse_cdf),
         "draw": back(plain.draw),
+        "mean": None,
     }
     return replace(plain, **formulas | changes)
 

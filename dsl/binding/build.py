@@ -9,7 +9,7 @@ from bmodel.dsl.binding.binder import Binder
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.expressions.lowering import InDefinition
 from bmodel.dsl.binding.expressions.scope import Scope
-from bmodel.dsl.binding.labelling.labels import axis_labels
+from bmodel.dsl.binding.labelling.labels import axis_labels, column_labels
 from bmodel.dsl.binding.mistakes.cycles import without_cycles
 from bmodel.dsl.binding.mistakes.static_checks import never_defined, static_mistakes
 from bmodel.dsl.binding.mistakes.violations import impossible_data
@@ -70,7 +70,7 @@ def build_block(
     data = {**constants_among(needed, library), **data}
     errors = static_mistakes(relations, declarations, library, data)
     builder = Builder(Memory())
-    labels = axis_labels(relations, data, library)
+    labels = column_labels(relations, data, library) | axis_labels(relations, data, library)
     scope = Scope(builder, library, data, labels=labels, frees_divisors=frees_divisors)
 
     # What the first mistakes leave untouched is still bound, to find the others.
@@ -148,5 +148,7 @@ def _run_data_block(
         if name in data:
             results[name] = replace(data[name], values=computed)
         else:
-            results[name] = Datum(computed, "the data block")
+            # A design matrix that is standardised here keeps the names of its columns.
+            names = (bound.scope.labels.get((name, axis), ()) for axis in range(1, computed.ndim))
+            results[name] = Datum(computed, "the data block", names=((), *names))
     return results, bound.scope

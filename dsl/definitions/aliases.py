@@ -33,7 +33,7 @@ from bmodel.stdlib.symbolic import F, Formula, NamedFormula, Symbolic, written_o
 # The base's formulas that an alias has too, in its own parameters.
 _INHERITED = (
     *("log_density", "lower", "upper", "zero_where"),
-    *("log_cdf", "log_sf", "quantile", "draw", "centring"),
+    *("log_cdf", "log_sf", "quantile", "draw", "centring", "mean"),
 )
 # For an outcome of each rank: what it is called, and how a definition's head declares it.
 _RANKS = (("a number", ""), ("a vector", "[k]"), ("a matrix", "[k, k]"))
@@ -210,6 +210,7 @@ def _truncated(signature: Signature, parent: Distribution, bounds: tree.Bounds) 
     support = constant_support(signature, bounds.lower, bounds.upper, parent.support.whole)
     confined = replace(
         parent,
+        mean=None,
         support=intersection(parent.support, support),
         lower=formula(_least) if parent.lower or signature.varies(bounds.lower) else None,
         upper=formula(_greatest) if parent.upper or signature.varies(bounds.upper) else None,

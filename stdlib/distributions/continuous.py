@@ -82,6 +82,7 @@ NORMAL = Distribution(
     centring=lambda mean, tau: (mean, tau),
     location="mean",
     draw=lambda mean, tau: mean + F.random_normal(mean) / sqrt(tau),
+    mean=lambda mean: mean,
 )
 NORMAL = with_limit(NORMAL, lambda: 0)
 LOG_NORMAL = transformed(
@@ -98,6 +99,7 @@ LOG_NORMAL = transformed(
         lambda meanlog, varlog: {"taulog": 1 / varlog},
     ),
     scipy=lambda meanlog, taulog: ("lognorm", {"s": taulog**-0.5, "scale": np.exp(meanlog)}),
+    mean=lambda meanlog, taulog: exp(meanlog + 1 / (2 * taulog)),
 )
 STUDENT = Distribution(
     "dt",
@@ -118,6 +120,7 @@ STUDENT = Distribution(
     centring=lambda mu, tau: (mu, tau),
     location="mu",
     draw=lambda mu, tau, df: mu + F.random_normal(mu) / sqrt(tau * 2 * F.random_gamma(df / 2) / df),
+    mean=lambda mu, df: F.ifelse(F.lt(1, df), mu, np.nan),
 )
 NONCENTRAL_T = Distribution(
     "dnt",
@@ -152,6 +155,7 @@ LAPLACE = Distribution(
         location + F.ifelse(F.lt(log_p, log_q), log_p + log(2), -log_q - log(2)) / rate
     ),
     scipy=lambda location, rate: ("laplace", {"loc": location, "scale": 1 / rate}),
+    mean=lambda location: location,
 )
 LOGISTIC = Distribution(
     "dlogis",
@@ -168,6 +172,7 @@ LOGISTIC = Distribution(
     log_sf=lambda x, location, rate: F.log_ilogit(rate * (location - x)),
     quantile=lambda log_p, log_q, location, rate: location + (log_p - log_q) / rate,
     scipy=lambda location, rate: ("logistic", {"loc": location, "scale": 1 / rate}),
+    mean=lambda location: location,
 )
 UNIFORM = Distribution(
     "dunif",
@@ -186,6 +191,7 @@ UNIFORM = Distribution(
     quantile=lambda log_p, min, max: min + (max - min) * exp(log_p),
     scipy=lambda min, max: ("uniform", {"loc": min, "scale": max - min}),
     draw=lambda min, max: min + (max - min) * F.random_uniform(min),
+    mean=lambda min, max: (min + max) / 2,
 )
 BETA = Distribution(
     "dbeta",
@@ -210,6 +216,7 @@ BETA = Distribution(
     draw=lambda shape1, shape2: F.min(
         F.max(F.ilogit(log_gamma_draw(shape1) - log_gamma_draw(shape2, tag=1)), TINY), BELOW_ONE
     ),
+    mean=lambda shape1, shape2: shape1 / (shape1 + shape2),
 )
 BETA = with_limit(BETA, lambda x, shape1, shape2: (shape1 - 1) * log(x) + (shape2 - 1) * log(1 - x))
 GAMMA = Distribution(
@@ -227,6 +234,7 @@ GAMMA = Distribution(
     inverse_cdf=lambda p, q, shape, rate: gamma_inverse_cdf(p, q, shape) / rate,
     scipy=lambda shape, rate: ("gamma", {"a": shape, "scale": 1 / rate}),
     draw=lambda shape, rate: F.max(F.random_gamma(shape) / rate, TINY),
+    mean=lambda shape, rate: shape / rate,
 )
 GAMMA = with_limit(GAMMA, lambda x, shape, rate: (shape - 1) * log(x) - rate * x)
 EXPONENTIAL = Distribution(
@@ -239,6 +247,7 @@ EXPONENTIAL = Distribution(
     log_sf=lambda x, rate: -rate * x,
     quantile=lambda log_q, rate: -log_q / rate,
     scipy=lambda rate: ("expon", {"scale": 1 / rate}),
+    mean=lambda rate: 1 / rate,
 )
 CHI_SQUARE = special_case(
     GAMMA,
@@ -264,6 +273,7 @@ NONCENTRAL_CHI_SQUARE = Distribution(
     aliases=("dnchisq",),
     log_cdf=lambda x, df, ncp: log(F.chndtr(x, df, ncp)),
     draw=lambda df, ncp: 2 * F.random_gamma(df / 2 + F.random_poisson(ncp / 2)),
+    mean=lambda df, ncp: df + ncp,
 )
 SNEDECOR = Distribution(
     "df",
@@ -308,6 +318,7 @@ WEIBULL = Distribution(
     log_sf=lambda x, shape, lambda_: -lambda_ * x**shape,
     quantile=lambda log_q, shape, lambda_: F.pow(-log_q / lambda_, 1 / shape),
     scipy=lambda shape, lambda_: ("weibull_min", {"c": shape, "scale": lambda_ ** (-1 / shape)}),
+    mean=lambda shape, lambda_: exp(F.lgamma(1 + 1 / shape) - log(lambda_) / shape),
 )
 GENERALISED_GAMMA = transformed(
     GAMMA,
@@ -319,6 +330,7 @@ GENERALISED_GAMMA = transformed(
     inverse=lambda y, rate, power: F.pow(y, 1 / power) / rate,
     log_slope=lambda x, rate, power: log(power) + power * log(rate) + (power - 1) * log(x),
     aliases=("dggamma",),
+    mean=lambda shape, rate, power: exp(F.lgamma(shape + 1 / power) - F.lgamma(shape)) / rate,
 )
 PARETO = Distribution(
     "dpar",
@@ -330,6 +342,7 @@ PARETO = Distribution(
     log_sf=lambda x, shape, min: shape * (log(min) - log(x)),
     quantile=lambda log_q, shape, min: min * exp(-log_q / shape),
     scipy=lambda shape, min: ("pareto", {"b": shape, "scale": min}),
+    mean=lambda shape, min: F.ifelse(F.lt(1, shape), shape * min / (shape - 1), np.inf),
 )
 NORMAL_MIXTURE = Distribution(
     "dnormmix",
@@ -344,4 +357,5 @@ NORMAL_MIXTURE = Distribution(
     draw=lambda mean, tau, prob: F.at(
         mean + F.random_normal(mean) / sqrt(tau), F.random_category(prob)
     ),
+    mean=lambda mean, prob: F.sum(prob * mean) / F.sum(prob),
 )

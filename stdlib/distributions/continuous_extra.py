@@ -2,6 +2,7 @@
 
 from math import inf
 
+import numpy as np
 from sympy import exp, log, pi, sqrt
 
 from bmodel.stdlib.distribution import (
@@ -68,6 +69,7 @@ INVERSE_GAMMA = Distribution(
     inverse_cdf=lambda p, q, shape, scale: scale / gamma_inverse_cdf(q, p, shape),
     scipy=lambda shape, scale: ("invgamma", {"a": shape, "scale": scale}),
     draw=lambda shape, scale: 1 / F.max(F.random_gamma(shape) / scale, TINY),
+    mean=lambda shape, scale: F.ifelse(F.lt(1, shape), scale / (shape - 1), np.inf),
 )
 INVERSE_GAMMA = with_limit(INVERSE_GAMMA, lambda x, shape, scale: -(shape + 1) * log(x) - scale / x)
 EXTREME_VALUE = Distribution(
@@ -89,6 +91,7 @@ GUMBEL = special_case(
     "Gumbel",
     {"alpha": REAL, "tau": POSITIVE},
     lambda alpha, tau: {"mu": alpha, "sigma": 1 / tau, "eta": 0},
+    mean=lambda alpha, tau: alpha + np.euler_gamma / tau,
 )
 GENERALISED_PARETO = Distribution(
     "dgpar",
@@ -177,6 +180,7 @@ INVERSE_GAUSSIAN = Distribution(
         F.log_phi(sqrt(lambda_ / x) * (x / mu - 1)),
         F.log_phi(-sqrt(lambda_ / x) * (x / mu + 1)) + 2 * lambda_ / mu,
     ),
+    mean=lambda mu: mu,
 )
 GOMPERTZ = Distribution(
     "dgpz",

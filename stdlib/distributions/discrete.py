@@ -95,6 +95,7 @@ BERNOULLI = Distribution(
     lambda x, prob: x * log(prob) + (1 - x) * log(1 - prob),
     scipy=lambda prob: ("bernoulli", {"p": prob}),
     draw=lambda prob: F.lt(F.random_uniform(prob), prob),
+    mean=lambda prob: prob,
 )
 BINOMIAL = Distribution(
     "dbin",
@@ -108,6 +109,7 @@ BINOMIAL = Distribution(
     log_sf=lambda x, prob, size: log_beta_below(x + 1, size - x, prob),
     scipy=lambda prob, size: ("binom", {"n": int(size), "p": prob}),
     draw=lambda prob, size: F.random_binomial(prob, size),
+    mean=lambda prob, size: size * prob,
 )
 POISSON = Distribution(
     "dpois",
@@ -119,6 +121,7 @@ POISSON = Distribution(
     log_sf=lambda x, lambda_: log_gamma_below(x + 1, lambda_),
     scipy=lambda lambda_: ("poisson", {"mu": lambda_}),
     draw=lambda lambda_: F.random_poisson(lambda_),
+    mean=lambda lambda_: lambda_,
 )
 NEGATIVE_BINOMIAL = Distribution(
     "dnegbin",
@@ -136,6 +139,7 @@ NEGATIVE_BINOMIAL = Distribution(
     log_sf=lambda x, prob, size: log_beta_below(x + 1, size, 1 - prob),
     scipy=lambda prob, size: ("nbinom", {"n": size, "p": prob}),
     draw=lambda prob, size: F.lt(0, size) * F.random_poisson(F.random_gamma(size) * (1 / prob - 1)),
+    mean=lambda prob, size: size * (1 - prob) / prob,
 )
 FAILURES = special_case(
     NEGATIVE_BINOMIAL,
@@ -154,6 +158,7 @@ TRIALS = transformed(
     lambda x: {"x": x - 1},
     inverse=lambda y: y + 1,
     log_slope=lambda: 0,
+    mean=lambda prob: 1 / prob,
 )
 CATEGORICAL = Distribution(
     "dcat",
@@ -203,6 +208,7 @@ BETA_BINOMIAL = Distribution(
     draw=lambda shape1, shape2, size: F.random_binomial(
         F.ilogit(log_gamma_draw(shape1) - log_gamma_draw(shape2, tag=1)), size
     ),
+    mean=lambda shape1, shape2, size: size * shape1 / (shape1 + shape2),
 )
 ZIPF = Distribution(
     "dzipf",

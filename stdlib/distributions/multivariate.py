@@ -139,6 +139,7 @@ MULTINOMIAL = Distribution(
     requires=(SOME_WEIGHT,),
     outcome_rules=(ADDS_UP,),
     draw=lambda prob, size: F.random_multinomial(prob, size),
+    mean=lambda prob, size: size * prob / F.sum(prob),
 )
 DIRICHLET = Distribution(
     "ddirch",
@@ -156,6 +157,7 @@ DIRICHLET = Distribution(
     geometry="simplex",
     zero_where=lambda alpha: F.eq(alpha, 0),
     draw=lambda alpha: _dirichlet_draw(alpha),
+    mean=lambda alpha: alpha / F.sum(alpha),
 )
 MULTIVARIATE_NORMAL = Distribution(
     "dmnorm",
@@ -178,6 +180,7 @@ MULTIVARIATE_NORMAL = Distribution(
     location="mean",
     covariance_matrix="cov",
     precision_matrix="prec",
+    mean=lambda mean: mean,
 )
 NORMAL_BY_COVARIANCE = special_case(
     MULTIVARIATE_NORMAL,
@@ -216,6 +219,7 @@ MULTIVARIATE_T = Distribution(
     draw=lambda mu, prec, df: (
         mu + _correlated_noise(prec, mu) / sqrt(2 * F.random_gamma(df / 2) / df)
     ),
+    mean=lambda mu, df: F.ifelse(F.lt(1, df), mu, float("nan")),
 )
 WISHART = Distribution(
     "dwish",

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.binding.build import BoundModel
+from bmodel.dsl.binding.labelling.dimensions import axis_names
 from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats, Ints
-from bmodel.grammar import tree
 from bmodel.persistence.groups import Array
 from bmodel.plots.figures import plain
 
@@ -47,7 +47,7 @@ class Dimensions:
     def __init__(self, bound: BoundModel) -> None:
         self.memory = bound.graph.memory
         self.labels = bound.scope.labels
-        self.preferred = _preferred_axis_names(bound)
+        self.preferred = axis_names(bound.relations, bound.scope)
         self.coordinates: dict[str, Coordinates] = {}  # of the dimensions that are claimed
         self.names: dict[str, str] = {}  # under which each variable is stored
         for name in self.memory.variables:
@@ -131,24 +131,3 @@ class Dimensions:
             for index in indices
         ]
         return np.array(texts, dtype=object)
-
-
-def _preferred_axis_names(bound: BoundModel) -> dict[tuple[str, int], str]:
-    """A name for each variable's axes: the text column that labels it, or else a loop's counter.
-
-    Of the counters, one on the left of a relation comes before one on the right, and then the
-    first in the text.
-    """
-    relations = bound.relations[::-1]  # a later entry overrides an earlier one
-    uses = [(nested, node) for nested in relations for node in tree.walk(nested.relation)]
-    uses += [(nested, nested.target) for nested in relations]
-    names = {}
-    for nested, node in uses:
-        if isinstance(node, tree.Index | tree.Target):
-            variable = getattr(getattr(node, "base", node), "name", "")
-            for axis, slot in enumerate(node.slots or ()):
-                if isinstance(slot, tree.Name) and slot.name in nested.counters:
-                    names[variable, axis] = slot.name
-    used = bound.graph.memory.variables
-    columns = {datum.labels: name for name, datum in bound.scope.data.items() if name in used}
-    return names | {axis: columns[labels] for axis, labels in bound.scope.labels.items()}

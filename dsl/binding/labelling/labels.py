@@ -79,6 +79,28 @@ def axis_labels(
     return propagate(found, axis_links(relations, data, library)) if found else {}
 
 
+def _could_be_indices(names: Labels) -> bool:
+    """Whether a name such as "2" could be taken for the number of another column."""
+    return any(name.isdecimal() and int(name) <= len(names) for name in names)
+
+
+def column_labels(
+    relations: Sequence[Nested], data: Mapping[str, Datum], library: Library
+) -> dict[Axis, Labels]:
+    """The names of a matrix's columns, along its own axis and those in step with it.
+
+    In `inprod(X[i, ], b)`, each element of b takes the name of its column of X.
+    """
+    found = {
+        (name, axis): names
+        for name, datum in data.items()
+        for axis in range(1, len(datum.names))
+        if (names := datum.names_along(axis)) and not datum.problem
+        if all(names) and len(set(names)) == len(names) and not _could_be_indices(names)
+    }
+    return propagate(found, axis_links(relations, data, library)) if found else {}
+
+
 def with_quotes(node: tree.Expression, scope: Scope) -> tree.Expression:
     """Read `b[north]`, as a summary shows it, as `b["north"]`, unless north is a variable."""
     if isinstance(node, tree.Call) and scope.labels:

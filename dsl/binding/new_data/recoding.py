@@ -87,10 +87,11 @@ def values_in_model_order(bound: BoundModel, name: str, datum: Datum) -> Datum:
     named = propagate(
         distinct_names(scope.data), axis_links(bound.relations, scope.data, scope.library)
     )
+    indexed_by_text = axis_labels(bound.relations, scope.data, scope.library)
     for axis in range(len(datum.names)):
         labels = scope.labels.get((name, axis)) or named.get((name, axis), ())
         keys = spelt_as(labels, datum.names_along(axis))
-        if keys and ((name, axis) in scope.labels or set(keys) == set(labels)):
+        if keys and ((name, axis) in indexed_by_text or set(keys) == set(labels)):
             _check_known(name, replace(datum, labels=keys), labels)
             datum = arrange_by_keys(name, datum, axis, keys, labels)
     return datum
