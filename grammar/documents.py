@@ -17,7 +17,7 @@ _QUOTED_OR_COMMENT = re.compile(r'"[^"\n]*"|#.*|/\*[\s\S]*?(?:\*/|\Z)')
 _OPENING = re.compile(
     r"""(?<![\w.]) (?: (?P<block> (?i:data|inits|monitor)) \s* \{
                      | (?P<list> (?: [\w.]++ [ \t]* <- \s* )? list ) \s* \( )
-      | ^ [ \t]*+ (?P<table> (?: [\w.]++ \ * \[ [\d, ]* \] [ \t]*+ )++ )
+      | ^ [ \t]*+ (?P<table> (?: [\w.]++ \ * \[ \ * (?: , [\d, ]* )? \] [ \t]*+ )++ )
                   (?= \s* (?: [-+.\d] | NA\b ) )
       | ^ [ \t]*+ (?P<declarations> var ) \s [^;{]*+ ;
       | \{""",

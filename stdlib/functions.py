@@ -134,7 +134,11 @@ ALIASES = {
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
 # Names from other dialects that get a plain refusal, and no guess at a misspelling.
-UNSUPPORTED = frozenset(
-    {"svd", "dpois.conv", "rand.walk", "stoch.trend", "dstable", "dpolygene"}
-    | {"dHalfT", "dHazard", "dweibPH", "dcat2", "dflex.wish", "dSystem", "dexp.ext"}
+# They are patterns, as a shell has them.
+UNSUPPORTED = (
+    *("svd", "nimSvd", "nimOptim", "nimIntegrate", "CAR_calc*"),
+    *("dpois.conv", "rand.walk", "stoch.trend", "dstable", "dpolygene", "dHalfT", "dHazard"),
+    *("dweibPH", "dcat2", "dflex.wish", "dSystem", "dexp.ext", "GPexp", "line.pred"),
+    *("line.unipred", "replicate.postM", "p.valueM", "rel.*", "haz.*", "diff.*"),
+    *("pk.model", "log.pk.model", "pk[FIZ]*", "jump.*", "*.spline.[cd]"),
 )

@@ -38,7 +38,7 @@ _FAILURES = {
     Problem.EQUATIONS: "the solution blows up, a rate is undefined, times are out of order, or too "
     "many steps are needed",
     Problem.INTEGRAL: "the function is undefined, or its integral does not converge",
-    Problem.ROOT: "the function has the same sign at both limits, or is undefined",
+    Problem.ROOT: "the function has the same sign at both limits, has a pole, or is undefined",
 }
 OWN_VARIABLE = "solver's variable"  # the call that stands for the value of one
 

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import inf
 from typing import NamedTuple
 
-from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, hole, product, total, with_args
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, data, hole, product, total, with_args
 from bmodel.dsl.ir.scan import carried_last, dependents
 from bmodel.stdlib.native.tasks import Words
 
 TIME = hole("time")
 MIDDLE = hole("middle")  # of the segment of time that is being crossed
 BLOCK = hole("block")  # of `ode.block`, from 1
+NEVER = data(inf)
 
 
 class Problem(Enum):
@@ -30,7 +32,8 @@ class System:
     rates: tuple[Expr, ...]
     jumps: tuple[Expr, ...]  # what a block adds to each state, beyond doses that are inputs
     random: frozenset[Expr]  # the parameters that are not data
-    switches: int  # the number of inputs that are times at which a rate may jump
+    next_switch: Expr  # the first time after MIDDLE at which a rate may jump or bend
+    may_hide_pulses: bool  # between those times
     columns: int  # the most inputs of any row that need derivatives
 
 

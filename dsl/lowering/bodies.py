@@ -7,7 +7,6 @@ import numpy as np
 
 from bmodel.dsl.ir.expr import (
     BINDERS,
-    ONE,
     RELAXED,
     ZERO,
     Expr,
@@ -20,8 +19,6 @@ from bmodel.dsl.ir.expr import (
     possible_addresses,
     postorder,
     product,
-    rewrite,
-    substitute,
     take,
     with_args,
 )
@@ -29,13 +26,12 @@ from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import Ints, Mask, broadcast_rows, equal_pairs, ints
 from bmodel.dsl.ir.steps import Assign, Call, Step
-from bmodel.dsl.ir.system import BLOCK, MIDDLE, TIME, affine_form
+from bmodel.dsl.ir.system import BLOCK
 from bmodel.dsl.lowering.builder import Misuse
 from bmodel.grammar.errors import Code
 from bmodel.stdlib.routines.vectors import INTERPOLATE
 
 LARGEST_TABLE = 2000  # entries, among which an index that depends on time may choose
-COMPARISONS = ("lt", "le", "eq", "ne")
 
 
 class Unlike(Exception):
@@ -184,40 +180,3 @@ def _interpolation(x: Expr, extrapolates: Expr, xs: list[Expr], ys: list[Expr]) 
         for options in ([xs[0], *xs], [ys[0], *ys], slopes)
     )
     return level + slope * (x - start)
-
-
-def with_switches(rates: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
-    """Find the times at which comparisons change, and make them read the segment's MIDDLE.
-
-    A solver then stops at each such time. So it cannot step over a pulse, and it has the
-    derivative in a time that is unknown.
-    """
-    switches: dict[Expr, None] = {}
-
-    def rule(node: Expr) -> Expr:
-        if node.op not in COMPARISONS or not (times := _crossings(node.args[0] - node.args[1])):
-            return node
-        switches.update(dict.fromkeys(times))
-        return substitute(node, {TIME: MIDDLE})
-
-    return [rewrite(rate, rule) for rate in rates], list(switches)
-
-
-def _crossings(gap: Expr) -> list[Expr]:
-    """Times that include all at which the gap changes sign, or none if they are not plain."""
-    if (time := _solved(gap, TIME)) is not None:
-        return [time]
-    for rounded in (node for node in postorder(gap) if node.op in ("floor", "trunc")):
-        if (level := _solved(gap, rounded)) is not None:
-            edges = (apply("floor", level) + k for k in (-1, 0, 1))
-            times = (_solved(rounded.args[0] - edge, TIME) for edge in edges)
-            return [time for time in times if time is not None]
-    return []
-
-
-def _solved(gap: Expr, variable: Expr) -> Expr | None:
-    """The value of the variable that makes the gap 0, if it is affine and has no other."""
-    form = affine_form(gap, {variable})
-    if form is None or variable not in form or _has_variables(*form.values()):
-        return None
-    return -form.get(ONE, ZERO) / form[variable]

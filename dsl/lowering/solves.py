@@ -41,8 +41,9 @@ from bmodel.dsl.ir.system import (
     lift_out,
     placeholders,
 )
-from bmodel.dsl.lowering.bodies import Body, Unlike, common, with_switches
+from bmodel.dsl.lowering.bodies import Body, Unlike, common
 from bmodel.dsl.lowering.builder import Builder, Misuse
+from bmodel.dsl.lowering.switches import earliest, may_hide_pulses, with_switches
 from bmodel.grammar.errors import Code
 from bmodel.stdlib.solvers.frame import HEADER
 from bmodel.stdlib.solvers.roots import ROOT
@@ -93,23 +94,24 @@ class SolveWriter:
         rates = [body.of(cells) for cells in ints([solve.rates for solve in solves]).T]
         if problem is not Problem.EQUATIONS and dependents(rates, {BLOCK}) & set(rates):
             raise Misuse("has no blocks for piecewise to choose by", code=Code.VALUE)
-        rates, switches = with_switches(rates)
-        functions = [*rates, *self._jumps(body, solves)]
+        rates, switches = with_switches(rates, states)
+        functions = [*rates, *self._jumps(body, solves), earliest(switches)]
         functions, parameters = _with_parameters(functions, {TIME, MIDDLE, BLOCK, *states})
 
-        values = self._values(solves, [*parameters, *switches])
+        values = self._values(solves, list(parameters))
         unknown = [~self.builder.memory.known[cells] for cells in values]
         system = System(
             problem,
             states,
             parameters=tuple(parameters.values()),
             rates=tuple(functions[:size]),
-            jumps=tuple(functions[size:]),
+            jumps=tuple(functions[size:-1]),
             random=frozenset(name for value, name in parameters.items() if not value.known),
-            switches=len(switches),
+            next_switch=functions[-1],
+            may_hide_pulses=may_hide_pulses(rates, states),
             columns=max(int(each.sum()) for each in unknown),
         )
-        return self._call(system, solves, values, unknown)
+        return self._call(system, solves, values, unknown, len(switches))
 
     def _jumps(self, body: Body, solves: list[Solve]) -> list[Expr]:
         """For each state, those doses that depend on the states or the time."""
@@ -123,10 +125,10 @@ class SolveWriter:
             terms[state].append(apply("ifelse", apply("eq", BLOCK, block + 1), dose, ZERO))
         return [total(each) for each in terms]
 
-    def _values(self, solves: list[Solve], leading: list[Expr]) -> list[Ints]:
+    def _values(self, solves: list[Solve], parameters: list[Expr]) -> list[Ints]:
         """For each row, the cells of its inputs' values."""
         count = len(solves)
-        starts = ints([self.builder.store(expr, count) for expr in leading])
+        starts = ints([self.builder.store(expr, count) for expr in parameters])
         return [
             concat_indices(
                 [
@@ -140,7 +142,12 @@ class SolveWriter:
         ]
 
     def _call(
-        self, system: System, solves: list[Solve], values: list[Ints], unknown: list[Mask]
+        self,
+        system: System,
+        solves: list[Solve],
+        values: list[Ints],
+        unknown: list[Mask],
+        switches: int,
     ) -> Ints:
         memory = self.builder.memory
         compiled = self.compiler(system)
@@ -168,9 +175,7 @@ class SolveWriter:
             output_sizes,
             sizes=lengths,
             structure=compiled.structure,
-            row_cost=float(
-                compiled.setup_cost + compiled.segment_cost * (segments + system.switches)
-            ),
+            row_cost=float(compiled.setup_cost + compiled.segment_cost * (segments + switches)),
         )
         self.builder.emit(call)
         results = concat_indices(solve.results for solve in solves)

@@ -11,6 +11,7 @@ from bmodel.dsl.ir.scan import dependents
 from bmodel.dsl.ir.system import (
     BLOCK,
     MIDDLE,
+    NEVER,
     TIME,
     CompiledSystem,
     Problem,
@@ -34,6 +35,7 @@ from bmodel.stdlib.solvers.tanh_sinh import tanh_sinh, tanh_sinh_scratch
 LANES = 4  # a dual's width is a multiple of this
 WIDEST = 16  # more derivatives than fit in this take several passes
 LARGEST_LINEAR = 16  # states, above which squaring matrices costs more than stepping
+CAUTIOUS_STEPS = 250  # at least, in a solve whose rates may hide a pulse
 # Guesses for a call's cost: how often the rates are computed in a solve, and for each segment.
 CALLS = {Problem.EQUATIONS: (150, 12), Problem.INTEGRAL: (0, 40), Problem.ROOT: (0, 15)}
 PER_CALL = 25  # instructions, and as many for each state
@@ -145,7 +147,8 @@ class _AtWidth:
         self.width = width
         self.size = len(self.system.states)
         self.state = CONTEXT + len(formulas.context) * width
-        self.scratch = self.state + (self.size + 1) * width
+        self.ends = self.state + (self.size + 1) * width
+        self.scratch = self.ends + 2 * width
         self.work = self.scratch + max(self._methods().values(), default=0)
 
     def _methods(self) -> dict[Function, int]:
@@ -179,6 +182,7 @@ class _AtWidth:
         functions = {
             "rates": self._function(formulas.rates),
             "prepare": self._function(list(formulas.constants.values())),
+            "next_switch": self._function([self.system.next_switch]),
             "jump": self._function(jumped if set(self.system.jumps) != {ZERO} else [], TIME),
         }
         if formulas.matrix is None:
@@ -200,10 +204,12 @@ class _AtWidth:
             size=self.size,
             width=self.width,
             parameters=len(self.system.parameters),
-            switches=self.system.switches,
+            has_switches=self.system.next_switch != NEVER,
+            fewest_steps=CAUTIOUS_STEPS if self.system.may_hide_pulses else 0,
             varies=formulas.varies,
             constants=CONTEXT + (len(formulas.context) - len(formulas.constants)) * self.width,
             state=self.state,
+            ends=self.ends,
             scratch=self.scratch,
             end=self.work,
             order=formulas.order,

@@ -23,6 +23,7 @@ STIFF_STEPS = 7  # so far
 PEAK = 8  # the largest state so far
 POWERS = 9  # of the matrix exponential, that are up to date
 METHOD = 10  # the place of the one in use
+LONGEST = 11  # step
 CONTEXT = 12
 # The first duals of the context.
 TIME = 0
@@ -51,15 +52,18 @@ class Frame(NamedTuple):
     size: int  # of the state
     width: int
     parameters: int
-    switches: int  # times at which a comparison may change its answer
+    has_switches: int  # times at which the rates jump or bend
+    fewest_steps: int  # of an adaptive method, from the origin to the last time
     varies: int  # whether the constants differ from segment to segment
     constants: int  # their place
     state: int  # its place. A 1 follows it, for the constant terms of a linear system
+    ends: int  # the place of two duals: the times at which the segment begins and ends
     scratch: int  # its place
     end: int  # of the scratch
     order: int  # of a linear system's matrix, whose norm is the first constant
     rates: IntPointer  # a task, as are the rest
     prepare: IntPointer  # it computes the constants
+    next_switch: IntPointer  # the first after MIDDLE
     jump: IntPointer  # it adds those doses of a block that depend on the state
     series: IntPointer  # it moves a linear system on by a short TIME
     multiply: IntPointer  # by the matrix that is its context
@@ -77,14 +81,13 @@ class Solver(NamedTuple):
 class Inputs(NamedTuple):
     """One call's inputs: after the header come the values, and then the column of each.
 
-    The values are the parameters, the switches, the origins, the times and each block's doses.
+    The values are the parameters, the origins, the times and each block's doses.
     An input with a derivative has a column from 1, and any other has 0.
     """
 
     values: Reals
     columns: Reals
-    switches: int  # the place of the first, as for the next three
-    origins: int
+    origins: int  # the place of the first, as for the next two
     times: int
     doses: int
     size: int
@@ -93,14 +96,12 @@ class Inputs(NamedTuple):
 
 def inputs_of(call: Cells, frame: Frame, skipped: int) -> Inputs:
     blocks = int(call.inputs[BLOCK_COUNT])
-    origins = frame.parameters + frame.switches
+    origins = frame.parameters
     doses = origins + blocks + int(call.inputs[TIME_COUNT])
     count = doses + blocks * frame.size
     values = shift(call.inputs, HEADER)
     columns = shift(values, count)
-    return Inputs(
-        values, columns, frame.parameters, origins, origins + blocks, doses, count, skipped
-    )
+    return Inputs(values, columns, origins, origins + blocks, doses, count, skipped)
 
 
 def column_count(call: Cells) -> int:

@@ -42,6 +42,7 @@ def _pegasus(work: Reals, frame: Frame, old: float, new: float) -> float:
         return old
     if not (f_old < 0 <= f_new or f_new <= 0 < f_old):
         return math.nan
+    largest = max(abs(f_old), abs(f_new))
     for iteration in range(1, MOST_ITERATIONS):
         if f_new == 0 or abs(new - old) <= PRECISION * abs(new):
             break
@@ -58,7 +59,8 @@ def _pegasus(work: Reals, frame: Frame, old: float, new: float) -> float:
             f_old = f_new
         new = x
         f_new = f_x
-    return new if math.isfinite(new) else math.nan
+    is_pole = abs(f_new) > largest
+    return new if math.isfinite(new) and not is_pole else math.nan
 
 
 def root(memory: Reals, job: IntPointer, k: int) -> float:

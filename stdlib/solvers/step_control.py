@@ -26,6 +26,7 @@ def next_size(work: Reals) -> float:
         return 0.0
     if work[cell.STEP] == 0:
         work[cell.STEP] = FIRST_SHARE * left
+    work[cell.STEP] = min(work[cell.STEP], work[cell.LONGEST])
     return left if STRETCH * work[cell.STEP] >= left else float(work[cell.STEP])
 
 

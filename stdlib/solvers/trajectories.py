@@ -21,7 +21,6 @@ from bmodel.stdlib.solvers.frame import (
     copy_vector,
     count_solve,
     inputs_of,
-    lane_of,
     load_parameters,
     to_rates,
     work_of,
@@ -30,6 +29,9 @@ from bmodel.stdlib.solvers.frame import (
 MOST_STEPS = 20_000  # of one solve, and a few more for each segment
 STEPS_PER_SEGMENT = 20
 SAME_TIME = 1e-13  # a relative difference that is only rounding
+JUST_AFTER = 1e-9  # the share of a segment in which a switch counts as one at its start
+MOST_SWITCHES = 20_000  # between two times
+FAR = 1e100  # stands for an infinite limit, where a branch must be chosen
 TASK_WORDS = 2
 
 
@@ -38,9 +40,12 @@ def _begin(work: Reals, frame: Frame, inputs: Inputs, tolerance: float) -> None:
     fill(shift(work, cell.NOW), cell.CONTEXT - cell.NOW, 0.0)
     work[cell.NOW] = inputs.values[inputs.origins]
     work[cell.END] = inputs.values[inputs.doses - 1]
+    span = work[cell.END] - work[cell.NOW]
+    work[cell.LONGEST] = span / frame.fewest_steps if frame.fewest_steps else math.inf
     work[cell.TOLERANCE] = tolerance
     work[cell.STEPS_LEFT] = MOST_STEPS
     work[frame.state + frame.size * frame.width] = 1
+    add_input(work, frame, frame.ends, inputs, inputs.origins)
     _begin_block(work, frame, inputs, 0)
     apply(frame.prepare, work, frame.constants)
 
@@ -57,30 +62,30 @@ def _begin_block(work: Reals, frame: Frame, inputs: Inputs, block: int) -> None:
         add_input(work, frame, frame.state + i * frame.width, inputs, dose)
 
 
-def _move_end(work: Reals, frame: Frame, lane: int, sign: float) -> None:
+def _move_end(work: Reals, frame: Frame, end: int, sign: float) -> None:
     """Add the derivative of the state in the time at which a segment begins or ends."""
-    if lane:
-        copy_vector(work, frame, frame.scratch, frame.state)
-        to_rates(work, frame, work[cell.NOW], frame.scratch)
-        for state in range(frame.size):
-            i = state * frame.width
-            work[frame.state + i + lane] += sign * work[frame.scratch + i]
+    for lane in range(1, frame.width):
+        if work[end + lane] != 0:
+            copy_vector(work, frame, frame.scratch, frame.state)
+            to_rates(work, frame, work[cell.NOW], frame.scratch)
+            for state in range(frame.size):
+                i = state * frame.width
+                work[frame.state + i + lane] += sign * work[end + lane] * work[frame.scratch + i]
 
 
-def _cross(
-    work: Reals, frame: Frame, methods: IntPointer, inputs: Inputs, start: int, stop: int
-) -> bool:
-    """Go from the time that is one input to another. Return whether that succeeded."""
+def _cross(work: Reals, frame: Frame, methods: IntPointer) -> bool:
+    """Go from one end of the segment to the other. Return whether that succeeded."""
     now = work[cell.NOW]
-    until = inputs.values[stop]
+    stop = frame.ends + frame.width
+    until = work[stop]
     if not (until >= now or now - until <= 2 * SAME_TIME * abs(now)):
         return False
-    middle = now / 2 + until / 2
-    work[cell.CONTEXT + cell.MIDDLE * frame.width] = 0.0 if math.isnan(middle) else middle
+    middle = max(now, -FAR) / 2 + min(until, FAR) / 2
+    work[cell.CONTEXT + cell.MIDDLE * frame.width] = middle
     if frame.varies:
         apply(frame.prepare, work, frame.constants)
         work[cell.POWERS] = 0
-    _move_end(work, frame, lane_of(inputs, frame, start), -1.0)
+    _move_end(work, frame, frame.ends, -1.0)
     work[cell.STOP] = until
     work[cell.STEPS_LEFT] += STEPS_PER_SEGMENT
     while work[cell.NOW] < until:
@@ -89,21 +94,41 @@ def _cross(
             return False
         if outcome == cell.UNSUITED:
             work[cell.METHOD] += 1
-    _move_end(work, frame, lane_of(inputs, frame, stop), 1.0)
+    _move_end(work, frame, stop, 1.0)
+    copy(shift(work, frame.ends), shift(work, stop), frame.width)
     return True
 
 
-def _next_stop(inputs: Inputs, now: float, block: int, output: int) -> int:
-    """The input at which the next segment ends. A dose comes before an output at its time."""
-    stop = inputs.times + output
-    time = inputs.values[stop]
+def _next_stop(inputs: Inputs, block: int, output: int) -> int:
+    """The input that is the next origin or time. A dose comes before an output at its time."""
+    time = inputs.values[inputs.times + output]
     origin = inputs.origins + block + 1
     if origin < inputs.times and not inputs.values[origin] > time + SAME_TIME * abs(time):
-        stop = origin
-    for switch in range(inputs.switches, inputs.origins):
-        if now < inputs.values[switch] < inputs.values[stop]:
-            stop = switch
-    return stop
+        return origin
+    return inputs.times + output
+
+
+def _ends_at_switch(work: Reals, frame: Frame, until: float) -> bool:
+    """End the segment at the next switch, and return whether that comes before a time."""
+    now = max(work[cell.NOW], -FAR)
+    span = until - now if math.isfinite(until - work[cell.NOW]) else 1.0
+    just_after = now + JUST_AFTER * span + SAME_TIME * abs(now)
+    work[cell.CONTEXT + cell.MIDDLE * frame.width] = just_after
+    stop = frame.ends + frame.width
+    apply(frame.next_switch, work, stop)
+    return bool(work[stop] < until)
+
+
+def _reach(work: Reals, frame: Frame, methods: IntPointer, inputs: Inputs, stop: int) -> bool:
+    """Go on to the time that is an input, from switch to switch. Return whether that succeeded."""
+    switches = 0
+    while frame.has_switches and _ends_at_switch(work, frame, inputs.values[stop]):
+        switches += 1
+        if switches > MOST_SWITCHES or not _cross(work, frame, methods):
+            return False
+    fill(shift(work, frame.ends + frame.width), frame.width, 0.0)
+    add_input(work, frame, frame.ends + frame.width, inputs, stop)
+    return _cross(work, frame, methods)
 
 
 def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int, duals: Reals) -> int:
@@ -113,18 +138,16 @@ def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int, duals: 
     state = shift(work, frame.state)
     cells = frame.size * frame.width
     _begin(work, frame, inputs, call.inputs[cell.GIVEN_TOLERANCE])
-    start = inputs.origins
     block = 0
     output = 0
     while output < inputs.doses - inputs.times:
-        stop = _next_stop(inputs, work[cell.NOW], block, output)
-        if not _cross(work, frame, methods, inputs, start, stop):
+        stop = _next_stop(inputs, block, output)
+        if not _reach(work, frame, methods, inputs, stop):
             break
-        start = stop
-        if inputs.origins <= stop < inputs.times:
+        if stop < inputs.times:
             block += 1
             _begin_block(work, frame, inputs, block)
-        elif stop >= inputs.times:
+        else:
             for i in range(frame.size):
                 call.outputs[output * frame.size + i] = state[i * frame.width]
             if frame.width > 1:

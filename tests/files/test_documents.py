@@ -32,6 +32,7 @@ list(mu = 4)
 Results
  node mean sd
  mu 2.0 0.5
+ y[1] 2.0 0.0
 """
 FILES = {
     "page": PAGE,

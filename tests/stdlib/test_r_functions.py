@@ -13,6 +13,11 @@ VALUES = {
     "median(v)": np.median(V),
     "quantile(v, probs = c(0, 0.3, 1))": np.quantile(V, [0, 0.3, 1]),
     "c(cov(v, w), cor(v, w))": [np.cov(V, W)[0, 1], np.corrcoef(V, W)[0, 1]],
+    "cov(cbind(v, w), cbind(v, w))": np.cov(V, W),
+    "cor(cbind(v, w), cbind(w, v^2, v))": np.corrcoef([V, W, W, V**2, V])[:2, 2:],
+    "c(rowMeans(matrix(v, 2)), colMeans(matrix(v, 2)))": [*A.mean(axis=1), *A.mean(axis=0)],
+    "choose(1e6, c(2, 1e6 - 2)) - 5e11": [-5e5, -5e5],
+    "c(lchoose(1e12, 2), choose(0, 0))": [np.log(1e12 * (1e12 - 1) / 2), 1],
     "c(which.max(v), which.min(v))": [3, 2],
     "choose(c(30, 4, 4, 4.5), c(12, 5, -1, 2))": special.binom([30, 4, 4, 4.5], [12, 5, -1, 2]),
     "lchoose(2000, 1000)": special.gammaln(2001) - 2 * special.gammaln(1001),
@@ -89,8 +94,10 @@ def test_eigenvalues_and_vectors(name):
         ("seq(1, 1e15)", "limit"),
         ("rep(1, each = 0.5)", "whole number"),
         ("rep(1, eech = 2)", "no argument named eech"),
+        ("cov(1:3, 2)", "cannot|needs"),
         ("choose(-1, 2)", "undefined"),
         ("svd(1)$d", "not supported"),
+        ("diff.lotvol(1)", "not supported"),
     ],
 )
 def test_mistakes(text, words):

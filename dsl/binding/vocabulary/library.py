@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from bmodel.dsl.binding.functionals import SOLVERS
@@ -276,7 +277,7 @@ def _takes_names(function: Function, call: tree.Call) -> bool:
 
 
 def _unknown_name(kind: str, call: tree.Call, known: list[str]) -> ModelError:
-    if call.name in functions.UNSUPPORTED:
+    if any(fnmatchcase(call.name, pattern) for pattern in functions.UNSUPPORTED):
         message = f"{call.name} is not supported by bmodel"
         return ModelError(message, call.span, code=Code.UNSUPPORTED)
     if call.name in EXTENSIONS:

@@ -109,6 +109,33 @@ def a_short_pulse(a, b, c):
     return solved(rates, [0], events=[(c, nothing), (c + b / 100, nothing)])
 
 
+@case("""z <- ode(0, times, D(C, t), 0, 1e-9)
+    D(C, t) <- 100 * (t %% b < a / 100) + 50 * (abs(t - 2 * c) < 0.01) - c * C""")
+def repeated_infusions(a, b, c):
+    def rates(t, y):
+        return 100 * (t % b < a / 100) + 50 * (abs(t - 2 * c) < 0.01) - c * y
+
+    edges = [*b * np.arange(5), *b * np.arange(5) + a / 100, 2 * c - 0.01, 2 * c + 0.01]
+    return solved(rates, [0], events=[(time, nothing) for time in edges])
+
+
+@case("""z <- ode(1, times, D(C, t), 0, 1e-9)
+    D(C, t) <- max(0, a - 50 * abs(t - 2 * c)) + b * (round(9 * t) == 25) - C^2 / 9""")
+def a_spike_and_a_rounded_time(a, b, c):
+    def rates(t, y):
+        return max(0, a - 50 * abs(t - 2 * c)) + b * (round(9 * t) == 25) - y**2 / 9
+
+    edges = [2 * c - a / 50, 2 * c, 2 * c + a / 50, 24.5 / 9, 25.5 / 9]
+    return solved(rates, [1], events=[(time, nothing) for time in edges])
+
+
+@case("""z <- ode(c(1, 1), times, D(C[], t), 0, 1e-9)
+    D(C[1], t) <- a * step(sin(t / 3) - 0.99999)  D(C[2], t) <- b * dnorm(t, c + 0.4, 1e4)""")
+def pulses_that_have_no_plain_edges(a, b, c):
+    width = 6 * np.arccos(0.99999)
+    return 1 + np.column_stack([a * width * (TIMES > 5), b * norm.cdf(TIMES, c + 0.4, 0.01)])
+
+
 @case("""z <- ode(1, times + b, D(C, t), a, 1e-9)  D(C, t) <- sin(t) - c * C""")
 def unknown_times(a, b, c):
     return solved(lambda t, y: np.sin(t) - c * y, [1], TIMES + b, origin=a)
@@ -150,13 +177,17 @@ def more_derivatives_than_lanes(a, b, c):
 @case("""z[1] <- integral(F(x[1]), 0, c, 1e-9)  F(x[1]) <- a * pow(x[1], a - 1) * exp(b * x[1])
     z[2] <- integral(F(x[2]), c, a, 1e-9)  F(x[2]) <- ifelse(x[2] < b, 1, sin(c * x[2]))
     z[3] <- integral(F(x[3]), a, 1 / 0, 1e-9)  F(x[3]) <- dnorm(x[3], b, c)
-    z[4] <- integral(F(x[4]), 0, c, 1e-9)  F(x[4]) <- abs(x[4]^2 - b)""")
+    z[4] <- integral(F(x[4]), 0, c, 1e-9)  F(x[4]) <- abs(x[4]^2 - b)
+    z[5] <- integral(F(x[5]), -Inf, Inf, 1e-9)  F(x[5]) <- exp(-abs(x[5] - a)) * (x[5] < b)
+    z[6] <- integral(F(x[6]), -Inf, c, 1e-9)  F(x[6]) <- exp(x[6]) * (x[6] > -b)""")
 def integrals(a, b, c):
     return np.array([
         quad(lambda x: a * np.exp(b * x), 0, c, weight="alg", wvar=(a - 1, 0))[0],
         a - b - quad(lambda x: np.sin(c * x), b, c)[0],
         norm.sf(a, b, c**-0.5),
         c**3 / 3 - b * c + 4 / 3 * b**1.5,
+        2 - np.exp(a - b),
+        np.exp(c) - np.exp(-b),
     ])  # fmt: skip
 
 
@@ -224,6 +255,8 @@ def test_the_implicit_method_takes_over_only_where_it_must(name, method):
         ("z <- ode(1, times, D(C, t), a, 1e-6)  D(C, t) <- -C", 0),
         ("z <- integral(F(x), 0, a, 1e-6)  F(x) <- 1 / x", 0),
         ("z <- solution(F(x), 0, 1, 1e-6)  F(x) <- x + a", 0),
+        ("z <- solution(F(x), 0, 1, 1e-6)  F(x) <- 1 / (x - a)", 0),  # a pole is no root
+        ("z <- ode(a, times, D(C, t), 0, 1e-6)  D(C, t) <- (1e9 * t) %% 2", 1),
     ],
 )
 def test_a_solve_is_undefined_from_where_it_fails(text, reached):
