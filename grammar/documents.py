@@ -55,7 +55,7 @@ def split_document(source: Source) -> Document:
     text = source.text
     if not _HAS_VALUES.search(text):
         return Document(text)
-    bare = _QUOTED_OR_COMMENT.sub(_without_content, text)
+    bare = without_comments(text)
     parts = list(_parts_of(bare))
     kinds = {part.kind for part in parts}
     if "code" not in kinds or len(kinds) == 1:
@@ -76,6 +76,11 @@ def split_document(source: Source) -> Document:
         position = end
     pieces.append(_without_prose(bare[position:], text[position:]))
     return Document("".join(pieces), tuple(values), bool(kinds - {"code", "list", "table"}))
+
+
+def without_comments(text: str) -> str:
+    """The text with spaces in place of its comments and of what stands in double quotes."""
+    return _QUOTED_OR_COMMENT.sub(_without_content, text)
 
 
 def _blanked(text: str) -> str:

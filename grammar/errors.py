@@ -1,6 +1,7 @@
 """The one kind of error that a user's model or data can cause."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -98,6 +99,12 @@ class ModelError(Exception):
     @property
     def column(self) -> int | None:
         return self.span.column if self.span else None
+
+    def flattened(self) -> list["ModelError"]:
+        """This mistake and all the others, each with no `others` of its own."""
+        alone = copy(self)
+        alone.others = []
+        return [alone, *(each for other in self.others for each in other.flattened())]
 
     def reworded(self, before: str, advice: str) -> "ModelError":
         """The same mistake, with words before its message and a further line of advice."""

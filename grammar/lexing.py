@@ -31,7 +31,7 @@ class Lexeme(Token):
     span: Span
 
 
-def _lexeme(kind: str, text: str, span: Span) -> Lexeme:
+def lexeme(kind: str, text: str, span: Span) -> Lexeme:
     token = Lexeme(kind, text)
     token.span = span
     return token
@@ -86,17 +86,24 @@ class Reading:
         self.open_brackets: list[int] = []  # places in `taken`
 
     def tokens(self) -> Iterator[Lexeme]:
-        """Yield the tokens, of which the last is END or a STRAY character."""
+        """Yield the tokens, of which the last is END."""
+        lexer = self.parser.lexer_thread
         end = 0
-        try:
-            for token in self.parser.lexer_thread.lex(None):  # type: ignore[no-untyped-call]
-                end = token.end_pos
-                yield _lexeme(token.type, token.value, Span(self.source, token.start_pos, end))
-        except UnexpectedCharacters as error:
-            at = error.pos_in_stream or 0
-            yield _lexeme(STRAY, self.source.text[at], Span(self.source, at, at + 1))
-        else:
-            yield _lexeme(END, "", Span(self.source, end, end))
+        while True:
+            try:
+                for token in lexer.lex(None):  # type: ignore[no-untyped-call]
+                    end = token.end_pos
+                    yield lexeme(token.type, token.value, Span(self.source, token.start_pos, end))
+                break
+            except UnexpectedCharacters as error:
+                at = error.pos_in_stream or 0
+                end = at + 1
+                yield lexeme(STRAY, self.source.text[at], Span(self.source, at, end))
+                if self.source.text.startswith("/*", at):  # all the rest is a comment
+                    break
+                assert lexer.state is not None
+                lexer.state.line_ctr.feed(self.source.text[at])
+        yield lexeme(END, "", Span(self.source, end, end))
 
     def expects(self, kind: str) -> bool:
         """Whether the parser can take a token of this type next."""

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
-from lark import UnexpectedToken
+from lark import Lark, UnexpectedToken
 
-from bmodel.grammar.documents import split_document
+from bmodel.grammar.documents import Document, split_document
 from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.keywords import is_inside_summary, type_of_word
 from bmodel.grammar.layout import assemble
-from bmodel.grammar.lexing import Reading, source_of, too_deep
+from bmodel.grammar.lexing import Lexeme, Reading, source_of, too_deep
 from bmodel.grammar.limits import MAX_NESTING, MAX_PROGRAM_CHARACTERS
 from bmodel.grammar.loading import load_grammar
 from bmodel.grammar.source import Source
@@ -24,10 +24,21 @@ __all__ = ["IncompleteInput", "parse", "parse_expression", "parse_query", "parse
 
 def parse(text: str, name: str = "<model>") -> Program:
     """Parse a model file, or a library of definitions."""
+    return parse_with_tokens(text, name)[0]
+
+
+def parse_with_tokens(text: str, name: str) -> tuple[Program, list[Lexeme]]:
+    """Parse a file. Also return its tokens, of which the last is END."""
     source = source_of(text, name)
     document = split_document(source)
-    if not (parts := _read(source, "program", code=document.code)):
-        raise IncompleteInput(f"{name} is empty: expected model {{ ... }}")
+    reading = start_reading(source, "program", document.code)
+    return file_of(source, document, _read(reading)), reading.taken
+
+
+def file_of(source: Source, document: Document, parts: list[object]) -> Program:
+    """The program of a file, from the parts that the parser has found in its code."""
+    if not parts:
+        raise IncompleteInput(f"{source.name} is empty: expected model {{ ... }}")
     program = _program_of(source, parts)
     marks = program.marks | {"runjags's blocks"} if document.is_runjags else program.marks
     return replace(program, marks=marks, values=document.values)
@@ -36,7 +47,7 @@ def parse(text: str, name: str = "<model>") -> Program:
 def parse_statements(text: str, name: str = "<input>") -> Program:
     """Parse any number of relations, loops, imports and definitions, as typed at a prompt."""
     source = source_of(text, name)
-    return _program_of(source, _read(source, "program"))
+    return _program_of(source, _read(start_reading(source, "program")))
 
 
 def parse_expression(text: str, name: str = "<expression>") -> Expression:
@@ -49,7 +60,7 @@ def parse_query(text: str, name: str = "<query>") -> Expression:
 
 
 def _expression_of(source: Source, is_query: bool) -> Expression:
-    expression: Expression = _read(source, "expression", is_query)
+    expression: Expression = _read(start_reading(source, "expression"), is_query)
     _check_depth([expression])
     return expression
 
@@ -74,8 +85,8 @@ def _check_depth(level: Iterable[Syntax]) -> None:
     raise too_deep(next(iter(level)).span)
 
 
-def _read(source: Source, start: str, is_query: bool = False, code: str = "") -> Any:
-    """Parse a source as the grammar's rule `start`, typing each word by what follows it."""
+def start_reading(source: Source, start: str, code: str = "") -> Reading:
+    """A parser for the grammar's rule `start`, before the first token."""
     code = code or source.text
     length = len(code) if code is source.text else len(code) - code.count(" ") - code.count("\n")
     if length > MAX_PROGRAM_CHARACTERS:
@@ -83,18 +94,29 @@ def _read(source: Source, start: str, is_query: bool = False, code: str = "") ->
         raise ModelError(
             f"{source.name} is longer than {limit}, the limit for a model", code=Code.LIMIT
         )
-    grammar = load_grammar("model.lark", StatementBuilder, "program", "expression")
-    reading = Reading(grammar, start, source, code)
+    return Reading(model_grammar(), start, source, code)
+
+
+def model_grammar() -> Lark:
+    return load_grammar("model.lark", StatementBuilder, "program", "expression")
+
+
+def advance(reading: Reading, token: Lexeme, following: Lexeme | None) -> Any:
+    """Feed a token, typing a word by what follows it. At END, this gives the result."""
+    if token.type == "NAME" and following is not None:
+        token.type = type_of_word(token, following, reading)
+    try:
+        return reading.feed(token)
+    except UnexpectedToken:
+        raise refused_extension(token, reading) or explain(token, reading) from None
+    except ModelError as error:
+        raise refused_extension(token, reading) or error from None
+
+
+def _read(reading: Reading, is_query: bool = False) -> Any:
     for token, following in pairwise(chain(reading.tokens(), [None])):
         assert token is not None
-        if token.type == "NAME" and following is not None:
-            token.type = type_of_word(token, following, reading)
-        elif is_query and token == "|" and is_inside_summary(reading):
+        if is_query and token == "|" and is_inside_summary(reading):
             token.type = "GIVEN"
-        try:
-            result = reading.feed(token)
-        except UnexpectedToken:
-            raise refused_extension(token, reading) or explain(token, reading) from None
-        except ModelError as error:
-            raise refused_extension(token, reading) or error from None
+        result = advance(reading, token, following)
     return result

@@ -28,5 +28,10 @@ class Span:
         return self.source.text.count("\n", 0, self.start) + 1
 
     @property
+    def after(self) -> "Span":
+        """The empty span just past its last character."""
+        return Span(self.source, self.end, self.end)
+
+    @property
     def column(self) -> int:
         return self.start - self.source.text.rfind("\n", 0, self.start)

@@ -206,6 +206,7 @@ class Program:
 
 
 Syntax = Expression | Statement | Target | Bounds
+_LEAVES = (Name, Number, Label)  # half of all nodes, which a walk need not look into
 
 
 def children(node: Syntax) -> list[Syntax]:
@@ -253,4 +254,5 @@ def walk(*roots: Syntax) -> Iterator[Syntax]:
     while stack:
         node = stack.pop()
         yield node
-        stack += reversed(children(node))
+        if not isinstance(node, _LEAVES):
+            stack += reversed(children(node))

@@ -54,6 +54,8 @@ def _error_records(errors: Iterable[ModelError]) -> Iterator[dict[str, Any]]:
             "file": error.span.source.name if error.span else None,
             "line": error.line,
             "column": error.column,
+            "end_line": error.span.after.line if error.span else None,
+            "end_column": error.span.after.column if error.span else None,
             "hint": error.hint,
             "remedies": [asdict(remedy) for remedy in error.remedies],
         }

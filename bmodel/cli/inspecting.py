@@ -3,21 +3,32 @@
 from argparse import Namespace
 
 from bmodel.api.outputs.diagram import diagram_of
-from bmodel.api.static_check import check_text
+from bmodel.api.static_check import needed_names, text_mistakes, with_suggestions
+from bmodel.cli.console import print_json, wants_json
 from bmodel.cli.fitting import load_model, sampling_of
 from bmodel.cli.status import DONE
 from bmodel.commands.outputs import input_files
 from bmodel.files import check_output, read_own_values, read_text
+from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse
+from bmodel.grammar.recovery import parse_recovering
 
 
 def check(options: Namespace) -> int:
-    text = read_text(options.model)
-    if not options.data and (needed := check_text(text, options.model, options.dialect)):
-        print(f"No mistakes found in the text. The data must give: {', '.join(needed)}")
-        return DONE
-    load_model(options.model, options).check(options.inits)
-    print("No mistakes found.")
+    parsed = parse_recovering(read_text(options.model), options.model)
+    needed = []
+    if parsed.errors or not options.data:
+        raise_all(text_mistakes(parsed, options.model, options.dialect)[0])
+        needed = needed_names(parsed.program)
+    if not needed:
+        load_model(options.model, options).check(options.inits)
+    if wants_json(options):
+        print_json({"errors": [], "needs": needed})
+    elif needed:
+        names = ", ".join(with_suggestions(needed, parsed.program))
+        print(f"No mistakes found in the text. The data must give: {names}")
+    else:
+        print("No mistakes found.")
     return DONE
 
 

@@ -132,7 +132,16 @@ COMMANDS = (
         "check",
         "find the mistakes in a model and its data",
         "bmodel.cli.inspecting:check",
-        (_MODEL, *_DATA, INITS),
+        (_MODEL, *_DATA, INITS, _FORMAT),
+    ),
+    Command(
+        "format",
+        "lay model files out in one style, in place",
+        "bmodel.cli.formatting:format_files",
+        (
+            replace(_file("files", "FILE", "a model, or - for standard input"), arity=Arity.LIST),
+            Option("check", SWITCH, "change nothing, and fail if a file would change"),
+        ),
     ),
     Command(
         "explain",
