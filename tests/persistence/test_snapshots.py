@@ -76,7 +76,7 @@ def test_the_memory_limit_thins_only_what_was_not_monitored():
 
 def test_divergences_are_marked_at_their_draws():
     text = "model { v ~ dnorm(0, 1)  y ~ dpois(exp(100 * (v - 1))) }"
-    options = {"plan": "gibbs", "samplers": {"v": "hmc"}}
+    options = {"plan": "gibbs", "samplers": {"v": "hmc"}, "warmup": 100}  # too short to cure them
     fit = bmodel.Model(text, {"y": 0}).sample(2000, seed=2, **options).extend(1000)
     marks = fit.record.statistics()["diverging"] > 0
     assert marks.sum() == fit.posterior.report().divergences > 0

@@ -18,7 +18,7 @@ CODES = {
     "y[2] ~ dbern(0.5)": Code.VALUE,
     "z <- 2 * town[1]": Code.LABEL,
     "m ~ dexp(1)  z ~ dnorm(m, 1) I(0, )": Code.DIALECT,
-    "z ~ dCRP(1, 2)": Code.UNSUPPORTED,
+    "p[1:2] ~ ddirch(c(1, 1)) T(0.1, )": Code.UNSUPPORTED,
     "z <- sum(1:1e12)": Code.LIMIT,
 }
 
