@@ -160,6 +160,12 @@ COMMANDS = (
             Option("no_constants", SWITCH, "leave the fixed inputs out"),
         ),
     ),
+    Command(
+        "lsp",
+        "serve an editor by the Language Server Protocol",
+        "bmodel.cli.language_server:serve",
+        (Option("stdio", SWITCH, "use standard input and output, as it does anyway"),),
+    ),
     REPL,
     Command(
         "script",

@@ -14,6 +14,7 @@ from bmodel.dsl.definitions.linking import comment_above
 from bmodel.dsl.lowering.formulas import Expansion
 from bmodel.dsl.lowering.laws import can_draw
 from bmodel.grammar.errors import Code, ModelError
+from bmodel.reference.parameters import meaning_of
 from bmodel.stdlib.descriptions import FUNCTION_GROUPS, LAW_FUNCTIONS
 from bmodel.stdlib.distribution import Distribution, Domain
 from bmodel.stdlib.functions import ALIASES
@@ -116,10 +117,20 @@ def _suggestion(name: str, library: Library) -> str:
     return suggestion_for(name, [*library.distribution_names(), *library.function_names()])[0]
 
 
+def parameter_text(law: Distribution, name: str) -> str:
+    """The values that a parameter may take and, where its name could mislead, what it is."""
+    meaning = meaning_of(law.name, name)
+    parts = [
+        meaning,
+        _domain_text(law.parameters[name]),
+        "may be left out" * (name in law.defaults),
+    ]
+    return "; ".join(filter(None, parts))
+
+
 def _distribution_facts(law: Distribution) -> Iterator[tuple[str, str]]:
-    for name, domain in law.parameters.items():
-        text = _domain_text(domain)
-        yield name, f"{text}; may be left out" if name in law.defaults else text
+    for name in law.parameters:
+        yield name, parameter_text(law, name)
     ends = {"at least": _shown(law.lower), "at most": _shown(law.upper)}
     limits = [f"{side} {end}" for side, end in ends.items() if end not in ("", "Inf", "-Inf")]
     yield "x", "; ".join([_domain_text(law.support), *limits])

@@ -111,8 +111,20 @@ def read_model(
     if dialect not in (None, *DIALECTS):
         message = f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}"
         raise ModelError(message, code=Code.OPTION)
-    name = None if path is None else str(path)
-    program = parse(text, name or "<model>")
+    program = parse(text, "<model>" if path is None else str(path))
+    return bind_program(program, text, data, dialect, path, seed, library)
+
+
+def bind_program(
+    program: tree.Program,
+    text: str,
+    data: object,
+    dialect: Dialect | None,
+    path: str | PathLike[str] | None,
+    seed: int = 0,
+    library: Library | None = None,
+) -> ModelRecord:
+    """`read_model` for a text that has been parsed."""
     given, inits = read_own_values(program, data)
     is_native = not program.values if path is None else Path(path).suffix == ".bmodel"
     default: Dialect | None = "jags" if is_native else None
@@ -122,7 +134,7 @@ def read_model(
     library = reading.bound.scope.library
     recipe = Recipe(
         text=text,
-        path=name,
+        path=None if path is None else str(path),
         variables=reading.variables,
         definitions="\n".join(each.syntax.span.text for each in library.own.values()),
         seed=seed,
