@@ -49,6 +49,6 @@ def _stand_in(span: Span | None, text: TextCheck) -> Span:
     else:
         leads = [each.span for each in text.sources if each.text == span.source.name]
         leads += (each.span for each in program.imports if span.source.name.endswith(each.path))
-        leads += (each.span for each in (*program.imports, *text.sources))
+        leads += (each.span for each in program.imports)  # one of them imports it in turn
     first_line = Span(program.source, 0, len(program.source.text.partition("\n")[0]))
     return leads[0] if leads else first_line

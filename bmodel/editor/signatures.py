@@ -82,7 +82,7 @@ def signature_help(call: OpenCall, library: Library) -> types.SignatureHelp | No
 
 def _signature(call: OpenCall, form: Form) -> types.SignatureInformation:
     label = f"{call.name}("
-    parameters = []
+    parameters: list[types.ParameterInformation] = []
     for name, text in form.parameters.items():
         label += ", " if parameters else ""
         written = f"{name} = {name}" if name in form.named_only else name
