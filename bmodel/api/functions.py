@@ -13,6 +13,7 @@ from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.files import read_data, read_text
+from bmodel.files.values.linking import with_newer
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.progress import Progress
 
@@ -46,7 +47,7 @@ def load_for_batch(
     for source in data_sets:
         try:
             own = read_data(source)
-            whole = Dataset(shared.variables | own.variables, shared.marks | own.marks)
+            whole = Dataset(with_newer(shared.variables, own.variables), shared.marks | own.marks)
             return load(path, whole, dialect=dialect)
         except ModelError as error:
             errors.append(error)

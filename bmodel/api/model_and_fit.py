@@ -148,6 +148,11 @@ class Model:
         """The names in the data that the model's text never mentions."""
         return self.record.unused_data
 
+    @property
+    def epoch(self) -> str | None:
+        """The day from which the dates in the data count days, such as "2024-01-31"."""
+        return self.record.epoch or None
+
     def check(self, inits: Inits = None) -> None:
         """Try to start, which shows whether any values fit both the data and the priors."""
         try_to_start(self.bound, list(self.record.inits) if inits is None else inits)

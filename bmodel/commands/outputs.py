@@ -9,6 +9,7 @@ from bmodel.commands.kinds import INPUT_FILE
 from bmodel.commands.records import Arity, Option, Values
 from bmodel.commands.table import PLOT_FILE, SETS_FILE, TABLE_FILE, TRUTH_FILE
 from bmodel.files import check_output
+from bmodel.files.sources import named_table
 from bmodel.files.writing.records import check_suffix, data_paths
 from bmodel.grammar.errors import Code, ModelError
 
@@ -19,7 +20,7 @@ def input_files(options: Sequence[Option], values: Values) -> list[str]:
     for option in options:
         if option.kind is INPUT_FILE and (value := values.get(option.name)):
             paths += [value] if option.arity is Arity.ONE else value
-    return paths
+    return paths + [named[1] for named in map(named_table, paths) if named]
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import PurePath
 
-from bmodel.dsl.binding.data import Dataset
+from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.files.json_text import read_json
 from bmodel.files.npz import read_npz
@@ -15,7 +16,7 @@ from bmodel.files.tables.delimited import read_delimited
 from bmodel.files.tables.rectangular import read_rectangular
 from bmodel.files.tables.workbook import read_workbook
 from bmodel.files.text import read_text
-from bmodel.files.values.columns import gather_arrays
+from bmodel.files.values.columns import gather_arrays, side_by_side
 from bmodel.files.values.merging import Contents, merge_variables
 from bmodel.files.values.objects import frame_columns, is_frame, read_pairs
 from bmodel.grammar.errors import Code, ModelError
@@ -35,6 +36,7 @@ TEXT_READERS: dict[str, TextReader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
 }
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 COMMENTS = r"(?:\s++|#.*+)*+"
 # An assignment or a list, but not the `sep=;` that Excel puts on top of a table.
 R_OPENING = r"""(?!sep=\W\n)(?:[\w.]+|["'`].+?["'`])\s*(?:<-|=)|(?:list|structure)\s*\("""
@@ -93,6 +95,8 @@ def _contents_of(source: object, position: str = "") -> Iterator[Contents]:
         yield Contents(read_pairs(source.items(), f"the Python mapping{position}"))
     elif is_frame(source):
         yield Contents(list(frame_columns(source, f"the data frame{position}")))
+    elif isinstance(source, str) and (named := named_table(source)):
+        yield Contents([(named[0], _matrix_in(*named))])
     elif isinstance(source, str) and _is_inline(source):
         name = source if len(source) <= INLINE_NAME_LENGTH else f"{source[:INLINE_NAME_LENGTH]}..."
         yield read_r_text(source_of(source, repr(name)))
@@ -103,6 +107,23 @@ def _contents_of(source: object, position: str = "") -> Iterator[Contents]:
         raise ModelError(
             f"cannot take data from a {type(source).__name__}", hint=hint, code=Code.DATA
         )
+
+
+def named_table(text: str) -> tuple[str, str] | None:
+    """The name and the file in text such as "X=design.csv", unless that is itself a file's name."""
+    named = re.fullmatch(r"([^\W\d_][\w.]*) *(?:=|<-) *(.+)", text)
+    if not named or os.path.exists(text) or PurePath(named[2]).suffix.lower() not in TABLE_SUFFIXES:
+        return None
+    return named[1], named[2]
+
+
+def _matrix_in(name: str, path: str) -> Datum:
+    """A file's table as one matrix, whose columns keep their names."""
+    columns = dict(_read_file(path).variables)
+    matrix = side_by_side(name, list(columns.values()))
+    return (
+        matrix if matrix.problem else replace(matrix.with_names(1, tuple(columns)), in_table=False)
+    )
 
 
 def _is_inline(text: str) -> bool:

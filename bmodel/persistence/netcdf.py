@@ -135,6 +135,8 @@ def _data_entries(variables: Mapping[str, Datum], computed: bool) -> list[dict[s
             "shape": datum.values.shape,
             "labels": datum.labels,
             "names": datum.names,
+            "key": datum.key,
+            "epoch": datum.epoch,
             "origin": datum.origin,
             "computed": computed,
         }
@@ -264,6 +266,7 @@ def _data_in(header: dict[str, Any], values: Floats) -> tuple[dict[str, Datum], 
         own, values = np.split(values, [prod(entry["shape"])])
         datum = Datum(own.reshape(entry["shape"]), entry["origin"], tuple(entry["labels"]))
         datum = replace(datum, names=tuple(map(tuple, entry.get("names", ()))))
+        datum = replace(datum, key=entry.get("key", ""), epoch=entry.get("epoch", ""))
         if entry["computed"]:
             computed[entry["name"]] = datum
         else:

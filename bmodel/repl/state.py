@@ -9,6 +9,7 @@ from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.mistakes.static_checks import free_names
 from bmodel.dsl.binding.relations import Nested
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
+from bmodel.files.values.linking import with_newer
 from bmodel.grammar import tree
 from bmodel.repl.draft import Draft
 from bmodel.repl.overlap import overlap
@@ -79,7 +80,9 @@ class State:
 
     def with_data(self, more: Dataset) -> "State":
         """The state with more data, which take the place of a `<-`, and observe a `~`."""
-        data = Dataset(self.data.variables | more.variables, self.data.marks | more.marks)
+        data = Dataset(
+            with_newer(self.data.variables, more.variables), self.data.marks | more.marks
+        )
         state = replace(self, data=data)
 
         def stays(nested: Nested) -> bool:

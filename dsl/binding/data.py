@@ -14,6 +14,9 @@ from bmodel.grammar.errors import ModelError
 
 Labels = tuple[str, ...]
 
+SECONDS_PER_DAY = 86_400
+UNIX_EPOCH = "1970-01-01"
+
 
 @dataclass(frozen=True, eq=False)
 class Datum:
@@ -38,6 +41,14 @@ class Datum:
     in_table: bool = False
     # Whether its index was pandas' row numbers 0, 1, ..., in any order.
     counted: bool = False
+    # If it is a column of a table of groups, the variable whose labels name its rows.
+    key: str = ""
+    # The same column in a table of groups, where the table of rows repeats it.
+    by_group: "Datum | None" = None
+    # If the values were dates, the day from which they count days, such as "2024-01-31".
+    epoch: str = ""
+    # The text of each cell, if it has a `problem`, for showing it beside predictions.
+    cells: Labels = ()
 
     def extent(self, axis: int) -> int:
         """The length of an axis. A single number is a vector of length 1."""
@@ -58,6 +69,21 @@ class Datum:
         """The label of each element of a vector of text, with "" for NA."""
         table = ("", *self.labels)
         return tuple(table[code] for code in np.nan_to_num(self.values).astype(int).flat)
+
+    def dates(self) -> NDArray[np.datetime64]:
+        """The dates that its days stand for: whole days if all are, and else to the millisecond."""
+        is_whole = (np.nan_to_num(self.values) % 1 == 0).all()
+        unit, per_day = ("D", 1) if is_whole else ("ms", 1000 * SECONDS_PER_DAY)
+        spans = np.rint(self.values * per_day).astype(f"timedelta64[{unit}]")
+        return np.asarray(np.datetime64(self.epoch) + spans)
+
+    def since(self, epoch: str) -> "Datum":
+        """The same dates, as days since another day. Plain numbers stay as they are."""
+        if not (self.epoch and epoch):
+            return self
+        shift = (np.datetime64(self.epoch) - np.datetime64(epoch)).astype(int)
+        twin = self.by_group and self.by_group.since(epoch)
+        return replace(self, values=np.asarray(self.values + shift), epoch=epoch, by_group=twin)
 
     def coded_by(self, labels: Labels) -> "Datum":
         """The same text, with the codes of these labels, which include its own."""
@@ -81,6 +107,22 @@ class Dataset:
     variables: dict[str, Datum] = field(default_factory=dict)
     # What the files say of the dialect, such as {"openbugs": "d.txt ends in END"}.
     marks: dict[str, str] = field(default_factory=dict)
+
+
+def epoch_of(data: Mapping[str, Datum], used: Container[str]) -> str:
+    """The earliest day from which any of the used variables counts, or "" if none holds dates."""
+    return min(
+        (each.epoch for name, each in data.items() if each.epoch and name in used), default=""
+    )
+
+
+def on_one_calendar(data: Mapping[str, Datum], used: Container[str]) -> dict[str, Datum]:
+    """The data with all dates counted from one day, so that they can be compared and subtracted.
+
+    A column that the model does not use has no say in which day that is.
+    """
+    epoch = epoch_of(data, used)
+    return {name: datum.since(epoch) for name, datum in data.items()}
 
 
 def text_column(node: tree.Syntax, counters: Container[str], data: Mapping[str, Datum]) -> str:

@@ -101,6 +101,13 @@ def relations_of(program: tree.Program) -> list[Nested]:
     return list(flatten([*program.data, *program.model]))
 
 
+def names_used(program: tree.Program) -> set[str]:
+    """Every name that a model's text mentions."""
+    sizes = [size for declaration in program.declarations for size in declaration.sizes]
+    nodes = tree.walk(*program.data, *program.model, *sizes)
+    return {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+
+
 def flatten(block: Iterable[tree.Statement], path: tuple[Enclosure, ...] = ()) -> Iterator[Nested]:
     """Each relation in a block, with no link function left on its left side."""
     for statement in block:

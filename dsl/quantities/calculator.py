@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bmodel.dsl.binding.build import build_block
-from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.binding.data import Datum, on_one_calendar
+from bmodel.dsl.binding.relations import names_in
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.rows import Floats
 from bmodel.grammar import tree
@@ -22,6 +23,7 @@ def value_of(
     span = expression.span
     target = tree.Target("the result", None, span)
     statements = [*beside, tree.Deterministic(target, expression, span)]
+    data = on_one_calendar(data, {name.name for name in names_in(statements, ())})
     memory = build_block(statements, (), data, library).graph.memory
     cells = memory.variables[target.name].cells
     if not memory.known[cells].all():

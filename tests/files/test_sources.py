@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import date, timedelta
+from datetime import time, timedelta
 from math import inf, nan
 
 import numpy as np
@@ -45,7 +45,7 @@ def test_a_factor_keeps_its_levels(series):
 
 @pytest.mark.parametrize(
     "value",
-    [{"a": {"b": 1}}, 1j, 10**400, [1, "a"], [date(2020, 1, 1)], [timedelta(days=2)]],
+    [{"a": {"b": 1}}, 1j, 10**400, [1, "a"], [time(9, 30)], [timedelta(days=2)]],
     ids=type,
 )
 def test_other_values_are_an_error_if_used(value):

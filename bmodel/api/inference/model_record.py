@@ -10,10 +10,11 @@ from bmodel.api.inference.runs import sample_to_the_end, warm_up
 from bmodel.api.libraries import extended, library_for, standard_library
 from bmodel.clock import Stage, stage
 from bmodel.dsl.binding.build import BoundModel, build
-from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.data import Dataset, Datum, epoch_of
 from bmodel.dsl.binding.dialect_detection import DIALECTS, read_in_dialect, settle_array_order
 from bmodel.dsl.binding.divisions import check_divisions
 from bmodel.dsl.binding.labelling.alignment import align_by_label
+from bmodel.dsl.binding.relations import names_used
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.exact.attempt import solution_of
@@ -21,10 +22,11 @@ from bmodel.dsl.exact.closed_forms.screening import MOST_CASES
 from bmodel.dsl.quantities.monitors import chosen_monitors
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.files import read_data, read_own_values
+from bmodel.files.values.linking import as_tables_of_groups
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse
-from bmodel.grammar.wording import plural
+from bmodel.grammar.wording import listed, plural
 from bmodel.persistence.recipes import Recipe
 from bmodel.runtime.diagnostics.cutoffs import may_be_refused
 from bmodel.runtime.diagnostics.stray_indices import stray_prediction
@@ -57,11 +59,24 @@ class ModelRecord:
     @property
     def unused_data(self) -> list[str]:
         """The names in the data that the model's text never mentions."""
-        program = self.program
-        sizes = [size for each in program.declarations for size in each.sizes]
-        nodes = tree.walk(*program.data, *program.model, *sizes)
-        used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+        used = names_used(self.program)
         return [name for name in self.recipe.variables if name not in used]
+
+    @cached_property
+    def epoch(self) -> str:
+        """The day from which its dates count days, or "" if it uses none."""
+        return epoch_of(self.recipe.variables, names_used(self.program))
+
+    @property
+    def note_on_dates(self) -> str:
+        """Words such as "visit in days since 2024-01-31", or ""."""
+        if not self.epoch:
+            return ""
+        unused = self.unused_data
+        dated = [
+            name for name, x in self.recipe.variables.items() if x.epoch and name not in unused
+        ]
+        return f"{listed(dated)} in days since {self.epoch}"
 
     @cached_property
     def reductions(self) -> Reductions:
@@ -93,9 +108,10 @@ class ModelRecord:
         return replace(self, bound=bound, inits=())
 
     def read_ordered(self, source: object) -> dict[str, Datum]:
-        """The variables of a data source, with each array ordered as the model's dialect has it."""
+        """The variables of a data source, in its dialect's order and by its calendar."""
         given = read_data(source)
-        return settle_array_order(given, self.recipe.dialect, set(given.variables))[0]
+        ordered = settle_array_order(given, self.recipe.dialect, set(given.variables))[0]
+        return {name: datum.since(self.epoch) for name, datum in ordered.items()}
 
 
 @stage(Stage.READING)
@@ -175,6 +191,7 @@ def update_model(
     from bmodel.dsl.binding.new_data.updating import check_all_observed, update_data
 
     old, added, filled, replaced = map(model.read_ordered, (model.data, rows, fills, replacements))
+    replaced = as_tables_of_groups(old, replaced)
     variables = update_data(model.program, model.bound.scope.library, old, added, filled, replaced)
     try:
         updated = model.with_data(variables)
@@ -205,9 +222,10 @@ def describe_model(model: ModelRecord) -> str:
         int(known[node.table].sum()) for node in given if graph.memory.variable_at(node.first[0])
     )
     starts = f"; initial values for {plural(len(model.inits), 'chain')}" if model.inits else ""
+    dates = f"; {model.note_on_dates}" if model.epoch else ""
     return (
         f"{model.program.source.name}: {model.recipe.note}; {observed:,} observed, "
-        f"{len(graph.state):,} unknown{starts}"
+        f"{len(graph.state):,} unknown{starts}{dates}"
     )
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bmodel.dsl.binding.data import Datum, Labels
+from bmodel.dsl.binding.data import SECONDS_PER_DAY, Datum, Labels
 from bmodel.files.values.cells import unusable
 from bmodel.files.values.columns import side_by_side, variable_name
+from bmodel.files.values.dates import as_dates
 from bmodel.files.values.merging import Variables, merge_variables
 from bmodel.files.values.objects import datum_of
 
@@ -117,6 +118,10 @@ def _unnamed_datum(name: str, value: RObject, origin: str) -> Datum:
     elif array.shape == (1,):
         array = array.reshape(())
     datum = replace(datum_of(name, array, origin), order_unknown=value.order_unknown)
+    if "Date" in value.strings("class"):
+        return as_dates(datum.values, datum)
+    if "POSIXct" in value.strings("class"):
+        return as_dates(datum.values / SECONDS_PER_DAY, datum)
     if levels := value.strings("levels"):
         if not np.isin(datum.values[~np.isnan(datum.values)], np.arange(len(levels)) + 1).all():
             return unusable(name, origin, "is a factor with codes outside its levels")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmodel.dsl.binding.data import Datum
+from bmodel.files.values.dates import as_dates, days_by_text
 from bmodel.files.values.labels import read_labels
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import PLAIN_CHARACTERS
@@ -17,6 +18,8 @@ MISSING = {"", ".", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "Na
 AS_NAN = dict.fromkeys(MISSING, "nan")
 # Among labels these may be labels too.
 MISSING_AMONG_NUMBERS = {"na", "Na", "n.a.", "N.A.", "None", "Null", "?", "\\N", "missing"}
+NO_DATE = MISSING | MISSING_AMONG_NUMBERS
+HOW_TO_DATE = "Write a date as 2024-01-31, and a time of day or a duration as a number."
 # Spreadsheets write these in the user's language.
 TRUTH_VALUES = dict.fromkeys(["true", "t", "wahr", "vrai", "verdadero", "vero", "waar"], 1.0)
 TRUTH_VALUES |= dict.fromkeys(["false", "f", "falsch", "faux", "falso", "onwaar"], 0.0)
@@ -100,7 +103,25 @@ def read_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None =
         return replace(place, problem=_not_a_number(name, formula, cells, place, mark))
     if NumberCell not in kinds and (values := _plain_numbers(cells, mark)) is not None:
         return replace(place, values=values.reshape(place.values.shape))
-    return _read_mixed_cells(name, cells, place, mark)
+    datum = _read_dates(name, cells, place) or _read_mixed_cells(name, cells, place, mark)
+    return replace(datum, cells=tuple(cells)) if datum.problem else datum
+
+
+def _read_dates(name: str, cells: Sequence[str], place: Datum) -> Datum | None:
+    """The cells as days, if they begin with a date and most of them are dates."""
+    first = next((text for cell in cells if (text := cell.strip(BLANKS)) not in NO_DATE), "")
+    if not re.fullmatch(DATE, first):
+        return None
+    cells = [cell.strip(BLANKS) for cell in cells]
+    texts = [text for text in dict.fromkeys(cells) if text not in NO_DATE]
+    days = days_by_text(texts)
+    if 2 * len(days) < len(texts):
+        return None
+    if stray := next((text for text in texts if text not in days), None):
+        message = f"{_cell_place(name, stray, cells, place)}, which is no date like the others"
+        return replace(place, problem=ModelError(message, hint=HOW_TO_DATE, code=Code.DATA))
+    values = np.array([days.get(cell, np.nan) for cell in cells])
+    return as_dates(values.reshape(place.values.shape), place)
 
 
 def _read_mixed_cells(name: str, cells: Sequence[str], place: Datum, mark: str | None) -> Datum:
@@ -129,28 +150,32 @@ def _is_mostly_numeric(numbers: int, texts: Sequence[str]) -> bool:
     return numbers + len(nearly) >= len(texts) - len(nearly)
 
 
+def _cell_place(name: str, text: str, cells: Sequence[str], place: Datum) -> str:
+    """Words on the first cell that holds this text."""
+    index = np.unravel_index(cells.index(text), place.values.shape)
+    element = f"{name}[{','.join(str(i + 1) for i in index)}]" if index else name
+    line = "" if place.lines is None else f", line {place.lines[index[0]]}"
+    return f"{element} is {text!r} ({place.origin}{line})"
+
+
 def _not_a_number(
     name: str, text: str, cells: Sequence[str], place: Datum, mark: str | None
 ) -> ModelError:
     """The error for the first cell that holds this text."""
-    index = np.unravel_index(cells.index(text), place.values.shape)
-    element = f"{name}[{','.join(str(i + 1) for i in index)}]" if index else name
-    line = "" if place.lines is None else f", line {place.lines[index[0]]}"
     if isinstance(text, FormulaCell):
         cause = "a formula with no stored value"
         hint = "Open the file in a spreadsheet program, recalculate it and save it."
     elif re.fullmatch(DATE_OR_TIME, text):
-        cause = "a date or a time"
-        hint = "Give it as a number, such as days since the start."
+        cause = "a date or a time that could be read in more than one way"
+        hint = HOW_TO_DATE
     elif any(_number_in(text, other) is not None for other in GROUPING if other != mark):
         cause = "ambiguous: its . or , may mark decimals or thousands"
         hint = "Save the file with commas between cells, decimal points and no thousands marks."
     else:
         cause = "not a number"
         hint = "Write a plain number, or NA where the value is missing."
-    return ModelError(
-        f"{element} is {text!r} ({place.origin}{line}), which is {cause}", hint=hint, code=Code.DATA
-    )
+    message = f"{_cell_place(name, text, cells, place)}, which is {cause}"
+    return ModelError(message, hint=hint, code=Code.DATA)
 
 
 def unfilled(shape: Sequence[int], origin: str, lines: NDArray[np.int64] | None = None) -> Datum:

@@ -33,12 +33,15 @@ def side_by_side(name: str, columns: Sequence[Datum]) -> Datum:
         return unusable(name, origin, "has columns of different lengths")
     if len({bool(column.labels) for column in columns if not np.isnan(column.values).all()}) > 1:
         return unusable(name, origin, "has columns of numbers and columns of text")
+    epoch = min((column.epoch for column in columns if column.epoch), default="")
+    if epoch and not all(column.epoch or np.isnan(column.values).all() for column in columns):
+        return unusable(name, origin, "has columns of dates and columns of other values")
     labels = merge_labels([column.labels for column in columns])
-    values = np.column_stack([column.coded_by(labels).values for column in columns])
-    matrix = Datum(values, origin, labels).with_names(0, first.names_along(0))
+    values = np.column_stack([column.coded_by(labels).since(epoch).values for column in columns])
+    matrix = Datum(values, origin, labels, epoch=epoch).with_names(0, first.names_along(0))
     if origin != first.origin:
         return matrix
-    return replace(matrix, lines=first.lines, in_table=first.in_table)
+    return replace(matrix, lines=first.lines, in_table=first.in_table, key=first.key)
 
 
 def gather_arrays(variables: dict[str, Datum]) -> list[tuple[str, Datum]]:

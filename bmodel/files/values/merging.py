@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from bmodel.dsl.binding.data import Datum
-from bmodel.grammar.errors import Code, ModelError
+from bmodel.files.values.linking import Variables, agree, given_twice, with_tables_linked
 
-Variables = list[tuple[str, Datum]]
+__all__ = ["Contents", "Variables", "merge_variables"]
 
 
 class Contents(NamedTuple):
@@ -22,14 +20,6 @@ class Contents(NamedTuple):
     sets: tuple[Variables, ...] = ()
 
 
-def _agree(first: Datum, second: Datum) -> bool:
-    if first.names and second.names and first.names != second.names:
-        return False
-    if first.labels != second.labels:
-        return False
-    return np.array_equal(first.values.squeeze(), second.values.squeeze(), equal_nan=True)
-
-
 def merge_variables(
     variables: Iterable[tuple[str, Datum]], deferring: bool = False
 ) -> dict[str, Datum]:
@@ -38,17 +28,14 @@ def merge_variables(
     A name with two values is refused at once or, if `deferring`, when the model uses it.
     """
     result: dict[str, Datum] = {}
-    for name, datum in variables:
+    for name, datum in with_tables_linked(list(variables), deferring):
         first = result.setdefault(name, datum)
         if first is datum or first.problem:
             continue
         if datum.problem:
             result[name] = datum
-        elif not _agree(first, datum):
-            places = " and in ".join(dict.fromkeys([first.origin, datum.origin]))
-            clash = ModelError(
-                f"{name} is given twice, with different values, in {places}", code=Code.DUPLICATE
-            )
+        elif not agree(first, datum):
+            clash = given_twice(name, first, datum)
             if not deferring:
                 raise clash
             result[name] = replace(first, problem=clash)

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from bmodel.dsl.binding.data import Datum, Labels
+from bmodel.dsl.binding.data import UNIX_EPOCH, Datum, Labels
 from bmodel.files.values.cells import read_cells, unfilled, unusable
 from bmodel.files.values.columns import side_by_side, variable_name
+from bmodel.files.values.dates import as_dates
 from bmodel.files.values.labels import encode_levels
 from bmodel.grammar.limits import MAX_DIMENSIONS, MAX_GENERATED_VALUES
 
@@ -103,6 +104,10 @@ def _unnamed_datum(name: str, value: Any, origin: str) -> Datum:
             if (mask := getattr(array, "mask", None)) is not None:
                 values[np.broadcast_to(mask, values.shape)] = np.nan
             return Datum(values, origin)
+        if array.dtype.kind == "M":
+            spans = array.astype("datetime64[us]") - np.datetime64(UNIX_EPOCH)
+            days = np.ma.filled(spans / np.timedelta64(1, "D"), np.nan)
+            return as_dates(np.asarray(days), unfilled(array.shape, origin))
         value = array
     return _nested_datum(name, value, origin)
 

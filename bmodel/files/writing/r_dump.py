@@ -19,6 +19,7 @@ def r_array(
     labels: Sequence[str] = (),
     names: Sequence[Sequence[str]] = (),
     axes: Sequence[str] = (),
+    is_date: bool = False,
 ) -> str:
     """R's text for an array, with the `labels` of its codes and the `names` along its `axes`."""
     text = f"c({', '.join(repr(x).removesuffix('.0') for x in array.ravel(order='F').tolist())})"
@@ -30,6 +31,8 @@ def r_array(
         attributes.append(f".Dim = {named_sizes if axes else sizes}")
     if labels:
         attributes.append(f".Label = {_r_strings(labels)}")
+    if is_date:
+        attributes.append('class = "Date"')
     if any(names) and array.ndim > 1:
         attributes.append(f".Dimnames = list({', '.join(map(_r_strings, names))})")
     elif any(names):

@@ -89,6 +89,7 @@ def _displaced(before: State, after: State) -> list[str]:
         if definitions[name] != text:
             gone.append(f"the definition of {name}")
     for name, datum in before.data.variables.items():
-        if after.data.variables.get(name) is not datum:
+        kept_datum = after.data.variables.get(name)
+        if kept_datum is None or (kept_datum.values is not datum.values and not kept_datum.key):
             gone.append(f"the data for {name}")
     return gone

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from bmodel.api.libraries import library_for
-from bmodel.dsl.binding.data import Dataset, Datum
+from bmodel.dsl.binding.data import UNIX_EPOCH, Dataset, Datum
 from bmodel.dsl.binding.dialect_detection import DIALECTS, fitting_dialects
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
 from bmodel.dsl.lowering.inspection import shape_text
@@ -54,6 +54,8 @@ def _glimpse(datum: Datum) -> str:
         return f"unusable: {datum.problem.message}"
     labels = dict(enumerate(datum.labels, 1))
     first = [labels.get(x, number_text(x)) for x in datum.values.ravel()[:_SHOWN]]
+    if datum.epoch:
+        first = list(map(str, datum.dates().flat[:_SHOWN]))
     if datum.values.size > _SHOWN:
         first.append("...")
     values = ", ".join(first)
@@ -165,7 +167,7 @@ def _data_to_keep(session: Session) -> Dataset:
         named = {
             name: bound[name]
             for name in data.variables
-            if bound[name].labels or any(bound[name].names)
+            if bound[name].labels or any(bound[name].names) or data.variables[name].key
         }
         return replace(data, variables=data.variables | named)
     return data
@@ -192,7 +194,9 @@ def _data_text(data: Dataset) -> str:
         if datum.problem:
             continue
         quoted = name if re.fullmatch(r"[^\W\d_][\w.]*", name) else json.dumps(name)
-        values = r_array(datum.values, datum.labels, datum.names)
+        values = r_array(
+            datum.since(UNIX_EPOCH).values, datum.labels, datum.names, is_date=bool(datum.epoch)
+        )
         if datum.order_unknown:  # only a list(...) leaves the order of an array to the dialect
             lines.append(f"list({quoted} = {values})")
         else:

@@ -1,49 +1,33 @@
 """Data put in the order of the labels along their axes, so that position never pairs them."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bmodel.dsl.binding.data import Datum, Labels, first_few
+from bmodel.dsl.binding.data import Datum, Labels, first_few, on_one_calendar
 from bmodel.dsl.binding.labelling.axes import Axis, PairedAxes, Tag, axis_links, propagate
+from bmodel.dsl.binding.labelling.keys import check_covered, spelt_as
 from bmodel.dsl.binding.labelling.labels import (
     axis_labels,
     picked_axes,
     text_indices,
     with_shared_codes,
 )
-from bmodel.dsl.binding.relations import Nested, relations_of
+from bmodel.dsl.binding.labelling.levels import at_their_levels
+from bmodel.dsl.binding.relations import Nested, names_used, relations_of
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import plural
 
 Data = Mapping[str, Datum]
-Key = str | float
 
 TRUTH_NUMBERS = {"false": "0", "true": "1"}
 HOW_TO_NAME = (
     "Name each value by its label: in a series' index, a named R vector, a mapping, "
     "or a table that has the labels in a column."
 )
-
-
-def key_of(label: str) -> Key:
-    """What two spellings of one label share, such as 2 and 2.0."""
-    try:
-        number = float(label)
-    except ValueError:
-        return " ".join(unicodedata.normalize("NFC", label).split())
-    return number if np.isfinite(number) else label
-
-
-def spelt_as(labels: Labels, names: Labels) -> Labels:
-    """The names, with a label in place of each that is another spelling of it."""
-    exact = set(labels)
-    label_of = {key_of(label): label for label in labels}
-    return tuple(name if name in exact else label_of.get(key_of(name), name) for name in names)
 
 
 def are_numbers(names: Labels) -> bool:
@@ -110,6 +94,10 @@ def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
         return _table_keys(name, data, labels) or names or _numbers_from(0, len(labels))
     if axis == 0 and set(names).isdisjoint(labels):
         return _table_keys(name, data, labels) or names
+    if axis == 0 and data[name].key:  # a county may share its name with a state
+        return max(
+            names, _table_keys(name, data, labels), key=lambda keys: len({*keys} & {*labels})
+        )
     return names
 
 
@@ -133,17 +121,6 @@ def arrange_by_keys(name: str, datum: Datum, axis: int, keys: Labels, labels: La
     lines = datum.lines[places] if axis == 0 and datum.lines is not None else datum.lines
     result = replace(datum, values=np.moveaxis(values, 0, axis), lines=lines)
     return result.with_names(axis, labels)
-
-
-def check_covered(name: str, datum: Datum, keys: Labels, needed: Sequence[str]) -> None:
-    """Refuse a datum whose `keys` lack one of the needed labels."""
-    given = set(keys)
-    if missing := [label for label in needed if label not in given]:
-        raise ModelError(
-            f"{name} in {datum.origin} has no value for {first_few(missing)}",
-            hint=f"It is matched by label, and it has {first_few(keys)}.",
-            code=Code.LABEL,
-        )
 
 
 def not_one_each(name: str, datum: Datum, axis: int, labels: Labels) -> ModelError:
@@ -284,6 +261,13 @@ def numbered_axes(
     return propagate(numbered, links)
 
 
+def group_axes(
+    relations: Sequence[Nested], data: Data, library: Library, links: Sequence[PairedAxes]
+) -> set[Axis]:
+    """The axes that have an element for each group, be the groups labelled or numbered."""
+    return {*axis_labels(relations, data, library), *numbered_axes(relations, data, links)}
+
+
 def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
     """A datum in the order of the groups, if its names are their numbers from `first` on."""
     datum = data[name]
@@ -322,6 +306,10 @@ def _may_be_row_numbers(name: str, data: Data, keys: Labels) -> bool:
 def align_by_label(program: tree.Program, data: Data, library: Library) -> dict[str, Datum]:
     """The data with one table of codes for each axis, and with all named values in its order."""
     relations = relations_of(program)
+    if any(datum.key or datum.by_group for datum in data.values()):
+        links = axis_links(relations, data, library)
+        data = at_their_levels(relations, data, links, group_axes(relations, data, library, links))
+    data = on_one_calendar(data, names_used(program))
     data = _in_label_order(relations, with_shared_codes(relations, data), library)
     if any(any(datum.names) for datum in data.values()):
         links = axis_links(relations, data, library)

@@ -20,21 +20,21 @@ from bmodel.dsl.binding.labelling.alignment import (
     Data,
     are_numbers,
     arrange_by_keys,
-    check_covered,
     check_in_step,
     data_along,
     distinct_names,
+    group_axes,
     in_name_order,
     in_number_order,
     is_constant,
-    key_of,
     keys_along,
     not_one_each,
     numbered_axes,
-    spelt_as,
 )
 from bmodel.dsl.binding.labelling.axes import axis_links, propagate, range_ends
+from bmodel.dsl.binding.labelling.keys import check_covered, key_of, spelt_as
 from bmodel.dsl.binding.labelling.labels import axis_labels, code_groups, text_indices
+from bmodel.dsl.binding.labelling.levels import at_their_levels
 from bmodel.dsl.binding.relations import relations_of
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar import tree
@@ -187,11 +187,17 @@ class Recoding:
             if self.data[end.name].values.size == 1
         }
 
+    def at_model_levels(self, new: Data) -> dict[str, Datum]:
+        """New tables of groups, with each column by group or by row, as the model uses it."""
+        axes = group_axes(self.relations, self.data, self.library, self.links)
+        return at_their_levels(self.relations, new, self.links, axes)
+
     def take_rows(self, new: Data, used: Container[str]) -> dict[str, Datum]:
         """Take in the labels of new rows, which get the next codes, and the values for new groups.
 
         Return the rest of what the model uses, in the old codes and the old order of columns.
         """
+        new = self.at_model_levels(new)
         rest = {name: datum for name, datum in new.items() if name in used}
         given_by_group = dict(self._groups(new))
         for group in map(frozenset, code_groups(self.relations, self.data)):
@@ -209,7 +215,12 @@ class Recoding:
         for name, axis, start in data_along(
             numbered_axes(self.relations, self.data, self.links), rest
         ):
-            if name in self.data:
+            if name in self.data and rest[name].key:  # a whole table of the groups 1 to K
+                whole = rest.pop(name)
+                keys = whole.names_along(0)
+                longest = max(keys, self.data[name].names_along(0), key=len)
+                self.data[name] = _with_groups(name, self.data[name], whole, axis, keys, longest)
+            elif name in self.data:
                 first = start + self.data[name].extent(axis)
                 rest[name] = in_number_order(name, rest, axis, first)
         return in_name_order(rest, self.links)
@@ -234,10 +245,12 @@ class Recoding:
         """New values of a variable, in its old codes. Any new label is added to those."""
         old = self.data[name]
         if not old.labels:
-            if new.labels and not np.isnan(old.values).all():
-                raise ModelError(
-                    f"{name} has been numbers, but is text in {new.origin}", code=Code.LABEL
-                )
+            is_another_kind = new.labels or (new.epoch and not old.epoch)
+            if is_another_kind and not np.isnan(old.values).all():
+                before = "dates" if old.epoch else "numbers"
+                now = "text" if new.labels else "dates"
+                message = f"{name} has been {before}, but is {now} in {new.origin}"
+                raise ModelError(message, code=Code.LABEL)
             return new
         new = _without_spare_levels(_as_text(name, old, new))
         labels = tuple(dict.fromkeys([*old.labels, *new.labels]))
@@ -292,6 +305,7 @@ class Recoding:
 
     def replacements(self, new: Data) -> dict[str, Datum]:
         """Data that take the place of old ones, with the old codes and orders where those serve."""
+        new = self.at_model_levels(new)
         result = dict(new)
         for group, given in self._groups(new):
             old = self.data[min(group)].labels

@@ -10,7 +10,7 @@ from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.labelling.alignment import Data, align_by_label
 from bmodel.dsl.binding.labelling.axes import range_ends
 from bmodel.dsl.binding.new_data.recoding import Recoding
-from bmodel.dsl.binding.relations import relations_of
+from bmodel.dsl.binding.relations import names_used, relations_of
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.ir.memory import Variable
 from bmodel.dsl.ir.rows import Floats
@@ -48,7 +48,7 @@ def append_rows(name: str, old: Datum, new: Datum) -> Datum:
     origin = old.origin
     if new.origin not in origin and len(origin) < LONGEST_ORIGIN:
         origin += f" and {new.origin}"
-    datum = Datum(whole, origin, old.labels or new.labels, names=old.names)
+    datum = Datum(whole, origin, old.labels or new.labels, names=old.names, epoch=old.epoch)
     return datum.with_names(0, old.names_along(0) + new.names_along(0))
 
 
@@ -169,9 +169,7 @@ def update_data(
     program: tree.Program, library: Library, old: Data, rows: Data, fills: Data, replacements: Data
 ) -> dict[str, Datum]:
     """The data after replacements, then fills, then rows. Unused names are passed over."""
-    sizes = [size for declaration in program.declarations for size in declaration.sizes]
-    nodes = tree.walk(*program.data, *program.model, *sizes)
-    used = {node.name for node in nodes if isinstance(node, tree.Name | tree.Target)}
+    used = names_used(program)
     for given in (replacements, fills, rows):
         if given and not (given.keys() & used):
             name = next(iter(given))
