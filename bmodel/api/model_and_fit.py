@@ -55,6 +55,8 @@ if TYPE_CHECKING:
     from bmodel.api.outputs.diagram import Diagram
     from bmodel.api.results.answer import Answer
     from bmodel.api.results.draws import Draws
+    from bmodel.api.results.levels import Level
+    from bmodel.api.results.prediction import Prediction
     from bmodel.api.results.summary import Summary
     from bmodel.dsl.binding.build import BoundModel
     from bmodel.dsl.binding.data import Dataset
@@ -314,11 +316,13 @@ class Model:
         given: object = None,
         observed: Names = None,
         seed: int | None = None,
+        by: Names = None,
+        level: Level = None,
     ) -> PredictiveCheck:
         """Compare statistics of the data, such as "max(y)", with those of data from the prior."""
         from bmodel.api.assessment.predictive_checks import prior_check
 
-        return prior_check(self.record, statistics, draws, given, observed, seed)
+        return prior_check(self.record, statistics, draws, given, observed, seed, by, level)
 
     def kfold(
         self,
@@ -493,9 +497,9 @@ class Fit:
         """The draws of any expression, monitored or not, as (chains, draws, *shape)."""
         return expression_draws(self.posterior, [parse_text(expression)])[0]
 
-    def summary(self, *expressions: str) -> Summary:
-        """The table of the monitored scalars, or of any expressions."""
-        return elements.summarise(self.record, *expressions)
+    def summary(self, *expressions: str, level: Level = None) -> Summary:
+        """The table of the monitored scalars, or of any expressions, with intervals at `level`."""
+        return elements.summarise(self.record, *expressions, level=level)
 
     def query(self, text: str) -> Answer:
         """Answer a question such as "Pr(a > b | c == 1)": exactly, or else from the draws."""
@@ -533,11 +537,14 @@ class Fit:
 
         save_fit(self.record, path, log_likelihood, posterior_predictive)
 
-    def to_dataframe(self) -> Any:
-        """A pandas frame with a column for each name. Its index is the chain and draw, from 1."""
+    def to_dataframe(self, *, long: bool = False) -> Any:
+        """A pandas frame with a column for each name. Its index is the chain and draw, from 1.
+
+        If `long`, it has a row for each draw of each scalar, with a column for each axis's labels.
+        """
         from bmodel.api.outputs.exporting import data_frame
 
-        return data_frame(self.record)
+        return elements.long_draws(self.record) if long else data_frame(self.record)
 
     def to_arviz(
         self, *, log_likelihood: bool | None = None, posterior_predictive: bool | None = None
@@ -591,18 +598,40 @@ class Fit:
         return replicates(self.record, observed, fresh)
 
     def predictive_check(
-        self, statistics: Names = None, *, observed: Names = None, fresh: Names = None
+        self,
+        statistics: Names = None,
+        *,
+        observed: Names = None,
+        fresh: Names = None,
+        by: Names = None,
+        level: Level = None,
     ) -> PredictiveCheck:
-        """Compare statistics of the data with those of replicates, whose `fresh` nodes are new."""
+        """Compare statistics of the data with those of replicates, whose `fresh` nodes are new.
+
+        With `by`, each statistic is taken within each group of rows that those columns make.
+        """
         from bmodel.api.assessment.predictive_checks import posterior_check
 
-        return posterior_check(self.record, statistics, observed, fresh)
+        return posterior_check(self.record, statistics, observed, fresh, by, level)
 
-    def predict(self, data: object, monitor: Names = None) -> Draws:
-        """Draw the outcomes of new rows of covariates, which may belong to new groups."""
+    def predict(
+        self,
+        data: object,
+        monitor: Names = None,
+        *,
+        expected: bool | None = None,
+        weights: object = None,
+        by: Names = None,
+        level: Level = None,
+    ) -> Prediction:
+        """Draw the outcomes of new rows of covariates, which may belong to new groups.
+
+        With `expected`, draw their expected values. `weights`, a column's name or numbers, and `by`
+        post-stratify: they average the rows within each group, by default as expected values.
+        """
         from bmodel.api.assessment.new_rows import predict
 
-        return predict(self.record, data, monitor)
+        return predict(self.record, data, monitor, expected, weights, by, level)
 
     def impute(self, sets: int = defaults.IMPUTED_SETS) -> DataSets:
         """Copies of the data, each with one posterior draw in place of the missing values."""

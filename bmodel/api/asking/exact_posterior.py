@@ -9,14 +9,21 @@ import numpy as np
 from bmodel.api.asking.exact_figures import quantities_of
 from bmodel.api.asking.queries import answer
 from bmodel.api.results.answer import Answer
+from bmodel.api.results.coordinates import axes_of
 from bmodel.api.results.exact_rows import exact_rows, form_of
 from bmodel.api.results.formatting import html_paragraphs
-from bmodel.api.results.summary import Summary
+from bmodel.api.results.levels import Level
+from bmodel.api.results.summary import Summary, summary_quantiles
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.exact.refusal import NoExactAnswer, require
 from bmodel.dsl.exact.solution import SWAMPED, Solution, swamped_error
-from bmodel.dsl.quantities.monitors import chosen_monitors, default_monitors, names_of
+from bmodel.dsl.quantities.monitors import (
+    chosen_monitors,
+    default_monitors,
+    labelled_names,
+    names_of,
+)
 from bmodel.dsl.quantities.queries import parse_text, read_query
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
@@ -69,7 +76,9 @@ class ExactPosterior:
         values = (int(x) if x % 1 == 0 else x for x in quantity.atoms.values.tolist())
         return dict(zip(values, quantity.atoms.masses.tolist(), strict=True))
 
-    def summary(self, monitor: str | Sequence[str] | None = None) -> Summary:
+    def summary(
+        self, monitor: str | Sequence[str] | None = None, *, level: Level = None
+    ) -> Summary:
         """The table of those nodes whose figures can be found exactly, and by default quickly."""
         if monitor is None:
             monitors = default_monitors(self.bound)
@@ -78,9 +87,16 @@ class ExactPosterior:
             names = [monitor] if isinstance(monitor, str) else monitor
             monitors = chosen_monitors(self.bound, names)
             budget = np.inf
-        rows = list(exact_rows(self._solution, monitors.cells, budget))
+        rows = list(exact_rows(self._solution, monitors.cells, budget, summary_quantiles(level)))
         forms = {row.name: row.form for row in rows}
-        return Summary({row.name: row.figures for row in rows}, forms=forms)
+        names = names_of(self.bound.graph.memory, monitors.cells)
+        labels = dict(zip(names, labelled_names(self.bound, monitors.cells), strict=True))
+        figures = {row.name: row.figures for row in rows}
+        return Summary(figures, labels, forms, axes=axes_of(self.bound))
+
+    def to_dataframe(self) -> Any:
+        """Its summary as a pandas frame."""
+        return self.summary().to_dataframe()
 
     def __repr__(self) -> str:
         summary = self.summary()

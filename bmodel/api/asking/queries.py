@@ -10,10 +10,10 @@ from bmodel.api.asking.exact_figures import exact_reply
 from bmodel.api.asking.monte_carlo import estimated_reply
 from bmodel.api.asking.replies import Reply
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.api.results.answer import Answer
+from bmodel.api.results.answer import AXES_OF_AN_ELEMENT, Answer
+from bmodel.api.results.coordinates import expression_axes
 from bmodel.dsl.binding.build import BoundModel
-from bmodel.dsl.binding.data import Datum, Labels
-from bmodel.dsl.binding.labelling.labels import result_labels
+from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.exact.closed_forms.fractions import Irrational, as_fraction
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.exact.solution import Solution
@@ -56,12 +56,14 @@ def answer(
             replies[name] = estimated_reply(get_fit(), question)
             why_not_exact = refusal.message
     kind = ""
-    labels: tuple[Labels, ...] = ()
+    subject = query.formula
+    probabilities: tuple[float, ...] = ()
     if isinstance(query.formula, tree.Name) and replies:  # the query is one question
         (reply,) = replies.values()
         (question,) = query.questions.values()
         kind = "quantiles" if question.level.ndim else question.kind
-        labels = result_labels(question.subject, bound.scope)
+        subject = question.subject
+        probabilities = tuple(question.level.ravel().tolist())
     else:
         reply = _apply_formula(bound, query, replies)
     return Answer(
@@ -71,7 +73,10 @@ def answer(
         exact=reply.exact,
         fraction=reply.fraction,
         kind=kind,
-        labels=labels,
+        axes=expression_axes(
+            bound, subject, reply.estimate.value.ndim - AXES_OF_AN_ELEMENT.get(kind, 0)
+        ),
+        probabilities=probabilities,
         why_not_exact=why_not_exact,
     )
 

@@ -13,6 +13,7 @@ from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.jobs import run_jobs
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.inference.refits import Sampling, checked_sampling, refit, reseeded, with_precedent
+from bmodel.api.results.coordinates import coordinates_of
 from bmodel.api.results.table import Record, Table
 from bmodel.dsl.binding.data import Dataset, Datum
 from bmodel.dsl.binding.labelling.labels import text_indices
@@ -79,6 +80,11 @@ def fit_each(
     unconverged = sum(fit.gave_up for fit in fits.values())
     return Batch(
         rows=_rows_of(fits),
+        coordinates={
+            f"{data_set}: {fit.labels.get(name, name)}": coordinates_of(name, fit.axes)
+            for data_set, fit in fits.items()
+            for name in fit.names
+        },
         notes=[f"Seed {sampling['seed']}."],
         warnings=done.warnings("data sets", unconverged),
         interrupted=done.interrupted,

@@ -142,6 +142,7 @@ def calibrate(
         notes=[f"{len(recoveries):,} fake data sets. {first_note}", *other_notes, verdict],
         warnings=warnings,
         labels=chosen.labels,
+        coordinates=chosen.coordinates,
         interrupted=done.interrupted,
         gave_up=unconverged > 0,
         ranks=dict(zip(names, all_ranks.T, strict=True)),

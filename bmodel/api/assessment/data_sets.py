@@ -9,11 +9,12 @@ import numpy as np
 
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.results.draws import Draws
+from bmodel.api.results.tabular import frame_of
 from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.predictive.editing import values_of
 from bmodel.files.text import AnyPath
-from bmodel.files.writing.records import as_given, write_data_sets
+from bmodel.files.writing.records import as_given, data_columns, write_data_sets
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.assessment.log_likelihoods import chains_and_draws
 from bmodel.runtime.settings import whole
@@ -50,6 +51,11 @@ class DataSets(Sequence[dict[str, Floats]]):
         """Write one .csv table, or a .json or .R file for each, numbered if there are several."""
         sets = [self.variables(place) for place in range(len(self))]
         write_data_sets(path, sets, list(self.made[0]))
+
+    def to_dataframe(self) -> Any:
+        """The rows of all the sets, numbered in the column `.set` if there are several."""
+        sets = [self.variables(place) for place in range(len(self))]
+        return frame_of(data_columns(sets, list(self.made[0])))
 
     def to_json(self) -> dict[str, Any]:
         truth = {name: self.truth[name].tolist() for name in self.truth.names} if self.truth else {}

@@ -2,26 +2,43 @@
 
 import numpy as np
 
+from bmodel.api.assessment.new_table import NewTable, Variables, columns_shown
+from bmodel.api.assessment.poststratification import add_averages, checked_weights
 from bmodel.api.assessment.selection import Selection
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.api.results.draws import Draws
+from bmodel.api.results.coordinates import Columns
+from bmodel.api.results.levels import Level
+from bmodel.api.results.prediction import Prediction
+from bmodel.api.results.summary import summary_quantiles
 from bmodel.dsl.binding.build import BoundModel
-from bmodel.dsl.binding.data import Datum
 from bmodel.dsl.binding.new_data.updating import row_count
 from bmodel.dsl.ir.graph import Graph
 from bmodel.dsl.predictive.forecasting import forecast, with_new_rows
 from bmodel.dsl.predictive.grafting import graft, prediction_for
+from bmodel.dsl.predictive.grouping import Groups, check_one_each
 from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes, predictor_names
 from bmodel.dsl.predictive.replication import Replica
+from bmodel.files.values.objects import datum_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
 
-Variables = dict[str, Datum]
+WEIGHTS = "the.weights"  # the name of weights that are given as numbers
 
 
-def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
+def predict(
+    fit: FitRecord,
+    data: object,
+    monitor: Names = None,
+    expected: bool | None = None,
+    weights: object = None,
+    by: Names = None,
+    level: Level = None,
+) -> Prediction:
     """Draw what new rows of data add to the model, at each of the fit's draws."""
+    summary_quantiles(level)  # a mistake in it should not wait for the work
+    pooled = weights is not None or bool(as_list(by))
+    expected = pooled if expected is None else expected
     model = fit.model
     posterior = fit.posterior.scratch()
     bound = posterior.bound
@@ -36,12 +53,30 @@ def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
     graph = replica.bound.graph
     drawn_anew = (replica.source < 0) & ~graph.memory.known
     grown = names_of_nodes(node for node in graph.nodes if drawn_anew[node.cells].any())
-    texts = as_list(monitor) or [name for name in grown if name in old] or grown
+    outcomes = [name for name in grown if name in old]
+    if expected:  # whether a value will be censored is no outcome of its own
+        signals = {node.name for node in graph.nodes if node.distribution.coarsening}
+        outcomes = [name for name in outcomes if name not in signals]
+    texts = as_list(monitor) or outcomes or grown
     if not texts:
         message = "the new data give the model nothing new to predict"
         hint = "Do the model's loops end at a size in the data, such as N? Or name what to monitor."
         raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
-    chosen = _select_new_parts(bound.graph, replica, texts)
+    means = [name for name in grown if name in texts] if expected else []
+    chosen = _select_new_parts(bound.graph, replica, texts, means)
+    if weights is not None and not isinstance(weights, str):
+        table = NewTable(model, data, new | {WEIGHTS: datum_of(WEIGHTS, weights, "the call")})
+        weights = WEIGHTS
+    else:
+        table = NewTable(model, data, new)
+    rows = _rows_beside(chosen, table, bound.graph)
+    frame = None
+    if pooled:
+        chosen, beside = _post_stratify(chosen, table, rows, weights, as_list(by))
+    else:
+        beside = {name: columns_shown(own) for name, own in rows.items() if own}
+        frames = [table.frame_of(own) for own in rows.values()]
+        frame = frames[0] if frames and all(each is frames[0] for each in frames) else None
     cells, steps = graft(
         posterior.graph.memory,
         chosen.builder.memory,
@@ -53,11 +88,69 @@ def predict(fit: FitRecord, data: object, monitor: Names) -> Draws:
     columns = posterior.derive(cells, steps, most=draws_that_fit(posterior, len(chosen.cells)))
 
     notes = []
-    if grown:
-        notes.append(f"Drawn anew at each posterior draw: the new elements of {listed(grown)}.")
+    if pooled:
+        how = f"weighted by {weights}" if weights else "with equal weights"
+        each = f" for each {listed(as_list(by))}" if by else ""
+        notes.append(f"Means of the new rows{each}, {how}.")
+    if means:
+        notes.append(f"These are expected values of {listed(means)}, not single outcomes.")
+    if drawn := [name for name in grown if name not in means]:
+        notes.append(f"Drawn anew at each posterior draw: the new elements of {listed(drawn)}.")
     if hidden:
         notes.append(f"The new data's own {listed(hidden)} was not used.")
-    return chosen.as_draws(columns, notes, independent=False)
+    return Prediction(
+        chosen.names,
+        columns,
+        chosen.places,
+        chosen.labels,
+        notes,
+        independent=False,
+        axes=chosen.axes,
+        level=level,
+        beside=beside,
+        frame=frame,
+        pooled=pooled,
+    )
+
+
+def _rows_beside(chosen: Selection, table: NewTable, before: Graph) -> dict[str, Variables]:
+    """For each chosen variable that has new rows, the columns of the new data beside those."""
+    found = {}
+    for name, places in chosen.places.items():
+        added = _rows_of(chosen.bound.graph, name) - _rows_of(before, name)
+        if places.ndim and len(places) == added:
+            if (rows := table.rows_of(name, added)) is not None:
+                found[name] = rows
+    return found
+
+
+def _post_stratify(
+    chosen: Selection,
+    table: NewTable,
+    rows: dict[str, Variables],
+    weights: str | None,
+    by: list[str],
+) -> tuple[Selection, dict[str, Columns]]:
+    """The groups' means of all that was chosen, and the columns that say what each group is."""
+    averages = Selection(chosen.bound, chosen.builder)
+    beside = {}
+    for title, places in chosen.places.items():
+        if title not in rows or (places < 0).any():
+            message = f"{title} does not have a value for each new row, so it cannot be averaged"
+            hint = "Name a variable that does. For an expression, add it to the model's loop."
+            raise ModelError(message, hint=hint, code=Code.SHAPE)
+        count = len(places)
+        columns = {
+            name: table.column(name, rows[title]) for name in [*by, *filter(None, [weights])]
+        }
+        for name, column in columns.items():
+            check_one_each(name, column, count, "the new data")
+        groups = Groups.by({name: columns[name] for name in by}, count)
+        counts = checked_weights(weights, columns[weights], groups) if weights else np.ones(count)
+        add_averages(averages, title, chosen.cells[places], chosen.axes[title][1:], counts, groups)
+        if by:
+            beside[title] = groups.columns
+    return averages, beside
 
 
 def _hide_answers(
@@ -72,8 +165,10 @@ def _hide_answers(
     return appended
 
 
-def _select_new_parts(before: Graph, replica: Replica, texts: list[str]) -> Selection:
-    """The expressions, with only the new elements of a variable that has any."""
+def _select_new_parts(
+    before: Graph, replica: Replica, texts: list[str], means: list[str]
+) -> Selection:
+    """The expressions, with only the new elements of a variable, or for `means` their means."""
     after = replica.bound.graph
     is_new = replica.source < 0
     chosen = Selection(replica.bound)
@@ -82,7 +177,8 @@ def _select_new_parts(before: Graph, replica: Replica, texts: list[str]) -> Sele
         if variable and is_new[variable.cells].any():
             # A variable with no more rows than before has grown along another axis.
             first_row = _rows_of(before, text) % _rows_of(after, text)
-            chosen.add_variable(text, is_new, first_row)
+            add = chosen.add_expected_values if text in means else chosen.add_variable
+            add(text, is_new, first_row)
         else:
             chosen.add_expression(text)
     return chosen

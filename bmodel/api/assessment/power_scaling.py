@@ -75,6 +75,7 @@ def power_scale(fit: FitRecord, monitor: Names, prior: Names, observed: Names) -
         rows=dict(zip(chosen.names, rows, strict=True)),
         notes=[note],
         labels=chosen.labels,
+        coordinates=chosen.coordinates,
         powers=POWERS,
         shifts=dict(zip(chosen.names, shifts, strict=True)),
     )

@@ -7,18 +7,19 @@ import numpy as np
 
 from bmodel.api.assessment.selection import Selection
 from bmodel.api.assessment.simulation import draw_prior
+from bmodel.api.assessment.statistics import Statistics
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
+from bmodel.api.results.levels import Level, Quantiles, quantiles_for
 from bmodel.api.results.table import Record, Table, records_of
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.flow import Flow
 from bmodel.dsl.ir.rows import Floats, Mask, concat_indices, ints, mask_of
-from bmodel.dsl.ir.steps import Combine, Step, Wired
-from bmodel.dsl.lowering.densities import rows_of_shape
-from bmodel.dsl.lowering.formulas import operate
+from bmodel.dsl.ir.steps import Step, Wired
 from bmodel.dsl.predictive.grafting import graft, matching_cells
 from bmodel.dsl.predictive.observations import Names, as_list, names_of_nodes
 from bmodel.dsl.predictive.replication import Outcomes, Replica, fill_gaps, outcomes_of, replica_of
+from bmodel.files.values.columns import variable_name
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
 LEAST_ROUNDING = 1e-14  # relative to a statistic
 MOST_ROUNDING = 1e-11
 TIE_SHARE = 1e-6  # of the median difference between a replicate and the data
-# The statistics of each observed array if the user names none, and how their rows are combined.
-DEFAULT_STATISTICS: dict[str, Combine] = {"mean": "add", "sd": "add", "min": "min", "max": "max"}
 MOST_WARNINGS = 5  # on statistics that are undefined
 COPIES = 4  # arrays of each statistic's draws that the table needs at once
 
@@ -55,7 +54,12 @@ class PredictiveCheck(Table):
 
 
 def posterior_check(
-    fit: FitRecord, statistics: Names, observed: Names, fresh: Names
+    fit: FitRecord,
+    statistics: Names,
+    observed: Names,
+    fresh: Names,
+    by: Names = None,
+    level: Level = None,
 ) -> PredictiveCheck:
     """Compare the data with a replicate at each of a fit's draws."""
     posterior = fit.posterior
@@ -66,7 +70,8 @@ def posterior_check(
         notes.append(f"Drawn anew in each: {listed(as_list(fresh))}.")
     if why := replica.frozen:
         notes.append(f"What the model computes from the data keeps its observed value, as {why}.")
-    return _check(posterior, outcomes, statistics, _unchanged(posterior.bound), replica, notes)
+    real = _unchanged(posterior.bound)
+    return _check(posterior, outcomes, statistics, real, replica, notes, by, level)
 
 
 def prior_check(
@@ -76,12 +81,14 @@ def prior_check(
     given: object,
     observed: Names,
     seed: int | None,
+    by: Names = None,
+    level: Level = None,
 ) -> PredictiveCheck:
     """Compare the data with data sets that are drawn from the prior."""
     prior = draw_prior(model, draws, given, observed, seed)
     real = fill_gaps(prior.outcomes, prior.sample.bound.graph)
     fake = _unchanged(prior.sample.bound)
-    return _check(prior.sample, prior.outcomes, statistics, real, fake, prior.notes)
+    return _check(prior.sample, prior.outcomes, statistics, real, fake, prior.notes, by, level)
 
 
 def _unchanged(bound: BoundModel) -> Replica:
@@ -96,15 +103,19 @@ def _check(
     real: Replica,
     fake: Replica,
     notes: list[str],
+    by: Names,
+    level: Level,
 ) -> PredictiveCheck:
     """Compare the statistics of two sides, which share each draw of the parameters."""
     if not outcomes.roles.counted:
         raise ModelError("the model has no observations to check", code=Code.UNSUPPORTED)
+    quantiles = quantiles_for(level)
+    columns = [variable_name(str(heading)) for heading in as_list(by)]
     posterior = posterior.scratch()
     cells = []
     steps: list[Step] = []
     for side in (real, fake):
-        chosen = _select_statistics(side.bound, outcomes, as_list(statistics))
+        chosen = Statistics(side.bound, outcomes, as_list(statistics), columns)
         side_cells, side_steps = graft(
             posterior.graph.memory,
             chosen.builder.memory,
@@ -133,34 +144,14 @@ def _check(
         for place in np.flatnonzero(undefined)[:MOST_WARNINGS]
     ]
     return PredictiveCheck(
-        rows=dict(zip(names, _rows_of(observed, replicated), strict=True)),
+        rows=dict(zip(names, _rows_of(observed, replicated, quantiles), strict=True)),
+        labels=chosen.labels,
+        coordinates=chosen.coordinates,
         notes=notes,
         warnings=warnings,
         observed=dict(zip(names, observed, strict=True)),
         replicated=dict(zip(names, replicated, strict=True)),
     )
-
-
-def _select_statistics(bound: BoundModel, outcomes: Outcomes, texts: list[str]) -> Selection:
-    """Those named, or else the default ones of each observed variable."""
-    chosen = Selection(bound)
-    for text in texts:
-        chosen.add_expression(text)
-    if texts:
-        return chosen
-    builder = chosen.builder
-    own = matching_cells(outcomes.bound.graph, bound.graph)
-    for name, cells in outcomes.cells.items():
-        if len(cells) <= 1:
-            chosen.add_variable(name, bound.graph.mask(own[cells]))
-            continue
-        values = rows_of_shape(1, cells.shape, builder.memory.read(own[cells]))
-        is_binary = np.isin(outcomes.bound.graph.memory.values[cells], (0, 1)).all()
-        for kind in ["mean"] if is_binary else DEFAULT_STATISTICS:
-            value = values if kind in ("min", "max") else operate(builder, kind, values)
-            cell = builder.store(builder.reduce(DEFAULT_STATISTICS[kind], value), 1)
-            chosen.add(f"{kind}({name})", ints(cell), [f"{kind}({name})"])
-    return chosen
 
 
 def _check_varying(chosen: Selection, outcomes: Outcomes) -> None:
@@ -193,7 +184,7 @@ def _ties_of(observed: Floats, replicated: Floats) -> Mask:
     return np.asarray((replicated == observed) | (gaps <= tolerance))
 
 
-def _rows_of(observed: Floats, replicated: Floats) -> list[Record]:
+def _rows_of(observed: Floats, replicated: Floats, quantiles: Quantiles) -> list[Record]:
     """Each statistic's row of the table, from its values as (statistics, chains, draws)."""
     defined = ~np.isnan(observed) & ~np.isnan(replicated)
     count = defined.sum(axis=(1, 2))
@@ -201,15 +192,13 @@ def _rows_of(observed: Floats, replicated: Floats) -> list[Record]:
     above = tied | (replicated > observed)
     below = tied | (replicated < observed)
     ordered = np.sort(replicated.reshape(len(replicated), -1), axis=1)  # with NaN last
-    ranks = ints((~np.isnan(ordered)).sum(axis=1, keepdims=True) * [0.025, 0.5, 0.975])
-    low, middle, high = np.take_along_axis(ordered, ranks, axis=1).T
+    ranks = ints((~np.isnan(ordered)).sum(axis=1, keepdims=True) * list(quantiles.values()))
+    ends = np.take_along_axis(ordered, ranks, axis=1).T
     with np.errstate(all="ignore"):
         error_in_draws = mean_error(above.astype(np.float64)) * ordered.shape[1]
         columns = {
             "observed": np.where(defined, observed, 0).sum(axis=(1, 2)) / count,
-            "q2.5": low,
-            "q50": middle,
-            "q97.5": high,
+            **dict(zip(quantiles, ends, strict=True)),
             "p_above": above.sum(axis=(1, 2)) / count,
             "p_below": below.sum(axis=(1, 2)) / count,
             "mcse": np.fmax(error_in_draws, 1) / count,

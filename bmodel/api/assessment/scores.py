@@ -1,11 +1,13 @@
 """What all criteria of predictive accuracy share: the observations, and the table of a score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from bmodel.api.results.coordinates import Axes, axes_of, before, columns_of, coordinates_of
 from bmodel.api.results.table import Record, Table
+from bmodel.api.results.tabular import frame_of
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, label_rows
 from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
@@ -26,11 +28,22 @@ class Score(Table):
     pointwise: Floats  # each observation's share of `elpd`
     pareto_k: Floats | None = None  # each observation's diagnostic, for LOO
     penalties: Floats | None = None  # each observation's share of `penalty`, for DIC
+    axes: Axes = field(default_factory=dict)
 
     key: ClassVar[str] = "criterion"
     formats: ClassVar[dict[str, str]] = dict.fromkeys(
         ("elpd", "se", "p_loo", "p_waic", "dic", "deviance", "pD", "pV", "max_k"), ".2f"
     )
+
+    def to_dataframe(self, *, pointwise: bool = False) -> Any:
+        """A pandas frame of its one row or, if `pointwise`, with a row for each observation."""
+        if not pointwise:
+            return super().to_dataframe()
+        figures = {"elpd": self.pointwise}
+        if self.pareto_k is not None:
+            figures["pareto_k"] = self.pareto_k
+        labels = columns_of([coordinates_of(name, self.axes) for name in self.names])
+        return frame_of(before(labels, figures), self.names)
 
     def to_json(self) -> dict[str, Any]:
         pointwise = {"name": self.names, "elpd": self.pointwise.tolist()}
@@ -85,6 +98,7 @@ def score_of(
         penalty=penalty,
         names=names_of(likelihood.memory, likelihood.leaders),
         pointwise=pointwise,
+        axes=axes_of(likelihood.bound),
     )
 
 

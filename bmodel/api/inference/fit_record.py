@@ -11,6 +11,9 @@ import numpy as np
 
 from bmodel.api.inference.model_record import ModelRecord, rebuild_model
 from bmodel.api.inference.runs import warm_up
+from bmodel.api.results.coordinates import Axes, axes_of
+from bmodel.api.results.levels import Quantiles
+from bmodel.api.results.summary import QUANTILES
 from bmodel.api.terminal import showing
 from bmodel.dsl.binding.relations import flatten
 from bmodel.dsl.exact.attempt import solution_of
@@ -96,6 +99,10 @@ class FitRecord:
         return dict(zip(posterior.names, shown, strict=False))
 
     @cached_property
+    def axes(self) -> Axes:
+        return axes_of(self.posterior.bound)
+
+    @cached_property
     def places(self) -> dict[str, int]:
         """Each monitored scalar's column, by its name and by its label, without spaces."""
         names = [*enumerate(self.labels.values()), *enumerate(self.posterior.names)]
@@ -137,12 +144,15 @@ class FitRecord:
     @cached_property
     def exact_rows(self) -> list["ExactRow"]:
         """The exact figures of those monitored scalars for which they are cheap."""
+        return self.exact_rows_at(QUANTILES)
+
+    def exact_rows_at(self, quantiles: Quantiles) -> list["ExactRow"]:
         if self.posterior.solution is None:
             return []
         from bmodel.api.results.exact_rows import exact_rows
 
         cells = self.posterior.monitors.cells
-        return list(exact_rows(self.posterior.solution, cells, EXACT_BUDGET))
+        return list(exact_rows(self.posterior.solution, cells, EXACT_BUDGET, quantiles))
 
     @cached_property
     def versions(self) -> dict[str, str]:

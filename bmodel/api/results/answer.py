@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bmodel.api.results.coordinates import Columns, Dimension, Record, before, columns_of
 from bmodel.api.results.formatting import figure
+from bmodel.api.results.tabular import Tabular
 from bmodel.dsl.binding.data import Labels
 from bmodel.dsl.binding.labelling.labels import index_text
 
@@ -16,7 +18,7 @@ AXES_OF_AN_ELEMENT = {"hdi": 2, "interval": 1, "quantiles": 1}
 
 
 @dataclass(frozen=True, repr=False)
-class Answer:
+class Answer(Tabular):
     """The answer to a query.
 
     Quantiles, and the two ends of an interval, lie along the last axis of `value`. A
@@ -29,8 +31,13 @@ class Answer:
     exact: bool
     fraction: Fraction | None = None  # the value, where it is known to be rational
     kind: str = ""  # of the question, such as "interval", if the query is just one
-    labels: tuple[Labels, ...] = ()  # along each axis of the subject
+    axes: tuple[Dimension, ...] = ()  # of the subject
+    probabilities: tuple[float, ...] = ()  # of its quantiles
     why_not_exact: str = ""  # why the draws had to answer
+
+    @property
+    def labels(self) -> tuple[Labels, ...]:
+        return tuple(each.labels for each in self.axes)
 
     def __float__(self) -> float:
         return float(self.value)
@@ -48,6 +55,30 @@ class Answer:
         if self.fraction is not None:
             fields["fraction"] = str(self.fraction)
         return fields
+
+    def tidy_columns(self) -> Columns:
+        value = np.asarray(self.value, dtype=float)
+        error = np.broadcast_to(self.mcse, value.shape)
+        labels = []
+        figures = []
+        for at in np.ndindex(value.shape[: len(self.axes)]):
+            own = {each.name: each.at(place) for each, place in zip(self.axes, at, strict=True)}
+            for record in self._records_of(value[at], error[at]):
+                labels.append(own)
+                figures.append({"query": self.query} | record | {"exact": self.exact})
+        columns = columns_of(figures)
+        return {"query": columns.get("query", [])} | before(columns_of(labels), columns)
+
+    def _records_of(self, value: Any, error: Any) -> list[Record]:
+        """The rows of one element: one for each interval or quantile."""
+        if self.kind in ("interval", "hdi"):
+            rows = np.hstack([value.reshape(-1, 2), error.reshape(-1, 2)]).tolist()
+            keys = ("lower", "upper", "mcse_lower", "mcse_upper")
+            return [dict(zip(keys, row, strict=True)) for row in rows if not np.isnan(row[0])]
+        if self.kind == "quantiles":
+            triples = zip(self.probabilities, value.tolist(), error.tolist(), strict=True)
+            return [{"probability": p, "value": x, "mcse": mcse} for p, x, mcse in triples]
+        return [{"value": float(value), "mcse": float(error)}]
 
     def __repr__(self) -> str:
         value = np.asarray(self.value)

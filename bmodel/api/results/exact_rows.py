@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bmodel.api.results.levels import Quantiles
 from bmodel.api.results.summary import QUANTILES, Row
 from bmodel.dsl.exact.named import call_text
 from bmodel.dsl.exact.quantity import Quantity, QuantityReader
@@ -31,7 +32,9 @@ class ExactRow(NamedTuple):
     form: str  # such as "Beta(2, 40)"
 
 
-def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[ExactRow]:
+def exact_rows(
+    solution: Solution, cells: Ints, budget: float, quantiles: Quantiles = QUANTILES
+) -> Iterator[ExactRow]:
     """The row of each cell that has one, as far as a budget of simple integrals goes."""
     memory = solution.model.memory
     reader = QuantityReader(solution, memory.copy())
@@ -46,7 +49,7 @@ def exact_rows(solution: Solution, cells: Ints, budget: float) -> Iterator[Exact
             cost = _cost_of_row(quantity)
             if cost <= budget:
                 budget -= cost
-                yield ExactRow(name, _figures_of(quantity), form_of(quantity))
+                yield ExactRow(name, _figures_of(quantity, quantiles), form_of(quantity))
 
 
 def form_of(quantity: Quantity) -> str:
@@ -81,7 +84,7 @@ def _cost_of_row(quantity: Quantity) -> float:
     return quantity.work if quantity.discrete else quantity.work * INTEGRALS_PER_ROW
 
 
-def _figures_of(quantity: Quantity) -> Row:
-    quantiles = quantity.quantile(np.array(list(QUANTILES.values())))
+def _figures_of(quantity: Quantity, quantiles: Quantiles) -> Row:
+    ends = quantity.quantile(np.array(list(quantiles.values())))
     moments = {"mean": float(quantity.mean()), "sd": float(quantity.variance()) ** 0.5}
-    return moments | dict(zip(QUANTILES, quantiles.tolist(), strict=True)) | {"mcse": 0.0}
+    return moments | dict(zip(quantiles, ends.tolist(), strict=True)) | {"mcse": 0.0}

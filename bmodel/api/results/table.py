@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from math import isfinite, isnan
 from textwrap import fill
 from typing import Any, ClassVar
 
 import numpy as np
 
+from bmodel.api.results.coordinates import Columns, Record, before, columns_of
 from bmodel.api.results.formatting import aligned, html_paragraphs, html_table
-from bmodel.extras import extra
-from bmodel.files.text import AnyPath
-from bmodel.files.writing.records import write_records
+from bmodel.api.results.tabular import Tabular, cell_text, frame_of
 
-Record = dict[str, Any]  # one row, by the columns' names
+__all__ = ["Record", "Table", "records_of"]
+
 MOST_SHOWN = 1000  # rows
 LINE_WIDTH = 100  # of the remarks under the table
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Table(Mapping[str, Record]):
+class Table(Tabular, Mapping[str, Record]):
     """Maps each row's name to its figures."""
 
     rows: dict[str, Record]
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # reasons not to trust the figures
     labels: dict[str, str] = field(default_factory=dict)  # as shown, where an index stands for text
+    coordinates: dict[str, Record] = field(default_factory=dict)  # each row's variable and labels
     interrupted: bool = False  # whether Ctrl-C left some of the work undone
     gave_up: bool = False  # whether a fit stopped before it had converged
 
@@ -55,19 +55,24 @@ class Table(Mapping[str, Record]):
         return {self.labels.get(name, name): each for name, each in by_name.items()}
 
     def cell_text(self, column: str, value: Any) -> str:
-        if value is None or (isinstance(value, float) and isnan(value)):
-            return "-"
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        if isinstance(value, float) and isfinite(value):
-            return format(value + 0.0, self.formats.get(column, ".4g"))  # the sum turns -0 into 0
-        return "".join(c if c.isprintable() else " " for c in str(value))
+        return cell_text(value, self.formats.get(column, ".4g"))
 
-    def cells(self) -> list[list[str]]:
+    def cells(self, most: int | None = MOST_SHOWN) -> list[list[str]]:
         """The table's texts, row by row, with the headings first."""
-        records = self.records()[:MOST_SHOWN]
+        records = self.records()[:most]
         headings = [column if column != self.key else "" for column in records[0]]
         return [headings, *([self.cell_text(*pair) for pair in row.items()] for row in records)]
+
+    def all_cells(self) -> list[list[str]]:
+        return self.cells(most=None)
+
+    def tidy_columns(self) -> Columns:
+        figures = columns_of(self.records())
+        labels = columns_of([self.coordinates.get(name, {}) for name in self.rows])
+        if len(labels) <= 1:  # no row is an element of an array
+            return figures
+        names = {self.key: figures[self.key]} if self.key else {}
+        return names | before(labels, figures)
 
     def remarks(self) -> list[str]:
         """The paragraphs under the table."""
@@ -88,13 +93,9 @@ class Table(Mapping[str, Record]):
         return {"rows": self.records(), "notes": self.notes, "warnings": self.warnings}
 
     def to_dataframe(self) -> Any:
-        frame = extra("pandas", "arviz").DataFrame(self.records())
+        """A pandas frame, indexed by the rows' names."""
+        frame = frame_of(self.tidy_columns())
         return frame.set_index(self.key) if self.key else frame
-
-    def save(self, path: AnyPath) -> None:
-        """Write the rows as CSV."""
-        records = self.records()
-        write_records(path, list(records[0]), (row.values() for row in records))
 
 
 def records_of(columns: Mapping[str, Any]) -> list[Record]:

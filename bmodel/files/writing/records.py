@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from bmodel.dsl.binding.data import Datum
 from bmodel.files.text import AnyPath
 from bmodel.files.values.cells import read_cells, unfilled
 from bmodel.files.writing.draws import as_plain_text
-from bmodel.files.writing.output import atomic_write, write_text
+from bmodel.files.writing.output import write_text
 from bmodel.files.writing.r_dump import r_array
 from bmodel.grammar.errors import Code, ModelError
 
@@ -40,13 +41,19 @@ def _cell_text(value: object) -> str:
     return str(value).removesuffix(".0").replace("inf", "Inf")
 
 
+def csv_text(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Rows of numbers and text as CSV."""
+    text = StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell_text, headings))
+    writer.writerows(map(_cell_text, row) for row in rows)
+    return text.getvalue()
+
+
 def write_records(path: AnyPath, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write rows of numbers and text as CSV."""
     check_suffix(path, ".csv")
-    with atomic_write(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_cell_text, headings))
-        writer.writerows(map(_cell_text, row) for row in rows)
+    write_text(path, csv_text(headings, rows))
 
 
 def data_paths(path: AnyPath, count: int) -> list[Path]:
@@ -88,27 +95,26 @@ def write_data_sets(
     """Write data sets in the format that the path's suffix names. See `data_paths`."""
     suffix = check_suffix(path, *DATA_SUFFIXES)
     if suffix in TABLE_SUFFIXES:
-        _write_table(path, sets, list(made))
+        columns = data_columns(sets, list(made))
+        write_records(path, list(columns), zip(*columns.values(), strict=True))
         return
     text_of = _r_text if suffix == ".r" else _json_text
     for target, variables in zip(data_paths(path, len(sets)), sets, strict=True):
         write_text(target, text_of(variables))
 
 
-def _write_table(path: AnyPath, sets: Sequence[Mapping[str, Datum]], made: list[str]) -> None:
-    """Write the variables that were `made`, and those that go row by row with them."""
+def data_columns(sets: Sequence[Mapping[str, Datum]], made: list[str]) -> dict[str, list[object]]:
+    """The variables that were `made` and those that go row by row with them, set after set."""
     lengths = {len(np.atleast_1d(sets[0][name].values)) for name in made}
     if len(lengths) > 1:
         message = f"{', '.join(made)} differ in length, so they do not make one table"
-        raise ModelError(message, hint="End the name in .json or .R.", code=Code.SHAPE)
+        raise ModelError(message, hint="Save them as .json or .R.", code=Code.SHAPE)
     rows = lengths.pop()
-    headings = list(_columns_of(sets[0], rows))
-    tables = (zip(*_columns_of(each, rows).values(), strict=True) for each in sets)
+    tables = [_columns_of(each, rows) for each in sets]
+    columns = {heading: [x for table in tables for x in table[heading]] for heading in tables[0]}
     if len(sets) == 1:
-        write_records(path, headings, next(tables))
-    else:
-        records = ([number, *row] for number, table in enumerate(tables, 1) for row in table)
-        write_records(path, [".set", *headings], records)
+        return columns
+    return {".set": np.repeat(np.arange(len(sets)) + 1, rows).tolist()} | columns
 
 
 def _r_text(variables: Mapping[str, Datum]) -> str:
