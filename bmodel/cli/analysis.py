@@ -9,7 +9,7 @@ from typing import Any
 from bmodel.api.functions import load_fit
 from bmodel.api.inference.sampling import ConvergenceWarning
 from bmodel.api.model_and_fit import Fit, Model
-from bmodel.cli.console import print_json, tell_errors, telling_warnings, wants_json
+from bmodel.cli.console import print_json, print_result, tell_errors, telling_warnings, wants_json
 from bmodel.cli.fitting import load_model, open_executor, report_run, sample_model, tell_findings
 from bmodel.cli.status import DONE, INTERRUPTED, MISTAKE, UNCONVERGED
 from bmodel.cli.table import shell_options
@@ -90,8 +90,7 @@ def run_analysis(options: Namespace) -> int:
         result = context.analyse()
     failures = getattr(result, "failures", {})  # of a batch's data sets
     errors = [error.reworded(f"{name}: ", "") for name, error in failures.items()]
-    if not wants_json(options):
-        print(result)
+    print_result(result, options)
     try:
         context.outputs.save(result)
     except ModelError as error:  # such as a full disk

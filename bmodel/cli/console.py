@@ -35,6 +35,18 @@ def wants_json(options: Namespace) -> bool:
     return getattr(options, "format", None) == "json"
 
 
+def print_result(result: Any, options: Namespace) -> None:
+    """Print a result as text, or else only its table, in a format that another program reads."""
+    if options.format == "table":
+        print(result)
+    elif not wants_json(options):
+        print(result.to_text(options.format), end="")
+        for note in getattr(result, "notes", ()):
+            tell(note)
+        for warning in getattr(result, "warnings", ()):
+            tell(f"warning: {warning}")
+
+
 def _with_nulls(value: Any) -> Any:
     """The value with None for each number that JSON cannot hold."""
     if isinstance(value, dict):

@@ -3,17 +3,19 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from bmodel.api.model_and_fit import Fit, Model
 from bmodel.api.results.answer import Answer
 from bmodel.api.results.formatting import sizes_text
 from bmodel.api.results.summary import Summary
+from bmodel.api.results.tabular import table_format
 from bmodel.cli.console import print_json, tell, telling_warnings, wants_json
 from bmodel.commands.outputs import input_files
 from bmodel.dsl.quantities.queries import read_query
 from bmodel.files import check_output
-from bmodel.grammar.errors import ModelError
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import paths_written
 
 
@@ -31,6 +33,11 @@ def check_outputs(options: Namespace, chains: int) -> None:
     for path in options.output:
         for target in paths_written(path, chains):
             check_output(target, inputs)
+    if options.table:
+        table_format(options.table)
+        check_output(options.table, inputs)
+        if Path(options.table) in map(Path, options.output):
+            raise ModelError("the table and the draws must go to different files", code=Code.OPTION)
     if options.report:
         from bmodel.api.outputs.report import check_report
 
@@ -48,6 +55,7 @@ def _json_of(fit: Fit, summary: Summary, answers: list[Answer]) -> dict[str, Any
         "summary": dict(summary),
         "labels": {name: label for name, label in summary.labels.items() if label != name},
         "queries": [answer.to_json() for answer in answers],
+        **({"epoch": fit.model.epoch} if fit.model.epoch else {}),
         "seed": fit.seed,
         "findings": [asdict(finding) for finding in fit.findings],
     }
@@ -71,11 +79,18 @@ def deliver_results(fit: Fit, options: Namespace, expressions: Sequence[str] = (
         except ModelError as error:  # such as a condition that no draw meets
             errors.append(error)
 
-    summary = fit.summary(*expressions)
-    if not wants_json(options):
+    summary = fit.summary(*expressions, level=options.level)
+    if options.format == "table":
         print(summary.table())
         if answers:
             print("", *answers, sep="\n")
+    elif not wants_json(options):
+        print(*(each.to_text(options.format) for each in (summary, *answers)), sep="\n", end="")
+    try:
+        if options.table:
+            summary.save(options.table)
+    except ModelError as error:
+        errors.append(error)
     if fit.left_out and not expressions:
         advice = "Add one with --monitor" if "monitor" in options else "Name one after the file"
         tell(f"not monitored: {sizes_text(fit.left_out)}. {advice}")

@@ -16,7 +16,7 @@ from bmodel.commands.kinds import (
 )
 from bmodel.commands.options import DIALECT, EXPLANATION_FORMAT, INITS, PLANNING, SAMPLING
 from bmodel.commands.records import Arity, Command, Option, Subject
-from bmodel.commands.table import ANALYSES
+from bmodel.commands.table import ANALYSES, LEVEL, SETS_FILE, SUMMARY_FILE
 
 
 def _file(name: str, metavar: str, meaning: str) -> Option:
@@ -37,9 +37,17 @@ _DATA = (
 _SCHEDULER = Option(
     "scheduler", TEXT, "send the work to the Dask cluster at this address", metavar="ADDRESS"
 )
-_FORMAT = Option("format", one_of(("table", "json")), "how to print the result", "table")
+_FORMAT = Option(
+    "format",
+    one_of(("table", "json", "csv", "markdown", "latex")),
+    "how to print the result",
+    "table",
+)
+_SETS_FORMAT = replace(_FORMAT, kind=one_of(("table", "json")))  # data sets are not one table
 _RESULTS = (
     _FORMAT,
+    LEVEL,
+    SUMMARY_FILE,
     Option("query", EXPRESSION, 'a question such as "Pr(theta < 0.1)"', [], Arity.REPEATED),
     Option(
         "output",
@@ -69,7 +77,7 @@ def shell_options(command: Command) -> list[Option]:
     if command.subject is None:
         return list(command.inputs)
     options = {option.name: option for option in _SUBJECT_OPTIONS[command.subject]}
-    for option in (*command.inputs, _FORMAT):
+    for option in (*command.inputs, _SETS_FORMAT if SETS_FILE in command.inputs else _FORMAT):
         # With no session to fall back on, the files of an analysis must be named.
         options[option.name] = replace(option, required=True) if option.positional else option
     return list(options.values())

@@ -1,20 +1,30 @@
 """The handlers of the analyses. Each finds what mistakes it can before it samples."""
 
+from dataclasses import replace
 from typing import Any
 
 from bmodel.api.defaults import PRIOR_CHECK_DRAWS
+from bmodel.api.results.levels import Level
 from bmodel.commands.context import Context
 from bmodel.files import read_data
 from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.lexing import between_commas
 
 Texts = list[str] | None
 Assignments = list[tuple[str, str]]
 
 
-def simulate(context: Context, draws: int, given: Texts, observed: Texts, monitor: Texts) -> Any:
-    return context.model().simulate(
+def _columns(by: Texts) -> list[str]:
+    return [name for text in by or () for name in between_commas(text)]
+
+
+def simulate(
+    context: Context, draws: int, given: Texts, observed: Texts, monitor: Texts, level: Level
+) -> Any:
+    simulated = context.model().simulate(
         draws, given=given, observed=observed, monitor=monitor, seed=context.seed()
     )
+    return replace(simulated, level=level)
 
 
 def fake(context: Context, sets: int, given: Texts, observed: Texts, monitor: Texts) -> Any:
@@ -29,6 +39,8 @@ def ppc(
     statistics: Texts,
     observed: Texts,
     fresh: Texts,
+    by: Texts,
+    level: Level,
     given: Texts,
 ) -> Any:
     if prior:
@@ -37,16 +49,35 @@ def ppc(
             raise ModelError(message, code=Code.OPTION)
         draws = context.sampling.get("draws", PRIOR_CHECK_DRAWS)
         return context.model().prior_check(
-            statistics, draws=draws, given=given, observed=observed, seed=context.seed()
+            statistics,
+            draws=draws,
+            given=given,
+            observed=observed,
+            seed=context.seed(),
+            by=_columns(by),
+            level=level,
         )
     if given:
         raise ModelError("only a check of the prior takes given values", code=Code.OPTION)
-    return context.fit(statistics).predictive_check(statistics, observed=observed, fresh=fresh)
+    fit = context.fit(statistics)
+    return fit.predictive_check(
+        statistics, observed=observed, fresh=fresh, by=_columns(by), level=level
+    )
 
 
-def predict(context: Context, new: list[str], monitor: Texts) -> Any:
+def predict(
+    context: Context,
+    expected: bool | None,
+    new: list[str],
+    monitor: Texts,
+    weights: str | None,
+    by: Texts,
+    level: Level,
+) -> Any:
     data = read_data(new)
-    return context.fit().predict(data, monitor)
+    return context.fit().predict(
+        data, monitor, expected=expected, weights=weights, by=_columns(by), level=level
+    )
 
 
 def impute(context: Context, sets: int) -> Any:

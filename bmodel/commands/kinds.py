@@ -60,6 +60,14 @@ def _read_assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _read_levels(text: str) -> list[float]:
+    levels = [float(part) for part in text.split(",")]
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError(text)
+    return levels
+
+
+LEVELS = Kind("P", "between 0 and 1, such as 0.9", _read_levels)
 SECONDS = _amount("SECONDS", 1)
 GIGABYTES = _amount("GB", _GIGABYTE)  # read as bytes
 ASSIGNMENT = Kind("NAME=VALUE", "NAME=VALUE", _read_assignment, "=".join)  # read as a pair

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from bmodel.api.results.tabular import table_format
 from bmodel.commands.kinds import INPUT_FILE
 from bmodel.commands.records import Arity, Option, Values
-from bmodel.commands.table import PLOT_FILE, SETS_FILE, TABLE_FILE, TRUTH_FILE
+from bmodel.commands.table import PLOT_FILE, SETS_FILE, SUMMARY_FILE, TABLE_FILE, TRUTH_FILE
 from bmodel.files import check_output
 from bmodel.files.sources import named_table
 from bmodel.files.writing.records import check_suffix, data_paths
@@ -28,6 +29,7 @@ class Outputs:
     """The files that the user has asked for."""
 
     result: str | None
+    table: str | None  # the summary of a result that is draws
     plot: str | None
     truth: str | None  # the parameters behind fake data
     sets: int | None  # how many data sets the result has, if it is not a table
@@ -41,6 +43,7 @@ class Outputs:
             sets = values.get(option.name) or option.default
         return cls(
             result=values.get(TABLE_FILE.name),
+            table=values.get(SUMMARY_FILE.name),
             plot=values.get(PLOT_FILE.name),
             truth=values.get(TRUTH_FILE.name),
             sets=sets,
@@ -53,8 +56,15 @@ class Outputs:
         if self.result is not None and self.sets:
             paths += data_paths(self.result, self.sets)
         elif self.result is not None:
-            check_suffix(self.result, ".csv")
+            table_format(self.result)
             paths.append(Path(self.result))
+        if self.table is not None:
+            table_format(self.table)
+            if PurePath(self.table) in paths:
+                raise ModelError(
+                    "the table and the draws must go to different files", code=Code.OPTION
+                )
+            paths.append(Path(self.table))
         if self.plot is not None:
             from bmodel.plots.figures import picture_format
 
@@ -73,6 +83,8 @@ class Outputs:
     def save(self, result: Any) -> None:
         if self.result is not None:
             result.save(self.result)
+        if self.table is not None:
+            result.save_table(self.table)
         if self.plot is not None:
             result.plot().save(self.plot)
         if self.truth is not None:

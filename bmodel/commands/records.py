@@ -34,6 +34,7 @@ class Option:
     flag: str = ""  # in a shell, where it is not the name with dashes
     positional: bool = False  # in a shell, it has no flag
     shell_only: bool = False  # the REPL leaves the name free for a variable
+    gives_way: bool = False  # in the REPL, to a variable of the model that has its name
 
     @property
     def placeholder(self) -> str:

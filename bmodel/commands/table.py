@@ -11,6 +11,7 @@ from bmodel.commands.kinds import (
     ASSIGNMENT,
     EXPRESSION,
     INPUT_FILE,
+    LEVELS,
     OUTPUT_FILE,
     SWITCH,
     TEXT,
@@ -20,8 +21,15 @@ from bmodel.commands.kinds import (
 from bmodel.commands.options import DRAWS, SAMPLING, SEED
 from bmodel.commands.records import Arity, Command, Option, Subject
 
-TABLE_FILE = Option("output", OUTPUT_FILE, "write the table", metavar="FILE.csv")
-DRAWS_FILE = replace(TABLE_FILE, meaning="write the draws")
+TABLE_FILE = Option("output", OUTPUT_FILE, "write the table, as .csv, .md or .tex")
+DRAWS_FILE = replace(TABLE_FILE, meaning="write the draws", metavar="FILE.csv")
+SUMMARY_FILE = replace(TABLE_FILE, name="table", gives_way=True)  # where the output is the draws
+LEVEL = Option(
+    "level",
+    LEVELS,
+    "the probability of each central interval, such as 0.9 or 0.5,0.9",
+    gives_way=True,
+)
 SETS_FILE = Option("output", OUTPUT_FILE, "write the data sets, as .json, .R or .csv")
 PLOT_FILE = Option("plot", OUTPUT_FILE, "draw the result in a .png, .svg or .pdf file")
 TRUTH_FILE = Option(
@@ -36,6 +44,11 @@ TRUTH_FILE = Option(
 def _names(name: str, meaning: str) -> Option:
     """An option that names some of the model's variables."""
     return Option(name, EXPRESSION, meaning, arity=Arity.REPEATED, metavar="NAME")
+
+
+def _by(meaning: str) -> Option:
+    """The option that names columns whose values make groups of rows."""
+    return replace(_names("by", meaning), metavar="COLUMN", gives_way=True)
 
 
 def _sets(default: int) -> Option:
@@ -77,7 +90,9 @@ _SIMULATE = Command(
         _GIVEN,
         _OBSERVED,
         SEED,
+        LEVEL,
         DRAWS_FILE,
+        SUMMARY_FILE,
     ),
 )
 _FAKE = Command(
@@ -108,6 +123,8 @@ _PPC = Command(
     options=(
         _OBSERVED,
         _names("fresh", "an unknown to draw anew too, such as group effects"),
+        _by("take each statistic within the groups that these data make"),
+        LEVEL,
         _GIVEN,
         TABLE_FILE,
         PLOT_FILE,
@@ -121,9 +138,22 @@ _PREDICT = Command(
     "predict new rows and new groups",
     "bmodel.commands.analyses:predict",
     subject=Subject.FIT,
-    operands=(_NEW,),
+    operands=(Option("expected", SWITCH, "expected values, in place of outcomes"), _NEW),
     pairs=_NEW,
-    options=(_SHOWN, DRAWS_FILE),
+    options=(
+        _SHOWN,
+        Option(
+            "weights",
+            TEXT,
+            "post-stratify: average the rows' expected values with these weights",
+            metavar="COLUMN",
+            gives_way=True,
+        ),
+        _by("average the rows within the groups that these data make"),
+        LEVEL,
+        DRAWS_FILE,
+        SUMMARY_FILE,
+    ),
 )
 _IMPUTE = Command(
     "impute",

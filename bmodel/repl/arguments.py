@@ -129,6 +129,8 @@ def _read_pairs(
     others = []
     for name, text in pairs:
         option = options.get(name)
+        if option and option.gives_way and command.pairs and name in variables:
+            option = None
         guess = did_you_mean(name, options)
         if option is None and (command.pairs is None or (guess and name not in variables)):
             hint = f"Write OPTION=VALUE, for {', '.join(options)}."

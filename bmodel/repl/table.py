@@ -7,7 +7,7 @@ module imports nothing heavy, so that the prompt can appear at once.
 from bmodel.commands.kinds import EXPRESSION, INPUT_FILE, OUTPUT_FILE, TEXT
 from bmodel.commands.options import DIALECT, DRAWS, EXPLANATION_FORMAT, SAMPLING
 from bmodel.commands.records import Arity, Command, Option
-from bmodel.commands.table import ANALYSES
+from bmodel.commands.table import ANALYSES, LEVEL, TABLE_FILE
 
 SETTABLE = (*SAMPLING, DIALECT)  # the options that `set` keeps
 
@@ -79,7 +79,13 @@ TABLE = (
         "sampling:extend",
         Option("draws", DRAWS.kind, "how many to add (default: as many again)"),
     ),
-    _own("summary", "means, intervals and diagnostics", "sampling:summary", _EXPRESSIONS),
+    Command(
+        "summary",
+        "means, intervals and diagnostics",
+        "bmodel.repl.handlers.sampling:summary",
+        options=(LEVEL, TABLE_FILE),
+        operands=(_EXPRESSIONS,),
+    ),
     _own("plot", "draw posterior distributions", "sampling:plot", _EXPRESSIONS),
     _own("trace", "draw each chain's path", "sampling:trace", _EXPRESSIONS),
     _own(

@@ -216,7 +216,7 @@ def test_all_of_a_models_dates_count_from_one_day(tmp_path):
     fit.save(tmp_path / "fit.nc")
     for each in (fit, bmodel.load_fit(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
         assert each.model.epoch == "2024-01-03"
-        assert "came and left in days since 2024-01-03" in repr(each.model)
+        assert "came, left in days since 2024-01-03" in repr(each.model)
         assert predicted(each, {"came": ["2024-01-01"], "left": ["2024-01-11"]}) == [18]
     earlier = fit.model.update({"came": ["2024-01-01"], "left": ["2024-01-11"], "y": [18]})
     assert earlier.data.variables["came"].values.tolist() == [2, 0, -2]

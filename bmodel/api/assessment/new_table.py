@@ -63,12 +63,12 @@ class NewTable:
         return column_by_row(name, old | self.given | rows)
 
     def frame_of(self, rows: Variables) -> Any:
-        """The pandas frame that holds just these columns, if they came in one."""
+        """The pandas frame that holds the rows, if they came in one."""
         sources = self.source if isinstance(self.source, list | tuple) else [self.source]
         for frame in sources:
             if hasattr(frame, "columns") and hasattr(frame, "take"):
                 names = [variable_name(str(heading)) for heading in frame.columns]
-                if names == list(rows) and not any(self.given[name].key for name in names):
+                if names and all(name in rows and not self.given[name].key for name in names):
                     return frame
         return None
 

@@ -10,6 +10,7 @@ from bmodel.api.results.table import Record, Table
 from bmodel.api.results.tabular import frame_of
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Floats, label_rows
+from bmodel.dsl.predictive.grouping import column_by_row
 from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.quantities.monitors import names_of
@@ -58,10 +59,7 @@ def likelihood_by_unit(bound: BoundModel, observed: Names, by: str | None = None
     if by is None:
         return likelihood
     check_names([by], bound.scope.data, "in the data")
-    datum = bound.scope.data[by]
-    if datum.problem:
-        raise datum.problem
-    groups = datum.values
+    groups = column_by_row(by, bound.scope.data).values
     group_of_datum = np.zeros(len(likelihood.cells))
     for name, places in likelihood.variables.items():
         variable = likelihood.memory.variables[name]

@@ -71,7 +71,7 @@ class Selection:
             self.labels |= zip(names, labelled_names(self.bound, cells[keep]), strict=True)
 
     def add_expected_values(self, name: str, wanted: Mask, first_row: int) -> None:
-        """Add the means of a variable's `wanted` outcomes, or the probabilities of its categories."""
+        """Add the means of a variable's `wanted` outcomes, or its categories' probabilities."""
         graph = self.bound.graph
         own = (node for node in graph.nodes if node.name == name and not node.observed)
         nodes = [part for node in own for part in node.where(wanted[node.first])]

@@ -79,7 +79,7 @@ class Draws(Tabular, Mapping[str, Floats]):
         return self.summary().tidy_columns()
 
     def to_dataframe(self, *, long: bool = False) -> Any:
-        """A pandas frame with a row for each scalar's figures or, if `long`, for each draw of it."""
+        """A pandas frame with a row for each scalar or, if `long`, for each draw of it."""
         if long:
             return long_frame(self.label_columns(), self.columns)
         return self.summary().to_dataframe()
@@ -115,7 +115,7 @@ class Draws(Tabular, Mapping[str, Floats]):
 
 
 def long_frame(labels: Columns, draws: Floats) -> Any:
-    """A row for each of the draws, which are (scalars, chains, draws), beside its scalar's labels."""
+    """A row for each of the draws, which are (scalars, chains, draws), beside its labels."""
     scalar, chain, draw = np.indices(draws.shape).reshape(draws.ndim, -1)
     figures = {"chain": chain + 1, "draw": draw + 1, "value": draws.ravel()}
     repeated = frame_of(labels).take(scalar).reset_index(drop=True)

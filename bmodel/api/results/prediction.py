@@ -13,6 +13,7 @@ from bmodel.api.results.levels import heading_of
 from bmodel.api.results.summary import estimate_columns, estimate_texts, summary_quantiles
 from bmodel.api.results.tabular import cell_text, frame_of, plain_values
 from bmodel.dsl.ir.rows import Ints, concat_indices
+from bmodel.files.values.columns import variable_name
 
 MOST_GROUPS_SHOWN = 1000
 OWN_FORMAT = ".10g"  # the new rows' own numbers are not estimates, and keep their digits
@@ -77,7 +78,7 @@ class Prediction(Draws):
         index = None
         if self.frame is not None and self.beside.keys() == self.places.keys():
             rows = self.frame.take(self._row_of)
-            own = {name for columns in self.beside.values() for name in columns}
+            own = {variable_name(str(heading)) for heading in rows.columns}
             others = {name: each for name, each in labels.items() if name not in own}
             labels = before({name: each.array for name, each in rows.items()}, others)
             index = rows.index

@@ -60,12 +60,13 @@ def _numbers_groups(groups: Datum, rows: Datum) -> bool:
 
 def key_between(rows: Columns, groups: Columns) -> str:
     """The shared column that could say which row of `groups` each of the `rows` has, or ""."""
-    if groups.keys() <= rows.keys():
-        return ""
     merits = {}
     for name in (name for name in groups if name in rows):
         own, other = groups[name], rows[name]
         if own.problem or other.problem or own.values.ndim != 1 or agree(own, other):
+            continue
+        # Two tables with the same columns are versions of one, unless they are plainly two levels.
+        if groups.keys() <= rows.keys() and not distinct_share(other) < distinct_share(own) == 1:
             continue
         if own.labels or other.labels:
             overlaps = not {*row_keys(own)}.isdisjoint(row_keys(other))
@@ -190,7 +191,9 @@ def with_newer(old: Columns, new: Columns) -> Columns:
 
 
 def _is_new_version(earlier: Columns, later: Columns, key: str) -> bool:
-    """Whether two tables that share a key also share measurements, at the same level."""
+    """Whether two tables that share a key have the same columns, or measurements at one level."""
+    if earlier.keys() <= later.keys() or later.keys() <= earlier.keys():
+        return True
     is_same_level = (distinct_share(earlier[key]) < 1) == (distinct_share(later[key]) < 1)
     shared = (name for name in later if name in earlier and name != key)
     return is_same_level and any(not later[name].labels for name in shared)

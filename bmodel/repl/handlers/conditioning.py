@@ -1,8 +1,11 @@
 """A bar after an expression, as in `summary theta | y < 3`, which means "given" as in a query."""
 
+from dataclasses import replace
+
 from bmodel.api.asking.elements import Element, elements_of
 from bmodel.api.model_and_fit import Fit
-from bmodel.api.results.summary import Summary, summary_rows
+from bmodel.api.results.levels import Level
+from bmodel.api.results.summary import Summary, summary_quantiles, summary_rows
 from bmodel.dsl.quantities.queries import check_event
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -46,17 +49,19 @@ def elements_given(fit: Fit, text: str) -> list[Element]:
     return found
 
 
-def summary_given(fit: Fit, texts: list[str]) -> Summary:
+def summary_given(fit: Fit, texts: list[str], level: Level = None) -> Summary:
     """The table of expressions, any of which may have a condition."""
     plain = [text for text in texts if split_at_bar(text)[1] is None]
     if plain == texts:
-        return fit.summary(*texts)
-    table = fit.summary(*plain) if plain else Summary({})
+        return fit.summary(*texts, level=level)
+    table = fit.summary(*plain, level=level) if plain else Summary({})
     rows = dict(table.rows)
     labels = dict(table.labels)
     conditional = [text for text in texts if text not in plain]
     for text in conditional:
         for name, label, draws in elements_given(fit, text):
-            rows |= summary_rows([name], draws[None], diagnose(draws[None]))
+            rows |= summary_rows(
+                [name], draws[None], diagnose(draws[None]), summary_quantiles(level)
+            )
             labels[name] = label
-    return Summary(rows, labels, table.forms)
+    return replace(table, rows=rows, labels=labels)

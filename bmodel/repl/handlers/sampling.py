@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
+from bmodel.api.results.levels import Level
 from bmodel.api.results.summary import Summary
+from bmodel.api.results.tabular import table_format
 from bmodel.commands.options import DIALECT
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.queries import add_expressions
@@ -12,6 +15,7 @@ from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.parser import parse_expression
 from bmodel.grammar.wording import listed
 from bmodel.repl.handlers.conditioning import elements_given, summary_given
+from bmodel.repl.handlers.overwriting import check_writable
 from bmodel.repl.reading import INPUT
 from bmodel.repl.session import Session
 from bmodel.repl.spelling import as_pair
@@ -65,9 +69,22 @@ def _check_expressions(session: Session, texts: Sequence[str]) -> None:
     add_expressions(bound, [parse_expression(text, INPUT) for text in texts], holes=True)
 
 
-def summary(session: Session, texts: Sequence[str] = ()) -> Summary:
+def summary(
+    session: Session,
+    texts: Sequence[str] = (),
+    level: Level = None,
+    output: str | None = None,
+    replacing: bool = False,
+) -> Summary:
     _check_expressions(session, texts)
-    return summary_given(session.fit(), list(texts))
+    if output is not None:
+        table_format(output)
+        check_writable([Path(output)], replacing)
+    table = summary_given(session.fit(), list(texts), level)
+    if output is not None:
+        table.save(output)
+        session.host.tell(f"wrote {output}")
+    return table
 
 
 def _element_groups(session: Session, texts: Sequence[str]) -> list[_Elements]:
