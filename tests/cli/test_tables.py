@@ -50,7 +50,8 @@ def test_predictions_and_checks(command, fit):
     command("predict", "radon.bmodel", *DATA, *NEW, "--expected", "--table", "rows.csv")
     rows = pd.read_csv("rows.csv")
     assert rows.iloc[0, :4].tolist() == ["Todd", "2024-05-11", "'=5%", 1]
-    assert rows["mean"][0] == pytest.approx((fit["a[Todd]"] + 10 * fit["b"]).mean())
+    # Todd has no homes, so its effect is Normal(7, 1): this is 4 Monte Carlo errors.
+    assert rows["mean"][0] == pytest.approx(7 + 10 * fit["b"].mean(), abs=4 / 400**0.5)
     pooled = command(
         "predict", "radon.bmodel", *DATA, *NEW, "--weights", "people", "--format", "json"
     )
