@@ -99,7 +99,9 @@ def _column_along(bound: BoundModel, name: str, variable: str) -> Datum:
     for each in (data[name], column):
         names = each.names_along(0)
         if order and names != order and len(set(names)) == len(names) and set(order) <= set(names):
-            return joined(name, each, Datum(np.arange(len(order)) + 1.0, labels=order))
+            return joined(
+                name, each, Datum(np.arange(1, len(order) + 1, dtype=np.float64), labels=order)
+            )
         if order and names == order:
             return each
     if (variable, 0) in bound.scope.labels and not own_labels:

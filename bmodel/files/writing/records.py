@@ -114,7 +114,8 @@ def data_columns(sets: Sequence[Mapping[str, Datum]], made: list[str]) -> dict[s
     columns = {heading: [x for table in tables for x in table[heading]] for heading in tables[0]}
     if len(sets) == 1:
         return columns
-    return {".set": np.repeat(np.arange(len(sets)) + 1, rows).tolist()} | columns
+    numbers: list[object] = [number for number in range(1, len(sets) + 1) for _ in range(rows)]
+    return {".set": numbers} | columns
 
 
 def _r_text(variables: Mapping[str, Datum]) -> str:
