@@ -61,10 +61,11 @@ class Groups:
         return len(self.titles)
 
 
-def column_by_row(name: str, data: Mapping[str, Datum], hint: str = "") -> Datum:
+def column_by_row(name: str, data: Mapping[str, Datum]) -> Datum:
     """A column of the data. One from a table of groups is spread over the rows that name those."""
     if name not in data:
         message = f"the data have no column {name}.{did_you_mean(str(name), data)}"
+        hint = "If this is a saved fit, it has kept only the data that its model uses."
         raise ModelError(message, hint=hint, code=Code.UNDEFINED)
     datum = data[name]
     if datum.problem:
@@ -85,7 +86,7 @@ def check_one_each(name: str, column: Datum, rows: int, what: str) -> None:
 def _column_along(bound: BoundModel, name: str, variable: str) -> Datum:
     """A column of a model's data, in the order of a variable's rows."""
     data = bound.scope.data
-    column = column_by_row(name, data, "A saved fit keeps only the data that its model uses.")
+    column = column_by_row(name, data)
     own_labels = bound.scope.labels.get((name, 0))
     order = data[variable].names_along(0) if variable in data else ()
     order = bound.scope.labels.get((variable, 0), order)

@@ -127,6 +127,9 @@ def test_groups_may_come_from_several_columns_and_other_tables(fit, chances):
     frame = fit.predict(NEW, by=["coast", "the sex"]).to_dataframe()
     assert frame.iloc[:, :2].sum(axis=1).tolist() == ["eastF", "eastM", "westF", "westM"]
     np.testing.assert_allclose(frame["mean"], chances.mean(axis=0)[[0, 2, 1, 3]])
+    hull = pd.DataFrame({"town": ["Hull"], "rain": [0], "coast": ["north"]})
+    new = [CELLS.replace("York", "Hull"), hull, NEW[1]]
+    assert fit.predict(new, by="coast").to_dataframe().coast.tolist() == ["east", "north", "west"]
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """The new rows' own columns, which stand beside predictions and say how to average them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.results.coordinates import Columns, unused_heading
-from bmodel.dsl.binding.data import Datum
+from bmodel.dsl.binding.data import Datum, merge_labels
 from bmodel.dsl.binding.labelling.alignment import in_name_order
 from bmodel.dsl.binding.labelling.axes import propagate
 from bmodel.dsl.binding.new_data.recoding import Recoding
+from bmodel.dsl.binding.new_data.updating import append_rows
 from bmodel.dsl.binding.relations import names_used
 from bmodel.dsl.predictive.grouping import column_by_row, shown_values
 from bmodel.files.values.columns import variable_name
@@ -60,7 +61,10 @@ class NewTable:
         """A column for each of the `rows`: their own, or that of their groups in any table."""
         name = variable_name(str(name))
         old = {name: each for name, each in self.model.data.variables.items() if each.key}
-        return column_by_row(name, old | self.given | rows)
+        data = old | self.given | rows
+        for each in old.keys() & self.given.keys() - rows.keys():
+            data[each] = _with_old_groups(each, old[each], self.given[each])
+        return column_by_row(name, data)
 
     def frame_of(self, rows: Variables) -> Any:
         """The pandas frame that holds the rows, if they came in one."""
@@ -71,6 +75,14 @@ class NewTable:
                 if names and all(name in rows and not self.given[name].key for name in names):
                     return frame
         return None
+
+
+def _with_old_groups(name: str, old: Datum, new: Datum) -> Datum:
+    """A column of a new table of groups, after that of the groups that were fitted."""
+    if new.key != old.key or new.problem or old.problem or bool(new.labels) != bool(old.labels):
+        return new
+    labels = merge_labels([old.labels, new.labels])
+    return replace(append_rows(name, old.coded_by(labels), new.coded_by(labels)), key=old.key)
 
 
 def _headings(name: str, datum: Datum) -> Iterator[str]:

@@ -113,7 +113,7 @@ class Statistics(Selection):
         groups = self._groups_along(by_row[0])
         memory = self.builder.memory
         order = memory.declare(f"{ORDER} {len(self.places)}", groups.of_row.shape)
-        memory.fix(order.cells, np.argsort(groups.of_row, kind="stable") + 1.0)
+        memory.fix(order.cells, np.argsort(groups.of_row, kind="stable").astype(np.float64) + 1)
         sizes = np.bincount(groups.of_row)
         last = np.cumsum(sizes).astype(float)
         frame = Frame(len(groups), {FIRST: last - sizes + 1, LAST: last})
