@@ -10,7 +10,7 @@ In the analyses, `observed` names the observed variables to use, where the defau
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from bmodel.api import defaults
 from bmodel.api.asking import elements, lookup
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from bmodel.api.outputs.diagram import Diagram
     from bmodel.api.results.answer import Answer
     from bmodel.api.results.draws import Draws
+    from bmodel.api.results.grid import GridPosterior
     from bmodel.api.results.levels import Level
     from bmodel.api.results.prediction import Prediction
     from bmodel.api.results.summary import Summary
@@ -68,7 +69,7 @@ if TYPE_CHECKING:
     from bmodel.persistence.recipes import Recipe
     from bmodel.persistence.snapshots import Snapshot
     from bmodel.plots.figures import Plot
-    from bmodel.runtime.approximation.grid import Grid
+    from bmodel.plots.looks import Look
     from bmodel.runtime.diagnostics.convergence import Verdict
     from bmodel.runtime.diagnostics.findings import Finding
     from bmodel.runtime.posterior.posterior import Posterior
@@ -238,9 +239,11 @@ class Model:
 
         return ExactPosterior(self.bound, solve_exactly(self.record))
 
-    def grid(self, points: int = 200) -> Grid:
+    def grid(self, points: int = 200) -> GridPosterior:
         """The posterior of one or two continuous unknowns, at this many points along each."""
-        return posterior_on_grid(self.bound, points)
+        from bmodel.api.results.grid import GridPosterior
+
+        return GridPosterior(**vars(posterior_on_grid(self.bound, points)))
 
     def query(self, text: str, **sampling: Any) -> Answer:
         """Answer a question such as "Pr(theta < 0.1)": exactly, or else by sampling.
@@ -557,22 +560,48 @@ class Fit:
 
         return for_arviz(self.record, log_likelihood, posterior_predictive)
 
-    def plot(self, kind: str = "density", *expressions: str, most: int | None = None) -> Plot:
-        """Draw the expressions, or else the monitored nodes, up to `most` scalars.
+    def plot(
+        self,
+        kind: str = "density",
+        *expressions: str,
+        most: int | None = None,
+        x: str | None = None,
+        by: str | None = None,
+        fresh: Names = None,
+        sort: bool = False,
+        labels: Mapping[str, str] | None = None,
+        level: float | None = None,
+        reference: float | None = None,
+        **look: Unpack[Look],
+    ) -> Plot:
+        """Draw the expressions, or else the monitored nodes or the observed variables.
 
-        The kinds are trace, rank, density, autocorrelation, intervals, shrinkage and pairs.
+        Of unknowns: trace, rank, density, autocorrelation, intervals, shrinkage, pairs and grid.
+        Of the data: replicates, rootogram, curve, fitted, residuals, calibration, pit and pareto.
+        Those can be drawn along the covariate `x`, and apart for each group of `by`.
+        `labels` renames what is shown. `look` has title, xlabel, ylabel, note, size and dpi.
         """
-        from bmodel.api.outputs.fit_plots import plot_of
+        from bmodel.api.outputs.plotting.fit_plots import plot_of
+        from bmodel.api.outputs.plotting.requests import Request
 
-        return plot_of(self.record, kind, expressions, most)
+        of_data = {"x": x, "by": by, "fresh": fresh}
+        of_intervals = {"sort": sort, "level": level, "reference": reference}
+        options = {"most": most, "labels": labels, **of_data, **of_intervals, **look}
+        return plot_of(self.record, Request.of(kind, expressions, options))
 
-    def report(self, path: str | PathLike[str], queries: str | Sequence[str] = ()) -> None:
-        """Write one web page with the results, diagnostics, plots, model and plan."""
+    def report(
+        self,
+        path: str | PathLike[str],
+        queries: str | Sequence[str] = (),
+        *,
+        title: str | None = None,
+    ) -> None:
+        """Write one web page with the results, checks, LOO, diagnostics, model and plan."""
         from bmodel.api.outputs.report import check_report, write_report
 
         check_report(path)
         texts = [queries] if isinstance(queries, str) else queries
-        write_report(self.record, path, [self.query(text) for text in texts])
+        write_report(self.record, path, [self.query(text) for text in texts], title)
 
     def explain(self, format: str = "text") -> str:
         """Each full conditional worked out, and the plan: as "text" or as a "latex" document."""

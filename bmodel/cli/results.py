@@ -99,7 +99,7 @@ def deliver_results(fit: Fit, options: Namespace, expressions: Sequence[str] = (
         if options.report:
             from bmodel.api.outputs.report import write_report
 
-            write_report(fit.record, options.report, answers)
+            write_report(fit.record, options.report, answers, options.title)
     except ModelError as error:
         errors.append(error)
     finally:

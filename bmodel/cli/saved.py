@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from bmodel.api.functions import load_fit
 from bmodel.api.model_and_fit import Fit
-from bmodel.api.outputs.fit_plots import check_plot
 from bmodel.cli.console import tell, tell_errors, telling_warnings
 from bmodel.cli.fitting import load_model, report_run, sample_model, sampling_of, tell_findings
 from bmodel.cli.results import check_outputs, check_queries, deliver_results
 from bmodel.cli.status import DONE, MISTAKE, UNCONVERGED
 from bmodel.commands.outputs import input_files
+from bmodel.commands.pictures import plot_keywords
 from bmodel.files import check_output
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.persistence.formats import is_saved_fit
@@ -40,6 +40,10 @@ def summary(options: Namespace) -> int:
 
 @telling_warnings()
 def plot(options: Namespace) -> int:
+    from bmodel.api.outputs.plotting.fit_plots import check_plot, plot_of
+    from bmodel.api.outputs.plotting.requests import Request
+
+    request = Request.of(options.kind, options.expressions, plot_keywords(vars(options)))
     picture_format(options.output)
     check_output(options.output, input_files(options.command.inputs, vars(options)))
     saved = is_saved_fit(options.model)
@@ -50,7 +54,7 @@ def plot(options: Namespace) -> int:
         fit = _open_fit(options.model)
     else:
         model = load_model(options.model, options)
-        check_plot(model.bound, options.kind, options.expressions, options.most)
+        check_plot(model.record, request)
         fit = sample_model(model, options)
-    fit.plot(options.kind, *options.expressions, most=options.most).save(options.output)
+    plot_of(fit.record, request).save(options.output)
     return _report_saved_run(fit) if saved else report_run(fit, options)

@@ -5,6 +5,7 @@ To add one, declare it here and write `handler(options)`, which returns the exit
 
 from dataclasses import replace
 
+from bmodel.commands import pictures
 from bmodel.commands.kinds import (
     EXPRESSION,
     INPUT_FILE,
@@ -12,7 +13,6 @@ from bmodel.commands.kinds import (
     SWITCH,
     TEXT,
     one_of,
-    whole_number,
 )
 from bmodel.commands.options import DIALECT, EXPLANATION_FORMAT, INITS, PLANNING, SAMPLING
 from bmodel.commands.records import Arity, Command, Option, Subject
@@ -62,6 +62,7 @@ _RESULTS = (
         "write one page with the results, plots and model",
         metavar="FILE.html",
     ),
+    pictures.REPORT_TITLE,
 )
 # The options that stand in for what the REPL has in its session.
 _SUBJECT_OPTIONS = {
@@ -121,15 +122,15 @@ COMMANDS = (
             Option(
                 "kind",
                 TEXT,
-                "trace, rank, density, autocorrelation, intervals, shrinkage or pairs",
+                pictures.KINDS,
                 required=True,
                 metavar="KIND",
                 positional=True,
             ),
             _MODEL_OR_FIT,
-            _expressions("what to draw (default: what is monitored)"),
+            _expressions("what to draw (default: what is monitored, or observed)"),
             Option("output", OUTPUT_FILE, "a .png, .svg or .pdf file", required=True),
-            Option("most", whole_number(1), "draw up to N scalars"),
+            *pictures.PLOTTING,
             *_DATA,
             *SAMPLING,
             _SCHEDULER,

@@ -9,6 +9,7 @@ from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.kinds import OUTPUT_FILE
 from bmodel.commands.options import SAMPLING, sampling_keywords
 from bmodel.commands.outputs import Outputs
+from bmodel.commands.pictures import LOOK
 from bmodel.commands.records import Command, Option, Values
 from bmodel.dsl.binding.data import Dataset
 
@@ -30,7 +31,7 @@ class Context(ABC):
         keywords = {
             option.name: self.values.get(option.name) or option.default
             for option in self.command.inputs
-            if option not in SAMPLING and option.kind is not OUTPUT_FILE
+            if option not in (*SAMPLING, *LOOK) and option.kind is not OUTPUT_FILE
         }
         return self.command.load_handler()(self, **keywords)
 

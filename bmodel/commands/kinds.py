@@ -1,5 +1,6 @@
 """The kinds of value that an option can take."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -53,6 +54,11 @@ def _amount(metavar: str, unit: float) -> Kind:
     return Kind(metavar, "a number above 0", read, lambda value: f"{value / unit:g}")
 
 
+def _read_size(text: str) -> tuple[float, float]:
+    width, height = map(float, re.split("[x,]", text.lower()))
+    return width, height
+
+
 def _read_assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -71,6 +77,9 @@ LEVELS = Kind("P", "between 0 and 1, such as 0.9", _read_levels)
 SECONDS = _amount("SECONDS", 1)
 GIGABYTES = _amount("GB", _GIGABYTE)  # read as bytes
 ASSIGNMENT = Kind("NAME=VALUE", "NAME=VALUE", _read_assignment, "=".join)  # read as a pair
+NUMBER = Kind("NUMBER", "a number", float)
+INCHES = Kind("WxH", "a width and a height in inches, such as 6x4", _read_size)
+PHRASE = Kind("TEXT")
 TEXT = Kind("NAME")
 EXPRESSION = Kind("EXPR")
 INPUT_FILE = Kind("FILE")  # no output may overwrite one

@@ -7,6 +7,7 @@ from typing import Any
 
 from bmodel.api.results.tabular import table_format
 from bmodel.commands.kinds import INPUT_FILE
+from bmodel.commands.pictures import look_keywords
 from bmodel.commands.records import Arity, Option, Values
 from bmodel.commands.table import PLOT_FILE, SETS_FILE, SUMMARY_FILE, TABLE_FILE, TRUTH_FILE
 from bmodel.files import check_output
@@ -31,6 +32,7 @@ class Outputs:
     result: str | None
     table: str | None  # the summary of a result that is draws
     plot: str | None
+    look: dict[str, Any]  # the keywords of the plot
     truth: str | None  # the parameters behind fake data
     sets: int | None  # how many data sets the result has, if it is not a table
     inputs: list[str]
@@ -45,6 +47,7 @@ class Outputs:
             result=values.get(TABLE_FILE.name),
             table=values.get(SUMMARY_FILE.name),
             plot=values.get(PLOT_FILE.name),
+            look=look_keywords(values),
             truth=values.get(TRUTH_FILE.name),
             sets=sets,
             inputs=input_files(options, values),
@@ -67,8 +70,10 @@ class Outputs:
             paths.append(Path(self.table))
         if self.plot is not None:
             from bmodel.plots.figures import picture_format
+            from bmodel.plots.looks import check_look
 
             picture_format(self.plot)
+            check_look(self.look)
             paths.append(Path(self.plot))
         if self.truth is not None:
             check_suffix(self.truth, ".csv")
@@ -86,6 +91,6 @@ class Outputs:
         if self.table is not None:
             result.save_table(self.table)
         if self.plot is not None:
-            result.plot().save(self.plot)
+            result.plot(**self.look).save(self.plot)
         if self.truth is not None:
             result.truth.save(self.truth)

@@ -19,6 +19,7 @@ from bmodel.commands.kinds import (
     whole_number,
 )
 from bmodel.commands.options import DRAWS, SAMPLING, SEED
+from bmodel.commands.pictures import LOOK
 from bmodel.commands.records import Arity, Command, Option, Subject
 
 TABLE_FILE = Option("output", OUTPUT_FILE, "write the table, as .csv, .md or .tex")
@@ -32,6 +33,7 @@ LEVEL = Option(
 )
 SETS_FILE = Option("output", OUTPUT_FILE, "write the data sets, as .json, .R or .csv")
 PLOT_FILE = Option("plot", OUTPUT_FILE, "draw the result in a .png, .svg or .pdf file")
+PICTURE = (PLOT_FILE, *LOOK)
 TRUTH_FILE = Option(
     "truth",
     OUTPUT_FILE,
@@ -127,7 +129,7 @@ _PPC = Command(
         LEVEL,
         _GIVEN,
         TABLE_FILE,
-        PLOT_FILE,
+        *PICTURE,
         DRAWS,
         SEED,
     ),
@@ -190,6 +192,7 @@ _COMPARE = Command(
         Option("by", TEXT, "leave out together the rows with one value of these data"),
         Option("folds", whole_number(2), "for kfold", defaults.FOLDS),
         Option("penalty", one_of(("pD", "pV")), "for dic"),
+        *PICTURE,
         TABLE_FILE,
         *SAMPLING,
     ),
@@ -210,7 +213,7 @@ _SWEEP = Command(
         ),
     ),
     pairs=replace(_VARY, required=True),
-    options=(TABLE_FILE, PLOT_FILE, *SAMPLING),
+    options=(TABLE_FILE, *PICTURE, *SAMPLING),
 )
 _POWERSCALE = Command(
     "powerscale",
@@ -222,7 +225,7 @@ _POWERSCALE = Command(
         _names("prior", "a parameter whose prior to scale (default: the top level)"),
         _OBSERVED,
         TABLE_FILE,
-        PLOT_FILE,
+        *PICTURE,
     ),
 )
 _CALIBRATE = Command(
@@ -234,7 +237,7 @@ _CALIBRATE = Command(
         Option("replicates", whole_number(2), "the number of data sets", defaults.REPLICATES),
     ),
     pairs=_GIVEN,
-    options=(_GIVEN, _OBSERVED, TABLE_FILE, PLOT_FILE, *SAMPLING),
+    options=(_GIVEN, _OBSERVED, TABLE_FILE, *PICTURE, *SAMPLING),
     notes="Here each fit has by default an ESS of {ess}, {chains} chains and at most {max_time} "
     "seconds.".format(**defaults.CALIBRATION_SAMPLING),
 )

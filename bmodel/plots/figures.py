@@ -5,16 +5,17 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from bmodel.extras import extra
 from bmodel.files import atomic_write
 from bmodel.grammar.errors import Code, ModelError
+from bmodel.plots.looks import DEFAULT_DPI, Look, add_title, check_look, check_pixels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,10 +26,16 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9
 BLUE = COLOURS[0]
 ORANGE = COLOURS[1]
 RED = COLOURS[5]
+LIGHT_BLUE = "#8ec3e6"
 GREY = "#999999"
 INK = "#222222"
 PANEL = (3.3, 2.2)  # inches
+DATA_PANEL = (3.5, 2.8)
+LONE_PANEL = (5.6, 3.7)
 LONGEST_LABEL = 40  # characters
+LONGEST_TEXT = 500  # of a title or a note that the user gives
+KEY_LETTERS = 14  # of a legend, that fit in an inch
+KEY_MARK = 5  # the room for the mark beside a key, in letters
 CSS_DPI = 96
 # Without dates, the same plot makes the same file.
 METADATA: dict[str, dict[str, None]] = {
@@ -83,17 +90,75 @@ class Plot:
     """A picture that a notebook shows, and that can be saved."""
 
     figure: "Figure"  # matplotlib's, of which pyplot does not know
+    dpi: float = DEFAULT_DPI
+
+    def styled(self, **look: Unpack[Look]) -> "Plot":
+        """The plot with a title, another size and so on. It changes the figure."""
+        check_look(look)
+        figure = self.figure
+        with _styled():
+            if size := look.get("size"):
+                figure.set_size_inches(*size)
+                self._add_legend()  # its columns depend on the width
+            for key in ("xlabel", "ylabel"):
+                if isinstance(text := look.get(key), str):
+                    labelled = [axes for axes in figure.axes if getattr(axes, f"get_{key}")()]
+                    for axes in labelled or figure.axes[-1:]:
+                        axes.set(**{key: plain(text, LONGEST_TEXT)})
+            if (note := look.get("note")) is not None:
+                self._add_note(plain(note, LONGEST_TEXT))
+            if title := look.get("title") or figure.get_suptitle():
+                may_grow = not size and not figure.get_suptitle()
+                add_title(figure, plain(title, LONGEST_TEXT), may_grow)
+        return replace(self, dpi=look.get("dpi") or self.dpi)
+
+    def add_key(self, note: str = "") -> None:
+        """Add one legend for all the panels, and a note under them."""
+        self._add_legend()
+        if note:
+            self._add_note(note)
+
+    def _add_note(self, note: str) -> None:
+        self.figure.supxlabel(note, color="#555555", wrap=True)
+
+    def _add_legend(self) -> None:
+        keys: dict[str, Any] = {}
+        for axes in self.figure.axes:
+            if not axes.get_legend():
+                for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+                    keys.setdefault(label, handle)
+        self.figure.legends.clear()
+        if not 0 < len(keys) <= len(COLOURS):
+            return
+        letters = sum(len(label) + KEY_MARK for label in keys)
+        rows = ceil(letters / (KEY_LETTERS * self.figure.get_figwidth()))
+        legend = self.figure.legend(
+            keys.values(),
+            keys,
+            loc="outside upper center",
+            ncols=ceil(len(keys) / rows),
+            handlelength=1.6,
+            columnspacing=1.0,
+            handletextpad=0.4,
+            fontsize=8,
+        )
+        # What is faint among many must show alone, yet a thin line must not look like a thick one.
+        for line in legend.get_lines():
+            line.set(linewidth=max(line.get_linewidth(), 1), alpha=1, rasterized=False)
+            line.set(markersize=max(line.get_markersize(), 5), markeredgewidth=1.2)
 
     @property
     def screen_width(self) -> int:
         """The width at which a browser should show it, in CSS pixels."""
         return round(CSS_DPI * self.figure.get_figwidth())
 
-    def picture(self, format: str = "png", dpi: float = 150) -> bytes:
+    def picture(self, format: str = "png", dpi: float | None = None) -> bytes:
         """The contents of a file in this format."""
         if format not in METADATA:
             message = f"a picture can be {', '.join(METADATA)}, but not {format!r}"
             raise ModelError(message, code=Code.OPTION)
+        dpi = dpi or self.dpi
+        check_pixels((self.figure.get_figwidth(), self.figure.get_figheight()), dpi)
         content = io.BytesIO()
         with _styled(), warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph")
@@ -134,3 +199,13 @@ def panels(
         figure = Figure((columns * size[0], rows * size[1]), layout="constrained")
         grid = figure.add_gridspec(rows, columns)
         yield Plot(figure), [figure.add_subplot(grid[place]) for place in range(count)]
+
+
+@contextmanager
+def data_panels(titles: Sequence[str]) -> Iterator[tuple[Plot, list["Axes"]]]:
+    """As `panels`, with these titles, and room enough to show single observations."""
+    size = LONE_PANEL if len(titles) == 1 else DATA_PANEL
+    with panels(len(titles), columns_for(len(titles)), size) as (plot, all_axes):
+        for axes, title in zip(all_axes, titles, strict=True):
+            axes.set_title(plain(title))
+        yield plot, all_axes

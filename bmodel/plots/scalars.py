@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,21 @@ FEW_VALUES = 10  # the range of whole numbers below which a trace has marks and 
 MOST_BARS = 40  # values with a probability each, beyond which a density is drawn
 RANK_BINS = 20
 DENSITY_BINS = 400
+POLE = 2  # points at the end of a curve, where a density may have no limit
 FEWEST_LAGS = 20
 NEGLIGIBLE_CORRELATION = 0.05
 ATOM_SHARE = 0.05  # of the draws: a value that has more is a point mass
 FEW_REPEATS = 5  # of a value, which a continuous chain can make by rejecting moves
 NORMAL_IQR = 1.34  # in sds
+
+
+class Curve(NamedTuple):
+    """An exact law: its density at some points, or the probabilities of its values."""
+
+    at: Floats
+    heights: Floats
+    discrete: bool
+    form: str = ""  # such as "Beta(2, 40)"
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Scalar:
     draws: Floats  # (chains, draws)
     stride: int = 1  # the fit's draws for each of these
     prior: Floats | None = None  # draws from its prior
+    exact: Curve | None = None  # its posterior
+    exact_prior: Curve | None = None
 
     @property
     def shown(self) -> Floats:
@@ -67,6 +79,11 @@ class Scalar:
     @cached_property
     def whole(self) -> bool:
         return not (self.finite % 1).any()
+
+    @property
+    def least_bandwidth(self) -> float:
+        """Of a kernel estimate of its density, which must not show each whole number apart."""
+        return 0.7 if self.whole else 0
 
     @cached_property
     def window(self) -> tuple[float, float]:
@@ -143,7 +160,7 @@ def _draw_autocorrelation(axes: "Axes", x: Scalar) -> None:
     _tick_whole_numbers(axes.xaxis)
 
 
-def _kernel_density(
+def kernel_density(
     draws: Floats, count: int, low: float, high: float, least_bandwidth: float
 ) -> tuple[Floats, Floats]:
     """Points from low to high, and the density there of these draws, as a share of `count`.
@@ -164,54 +181,74 @@ def _kernel_density(
     return np.linspace(low, high, DENSITY_BINS), density
 
 
-def _draw_probabilities(axes: "Axes", x: Scalar) -> None:
-    values, counts = np.unique(x.finite, return_counts=True)
+def _draw_probabilities(axes: "Axes", x: Scalar, values: Floats, shares: Floats) -> None:
     gap = np.diff(values).min()
-    axes.bar(values, counts / x.draws.size, 0.7 * gap, color=BLUE, alpha=0.6, label="posterior")
+    axes.bar(values, shares, 0.7 * gap, color=BLUE, alpha=0.6, label="posterior")
     if x.prior is not None:
         prior_values, prior_counts = np.unique(x.prior, return_counts=True)
+        prior_shares = prior_counts / x.prior.size
+        if x.exact_prior and x.exact_prior.discrete:
+            prior_values, prior_shares, *_ = x.exact_prior
         shown = np.isin(prior_values, values)
         if x.whole:
             is_near = (values[0] - 3 <= prior_values) & (prior_values <= values[-1] + 3)
             shown |= is_near & (prior_values % 1 == 0)
-        shares = prior_counts[shown] / x.prior.size
-        axes.plot(prior_values[shown], shares, "o", ms=4, color=ORANGE, label="prior")
+        axes.plot(prior_values[shown], prior_shares[shown], "o", ms=4, color=ORANGE, label="prior")
     if x.whole:
         _tick_whole_numbers(axes.xaxis)
     axes.set_ylabel("probability")
 
 
+def _prior_density(x: Scalar, low: float, high: float, atom: float) -> tuple[Floats, Floats] | None:
+    """The prior's curve, over a little more than the posterior's range."""
+    if x.exact_prior and not x.exact_prior.discrete:
+        return x.exact_prior.at, x.exact_prior.heights
+    if x.prior is None or not len(prior := x.prior[(x.prior != atom) & ~np.isnan(x.prior)]):
+        return None
+    margin = (high - low) / 2
+    start = max(low - margin, min(prior.min(), low))
+    end = min(high + margin, max(prior.max(), high))
+    at, density = kernel_density(prior, x.prior.size, start, end, x.least_bandwidth)
+    near = (low - margin / 3 < at) & (at < high + margin / 3)  # clear of a false reflection
+    return at[near], density[near]
+
+
+def _draw_curves(
+    axes: "Axes", x: Scalar, at: Floats, density: Floats, atom: float = np.nan
+) -> None:
+    axes.fill_between(at, density, color=BLUE, alpha=0.25, lw=0)
+    axes.plot(at, density, color=BLUE, label="posterior")
+    top = density[POLE:-POLE].max(initial=0)
+    top = min(density.max(), 1.5 * top)
+    if prior := _prior_density(x, at[0], at[-1], atom):
+        axes.plot(*prior, "--", color=ORANGE, label="prior")
+        if prior[1].max(initial=0) < 3 * top:  # a taller peak would flatten the posterior
+            top = prior[1].max(initial=top)
+    axes.set(ylim=(0, 1.08 * top or 1), yticks=[])
+    axes.spines.left.set_visible(False)
+
+
 def _draw_density(axes: "Axes", x: Scalar) -> None:
     """Draw the posterior and any prior: as bars if there are few values, or else as curves."""
+    if x.exact:
+        draw = _draw_probabilities if x.exact.discrete else _draw_curves
+        draw(axes, x, x.exact.at, x.exact.heights)
+        axes.set_xlabel(f"exact: {plain(x.exact.form)}" if x.exact.form else "exact")
+        return
     values, counts = np.unique(x.finite, return_counts=True)
     is_discrete = x.whole or counts.mean() > FEW_REPEATS
     if is_discrete and np.ptp(values) <= MOST_BARS * np.diff(values).min():
-        _draw_probabilities(axes, x)
+        _draw_probabilities(axes, x, values, counts / x.draws.size)
         return
     # A spike beside a slab has no density.
     has_atom = counts.max() > ATOM_SHARE * x.draws.size > FEW_REPEATS
     atom = values[counts.argmax()] if has_atom else np.nan
     slab = Scalar("", x.finite[x.finite != atom][None])
-    low, high = slab.window
-    least_bandwidth = 0.7 if x.whole else 0
-    at, density = _kernel_density(slab.finite, x.draws.size, low, high, least_bandwidth)
-    axes.fill_between(at, density, color=BLUE, alpha=0.25, lw=0)
-    axes.plot(at, density, color=BLUE, label="posterior")
-    top = density.max()
-    if x.prior is not None and len(prior := x.prior[(x.prior != atom) & ~np.isnan(x.prior)]):
-        margin = (high - low) / 2
-        start = max(low - margin, min(prior.min(), low))
-        end = min(high + margin, max(prior.max(), high))
-        at, density = _kernel_density(prior, x.prior.size, start, end, least_bandwidth)
-        near = (low - margin / 3 < at) & (at < high + margin / 3)  # clear of a false reflection
-        axes.plot(at[near], density[near], "--", color=ORANGE, label="prior")
-        if density.max() < 3 * top:  # a taller peak would flatten the posterior
-            top = max(top, density.max())
+    at, density = kernel_density(slab.finite, x.draws.size, *slab.window, x.least_bandwidth)
+    _draw_curves(axes, x, at, density, atom)
     if has_atom:
         axes.axvline(atom, color=INK)
         axes.set_xlabel(f"{counts.max() / x.draws.size:.0%} of the draws are {atom + 0:.4g}")
-    axes.set(ylim=(0, 1.08 * top or 1), yticks=[])
-    axes.spines.left.set_visible(False)
 
 
 # What draws one panel of each kind.
@@ -229,36 +266,12 @@ def _draw_panel(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], Non
         title += f"\n{lost:,} undefined or infinite"
     axes.set_title(title)
     axes.locator_params(nbins=5)
-    if x.constant:
+    if x.constant and not x.exact:
         text = f"always {x.finite[0]:.6g}" if len(x.finite) else "nothing to draw"
         axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
         axes.set_axis_off()
     else:
         painter(axes, x)
-
-
-def add_key(plot: Plot, note: str) -> None:
-    """Add one legend for all the panels, and a note under them."""
-    keys: dict[str, Any] = {}
-    for axes in plot.figure.axes:
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
-            keys.setdefault(label, handle)
-    if 0 < len(keys) <= len(COLOURS):
-        columns = min(len(keys), 4 if plot.figure.get_figwidth() < 7 else 8)
-        legend = plot.figure.legend(
-            keys.values(),
-            keys,
-            loc="outside upper center",
-            ncols=columns,
-            handlelength=1.2,
-            columnspacing=0.8,
-            handletextpad=0.4,
-            fontsize=8,
-        )
-        for line in legend.get_lines():
-            line.set(linewidth=1.5, alpha=1, markeredgewidth=1.5, rasterized=False)
-    if note:
-        plot.figure.supxlabel(note, color="#555555", wrap=True)
 
 
 def each_scalar(kind: str, scalars: Sequence[Scalar], note: str = "") -> Plot:
@@ -268,7 +281,7 @@ def each_scalar(kind: str, scalars: Sequence[Scalar], note: str = "") -> Plot:
     with panels(len(scalars), columns_for(len(scalars))) as (plot, all_axes):
         for axes, x in zip(all_axes, scalars, strict=True):
             _draw_panel(axes, x, PAINTERS[kind])
-        add_key(plot, note)
+        plot.add_key(note)
     return plot
 
 
@@ -301,5 +314,5 @@ def pairs(scalars: Sequence[Scalar], diverging: Mask, note: str = "") -> Plot:
                     _tick_whole_numbers(axis)
             axes.set(xlabel=plain(scalars[column].label, 24), ylabel=plain(scalars[row].label, 24))
             axes.label_outer()
-        add_key(plot, note)
+        plot.add_key(note)
     return plot

@@ -14,7 +14,7 @@ MOST_POINTS = 1500  # in a scatter plot
 BARS = 40
 
 
-def _bar_edges(x: Scalar) -> Floats:
+def bar_edges(x: Scalar) -> Floats:
     """The edges of a histogram's bars, which for whole numbers each cover as many values."""
     low, high = x.window
     if not x.whole:
@@ -36,7 +36,7 @@ def statistics_plot(
             if not (len(real.finite) and len(fake.finite)):
                 axes.set_axis_off()
             elif real.constant:
-                axes.hist(fake.finite, _bar_edges(fake).tolist(), color=BLUE, alpha=0.75)
+                axes.hist(fake.finite, bar_edges(fake).tolist(), color=BLUE, alpha=0.75)
                 axes.axvline(real.finite[0], color=ORANGE, linewidth=2)
                 axes.set(xlabel="replicated (bars) and observed (line)", yticks=[])
                 axes.spines["left"].set_visible(False)

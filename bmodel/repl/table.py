@@ -4,7 +4,10 @@ To add one, declare it here and write `handler(session, **given)`, whose result 
 module imports nothing heavy, so that the prompt can appear at once.
 """
 
-from bmodel.commands.kinds import EXPRESSION, INPUT_FILE, OUTPUT_FILE, TEXT
+from dataclasses import replace
+
+from bmodel.commands import pictures
+from bmodel.commands.kinds import EXPRESSION, INPUT_FILE, OUTPUT_FILE, SWITCH, TEXT, one_of
 from bmodel.commands.options import DIALECT, DRAWS, EXPLANATION_FORMAT, SAMPLING
 from bmodel.commands.records import Arity, Command, Option
 from bmodel.commands.table import ANALYSES, LEVEL, TABLE_FILE
@@ -88,22 +91,30 @@ TABLE = (
     ),
     _own("plot", "draw posterior distributions", "sampling:plot", _EXPRESSIONS),
     _own("trace", "draw each chain's path", "sampling:trace", _EXPRESSIONS),
-    _own(
+    Command(
         "figure",
-        "a picture: trace, rank, density, intervals, pairs...",
-        "figures:figure",
-        Option(
-            "argument",
-            TEXT,
-            "what to draw, and a .png, .svg or .pdf file",
-            metavar="KIND [EXPR, ...] [FILE]",
+        "a picture: intervals, replicates, curve, residuals, grid...",
+        "bmodel.repl.handlers.figures:figure",
+        options=tuple(
+            replace(each, kind=one_of(("yes", "no"))) if each.kind is SWITCH else each
+            for each in pictures.PLOTTING
         ),
+        operands=(
+            Option(
+                "argument",
+                TEXT,
+                "what to draw, and a .png, .svg or .pdf file",
+                metavar="KIND [EXPR, ...] [FILE]",
+            ),
+        ),
+        notes=f"The kinds are {pictures.KINDS}.",
     ),
-    _own(
+    Command(
         "report",
         "write a web page on the fit",
-        "figures:report",
-        Option("file", OUTPUT_FILE, "an .html file", required=True),
+        "bmodel.repl.handlers.figures:report",
+        options=(pictures.REPORT_TITLE,),
+        operands=(Option("file", OUTPUT_FILE, "an .html file", required=True),),
     ),
     _own("exact", "the posterior in closed form, or why there is none", "asking:exact"),
     _own(

@@ -50,6 +50,15 @@ class Computation:
     inputs: Ints
     outputs: Ints
 
+    @classmethod
+    def of(cls, memory: Memory, steps: Iterable[Step], outputs: Ints) -> "Computation":
+        """The steps that the outputs need. The inputs are the unknown cells that none computes."""
+        wanted = mask_of(memory.size, outputs)
+        steps = steps_for(steps, wanted)
+        written = mask_of(memory.size, *(step.cells for step in steps))
+        inputs = np.flatnonzero((read_by(memory.size, steps) | wanted) & ~written & ~memory.known)
+        return cls(memory, steps, inputs, outputs)
+
     def dependence(self, sources: Ints) -> "csr_array":
         """Which outputs depend on which of these inputs, as a matrix of (sources, outputs)."""
         from scipy.sparse import csr_array
@@ -80,15 +89,6 @@ def incidence(rows: Ints, columns: Ints, shape: tuple[int, int]) -> "csr_array":
     from scipy.sparse import csr_array
 
     return csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape)
-
-
-def _computation(memory: Memory, steps: Iterable[Step], outputs: Ints) -> Computation:
-    """The steps that the outputs need, with the unknown cells that no step computes as inputs."""
-    wanted = mask_of(memory.size, outputs)
-    steps = steps_for(steps, wanted)
-    written = mask_of(memory.size, *(step.cells for step in steps))
-    inputs = np.flatnonzero((read_by(memory.size, steps) | wanted) & ~written & ~memory.known)
-    return Computation(memory, steps, inputs, outputs)
 
 
 def _informed_cells(graph: Graph) -> Ints:
@@ -141,7 +141,7 @@ def discrete_conditional(
     likelihood: Likelihood, fitted: Graph, informed: Ints, units: Ints
 ) -> DiscreteConditional | None:
     """The conditional of the discrete unknowns that these units read, if there are any."""
-    read = _computation(likelihood.memory, likelihood.steps, likelihood.totals[units]).inputs
+    read = Computation.of(likelihood.memory, likelihood.steps, likelihood.totals[units]).inputs
     cells = np.intersect1d(
         read, concat_indices(each.cells for each in fitted.unknowns if each.discrete)
     )
@@ -159,7 +159,7 @@ def discrete_conditional(
     outputs = concat_indices([likelihood.totals, sums])
     priors = tuple(term for term in fitted.terms if np.isin(term.node.cells, cells).any())
     lower, upper = simplify(replace(fitted, memory=fitted.memory.copy(), terms=priors)).bounds()
-    densities = _computation(builder.memory, builder.steps, outputs)
+    densities = Computation.of(builder.memory, builder.steps, outputs)
     return DiscreteConditional(cells, lower[cells], upper[cells], densities)
 
 
@@ -204,7 +204,7 @@ def _effect_cells(
             for node in (*likelihood.roles.partial, *likelihood.roles.censored)
             for part in node.where(any_in_row(training.mask(training.state)[node.table]))
         ]
-        read = mask_of(size, _computation(likelihood.memory, likelihood.steps, totals).inputs)
+        read = mask_of(size, Computation.of(likelihood.memory, likelihood.steps, totals).inputs)
         is_effect |= read & ~cells_behind(training, evidence)
     movable = training.mask()
     for unknown in training.unknowns:
@@ -262,6 +262,6 @@ def own_effects(likelihood: Likelihood, training: Graph, units: Ints) -> OwnEffe
         units,
         block_of_cell[likelihood.totals[units]],
         block_of_coordinate,
-        _computation(memory, free.entry, free.position),
-        _computation(memory, builder.steps, outputs),
+        Computation.of(memory, free.entry, free.position),
+        Computation.of(memory, builder.steps, outputs),
     )

@@ -113,7 +113,7 @@ def with_new_rows(
     return data
 
 
-def _with_centres_kept(
+def with_centres_kept(
     bound: BoundModel, program: tree.Program
 ) -> tuple[tree.Program, dict[str, Datum]]:
     """The program with centres such as mean(x[]) taken from the old data, and copies of those."""
@@ -165,7 +165,7 @@ def forecast(
 
     The `informed` unknowns come from the fit, and `draw` has a posterior draw of each.
     """
-    variant, copies = _with_centres_kept(bound, program)
+    variant, copies = with_centres_kept(bound, program)
     try:
         new = build(variant, {**data, **copies}, bound.scope.library, seed)
         if not bound.scope.zero_divisions:  # those of the fit itself are settled

@@ -99,13 +99,13 @@ class Outcomes:
         plain = {node.span.start for node in nodes if node.name in self.cells}
         plain -= {node.span.start for node in nodes if node.bounded and node.normalised}
 
-        def uncensored(node: Any) -> Any:
+        def unbounded(node: Any) -> Any:
             is_censored = isinstance(node, tree.Stochastic) and node.span.start in plain
             return replace(node, bounds=None) if is_censored else node
 
         gaps = self.filled(np.full(self.bound.graph.memory.size, np.nan))
         try:
-            return rebind(self.bound, self.program, gaps | dict(given or {}), uncensored)
+            return rebind(self.bound, self.program, gaps | dict(given or {}), unbounded)
         except ModelError as error:
             before = f"with {', '.join(self.cells)} to be simulated, "
             raise error.reworded(before, "") from None
@@ -115,7 +115,7 @@ class Outcomes:
         graph = self.bound.graph
         memory = graph.memory.copy()
         memory.known[concat_indices(node.cells for node in self.nodes)] = False
-        anew = [_uncensored(node) for node in self.nodes]
+        anew = [uncensored(node) for node in self.nodes]
         own = graph.mask(*(node.first for node in self.nodes))
         rest = [part for node in graph.nodes for part in node.where(~own[node.first])]
         return replace(self.bound, graph=replace(graph, memory=memory, nodes=(*rest, *anew)))
@@ -139,7 +139,8 @@ class Outcomes:
         return self.filled(np.where(hidden, np.nan, values[: memory.size]))
 
 
-def _uncensored(node: Node) -> Node:
+def uncensored(node: Node) -> Node:
+    """The node as one to draw from: only bounds that truncate it are kept."""
     node = node if node.normalised else replace(node, lower=NO_LOWER, upper=NO_UPPER)
     return replace(node, observed=False)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -27,6 +27,10 @@ from bmodel.dsl.quantities.monitors import (
 from bmodel.dsl.quantities.queries import parse_text, read_query
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
+
+if TYPE_CHECKING:
+    from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 DEFAULT_BUDGET = 200.0  # simple integrals, for the summary of the default monitors
 
@@ -97,6 +101,12 @@ class ExactPosterior:
     def to_dataframe(self) -> Any:
         """Its summary as a pandas frame."""
         return self.summary().to_dataframe()
+
+    def plot(self, *expressions: str, **look: Unpack["Look"]) -> "Plot":
+        """The exact density or probabilities of the expressions, or else of the parameters."""
+        from bmodel.api.asking.exact_curves import exact_plot
+
+        return exact_plot(self.bound, self._solution, expressions).styled(**look)
 
     def __repr__(self) -> str:
         summary = self.summary()

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from bmodel.runtime.settings import whole
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 LIKELIHOOD = "log likelihood"  # the name of the last quantity
 FALSE_ALARM = 0.01  # the chance that some quantity of a calibrated model fails
@@ -56,11 +57,11 @@ class Calibration(Table):
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"passed": self.passed}
 
-    def plot(self) -> "Plot":
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
         from bmodel.plots.calibration import ranks_plot
 
         failing = [self.labels.get(name, name) for name in self.failing]
-        return ranks_plot(self.labelled(self.ranks), failing)
+        return ranks_plot(self.labelled(self.ranks), failing).styled(**look)
 
 
 @dataclass(frozen=True)

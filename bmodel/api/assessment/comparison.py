@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -25,6 +25,10 @@ from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed, number_text
 from bmodel.runtime.progress import Progress
 
+if TYPE_CHECKING:
+    from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
+
 Candidate = ModelRecord | FitRecord
 SAME_VALUE = 1e-12  # the relative difference up to which two models observe the same value
 
@@ -41,6 +45,25 @@ class Comparison(Table):
         | Evidence.formats
         | {"difference": ".2f", "se_difference": ".2f", "probability": ".3f", "bayes_factor": ".3g"}
     )
+
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
+        """The models' differences from the best. For one model alone, its own score's plot."""
+        from bmodel.plots.scores import ranking_plot
+
+        first = next(iter(self))
+        best = self.scores[first]
+        if isinstance(best, Evidence):
+            top = self[first]
+            gaps = {
+                name: (row["log_marginal"] - best.value, np.hypot(row["error"], top["error"]))
+                for name, row in self.items()
+            }
+            gaps[first] = (0, 0)
+            return ranking_plot(gaps, "log marginal likelihood", "MCSE").styled(**look)
+        if len(self) == 1:
+            return best.plot(**look)
+        gaps = {name: (row["difference"], row["se_difference"]) for name, row in self.items()}
+        return ranking_plot(gaps, f"elpd by {next(iter(best))}", "se").styled(**look)
 
     def to_json(self) -> dict[str, Any]:
         scores = {name: score.to_json() for name, score in self.scores.items()}

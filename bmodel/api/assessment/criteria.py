@@ -80,6 +80,7 @@ def loo(fit: FitRecord, likelihood: Likelihood, progress: bool | Progress = Fals
     columns = {"p_loo": penalty, "max_k": float(np.fmax.reduce(k)), "high_k": unreliable}
     score = score_of(likelihood, "PSIS-LOO", elpd, penalty, columns)
     score.pareto_k = k
+    score.largest_k = limit
     if unreliable:
         score.warnings.append(
             f"Pareto k is above {limit:.2f} for {unreliable:,} of the {len(k):,} observations, so "

@@ -1,7 +1,7 @@
 """Sensitivity to a power of the prior or of the likelihood (Kallioinen et al., 2024)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from bmodel.runtime.statistics.mixing import varies
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 NUDGE = 1.01  # sensitivity is measured between this power and its reciprocal
 NOTABLE = 0.05  # the sensitivity from which on a quantity gets a diagnosis
@@ -40,10 +41,10 @@ class PowerScaling(Table):
 
     formats: ClassVar[dict[str, str]] = {"prior": ".3f", "likelihood": ".3f"}
 
-    def plot(self) -> "Plot":
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
         from bmodel.plots.sensitivity import power_plot
 
-        return power_plot(self.powers, self.labelled(self.shifts))
+        return power_plot(self.powers, self.labelled(self.shifts)).styled(**look)
 
 
 def power_scale(fit: FitRecord, monitor: Names, prior: Names, observed: Names) -> PowerScaling:

@@ -1,7 +1,7 @@
 """Predictive checks: a statistic of the data, against the same statistic of replicates."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from bmodel.runtime.statistics.mixing import mean_error, varies
 
 if TYPE_CHECKING:
     from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 LEAST_ROUNDING = 1e-14  # relative to a statistic
 MOST_ROUNDING = 1e-11
@@ -46,11 +47,11 @@ class PredictiveCheck(Table):
     key: ClassVar[str] = "statistic"
     formats: ClassVar[dict[str, str]] = {"p_above": ".4f", "p_below": ".4f", "mcse": ".4f"}
 
-    def plot(self) -> "Plot":
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
         from bmodel.plots.statistics import statistics_plot
 
         tails = {name: row["p_above"] for name, row in self.rows.items()}
-        return statistics_plot(self.observed, self.replicated, tails)
+        return statistics_plot(self.observed, self.replicated, tails).styled(**look)
 
 
 def posterior_check(

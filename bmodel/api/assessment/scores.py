@@ -1,7 +1,7 @@
 """What all criteria of predictive accuracy share: the observations, and the table of a score."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from bmodel.dsl.quantities.monitors import names_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 
+if TYPE_CHECKING:
+    from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Score(Table):
@@ -28,6 +32,7 @@ class Score(Table):
     names: list[str]  # of the observations
     pointwise: Floats  # each observation's share of `elpd`
     pareto_k: Floats | None = None  # each observation's diagnostic, for LOO
+    largest_k: float = np.inf  # at which LOO is reliable
     penalties: Floats | None = None  # each observation's share of `penalty`, for DIC
     axes: Axes = field(default_factory=dict)
 
@@ -45,6 +50,14 @@ class Score(Table):
             figures["pareto_k"] = self.pareto_k
         labels = columns_of([coordinates_of(name, self.axes) for name in self.names])
         return frame_of(before(labels, figures), self.names)
+
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
+        """Each observation's Pareto k, or for another criterion than LOO its share of elpd."""
+        from bmodel.plots.scores import pareto_plot, pointwise_plot
+
+        if self.pareto_k is None:
+            return pointwise_plot(self.names, self.pointwise).styled(**look)
+        return pareto_plot(self.names, self.pareto_k, self.largest_k).styled(**look)
 
     def to_json(self) -> dict[str, Any]:
         pointwise = {"name": self.names, "elpd": self.pointwise.tolist()}

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from math import isnan
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from bmodel.runtime.progress import Progress
 if TYPE_CHECKING:
     from bmodel.dsl.exact.solution import Solution
     from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 ERROR_PREFIX = "mcse of "  # of the column with an answer's Monte Carlo error
 
@@ -48,11 +49,11 @@ class Sweep(Table):
             return f"{value:.2g}"
         return f"{value:.6g}" if column in self.axes else super().cell_text(column, value)
 
-    def plot(self) -> "Plot":
+    def plot(self, **look: Unpack["Look"]) -> "Plot":
         """Lines for one constant. For two, contours, unless one of them has only a few values."""
         from bmodel.plots.sensitivity import sweep_plot
 
-        return sweep_plot(self.axes, self.answers, self.errors)
+        return sweep_plot(self.axes, self.answers, self.errors).styled(**look)
 
 
 class _PointJob(NamedTuple):

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -163,6 +164,14 @@ class FitRecord:
             **{name: import_module(name).__version__ for name in NUMERICAL_LIBRARIES},
             "processor": import_module("llvmlite.binding").get_host_cpu_name(),
         }
+
+    def thinned(self, draws: int) -> "FitRecord":
+        """The fit for deriving at fewer draws: at least this many in all, and under twice that."""
+        posterior = copy(self.posterior)
+        posterior.draws = store = copy(posterior.draws)
+        while self.chains * (len(store.kept) // 2) >= draws:
+            store.halve_states()
+        return FitRecord(self.model, posterior, self.sampling, self._verdict)
 
     def counts(self) -> str:
         """One line with the numbers of chains, draws and warm-up sweeps, and the seed."""

@@ -1,6 +1,5 @@
 """One page about a fit, which needs no other file, no network and no script."""
 
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
@@ -12,24 +11,28 @@ import numpy as np
 from bmodel.api.asking.elements import summarise
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
-from bmodel.api.outputs import fit_plots
+from bmodel.api.outputs import report_checks
 from bmodel.api.outputs.diagram import diagram_of
+from bmodel.api.outputs.markup import aside, image, picture, table, tag
+from bmodel.api.outputs.plotting import scalar_plots
+from bmodel.api.outputs.plotting.fit_plots import plot_of
+from bmodel.api.outputs.plotting.requests import Request
 from bmodel.api.outputs.repeating import calls_that_repeat
 from bmodel.api.results.answer import Answer
-from bmodel.api.results.formatting import html_table, sizes_text
+from bmodel.api.results.formatting import sizes_text
+from bmodel.dsl.predictive.observations import names_of_nodes, roles_of
 from bmodel.dsl.quantities.monitors import labelled_names
 from bmodel.extras import extra
 from bmodel.files import atomic_write, check_output
 from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.wording import listed
 from bmodel.persistence.recipes import Recipe, file_name
-from bmodel.plots.figures import Plot
 from bmodel.plots.scalars import each_scalar
 from bmodel.runtime.diagnostics.convergence import LARGEST_RHAT
 
 MOST_PANELS = 9  # of each kind of plot
 OPEN_ROWS = 40  # of the table of results; the rest are folded away
-PICTURE_DPI = 160
 FINGERPRINT_DIGITS = 12
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # on what a browser loads
 CAPTIONS = {
@@ -51,24 +54,30 @@ def check_report(path: AnyPath, inputs: Sequence[object] = ()) -> None:
     check_output(path, inputs)
 
 
-def write_report(fit: FitRecord, path: AnyPath, answers: Sequence[Answer]) -> None:
-    text = _page(fit, answers)
+def write_report(
+    fit: FitRecord, path: AnyPath, answers: Sequence[Answer], title: str | None = None
+) -> None:
+    text = _page(fit, answers, title)
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace")
 
 
-def _page(fit: FitRecord, answers: Sequence[Answer]) -> str:
+def _page(fit: FitRecord, answers: Sequence[Answer], title: str | None) -> str:
     recipe = fit.model.recipe.for_sharing(fit.model.unused_data)
-    title = escape(recipe.path or "A Bayesian model")
+    title = escape(str(title or _default_title(fit.model, recipe)))
     counts = f"{fit.counts()}; interrupted" if fit.interrupted else fit.counts()
-    sections = {
+    contents = {
         "Results": _results(fit, answers),
+        "Groups": report_checks.groups(fit),
+        "Checks": report_checks.checks(fit),
+        "LOO": report_checks.cross_validation(fit),
         "Diagnostics": _diagnostics(fit),
         "Plots": _plots(fit),
         "Model": _model(fit.model, recipe),
-        "Plan": [_tag("pre", fit.plan().removeprefix("Plan: "))],
+        "Plan": [tag("pre", fit.plan().removeprefix("Plan: "))],
         "Repeating": _repeating(fit, recipe),
     }
+    sections = {name: text for name, parts in contents.items() if (text := "".join(parts))}
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -77,39 +86,46 @@ def _page(fit: FitRecord, answers: Sequence[Answer]) -> str:
             f"<title>{title}</title>",
             f"<style>{files(__package__).joinpath('report.css').read_text()}</style></head><body>",
             f"<h1>{title}</h1>",
-            _aside(counts),
+            aside(counts),
             _headline(fit),
             f"<nav>{' '.join(f'<a href=#{name}>{name}</a>' for name in sections)}</nav>",
-            *(f"<h2 id={name}>{name}</h2>\n{''.join(parts)}" for name, parts in sections.items()),
+            *(f"<h2 id={name}>{name}</h2>\n{text}" for name, text in sections.items()),
             "</body></html>\n",
         ]
     )
 
 
+def _default_title(model: ModelRecord, recipe: Recipe) -> str:
+    """What the model is of, and its file."""
+    outcomes = names_of_nodes(roles_of(model.bound).counted)
+    title = f"A model of {listed(outcomes)}" if outcomes else "A Bayesian model"
+    return f"{title}: {recipe.path}" if recipe.path else title
+
+
 def _headline(fit: FitRecord) -> str:
     if not fit.converged:
-        return _tag("p", "The chains have not converged: do not rely on these figures.", "bad")
+        return tag("p", "The chains have not converged: do not rely on these figures.", "bad")
     if fit.findings:
-        return _tag("p", "The chains have converged, but see the warnings.", "bad")
-    return _tag("p", "The chains have converged.", "good")
+        return tag("p", "The chains have converged, but see the warnings.", "bad")
+    return tag("p", "The chains have converged.", "good")
 
 
 def _results(fit: FitRecord, answers: Sequence[Answer]) -> Iterator[str]:
     headings, *rows = summarise(fit).cells()
     variables = [list(own) for _, own in groupby(rows, lambda row: row[0].partition("[")[0])]
-    shares = fit_plots.fair_shares([len(own) for own in variables], OPEN_ROWS)
+    shares = scalar_plots.fair_shares([len(own) for own in variables], OPEN_ROWS)
     shown = [row for own, share in zip(variables, shares, strict=True) for row in own[:share]]
     folded = [row for own, share in zip(variables, shares, strict=True) for row in own[share:]]
-    yield _table([headings, *shown])
+    yield table([headings, *shown])
     if folded:
-        rest = _table([headings, *folded])
+        rest = table([headings, *folded])
         yield f"<details><summary>{len(folded):,} more rows</summary>{rest}</details>"
-    yield _aside("MCSE is the error of the mean that comes from having only so many draws.")
+    yield aside("MCSE is the error of the mean that comes from having only so many draws.")
     if fit.left_out:
-        yield _aside(f"Not monitored: {sizes_text(fit.left_out)}.")
+        yield aside(f"Not monitored: {sizes_text(fit.left_out)}.")
     if answers:
-        yield _tag("h3", "Queries")
-        yield _tag("pre", "\n".join(map(str, answers)))
+        yield tag("h3", "Queries")
+        yield tag("pre", "\n".join(map(str, answers)))
 
 
 def _diagnostics(fit: FitRecord) -> Iterator[str]:
@@ -132,8 +148,8 @@ def _diagnostics(fit: FitRecord) -> Iterator[str]:
             f"{diverging.sum():,.0f} of the {diverging.size:,} draws followed a divergent "
             "trajectory. Many would mean that a narrow part of the posterior is visited too rarely."
         )
-    yield f"<ul>{''.join(_tag('li', line) for line in lines)}</ul>"
-    yield _aside("These checks are of the computation, not of how well the model fits.")
+    yield f"<ul>{''.join(tag('li', line) for line in lines)}</ul>"
+    yield aside("These checks are of the computation, not of how well the model fits.")
 
 
 def _label_of(fit: FitRecord, place: int) -> str:
@@ -145,23 +161,23 @@ def _label_of(fit: FitRecord, place: int) -> str:
 
 
 def _plots(fit: FitRecord) -> Iterator[str]:
-    subjects = fit_plots.monitored_subjects(fit, MOST_PANELS)
-    chosen, remark_on_priors = fit_plots.with_priors(fit, subjects)
-    if note := fit_plots.note_on_omissions(subjects, len(chosen)):
-        yield _aside(f"In the plots with a panel for each scalar, {note}")
+    subjects = scalar_plots.monitored_subjects(fit, MOST_PANELS)
+    chosen, remark_on_priors = scalar_plots.with_priors(fit, subjects)
+    if note := scalar_plots.note_on_omissions(subjects, len(chosen)):
+        yield aside(f"In the plots with a panel for each scalar, {note}")
     if not chosen:
         return
     for kind, caption in CAPTIONS.items():
         if kind == "pairs" and sum(not scalar.constant for scalar in chosen) < 2:
             continue
-        yield _tag("h3", kind.capitalize())
-        yield _aside(f"{caption} {remark_on_priors}" if kind == "density" else caption)
+        yield tag("h3", kind.capitalize())
+        yield aside(f"{caption} {remark_on_priors}" if kind == "density" else caption)
         if kind in ("intervals", "pairs"):
-            picture = _picture(fit_plots.plot_of(fit, kind), f"{kind} of the monitored nodes")
-            yield f"<div class=whole>{picture}</div>"
+            drawn = picture(plot_of(fit, Request(kind)), f"{kind} of the monitored nodes")
+            yield f"<div class=whole>{drawn}</div>"
         else:
             # Separate pictures flow into as many columns as the screen has room for.
-            panels = (_picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen)
+            panels = (picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen)
             yield f"<div class=panels>{''.join(panels)}</div>"
 
 
@@ -169,65 +185,39 @@ def _model(model: ModelRecord, recipe: Recipe) -> Iterator[str]:
     text = recipe.text
     for each in reversed(model.program.imports):  # the folders are not for others' eyes
         text = f'{text[: each.span.start]}import "{file_name(each.path)}"{text[each.span.end :]}'
-    yield _tag("pre", text.strip("\n"))
+    yield tag("pre", text.strip("\n"))
     in_text = {each.name for each in model.program.definitions}
     defined = model.bound.scope.library.own
     if imported := [each.syntax.span.text for name, each in defined.items() if name not in in_text]:
-        yield _tag("p", "It also has these definitions.")
-        yield _tag("pre", "\n\n".join(imported))
+        yield tag("p", "It also has these definitions.")
+        yield tag("pre", "\n\n".join(imported))
     yield from _graph(model)
     if recipe.variables:
         rows = [["", "size", "missing", "from"]]
         for name, datum in recipe.variables.items():
             size = " x ".join(map(str, datum.values.shape or [1]))
             rows.append([name, size, f"{np.isnan(datum.values).sum():,}", datum.origin])
-        yield _tag("h3", "Data")
-        yield _table(rows, "facts")
+        yield tag("h3", "Data")
+        yield table(rows, "facts")
 
 
 def _graph(model: ModelRecord) -> Iterator[str]:
-    yield _tag("h3", "Graph")
-    diagram = diagram_of(model.program, model.data.variables)
+    yield tag("h3", "Graph")
     try:
-        yield f"<p>{_image(diagram.picture(), 'svg+xml', 'the graph of the model')}</p>"
-        yield _aside("Shaded nodes are observed, dashed ones computed, and boxes fixed.")
-    except ModelError as error:
-        # Graphviz's own words may name a folder.
-        reason = "Graphviz could not draw it" if "did not" in error.message else error.message
-        yield _tag("p", f"The graph is not drawn here: {reason}. This is its text in DOT.")
-        yield _tag("pre", diagram.dot)
+        drawing = diagram_of(model.program, model.data.variables).picture()
+    except ModelError:  # its words may name a folder
+        yield aside("The graph could not be drawn.")
+        return
+    yield f"<p>{image(drawing, 'svg+xml', 'the graph of the model')}</p>"
+    yield aside("Shaded nodes are observed, dashed ones computed, and boxes fixed.")
 
 
 def _repeating(fit: FitRecord, recipe: Recipe) -> Iterator[str]:
-    yield from (_tag("pre", call, "call") for call in calls_that_repeat(fit, recipe))
-    yield from (_tag("p", line) for line in fit.history)
-    yield _tag("p", "With the same versions and kind of processor, the seed gives the same draws.")
+    yield from (tag("pre", call, "call") for call in calls_that_repeat(fit, recipe))
+    yield from (tag("p", line) for line in fit.history)
+    yield tag("p", "With the same versions and kind of processor, the seed gives the same draws.")
     facts = {
         "dialect": recipe.note,
         "fingerprint of model and data": recipe.digest()[:FINGERPRINT_DIGITS],
     }
-    yield _table([("", ""), *(facts | fit.versions).items()], "facts")
-
-
-def _tag(name: str, text: str, style: str = "") -> str:
-    """An HTML element with this text, and of this class in the style sheet."""
-    opening = f"{name} class={style}" if style else name
-    return f"<{opening}>{escape(text)}</{name}>"
-
-
-def _aside(text: str) -> str:
-    return _tag("p", text, "aside")
-
-
-def _table(rows: Sequence[Sequence[str]], style: str = "") -> str:
-    return f'<div class="wide {style}">{html_table(rows)}</div>'
-
-
-def _image(content: bytes, subtype: str, description: str, attributes: str = "") -> str:
-    """An image that is part of the page itself."""
-    source = f"data:image/{subtype};base64,{b64encode(content).decode()}"
-    return f'<img src="{source}" alt="{escape(description)}"{attributes}>'
-
-
-def _picture(plot: Plot, description: str) -> str:
-    return _image(plot.picture(dpi=PICTURE_DPI), "png", description, f" width={plot.screen_width}")
+    yield table([("", ""), *(facts | fit.versions).items()], "facts")

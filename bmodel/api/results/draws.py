@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from bmodel.dsl.predictive.observations import check_names
 from bmodel.files import write_csv
 from bmodel.files.text import AnyPath
 from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
+
+if TYPE_CHECKING:
+    from bmodel.plots.figures import Plot
+    from bmodel.plots.looks import Look
 
 MOST_SHOWN = 20  # elements of each variable
 
@@ -88,6 +92,18 @@ class Draws(Tabular, Mapping[str, Floats]):
     def most_shown(self) -> int:
         """How many elements of each variable are printed."""
         return MOST_SHOWN
+
+    def plot(self, *, sort: bool = False, **look: Unpack["Look"]) -> "Plot":
+        """Each scalar's median and intervals, with an axis for each variable."""
+        from bmodel.plots.intervals import Scale, intervals
+        from bmodel.plots.scalars import Scalar
+
+        shown = [self.labels.get(name, name) for name in self.names]
+        scales = [
+            Scale(name, [Scalar(shown[place], self.columns[place]) for place in own[own >= 0]])
+            for name, own in self.places.items()
+        ]
+        return intervals(scales, sort=sort).styled(**look)
 
     def remarks(self) -> list[str]:
         """The paragraphs under the table."""

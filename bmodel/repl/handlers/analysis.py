@@ -9,6 +9,7 @@ from bmodel.api.model_and_fit import Fit, Model
 from bmodel.commands.context import Candidates, Context
 from bmodel.commands.options import SAMPLING
 from bmodel.commands.records import Command, Values
+from bmodel.commands.table import PLOT_FILE
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.grammar.errors import ModelError
@@ -70,9 +71,9 @@ def run_analysis(session: Session, command: Command, given: Values) -> None:
         result = context.analyse()
     session.interrupted |= getattr(result, "interrupted", False)
     host.show(result)
-    if host.pictures and hasattr(result, "plot") and not context.outputs.plot:
+    if host.pictures and PLOT_FILE in command.options and not context.outputs.plot:
         with suppress(ModelError):  # without matplotlib, the table is enough
-            host.show(result.plot())
+            host.show(result.plot(**context.outputs.look))
     context.outputs.save(result)
     if len(paths) > 1:
         host.tell(f"wrote {paths[0]} and {len(paths) - 1} more")

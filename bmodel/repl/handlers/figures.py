@@ -3,9 +3,12 @@
 import re
 from os.path import expanduser
 from pathlib import Path
+from typing import Any
 
-from bmodel.api.outputs.fit_plots import check_plot
+from bmodel.api.outputs.plotting.fit_plots import check_plot, plot_of
+from bmodel.api.outputs.plotting.requests import Request
 from bmodel.api.outputs.report import check_report
+from bmodel.commands.pictures import plot_keywords
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.plots.figures import Plot, picture_format
 from bmodel.repl.arguments import expressions, words
@@ -19,7 +22,7 @@ _FINAL_FILE = re.compile(
 )
 
 
-def figure(session: Session, argument: str = "") -> Plot | None:
+def figure(session: Session, argument: str = "", **options: Any) -> Plot | None:
     path = None
     if found := _FINAL_FILE.search(argument):
         path = Path(expanduser(" ".join(words(found["file"]))))
@@ -27,9 +30,10 @@ def figure(session: Session, argument: str = "") -> Plot | None:
         check_writable([path], replacing=bool(found["replace"]))
         argument = argument[: found.start()]
     kind, _, rest = argument.strip().partition(" ")
-    kind = kind or "density"
     texts = expressions(rest)
-    check_plot(session.model().bound, kind, texts)
+    keywords = plot_keywords(options) | {"sort": options.get("sort") == "yes"}
+    request = Request.of(kind or "density", texts, keywords)
+    check_plot(session.model().record, request)
     if any(split_at_bar(text)[1] for text in texts):
         raise ModelError(
             "a figure cannot be drawn under a condition",
@@ -39,7 +43,7 @@ def figure(session: Session, argument: str = "") -> Plot | None:
     if path is None and not session.host.pictures:
         hint = "End the line with a .png, .svg or .pdf file. plot and trace draw in text."
         raise ModelError("a terminal cannot show a figure", hint=hint, code=Code.UNSUPPORTED)
-    plot = session.fit().plot(kind, *texts)
+    plot = plot_of(session.fit().record, request)
     if path is None:
         return plot
     plot.save(path)
@@ -47,9 +51,9 @@ def figure(session: Session, argument: str = "") -> Plot | None:
     return None
 
 
-def report(session: Session, file: str, replacing: bool = False) -> None:
+def report(session: Session, file: str, replacing: bool = False, title: str | None = None) -> None:
     path = Path(file)
     check_report(path)
     check_writable([path], replacing)
-    session.fit().report(path)
+    session.fit().report(path, title=title)
     session.host.tell(f"wrote {path}")

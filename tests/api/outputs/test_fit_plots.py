@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bmodel
-from bmodel.api.outputs.fit_plots import KINDS
+from bmodel.api.outputs.plotting.requests import SCALAR_KINDS
 from support.towns import TOWNS, towns_fit
 
 
@@ -24,7 +24,7 @@ def texts(plot):
     return [each.text for each in ElementTree.fromstring(plot.picture("svg")).iter()]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SCALAR_KINDS)
 def test_each_kind_shows_labels_as_text_without_pyplot(fit, kind, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     assert f"b[{TOWNS[0]}]" in texts(fit.plot(kind, "b"))

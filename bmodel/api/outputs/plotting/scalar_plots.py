@@ -1,40 +1,28 @@
-"""The plots of a fit: which scalars each kind shows, and their draws."""
+"""The plots of a fit's unknowns: which scalars each kind shows, and their draws."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bmodel.api.asking.lookup import draws_of
 from bmodel.api.inference.fit_record import FitRecord
+from bmodel.api.outputs.plotting.parameters import coefficients
+from bmodel.api.outputs.plotting.requests import KINDS, Request
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.ir.rows import Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
-from bmodel.extras import extra
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
+from bmodel.plots.intervals import Scale
 from bmodel.plots.scalars import Scalar
 from bmodel.runtime.approximation.raw_estimates import raw_estimates
 from bmodel.runtime.posterior.expressions import cell_draws
 from bmodel.runtime.recording import NO_CELLS
 
-
-class _Capacity(NamedTuple):
-    """How many scalars a kind of plot shows."""
-
-    default: int
-    most: int
-
-
-KINDS = dict.fromkeys(scalars.PAINTERS, _Capacity(12, 120)) | {
-    "intervals": _Capacity(10_000, 100_000),
-    "shrinkage": _Capacity(10_000, 100_000),
-    "pairs": _Capacity(5, 12),
-}
 MOST_SCALES = 20  # in a plot of intervals
 BYTES_PER_DRAW = 24  # of one scalar, with the copies that drawing makes
 
@@ -50,44 +38,36 @@ class Subject:
     elements: Ints  # their indices in C order, likewise
 
 
-def check_plot(bound: BoundModel, kind: str, texts: Sequence[str], most: int | None = None) -> None:
+def check_scalar_plot(bound: BoundModel, request: Request) -> None:
     """Raise every mistake that shows without draws."""
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ModelError(
-            f"there is no plot called {kind}.{did_you_mean(str(kind), KINDS)}",
-            hint=f"The kinds are {', '.join(KINDS)}.",
-            code=Code.OPTION,
-        )
-    limit = KINDS[kind].most
-    if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= limit):
-        message = f"most must be a whole number from 1 to {limit:,}, not {most!r}"
-        raise ModelError(message, code=Code.OPTION)
-    expressions = [parse_text(text) for text in texts if text != DEVIANCE]
+    expressions = [parse_text(text) for text in request.texts if text != DEVIANCE]
     tables = add_expressions(bound, expressions, holes=True).cells
-    if kind == "shrinkage" and (len(tables) not in (1, 2) or tables[0].shape != tables[-1].shape):
+    is_pair = len(tables) in (1, 2) and tables[0].shape == tables[-1].shape
+    if request.kind == "shrinkage" and not is_pair:
         message = "shrinkage needs one expression, or two of the same shape"
         hint = "Name the effects, as in theta. Raw estimates of the same shape may follow: y / n."
         raise ModelError(message, hint=hint, code=Code.SHAPE)
-    extra("matplotlib", "plots")
 
 
-def plot_of(fit: FitRecord, kind: str, texts: Sequence[str] = (), most: int | None = None) -> Plot:
-    """One of `KINDS`, of the expressions or else the monitored nodes, up to `most` scalars."""
-    check_plot(fit.posterior.bound, kind, texts, most)
+def scalar_plot(fit: FitRecord, request: Request) -> Plot:
+    """One of `SCALAR_KINDS`, of the expressions or else the monitored nodes."""
+    check_scalar_plot(fit.posterior.bound, request)
+    kind = request.kind
     affordable = int(fit.posterior.settings.max_memory / (BYTES_PER_DRAW * fit.chains * fit.draws))
-    most = most or min(KINDS[kind].default, max(affordable, intervals.MOST_ROWS))
+    most = request.most or min(KINDS[kind].default, max(affordable, intervals.MOST_ROWS))
     if kind == "shrinkage":
-        return _shrinkage_plot(fit, texts, most)
-    if texts:
-        subjects = _named_subjects(fit, texts, most)
+        return _shrinkage_plot(fit, request, most)
+    if request.texts:
+        subjects = _named_subjects(fit, request.texts, most)
     else:
         subjects = monitored_subjects(fit, most, with_constants=kind == "intervals")
+    subjects = _renamed(fit.posterior.bound, subjects, request.labels or {})
     chosen = _scalars_of(subjects)
     if not chosen:
         hint = "Name a node or an expression."
         raise ModelError("there is nothing to plot", hint=hint, code=Code.OPTION)
     if kind == "intervals":
-        return _intervals_plot(subjects, are_named=bool(texts))
+        return _intervals_plot(fit.posterior.bound, subjects, request)
     if kind == "pairs":
         return _pairs_plot(fit, subjects)
     note = note_on_omissions(subjects, len(chosen))
@@ -95,6 +75,38 @@ def plot_of(fit: FitRecord, kind: str, texts: Sequence[str] = (), most: int | No
         chosen, remark = with_priors(fit, subjects)
         note = f"{note} {remark}".strip()
     return scalars.each_scalar(kind, chosen, note)
+
+
+def _renamed(
+    bound: BoundModel, subjects: list[Subject], labels: Mapping[str, str]
+) -> list[Subject]:
+    """The subjects with the user's labels, which are for scalars or for whole variables."""
+    if not labels:
+        return subjects
+    wanted = {name.replace(" ", ""): text for name, text in labels.items()}
+    memory = bound.graph.memory
+    known = [subject.name for subject in subjects]
+    renamed = []
+    for subject in subjects:
+        names = shown = [scalar.label for scalar in subject.scalars]
+        if len(subject.cells) and subject.cells.max() < memory.size:
+            names = list(map(memory.name, subject.cells))
+        known += [*shown, *names]
+        own = []
+        for scalar, name in zip(subject.scalars, names, strict=True):
+            variable, _, index = scalar.label.partition("[")
+            known.append(variable)
+            label = scalar.label
+            if (title := wanted.get(variable)) is not None and index:
+                label = f"{title}[{index}" if title else index.removesuffix("]")
+            label = wanted.get(scalar.label.replace(" ", ""), wanted.get(name, label))
+            own.append(replace(scalar, label=label))
+        renamed.append(replace(subject, scalars=own))
+    is_whole = all(len(subject.scalars) == subject.size for subject in subjects)
+    for name in wanted.keys() - {each.replace(" ", "") for each in known} if is_whole else ():
+        message = f"{name} is not shown in this plot.{did_you_mean(name, known)}"
+        raise ModelError(message, code=Code.UNDEFINED)
+    return renamed
 
 
 def fair_shares(sizes: Sequence[int], most: int) -> list[int]:
@@ -125,16 +137,20 @@ def monitored_subjects(fit: FitRecord, most: int, with_constants: bool = False) 
 
 
 def with_priors(fit: FitRecord, subjects: Sequence[Subject]) -> tuple[list[Scalar], str]:
-    """The scalars with draws from their priors, and a sentence on why any is missing."""
-    from bmodel.api.outputs.priors import prior_draws
+    """The scalars with their priors and any exact curves, and a sentence on any missing prior."""
+    from bmodel.api.outputs.plotting.priors import priors_of, with_exact_curves
 
+    subjects = [
+        replace(each, scalars=with_exact_curves(fit, each.name, each.elements, each.scalars))
+        for each in subjects
+    ]
     wanted = {subject.name: subject.elements for subject in subjects if len(subject.elements)}
     try:
-        priors = prior_draws(fit, wanted)
+        priors = priors_of(fit, wanted)
     except ModelError as error:
         return _scalars_of(subjects), f"No prior is drawn: {error.message}."
     chosen = [
-        replace(scalar, prior=priors[subject.name][place]) if subject.name in priors else scalar
+        priors[subject.name][place].under(scalar) if subject.name in priors else scalar
         for subject in subjects
         for place, scalar in enumerate(subject.scalars)
     ]
@@ -194,32 +210,51 @@ def _named_subjects(fit: FitRecord, texts: Sequence[str], most: int) -> list[Sub
     return subjects
 
 
-def _shrinkage_plot(fit: FitRecord, texts: Sequence[str], most: int) -> Plot:
+def _shrinkage_plot(fit: FitRecord, request: Request, most: int) -> Plot:
     """The first expression against the second, or else against estimates from its own data."""
-    effects, *given = _named_subjects(fit, texts, most * len(texts))
+    texts = request.texts
+    subjects = _named_subjects(fit, texts, most * len(texts))
+    effects, *given = _renamed(fit.posterior.bound, subjects, request.labels or {})
     if not effects.scalars or any(each.size != effects.size for each in given):
         message = f"{' and '.join(texts)} must be defined, and in the same elements"
         raise ModelError(message, code=Code.SHAPE)
     if given:
         raw = np.median([scalar.draws for scalar in given[0].scalars], axis=(1, 2))
-        source = given[0].name
+        source = request.label(given[0].name)
     else:
         draws = np.array([scalar.draws for scalar in effects.scalars])
         raw = raw_estimates(fit.posterior, effects.cells, draws, effects.name)
         source = "own data alone"
     note = note_on_omissions([effects], len(raw))
-    return intervals.shrinkage(effects.name, effects.scalars, raw, source, note)
+    name = request.label(effects.name)
+    return intervals.shrinkage(
+        name, effects.scalars, raw, source, note, request.sort, request.coverage
+    )
 
 
-def _intervals_plot(subjects: Sequence[Subject], are_named: bool) -> Plot:
+def _intervals_plot(bound: BoundModel, subjects: Sequence[Subject], request: Request) -> Plot:
+    """The coefficients share an axis, which has a line at 0. Each other variable has its own."""
     chosen = _scalars_of(subjects)
-    scales = [(subject.name, subject.scalars) for subject in subjects if subject.scalars]
+    reference = request.reference
+    signed = coefficients(bound)
+    shared = [each for each in subjects if each.name.partition("[")[0] in signed]
+    if len(_scalars_of(shared)) > intervals.MOST_ROWS:
+        shared = [each for each in shared if each.size == 1][: intervals.MOST_ROWS]
+    # An intercept alone is not compared with 0.
+    zero = 0 if reference is None and len(_scalars_of(shared)) > 1 else reference
+    names = {each.name for each in shared}
+    scales = [Scale("", _scalars_of(shared), zero)] + [
+        Scale(request.label(each.name), each.scalars, reference)
+        for each in subjects
+        if each.name not in names
+    ]
+    scales = [scale for scale in scales if scale.scalars]
     # What is named together is to be compared, and many scales would make a strip of rulers.
-    if len(chosen) <= intervals.MOST_ROWS and (are_named or len(scales) > MOST_SCALES):
-        scales = [("", chosen)]
+    if len(chosen) <= intervals.MOST_ROWS and (request.texts or len(scales) > MOST_SCALES):
+        scales = [Scale("", chosen, zero)]
     scales = scales[:MOST_SCALES]
-    shown = sum(len(own) for _, own in scales)
-    return intervals.intervals(scales, note_on_omissions(subjects, shown))
+    note = note_on_omissions(subjects, sum(len(scale.scalars) for scale in scales))
+    return intervals.intervals(scales, note, request.sort, request.coverage)
 
 
 def _pairs_plot(fit: FitRecord, subjects: Sequence[Subject]) -> Plot:
