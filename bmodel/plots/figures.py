@@ -144,7 +144,9 @@ class Plot:
         )
         # What is faint among many must show alone, yet a thin line must not look like a thick one.
         for line in legend.get_lines():
-            line.set(linewidth=max(line.get_linewidth(), 1), alpha=1, rasterized=False)
+            if line.get_linewidth() < 1:
+                line.set(linewidth=1.3, alpha=1)
+            line.set_rasterized(False)
             line.set(markersize=max(line.get_markersize(), 5), markeredgewidth=1.2)
 
     @property

@@ -79,7 +79,8 @@ def add_title(figure: "Figure", title: str, may_grow: bool) -> None:
     top = 1 - TITLE_MARGIN / height
     heading = figure.suptitle("\n".join(lines), y=top, fontsize=TITLE_POINTS, fontweight="bold")
     heading.set_in_layout(False)
-    rest = (0, 0, 1, max(1 - strip / height, 0.5))
-    figure.set_layout_engine("constrained", rect=rest)
-    for legend in figure.legends:
-        legend.set_bbox_to_anchor(rest, figure.transFigure)
+    below = 1 - strip / height
+    for legend in figure.legends:  # the layout makes no room for one that has been moved
+        legend.set_bbox_to_anchor((0, 0, 1, below), figure.transFigure)
+        below -= (legend.get_window_extent().height / figure.dpi + TITLE_MARGIN) / height
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, max(below, 0.3)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -233,7 +234,7 @@ def _draw_density(axes: "Axes", x: Scalar) -> None:
     if x.exact:
         draw = _draw_probabilities if x.exact.discrete else _draw_curves
         draw(axes, x, x.exact.at, x.exact.heights)
-        axes.set_xlabel(f"exact: {plain(x.exact.form)}" if x.exact.form else "exact")
+        axes.set_xlabel(f"exact: {fill(x.exact.form, 34)}" if x.exact.form else "exact")
         return
     values, counts = np.unique(x.finite, return_counts=True)
     is_discrete = x.whole or counts.mean() > FEW_REPEATS
@@ -266,7 +267,7 @@ def _draw_panel(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], Non
         title += f"\n{lost:,} undefined or infinite"
     axes.set_title(title)
     axes.locator_params(nbins=5)
-    if x.constant and not x.exact:
+    if not x.exact and x.constant:
         text = f"always {x.finite[0]:.6g}" if len(x.finite) else "nothing to draw"
         axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
         axes.set_axis_off()

@@ -25,7 +25,14 @@ def _draw_observations(axes: "Axes", places: Ints, values: Floats, colour: str, 
 
 
 def _name(axes: "Axes", names: Sequence[str], values: Floats, places: Ints) -> None:
+    """Write the first few names, less those that would run into an earlier one."""
+    named: list[int] = []
+    spread = np.ptp(values[np.isfinite(values)]) if len(places) else 0
     for place in places[:MOST_NAMED]:
+        is_level = np.abs(values[named] - values[place]) <= 0.06 * spread
+        if (is_level & (np.abs(np.subtract(named, place)) < 0.2 * len(names))).any():
+            continue
+        named.append(place)
         side = 1 if place < 0.85 * len(names) else -1
         axes.annotate(
             plain(names[place], 24),

@@ -66,7 +66,10 @@ def _draw_trend(axes: "Axes", trend: Trend, colour: str | None = None) -> None:
     if trend.points:
         _draw_points(axes, trend.points, bool(trend.ticks), colour or "#555555")
     if trend.inner:
-        _draw_band(axes, trend.inner, is_joined, width, color=colour or BLUE, alpha=0.35, zorder=2)
+        alpha = 0.2 if colour else 0.35
+        _draw_band(
+            axes, trend.inner, is_joined, width, color=colour or BLUE, alpha=alpha, zorder=1.8
+        )
     if line := trend.line:
         shape = "-" if is_joined else "_"
         axes.plot(line.at, line.values, shape, ms=width + 2, color=colour or BLUE, label=line.key)
@@ -105,7 +108,7 @@ def overlaid_plot(trends: Sequence[Trend], note: str) -> Plot:
     with data_panels([""]) as (plot, (axes,)):
         for trend, colour in zip(trends, COLOURS, strict=False):
             _draw_trend(axes, trend, colour)
-        for artist in axes.get_children():
+        for artist in [*axes.lines, *axes.collections]:
             artist.set_label("")
         for trend, colour in zip(trends, COLOURS, strict=False):
             axes.plot([], [], color=colour, label=f" {plain(trend.title)}")

@@ -1,33 +1,52 @@
-"""A model's graph in Graphviz's DOT language, with a plate for each loop. It needs no data."""
+"""A model's graph with a plate for each loop, and its text in DOT. It needs no data."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from bmodel.dsl.binding.functionals import is_function_name
 from bmodel.dsl.binding.relations import Nested, flatten, names_in
 from bmodel.grammar import tree
 
-_Plate = tuple[str, ...]
+Plate = tuple[str, ...]
 """The headings of some nested loops. Loops with the same heading share a plate."""
 
-_UNKNOWN = "shape=ellipse"
-_OBSERVED = 'shape=ellipse, style=filled, fillcolor="#d5d5d5"'
-_COMPUTED = "shape=ellipse, style=dashed"
-_CONSTANT = 'shape=box, height=0.3, width=0.3, color="#808080"'
+Role = Literal["unknown", "observed", "computed", "constant"]
+
+_STYLES: dict[Role, str] = {
+    "unknown": "shape=ellipse",
+    "observed": 'shape=ellipse, style=filled, fillcolor="#d5d5d5"',
+    "computed": "shape=ellipse, style=dashed",
+    "constant": 'shape=box, height=0.3, width=0.3, color="#808080"',
+}
 _FONTS = '  graph [fontname="Helvetica", fontsize=11]; node [fontname="Helvetica", fontsize=12]'
 
 
-class _Vertex(NamedTuple):
+class Vertex(NamedTuple):
     """How one variable is drawn."""
 
-    plate: _Plate
+    plate: Plate
     label: list[str]  # its lines
-    style: str
+    role: Role
 
 
-def dot_of(program: tree.Program, observed: Collection[str], constants: bool = True) -> str:
-    """The diagram's source. With `constants`, names that no relation defines are drawn too."""
+class Edge(NamedTuple):
+    parent: str
+    child: str
+    is_computed: bool  # by a `<-`
+
+
+class PlateDiagram(NamedTuple):
+    """What is drawn of a model, whatever draws it."""
+
+    vertices: dict[str, Vertex]
+    edges: list[Edge]
+
+
+def plate_diagram(
+    program: tree.Program, observed: Collection[str], constants: bool = True
+) -> PlateDiagram:
+    """The program's diagram. With `constants`, names that no relation defines are drawn too."""
     defining: dict[str, list[Nested]] = defaultdict(list)
     readers: dict[str, list[Nested]] = defaultdict(list)
     relations = list(flatten(program.model))
@@ -41,12 +60,22 @@ def dot_of(program: tree.Program, observed: Collection[str], constants: bool = T
     for name, own in readers.items():
         if constants and name not in defining:
             vertices[name] = _constant_vertex(name, own)
-    members: dict[_Plate, list[str]] = defaultdict(list)
-    for name, (plate, label, style) in vertices.items():
-        members[plate].append(f"{_quoted(name)} [label={_quoted(*label)}, {style}]")
-    edges = (_edge(name, each) for name, own in readers.items() if name in vertices for each in own)
-    lines = ["digraph model {", _FONTS, *_plate_lines((), members), *dict.fromkeys(edges), "}"]
-    return "\n".join(lines)
+    edges = (
+        Edge(name, each.target.name, isinstance(each.relation, tree.Deterministic))
+        for name, own in readers.items()
+        if name in vertices
+        for each in own
+    )
+    return PlateDiagram(vertices, list(dict.fromkeys(edges)))
+
+
+def dot_of(diagram: PlateDiagram) -> str:
+    """The diagram in Graphviz's DOT language."""
+    members: dict[Plate, list[str]] = defaultdict(list)
+    for name, (plate, label, role) in diagram.vertices.items():
+        members[plate].append(f"{_quoted(name)} [label={_quoted(*label)}, {_STYLES[role]}]")
+    edges = map(_edge_line, diagram.edges)
+    return "\n".join(["digraph model {", _FONTS, *_plate_lines((), members), *edges, "}"])
 
 
 def _parents_of(nested: Nested) -> list[str]:
@@ -57,7 +86,7 @@ def _parents_of(nested: Nested) -> list[str]:
     return list(dict.fromkeys(each.name for each in nested.right_names() if each not in sizes))
 
 
-def _defined_vertex(relations: list[Nested], observed: bool) -> _Vertex:
+def _defined_vertex(relations: list[Nested], observed: bool) -> Vertex:
     """A variable with several relations is drawn once, where the deepest of them is."""
     deepest = max(relations, key=lambda each: len(each.counters))
     plate = _plate_of(deepest, deepest.counters)
@@ -71,11 +100,11 @@ def _defined_vertex(relations: list[Nested], observed: bool) -> _Vertex:
         if isinstance(each.relation, tree.Stochastic)
     )
     if not laws:
-        return _Vertex(plate, [text], _COMPUTED)
-    return _Vertex(plate, [text, ", ".join(laws)], _OBSERVED if observed else _UNKNOWN)
+        return Vertex(plate, [text], "computed")
+    return Vertex(plate, [text, ", ".join(laws)], "observed" if observed else "unknown")
 
 
-def _constant_vertex(name: str, readers: list[Nested]) -> _Vertex:
+def _constant_vertex(name: str, readers: list[Nested]) -> Vertex:
     """A constant lies in a plate if every reader indexes it by that plate's own counter."""
     texts = {}
     for nested in readers:
@@ -85,24 +114,24 @@ def _constant_vertex(name: str, readers: list[Nested]) -> _Vertex:
                     counters = {slot.name for slot in slots if isinstance(slot, tree.Name)}
                     texts[_plate_of(nested, counters)] = node.span.text
     if len(texts) != 1 or () in texts:
-        return _Vertex((), [name], _CONSTANT)
+        return Vertex((), [name], "constant")
     plate, text = texts.popitem()
-    return _Vertex(plate, [text], _CONSTANT)
+    return Vertex(plate, [text], "constant")
 
 
-def _plate_of(nested: Nested, counters: Collection[str]) -> _Plate:
+def _plate_of(nested: Nested, counters: Collection[str]) -> Plate:
     """The loops down to the innermost of these counters."""
     loops = [part for part, _ in nested.path if isinstance(part, tree.Loop)]
     depth = max((k + 1 for k, loop in enumerate(loops) if loop.counter.name in counters), default=0)
     return tuple(f"{loop.counter.name} in {loop.over.span.text}" for loop in loops[:depth])
 
 
-def _edge(parent: str, child: Nested) -> str:
-    edge = f"  {_quoted(parent)} -> {_quoted(child.target.name)}"
-    return f"{edge} [style=dashed]" if isinstance(child.relation, tree.Deterministic) else edge
+def _edge_line(edge: Edge) -> str:
+    line = f"  {_quoted(edge.parent)} -> {_quoted(edge.child)}"
+    return f"{line} [style=dashed]" if edge.is_computed else line
 
 
-def _plate_lines(plate: _Plate, members: dict[_Plate, list[str]]) -> Iterator[str]:
+def _plate_lines(plate: Plate, members: dict[Plate, list[str]]) -> Iterator[str]:
     """The lines of a plate's own members, and then a cluster for each plate inside it."""
     depth = len(plate)
     indent = "  " * (depth + 1)

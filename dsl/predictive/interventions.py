@@ -28,12 +28,15 @@ class NoCurve(Exception):
     """The covariate cannot be moved alone. Its text ends a sentence that says why."""
 
 
-def _follows(columns: Floats, x: Floats) -> bool:
-    """Whether one of the columns is all but a function of x, by von Neumann's ratio."""
+def follows(columns: Floats, x: Floats, freedom: float) -> bool:
+    """Whether a smooth function of x leaves less than this share of some column's variance.
+
+    That is judged by von Neumann's ratio, from the differences between neighbours along x.
+    """
     chance = np.random.default_rng(0).random(len(x))  # tied rows may be sorted by the column
     ordered = columns[np.lexsort([chance, x])]
     roughness = (np.diff(ordered, axis=0) ** 2).mean(axis=0) / 2
-    return bool((roughness < LEAST_FREEDOM * ordered.var(axis=0)).any())
+    return bool((roughness < freedom * ordered.var(axis=0)).any())
 
 
 def _check_alone(bound: BoundModel, text: str, cells: Ints) -> None:
@@ -45,7 +48,7 @@ def _check_alone(bound: BoundModel, text: str, cells: Ints) -> None:
         if datum and not datum.labels and name not in drawn and variable.shape[:1] == cells.shape:
             table = variable.cells.reshape(len(cells), -1)
             others = table[:, ~np.isin(table[0], cells)]
-            if _follows(memory.values[others], memory.values[cells]):
+            if follows(memory.values[others], memory.values[cells], LEAST_FREEDOM):
                 raise NoCurve(f"{name} moves with {text} in the data")
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from threading import Event
 
 import numpy as np
@@ -107,13 +108,23 @@ class DrawStore:
         """The draws that have a state. A run that resumed with another plan lacks its first."""
         return self.due[len(self.due) - self.states().shape[1] :]
 
+    def with_fewer_states(self, least: int) -> "DrawStore":
+        """A copy to derive from, whose states are as far apart as leaves this many in a chain."""
+        step = max(len(self.kept) // least, 1)
+        other = copy(self)
+        other._keep_states(step)
+        return other
+
     def halve_states(self) -> None:
         """Keep every other state, and so double the stride."""
-        first = self.kept.start // self.stride % 2
-        self._states = [self.states()[:, first::2].copy()]
-        self._log_densities = self._log_densities[:, first::2]
-        self.inherited = self.inherited[:, first::2].copy()
-        self.stride *= 2
+        self._keep_states(2)
+
+    def _keep_states(self, step: int) -> None:
+        kept = slice(-(self.kept.start // self.stride) % step, None, step)
+        self._states = [self.states()[:, kept].copy()]
+        self._log_densities = self._log_densities[:, kept]
+        self.inherited = self.inherited[:, kept].copy()
+        self.stride *= step
 
     def halve(self) -> None:
         """Keep every other draw."""

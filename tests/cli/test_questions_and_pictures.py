@@ -84,10 +84,10 @@ def test_a_picture_shows_the_text_as_it_was_written(command):
     assert r'p[j, i /* " \N <b> & */]' in texts
 
 
-def test_without_graphviz_the_message_says_how_to_get_it(command, monkeypatch):
+def test_without_graphviz_the_graph_is_drawn_all_the_same(command, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    status, _, err = command("graph", "coin.bmodel", "--output", "model.png")
-    assert status == 1
-    assert "the package is called graphviz" in err
+    assert command("graph", "nested.bmodel", "--output", "model.svg")[0] == 0
+    texts = [each.text for each in ElementTree.parse("model.svg").iter()]
+    assert r'p[j, i /* " \N <b> & */]' in texts
     assert command("graph", "coin.bmodel", "--output", "model.dot")[0] == 0
     assert command("graph", "coin.bmodel", "--output", "model.gif")[0] == 1

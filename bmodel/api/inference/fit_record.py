@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -166,11 +167,9 @@ class FitRecord:
         }
 
     def thinned(self, draws: int) -> "FitRecord":
-        """The fit for deriving at fewer draws: at least this many in all, and under twice that."""
+        """The fit for deriving things at fewer draws, of which there are at least this many."""
         posterior = copy(self.posterior)
-        posterior.draws = store = copy(posterior.draws)
-        while self.chains * (len(store.kept) // 2) >= draws:
-            store.halve_states()
+        posterior.draws = posterior.draws.with_fewer_states(ceil(draws / self.chains))
         return FitRecord(self.model, posterior, self.sampling, self._verdict)
 
     def counts(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bmodel.dsl.binding.data import Datum
-from bmodel.dsl.explain.diagram import dot_of
+from bmodel.dsl.explain.diagram import PlateDiagram, dot_of, plate_diagram
 from bmodel.files import atomic_write
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, ModelError
@@ -22,9 +22,14 @@ MOST_SECONDS = 60  # for Graphviz
 
 @dataclass(frozen=True, repr=False)
 class Diagram:
-    """A model's graph, with its plates. Pictures of it need Graphviz's `dot` program."""
+    """A model's graph, with its plates. Graphviz's `dot` program draws it, or else matplotlib."""
 
-    dot: str  # its text in Graphviz's language
+    parts: PlateDiagram
+
+    @property
+    def dot(self) -> str:
+        """Its text in Graphviz's language."""
+        return dot_of(self.parts)
 
     def __repr__(self) -> str:
         return self.dot
@@ -36,12 +41,9 @@ class Diagram:
             raise ModelError(message, code=Code.OPTION)
         program = shutil.which("dot")
         if program is None:
-            raise ModelError(
-                "a picture needs Graphviz, and its dot program was not found",
-                hint="Install it with apt, brew or conda: the package is called graphviz.\n"
-                "A file that ends in .dot needs no program.",
-                code=Code.ENVIRONMENT,
-            )
+            from bmodel.plots.plates import plates_plot
+
+            return plates_plot(self.parts).picture(format)
         try:
             done = subprocess.run(
                 [program, f"-T{format}"],
@@ -66,7 +68,10 @@ class Diagram:
             draft.write_bytes(content)
 
     def _repr_svg_(self) -> str | None:
-        return self.picture().decode() if shutil.which("dot") else None
+        try:
+            return self.picture().decode()
+        except ModelError:  # a notebook then shows its text
+            return None
 
 
 def _graphviz_failed(reason: str) -> ModelError:
@@ -76,4 +81,4 @@ def _graphviz_failed(reason: str) -> ModelError:
 def diagram_of(program: tree.Program, data: Mapping[str, Datum], constants: bool = True) -> Diagram:
     """A program's diagram. The data only say which nodes are observed, so there may be none."""
     observed = [name for name, datum in data.items() if not np.isnan(datum.values).all()]
-    return Diagram(dot_of(program, observed, constants))
+    return Diagram(plate_diagram(program, observed, constants))

@@ -22,6 +22,7 @@ from bmodel.persistence.groups import ATTRIBUTES, Array, Group, Places
 from bmodel.persistence.snapshots import Snapshot
 from bmodel.runtime.posterior.expressions import cell_draws
 from bmodel.runtime.progress import SamplingNotice
+from bmodel.runtime.target import Target
 
 BYTES_PER_VALUE = 8
 UNLISTED_SHARE = 0.2  # of the memory limit, for the variables that the default table does not show
@@ -31,12 +32,13 @@ class _PointwiseGroup(NamedTuple):
     """A group with a value for each observation at each draw."""
 
     share: float  # of the memory limit, up to which it is there by default
+    draws: int  # in all chains, to which it is thinned if it is larger than that
     derive: Callable[[FitRecord], dict[str, Floats]]
 
 
 POINTWISE = {
-    "log_likelihood": _PointwiseGroup(0.1, pointwise.log_likelihood),
-    "posterior_predictive": _PointwiseGroup(0.025, pointwise.replicates),
+    "log_likelihood": _PointwiseGroup(0.1, 1000, pointwise.log_likelihood),
+    "posterior_predictive": _PointwiseGroup(0.025, 200, pointwise.replicates),
 }
 
 
@@ -151,10 +153,25 @@ class Export:
             )
 
     def _sample_stats(self) -> Group:
+        statistics = self.fit.statistics() | self._energy()
         return {
             name: _with_draw_axes(Array({}, values > 0 if name == "diverging" else values))
-            for name, values in self.fit.statistics().items()
+            for name, values in statistics.items()
         }
+
+    def _energy(self) -> dict[str, Floats]:
+        """The potential energy. Most plans have no momentum, and this serves them all."""
+        if (log_densities := self.fit.statistics().get("lp")) is not None:
+            return {"energy": -log_densities}
+        posterior = self._as_saved.posterior
+        if not len(posterior.graph.state):
+            return {}
+        # The draws are independent, and no sampler has needed their density.
+        target = Target(posterior.reductions.compressed)
+        energy = np.full((self.fit.chains, self.fit.draws), np.nan)
+        states = posterior.derive(target.graph.state).transpose(1, 2, 0)
+        energy[:, posterior.draws.kept] = -target.log_densities(states)
+        return {"energy": energy}
 
     def _data(self, chosen: Mask) -> Group:
         """The known values of the chosen cells."""
@@ -168,32 +185,40 @@ class Export:
         return group
 
     def _pointwise(self, name: str, wanted: bool | None, observations: int) -> Group:
-        """One of `POINTWISE` if it is wanted, or by default if it is small and can be had."""
+        """One of `POINTWISE` if it is wanted. By default it is thinned if large, or left out."""
         if wanted is not None:
-            return self._derive_pointwise(name) if wanted else {}
-        size = BYTES_PER_VALUE * observations * self.fit.chains * self.fit.draws
-        if size > POINTWISE[name].share * self.fit.posterior.settings.max_memory:
+            return self._derive_pointwise(name, self._as_saved) if wanted else {}
+        if not observations:
+            return {}
+        share, fewest, _ = POINTWISE[name]
+        affordable = (
+            share * self.fit.posterior.settings.max_memory / (BYTES_PER_VALUE * observations)
+        )
+        count = self.fit.chains * self.fit.draws
+        if affordable < min(fewest, count):
             warnings.warn(
-                f"{name} is left out, as it would take {size / 1e6:,.0f} MB. "
+                f"{name} is left out, as it would take "
+                f"{BYTES_PER_VALUE * observations * count / 1e6:,.0f} MB. "
                 f"In Python, {name}=True adds it",
                 SamplingNotice,
                 stacklevel=2,
             )
-        elif observations:
-            with suppress(ModelError):  # some models have none, as with the zeros trick
-                return self._derive_pointwise(name)
+            return {}
+        fit = self._as_saved if count <= affordable else self._as_saved.thinned(fewest)
+        with suppress(ModelError):  # some models have none, as with the zeros trick
+            return self._derive_pointwise(name, fit)
         return {}
 
-    def _derive_pointwise(self, group_name: str) -> Group:
+    def _derive_pointwise(self, group_name: str, fit: FitRecord) -> Group:
         group = {}
-        for variable, values in POINTWISE[group_name].derive(self._as_saved).items():
+        for variable, values in POINTWISE[group_name].derive(fit).items():
             flat = values.reshape(*values.shape[:2], -1)
             defined = ~np.isnan(flat).all(axis=(0, 1))
             cells = self.memory.variables[variable].cells.ravel()[defined]
             if len(cells):
                 own = flat if defined.all() else flat[..., defined]  # a copy only if it must be
                 name, array, _ = self.dimensions.arrange(cells, own)
-                group[name] = _with_draw_axes(array, self._as_saved.posterior.draws.kept)
+                group[name] = _with_draw_axes(array, fit.posterior.draws.kept)
         return group
 
 

@@ -29,13 +29,14 @@ class Page(HTMLParser):
 def test_the_page_stands_alone_and_keeps_the_users_text_as_text(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")  # so there is no Graphviz
     fit = towns_fit(monitor=["b[1]", "draw"])
-    fit.report(path := tmp_path / "r.html", "Pr(mu > 0)")
+    fit.report(path := tmp_path / "r.html", "Pr(mu > 0)", title="<b>Towns</b>")
     page = Page(path)
     assert not page.tags & {"script", "link", "b"}
-    assert all(link.startswith(("#", "data:image/png")) for link in page.links)
-    assert sum(link.startswith("data:") for link in page.links) == 10
+    assert all(link.startswith(("#", "data:image/")) for link in page.links)
+    assert sum(link.startswith("data:") for link in page.links) == 13
+    assert sum(link.startswith("data:image/svg") for link in page.links) == 1
     shown = ["<script>alert(1)</script>", f"b[{TOWNS[0]}]", "have not converged", *fit.warnings]
-    shown += ["needs Graphviz", "digraph", repr(fit.query("Pr(mu > 0)")), np.__version__]
+    shown += ["<b>Towns</b>", "mean(y)", "PSIS-LOO", repr(fit.query("Pr(mu > 0)")), np.__version__]
     assert [text for text in shown if text not in page.text] == []
 
 

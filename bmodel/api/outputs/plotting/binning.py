@@ -8,11 +8,13 @@ from bmodel.api.outputs.plotting.columns import Column
 from bmodel.api.outputs.plotting.predictions import Predicted
 from bmodel.dsl.ir.rows import Floats, Ints, evenly, rows_by_label
 from bmodel.dsl.predictive.conditionals import incidence
+from bmodel.dsl.predictive.interventions import follows
 from bmodel.plots.trends import Series, Trend
 
 MOST_BINS = 40
 MOST_SINGLES = 1000  # observations that can be followed one by one
 FEWEST_IN_BIN = 5  # on average, for a bin's mean to be worth showing
+ROUGHEST = 0.4  # the share of their variance that fitted values may owe to other things than x
 MOST_POOLED = 200  # observations of a bin, whose replicates give its band
 
 
@@ -103,7 +105,11 @@ def fitted_trend(trend: Trend, predicted: Predicted, x: Column, level: float) ->
     count = len(x.values)
     zeros = np.zeros(count)
     is_sparse = count < FEWEST_IN_BIN * len(np.unique(x.values))
-    if predicted.is_binary or count > MOST_SINGLES or not is_sparse:
+    # Where other predictors move them more than x does, a line through them shows nothing.
+    is_smooth = count <= MOST_BINS or follows(
+        (predicted.fitted / predicted.sizes)[:, None], x.values, ROUGHEST
+    )
+    if predicted.is_binary or count > MOST_SINGLES or not (is_sparse and is_smooth):
         bins = Bins.of(x, predicted)
         line = Series("fitted mean", bins.at, bins.mean(predicted.fitted))
         return replace(binned(trend, predicted, x, level, zeros), line=line)
@@ -118,7 +124,7 @@ def fitted_trend(trend: Trend, predicted: Predicted, x: Column, level: float) ->
     if predicted.expected is None:
         return trend
     band = interval(bins.mean(predicted.expected), level)
-    return replace(trend, inner=Series(f"its {percent} interval", bins.at, band))
+    return replace(trend, inner=Series(f"{percent} interval of the mean", bins.at, band))
 
 
 def residual_trend(trend: Trend, predicted: Predicted, x: Column, level: float) -> Trend:

@@ -132,9 +132,9 @@ def _trend(points: Floats, figures: Floats, x: Floats, level: float) -> Trend:
     at = np.hstack([x.min(), points[(x.min() < points) & (points < x.max())], x.max()])
     own = np.array([np.interp(at, points, row) for row in figures])
     percent = f"{100 * level:g}%"
-    trend = Trend("", "", "", line=Series("expected", at, own[0]))
+    trend = Trend("", "", "", line=Series("mean", at, own[0]))
     if np.isfinite(own[1:3]).any():
-        trend = replace(trend, inner=Series(f"its {percent} interval", at, own[1:3]))
+        trend = replace(trend, inner=Series(f"{percent} interval of the mean", at, own[1:3]))
     if np.isfinite(own[3:]).any():
         trend = replace(trend, outer=Series(f"{percent} of replicates", at, own[3:]))
     return trend

@@ -150,6 +150,8 @@ class Observations:
 
     def axis_label(self, predicted: Predicted) -> str:
         name = self.request.label(predicted.name)
+        if self.request.kind == "residuals":
+            return f"residual of {name}" + (predicted.category and f" = {predicted.category}")
         if predicted.category:
             return f"share of {name} that is {predicted.category}"
         is_renamed = name != predicted.name
@@ -240,7 +242,6 @@ def _trend_plot(fit: FitRecord, chosen: Observations) -> Plot:
         for predicted in parts:
             x = _across(chosen, predicted)
             ylabel = chosen.axis_label(predicted)
-            ylabel = f"residual {ylabel}" if request.kind == "residuals" else ylabel
             for place, (title, rows) in enumerate(groups.items()):
                 blank = curves[predicted.category][place] if curves else Trend("", "", "")
                 trend = replace(
