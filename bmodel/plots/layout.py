@@ -70,8 +70,8 @@ def _rows_of(diagram: PlateDiagram) -> dict[str, int]:
     while waiting:
         name = waiting[-1]
         entered.add(name)
-        if child := next((each for each in children[name] if each not in entered), None):
-            waiting.append(child)
+        if unseen := [each for each in children[name] if each not in entered]:
+            waiting.append(unseen[0])
         else:
             below = (heights.get(each, -1) for each in children[name])
             heights.setdefault(waiting.pop(), 1 + max(below, default=-1))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MOST_NODES = 300
 BENDS = (0, 0.12, -0.12, 0.25, -0.25, 0.4, -0.4, 0.6, -0.6)  # of an edge, as shares of its length
 CLEARANCE = 0.04  # inches, between an edge and a node that it passes
+PLAIN: dict[str, Any] = {"facecolor": "white", "edgecolor": INK, "zorder": 2}
 STYLES: dict[Role, dict[str, Any]] = {
     "unknown": {},
     "observed": {"facecolor": "#d5d5d5"},
@@ -68,7 +69,7 @@ def plates_plot(diagram: PlateDiagram) -> Plot:
         shapes = {}
         for name, vertex in diagram.vertices.items():
             x, y, width, height = boxes[name]
-            style = {"facecolor": "white", "edgecolor": INK, "zorder": 2} | STYLES[vertex.role]
+            style = PLAIN | STYLES[vertex.role]
             if vertex.role == "constant":
                 corner = x - width / 2, y - height / 2
                 shapes[name] = axes.add_patch(Rectangle(corner, width, height, **style))

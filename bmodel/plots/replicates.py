@@ -81,7 +81,8 @@ def _label_counts(axes: "Axes", x: Replicated, middles: Floats, width: float) ->
 def _draw_bars(axes: "Axes", x: Replicated) -> None:
     middles, width, observed, replicated = _frequencies(x)
     axes.bar(middles, observed, 0.8 * width, color="#d0d0d0", label="observed")
-    axes.vlines(middles, *np.quantile(replicated, ENDS, axis=0), BLUE, label="95% of replicates")
+    low, high = np.quantile(replicated, ENDS, axis=0)
+    axes.vlines(middles, low, high, BLUE, label="95% of replicates")
     axes.plot(middles, replicated.mean(axis=0), "o", ms=3.5, color=BLUE, label="their mean")
     axes.set_ylabel("count")
     _label_counts(axes, x, middles, width)

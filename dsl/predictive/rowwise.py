@@ -37,7 +37,7 @@ def _trials_of(builder: Builder, node: Node) -> Floats | None:
     most = law_of(builder, node).ends()[1]
     if not most.known or not np.isfinite(most.array).all():
         return None
-    return np.maximum(broadcast_rows(most.array, node.frame.count), 1)
+    return np.asarray(np.maximum(broadcast_rows(most.array, node.frame.count), 1))
 
 
 def has_probabilities(memory: Memory, nodes: Sequence[Node]) -> bool:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from bmodel.plots.intervals import intervals
+from bmodel.plots.intervals import Scale, intervals
 from bmodel.plots.scalars import PAINTERS, Scalar, each_scalar
 
 RNG = np.random.default_rng(0)
@@ -28,7 +28,7 @@ def drawn(kind, draws, prior=None):
 @pytest.mark.parametrize("kind", [*PAINTERS, "intervals"])
 def test_awkward_draws_are_drawn_without_complaint(kind):
     scalars = [Scalar(name, draws, prior=NORMAL[0]) for name, draws in AWKWARD.items()]
-    plot = intervals([("", scalars)]) if kind == "intervals" else each_scalar(kind, scalars)
+    plot = intervals([Scale("", scalars)]) if kind == "intervals" else each_scalar(kind, scalars)
     svg = plot.picture("svg", dpi=30).decode()
     assert all(name in svg for name in AWKWARD)
     assert kind == "intervals" or ("always 3" in svg and "100 undefined or infinite" in svg)

@@ -65,7 +65,7 @@ def curve_of(quantity: Quantity | None, at: Floats | None = None) -> Curve | Non
 
 def exact_plot(bound: BoundModel, solution: Solution, texts: Sequence[str]) -> Plot:
     """A panel for each element of the expressions, or else of the default monitors."""
-    scalars = []
+    scalars: list[Scalar] = []
     missing = 0
     for text in texts or labelled_names(bound, default_monitors(bound).cells):
         expression = parse_text(text)

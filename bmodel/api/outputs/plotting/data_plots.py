@@ -185,8 +185,8 @@ def _replicates_plot(fit: FitRecord, chosen: Observations) -> Plot:
     for name in chosen.names:
         cells = chosen.cells[name]
         variable = chosen.bound.graph.memory.variables[name]
-        at = np.unravel_index(cells - variable.start, variable.shape or (1,), order="F")
-        own = drawn.pop(name).reshape(-1, *(variable.shape or (1,)))[(slice(None), *at)]
+        elements = variable.cells.ravel().argsort()[cells - variable.start]  # in C order
+        own = drawn.pop(name).reshape(-1, variable.size)[:, elements]
         datum = chosen.bound.scope.data.get(name)
         labels = datum.labels if datum else ()
         for title, rows in chosen.groups(name, cells).items():
@@ -222,7 +222,7 @@ def _across(chosen: Observations, predicted: Predicted) -> Column:
         return as_categories(chosen.bound, column)
     if request.kind == "fitted":
         start = chosen.bound.graph.memory.variables[predicted.name].start
-        return Column("observation", predicted.cells - start + 1.0)
+        return Column("observation", (predicted.cells - start + 1).astype(float))
     text = "fitted value" if predicted.trials is None else "fitted probability"
     return Column(text, predicted.fitted / predicted.sizes)
 
