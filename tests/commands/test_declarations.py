@@ -15,6 +15,7 @@ from bmodel.cli.spelling import flag_of
 from bmodel.cli.table import COMMANDS
 from bmodel.commands.kinds import OUTPUT_FILE
 from bmodel.commands.options import DIALECT, SAMPLING, sampling_keywords
+from bmodel.commands.pictures import LOOK
 from bmodel.commands.table import ANALYSES
 from bmodel.dsl.binding.dialect_detection import DIALECTS
 from bmodel.repl import arguments, table
@@ -63,7 +64,7 @@ def test_a_handler_takes_its_declared_options(command):
     declared = {
         option.name
         for option in command.inputs
-        if option not in SAMPLING and option.kind is not OUTPUT_FILE
+        if option not in (*SAMPLING, *LOOK) and option.kind is not OUTPUT_FILE
     }
     assert set(signature(command.load_handler()).parameters) == {"context", *declared}
 
