@@ -28,7 +28,12 @@ _END_OF_TABLE = re.compile(r"\bEND\b|\Z")
 _ONLY_IN_VALUES = re.compile(r"""["'`]\s*(?:<-|=(?!=))|\b(?:list|structure)\s*\(|\bNA\b(?!\.)""")
 # A line like this is never passed over as prose: a stray } may have ended the model early.
 _LIKE_CODE = re.compile(r"<-|~\s*d[\w.]*\(|[{}]|^\s*(?:var\s|import\s*[\"'])")
-_HEADING = re.compile(r"^[\W\d]*?(?:(?P<data>data|constants)|init|starting)", re.IGNORECASE)
+_HEADING = re.compile(
+    r"""^[\W\d]*? (?: (?P<data> data | constants )
+                    | (?! (?: initial | starting ) \s+ (?! val | point ) [a-z] )  # but not prose
+                      (?: init | starting ) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class Document(NamedTuple):
@@ -138,11 +143,10 @@ def _without_prose(bare: str, text: str) -> str:
 
 
 def _role_by_heading(before: str) -> Role | None:
-    """What the last line that begins like a heading says of the values below it."""
-    for line in reversed(before.split("\n")):
-        if heading := _HEADING.match(line):
-            return "data" if heading["data"] else "inits"
-    return None
+    """What the lines that begin like headings say of the values below them, if they agree."""
+    headings = filter(None, map(_HEADING.match, before.split("\n")))
+    roles: set[Role] = {"data" if heading["data"] else "inits" for heading in headings}
+    return roles.pop() if len(roles) == 1 else None
 
 
 def _runjags_block(span: Span, heading: str) -> ValueBlock:

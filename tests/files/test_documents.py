@@ -61,6 +61,18 @@ def test_one_file_gives_the_model_its_data_and_its_starts(name):
     assert [float(each.variables["mu"].values) for each in model.record.inits] == [-1, 4]
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        "Initial analysis\nlist(y = 3)\nInits\nlist(mu = 9)",
+        "Data\nlist(y = 3)\nInits\nData are few, so start far out\nlist(mu = 9)",
+    ],
+)
+def test_prose_is_not_taken_for_a_heading(values):
+    model = bmodel.Model(f"model {{ y ~ dnorm(mu, 1)  mu ~ dnorm(0, 1) }}\n{values}")
+    assert model.query("E(mu)").value == pytest.approx(1.5)
+
+
 def test_the_starts_are_used_unless_others_are_given():
     model = bmodel.Model("model { p ~ dbeta(1, 1)  y ~ dbern(p) } list(y = 1) list(p = 7)")
     with pytest.raises(bmodel.ModelError, match="initial values are impossible"):
