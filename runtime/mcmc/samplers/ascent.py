@@ -18,6 +18,7 @@ SUFFICIENT_BEND = 0.9
 LARGEST_RESIZE = 2.0  # of a log half-width, in one step
 LARGEST_LOG_WIDTH = 40.0  # where a flat density would have no end
 SMALL_GAIN = 0.01
+ABYSS = -1e15  # an objective that rounds such gains away. Below it, they count as shares of it
 SMALL_GAINS = 3  # in a row, which end the ascent
 
 
@@ -188,7 +189,8 @@ def ascend(memory: Reals, packed: IntPointer, most_steps: int) -> float:
         _aim(job, taken)
         found = _search_line(memory, job, value)
         if found > value:
-            small_gains = small_gains + 1 if found < value + SMALL_GAIN else 0
+            small_gain = SMALL_GAIN * (-value if value < ABYSS else 1.0)
+            small_gains = small_gains + 1 if found < value + small_gain else 0
             value = found
             taken = _take_step(job, taken)
         elif taken:
