@@ -71,11 +71,13 @@ class Datum:
         return tuple(table[code] for code in np.nan_to_num(self.values).astype(int).flat)
 
     def dates(self) -> NDArray[np.datetime64]:
-        """The dates that its days stand for: whole days if all are, and else to the millisecond."""
-        is_whole = (np.nan_to_num(self.values) % 1 == 0).all()
-        unit, per_day = ("D", 1) if is_whole else ("ms", 1000 * SECONDS_PER_DAY)
-        spans = np.rint(self.values * per_day).astype(f"timedelta64[{unit}]")
-        return np.asarray(np.datetime64(self.epoch) + spans)
+        """The dates that its days stand for, in days, seconds or milliseconds as they need."""
+        spans = np.rint(self.values * SECONDS_PER_DAY * 1000).astype("timedelta64[ms]")
+        exact = np.asarray(np.datetime64(self.epoch) + spans)
+        rounded = (exact.astype(f"datetime64[{unit}]") for unit in ("D", "s"))
+        return next(
+            (each for each in rounded if np.array_equal(each, exact, equal_nan=True)), exact
+        )
 
     def since(self, epoch: str) -> "Datum":
         """The same dates, as days since another day. Plain numbers stay as they are."""

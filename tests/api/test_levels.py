@@ -72,6 +72,7 @@ def test_files_and_sheets_are_linked(tmp_path):
     ("counties", "words"),
     [
         (COUNTIES[:3], "no value for Cass"),
+        (COUNTIES.assign(county=None), "no value for Cass"),
         (COUNTIES.iloc[[0, 1, 2, 3, 2]], "more than one row for the county Polk"),
         (COUNTIES.assign(county=COUNTIES.county.str.upper()), "no value for Cass"),
         (COUNTIES.assign(y=[1, 2, 3, 4]), "y is given twice"),

@@ -1,12 +1,14 @@
 """Predictions for new rows and new groups, from the draws that a fit already has."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bmodel.api.assessment.new_table import NewTable, Variables, columns_shown
 from bmodel.api.assessment.poststratification import add_averages, checked_weights
 from bmodel.api.assessment.selection import Selection
 from bmodel.api.inference.fit_record import FitRecord
-from bmodel.api.results.coordinates import Columns
+from bmodel.api.results.coordinates import Columns, unused_heading
 from bmodel.api.results.levels import Level
 from bmodel.api.results.prediction import Prediction
 from bmodel.api.results.summary import summary_quantiles
@@ -22,8 +24,6 @@ from bmodel.files.values.objects import datum_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
-
-WEIGHTS = "the.weights"  # the name of weights that are given as numbers
 
 
 def predict(
@@ -53,22 +53,14 @@ def predict(
     graph = replica.bound.graph
     drawn_anew = (replica.source < 0) & ~graph.memory.known
     grown = names_of_nodes(node for node in graph.nodes if drawn_anew[node.cells].any())
-    outcomes = [name for name in grown if name in old]
-    if expected:  # whether a value will be censored is no outcome of its own
-        signals = {node.name for node in graph.nodes if node.distribution.coarsening}
-        outcomes = [name for name in outcomes if name not in signals]
-    texts = as_list(monitor) or outcomes or grown
-    if not texts:
-        message = "the new data give the model nothing new to predict"
-        hint = "Do the model's loops end at a size in the data, such as N? Or name what to monitor."
-        raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
+    texts = as_list(monitor) or _outcomes_among(grown, old, graph, expected)
     means = [name for name in grown if name in texts] if expected else []
     chosen = _select_new_parts(bound.graph, replica, texts, means)
+    table = NewTable(model, data, new)
     if weights is not None and not isinstance(weights, str):
-        table = NewTable(model, data, new | {WEIGHTS: datum_of(WEIGHTS, weights, "the call")})
-        weights = WEIGHTS
-    else:
-        table = NewTable(model, data, new)
+        heading = unused_heading("weights", {*old, *new})
+        table = replace(table, given=new | {heading: datum_of(heading, weights, "the call")})
+        weights = heading
     rows = _rows_beside(chosen, table, bound.graph)
     frame = None
     if pooled:
@@ -87,17 +79,8 @@ def predict(
     )
     columns = posterior.derive(cells, steps, most=draws_that_fit(posterior, len(chosen.cells)))
 
-    notes = []
-    if pooled:
-        how = f"weighted by {weights}" if weights else "with equal weights"
-        each = f" for each {listed(as_list(by))}" if by else ""
-        notes.append(f"Means of the new rows{each}, {how}.")
-    if means:
-        notes.append(f"These are expected values of {listed(means)}, not single outcomes.")
-    if drawn := [name for name in grown if name not in means]:
-        notes.append(f"Drawn anew at each posterior draw: the new elements of {listed(drawn)}.")
-    if hidden:
-        notes.append(f"The new data's own {listed(hidden)} was not used.")
+    notes = [_note_on_pooling(weights, as_list(by))] if pooled else []
+    notes += _notes_on_nodes(means, grown, hidden)
     return Prediction(
         chosen.names,
         columns,
@@ -111,6 +94,34 @@ def predict(
         frame=frame,
         pooled=pooled,
     )
+
+
+def _outcomes_among(grown: list[str], old: Variables, graph: Graph, expected: bool) -> list[str]:
+    """What to predict by default, of the variables that have new elements."""
+    if not grown:
+        message = "the new data give the model nothing new to predict"
+        hint = "Do the model's loops end at a size in the data, such as N? Or name what to monitor."
+        raise ModelError(message, hint=hint, code=Code.UNSUPPORTED)
+    # Whether a value will be censored has no expected value of its own.
+    signals = {node.name for node in graph.nodes if expected and node.distribution.coarsening}
+    return [name for name in grown if name in old and name not in signals] or grown
+
+
+def _note_on_pooling(weights: str | None, by: list[str]) -> str:
+    each = f" for each {listed(by)}" if by else ""
+    how = f"weighted by {weights}" if weights else "with equal weights"
+    return f"Means of the new rows{each}, {how}."
+
+
+def _notes_on_nodes(means: list[str], grown: list[str], hidden: list[str]) -> list[str]:
+    notes = []
+    if means:
+        notes.append(f"These are expected values of {listed(means)}, not single outcomes.")
+    if drawn := [name for name in grown if name not in means]:
+        notes.append(f"Drawn anew at each posterior draw: the new elements of {listed(drawn)}.")
+    if hidden:
+        notes.append(f"The new data's own {listed(hidden)} was not used.")
+    return notes
 
 
 def _rows_beside(chosen: Selection, table: NewTable, before: Graph) -> dict[str, Variables]:

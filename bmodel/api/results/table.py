@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from textwrap import fill
 from typing import Any, ClassVar
 
@@ -71,7 +72,7 @@ class Table(Tabular, Mapping[str, Record]):
         labels = columns_of([self.coordinates.get(name, {}) for name in self.rows])
         if len(labels) <= 1:  # no row is an element of an array
             return figures
-        names = {self.key: figures[self.key]} if self.key else {}
+        names = dict(takewhile(lambda column: isinstance(column[1][0], str), figures.items()))
         return names | before(labels, figures)
 
     def remarks(self) -> list[str]:

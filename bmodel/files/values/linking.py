@@ -45,7 +45,7 @@ def tables_among(variables: Variables) -> list[Columns]:
 def distinct_share(column: Datum) -> float:
     """The share of its known values that repeat no earlier one."""
     known = column.values[~np.isnan(column.values)]
-    return len(np.unique(known)) / max(len(known), 1)
+    return len(np.unique(known)) / len(known) if len(known) else 1.0
 
 
 def _numbers_groups(groups: Datum, rows: Datum) -> bool:

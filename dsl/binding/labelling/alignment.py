@@ -94,7 +94,8 @@ def keys_along(name: str, axis: int, data: Data, labels: Labels) -> Labels:
         return _table_keys(name, data, labels) or names or _numbers_from(0, len(labels))
     if axis == 0 and set(names).isdisjoint(labels):
         return _table_keys(name, data, labels) or names
-    if axis == 0 and data[name].key:  # a county may share its name with a state
+    # A table of counties may hold a value for each state, and a county have a state's name.
+    if axis == 0 and data[name].key and not set(names) >= set(labels):
         return max(
             names, _table_keys(name, data, labels), key=lambda keys: len({*keys} & {*labels})
         )
