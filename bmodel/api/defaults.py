@@ -3,6 +3,7 @@
 `bmodel --help` reads this module, so it must import nothing heavy.
 """
 
+APPROXIMATE_DRAWS = 2000
 SIMULATED_DRAWS = 1000
 PRIOR_CHECK_DRAWS = 4000
 FAKE_SETS = 1

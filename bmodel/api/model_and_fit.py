@@ -30,6 +30,7 @@ from bmodel.api.inference.sampling import (
     sample_again,
     try_to_start,
 )
+from bmodel.api.results.formatting import html_paragraphs
 from bmodel.dsl.quantities.queries import parse_text, read_query
 from bmodel.files import read_data
 from bmodel.grammar.errors import Code, ModelError
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from bmodel.api.asking.exact_posterior import ExactPosterior
+    from bmodel.api.asking.optimum import Optimum
     from bmodel.api.assessment.batches import Batch
     from bmodel.api.assessment.calibration import Calibration
     from bmodel.api.assessment.data_sets import DataSets
@@ -245,6 +247,43 @@ class Model:
 
         return GridPosterior(**vars(posterior_on_grid(self.bound, points)))
 
+    def optimize(
+        self,
+        *,
+        monitor: str | Sequence[str] | None = None,
+        effects: Names = None,
+        jacobian: bool = False,
+        inits: Inits = None,
+        seed: int | None = None,
+        max_time: float | None = None,
+    ) -> Optimum:
+        """The posterior mode with its standard errors, once random effects are integrated out.
+
+        `effects` names those, where the default is not wanted: [] gives the joint mode. With
+        `jacobian`, a bounded unknown's mode is that of its log or its logit.
+        """
+        from bmodel.api.asking.optimum import optimize
+
+        return optimize(self.record, monitor, effects, jacobian, inits, seed, max_time)
+
+    def approximate(
+        self,
+        draws: int | None = None,
+        *,
+        monitor: str | Sequence[str] | None = None,
+        inits: Inits = None,
+        seed: int | None = None,
+        cores: int | None = None,
+        max_time: float | None = None,
+    ) -> Fit:
+        """Draws from the normal approximation at the mode, reweighted by importance.
+
+        The fit has a `pareto_k`. If it is not to be trusted it has not `converged`, and warns.
+        """
+        from bmodel.api.inference.approximating import approximate
+
+        return Fit(approximate(self.record, draws, monitor, inits, seed, cores, max_time), self)
+
     def query(self, text: str, **sampling: Any) -> Answer:
         """Answer a question such as "Pr(theta < 0.1)": exactly, or else by sampling.
 
@@ -409,10 +448,10 @@ class Fit:
         self.model = Model.from_record(self.record.model)
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return "\n\n".join([repr(self.summary()), *self.record.caveats()])
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html()
+        return self.summary().to_html() + html_paragraphs(self.record.caveats())
 
     # What the run came to
 
@@ -456,6 +495,11 @@ class Fit:
     def converged(self) -> bool:
         """R-hat and ESS meet their targets, for each monitored scalar and the joint density."""
         return self.record.converged
+
+    @property
+    def pareto_k(self) -> float | None:
+        """That of an approximation's weights: above 0.7 it is not to be trusted. Else None."""
+        return self.record.pareto_k
 
     @property
     def findings(self) -> list[Finding]:

@@ -58,7 +58,7 @@ def _json_of(fit: Fit, summary: Summary, answers: list[Answer]) -> dict[str, Any
         **({"epoch": fit.model.epoch} if fit.model.epoch else {}),
         "seed": fit.seed,
         "findings": [asdict(finding) for finding in fit.findings],
-    }
+    } | ({} if fit.pareto_k is None else {"pareto_k": fit.pareto_k})
 
 
 @telling_warnings()

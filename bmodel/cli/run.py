@@ -1,12 +1,14 @@
-"""`bmodel run`"""
+"""`bmodel run` and `bmodel approximate`"""
 
+import warnings
 from argparse import Namespace
 from pathlib import Path
 
-from bmodel.cli.console import tell, tell_errors
-from bmodel.cli.fitting import load_model, report_run, sample_model
+from bmodel.api.inference.sampling import ConvergenceWarning
+from bmodel.cli.console import tell, tell_errors, telling_warnings
+from bmodel.cli.fitting import load_model, report_run, sample_model, sampling_of, tell_findings
 from bmodel.cli.results import check_outputs, check_queries, deliver_results
-from bmodel.cli.status import DONE, MISTAKE
+from bmodel.cli.status import DONE, MISTAKE, UNCONVERGED
 from bmodel.clock import one_wait
 from bmodel.files.writing.output import is_stream
 from bmodel.grammar.errors import Code, ModelError
@@ -54,3 +56,19 @@ def run(options: Namespace) -> int:
         tell("the same command with --resume carries on")
     tell_errors(failures.errors)
     return MISTAKE if failures.errors else status
+
+
+def approximate(options: Namespace) -> int:
+    check_outputs(options, chains=1)
+    with one_wait(), telling_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # its findings say it
+        model = load_model(options.model, options)
+        check_queries(model, options)
+        fit = model.approximate(options.draws, **sampling_of(options))
+    tell(fit.record.counts())
+    failures = deliver_results(fit, options)
+    tell_findings(fit)
+    tell_errors(failures.errors)
+    if failures.errors:
+        return MISTAKE
+    return DONE if fit.converged else UNCONVERGED

@@ -14,7 +14,15 @@ from bmodel.commands.kinds import (
     TEXT,
     one_of,
 )
-from bmodel.commands.options import DIALECT, EXPLANATION_FORMAT, INITS, PLANNING, SAMPLING
+from bmodel.commands.options import (
+    APPROXIMATE_DRAWS,
+    APPROXIMATING,
+    DIALECT,
+    EXPLANATION_FORMAT,
+    INITS,
+    PLANNING,
+    SAMPLING,
+)
 from bmodel.commands.records import Arity, Command, Option, Subject
 from bmodel.commands.table import ANALYSES, LEVEL, SETS_FILE, SUMMARY_FILE
 
@@ -103,6 +111,12 @@ COMMANDS = (
             *_RESULTS,
             Option("resume", SWITCH, "carry on from the checkpoint beside the --output"),
         ),
+    ),
+    Command(
+        "approximate",
+        "draw from the normal approximation, reweighted by importance",
+        "bmodel.cli.run:approximate",
+        (_MODEL, *_DATA, APPROXIMATE_DRAWS, *APPROXIMATING, *_RESULTS),
     ),
     Command(
         "summary",

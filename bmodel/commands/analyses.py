@@ -1,9 +1,11 @@
 """The handlers of the analyses. Each finds what mistakes it can before it samples."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 from bmodel.api.defaults import PRIOR_CHECK_DRAWS
+from bmodel.api.inference.sampling import ConvergenceWarning
 from bmodel.api.results.levels import Level
 from bmodel.commands.context import Context
 from bmodel.files import read_data
@@ -16,6 +18,15 @@ Assignments = list[tuple[str, str]]
 
 def _columns(by: Texts) -> list[str]:
     return [name for text in by or () for name in between_commas(text)]
+
+
+def optimize(context: Context, monitor: Texts, effects: Texts, jacobian: str) -> Any:
+    keywords: dict[str, Any] = {"seed": context.seed(), "jacobian": jacobian == "yes"}
+    keywords |= context.sampling
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # its table warns
+        return context.model().optimize(
+            monitor=monitor, effects=[] if effects == ["none"] else effects, **keywords
+        )
 
 
 def simulate(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from bmodel.api import defaults
 from bmodel.commands.kinds import (
     ASSIGNMENT,
     EXPRESSION,
@@ -46,6 +47,12 @@ SAMPLERS = Option(
     metavar="NODE=NAME",
     flag="--sampler",
 )
+CORES = _count("cores", "threads (default: all cores)")
+MAX_TIME = Option(
+    "max_time",
+    SECONDS,
+    f"give up after this long (default: {DEFAULT_TIME_LIMIT}, unless the chains have a length)",
+)
 
 # The keywords of `Model.sample`. Their defaults are only shown in help: an option that is not
 # given is not passed on, since a calibration, or several inits, change what is best.
@@ -55,20 +62,21 @@ SAMPLING = (
     _count("warmup", "sweeps of warm-up (default: as many as it needs)"),
     _count("chains", "the number of chains"),
     _count("thin", "keep every Nth sweep"),
-    _count("cores", "threads (default: all cores)"),
+    CORES,
     SEED,
     MONITOR,
     INITS,
     PLAN,
     SAMPLERS,
-    Option(
-        "max_time",
-        SECONDS,
-        f"give up after this long (default: {DEFAULT_TIME_LIMIT}, unless the draws are given)",
-    ),
+    MAX_TIME,
     Option("max_memory", GIGABYTES, "thin the draws to fit in this much", Settings.max_memory),
 )
 PLANNING = (PLAN, SAMPLERS, SEED, INITS)  # those that `Model.explain` takes too
+CLIMBING = (INITS, SEED, MAX_TIME)  # those that `Model.optimize` takes too
+APPROXIMATING = (MONITOR, *CLIMBING, CORES)  # and `Model.approximate`, beside its own draws
+APPROXIMATE_DRAWS = Option(
+    "draws", whole_number(1), "the number of draws", defaults.APPROXIMATE_DRAWS
+)
 
 DIALECT = Option(
     "dialect",

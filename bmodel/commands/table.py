@@ -18,7 +18,7 @@ from bmodel.commands.kinds import (
     one_of,
     whole_number,
 )
-from bmodel.commands.options import DRAWS, SAMPLING, SEED
+from bmodel.commands.options import CLIMBING, DRAWS, SAMPLING, SEED
 from bmodel.commands.pictures import LOOK
 from bmodel.commands.records import Arity, Command, Option, Subject
 
@@ -80,6 +80,20 @@ _VARY = Option(
     metavar="NAME=VALUES",
 )
 
+_OPTIMIZE = Command(
+    "optimize",
+    "find the posterior mode and its standard errors",
+    "bmodel.commands.analyses:optimize",
+    subject=Subject.PRIOR,
+    operands=(replace(_SHOWN, meaning="a variable or some of its elements", metavar="NAME"),),
+    options=(
+        _names("effects", "an unknown to integrate out (default: the random effects)"),
+        Option("jacobian", one_of(("yes", "no")), "take modes on log and logit scales", "no"),
+        TABLE_FILE,
+        *CLIMBING,
+    ),
+    notes="With the effects given as none, it finds the joint mode.",
+)
 _SIMULATE = Command(
     "simulate",
     "draw from the prior, data and all",
@@ -259,6 +273,7 @@ _BATCH = Command(
 )
 
 ANALYSES = (
+    _OPTIMIZE,
     _SIMULATE,
     _FAKE,
     _PPC,

@@ -146,6 +146,8 @@ class Session:
         """Say how a run went."""
         self.interrupted = fit.interrupted
         counts = f"{fit.chains} x {fit.draws:,} draws; seed {fit.seed}"
+        if fit.pareto_k is not None:
+            counts = fit.record.counts()
         self.host.tell(f"kept {counts}" if fit.interrupted else counts)
         for finding in fit.findings:
             self.host.tell(f"warning: {finding.render(as_setting)}")

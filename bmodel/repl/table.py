@@ -8,7 +8,14 @@ from dataclasses import replace
 
 from bmodel.commands import pictures
 from bmodel.commands.kinds import EXPRESSION, INPUT_FILE, OUTPUT_FILE, SWITCH, TEXT, one_of
-from bmodel.commands.options import DIALECT, DRAWS, EXPLANATION_FORMAT, SAMPLING
+from bmodel.commands.options import (
+    APPROXIMATE_DRAWS,
+    APPROXIMATING,
+    DIALECT,
+    DRAWS,
+    EXPLANATION_FORMAT,
+    SAMPLING,
+)
 from bmodel.commands.records import Arity, Command, Option
 from bmodel.commands.table import ANALYSES, LEVEL, TABLE_FILE
 
@@ -75,6 +82,13 @@ TABLE = (
         "bmodel.repl.handlers.sampling:sample",
         options=SAMPLING,
         operands=(DRAWS,),
+    ),
+    Command(
+        "approximate",
+        "draw from the normal approximation instead",
+        "bmodel.repl.handlers.sampling:approximate",
+        options=(APPROXIMATE_DRAWS, *APPROXIMATING),
+        operands=(APPROXIMATE_DRAWS,),
     ),
     _own(
         "extend",

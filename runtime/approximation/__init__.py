@@ -1,1 +1,1 @@
-"""Answers that need no chain: grids, and estimates from the data alone."""
+"""Answers that need no chain: grids, modes, normal approximations and raw estimates."""

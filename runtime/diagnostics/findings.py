@@ -43,6 +43,7 @@ class FindingCode(StrEnum):
     DISAGREEMENT = "disagreement"  # the chains differ on something that is not monitored
     DIVERGENCES = "divergences"  # too many Hamiltonian trajectories diverged
     FAILED_SOLVES = "failed-solves"  # a solver keeps failing, and those states are rejected
+    POOR_APPROXIMATION = "poor-approximation"  # importance weights cannot mend a normal one
     OTHER = "other"  # read from a saved fit that has only the text
 
 

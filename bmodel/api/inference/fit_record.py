@@ -22,6 +22,7 @@ from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.closed_forms.screening import MOST_CASES
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.monitors import labelled_names
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.runtime.diagnostics.convergence import Verdict, judge
 from bmodel.runtime.diagnostics.findings import Finding, findings
 from bmodel.runtime.mcmc.chains import Stopped
@@ -38,6 +39,7 @@ if TYPE_CHECKING:  # most runs need none of these
     from bmodel.persistence.snapshots import Snapshot
 
 EXACT_BUDGET = 40  # simple integrals, of a few milliseconds each, for the table's exact rows
+PARETO_K = "pareto_k"  # among the statistics of each draw, where saved fits keep it
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "sympy", "numba", "llvmlite")  # they bear on the draws
 
 
@@ -172,14 +174,29 @@ class FitRecord:
         posterior.draws = posterior.draws.with_fewer_states(ceil(draws / self.chains))
         return FitRecord(self.model, posterior, self.sampling, self._verdict)
 
+    @property
+    def pareto_k(self) -> float | None:
+        """That of the importance weights, if the draws are from an approximation."""
+        at_each_draw = self._remembered_statistics.get(PARETO_K)
+        return None if at_each_draw is None else float(at_each_draw[0, 0])
+
     def counts(self) -> str:
         """One line with the numbers of chains, draws and warm-up sweeps, and the seed."""
+        if (k := self.pareto_k) is not None:
+            weights = "even weights" if k == -np.inf else f"Pareto k {k:.2f}"
+            return f"{self.draws:,} draws from a normal approximation, {weights}; seed {self.seed}"
         thin = self.posterior.thin
         thinned = f", thinned to 1 in {thin:,}" if thin > 1 else ""
         return (
             f"{self.chains} x {self.draws:,} draws{thinned}, "
             f"after {self.posterior.warmup:,} of warm-up; seed {self.seed}"
         )
+
+    def caveats(self) -> list[str]:
+        """What goes under the table of an approximation, whose figures do not show its faults."""
+        if self.pareto_k is None:
+            return []
+        return [f"{self.counts()}.", *(f"Warning: {text}." for text in self.warnings)]
 
     def plan(self) -> str:
         """The text that says which update each node got, and why."""
@@ -192,6 +209,12 @@ class FitRecord:
         if isinstance(self.posterior, Run):
             return self.posterior.statistics()
         return self._remembered_statistics
+
+    def remember(self, found: list[Finding], plan: str, statistics: dict[str, Floats]) -> None:
+        """Keep what only a run could tell, for a posterior that has none."""
+        self._findings = found
+        self._remembered_plan = plan
+        self._remembered_statistics = statistics
 
     def ensure_run(self, progress: bool | Progress = False) -> Run:
         """The fit's run. One that was saved or pickled warms up new chains where its own ended."""
@@ -215,6 +238,11 @@ class FitRecord:
     ) -> None:
         """Add draws to each chain. Ctrl-C or the deadline keeps those so far."""
         whole("draws", draws, 0)
+        if self.pareto_k is not None:
+            hint = "Approximate again with more draws, or sample."
+            raise ModelError(
+                "an approximation has no chains to extend", hint=hint, code=Code.OPTION
+            )
         how = "extended" if isinstance(self.posterior, Run) else "saved, and then extended"
         run = self.ensure_run(progress)
         self.history.append(f"At {self.draws:,} draws it was {how} by {draws:,}.")
@@ -270,9 +298,7 @@ class FitRecord:
         fit = cls(model, posterior, saved.sampling, saved.verdict, saved.interrupted)
         fit.history = list(saved.history)
         fit.versions = saved.versions
-        fit._findings = saved.findings
-        fit._remembered_plan = saved.plan
-        fit._remembered_statistics = saved.statistics
+        fit.remember(saved.findings, saved.plan, saved.statistics)
         return fit
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -38,7 +38,7 @@ PILOT_DRAWS = 250
 
 
 class ConvergenceWarning(UserWarning):
-    """A run that was to go on until it converged has stopped short."""
+    """A run that was to go on until it converged has stopped short, or an approximation is poor."""
 
 
 def monitors_for(bound: BoundModel, monitor: str | Sequence[str] | None) -> Monitors:
@@ -105,6 +105,8 @@ def sample_again(fit: FitRecord, model: ModelRecord, changes: Mapping[str, Any])
     from bmodel.runtime.posterior.last_draws import last_draws
 
     options: dict[str, Any] = fit.sampling | {"chains": fit.chains, "seed": fit.seed + 1}
+    if fit.pareto_k is not None:  # an approximation's draws and its one chain do not suit sampling
+        options |= {"chains": Settings.chains, "draws": None}
     if "ess" in changes:
         options["draws"] = None
     options |= changes

@@ -18,10 +18,11 @@ def calls_that_repeat(fit: FitRecord, recipe: Recipe) -> list[str]:
     sources = _data_sources(recipe)
     in_files = not any(source.startswith("the ") for source in sources)  # as in "the data frame"
     draws_data = any(isinstance(n, tree.Stochastic) for n in tree.walk(*fit.model.program.data))
+    command, method = ("run", "sample") if fit.pareto_k is None else ("approximate",) * 2
     calls = []
     # The shell has one seed, for the data block and for the chains.
     if recipe.path and in_files and (recipe.seed == fit.seed or not draws_data):
-        calls.append(_shell_command(recipe, sources, options))
+        calls.append(_shell_command(command, recipe, sources, options))
 
     arguments = [repr(recipe.path) if recipe.path else "text"]
     arguments.append(repr(sources) if in_files else "data")
@@ -31,7 +32,8 @@ def calls_that_repeat(fit: FitRecord, recipe: Recipe) -> list[str]:
         arguments.append(f"seed={recipe.seed}")
     maker = "load" if recipe.path else "Model"
     keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
-    calls.append(f"model = bmodel.{maker}({', '.join(arguments)})\nfit = model.sample({keywords})")
+    making = f"model = bmodel.{maker}({', '.join(arguments)})"
+    calls.append(f"{making}\nfit = model.{method}({keywords})")
     return calls
 
 
@@ -41,6 +43,8 @@ def _options_of(fit: FitRecord) -> dict[str, Any]:
     usual = asdict(Settings(seed=0, cores=settings.cores))
     changed = {key: value for key, value in asdict(settings).items() if value != usual[key]}
     options = {"seed": fit.seed} | changed
+    if fit.pareto_k is not None:
+        del options["chains"]
     if (monitor := fit.sampling.get("monitor")) is not None:
         options["monitor"] = [monitor] if isinstance(monitor, str) else list(monitor)
     return options
@@ -55,7 +59,7 @@ def _data_sources(recipe: Recipe) -> list[str]:
     return list(dict.fromkeys(sources))
 
 
-def _shell_command(recipe: Recipe, sources: list[str], options: dict[str, Any]) -> str:
+def _shell_command(name: str, recipe: Recipe, sources: list[str], options: dict[str, Any]) -> str:
     flags: dict[str, Any] = {"data": sources}
     if recipe.certain:
         flags["dialect"] = recipe.dialect
@@ -63,7 +67,7 @@ def _shell_command(recipe: Recipe, sources: list[str], options: dict[str, Any]) 
     flags["sampler"] = [f"{node}={name}" for node, name in flags.pop("samplers", {}).items()]
     if "max_memory" in flags:
         flags["max_memory"] /= BYTES_PER_GIGABYTE
-    words = ["bmodel", "run", str(recipe.path)]
+    words = ["bmodel", name, str(recipe.path)]
     for key, values in flags.items():
         for value in values if isinstance(values, list) else [values]:
             words += [f"--{key.replace('_', '-')}", str(value)]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from bmodel.api.results.levels import Level
 from bmodel.api.results.summary import Summary
 from bmodel.api.results.tabular import table_format
-from bmodel.commands.options import DIALECT
+from bmodel.commands.options import APPROXIMATING, DIALECT, sampling_keywords
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.quantities.queries import add_expressions
 from bmodel.grammar.errors import Code, ModelError
@@ -54,6 +54,16 @@ def set_options(session: Session, **given: Any) -> str | None:
 
 def sample(session: Session, **given: Any) -> Summary:
     return session.sample(given).summary()
+
+
+def approximate(session: Session, draws: int | None = None, **given: Any) -> Summary:
+    """Its draws serve later questions, in place of any from `sample`."""
+    keywords = sampling_keywords(session.options | given, APPROXIMATING)
+    with session.telling_warnings():
+        fit = session.model().approximate(draws, **keywords)
+    session.stage.fit = fit
+    session.report(fit)
+    return fit.summary()
 
 
 def extend(session: Session, draws: int | None = None) -> Summary:
