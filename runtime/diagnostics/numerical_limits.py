@@ -5,12 +5,17 @@ import numpy as np
 from bmodel.dsl.ir.expr import evaluate, postorder
 from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.rows import distinct, evenly
+from bmodel.dsl.reductions.counts.chains import drawn_totals
 from bmodel.runtime.codegen.program import LARGEST_SHAPE, unknown_part
 from bmodel.runtime.diagnostics.sampler_report import SamplerReport
 from bmodel.runtime.posterior.posterior import Posterior
 
 COUNT_DRAWS = 2000  # of each chain, at which the counts are looked at
 MOST_AT_END = 1e-3  # the share of those draws that may have a count near the end of its range
+FIRST_TOTAL_DRAWS = 25
+# Shares of the largest total that a chain of them can have. Its window ends 6 sds above its mean.
+FAR_FROM_CAPACITY = 0.3
+NEAR_CAPACITY = 0.7
 HUGE_SHAPE = LARGEST_SHAPE / 10
 MOST_OPERATIONS = 2000  # of NumPy, in the search for huge shapes
 FEWEST_STATES = 2  # in that search, whatever they cost
@@ -23,6 +28,12 @@ def counts_at_range_ends(posterior: Posterior, report: SamplerReport) -> list[st
         counts = posterior.derive(ranges.counts.first, most=COUNT_DRAWS).transpose(1, 2, 0)
         if ranges.near_edge(counts).any(axis=2).mean() > MOST_AT_END:
             names.append(ranges.counts.node.name)
+    for name, cells, capacity in drawn_totals(posterior.graph):
+        # Each draw of the totals costs a whole density, so a few of them come first.
+        if (posterior.derive(cells, most=FIRST_TOTAL_DRAWS) > FAR_FROM_CAPACITY * capacity).any():
+            is_near = posterior.derive(cells, most=COUNT_DRAWS) > NEAR_CAPACITY * capacity
+            if is_near.any(axis=0).mean() > MOST_AT_END:
+                names.append(name)
     return names
 
 

@@ -1,11 +1,12 @@
 """Open populations: survivors and recruits become a chain of totals, which is summed out."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from bmodel.dsl.ir.expr import Expr, apply, data, load, take
-from bmodel.dsl.ir.graph import Term
+from bmodel.dsl.ir.graph import Graph, Term
 from bmodel.dsl.ir.memory import ZERO_CELL
 from bmodel.dsl.ir.rows import Ints, Mask, concat_indices, ints, starts_of
 from bmodel.dsl.ir.steps import Call
@@ -131,6 +132,16 @@ def _call(builder: Builder, rates: dict[int, Expr], structure: Ints, least: Ints
         structure,
         row_cost=float((PERIOD_COST + pair_cost * widths**2).sum()),
     )
+
+
+def drawn_totals(graph: Graph) -> Iterator[tuple[str, Ints, int]]:
+    """If it sums out chains: a name for them, the cells of their totals, and a limit on those."""
+    for recovery in graph.recoveries:
+        for call in (step for step in recovery.steps if isinstance(step, Call)):
+            if call.routine is RANDOM_HISTORIES:
+                cells = call.outputs[0] + 1 + np.arange(call.sizes[0])
+                capacity = call.structure[Populations._fields.index("capacity")]
+                yield recovery.removed[0].node.name, cells, capacity
 
 
 def sum_out_chains(totals: Totals) -> bool:

@@ -82,7 +82,9 @@ def first_prospects(candidates: Candidates, solution: "Solution | None") -> Iter
         yield Prospect("", Wait(0, 0), unfold=partial(_after_summing, candidates, loses_counts))
         yield _gibbs(candidates, SLOW_COUNTS if loses_counts else 1)
     else:
-        yield from _dense_first(candidates, reductions.compressed, "", partial(_usual, candidates))
+        yield from _dense_first(
+            candidates, reductions.compressed, "", partial(unsummed_prospects, candidates)
+        )
     yield from _in_count_ranges(candidates)
 
 
@@ -105,7 +107,7 @@ def _dense_first(
     )
 
 
-def _usual(candidates: Candidates) -> Iterator[Prospect]:
+def unsummed_prospects(candidates: Candidates) -> Iterator[Prospect]:
     graph = candidates.reductions.compressed
     yield from _on_graph(candidates, graph, "")
     has_recursion = any(group.links for group in Flow(graph.steps, graph.memory.size).groups)

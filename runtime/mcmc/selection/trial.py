@@ -5,14 +5,17 @@ in warm-up is expected to need several times what it has spent, so its budget do
 windows, and no plan that loses can cost much more than the winner's own wait.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from bmodel.dsl.ir.evaluator import run_steps
-from bmodel.dsl.ir.rows import Ints
+from bmodel.dsl.ir.rows import Floats, Ints
+from bmodel.dsl.reductions.counts.chains import drawn_totals
 from bmodel.dsl.reductions.recovery import recovery_phases
+from bmodel.grammar.errors import ModelError
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
 from bmodel.runtime.mcmc.adaptation.outcome import Goal, Outcome
 from bmodel.runtime.mcmc.adaptation.stand_ins import fit_first_stand_ins
@@ -27,6 +30,7 @@ from bmodel.runtime.mcmc.selection.costs import Wait, wait_of
 from bmodel.runtime.mcmc.selection.prospects import (
     Prospect,
     to_make,
+    unsummed_prospects,
     with_large_counts,
 )
 
@@ -38,6 +42,7 @@ CLOSE = 30  # times a tuned plan's wait, within which a rival could win if the p
 PATIENCE = 5
 LEAST_PATIENCE = 3e9
 PATIENCE_FOR_BETTER_DRAWS = 1.5e9  # likewise, if a fixed number of its draws would be worth little
+ROOMY_SHARE = 0.4  # of the largest total that can be summed over, which no start may pass
 TYPICAL_AFTER = 100  # sweeps, when chains show the sizes of their counts
 SHORTEST_COMPARED = 200  # sweeps of a fixed warm-up, below which only the first plan is tried
 
@@ -83,12 +88,25 @@ class Trial:
         """Start the most promising plan that can share the draws out among the modes."""
         plan = self._next_plan(np.inf)
         assert plan is not None, "Gibbs sampling takes any model"
-        chains = self._surveyed_chains(plan)
+        chains = self._chains_within_capacity(plan)
+        if chains is None:
+            self.prospects = list(unsummed_prospects(self.candidates))
+            return self._first_attempt()
         if not self.survey.admits(plan) and (other := self._next_plan(np.inf)):
             plan = other
             chains = self._surveyed_chains(plan)
         self.attempts.append(self.warm_up_of(plan, chains))
         return self.attempts[0]
+
+    def _chains_within_capacity(self, plan: Plan) -> list[Chain] | None:
+        """None if the plan sums over totals that prove too large for that."""
+        for _, cells, capacity in drawn_totals(plan.graph):
+            with suppress(ModelError):  # if the model is at fault, the next plan will say so
+                chains = self._surveyed_chains(plan)
+                if np.max(_recovered(plan, chains, chains, cells)) < ROOMY_SHARE * capacity:
+                    return chains
+            return None
+        return self._surveyed_chains(plan)
 
     def _surveyed_chains(self, plan: Plan) -> list[Chain]:
         chains = self._new_chains(plan)
@@ -174,12 +192,21 @@ class Trial:
         return is_new
 
 
-def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:
-    """Give the chains a draw of these cells of the model, from a plan that has warmed up."""
-    phases = recovery_phases(source.plan.graph, cells)
-    for chain, settled in zip(chains, source.chains, strict=True):
+def _recovered(plan: Plan, states: list[Chain], streams: list[Chain], cells: Ints) -> list[Floats]:
+    """Some cells at the states of a plan's chains, each drawn from the stream of another."""
+    phases = recovery_phases(plan.graph, cells)
+    draws = []
+    for settled, chain in zip(states, streams, strict=True):
         values = settled.values.copy()
         chain.attach_stream(values)
         for steps, _ in phases:
             run_steps(steps, values)
-        chain.values[cells] = values[cells]
+        draws.append(values[cells])
+    return draws
+
+
+def carry_over(source: Outcome, cells: Ints, chains: list[Chain]) -> None:
+    """Give the chains a draw of these cells of the model, from a plan that has warmed up."""
+    draws = _recovered(source.plan, source.chains, chains, cells)
+    for chain, drawn in zip(chains, draws, strict=True):
+        chain.values[cells] = drawn
