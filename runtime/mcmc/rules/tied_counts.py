@@ -29,7 +29,8 @@ PER_STEP = 70
 PER_SUM = 12
 PER_GAMMA = 14
 LEAST_ALLOWANCE = 3e5  # for the costlier lines in a sweep
-MOST_RARITY = 12
+MOST_RARITY = 12  # sweeps from one visit to such a line to the next
+MOST_RARITY_BESIDE_BLOCK = 200  # if a Hamiltonian block moves the sums too
 
 
 def _lines(members: Weights, counts: Ints) -> Weights:
@@ -129,7 +130,7 @@ class _LineSet:
         return Move(job, refresh.cost + self.cost / rarity)
 
 
-def _moves(density: CountDensity, tied: Ints) -> list[Move]:
+def _moves(density: CountDensity, tied: Ints, most_rarity: int) -> list[Move]:
     """The lines that keep all pivots, and as many of the costlier ones as take as long."""
     members = density.sums.members
     lines = _lines(members, tied).times(members.transposed())
@@ -140,11 +141,13 @@ def _moves(density: CountDensity, tied: Ints) -> list[Move]:
     if moves_pivot.any():
         costly = _LineSet(density, lines.where(moves_pivot), keeps_pivots=False)
         allowance = max(moves[0].cost if moves else np.inf, LEAST_ALLOWANCE)
-        moves.append(costly.move(int(np.clip(costly.cost / allowance, 1, MOST_RARITY))))
+        moves.append(costly.move(int(np.clip(costly.cost / allowance, 1, most_rarity))))
     return moves
 
 
-def tied_counts(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim]:
+def tied_counts(
+    graph: Graph, unknowns: Sequence[Unknown], most_rarity: int = MOST_RARITY
+) -> Iterator[Claim]:
     """The rule that takes the counts which are in a sum with another."""
     counts = counts_among(graph, unknowns)
     if sum(map(len, counts)) < 2:
@@ -153,4 +156,4 @@ def tied_counts(graph: Graph, unknowns: Sequence[Unknown]) -> Iterator[Claim]:
     members = density.sums.members
     is_tied = graph.mask(members.columns[np.bincount(members.rows)[members.rows] > 1])
     if tied := tuple(part for each in counts for part in each.where(is_tied[each.first])):
-        yield Claim(tied, TITLE, partial(_moves, density, np.flatnonzero(is_tied)))
+        yield Claim(tied, TITLE, partial(_moves, density, np.flatnonzero(is_tied), most_rarity))

@@ -14,6 +14,7 @@ TABULATED = 2048  # log gammas. Beyond, one term of Stirling's series is exact t
 BOLD_SHARE = 0.02  # of visits, whose steps may cross a gap
 BOLD_FACTOR = 10
 TARGET_ACCEPTANCE = 0.55
+HASTE = 4  # times as many rare lines are visited in a first sweep, when counts may be far off
 GAIN = 3
 LEAST_LEARNING_RATE = 0.01
 LONGEST_STEP = 1e9
@@ -27,7 +28,7 @@ class CountLines(NamedTuple):
     has_rest: int
     stateful: int
     line_count: int
-    rarity: int  # each line is visited in one sweep of this many, at random, and in the first
+    rarity: int  # each line is visited in one sweep of this many, at random
     log_gammas: Table
     # For each line.
     starts: IntPointer  # its first entry; one more ends the last line
@@ -104,9 +105,10 @@ def _visit(memory: Reals, job: CountLines, line: int, width: float) -> int:
 def move_counts(memory: Reals, packed: IntPointer, warmup_sweep: int) -> float:
     job = unpack(CountLines, memory, packed)
     invoke(job.refresh, memory, 0)
+    rarity = job.rarity // HASTE if warmup_sweep == 1 else job.rarity
     rate = max(job.rarity / (warmup_sweep + job.rarity), LEAST_LEARNING_RATE)
     for line in range(job.line_count):
-        if job.rarity > 1 and warmup_sweep != 1 and uniform(memory) * job.rarity >= 1:
+        if rarity > 1 and uniform(memory) * rarity >= 1:
             continue
         width = job.widths[line]
         if uniform(memory) < BOLD_SHARE:

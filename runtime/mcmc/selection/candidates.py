@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,6 +29,7 @@ from bmodel.runtime.mcmc.rules.constrained import rank_moves
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock, gradient_obstacles
 from bmodel.runtime.mcmc.rules.lines import metropolis_block
 from bmodel.runtime.mcmc.rules.rounded_block import RoundedBlock
+from bmodel.runtime.mcmc.rules.tied_counts import MOST_RARITY_BESIDE_BLOCK, tied_counts
 from bmodel.runtime.mcmc.selection.costs import shape_of, sweep_cost
 
 if TYPE_CHECKING:
@@ -197,7 +199,8 @@ class Candidates:
         roomy = roomy_counts(graph, counts, typical) if counts else []
         if smooth := [part for each in roomy for part in each.where(~is_rough[each.first])]:
             plan.block = RoundedBlock(graph, plain.block.unknowns, smooth)
-            plan.claim(self.rules, left)
+            tied = partial(tied_counts, most_rarity=MOST_RARITY_BESIDE_BLOCK)
+            plan.claim([tied, *self.rules], left)
             return plan
         return None
 
