@@ -26,7 +26,7 @@ from bmodel.dsl.reductions.histories import add_histories
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.dsl.reductions.states import ByStates, as_states
-from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable
+from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable, without_tied
 from bmodel.dsl.reductions.transforms import as_differences
 from bmodel.dsl.simplify.compression import compress_data
 from bmodel.dsl.simplify.normal_form import simplify, simplify_once
@@ -116,6 +116,7 @@ class Reductions:
 
         If all together are too much, the smallest plates stay: they tie the others together.
         Failing that, all counts stay, as those of a population do beside its marked individuals.
+        So do counts that are tied to one that stays.
         """
         if not ranges and (graph := self.with_histories) and (plates := summable(graph)):
             if isinstance(summed := sum_out(graph, plates), Graph):
@@ -127,12 +128,14 @@ class Reductions:
             graph = simplify(graph, UNROLLED)
         plates = sorted(self.removable(summable(graph)), key=len)
         declined: list[Declined] = []
-        choices = [plates[left:] for left in range(min(len(plates), MOST_LEFT_UNSUMMED + 1))]
-        counts = graph.mask(*(each.cells for each in counts_among(graph, plates)))
-        others = [each for each in plates if not counts[each.cells].any()]
-        if others and others not in choices:
-            choices.append(others)
-        for chosen in choices:
+        firsts = range(min(len(plates), MOST_LEFT_UNSUMMED + 1))
+        choices = [plates[left:] for left in firsts]
+        counts = counts_among(graph, graph.unknowns)
+        if not ranges:
+            choices = [without_tied(graph, chosen, counts) for chosen in choices]
+        is_count = graph.mask(*(each.cells for each in counts))
+        choices.append([each for each in plates if not is_count[each.cells].any()])
+        for chosen in dict.fromkeys(tuple(each) for each in choices if each):
             summed = sum_out(graph, chosen)
             if isinstance(summed, Graph):
                 return Reduced(compress_data(simplify(summed, UNROLLED)), True, tuple(declined))

@@ -38,6 +38,27 @@ def summable(graph: Graph) -> list[Unknown]:
     ]
 
 
+def without_tied(
+    graph: Graph, chosen: Sequence[Unknown], counts: Sequence[Unknown]
+) -> list[Unknown]:
+    """The chosen plates, less the counts that share rows with a count that stays.
+
+    Their sums would have to be done again at each of its steps.
+    """
+    is_count = graph.mask(*(each.cells for each in counts))
+    free = list(chosen)
+    while True:
+        stays = is_count & ~graph.mask(*(each.cells for each in free))
+        if not stays.any():
+            return free
+        rows = [part for term in graph.terms for part in term.where(term.reads(stays))]
+        is_tied = is_count & read_by(graph.memory.size, rows)
+        left = [each for each in free if not is_tied[each.cells].any()]
+        if len(left) == len(free):
+            return free
+        free = left
+
+
 def sum_out(graph: Graph, chosen: Sequence[Unknown]) -> Graph | Obstacle:
     """The graph without the chosen unknowns, or why they must stay."""
     elimination = eliminate(graph, chosen)

@@ -13,7 +13,7 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.rows import ByCell, Floats, Ints, Mask, broadcast_rows, distinct
 from bmodel.dsl.ir.steps import Assign, Call, Piece, Step
 from bmodel.dsl.simplify.inlining import Inliner, unroll_reduction
-from bmodel.dsl.simplify.limits import Limit, limits_in
+from bmodel.dsl.simplify.limits import Limit, limits_in, never_positive, solution_of
 from bmodel.dsl.simplify.matrices import MatrixIdentities, fix_simplex_sums
 from bmodel.dsl.simplify.ranges import Ranges
 from bmodel.dsl.simplify.ties import protect_ties
@@ -148,7 +148,7 @@ def _single_conditions(term: Term, ranges: Ranges) -> Iterator[Term]:
 
 
 def _tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
-    """Move what hard terms say of single unknowns into their bounds. None if that changes nothing.
+    """Move what terms say of single unknowns into their bounds. None if that changes nothing.
 
     A discrete unknown that is left with one value becomes a constant.
     """
@@ -159,7 +159,7 @@ def _tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
     before = np.array([low[state], high[state]])
     absorbed: dict[Term, Ints] = {}  # the terms that are just fixed bounds, and on which cells
     for term in (term for term in graph.terms if term.hard):
-        for limit in limits_in(term.value):
+        for limit in (*limits_in(term.value), *solution_of(term.value)):
             cells = broadcast_rows(limit.leaf.array, len(term))
             keep = free[cells]
             if not keep.any():
@@ -171,6 +171,9 @@ def _tighten_bounds(graph: Graph, ranges: Ranges) -> Graph | None:
                 np.minimum.at(high.values, cells[keep], bound[keep])
             if limit.bound.known:
                 absorbed[term] = cells
+    for term in (term for term in graph.terms if not term.hard) if whole.any() else ():
+        for cells in never_positive(term):
+            np.minimum.at(high.values, cells[whole[cells]], 0)
     # A contradiction stays in its terms, where the search for a start can name it.
     is_empty = np.where(whole[state], low[state] > high[state], low[state] >= high[state])
     conflict = free[state] & is_empty

@@ -17,6 +17,7 @@ from bmodel.runtime.mcmc.chains import Chain, Schedule, Update
 from bmodel.runtime.mcmc.rules import closed_form, constrained, lines, staircases
 from bmodel.runtime.mcmc.rules.claims import Claim, Move, UpdateRule
 from bmodel.runtime.mcmc.rules.hamiltonian_block import HamiltonianBlock
+from bmodel.runtime.mcmc.rules.tied_counts import TITLE as TIED_COUNTS
 from bmodel.runtime.mcmc.rules.tied_counts import tied_counts
 from bmodel.runtime.mcmc.samplers import sweep
 from bmodel.runtime.target import Target
@@ -68,6 +69,10 @@ class Plan:
     def graph(self) -> Graph:
         """The graph whose unknowns are a chain's state."""
         return self.block.graph if self.block else self.base
+
+    @property
+    def has_tied_counts(self) -> bool:
+        return any(claim.title == TIED_COUNTS for claim in self.claims)
 
     def claim(self, rules: Sequence[UpdateRule], unknowns: Sequence[Unknown]) -> list[Unknown]:
         """Offer the unknowns to each rule in turn. Return those that none took."""

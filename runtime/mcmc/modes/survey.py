@@ -169,6 +169,10 @@ def survey(
     landscape = Landscape(plan)
     climber = Climber(landscape, runner, seed)
     found = Survey(climber, starter.reductions.compressed)
+    if plan.has_tied_counts:
+        # They hardly move in a climb, so each start would pass for a mode. Warm-up shows real ones.
+        climber.climb(chains)
+        return found
     climbed = climb_widely(climber, chains, starter)
     if all(mode.log_mass == -np.inf for mode in climbed):
         return found
