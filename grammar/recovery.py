@@ -21,13 +21,13 @@ from bmodel.grammar.lexing import (
 from bmodel.grammar.parser import advance, file_of, start_reading
 from bmodel.grammar.source import Span
 from bmodel.grammar.syntax_errors import ENDS_OPERAND
-from bmodel.grammar.tree import Program
+from bmodel.grammar.tree import Loop, Program, walk
 
 MOST_ERRORS = 100  # a file with more is hardly a model
 LONGEST_TARGET = 60  # tokens, in the search for the arrow after a left side
 _WORD = re.compile(r"[\w.]+")
 _LEFT_SIDE = re.compile(r"(?:[\w.]+\()?([\w.]+)")
-_ARROW_IN_LINE = re.compile(r"[^#\n]*?(?:~|<-)")
+_REST_OF_LINE = re.compile(r"[^#\n]{0,1000}")
 _STARTING_KEYWORDS = {"FOR", "IF", "SECTION", "VAR", "IMPORT", "FUNCTION", "DISTRIBUTION", "RETURN"}
 # It stands in for a broken head. Nothing is assumed of a branch's relations, and else may follow.
 _ANY_HEAD = (("IF", "if"), ("LPAR", "("), ("NUMBER", "1"), ("RPAR", ")"))
@@ -42,18 +42,26 @@ class Recovered:
     errors: list[ModelError] = field(default_factory=list)
     # The broken statements, which the program lacks or has only a part of.
     damaged: list[Span] = field(default_factory=list)
+    # Whether a brace or a head is broken, so that a relation may be in the wrong loops.
+    is_misnested: bool = False
 
     def with_mistakes(self, found: list[ModelError]) -> list[ModelError]:
         """The syntax errors, and those of the program's mistakes that do not follow from them."""
         texts = [span.text for span in self.damaged]
         words = {word for text in texts for word in _WORD.findall(text)}
         left_sides = {left[1] for text in texts if (left := _LEFT_SIDE.match(text))}
+        if self.is_misnested:
+            words |= {
+                each.counter.name for each in walk(*self.program.model) if isinstance(each, Loop)
+            }
 
         def follows(error: ModelError) -> bool:
             if error.span is None or error.code is Code.IMPROPER:
                 return bool(self.errors) and error.code not in (Code.FILE, Code.DATA)
             if error.span.source != self.program.source:
                 return False
+            if error.code is Code.DUPLICATE and self.is_misnested:
+                return True
             named = _WORD.findall(error.span.text)
             if error.code is Code.UNDEFINED and words.intersection(named[:1]):
                 return True
@@ -86,7 +94,8 @@ def parse_recovering(text: str, name: str) -> Recovered:
     ]
     whole = tuple(each for each in program.definitions if each not in broken)
     damaged += (each.span for each in broken)
-    return Recovered(replace(program, definitions=whole), recovery.tokens, recovery.errors, damaged)
+    program = replace(program, definitions=whole)
+    return Recovered(program, recovery.tokens, recovery.errors, damaged, recovery.is_misnested)
 
 
 class _Recovery:
@@ -98,6 +107,7 @@ class _Recovery:
         self.errors: list[ModelError] = []
         self.damaged: list[Span] = []
         self.resumed = -1  # the place of the token at which it last went on
+        self.is_misnested = False
 
     def run(self) -> list[object]:
         """The parts of the file."""
@@ -108,8 +118,10 @@ class _Recovery:
             try:
                 parts: list[object] = advance(self.reading, token, following)
             except ModelError as error:
-                if place != self.resumed:
+                is_unmatched = self.is_unmatched(token, error)
+                if place != self.resumed and not (is_unmatched and self.is_misnested):
                     self.errors.append(error)
+                self.is_misnested |= is_unmatched
                 if token.type == END:
                     return self.finish(token)
                 if error.code is Code.LIMIT:
@@ -120,6 +132,13 @@ class _Recovery:
                     return parts
                 place += 1
         return []
+
+    def is_unmatched(self, token: Lexeme, error: ModelError) -> bool:
+        """Whether the mistake is a brace that has no partner."""
+        opener = self.reading.open_bracket()
+        if opener is None:
+            return token == "}"
+        return token.type == END and opener == "{" and error.span == opener.span
 
     def recover(self, refused: int, error: ModelError) -> int:
         """Leave the parser between two statements, and return the place to go on from."""
@@ -132,6 +151,8 @@ class _Recovery:
             return refused + 1
         place = self.next_statement(first, refused)
         heads = {each.type for each in tokens[first:place]} | {tokens[first].value}
+        is_in_short_block = tokens[first - 1] == "{" and not self.begins_line(first)
+        self.is_misnested |= is_in_short_block or bool(heads & {"for", "if", "model", "data"})
         if tokens[place] == "{" and heads & {"function", "distribution", "R_FUNCTION"}:
             place = self.after_block(place)
         elif tokens[place] == "{":
@@ -232,15 +253,18 @@ class _Recovery:
         depth = 0
         for place in range(first, len(tokens)):
             token = tokens[place]
-            if place > self.resumed and place >= refused and token in ("{", "}", ""):
-                return place
+            if place > self.resumed and place >= refused and token in ("{", "}"):
+                rest = _rest_of_line(token)
+                if sum(map(rest.count, ")]")) <= sum(map(rest.count, "([")) or depth <= 0:
+                    return place
+                continue  # a slip of the finger, between brackets
             if place > max(first, self.resumed):
                 follows_end = tokens[place - 1].type in (*ENDS_OPERAND, "SEMICOLON")
                 is_apart = follows_end or self.begins_line(place)
                 if is_apart and self.begins_statement(place, after=refused):
                     return place
                 if place >= refused and self.begins_anew(place):
-                    if depth <= 0 or _ARROW_IN_LINE.match(token.span.source.text, token.span.end):
+                    if depth <= 0 or re.search("~|<-", _rest_of_line(token)):
                         return place
             depth += (token.type in OPENING_TYPES) - (token.type in CLOSING_TYPES)
         return len(tokens) - 1
@@ -285,3 +309,8 @@ class _Recovery:
             if not depth:
                 return place + 1
         return len(self.tokens) - 1
+
+
+def _rest_of_line(token: Lexeme) -> str:
+    """The code after a token, on its line."""
+    return next(_REST_OF_LINE.finditer(token.span.source.text, token.span.end))[0]

@@ -63,6 +63,12 @@ def test_a_broken_statement_costs_one_error_and_no_other_statement(broken):
         ('import "absent.bmodel"\nmodel { a <- f(1)\nb ~ dnorm(0) }', [1, 3]),
         ("model { a <- 1 }\nb <- 2 }", [2]),
         ("a <- *\nb <- 1 /* c <- *\nd <- *", [1, 2]),
+        ("model {\nfor (i in\na[i] <- 1\n}\n}", [3]),
+        ("model {\nfor ( in 1:2) { a[i] <- 1 }\nfor (i in 1:2) { b[i] <- 1 } }", [2]),
+        ("model {\nfor (i in 1:2) { a[i] <- exp(\nb <- 1\n}", [2]),
+        ("model {\nfor (i in 1:2) {\na[i] <- 1\nb <- 1\n}", [1]),
+        ("model {\na <- f(b}[1], 2)\nc <- 1\n}", [2]),
+        ("for (t in T:T) { w[2 * T] <- t }\nfor (t in 1:T) { v[T] <- t }", [2]),
         ("model { a <- * }\nData\nlist(b = 1)", [1]),
     ],
 )

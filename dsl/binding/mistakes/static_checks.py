@@ -260,8 +260,17 @@ def _redefinitions(nested: Nested, starts: dict[tuple[str, bool], int]) -> Itera
     """Note in `starts` where each left side is first defined, and yield an error for a repeat."""
     span = nested.target.span
     if nested.counters:
-        if nested.counters.isdisjoint(name.name for name in names_in([nested.target], ())):
+        loops = [part for part, _ in nested.path if isinstance(part, tree.Loop)]
+        indices = (name.name for name in names_in([nested.target], ()))
+        if nested.counters.isdisjoint(indices) and not all(map(_runs_once, loops)):
             message = f"{span.text} is defined again in each pass of the loop"
             yield ModelError(message, span, code=Code.DUPLICATE)
     elif starts.setdefault((span.text, nested.is_stochastic), span.start) != span.start:
         yield ModelError(f"{span.text} is defined twice", span, code=Code.DUPLICATE)
+
+
+def _runs_once(loop: tree.Loop) -> bool:
+    """Whether its range is like T:T, which is how BUGS singles out one value."""
+    over = loop.over
+    is_range = isinstance(over, tree.Call) and over.name == ":"
+    return is_range and len({end.span.text for end in tree.children(over)}) == 1
