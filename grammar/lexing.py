@@ -1,9 +1,11 @@
 """What the model, data and script grammars share: tokens that know their place, and brackets."""
 
+import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, UnexpectedToken
 
 from bmodel.grammar.errors import Code, IncompleteInput, ModelError
 from bmodel.grammar.limits import MAX_NESTING
@@ -32,7 +34,9 @@ class Lexeme(Token):
 
 
 def lexeme(kind: str, text: str, span: Span) -> Lexeme:
-    token = Lexeme(kind, text)
+    token = str.__new__(Lexeme, text)  # Token's own constructor fills six fields that go unused
+    token.type = kind
+    token.value = text
     token.span = span
     return token
 
@@ -74,35 +78,47 @@ def too_deep(span: Span) -> ModelError:
     )
 
 
+@cache
+def _scanner(grammar: Lark) -> tuple[re.Pattern[str], dict[tuple[str | None, str], str]]:
+    """One pattern for all the terminals, in Lark's order, and the types of words such as `in`.
+
+    Lark's own lexer takes three times as long, and cannot go on past a stray character.
+    """
+    terminals = grammar.parser.lexer.terminals
+    groups = (f"(?P<{each.name}>{each.pattern.to_regexp()})" for each in terminals)
+    pattern = re.compile("|".join([*groups, "(?s:.)"]))
+    literals = {each.pattern.value: each.name for each in terminals if each.pattern.type == "str"}
+    reserved = {
+        (next(pattern.finditer(text)).lastgroup, text): kind for text, kind in literals.items()
+    }
+    return pattern, reserved
+
+
 class Reading:
     """One pass of a parser over a source, fed token by token."""
 
     def __init__(self, grammar: Lark, start: str, source: Source, code: str = "") -> None:
         """`code` is the source's text with spaces for what is not to be read, if anything."""
         self.source = source
-        text = (code or source.text).translate(PLAIN_CHARACTERS)
-        self.parser = grammar.parse_interactive(text, start)
+        self.text = (code or source.text).translate(PLAIN_CHARACTERS)
+        self.grammar = grammar
+        self.parser = grammar.parse_interactive("", start)
         self.taken: list[Lexeme] = []
         self.open_brackets: list[int] = []  # places in `taken`
 
     def tokens(self) -> Iterator[Lexeme]:
         """Yield the tokens, of which the last is END."""
-        lexer = self.parser.lexer_thread
+        pattern, reserved = _scanner(self.grammar)
+        ignored = set(self.grammar.lexer_conf.ignore)
         end = 0
-        while True:
-            try:
-                for token in lexer.lex(None):  # type: ignore[no-untyped-call]
-                    end = token.end_pos
-                    yield lexeme(token.type, token.value, Span(self.source, token.start_pos, end))
+        for found in pattern.finditer(self.text):
+            if (kind := found.lastgroup or STRAY) in ignored:
+                continue
+            start, end = found.span()
+            text = self.source.text[start] if kind == STRAY else found[0]
+            yield lexeme(reserved.get((kind, text), kind), text, Span(self.source, start, end))
+            if kind == STRAY and self.text.startswith("/*", start):  # all the rest is a comment
                 break
-            except UnexpectedCharacters as error:
-                at = error.pos_in_stream or 0
-                end = at + 1
-                yield lexeme(STRAY, self.source.text[at], Span(self.source, at, end))
-                if self.source.text.startswith("/*", at):  # all the rest is a comment
-                    break
-                assert lexer.state is not None
-                lexer.state.line_ctr.feed(self.source.text[at])
         yield lexeme(END, "", Span(self.source, end, end))
 
     def expects(self, kind: str) -> bool:

@@ -34,6 +34,7 @@ from bmodel.stdlib import distribution
 from bmodel.version import VERSION
 
 SWITCH_SECONDS = 0.001  # for which a check on another thread may hold up each step of an answer
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # by default, one parse sets off dozens
 AtCursor = (
     types.HoverParams
     | types.DefinitionParams
@@ -96,6 +97,7 @@ def serve() -> None:
     """Answer an editor until it leaves."""
     standard_library().distribution_names()  # reads the shipped definitions, once
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(SWITCH_SECONDS)
     output = sys.stdout.buffer
     try:

@@ -85,22 +85,26 @@ class _Reader:
             if scope := self.scopes.get(token.span.start):
                 scopes.append(scope)
                 head = None if isinstance(scope, tree.Loop) else scope
-            if token == "(":
+            if token.type == "LPAR":
                 callers.append(before.value)
-            elif token == ")":
+            elif token.type == "RPAR":
                 del callers[-1:]
-            elif token == "{":
+            elif token.type == "LBRACE":
                 head = None
-            elif token.type == "CALLED" or (token.type == "NAME" and after == "("):
+            elif token.type == "CALLED" or (token.type == "NAME" and after.type == "LPAR"):
                 yield self.called(token, defines=bool(head) and not callers)
-            elif token.type != "NAME" or before == "$" or after.type in ("NIMBLE", "R_FUNCTION"):
+            elif (
+                token.type != "NAME"
+                or before.value == "$"
+                or after.type in ("NIMBLE", "R_FUNCTION")
+            ):
                 continue
             elif head:
                 is_parameter = before in ("(", ",", "[") or before.type == "DISTRIBUTION"
                 yield Mention(
                     Symbol(token.value, head), token.span, is_parameter and len(callers) < 2
                 )
-            elif after == "=" and before in ("(", ",") and callers:  # an argument's name
+            elif after.type == "EQUALS" and before in ("(", ",") and callers:  # an argument's name
                 if called := self.own.get(self.base_of(callers[-1])[1]):
                     yield Mention(Symbol(token.value, called), token.span)
             else:
