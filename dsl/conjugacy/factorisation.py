@@ -13,6 +13,7 @@ from bmodel.dsl.ir.rows import (
     concat_indices,
     dense_rank,
     distinct,
+    expand_counts,
     ints,
     rows_by_label,
 )
@@ -28,6 +29,7 @@ DENSE_SHARE_IF_SMALL = 1 / 8
 DENSE_SHARE = 1 / 3
 HUB_DEGREE = 10  # a site is a hub if it meets this many times sqrt(size) others
 FEW_SITES = 1000  # up to this many are ordered sooner than SciPy is imported
+SHORTEST_THINNED = 8  # entries of a column
 
 
 def symmetric_lu(size: int, i: Ints, j: Ints, half: Floats, ordering: str) -> Any:
@@ -51,7 +53,26 @@ def _factor_pattern(size: int, i: Ints, j: Ints, ordering: str) -> Any:
 
 def sparse_factor(size: int, i: Ints, j: Ints) -> CholeskyFactor:
     """The factor of a matrix with entries at (i, j), in a minimum-degree order."""
-    return _factor_in_table(size, i, j) if size <= FEW_SITES else _factor_by_superlu(size, i, j)
+    if size <= FEW_SITES:
+        return _factor_in_table(size, i, j)
+    return _factor_by_superlu(size, i, j)[0]
+
+
+def thinned_factor(size: int, i: Ints, j: Ints, most_work: float) -> CholeskyFactor:
+    """An incomplete factor, whose longest columns lose their weakest fill to keep to this work."""
+    factor, strengths = _factor_by_superlu(size, i, j)
+    if factor.work <= most_work:
+        return factor
+    lengths = np.arange(SHORTEST_THINNED, max(factor.counts.max(), SHORTEST_THINNED) + 1)
+    longer = len(factor.counts) - np.searchsorted(np.sort(factor.counts), lengths, side="right")
+    works = (np.minimum(factor.counts, SHORTEST_THINNED) ** 2).sum() / 2
+    works += np.cumsum(longer * (lengths + 0.5))  # if columns are cut to one more than each length
+    longest = SHORTEST_THINNED + np.count_nonzero(works <= most_work)
+    strengths[factor.entry(factor.place[i], factor.place[j])] = np.inf
+    order = np.lexsort([-strengths, factor.codes // size])
+    is_kept = np.isinf(strengths)
+    is_kept[order[expand_counts(factor.counts)[1] < longest]] = True
+    return CholeskyFactor(factor.place, factor.codes[is_kept], is_complete=bool(is_kept.all()))
 
 
 def _factor_in_table(size: int, i: Ints, j: Ints) -> CholeskyFactor:
@@ -81,8 +102,11 @@ def _factor_in_table(size: int, i: Ints, j: Ints) -> CholeskyFactor:
     return CholeskyFactor(place, np.sort((columns * size + rows)[rows >= columns]))
 
 
-def _factor_by_superlu(size: int, i: Ints, j: Ints) -> CholeskyFactor:
-    """Hubs go last, since SuperLU's minimum degree takes quadratic time over them."""
+def _factor_by_superlu(size: int, i: Ints, j: Ints) -> tuple[CholeskyFactor, Floats]:
+    """The factor, and the size of each of its entries for the graph's Laplacian.
+
+    Hubs go last, since SuperLU's minimum degree takes quadratic time over them.
+    """
     is_hub = np.bincount(np.append(i, j), minlength=size) > HUB_DEGREE * np.sqrt(size)
     rest = ~(is_hub[i] | is_hub[j])
     factors = _factor_pattern(size, i[rest], j[rest], "MMD_AT_PLUS_A")
@@ -92,7 +116,9 @@ def _factor_by_superlu(size: int, i: Ints, j: Ints) -> CholeskyFactor:
         factors = _factor_pattern(size, place[i], place[j], "NATURAL")
         place = ints(factors.perm_c)[place]
     lower = factors.L.tocoo()
-    return CholeskyFactor(place, np.sort(ints(lower.col) * size + lower.row))
+    codes = ints(lower.col) * size + lower.row
+    order = np.argsort(codes)
+    return CholeskyFactor(place, codes[order]), np.abs(lower.data[order])
 
 
 class System:
@@ -120,11 +146,15 @@ class System:
             for sites in rows_by_label(sizes)
         ]
 
+    @property
+    def is_dense(self) -> bool:
+        share = DENSE_SHARE_IF_SMALL if self.size <= SMALL_MATRIX else DENSE_SHARE
+        return len(self.codes) > share * self.size**2
+
     @cached_property
     def factor(self) -> CholeskyFactor:
         size = self.size
-        dense_share = DENSE_SHARE_IF_SMALL if size <= SMALL_MATRIX else DENSE_SHARE
-        if len(self.codes) > dense_share * size**2:
+        if self.is_dense:
             columns, rows = np.triu_indices(size)
             return CholeskyFactor(np.arange(size), columns * size + rows)
         return sparse_factor(size, self.i, self.j)
@@ -134,7 +164,7 @@ class System:
         """The multiply-adds of one factorisation."""
         if self.blocks is not None:
             return sum(len(block) * block.shape[1] ** 3 / 6 for block in self.blocks)
-        return float((self.factor.counts.astype(float) ** 2).sum() / 2)
+        return self.factor.work
 
     def solve(self, builder: Builder, random: bool) -> tuple[list[Piece], list[Piece]]:
         """Add the steps that solve the system.

@@ -54,6 +54,7 @@ class CholeskyFactor:
 
     place: Ints  # of each site in the new order
     codes: Ints  # of L's entries, as column * size + row, sorted
+    is_complete: bool = True  # if not, some fill is left out, and L D L' is only near the matrix
 
     @cached_property
     def counts(self) -> Ints:
@@ -76,8 +77,10 @@ class CholeskyFactor:
 
     @cached_property
     def is_listed(self) -> Mask:
-        """The entries whose tails do not match the columns that they update."""
-        is_listed: Mask = (self.tails != self.counts[self.rows]) & (self.tails > 1)
+        """The entries whose tails may not match the columns that they update."""
+        is_listed: Mask = self.tails > 1
+        if self.is_complete:
+            is_listed &= self.tails != self.counts[self.rows]
         is_listed[self.starts[:-1]] = False
         return is_listed
 
@@ -91,7 +94,12 @@ class CholeskyFactor:
         size = len(self.place)
         border = np.arange(size + 1) * (size + 1) + size
         codes = np.sort(np.append(self.codes + self.codes // size, border))
-        return CholeskyFactor(np.append(self.place, size), codes)
+        return CholeskyFactor(np.append(self.place, size), codes, self.is_complete)
+
+    @property
+    def work(self) -> float:
+        """The multiply-adds of one factorisation."""
+        return float((self.counts.astype(float) ** 2).sum() / 2)
 
     @property
     def factoring_cost(self) -> float:
@@ -250,7 +258,13 @@ class SparseNormal:
         length = len(Factoring._fields) + sum(map(len, parts))
         lists[listed] = length + starts_of(factor.tails[listed])
         which, steps = expand_counts(factor.tails[listed])
-        targets = factor.entry(factor.rows[listed[which]], factor.rows[listed[which] + steps])
+        rows = factor.rows[listed[which] + steps]
+        targets = factor.entry(factor.rows[listed[which]], rows)
+        if not factor.is_complete:
+            # The result's first cell serves as a bin for the updates of what is left out.
+            targets[factor.codes[targets] != factor.rows[listed[which]] * self.size + rows] = (
+                -1 - self.size
+            )
         return np.append(_with_places([self.definite, len(summand_counts)], parts), targets)
 
     def _call(

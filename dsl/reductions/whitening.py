@@ -11,7 +11,7 @@ from math import log
 
 import numpy as np
 
-from bmodel.dsl.conjugacy.factorisation import System
+from bmodel.dsl.conjugacy.factorisation import FEW_SITES, System, thinned_factor
 from bmodel.dsl.conjugacy.sparse_normal import SparseNormal, sparse_summands
 from bmodel.dsl.ir.evaluator import run_step
 from bmodel.dsl.ir.expr import ZERO, Expr, apply, data, load, take
@@ -27,6 +27,10 @@ from bmodel.stdlib.routines.sparse import COLOUR, WHITEN
 # A precision for one element of a vector that sums to zero. Without that condition, its level
 # could trade against a flat intercept, and there would be no factor.
 ANCHOR = 1e-4
+# Any factor gives a change of variables, so a large one is thinned until its multiply-adds are in
+# proportion to the entries of the precision.
+FREE_WORK = 5e4
+WORK_PER_ENTRY = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Whitening:
     field: Field
     coordinates: Ints
     log_jacobian: Expr
+    is_complete: bool  # its factor is the stand-ins' own, with no fill left out
     weighing: Assign  # adds the stand-ins up, so that a gradient does not visit their rows
     steps: tuple[Step, ...]  # compute what the predictors and likelihoods read
 
@@ -63,7 +68,12 @@ class Whitener:
         self.size = size - len(summing)  # of the coordinates
         self.shift = [part for piece in quadratic.shift for part in sparse_summands(piece)]
         self.precision = [part for piece in quadratic.precision for part in sparse_summands(piece)]
-        self.system = System(size, self.precision, self.shift)
+        system = System(size, self.precision, self.shift)
+        if size <= FEW_SITES or system.is_dense:
+            self.factor = system.factor
+        else:
+            most_work = FREE_WORK + WORK_PER_ENTRY * len(system.codes)
+            self.factor = thinned_factor(size, system.i, system.j, most_work)
 
     def add_steps(self, forward: Builder, inverse: Builder, at: Ints) -> Whitening:
         """Add the steps from the coordinates `at` to the field, and those back."""
@@ -85,11 +95,12 @@ class Whitener:
             inverse.write(at, back)
         x = forward.emit(normal.solving(COLOUR, np.append(normal.result, normal.after)))
         forward.write(self.cells, take(x, sites))
-        return Whitening(self.field, at, log_jacobian, weighing, tuple(quadratic.steps))
+        steps = tuple(quadratic.steps)
+        return Whitening(self.field, at, log_jacobian, self.factor.is_complete, weighing, steps)
 
     def _factored(self, builder: Builder) -> tuple[SparseNormal, Assign]:
         """Factor the precision. A sum of zero borders it, as a site for its Lagrange multiplier."""
-        factor = self.system.factor
+        factor = self.factor
         precision = self.precision
         size = len(self.cells)
         if len(self.summed):
@@ -113,7 +124,7 @@ def whitener_of(
     if field is None:
         return None
     whitener = Whitener(field)
-    if whitener.system.work > COSTLIEST_FACTOR:
+    if whitener.factor.work > COSTLIEST_FACTOR:
         declined += [Declined(each, RULE, TOO_LARGE) for each in field.unknowns]
         return None
     return whitener

@@ -5,7 +5,8 @@ the centres c = inverse(L D) b, and L column by column, with 1 / D in place of t
 other routines read that: they solve L' x = c + u / sqrt(D) for x or for u.
 
 Dense and banded matrices are special cases: where a column's tail matches the column that it
-updates, no index is read.
+updates, no index is read. An incomplete factor lists the cell of log|det H| as the target for
+what it leaves out, since that is written last.
 """
 
 import math
@@ -121,12 +122,14 @@ def factor_backward(memory: Reals, packed: IntPointer, k: int) -> float:
     lower = shift(centres, call.size)
     of_shift = shift(call.output_adjoints, 1)
     of_matrix = shift(of_shift, call.size)
+    of_logdet = call.output_adjoints[0]
+    call.output_adjoints[0] = 0  # for the entries that are left out
     for j in range(call.size - 1, -1, -1):
         first = starts[j]
         end = starts[j + 1]
         inverse = lower[first]
         centre = centres[j]
-        diagonal = call.output_adjoints[0] - of_shift[j] * centre - of_matrix[first] * inverse
+        diagonal = of_logdet - of_shift[j] * centre - of_matrix[first] * inverse
         diagonal *= 2 * inverse
         own_shift = of_shift[j] * inverse
         for entry in range(first + 1, end):

@@ -89,7 +89,7 @@ def test_a_field_that_can_be_integrated_out_is_left_to_that():
 
 def test_zeros_in_a_dense_prior_stay_out_of_the_factor():
     _, whitener = whitener_for(MODELS["scaled vector"][0], [])
-    assert len(whitener.system.codes) == 6 + 6
+    assert len({cell for piece in whitener.precision for cell in piece.cells}) == 6 + 6
 
 
 def test_with_exact_stand_ins_the_coordinates_are_standard_normal_at_any_scale():
