@@ -12,7 +12,7 @@ if not (Path(__file__).parent / "dsl").exists():
 
 if TYPE_CHECKING:
     from bmodel.api.calculator import evaluate
-    from bmodel.api.functions import compare, load, load_fit
+    from bmodel.api.functions import compare, explain, load, load_fit
     from bmodel.api.inference.sampling import ConvergenceWarning
     from bmodel.api.libraries import register_distribution, register_function
     from bmodel.api.model_and_fit import Fit, Model
@@ -32,6 +32,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "explain",
     "load",
     "load_fit",
     "load_ipython_extension",
@@ -50,6 +51,7 @@ _HOMES = {
     "SamplingNotice": "runtime.progress",
     "compare": "api.functions",
     "evaluate": "api.calculator",
+    "explain": "api.functions",
     "load": "api.functions",
     "load_fit": "api.functions",
     "load_ipython_extension": "repl.magic",

@@ -39,6 +39,24 @@ def load(
     return Model(read_text(path), data, dialect=dialect, path=path, seed=seed, library=library)
 
 
+def explain(
+    text: str,
+    data: object = None,
+    *,
+    format: str = "text",
+    dialect: Dialect | None = None,
+    library: Library | None = None,
+) -> str:
+    """Work out a model's full conditionals, in letters where the data give no numbers.
+
+    If they give all that is needed, this is `Model.explain`.
+    """
+    from bmodel.api.outputs.letters import explain_in_letters
+
+    in_letters = explain_in_letters(text, data, dialect, None, library, format)
+    return in_letters or Model(text, data, dialect=dialect, library=library).explain(format=format)
+
+
 def load_for_batch(
     path: str, shared: Dataset, data_sets: Sequence[object], dialect: Dialect | None
 ) -> Model:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from bmodel.api.outputs.diagram import diagram_of
+from bmodel.api.outputs.letters import explain_in_letters
 from bmodel.api.static_check import needed_names, text_mistakes, with_suggestions
 from bmodel.cli.console import print_json, wants_json
 from bmodel.cli.fitting import load_model, sampling_of
@@ -12,6 +13,7 @@ from bmodel.files import check_output, read_own_values, read_text
 from bmodel.grammar.errors import raise_all
 from bmodel.grammar.parser import parse
 from bmodel.grammar.recovery import parse_recovering
+from bmodel.persistence.formats import is_saved_fit
 
 
 def check(options: Namespace) -> int:
@@ -33,8 +35,16 @@ def check(options: Namespace) -> int:
 
 
 def explain(options: Namespace) -> int:
-    model = load_model(options.model, options)
-    print(model.explain(format=options.format, **sampling_of(options)))
+    path = options.model
+    working = None
+    if not is_saved_fit(path):
+        text = read_text(path)
+        working = explain_in_letters(
+            text, options.data, options.dialect, path, None, options.format
+        )
+    print(
+        working or load_model(path, options).explain(format=options.format, **sampling_of(options))
+    )
     return DONE
 
 

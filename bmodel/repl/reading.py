@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bmodel.commands.records import Command
 from bmodel.grammar import tree
 from bmodel.grammar.errors import Code, IncompleteInput, ModelError
+from bmodel.grammar.keywords import KEYWORDS
 from bmodel.grammar.lexing import source_of
 from bmodel.grammar.parser import parse_query, parse_statements
 from bmodel.grammar.r_data import parse_r_data
@@ -54,7 +55,7 @@ def _may_be_expression(text: str) -> bool:
     return True
 
 
-def _no_such_command(word: str) -> ModelError:
+def no_such_command(word: str) -> ModelError:
     message = f"there is no command {word}.{did_you_mean(word, COMMANDS)}"
     return ModelError(message, code=Code.UNDEFINED)
 
@@ -71,7 +72,7 @@ def command_line_in(text: str, variables: Container[str]) -> CommandLine | None:
     word = first["word"]
     if first["colon"]:
         if word not in COMMANDS:
-            raise _no_such_command(word)
+            raise no_such_command(word)
     elif (
         word not in COMMANDS
         or _RELATION_GOES_ON.match(first["rest"])
@@ -82,9 +83,11 @@ def command_line_in(text: str, variables: Container[str]) -> CommandLine | None:
 
 
 def _misspelt_command(text: str, variables: Container[str]) -> str | None:
-    """The text's first word, if it is close to a command's name and is no variable or call."""
+    """The text's first word, if it is close to a command's name and begins no statement or call."""
     first = _FIRST_WORD.fullmatch(text)
-    if first is None or first["word"] in variables or first["rest"].startswith("("):
+    if first is None or first["word"] in variables or _RELATION_GOES_ON.match(first["rest"]):
+        return None
+    if first["word"] in {word for word, _ in KEYWORDS}:
         return None
     return first["word"] if did_you_mean(first["word"], COMMANDS) else None
 
@@ -109,13 +112,11 @@ def read(text: str, variables: Container[str] = ()) -> Input:
     if _ASSIGNMENT.match(text) and _R_DATA_MARK.search(uncommented):
         return _r_data(text)
     # Nothing reads it, so report the mistake of what it looks most like.
-    if _STATEMENT_MARK.search(uncommented):
-        raise as_statements
     if not isinstance(as_question, IncompleteInput) and (
         word := _misspelt_command(text, variables)
     ):
-        raise _no_such_command(word)
-    raise as_question
+        raise no_such_command(word)
+    raise as_statements if _STATEMENT_MARK.search(uncommented) else as_question
 
 
 def _r_data(text: str) -> RData:

@@ -7,7 +7,9 @@ from bmodel.grammar.errors import ModelError
 from bmodel.repl.arguments import parse_arguments
 from bmodel.repl.handlers.asking import ask
 from bmodel.repl.handlers.entering import enter
+from bmodel.repl.handlers.naming import enter_or_name
 from bmodel.repl.reading import CommandLine, RData, read, whole_inputs
+from bmodel.repl.reminders import reminders
 from bmodel.repl.session import Session
 from bmodel.repl.spelling import as_setting
 
@@ -27,15 +29,22 @@ def run(session: Session, text: str) -> None:
     """Carry out one whole input, and show its result."""
     session.interrupted = False
     result = None
+    typed: list[tree.Syntax] = []
     match read(text, session):
         case CommandLine() as line:
             result = _run_command(session, line)
-        case tree.Program() | RData() as statements:
-            enter(session, statements)
+        case RData() as data:
+            enter(session, data)
+        case tree.Program() as program:
+            enter_or_name(session, program)
+            typed = [*program.data, *program.model]
         case question:
             result = ask(session, question)
+            typed = [question]
     if result is not None:
         session.host.show(result)
+    for note in reminders(typed, session.library):
+        session.host.tell(note)
     if session.interrupted:  # the draws were kept and shown, but no further line should run
         raise KeyboardInterrupt
 

@@ -7,7 +7,15 @@ module imports nothing heavy, so that the prompt can appear at once.
 from dataclasses import replace
 
 from bmodel.commands import pictures
-from bmodel.commands.kinds import EXPRESSION, INPUT_FILE, OUTPUT_FILE, SWITCH, TEXT, one_of
+from bmodel.commands.kinds import (
+    EXPRESSION,
+    INPUT_FILE,
+    OUTPUT_FILE,
+    SWITCH,
+    TEXT,
+    one_of,
+    whole_number,
+)
 from bmodel.commands.options import (
     APPROXIMATE_DRAWS,
     APPROXIMATING,
@@ -30,7 +38,8 @@ def _own(name: str, summary: str, handler: str, *operands: Option) -> Command:
     return Command(name, summary, f"bmodel.repl.handlers.{handler}", operands=operands)
 
 
-TOPIC = Option("topic", TEXT, "a command, a distribution or a function")
+GRID_POINTS = Option("points", whole_number(1), "the number of points along each axis", 200)
+TOPIC = Option("topic", TEXT, "a command, a question, a distribution or a function")
 TABLE = (
     _own("show", "the model so far, and what it still needs", "editing:show"),
     _own(
@@ -131,6 +140,7 @@ TABLE = (
         operands=(Option("file", OUTPUT_FILE, "an .html file", required=True),),
     ),
     _own("exact", "the posterior in closed form, or why there is none", "asking:exact"),
+    _own("grid", "draw the posterior of one or two unknowns", "asking:grid", GRID_POINTS),
     _own(
         "explain",
         "each full conditional, and how each node is updated",
@@ -152,8 +162,14 @@ TABLE = (
         operands=(DRAWS,),
         notes="With no value, as in seed=, an option is unset.",
     ),
-    _own("help", "on a command, distribution or function; also ?NAME", "help:help_on", TOPIC),
+    _own(
+        "help",
+        "on a command, question, distribution or function; also ?NAME",
+        "help:help_on",
+        TOPIC,
+    ),
     _own("quit", "leave; also exit, or Ctrl-D", "editing:leave"),
 )
 COMMANDS = {command.name: command for command in TABLE}
 COMMANDS |= {"exit": COMMANDS["quit"], "summarise": COMMANDS["summary"]}
+COMMANDS["optimise"] = COMMANDS["optimize"]

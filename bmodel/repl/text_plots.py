@@ -3,12 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bmodel.api.results.formatting import figure
 from bmodel.dsl.ir.rows import Floats
 
+if TYPE_CHECKING:
+    from bmodel.runtime.approximation.grid import Grid
+
+_CONTOUR_LINES = 18
+_CONTOUR_MASSES = (0.99, 0.95, 0.8, 0.5)
+_LINES_FOR_A_TICK = 3
 _HEIGHT = 8  # lines of a histogram
 _TAIL = 0.002  # the share of draws that is left off each end
 _FARTHEST = 6  # interquartile ranges beyond a quartile that a plot reaches at most
@@ -31,6 +38,11 @@ class Canvas:
         """The characters for a bar's top, from empty to full."""
         return " ▁▂▃▄▅▆▇█" if self.unicode else " .:#"
 
+    @property
+    def shades(self) -> str:
+        """The characters for an area, from empty to full."""
+        return " ░▒▓█" if self.unicode else " .:+#"
+
 
 @dataclass(frozen=True)
 class _Scale:
@@ -49,6 +61,11 @@ class _Scale:
     @property
     def span(self) -> float:
         return self.step * self.bins
+
+    @property
+    def middles(self) -> Floats:
+        """The middle of each bin."""
+        return self.low + self.step * (np.arange(self.bins) + 0.5)
 
     def heights(self, draws: Floats) -> Floats:
         """The height of each column of the draws' histogram, where the highest is 1."""
@@ -176,3 +193,35 @@ def paths(name: str, draws: Floats, canvas: Canvas) -> str:
     heights = midranks / draws.size
     lines = (f"{chain + 1:>3} {_bars(heights[chain], 1, canvas)[0]}" for chain in range(chains))
     return "\n".join([f"{name}: ranks along each chain", *lines])
+
+
+def _even_scale(grid: "Grid", name: str, bins: int, thickness: int = 1) -> _Scale:
+    low, high = grid.window(name)
+    return _Scale(low, (high - low) / bins, bins, thickness, discrete=False)
+
+
+def contours(grid: "Grid", canvas: Canvas) -> str:
+    """The highest-density regions of a grid's two unknowns, or the density of its one."""
+    if len(grid.names) == 1:
+        scale = _even_scale(grid, grid.names[0], canvas.width)
+        density = np.interp(scale.middles, *grid.marginal(grid.names[0]))
+        return "\n".join([*_bars(density / density.max(), _HEIGHT, canvas), *_axis(scale, canvas)])
+    across, up = grid.names
+    # A line is worth several columns, so that the ticks are spaced as they are across.
+    lines = _even_scale(grid, up, _CONTOUR_LINES, _LINES_FOR_A_TICK)
+    labels = {place // _LINES_FOR_A_TICK: text for place, text in lines.ticks().items()}
+    margin = max(map(len, labels.values()), default=0)
+    scale = _even_scale(grid, across, max(canvas.width - margin - 2, _NARROWEST_RIDGE))
+    by_line = np.array([np.interp(lines.middles, grid.axes[1], each) for each in grid.density]).T
+    rule, tick = "│┤" if canvas.unicode else "|+"
+    heights = grid.heights(_CONTOUR_MASSES)
+    rows = []
+    for line, density in enumerate(by_line):
+        levels = np.searchsorted(heights, np.interp(scale.middles, grid.axes[0], density), "right")
+        shaded = "".join(canvas.shades[level] for level in levels)
+        edge = tick if line in labels else rule
+        rows.append(f"{labels.get(line, ''):>{margin}} {edge}{shaded}".rstrip())
+    shares = zip(canvas.shades[1:], _CONTOUR_MASSES, strict=True)
+    key = "  ".join(reversed([f"{shade} {mass:.0%}" for shade, mass in shares]))
+    axis = (" " * (margin + 2) + line for line in _axis(scale, canvas))
+    return "\n".join([f"{up} (up) against {across} (across):  {key}", *reversed(rows), *axis])

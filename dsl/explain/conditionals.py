@@ -48,6 +48,7 @@ from bmodel.stdlib.symbolic import F, Symbolic
 
 _FEW_ELEMENTS = 12  # that may each get a derivation of their own
 _LARGEST_DENOMINATOR = 1000  # of the fractions that a family's floats stand for
+_AMBIGUOUS = {"tau": "precision", "rate": "rate"}  # parameters, and what to call them
 _FACTORS = "The factors that mention it:"
 
 
@@ -109,10 +110,11 @@ class _Working:
         self.target = target
         self.unknown = unknown
         self.form = form
+        self.library = model.bound.scope.library
         self.x = sympy.Dummy("x")
         self.taken = {*model.variables, *(counter.name for counter in target.loops)}
         self.factors = factors_of(model, target, self.x, self.taken)
-        densities = Densities(model.bound.scope.library, self.x, target.nested.relation.span)
+        densities = Densities(self.library, self.x, target.nested.relation.span)
         self.densities = [densities.of(each.left, *each.right) for each in self.factors]
         sums = {counter: over for each in self.factors for counter, over in each.loops.items()}
         self.result = Derivation([target.left, *_rows_in_words(target)], sums=sums)
@@ -175,9 +177,10 @@ class _Working:
         family = array_family_of(self.statistics(terms), self.unknown.geometry)
         if family is None or family.title != self.form.family:
             raise Unwritable
-        arguments = family.arguments(self.coefficient(terms), size).values()
-        law = call(family.distribution.name, *map(self.prior_first, arguments))
-        self.conclude(family.title, self.x, law)
+        found = family.arguments(self.coefficient(terms), size)
+        arguments = {name: self.prior_first(value) for name, value in found.items()}
+        self.name_posterior(family.distribution.name, arguments)
+        self.conclude(family.title, self.x, call(family.distribution.name, *arguments.values()))
 
     def derive_normal_vector(self) -> None:
         """Its coefficients are long, so they get names: Q for the precision, h for the rest."""
@@ -249,7 +252,20 @@ class _Working:
         if self.form.restricted:
             notes.append(["restricted to the values that the bounds in those factors allow"])
         title = family.title if curve == X else "gamma"
+        if len(law) == 1 and not notes and (curve == X or is_inverse_gamma):
+            self.name_posterior(name, arguments)
         self.conclude(title, curve.xreplace({X: self.x}), sympy.Tuple(*law), *notes)
+
+    def name_posterior(self, distribution: str, arguments: dict[str, Symbolic]) -> None:
+        """Keep the law as a textbook writes it, with a name on each argument that books vary in."""
+        law = self.library.distribution(distribution)
+        assert law is not None
+        if not self.target.loops:
+            written = (
+                NAMED(sympy.Symbol(_AMBIGUOUS[name]), value) if name in _AMBIGUOUS else value
+                for name, value in arguments.items()
+            )
+            self.result.posterior = [call(law.title.title().replace(" ", ""), *written)]
 
     def bounds_of(self, curve: Symbolic, family: Family) -> list[Symbolic]:
         """The curve's lower and upper bound. Each is empty if it is only the end of the support."""

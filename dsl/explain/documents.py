@@ -1,7 +1,8 @@
 """A derivation's steps, and their layout as text or as a LaTeX document."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from bmodel.dsl.explain.instances import Loops
@@ -11,6 +12,9 @@ from bmodel.dsl.explain.printing import PLAIN
 from bmodel.stdlib.symbolic import Symbolic
 
 _TITLE = "Full conditionals"
+_NEEDS_VALUES = (
+    "The rest depends on the values of the letters, as a bound does. Give them to go on."
+)
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{amsmath}
@@ -42,10 +46,34 @@ class Derivation:
     heading: Line
     steps: list[DerivationStep] = field(default_factory=list)
     sums: Loops = field(default_factory=dict)  # the counters over which its sums may run
+    posterior: Line = field(default_factory=list)  # its law, were nothing else unknown
 
     def formulas(self) -> Iterator[Symbolic]:
         lines = [self.heading, *(line for step in self.steps for line in step.displayed)]
         return (part for line in lines for part in line if not isinstance(part, str | Verbatim))
+
+
+def in_common(first: Sequence[Derivation], second: Sequence[Derivation]) -> list[Derivation]:
+    """What two workings of one model agree on. They differ where the data's values show."""
+    others = {_plain_line(each.heading): each for each in second}
+    found = []
+    for own in first:
+        if (other := others.get(_plain_line(own.heading))) is None:
+            continue
+        pairs = zip(own.steps, other.steps, strict=False)
+        shared = [step for step, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        if len(shared) < len(own.steps):
+            own = Derivation(own.heading, [*shared, DerivationStep([_NEEDS_VALUES], [])], own.sums)
+        found.append(own)
+    return found
+
+
+def with_posterior(derivation: Derivation) -> Derivation:
+    """The working for a model's only unknown, whose full conditional is its posterior."""
+    if not derivation.posterior:
+        return derivation
+    last = DerivationStep(["Nothing else is unknown, so its posterior is:"], [derivation.posterior])
+    return replace(derivation, steps=[*derivation.steps, last])
 
 
 def as_text(derivations: Sequence[Derivation], after: str) -> str:
@@ -59,7 +87,7 @@ def as_text(derivations: Sequence[Derivation], after: str) -> str:
         if legend := _legend(derivation):
             lines.append(f"  {_plain_line(legend)}")
         blocks.append("\n".join(lines))
-    return "\n\n".join([*blocks, after])
+    return "\n\n".join([*blocks, after] if after else blocks)
 
 
 def as_latex(derivations: Sequence[Derivation], after: str) -> str:
@@ -79,8 +107,9 @@ def as_latex(derivations: Sequence[Derivation], after: str) -> str:
     # Spaces keep the columns in line, and a long line may still break at one.
     rows = (escaped(row).replace(" ", r"\ ") for row in after.split("\n"))
     body = "\n".join(rf"\mbox{{}}{row}\par" for row in rows)
-    lines += [r"\section*{How it is sampled}", rf"{{\small\ttfamily {body}}}", r"\end{document}"]
-    return "\n".join(lines)
+    if after:
+        lines += [r"\section*{How it is sampled}", rf"{{\small\ttfamily {body}}}"]
+    return "\n".join([*lines, r"\end{document}"])
 
 
 def _legend(derivation: Derivation) -> Line:

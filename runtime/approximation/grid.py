@@ -1,5 +1,6 @@
 """The posterior of one or two continuous unknowns, on a grid that fits it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,7 @@ WIDENING = 0.25  # how far an end moves out at a time, in an axis's even steps
 MOST_WIDENINGS = 40
 PLATEAU_DEPTH = 10  # a draw is on a plateau if it is e^10 times nearer a bound than another is
 FEWEST_IN_BULK = 20  # draws
+DRAWN_TAIL = 0.001  # the mass that may lie beyond each end of a drawn axis
 SMALLEST_WIDTH = 1e-150  # so that the product of two widths does not underflow
 
 
@@ -56,6 +58,20 @@ class Grid:
     def sd(self, name: str) -> float:
         place, mass = self._marginal_mass(name)
         return float(np.sqrt(mass @ (self.axes[place] - self.mean(name)) ** 2))
+
+    def window(self, name: str) -> tuple[float, float]:
+        """The range of one unknown that is worth drawing. The grid goes far out into the tails."""
+        place, mass = self._marginal_mass(name)
+        points = self.axes[place]
+        low, high = np.interp([DRAWN_TAIL, 1 - DRAWN_TAIL], np.cumsum(mass) - mass / 2, points)
+        margin = (high - low) / 10
+        return max(low - margin, points[0]), min(high + margin, points[-1])
+
+    def heights(self, masses: Sequence[float]) -> Floats:
+        """The density above which each of these shares of the posterior lies."""
+        order = np.argsort(-self.density, axis=None)
+        inside = np.searchsorted(np.cumsum(self.mass.ravel()[order]), masses)
+        return np.asarray(self.density.ravel()[order[inside]])
 
     def __repr__(self) -> str:
         lines = (

@@ -7,9 +7,13 @@ import numpy as np
 
 from bmodel.api.asking.queries import answer
 from bmodel.api.outputs.diagram import Diagram, diagram_of
+from bmodel.api.outputs.letters import explain_in_letters
+from bmodel.api.results.answer import Answer
 from bmodel.api.results.formatting import aligned
+from bmodel.api.results.summary import Summary
 from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
 from bmodel.dsl.binding.dialect_detection import settle_array_order
+from bmodel.dsl.binding.mistakes.static_checks import CONSTANTS
 from bmodel.dsl.binding.relations import names_in
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.dsl.exact.refusal import NoExactAnswer
@@ -18,33 +22,58 @@ from bmodel.dsl.lowering.inspection import shape_text
 from bmodel.dsl.quantities.calculator import value_of
 from bmodel.dsl.quantities.queries import known_value, read_query
 from bmodel.grammar import tree
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.keywords import CONDITIONAL_SUMMARIES
 from bmodel.grammar.parser import parse
-from bmodel.grammar.wording import number_text
+from bmodel.grammar.wording import did_you_mean, number_text
 from bmodel.repl.handlers.overwriting import check_writable
 from bmodel.repl.handlers.sampling import summary
+from bmodel.repl.reading import no_such_command
 from bmodel.repl.session import Session
 from bmodel.repl.state import is_deterministic
+from bmodel.repl.table import COMMANDS, GRID_POINTS
+from bmodel.repl.text_plots import contours
 
 _MOST_SHOWN = 200  # elements of an array
 
 
 def ask(session: Session, question: tree.Expression) -> object:
     """A value where the data decide it, a query's answer, or else the expression's summary."""
+    _check_not_command(question, session.state.variables(), session.library)
+    return shown(answer_to(session, question))
+
+
+def answer_to(session: Session, question: tree.Expression) -> Floats | Answer | Summary:
     if (value := _from_data(session, question)) is not None:
-        return _array_text(value)
+        return value
     text = question.span.source.text
     bound = session.model().bound
     if not any(map(_is_question, tree.walk(question))):
         value = known_value(bound, question)
-        return summary(session, [question.span.text]) if value is None else _array_text(value)
+        return summary(session, [question.span.text]) if value is None else value
     query = read_query(bound, text)  # a mistake in it should not wait for the sampler
     if not query.questions:
-        return _array_text(np.asarray(answer(bound, query, None, None).value))
+        return np.asarray(answer(bound, query, None, None).value)
     if session.stage.fit is None:
         with suppress(NoExactAnswer):
             return session.model().exact().query(text)
     return session.fit().query(text)
+
+
+def shown(found: Floats | Answer | Summary) -> object:
+    return found if isinstance(found, Answer | Summary) else _array_text(found)
+
+
+def _check_not_command(question: tree.Expression, variables: set[str], library: Library) -> None:
+    """Refuse what parses as a question, but is a command: misspelt, or called as in R."""
+    match question:
+        case tree.Name(name) if name not in variables and name not in CONSTANTS:
+            if did_you_mean(name, COMMANDS) and not did_you_mean(name, variables):
+                raise no_such_command(name)
+        case tree.Call(name, args) if name in COMMANDS and not library.function(name):
+            line = " ".join([name, ", ".join(each.span.text for each in args)]).strip()
+            message = f"{name} is a command, and takes no brackets. Did you mean {line}?"
+            raise ModelError(message, code=Code.SYNTAX)
 
 
 def _is_question(node: tree.Syntax) -> bool:
@@ -102,10 +131,29 @@ def exact(session: Session) -> object:
         return f"There is no exact posterior: {refusal}"
 
 
+def grid(session: Session, points: int = GRID_POINTS.default) -> object:
+    """The posterior of one or two unknowns on a grid, with its curve or its contours."""
+    found = session.model().grid(points)
+    session.host.show(found)
+    if session.host.pictures:
+        from bmodel.plots.grids import grid_plot
+
+        with suppress(ModelError):  # without matplotlib, text will do
+            return grid_plot(found)
+    return contours(found, session.host.canvas())
+
+
 def explain(session: Session, format: str = EXPLANATION_FORMAT.default) -> str:
-    """The full conditionals and the plan: that of the present draws, if there are any."""
+    """The full conditionals and the plan: that of the present draws, if there are any.
+
+    A model that lacks numbers is worked out in letters.
+    """
     if fit := session.stage.fit:
         return fit.explain(format)
+    state = session.state
+    described = state.draft.text(), state.data, state.dialect, state.path, session.registered
+    if in_letters := explain_in_letters(*described, format):
+        return in_letters
     return session.model().explain(format=format, **sampling_keywords(session.options, PLANNING))
 
 

@@ -1,11 +1,15 @@
 """The help command."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bmodel.commands.records import Arity, Command
+from bmodel.dsl.binding.vocabulary.library import Library
+from bmodel.grammar.errors import Code, ModelError
+from bmodel.grammar.wording import did_you_mean
 from bmodel.reference.entries import WIDTH, Entry, entries_for
 from bmodel.reference.pages import distribution_groups, function_groups
+from bmodel.reference.questions import QUESTIONS
 from bmodel.repl.session import Session
 from bmodel.repl.spelling import named_options, operand_usage, usage
 from bmodel.repl.table import COMMANDS, TABLE
@@ -16,11 +20,16 @@ Type a model and its data in any order, and ask at any point:
   y ~ dbin(theta, n)
   y <- 0; n <- 20         data, as R writes them: c(1, NA), matrix(1:6, 2), c("a", "b")
   Pr(theta < 0.1)         a query; also E, sd, quantile, mode, interval and hdi
+  m <- E(theta)           names an answer, for later lines
 """
 _CLOSING = """
-help COMMAND lists a command's options, and help distributions and help functions list those.
+help COMMAND lists a command's options. Try also help distributions, functions or queries.
 Where a variable has a command's name, a colon marks the command, as in :sample."""
-_LISTS = {"distributions": distribution_groups, "functions": function_groups}
+_LISTS: dict[str, Callable[[Library], dict[str, list[Entry]]]] = {
+    "distributions": distribution_groups,
+    "functions": function_groups,
+    "queries": lambda _: {"Questions": list(QUESTIONS.values())},
+}
 
 
 def _overview() -> str:
@@ -59,5 +68,20 @@ def help_on(session: Session, topic: str = "") -> None:
         description = f"{command.description} {command.notes}".strip()
         show(Entry(usage(command), description, tuple(_inputs_explained(command))))
     else:
-        for entry in entries_for(topic, session.library):
+        for entry in _entries(topic.removesuffix("()"), session.library):
             show(entry)
+
+
+def _entries(name: str, library: Library) -> list[Entry]:
+    """A name such as mean is both a question and a function."""
+    asked = [QUESTIONS[name]] if name in QUESTIONS else []
+    try:
+        return asked + entries_for(name, library)
+    except ModelError:
+        if asked:
+            return asked
+        if guess := did_you_mean(name, [*COMMANDS, *QUESTIONS, *_LISTS]):
+            if not did_you_mean(name, [*library.distribution_names(), *library.function_names()]):
+                message = f"there is no help on {name}.{guess}"
+                raise ModelError(message, code=Code.UNDEFINED) from None
+        raise
