@@ -1,11 +1,14 @@
 """Many scalars side by side: their intervals, and how far each is from a raw estimate."""
 
 from collections.abc import Sequence
+from math import isfinite
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bmodel.dsl.ir.rows import Floats
+from bmodel.grammar.errors import Code, ModelError
 from bmodel.plots.figures import BLUE, GREY, INK, LIGHT_BLUE, ORANGE, Plot, panels, plain
 from bmodel.plots.scalars import Scalar
 
@@ -56,6 +59,15 @@ def intervals(
                 draw_line(reference or 0, color=INK, lw=0.8, ls="--", zorder=1.8, gid="reference")
         plot.add_key(note)
     return plot
+
+
+def check_intervals(level: object, reference: object) -> None:
+    """Raise for a level or a reference that is given and cannot be drawn."""
+    if level is not None and not (isinstance(level, Real) and 0.5 < float(level) < 1):
+        message = f"level must be above 0.5 and below 1, not {level!r}"
+        raise ModelError(message, code=Code.OPTION)
+    if reference is not None and not (isinstance(reference, Real) and isfinite(reference)):
+        raise ModelError(f"reference must be a number, not {reference!r}", code=Code.OPTION)
 
 
 def _is_near_zero(quantiles: Floats) -> bool:

@@ -1,7 +1,7 @@
 """The model and the data along an axis: fitted curves, residuals and calibration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Trend:
     xlabel: str
     ylabel: str
     ticks: Sequence[str] = ()  # if the axis is of categories, the texts of 1..K
+    epoch: str = ""  # if it is of dates, the day from which they count
     line: Series | None = None
     inner: Series | None = None
     outer: Series | None = None
@@ -53,11 +54,27 @@ def _draw_points(axes: "Axes", points: Series, has_ticks: bool, colour: str) -> 
     at = points.at[some] + (rng.uniform(-0.25, 0.25, len(some)) if has_ticks else 0)
     size, alpha = np.clip(np.array([90, 9]) / np.sqrt(len(some)), [2.5, 0.25], [7, 0.9])
     style = {"ms": size, "alpha": alpha, "color": colour, "rasterized": len(some) > 500}
-    axes.plot(at, points.values[some], ".", mew=0, zorder=1.5, label=points.key, **style)
+    key = points.key if len(some) == len(points.at) else f"{MOST_POINTS:,} {points.key}"
+    axes.plot(at, points.values[some], ".", mew=0, zorder=1.5, label=key, **style)
+
+
+def _on_calendar(axes: "Axes", trend: Trend) -> Trend:
+    """Give the axis dates, and return the trend in matplotlib's numbers for them."""
+    from matplotlib import dates
+
+    library: Any = dates  # it has no types
+    locator = library.AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=library.ConciseDateFormatter(locator))
+    first = library.date2num(np.datetime64(trend.epoch))
+    parts = {key: each for key, each in vars(trend).items() if isinstance(each, Series)}
+    moved: dict[str, Any] = {key: x._replace(at=x.at + first) for key, x in parts.items()}
+    return replace(trend, **moved)
 
 
 def _draw_trend(axes: "Axes", trend: Trend, colour: str | None = None) -> None:
     """Draw it in the usual colours, or all in one, to tell it from others in the panel."""
+    if trend.epoch:
+        trend = _on_calendar(axes, trend)
     bands = [band for band in (trend.inner, trend.outer) if band]
     is_joined = not trend.ticks and all(len(band.at) > 1 for band in bands)
     width = float(np.clip(150 / max(len(trend.ticks), 1), 2, 12))
@@ -107,7 +124,9 @@ def overlaid_plot(trends: Sequence[Trend], note: str) -> Plot:
     """One panel, with a colour for each trend, which the legend has by its title."""
     with data_panels([""]) as (plot, (axes,)):
         for trend, colour in zip(trends, COLOURS, strict=False):
-            _draw_trend(axes, trend, colour)
+            # Many points would hide each other's colours, and their means say enough.
+            points = None if trend.means else trend.points
+            _draw_trend(axes, replace(trend, outer=None, points=points), colour)
         for artist in [*axes.lines, *axes.collections]:
             artist.set_label("")
         for trend, colour in zip(trends, COLOURS, strict=False):

@@ -83,7 +83,7 @@ def check_one_each(name: str, column: Datum, rows: int, what: str) -> None:
         raise ModelError(message, code=Code.SHAPE)
 
 
-def _column_along(bound: BoundModel, name: str, variable: str) -> Datum:
+def column_along(bound: BoundModel, name: str, variable: str) -> Datum:
     """A column of a model's data, in the order of a variable's rows."""
     data = bound.scope.data
     column = column_by_row(name, data)
@@ -114,7 +114,7 @@ def _column_along(bound: BoundModel, name: str, variable: str) -> Datum:
 def groups_along(bound: BoundModel, by: Sequence[str], variable: str) -> Groups:
     """The rows of one of a model's variables, in groups by these columns of its data."""
     rows = (bound.graph.memory.variables[variable].shape or (1,))[0]
-    columns = {name: _column_along(bound, name, variable) for name in by}
+    columns = {name: column_along(bound, name, variable) for name in by}
     for name, column in columns.items():
         check_one_each(name, column, rows, variable)
     return Groups.by(columns, rows)

@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -59,3 +60,13 @@ def test_a_summary_of_what_was_not_monitored(command):
     command(*RUN, "--monitor", "tau", "--output", "fit.nc")
     rows = command("summary", "fit.nc", "1/tau", "--format", "table", "mu").out.splitlines()[1:]
     assert [row.split()[0] for row in rows] == ["1/tau", "mu"]
+
+
+def test_a_picture_of_the_data_takes_its_words_and_its_size(command):
+    words = ["--title", "The errors", "--label", "y=height", "--size", "4x3", "--output", "r.svg"]
+    fitting = ["m.bug", "--data", "d.R", "--draws", 50, "--seed", 1]
+    assert command("plot", "residuals", *fitting, *words).status == 0
+    picture = ElementTree.parse("r.svg").getroot()
+    assert {"The errors", "residual of height"} <= {each.text for each in picture.iter()}
+    assert picture.get("width") == "288pt"
+    assert "y is continuous" in command("plot", "rootogram", *fitting, "--output", "r.svg").err

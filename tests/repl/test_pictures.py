@@ -37,3 +37,16 @@ def test_a_saved_fit_brings_back_the_model_and_its_draws():
     talk = Conversation("load fit.nc")
     assert repr(talk("summary")) == repr(table)
     assert "e" in talk("e <- twice(d)\nsummary e")
+
+
+def test_a_figure_takes_options():
+    talk = Conversation(COIN)
+    talk(
+        'figure intervals theta, 1 - theta labels="theta=A chance" sort=yes title="Two, then" a.svg'
+    )
+    drawn = Path("a.svg").read_text(encoding="utf-8")
+    assert drawn.index(">1 - theta<") < drawn.index(">A chance<")
+    assert ">Two, then<" in drawn
+    assert "does not apply to trace" in talk.mistake("figure trace x=y b.svg")
+    talk("figure grid size=4x2 g.svg")
+    assert 'width="288pt" height="144pt"' in Path("g.svg").read_text(encoding="utf-8")

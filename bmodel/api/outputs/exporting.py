@@ -204,7 +204,9 @@ class Export:
                 stacklevel=2,
             )
             return {}
-        fit = self._as_saved if count <= affordable else self._as_saved.thinned(fewest)
+        fit = self._as_saved
+        if count > affordable:  # thinning leaves up to twice as many as it is asked for
+            fit = fit.thinned(min(fewest, int(affordable / 2)))
         with suppress(ModelError):  # some models have none, as with the zeros trick
             return self._derive_pointwise(name, fit)
         return {}

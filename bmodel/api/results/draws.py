@@ -93,17 +93,32 @@ class Draws(Tabular, Mapping[str, Floats]):
         """How many elements of each variable are printed."""
         return MOST_SHOWN
 
-    def plot(self, *, sort: bool = False, **look: Unpack["Look"]) -> "Plot":
+    def plot(
+        self,
+        *,
+        sort: bool = False,
+        labels: Mapping[str, str] | None = None,
+        level: float | None = None,
+        reference: float | None = None,
+        **look: Unpack["Look"],
+    ) -> "Plot":
         """Each scalar's median and intervals, with an axis for each variable."""
-        from bmodel.plots.intervals import Scale, intervals
+        from bmodel.plots.intervals import LEVEL, Scale, check_intervals, intervals
+        from bmodel.plots.labels import Renaming
         from bmodel.plots.scalars import Scalar
 
-        shown = [self.labels.get(name, name) for name in self.names]
+        check_intervals(level, reference)
+        rename = Renaming(labels)
+        scalars = [
+            rename(Scalar(self.labels.get(name, name), draws), name)
+            for name, draws in zip(self.names, self.columns, strict=True)
+        ]
+        rename.check_all_used()
         scales = [
-            Scale(name, [Scalar(shown[place], self.columns[place]) for place in own[own >= 0]])
+            Scale(name, [scalars[place] for place in own[own >= 0]], reference)
             for name, own in self.places.items()
         ]
-        return intervals(scales, sort=sort).styled(**look)
+        return intervals(scales, "", sort, level or LEVEL).styled(**look)
 
     def remarks(self) -> list[str]:
         """The paragraphs under the table."""

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray
 from arviz_stats.base import array_stats
+from matplotlib.figure import Figure
 from scipy import special, stats
 
 import bmodel
@@ -88,6 +89,26 @@ def test_large_groups_are_left_out_unless_asked_for():
         assert "log_likelihood" not in fit.to_arviz(posterior_predictive=False).children
     tree = fit.to_arviz(log_likelihood=True, posterior_predictive=False)
     assert "y" in tree.log_likelihood
+
+
+def test_arviz_can_use_a_default_file_whose_groups_had_to_be_thinned(tmp_path):
+    arviz = pytest.importorskip("arviz")
+    y = np.random.default_rng(1).normal(size=40)
+    text = "model { for (i in 1:40) { y[i] ~ dnorm(m, 1) }  m ~ dnorm(0, 1) }"
+    fit = bmodel.Model(text, {"y": y}).sample(1000, seed=1, max_memory=8e6)
+    fit.save(path := tmp_path / "fit.nc")
+    saved = arviz.from_netcdf(path)
+    draws = saved.log_likelihood.draw.values
+    assert (len(draws), saved.posterior_predictive.sizes["draw"]) == (250, 50)
+    assert saved.log_likelihood["y"].values == pytest.approx(
+        stats.norm.logpdf(y, fit["m"][:, draws, None])
+    )
+    exact = stats.norm.logpdf(y, (y.sum() - y) / 40, np.sqrt(1 + 1 / 40)).sum()
+    assert arviz.loo(saved).elpd_loo == pytest.approx(exact, abs=0.2)
+    assert arviz.bfmi(saved) == pytest.approx(2, abs=0.25)  # the draws are independent
+    axes = Figure().add_subplot()
+    arviz.plot_ppc(saved, num_pp_samples=3, mean=False, ax=axes)
+    assert len(axes.lines) > 3
 
 
 def test_the_file_has_the_same_groups(fit, tmp_path):

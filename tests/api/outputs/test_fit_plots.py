@@ -1,3 +1,4 @@
+import struct
 import sys
 from xml.etree import ElementTree
 
@@ -32,10 +33,87 @@ def test_each_kind_shows_labels_as_text_without_pyplot(fit, kind, monkeypatch):
 
 def test_the_curves_are_the_posterior_and_the_prior():
     model = bmodel.Model("model { p ~ dbeta(6, 6)  y ~ dbin(p, 20) }", {"y": 5})
-    (axes,) = model.sample(5000, seed=1).plot("density", "1 - p").figure.axes
+    (axes,) = model.sample(5000, seed=1, plan="gibbs").plot("density", "1 - p").figure.axes
     for label, law in (("posterior", stats.beta(21, 11)), ("prior", stats.beta(6, 6))):
         at, height = line(axes, label)
         assert height == pytest.approx(law.pdf(at), abs=0.25)
+
+
+def test_an_exact_posterior_is_drawn_exactly_however_few_the_draws():
+    model = bmodel.Model("model { p ~ dbeta(6, 6)  y ~ dbin(p, 20)  z ~ dbin(p, 4) }", {"y": 5})
+    curves, bars = model.sample(5, seed=1).plot("density", "p", "z").figure.axes
+    for label, law in (("posterior", stats.beta(11, 21)), ("prior", stats.beta(6, 6))):
+        at, height = line(curves, label)
+        assert height == pytest.approx(law.pdf(at), rel=1e-9)
+    assert curves.get_xlabel() == "exact: Beta(11, 21)"
+    assert bars.containers[0].datavalues == pytest.approx(stats.betabinom.pmf(range(5), 4, 11, 21))
+    at, height = line(model.exact().plot("p / (1 - p)").figure.axes[0], "posterior")
+    assert height == pytest.approx(stats.betaprime.pdf(at, 11, 21), rel=1e-4)
+
+
+def test_a_grids_contours_hold_their_shares():
+    model = bmodel.Model(
+        "model { a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  y ~ dnorm(a, 3)  z ~ dnorm(b, 3) }",
+        {"y": 0, "z": 0},
+    )
+    contours = model.grid().plot().figure.axes[0].collections[1]
+    radii = [np.hypot(*path.vertices.T).mean() for path in contours.get_paths()]
+    assert stats.chi2.cdf(4 * np.square(radii), 2) == pytest.approx(
+        [0.99, 0.95, 0.8, 0.5], abs=0.005
+    )
+
+
+def test_intervals_are_sorted_and_renamed_and_their_keys_differ(fit):
+    plot = fit.plot("intervals", "b", "mu", sort=True, labels={"b": "", "b[3]": "Third"}, level=0.8)
+    (axes,) = plot.figure.axes
+    draws = np.dstack([fit["b"], fit["mu"]]).reshape(-1, 4)
+    order = np.argsort(-np.median(draws, axis=0))
+    names = np.array([*TOWNS[:2], "Third", "mu"])
+    assert [each.get_text() for each in axes.get_yticklabels()] == list(names[order])
+    ends = np.array(axes.collections[0].get_segments())[:, :, 0]
+    assert ends == pytest.approx(np.quantile(draws, [0.1, 0.9], axis=0).T[order], abs=0.03)
+    (legend,) = plot.figure.legends
+    assert [each.get_text() for each in legend.texts] == ["80%", "50%", "median"]
+    thin, thick, _ = (each.get_linewidth() for each in legend.legend_handles)
+    assert thick > 2 * thin
+
+
+def test_coefficients_share_an_axis_with_a_line_at_zero():
+    fit = bmodel.Model("model { a ~ dnorm(9, 99)  s ~ dgamma(99, 1)  b ~ dnorm(8, 99) }").sample(9)
+
+    def lines(axes):
+        return [each.get_xdata()[0] for each in axes.lines if each.get_gid() == "reference"]
+
+    shared, own = fit.plot("intervals").figure.axes
+    assert [each.get_text() for each in shared.get_yticklabels()] == ["a", "b"]
+    assert (lines(shared), lines(own)) == ([0], [])
+    assert lines(fit.plot("intervals", "s", reference=1).figure.axes[0]) == [1]
+
+
+def test_the_size_and_the_resolution_are_kept_and_a_title_has_room_of_its_own(fit):
+    plot = fit.plot("intervals", "b", title="$a$ title " * 6, size=(4, 3), dpi=50)
+    assert struct.unpack(">II", plot.picture()[16:24]) == (200, 150)
+    figure = plot.figure
+    figure.draw_without_rendering()
+    title, legend, axes = (
+        each.get_window_extent() for each in (figure.texts[0], figure.legends[0], figure.axes[0])
+    )
+    assert axes.y1 <= legend.y0 < legend.y1 <= title.y0
+    assert 0 <= title.x0 < title.x1 <= figure.bbox.x1
+
+
+def test_scores_and_rankings_are_drawn_from_their_tables(fit):
+    (axes,) = fit.plot("pareto").figure.axes
+    k = fit.loo().pareto_k
+    assert np.sort(np.hstack([each.get_ydata() for each in axes.lines[2:]])) == pytest.approx(
+        np.sort(k)
+    )
+    ranking = bmodel.compare({"short": towns_fit(60), "long": fit}, criterion="waic")
+    (axes,) = ranking.plot().figure.axes
+    assert [each.get_text() for each in axes.get_yticklabels()] == list(ranking)
+    worse = ranking[list(ranking)[1]]
+    ends = worse["difference"] + np.array([-2, 2]) * worse["se_difference"]
+    assert axes.collections[0].get_segments()[1][:, 0] == pytest.approx(ends)
 
 
 def test_only_priors_that_depend_on_an_improper_one_are_missing():

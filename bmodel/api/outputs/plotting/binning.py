@@ -71,12 +71,16 @@ class Bins:
 
 
 def with_data(trend: Trend, predicted: Predicted, x: Column) -> Trend:
-    """The trend over its observations, or over their means if each is only 0 or 1."""
+    """The trend over its observations, and over their means if they are many or only 0 or 1."""
     if not predicted.is_binary:
         shown = predicted.observed / predicted.sizes
-        return replace(trend, points=Series("observed", x.values, shown))
-    bins = Bins.of(x, predicted)
-    return replace(trend, means=Series("observed, in bins", bins.at, bins.mean(predicted.observed)))
+        trend = replace(trend, points=Series("observed", x.values, shown))
+    if predicted.is_binary or len(x.values) > MOST_SINGLES:
+        bins = Bins.of(x, predicted)
+        trend = replace(
+            trend, means=Series("observed mean", bins.at, bins.mean(predicted.observed))
+        )
+    return trend
 
 
 def binned(trend: Trend, predicted: Predicted, x: Column, level: float, centres: Floats) -> Trend:

@@ -245,7 +245,12 @@ def _trend_plot(fit: FitRecord, chosen: Observations) -> Plot:
             for place, (title, rows) in enumerate(groups.items()):
                 blank = curves[predicted.category][place] if curves else Trend("", "", "")
                 trend = replace(
-                    blank, title=title, xlabel=request.label(x.text), ylabel=ylabel, ticks=x.labels
+                    blank,
+                    title=title,
+                    xlabel=request.label(x.text),
+                    ylabel=ylabel,
+                    ticks=x.labels,
+                    epoch=x.epoch,
                 )
                 own = predicted.take(rows), x.take(rows)
                 panels.append(
@@ -254,7 +259,7 @@ def _trend_plot(fit: FitRecord, chosen: Observations) -> Plot:
                 curved += bool(curves)
     is_one_outcome = len({trend.ylabel for trend in panels}) == 1
     if request.by and is_one_outcome and curved == len(panels) <= MOST_OVERLAID:
-        return trends.overlaid_plot([replace(each, outer=None) for each in panels], chosen.note)
+        return trends.overlaid_plot(panels, chosen.note)
     slope = {"residuals": 0, "calibration": 1}.get(request.kind)
     return trends.trend_plot(panels, chosen.note, slope)
 

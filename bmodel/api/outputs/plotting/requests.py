@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ import numpy as np
 from bmodel.dsl.predictive.observations import Names
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import did_you_mean
-from bmodel.plots.intervals import LEVEL
+from bmodel.plots.intervals import LEVEL, check_intervals
+from bmodel.plots.labels import check_labels
 from bmodel.plots.looks import Look, check_look
 
 
@@ -89,27 +89,17 @@ class Request:
         return (self.labels or {}).get(text, text)
 
     def _check_values(self) -> None:
+        check_intervals(self.level, self.reference)
+        check_labels(self.labels)
+        most = self.most
         limit = KINDS[self.kind].most
-        most, level, labels, reference = self.most, self.level, self.labels, self.reference
-        is_mapping = isinstance(labels, Mapping)
-        expected = {
-            "most": (
-                isinstance(most, int | np.integer) and 0 < most <= limit,
-                f"a whole number from 1 to {limit:,}",
-            ),
-            "level": (isinstance(level, Real) and 0.5 < level < 1, "above 0.5 and below 1"),
-            "reference": (isinstance(reference, Real) and np.isfinite(reference), "a number"),
-            "labels": (
-                is_mapping
-                and all(isinstance(x, str) for pair in (labels or {}).items() for x in pair),
-                'a mapping from names to texts, such as {"b[1]": "Age"}',
-            ),
-            "x": (isinstance(self.x, str), "a name in the data, or an expression"),
-            "by": (isinstance(self.by, str), "a name in the data, or an expression"),
-        }
-        for key, (is_valid, text) in expected.items():
-            if (value := getattr(self, key)) is not None and not is_valid:
-                raise ModelError(f"{key} must be {text}, not {value!r}", code=Code.OPTION)
+        if most is not None and not (isinstance(most, int | np.integer) and 0 < most <= limit):
+            message = f"most must be a whole number from 1 to {limit:,}, not {most!r}"
+            raise ModelError(message, code=Code.OPTION)
+        for key, text in (("x", self.x), ("by", self.by)):
+            if text is not None and not isinstance(text, str):
+                message = f"{key} must be one name in the data, or an expression, not {text!r}"
+                raise ModelError(message, code=Code.OPTION)
 
 
 def _check_option(kind: str, key: str) -> None:

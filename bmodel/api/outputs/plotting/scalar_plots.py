@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from bmodel.dsl.ir.rows import Ints, concat_indices, ints
 from bmodel.dsl.quantities.monitors import DEVIANCE, element_names, labelled_names
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
 from bmodel.grammar.errors import Code, ModelError
-from bmodel.grammar.wording import did_you_mean
 from bmodel.plots import intervals, scalars
 from bmodel.plots.figures import Plot
 from bmodel.plots.intervals import Scale
+from bmodel.plots.labels import Renaming
 from bmodel.plots.scalars import Scalar
 from bmodel.runtime.approximation.raw_estimates import raw_estimates
 from bmodel.runtime.posterior.expressions import cell_draws
@@ -81,31 +82,16 @@ def _renamed(
     bound: BoundModel, subjects: list[Subject], labels: Mapping[str, str]
 ) -> list[Subject]:
     """The subjects with the user's labels, which are for scalars or for whole variables."""
-    if not labels:
-        return subjects
-    wanted = {name.replace(" ", ""): text for name, text in labels.items()}
+    rename = Renaming(labels)
     memory = bound.graph.memory
-    known = [subject.name for subject in subjects]
     renamed = []
     for subject in subjects:
-        names = shown = [scalar.label for scalar in subject.scalars]
-        if len(subject.cells) and subject.cells.max() < memory.size:
-            names = list(map(memory.name, subject.cells))
-        known += [*shown, *names]
-        own = []
-        for scalar, name in zip(subject.scalars, names, strict=True):
-            variable, _, index = scalar.label.partition("[")
-            known.append(variable)
-            label = scalar.label
-            if (title := wanted.get(variable)) is not None and index:
-                label = f"{title}[{index}" if title else index.removesuffix("]")
-            label = wanted.get(scalar.label.replace(" ", ""), wanted.get(name, label))
-            own.append(replace(scalar, label=label))
-        renamed.append(replace(subject, scalars=own))
-    is_whole = all(len(subject.scalars) == subject.size for subject in subjects)
-    for name in wanted.keys() - {each.replace(" ", "") for each in known} if is_whole else ():
-        message = f"{name} is not shown in this plot.{did_you_mean(name, known)}"
-        raise ModelError(message, code=Code.UNDEFINED)
+        rename.seen.append(subject.name)
+        is_in_model = labels and len(subject.cells) and subject.cells.max() < memory.size
+        names = map(memory.name, subject.cells) if is_in_model else repeat("")
+        renamed.append(replace(subject, scalars=list(map(rename, subject.scalars, names))))
+    if all(len(subject.scalars) == subject.size for subject in subjects):
+        rename.check_all_used()
     return renamed
 
 
