@@ -41,7 +41,7 @@ def save_fit(_: Progress, fit: Fit, path: str) -> None:
 
 def _fit_for_r(fit: Fit) -> Message:
     summary = fit.summary()
-    return draws_for_r(fit.record, fit.draws) | {
+    return draws_for_r(fit.record, fit.draws, np.arange(len(fit.names))) | {
         "fit": fit,
         "summary": _summary_frame(summary),
         "text": repr(summary),

@@ -19,7 +19,7 @@ from bmodel.api.model_and_fit import Fit, Model
 from bmodel.clock import one_wait
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
-from bmodel.dsl.ir.rows import concat_indices
+from bmodel.dsl.ir.rows import Ints, concat_indices
 from bmodel.dsl.quantities.monitors import (
     DEVIANCE,
     Monitors,
@@ -37,12 +37,14 @@ from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.settings import Settings, whole
 
 
-def read_model(text: str | None, path: str | None, data: object, dialect: Dialect | None) -> Model:
-    """The model of a text or of a file."""
+def read_model(
+    text: str | None, path: str | None, data: object, dialect: Dialect | None, seed: int
+) -> Model:
+    """The model of a text or of a file. The seed is for any `~` in its data block."""
     given = data_from_r(data, "the data")
     if path is not None:
-        return load(path, given, dialect=dialect)
-    return Model(text or "", given, dialect=dialect)
+        return load(path, given, dialect=dialect, seed=seed)
+    return Model(text or "", given, dialect=dialect, seed=seed)
 
 
 class Chains:
@@ -102,25 +104,35 @@ def take_draws(
 ) -> Message:
     """So many draws of each chain, with a summary of each of the `summarised` numbers of them."""
     whole("the number of draws that are kept", draws, 1)
-    record = chains.sample(_monitors(chains.model.bound, monitor), draws, progress)
+    monitors, order = _monitors(chains.model.bound, monitor)
+    record = chains.sample(monitors, draws, progress)
     for text in record.warnings:
         warnings.warn(text, ConvergenceWarning, stacklevel=1)
     if record.draws < draws:
         cause = "was interrupted" if record.interrupted else "ran out of time"
         text = f"the run {cause}: each chain has {record.draws:,} draws, not {draws:,}"
         warnings.warn(text, SamplingNotice, stacklevel=1)
-    return draws_for_r(record, draws, summarised)
+    return draws_for_r(record, draws, order, summarised)
 
 
-def _monitors(bound: BoundModel, texts: Sequence[str]) -> Monitors:
-    """The monitors in R's order of elements. One that the model lacks gets a warning."""
+def _monitors(bound: BoundModel, texts: Sequence[str]) -> tuple[Monitors, Ints]:
+    """The monitors in R's order of elements. One that the model lacks gets a warning.
+
+    A run keeps the deviance last, so with them comes the order of columns that was asked for.
+    """
+
+    def cells_of(names: Sequence[str]) -> Ints:
+        return without_repeats(concat_indices(np.sort(cells_named(bound, each)) for each in names))
+
     texts = list(_known(bound, [part for text in texts for part in between_commas(text)]))
-    monitors = chosen_monitors(bound, texts)
     if not texts:
         raise ModelError("nothing is monitored: name a variable of the model", code=Code.OPTION)
-    named = [text for text in texts if text != DEVIANCE or not monitors.deviance]
-    cells = concat_indices(np.sort(cells_named(bound, text)) for text in named)
-    return replace(monitors, cells=without_repeats(cells))
+    monitors = chosen_monitors(bound, texts)
+    cells = cells_of([text for text in texts if text != DEVIANCE or not monitors.deviance])
+    order = np.arange(len(cells))
+    if monitors.deviance:
+        order = np.insert(order, len(cells_of(texts[: texts.index(DEVIANCE)])), len(cells))
+    return replace(monitors, cells=cells), order
 
 
 def _known(bound: BoundModel, texts: Sequence[str]) -> Iterator[str]:
@@ -139,7 +151,7 @@ def chain_states(progress: Progress, chains: Chains) -> list[Message]:
         chains.sample(Monitors(concat_indices([])), 1, progress)
     assert chains.run is not None
     states = chains.run.current_values()
-    return [{name: array_for_r(values) for name, values in each.items()} for each in states]
+    return [{name: array_for_r(each[name]) for name in sorted(each)} for each in states]
 
 
 def latest_fit(progress: Progress, chains: Chains) -> Fit:

@@ -14,20 +14,22 @@ from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 FIGURES = (*ESTIMATES, "rhat", "ess_bulk", "mcse")
 
 
-def draws_for_r(fit: FitRecord, most: int, summarised: Sequence[int] = ()) -> Message:
+def draws_for_r(fit: FitRecord, most: int, order: Ints, summarised: Sequence[int] = ()) -> Message:
     """Up to `most` draws of each chain, as (draws, chains, scalars), and what is known of them.
 
-    For each of the `summarised` numbers there are the places of so many draws, and their table.
+    The scalars come in this `order`. For each of the `summarised` numbers there are the places of
+    so many draws, and their table.
     """
-    columns = fit.posterior.draws.columns()
+    columns = fit.posterior.draws.columns(order)
     if fit.draws > most:
         columns = columns[:, :, _evenly(fit.draws, most)]
     count = columns.shape[2]
+    names = np.take(fit.names, order).tolist()
     return {
         "draws": array_for_r(columns.T),
-        "names": _names(fit),
-        "variables": _variables(fit.names),
-        "summaries": [_summary(fit, columns, _evenly(count, each)) for each in summarised],
+        "names": _as_in_jags(fit, names),
+        "variables": _variables(names),
+        "summaries": [_summary(fit, order, columns, _evenly(count, each)) for each in summarised],
         "converged": fit.converged,
         "account": _account(fit, count),
     }
@@ -39,11 +41,11 @@ def _evenly(count: int, most: int) -> Ints:
     return np.arange(1, most + 1) * count // most - 1
 
 
-def _names(fit: FitRecord) -> list[str]:
+def _as_in_jags(fit: FitRecord, names: Sequence[str]) -> list[str]:
     """JAGS calls an array of one element by its bare name."""
     variables = fit.posterior.bound.graph.memory.variables
     single = {each.element(each.start): name for name, each in variables.items() if each.size == 1}
-    return [single.get(name, name) for name in fit.names]
+    return [single.get(name, name) for name in names]
 
 
 def _variables(names: Sequence[str]) -> dict[str, Message]:
@@ -61,9 +63,9 @@ def _variables(names: Sequence[str]) -> dict[str, Message]:
     }
 
 
-def _summary(fit: FitRecord, columns: Floats, places: Ints) -> Message:
+def _summary(fit: FitRecord, order: Ints, columns: Floats, places: Ints) -> Message:
     if len(places) == fit.draws:
-        diagnostics = Diagnostics(*(each[: len(columns)] for each in fit.verdict.diagnostics))
+        diagnostics = Diagnostics(*(each[order] for each in fit.verdict.diagnostics))
     else:
         columns = columns[:, :, places]
         diagnostics = diagnose(columns)

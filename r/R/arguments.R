@@ -32,8 +32,8 @@ function_text <- function(model) {
 
 write.model <- function(model, con = "model.bug", digits = 5) writeLines(function_text(model), con)
 
-model_for_python <- function(source, data, dialect) {
-  list(text = source$text, path = source$path, data = data, dialect = dialect)
+model_for_python <- function(source, data, dialect, seed) {
+  list(text = source$text, path = source$path, data = data, dialect = dialect, seed = seed)
 }
 
 # Data are a list, an environment, or the names of variables in `caller`. Files and texts stay.
@@ -98,6 +98,21 @@ plain_array <- function(value) {
   }
   extents <- if (!is.null(dim(value))) dim(value) else if (length(value) > 1) length(value)
   list(doubles = writeBin(as.double(value), raw()), dim = as.list(extents))
+}
+
+# A factor's codes mean the same in new data only if it has the levels that it had in the old.
+with_levels_of <- function(old, new) {
+  if (!is.list(old) || !is.list(new)) {
+    return(new)
+  }
+  for (name in intersect(names(Filter(is.factor, old)), names(Filter(Negate(is.numeric), new)))) {
+    unknown <- setdiff(as.character(new[[name]]), c(levels(old[[name]]), NA))
+    if (length(unknown)) {
+      stop(bmodel_error(paste(name, "was fitted without the level", toString(unknown)), "data"))
+    }
+    new[[name]] <- factor(new[[name]], levels(old[[name]]))
+  }
+  new
 }
 
 # Variables as bmodel reads an .rds file: factors and text are labels, and names count.

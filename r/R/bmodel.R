@@ -14,7 +14,7 @@ bmodel <- function(model, data = NULL, monitor = NULL, inits = NULL, draws = NUL
   options <- list(draws = draws, chains = chains, seed = seed_for(sets, seed), ...)
   sampling <- c(lapply(options, as_whole), list(monitor = as_sequence(monitor)))
   as_fit(call_python("new_fit",
-    model = model_for_python(source, labelled_values(data), dialect),
+    model = model_for_python(source, labelled_values(data), dialect, options$seed),
     inits = lapply(sets, labelled_values), sampling = without_nulls(sampling), progress = progress
   ))
 }
@@ -98,9 +98,13 @@ compare_fits <- function(..., criterion = "loo", observed = NULL, by = NULL, fol
 }
 
 predict.bmodel_result <- function(object, newdata, monitor = NULL, summary = TRUE, ...) {
-  convert <- if (inherits(object, "bmodel_fit")) labelled_values else plain_values
+  data <- if (inherits(object, "bmodel_fit")) {
+    labelled_values(newdata)
+  } else {
+    plain_values(with_levels_of(object$model$data(), newdata))
+  }
   found <- call_python("predict",
-    fit = python_fit(object), data = convert(newdata), monitor = as_sequence(monitor)
+    fit = python_fit(object), data = data, monitor = as_sequence(monitor)
   )
   if (summary) found$summary else as.data.frame(as_rows(found$draws, found$names))
 }

@@ -13,13 +13,14 @@ new_model <- function(model, data, inits, chains, caller, dialect = "jags", seed
     chains = as_whole(chains), seed = seed_for(state$inits, seed), cores = as_whole(cores),
     ess = as_whole(getOption("bmodel.ess")), max_time = getOption("bmodel.max_time")
   ))
+  state$data_seed <- state$settings$seed # new chains must meet the same simulated data
   start_chains(state, check)
   model_object(state)
 }
 
 start_chains <- function(state, check = FALSE) {
   state$chains <- call_python("new_chains",
-    model = model_for_python(state$source, plain_values(state$data), state$dialect),
+    model = model_for_python(state$source, plain_values(state$data), state$dialect, state$data_seed),
     inits = lapply(state$inits, plain_values), settings = state$settings, check = check
   )
 }
@@ -52,7 +53,7 @@ take_draws <- function(model, monitor, kept, summarised = NULL, verbose = TRUE) 
     summarised = lapply(summarised, as_whole), progress = verbose && interactive()
   )
   if (verbose) message(taken$account)
-  taken
+  c(taken, list(monitor = monitor))
 }
 
 # The fit in Python behind any result.

@@ -7,7 +7,7 @@ jags_result <- function(model, model.file, parameters, schedules, DIC, codaOnly 
                         verbose = TRUE) {
   began <- Sys.time()
   monitor <- with_deviance(parameters, DIC)
-  kept <- vapply(schedules, `[[`, 0, "kept")
+  kept <- c(jagsUI = schedules$jagsUI$kept, R2jags = schedules$R2jags$kept)
   taken <- take_draws(model, monitor, max(kept), unique(kept), verbose)
   summaries <- stats::setNames(taken$summaries[match(kept, unique(kept))], names(kept))
   if (!is.character(model.file) || !file.exists(model.file[1])) model.file <- "<model>"
@@ -18,7 +18,8 @@ jags_result <- function(model, model.file, parameters, schedules, DIC, codaOnly 
     modfile = model.file, model = model, parameters = monitor, run.date = began, parallel = FALSE,
     bugs.format = FALSE, calc.DIC = DIC, converged = taken$converged, account = taken$account,
     BUGSoutput = bugs_output(taken, summaries$R2jags, schedules$R2jags, model.file, "jags"),
-    parameters.to.save = monitor, model.file = model.file, n.iter = schedules$R2jags$n.iter
+    parameters.to.save = monitor, model.file = model.file, n.iter = schedules$R2jags$n.iter,
+    written.for = schedules$written.for
   ))
   structure(fit, class = c("bmodel_jags", "bmodel_result", "jagsUI", "rjags"))
 }
@@ -50,35 +51,36 @@ jagsui_fields <- function(taken, summary, counts, codaOnly) {
   overlap0 <- unname(table[, "2.5%"] <= 0 & table[, "97.5%"] >= 0)
   table <- cbind(table, overlap0 = overlap0, f = summary$figures$same_sign)
   layouts <- lapply(taken$variables, column_layout)
-  shown <- layouts[!names(layouts) %in% codaOnly]
-  by_figure <- function(values) {
-    lapply(by_variable(values, shown), function(x) if (length(x) == 1) c(x) else x)
-  }
+  # A lone element is a plain number, whatever its indices.
+  is_scalar <- vapply(taken$variables, function(variable) length(variable$columns) == 1, TRUE)
+  layouts[is_scalar] <- lapply(taken$variables[is_scalar], column_layout, compact = TRUE)
+  with_plain_scalars <- function(arrays) replace(arrays, is_scalar, lapply(arrays[is_scalar], c))
+  by_figure <- function(values) with_plain_scalars(by_variable(values, layouts))
   columns <- stats::setNames(nm = colnames(table))
   names(columns)[match(names(QUANTILES), columns)] <- QUANTILES
   figures <- lapply(columns, function(column) by_figure(unname(table[, column])))
   figures$overlap0 <- by_figure(overlap0)
 
   samples <- as_chains(draws, taken$names, counts$n.burnin + counts$n.thin, counts$n.thin)
-  sims <- draws_by_variable(as_rows(draws), layouts)
-  is_scalar <- lengths(layouts) == 1
-  sims[is_scalar] <- lapply(sims[is_scalar], c)
+  sims <- with_plain_scalars(draws_by_variable(as_rows(draws), layouts))
   info <- list(
     n.chains = dim(draws)[2], n.adapt = 0, sufficient.adapt = TRUE, n.iter = counts$n.iter,
     n.burnin = counts$n.burnin, n.thin = counts$n.thin, n.samples = prod(dim(draws)[1:2]),
     end.values = lapply(samples, function(chain) chain[nrow(chain), ])
   )
-  rows <- sort(unlist(shown, use.names = FALSE))
+  rows <- !variable_of(taken$names) %in% codaOnly
   c(
     list(sims.list = sims), figures, dic_fields(table),
     list(summary = table[rows, , drop = FALSE], samples = samples, mcmc.info = info)
   )
 }
 
-# The class "bugs". From JAGS it has the variables in alphabetical order.
+# The class "bugs". From JAGS it has the variables in JAGS's order, and from BUGS in the script's.
 bugs_output <- function(taken, summary, counts, model.file, program) {
   variables <- taken$variables
-  if (program == "jags") variables <- variables[order(names(variables))]
+  if (program == "jags") {
+    variables <- variables[order(match(names(variables), variable_of(in_jags_order(taken$monitor))))]
+  }
   by_rows <- function(variable) variable$columns[do.call(order, data.frame(variable$indices))]
   order_within <- if (program == "jags") function(variable) variable$columns else by_rows
   places <- lapply(variables, order_within)

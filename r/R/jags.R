@@ -34,6 +34,15 @@ r2jags_schedule <- function(n.iter, n.burnin, n.thin) {
   schedule(n.iter, n.burnin, c(n.thin, max(1, floor((n.iter - n.burnin) / R2JAGS_DRAWS)))[1])
 }
 
+# The packages' defaults differ. Unless it is known which is meant, each part of a result has its own.
+schedules_for <- function(written.for, jagsUI, R2jags = jagsUI) {
+  list(
+    written.for = written.for,
+    jagsUI = if (written.for == "R2jags") R2jags else jagsUI,
+    R2jags = if (written.for == "jagsUI") jagsUI else R2jags
+  )
+}
+
 # From the sixth on, the two packages have their arguments in different orders.
 refuse_positional_counts <- function(call, caller) {
   shared <- function(data, inits, parameters.to.save, model.file, n.chains, ...) NULL
@@ -56,16 +65,16 @@ jags <- function(data, inits = NULL, parameters.to.save, model.file = "model.bug
   others <- list(...)
   check_ignored(others, ONLY_R2JAGS)
 
-  # The packages' defaults differ. Unless the call shows which is meant, each part has its own.
-  schedules <- list(
-    jagsUI = jagsui_schedule(n.iter, n.burnin, n.thin),
-    R2jags = r2jags_schedule(n.iter, n.burnin, n.thin)
-  )
-  if (any(names(match.call()) %in% ONLY_JAGSUI)) {
-    schedules$R2jags <- schedules$jagsUI
+  written.for <- if (any(names(match.call()) %in% ONLY_JAGSUI)) {
+    "jagsUI"
   } else if (length(others) || missing(n.chains) || missing(n.iter) || !is.character(model.file)) {
-    schedules$jagsUI <- schedules$R2jags
+    "R2jags"
+  } else {
+    "either"
   }
+  schedules <- schedules_for(
+    written.for, jagsui_schedule(n.iter, n.burnin, n.thin), r2jags_schedule(n.iter, n.burnin, n.thin)
+  )
 
   model.file <- in_directory(model.file, others$working.directory)
   model <- new_model(model.file, data, inits, n.chains, parent.frame(),
@@ -74,6 +83,10 @@ jags <- function(data, inits = NULL, parameters.to.save, model.file = "model.bug
   verbose <- verbose && !isTRUE(others$quiet)
   fit <- jags_result(model, model.file, parameters.to.save, schedules, DIC, codaOnly, verbose)
   if (store.data) fit[c("data", "inits")] <- list(model$data(), inits)
+  if (isTRUE(others$pD)) {
+    dic <- penalised_deviance(model)
+    fit$BUGSoutput[c("pD", "DIC2")] <- list(sum(dic$penalty), sum(dic$deviance, dic$penalty))
+  }
   fit
 }
 
@@ -87,10 +100,11 @@ jags.parallel <- function(data, inits = NULL, parameters.to.save, model.file = "
   model.file <- in_directory(model.file, working.directory)
   model <- new_model(model.file, data, inits, n.chains, parent.frame(), seed = jags.seed)
   counts <- r2jags_schedule(n.iter, n.burnin, n.thin)
-  jags_result(model, model.file, parameters.to.save, both(counts), DIC)
+  jags_result(model, model.file, parameters.to.save, schedules_for("R2jags", counts), DIC)
 }
 
-both <- function(counts) list(jagsUI = counts, R2jags = counts)
+# A result that R has saved and loaded starts its chains again when they are next needed.
+recompile <- function(object, ...) invisible(object$model$recompile())
 
 # Every run goes on until it has converged, so R2jags's form has nothing left to do.
 autojags <- function(data, inits = NULL, parameters.to.save, model.file, n.chains, n.adapt = NULL,
@@ -98,27 +112,31 @@ autojags <- function(data, inits = NULL, parameters.to.save, model.file, n.chain
                      n.iter = 1000, n.cores = NULL, DIC = TRUE, codaOnly = FALSE, seed = NULL,
                      verbose = TRUE) {
   if (inherits(object, "bmodel_jags")) {
-    return(update(object, n.iter = n.iter, n.thin = n.thin))
+    return(update(object, n.iter, n.thin))
   }
   check_ignored(list(...), c(ONLY_JAGSUI, "save.all.iter", "Rhat.limit", "max.iter"))
   model <- new_model(model.file, data, inits, n.chains, parent.frame(), "jags", seed, n.cores)
-  counts <- schedule(n.burnin + iter.increment, n.burnin, n.thin)
-  jags_result(model, model.file, parameters.to.save, both(counts), DIC, codaOnly, verbose)
+  schedules <- schedules_for("jagsUI", schedule(n.burnin + iter.increment, n.burnin, n.thin))
+  jags_result(model, model.file, parameters.to.save, schedules, DIC, codaOnly, verbose)
 }
 
 update.bmodel_jags <- function(object, parameters.to.save = NULL, n.adapt = NULL, n.iter = 1000,
                                n.thin = NULL, DIC = NULL, codaOnly = FALSE, verbose = TRUE, ...) {
+  written.for <- object$written.for
   if (is.numeric(parameters.to.save)) { # R2jags has n.iter here, and then n.thin
+    written.for <- "R2jags"
     n.iter <- parameters.to.save
     n.thin <- c(n.thin, n.adapt)
     parameters.to.save <- NULL
   }
   before <- object$mcmc.info
-  schedules <- list(
-    jagsUI = schedule(before$n.iter + n.iter, before$n.iter, c(n.thin, before$n.thin)[1]),
+  earlier_thin <- min(before$n.thin, n.iter) # which only jagsUI keeps
+  schedules <- schedules_for(written.for,
+    jagsUI = schedule(before$n.iter + n.iter, before$n.iter, c(n.thin, earlier_thin)[1]),
     R2jags = schedule(n.iter, 0, c(n.thin, 1)[1])
   )
   monitor <- if (is.null(parameters.to.save)) object$parameters.to.save else parameters.to.save
+  if (isFALSE(DIC)) monitor <- setdiff(monitor, "deviance")
   DIC <- c(DIC, object$calc.DIC)[1]
   jags_result(object$model, object$model.file, monitor, schedules, DIC, codaOnly, verbose)
 }

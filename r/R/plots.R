@@ -40,7 +40,12 @@ traceplot.bmodel_result <- function(x, parameters = varname, Rhat_min = NULL, la
   in_panels(samples, coda::traceplot, layout, ask)
 }
 
-densityplot <- function(x, parameters = NULL, layout = NULL, ask = NULL) {
+# Scripts for rjags mean lattice's function of this name, which it would hide.
+densityplot <- function(x, ...) {
+  if (inherits(x, "bmodel_result")) density_panels(x, ...) else lattice::densityplot(x, ...)
+}
+
+density_panels <- function(x, parameters = NULL, layout = NULL, ask = NULL) {
   in_panels(chosen_chains(x, parameters), densplot, layout, ask)
 }
 

@@ -2,7 +2,9 @@
 
 jags.model <- function(file, data = NULL, inits = NULL, n.chains = 1, n.adapt = 1000,
                        quiet = FALSE) {
-  new_model(file, data, inits, n.chains, parent.frame(), check = TRUE)
+  model <- new_model(file, data, inits, n.chains, parent.frame(), check = TRUE)
+  model$pass(n.adapt) # scripts give window() the numbers that JAGS's draws have
+  model
 }
 
 # Warm-up comes with the first draws and takes as long as it needs, so these two only count.
@@ -17,8 +19,8 @@ update.bmodel_model <- function(object, n.iter = 1, ...) {
 next_draws <- function(model, monitor, n.iter, thin, progress.bar = "text", ...) {
   if (!inherits(model, "bmodel_model")) stop(bmodel_error("the model must come from jags.model()"))
   kept <- schedule(n.iter, 0, thin)$kept
-  monitor <- monitor[order(variable_of(monitor))]
-  taken <- take_draws(model, monitor, kept, verbose = !identical(progress.bar, "none"))
+  verbose <- !identical(progress.bar, "none")
+  taken <- take_draws(model, in_jags_order(monitor), kept, verbose = verbose)
   taken$start <- model$iter() + thin
   model$pass(n.iter)
   taken
@@ -38,7 +40,7 @@ jags.samples <- function(model, variable.names, n.iter, thin = 1, type = "trace"
   type <- rep_len(type, length(variable.names))
   arrays_of <- function(kind) {
     texts <- variable.names[type == kind & variable_of(variable.names) %in% names(taken$variables)]
-    lapply(stats::setNames(nm = sort(texts)), as_mcarray, taken, thin, kind)
+    lapply(stats::setNames(nm = in_jags_order(texts)), as_mcarray, taken, thin, kind)
   }
   arrays <- lapply(stats::setNames(nm = unique(type)), arrays_of)
   if (force.list || length(arrays) > 1) arrays else arrays[[1]]
@@ -97,9 +99,13 @@ dic.samples <- function(model, n.iter, thin = 1, type = "pD", ...) {
     stop(bmodel_error("bmodel has no penalty popt: use criterion(model, \"loo\")", "unsupported"))
   }
   next_draws(model, "deviance", n.iter, thin, ...)
+  penalised_deviance(model)
+}
+
+penalised_deviance <- function(model) {
   found <- call_python("penalised_deviance", fit = python_fit(model))
   parts <- lapply(found[c("deviance", "penalty")], stats::setNames, found$names)
-  structure(c(parts, type = type), class = c("bmodel_dic", "dic"))
+  structure(c(parts, type = "pD"), class = c("bmodel_dic", "dic"))
 }
 
 print.bmodel_dic <- function(x, digits = max(3, getOption("digits") - 3), ...) {

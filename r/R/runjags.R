@@ -105,47 +105,99 @@ runjags_result <- function(model, monitor, sample, thin, summarise, silent) {
   if (summarise) with_summaries(fit, taken$summaries[[1]]$figures) else fit
 }
 
-with_summaries <- function(fit, figures, confidence = 0.95) {
-  hpd <- HPDinterval(combine.mcmc(fit), confidence)
+with_summaries <- function(fit, figures, samples = fit$mcmc, confidence = 0.95) {
+  if (length(confidence) != 1) stop(bmodel_error("confidence must be one number", "unsupported"))
+  hpd <- HPDinterval(combine.mcmc(samples), confidence)
   table <- cbind(
     hpd[, 1], figures$q50, hpd[, 2], figures$mean, figures$sd, NA, figures$mcse,
     round(100 * figures$mcse / figures$sd, 1), round(figures$ess_bulk), NA, figures$rhat
   )
   ends <- paste0(c("Lower", "Upper"), 100 * confidence)
-  dimnames(table) <- list(varnames(fit$mcmc), c(
+  dimnames(table) <- list(varnames(samples), c(
     ends[1], "Median", ends[2], "Mean", "SD", "Mode", "MCerr", "MC%ofSD", "SSeff", "AC.10", "psrf"
   ))
   fit$summaries <- table
   fit$HPD <- fit$hpd <- table[, 1:3, drop = FALSE]
   fit$psrf <- list(psrf = cbind("Point est." = table[, "psrf"]))
-  fit[["summary"]] <- list(statistics = table[, c("Mean", "SD"), drop = FALSE])
+  statistics <- cbind(
+    table[, c("Mean", "SD"), drop = FALSE],
+    "Naive SE" = figures$sd / sqrt(fit$sample * nchain(fit$mcmc)), "Time-series SE" = figures$mcse
+  )
+  quantiles <- summary_table(figures, rownames(table))[, names(QUANTILES), drop = FALSE]
+  fit[["summary"]] <- list(statistics = statistics, quantiles = quantiles)
   fit$summary.available <- TRUE
   fit
 }
 
-add.summary <- function(runjags.object, confidence = 0.95, ...) {
-  chains <- lapply(runjags.object$mcmc, function(chain) plain_array(as.matrix(chain)))
-  with_summaries(runjags.object, call_python("figures_of", chains = unname(chains)), confidence[1])
+add.summary <- function(runjags.object, vars = NA, ..., confidence = 0.95) {
+  samples <- as.mcmc.list(runjags.object, vars)
+  chains <- lapply(unname(samples), function(chain) plain_array(as.matrix(chain)))
+  with_summaries(runjags.object, call_python("figures_of", chains = chains), samples, confidence)
 }
 
-summary.bmodel_runjags <- function(object, vars = NULL, ...) {
-  if (!object$summary.available || ...length()) object <- add.summary(object, ...)
-  table <- object$summaries
-  if (is.null(vars)) table else table[places_of(vars, rownames(table)), , drop = FALSE]
+# runjags's `vars` are parts of names. "^" marks a name's start, and quotes a whole name.
+places_matching <- function(vars, names) {
+  if (!is_given(vars)) {
+    return(seq_along(names))
+  }
+  if (is.logical(vars)) {
+    return(which(vars))
+  }
+  places <- lapply(unlist(lapply(vars, expand_ranges)), function(text) {
+    whole <- gsub("[\"']", "", text)
+    if (whole != text) {
+      return(which(names == whole | variable_of(names) == whole))
+    }
+    grep(text, paste0("^", names, "$"), fixed = TRUE)
+  })
+  if (!length(unlist(places))) {
+    stop(bmodel_error(paste("no monitored name matches", toString(vars)), "undefined"))
+  }
+  unique(unlist(places))
 }
 
-print.bmodel_runjags <- function(x, vars = NULL, digits = 5, ...) {
+with_vars <- function(samples, vars) {
+  if (is_given(vars)) samples[, places_matching(vars, varnames(samples)), drop = FALSE] else samples
+}
+
+summary.bmodel_runjags <- function(object, vars = NA, ...) {
+  is_ready <- object$summary.available && !is_given(vars) && !...length()
+  if (is_ready) object$summaries else add.summary(object, vars, ...)$summaries
+}
+
+print.bmodel_runjags <- function(x, vars = NA, digits = 5, ...) {
   cat(x$account, "\n\n", sep = "")
   table <- summary(x, vars, ...)
   print(signif(table[, !colnames(table) %in% c("Mode", "AC.10"), drop = FALSE], digits))
   invisible(x)
 }
 
-plot.bmodel_runjags <- function(x, plot.type = NULL, vars = NULL, ...) plot(chosen_chains(x, vars))
+plot.bmodel_runjags <- function(x, plot.type = NULL, vars = NA, ...) plot(as.mcmc.list(x, vars))
 
-combine.mcmc <- function(mcmc.objects, ...) mcmc(as.matrix(as.mcmc.list(mcmc.objects)))
+# Several runs are joined end to end, chain by chain.
+combine.mcmc <- function(mcmc.objects, thin = 1, return.samples = NA, collapse.chains = NULL,
+                         vars = NA, add.mutate = TRUE) {
+  runs <- if (is.object(mcmc.objects)) list(mcmc.objects) else mcmc.objects
+  runs <- lapply(runs, function(run) with_vars(as.mcmc.list(run), vars))
+  if (length(unique(lapply(runs, function(run) list(nchain(run), varnames(run))))) != 1) {
+    stop(bmodel_error("the runs must have the same variables and the same number of chains"))
+  }
+  stacked <- function(...) do.call(rbind, lapply(list(...), as.matrix))
+  chains <- do.call(Map, c(stacked, unname(runs)))
+  if (c(collapse.chains, length(runs) == 1)[1]) chains <- list(do.call(stacked, chains))
+  count <- nrow(chains[[1]])
+  if (is_given(return.samples)) thin <- max(1, count %/% return.samples)
+  rows <- utils::head(seq(1, count, thin), min(return.samples, count, na.rm = TRUE))
+  first <- runs[[1]]
+  chains <- lapply(chains, function(chain) {
+    mcmc(chain[rows, , drop = FALSE], start = stats::start(first), thin = thin * coda::thin(first))
+  })
+  if (length(chains) == 1) chains[[1]] else mcmc.list(chains)
+}
 
-as.mcmc.bmodel_runjags <- function(x, ...) combine.mcmc(x)
+as.mcmc.list.bmodel_runjags <- function(x, vars = NA, ...) with_vars(x$mcmc, vars)
+
+as.mcmc.bmodel_runjags <- function(x, vars = NA, ...) combine.mcmc(x, vars = vars)
 
 dump.format <- function(namedlist, ...) {
   texts <- vapply(namedlist, deparse1, "", control = c("digits17", "showAttributes"))

@@ -43,6 +43,9 @@ draws_by_variable <- function(rows, layouts) {
   })
 }
 
+# Scripts pick columns by number, and JAGS sorts its monitors by their bytes, whatever the locale.
+in_jags_order <- function(monitor) sort(as.character(unlist(monitor)), method = "radix")
+
 variable_of <- function(names) sub(" *\\[.*", "", names)
 
 # The places of the scalars that these variables or elements stand for.
@@ -57,7 +60,7 @@ places_of <- function(wanted, names) {
 
 # "b[1:2,3]" is "b[1,3]" and "b[2,3]".
 expand_ranges <- function(text) {
-  parts <- regmatches(text, regexec("^(.+)\\[([0-9:,]+)\\]$", text))[[1]]
+  parts <- regmatches(text, regexec("^(.+)\\[([0-9:]+(,[0-9:]+)*)\\]$", text))[[1]]
   if (!length(parts)) {
     return(text)
   }
@@ -71,10 +74,16 @@ as.mcmc.list.bmodel_result <- function(x, ...) {
     names <- dimnames(x$sims.array)[[3]]
     return(as_chains(x$sims.array, names, x$n.burnin + 1, x$n.thin))
   }
-  if (inherits(x, "bmodel_runjags")) x$mcmc else x$samples
+  x$samples
 }
 
-as.mcmc.bmodel_jags <- function(x, ...) as.mcmc.list(x$BUGSoutput)
+# Here R2jags sorts the scalars as text.
+as.mcmc.bmodel_jags <- function(x, ...) {
+  output <- x$BUGSoutput
+  names <- sort(rownames(output$summary))
+  draws <- output$sims.array[, , names, drop = FALSE]
+  as_chains(draws, names, output$n.burnin + output$n.thin, output$n.thin)
+}
 
 as.mcmc.bmodel_bugs <- function(x, ...) as.mcmc.list(x)
 

@@ -4,6 +4,7 @@
 \alias{jags.basic}
 \alias{jags.parallel}
 \alias{autojags}
+\alias{recompile}
 \alias{bugs}
 \alias{read.bugs}
 \alias{write.model}

@@ -11,6 +11,29 @@ test_that("set.seed fixes the draws", {
   expect_identical(fit_groups(inits = seeded)$samples, fit_groups(inits = seeded)$samples)
 })
 
+test_that("a data block simulates new data for each fit, and a saved fit keeps its own", {
+  model <- "data { z ~ dnorm(0, 1) }  model { copy <- z  mu ~ dnorm(0, 1) }"
+  simulated <- function(seed) {
+    set.seed(seed)
+    fit_groups(model, list(), monitor = c("copy", "mu"), DIC = FALSE)
+  }
+  first <- simulated(1)
+  expect_identical(simulated(1)$mean$copy, first$mean$copy)
+  expect_false(simulated(2)$mean$copy == first$mean$copy)
+  saved <- unserialize(serialize(first, NULL))
+  expect_equal(update(saved, verbose = FALSE)$mean$copy, first$mean$copy)
+  own <- function() bmodel(model, monitor = c("copy", "mu"))$samples[[1]][1, "copy"]
+  expect_false(own() == own())
+})
+
+test_that("a factor in new data has the codes that it was fitted with", {
+  data <- list(y = groups_data$y, g = factor(rep(c("a", "b"), each = 3)))
+  fit <- fit_groups(sub("1:N", "1:length(y)", groups), data)
+  predicted <- predict(fit, data.frame(g = factor(c("b", "b"))))
+  expect_lt(max(abs(predicted$mean - groups_means[2])), 5 * max(predicted$mcse))
+  expect_error(predict(fit, data.frame(g = "c")), "without the level c")
+})
+
 test_that("a model is a file, a text, a connection or a function", {
   as_function <- function() {
     for (i in 1:N) y[i] ~ dnorm(mu[g[i]], 1)

@@ -30,6 +30,34 @@ test_that("arrays keep their places, with gaps and constants", {
   expect_equal(c(fit$mean$c[1], fit$n.eff$c[1]), c(0, 1))
 })
 
+test_that("each package's order and shapes hold for odd monitors", {
+  model <- paste(sub("}$", "", groups), "Z <- 100  mu0 <- 50 }")
+  fit <- fit_groups(model, monitor = c("mu[2]", "deviance", "Z", "mu0"), codaOnly = "Z")
+  expect_equal(rownames(fit$summary), c("mu[2]", "deviance", "mu0"))
+  expect_equal(fit$mean$deviance, mean(fit$sims.list$deviance))
+  expect_equal(fit$mean$mu, mean(as.matrix(fit$samples)[, "mu[2]"]))
+  expect_null(dim(fit$sims.list$mu))
+  expect_equal(c(fit$mean$Z, fit$n.eff$Z, fit$n.eff$mu > 700), c(100, 1, TRUE))
+  expect_equal(rownames(fit$BUGSoutput$summary), c("Z", "deviance", "mu0", "mu[2]"))
+  expect_equal(varnames(as.mcmc(fit)), sort(varnames(fit$samples)))
+})
+
+test_that("R2jags's pD = TRUE gives the known penalty", {
+  output <- quietly(jags(groups_data, NULL, "mu", groups, pD = TRUE))$BUGSoutput
+  expect_equal(output$pD, 6 * groups_sd^2, tolerance = 0.1)
+  expect_equal(output$DIC2, c(output$mean$deviance) + output$pD)
+})
+
+test_that("update thins as the script's package does", {
+  for_jagsui <- fit_groups(n.thin = 10)
+  more <- update(for_jagsui, n.iter = 500, DIC = FALSE, verbose = FALSE)
+  expect_equal(c(niter(more$samples), more$BUGSoutput$n.keep), c(50, 50))
+  expect_named(more$mean, "mu")
+  for_r2jags <- quietly(jags(groups_data, NULL, "mu", groups, n.thin = 10))
+  recompile(for_r2jags)
+  expect_equal(quietly(update(for_r2jags, n.iter = 5))$BUGSoutput$n.keep, 5)
+})
+
 test_that("each package's defaults fix the number of draws", {
   model <- in_file(groups)
   either <- quietly(jags(groups_data, NULL, "mu", model, n.chains = 2, n.iter = 6000))

@@ -7,12 +7,20 @@ test_that("coda.samples counts iterations as rjags does", {
   update(model, 500)
   draws <- quietly(coda.samples(model, c("mu", "gap"), 3000, thin = 3))
   expect_equal(varnames(draws), c("gap", "mu[1]", "mu[2]"))
-  expect_equal(c(niter(draws), start(draws), end(draws)), c(1000, 503, 3500))
+  expect_equal(c(niter(draws), start(draws), end(draws)), c(1000, 1503, 4500))
   expect_means(colMeans(as.matrix(draws))[2:3])
   again <- quietly(coda.samples(model, "mu", 1000))
   expect_false(any(as.matrix(again) %in% as.matrix(draws)))
   expect_equal(lengths(coef(model)), c(mu = 2))
   expect_true("gap" %in% variable.names(model))
+})
+
+test_that("columns come in JAGS's order, whatever the locale", {
+  model <- jags.model(paste(sub("}$", "", groups), "Z <- 100 }"), groups_data)
+  draws <- quietly(coda.samples(model, c("mu", "deviance", "gap", "Z"), 100))[[1]]
+  expect_equal(colnames(draws), c("Z", "deviance", "gap", "mu[1]", "mu[2]"))
+  expect_equal(c(draws[, 3]), c(draws[, 5] - draws[, 4]))
+  expect_s3_class(densityplot(draws), "trellis")
 })
 
 test_that("jags.model refuses a model that cannot start", {
@@ -51,4 +59,19 @@ test_that("run.jags reads its tags, and extends", {
 
   dumped <- quietly(run.jags(groups, "mu", dump.format(groups_data), sample = 800, method = "rjags"))
   expect_means(dumped$summaries[, "Mean"])
+})
+
+test_that("runjags's vars choose columns, and combine.mcmc joins and thins", {
+  fit <- quietly(run.jags(groups, c("mu", "deviance", "gap"), groups_data, sample = 200))
+  expect_equal(varnames(as.mcmc.list(fit, vars = "a")), c("deviance", "gap"))
+  expect_equal(rownames(summary(fit, vars = c("^g", "'mu'"))), c("gap", "mu[1]", "mu[2]"))
+  expect_error(summary(fit, vars = "^a"), "no monitored name")
+  gap <- c(as.mcmc(fit, vars = "gap"))
+  expect_equal(gap, as.matrix(fit$mcmc)[, "gap"])
+  expect_equal(fit$summary$quantiles["gap", "50%"], median(gap))
+
+  expect_equal(c(combine.mcmc(fit, thin = 4, vars = "gap")), gap[seq(1, 400, 4)])
+  expect_equal(niter(combine.mcmc(fit, return.samples = 70)), 70)
+  joined <- combine.mcmc(list(fit, fit$mcmc), vars = "gap")
+  expect_equal(c(joined[[2]]), rep(gap[201:400], 2))
 })
