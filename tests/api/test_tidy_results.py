@@ -96,6 +96,11 @@ def test_other_results_as_frames(fit):
     assert filled.y.notna().all()
 
 
+def test_a_grid_as_a_frame():
+    frame = bmodel.Model("p ~ dbeta(2, 3)  y ~ dbin(p, 4)", {"y": 1}).grid().to_dataframe()
+    assert frame.p @ frame.mass == pytest.approx(3 / 9, abs=1e-4)
+
+
 def test_predictions_stand_beside_the_new_rows(fit, chances):
     prediction = fit.predict(NEW, expected=True, level=0.9)
     np.testing.assert_allclose(prediction["y"], chances)

@@ -1,7 +1,7 @@
 """The README and every page under docs/ are run, and their links followed.
 
-A page's blocks run in order, in one scratch folder that starts with a copy of examples/. The words
-after the opening fence, which a reader does not see, say what to do with a block:
+A page's blocks run in order, in one scratch folder that starts with a copy of examples/ and of
+docs/survey/. The words after the opening fence, which a reader does not see, say what to do:
 
 python             Run it, in one namespace for the page. Where an expression's comment is a Python
                    literal, as in `fit.chains  # 4`, compare them, to the decimals shown.
@@ -114,6 +114,7 @@ def follow_page(page):
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "docs" / "survey", tmp_path / "docs" / "survey")
     monkeypatch.chdir(tmp_path)
 
 
