@@ -2,9 +2,8 @@
 
 from email import message_from_string
 
-from support.manual import ROOT
-
 from bmodel.version import VERSION
+from support.manual import ROOT
 
 
 def test_the_r_package_has_the_same_version():

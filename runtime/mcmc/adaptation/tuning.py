@@ -46,7 +46,11 @@ class Tuner:
     def _beside_field(self) -> int:
         """The number of coordinates that need a metric, if that is a few beside a large field."""
         moved = self.block.moved
-        if self.block.dense or moved.centrings or not (moved.whitening and moved.whitening.is_complete):
+        if (
+            self.block.dense
+            or moved.centrings
+            or not (moved.whitening and moved.whitening.is_complete)
+        ):
             return 0
         others = self.block.size - len(moved.whitening.coordinates)
         return others if others <= HIGHEST_RANK else 0
