@@ -137,7 +137,7 @@ class _Recovery:
         """Whether the mistake is a brace that has no partner."""
         opener = self.reading.open_bracket()
         if opener is None:
-            return token == "}"
+            return token.type == "RBRACE"
         return token.type == END and opener == "{" and error.span == opener.span
 
     def recover(self, refused: int, error: ModelError) -> int:

@@ -48,7 +48,8 @@ from bmodel.stdlib.symbolic import F, Symbolic
 
 _FEW_ELEMENTS = 12  # that may each get a derivation of their own
 _LARGEST_DENOMINATOR = 1000  # of the fractions that a family's floats stand for
-_AMBIGUOUS = {"tau": "precision", "rate": "rate"}  # parameters, and what to call them
+# The parameters that books differ on, and what to call them.
+_AMBIGUOUS = {("dnorm", "tau"): "precision", ("dgamma", "rate"): "rate"}
 _FACTORS = "The factors that mention it:"
 
 
@@ -261,9 +262,10 @@ class _Working:
         law = self.library.distribution(distribution)
         assert law is not None
         if not self.target.loops:
+            words = [_AMBIGUOUS.get((distribution, name)) for name in arguments]
             written = (
-                NAMED(sympy.Symbol(_AMBIGUOUS[name]), value) if name in _AMBIGUOUS else value
-                for name, value in arguments.items()
+                NAMED(sympy.Symbol(word), value) if word else value
+                for word, value in zip(words, arguments.values(), strict=True)
             )
             self.result.posterior = [call(law.title.title().replace(" ", ""), *written)]
 

@@ -100,7 +100,7 @@ class MadeUp:
         if law is None and (name in self._sizes or (name in self._indices and not shape)):
             return np.full(steps.shape, float(self.size))
         if name in self._indices and not is_outcome:
-            return 1.0 + steps % self.size
+            return np.asarray(1 + steps % self.size, float)
         if domain.whole:
             # Outcomes are small, and a number of trials is the total of a vector of them.
             whole = 1 + steps % 2 if is_outcome else np.full(steps.shape, self.size * 3 // 2)

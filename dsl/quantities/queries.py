@@ -74,6 +74,22 @@ def parse_text(text: object) -> tree.Expression:
     return parse_query(text)
 
 
+def _add_unused_data(bound: BoundModel, name: tree.Name, memory: Memory) -> None:
+    """Give cells to data that only a question reads, such as a threshold."""
+    datum = bound.scope.data.get(name.name)
+    if datum is None:
+        guess = did_you_mean(name.name, bound.graph.memory.variables)
+        message = f"the model has no variable {name.name}.{guess}"
+        raise ModelError(message, name.span, code=Code.UNDEFINED)
+    if datum.problem:
+        raise datum.problem
+    if np.isnan(datum.values).any():
+        message = f"{name.name} has missing values, and the model says nothing of them"
+        raise ModelError(message, name.span, code=Code.VALUE)
+    if name.name not in memory.variables:
+        memory.fix(memory.declare(name.name, datum.values.shape).cells, datum.values)
+
+
 def add_expressions(
     bound: BoundModel,
     expressions: Sequence[tree.Expression],
@@ -86,11 +102,9 @@ def add_expressions(
     """
     scope = scope or replace(bound.scope, builder=Builder(bound.graph.memory.copy()), requests=[])
     builder = scope.builder
-    variables = bound.graph.memory.variables
     expressions = [with_quotes(each, bound.scope) for each in expressions]
-    for name in names_in(expressions, set(variables)):
-        message = f"the model has no variable {name.name}.{did_you_mean(name.name, variables)}"
-        raise ModelError(message, name.span, code=Code.UNDEFINED)
+    for name in names_in(expressions, set(bound.graph.memory.variables)):
+        _add_unused_data(bound, name, builder.memory)
     cells = []
     for expression in expressions:
         value = Lowering.over(scope, Frame()).value(expression, unread=holes)

@@ -13,9 +13,9 @@ from bmodel.api.results.formatting import aligned
 from bmodel.api.results.summary import Summary
 from bmodel.commands.options import EXPLANATION_FORMAT, PLANNING, sampling_keywords
 from bmodel.dsl.binding.dialect_detection import settle_array_order
-from bmodel.dsl.binding.mistakes.static_checks import CONSTANTS
 from bmodel.dsl.binding.relations import names_in
 from bmodel.dsl.binding.vocabulary.library import Library
+from bmodel.dsl.binding.vocabulary.r_idioms import CONSTANTS
 from bmodel.dsl.exact.refusal import NoExactAnswer
 from bmodel.dsl.ir.rows import Floats
 from bmodel.dsl.lowering.inspection import shape_text
