@@ -46,7 +46,8 @@ def test_extending_gives_the_draws_of_a_longer_run(model):
 
 
 def test_thinning_keeps_every_nth_sweep(model):
-    every, third = (model.sample(60 // n, thin=n, seed=1, monitor="mu") for n in (1, 3))
+    options = {"seed": 1, "monitor": "mu", "warmup": 150}  # too short for a choice among plans
+    every, third = (model.sample(60 // n, thin=n, **options) for n in (1, 3))
     assert np.array_equal(every["mu"][:, 2::3], third["mu"])
 
 

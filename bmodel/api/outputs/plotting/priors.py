@@ -13,9 +13,11 @@ from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.data import Dataset
 from bmodel.dsl.binding.relations import names_in
+from bmodel.dsl.exact.attempt import solution_of
 from bmodel.dsl.exact.quantity import Quantity
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.quantities.queries import add_expressions, parse_text
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.plots.scalars import Scalar
 from bmodel.runtime.posterior.last_draws import last_draws
 
@@ -74,7 +76,7 @@ def priors_of(fit: FitRecord, wanted: Mapping[str, Ints]) -> dict[str, list[Prio
     cells = [table.ravel()[wanted[text]] for text, table in tables]
     draws = prior.derive(concat_indices(cells), lowered.steps)[:, 0]
     ends = np.cumsum([len(own) for own in cells])
-    solution = fit.posterior.solution and prior.solution
+    solution = fit.posterior.solution and solution_of(Reductions(prior.bound.graph))
     priors = {}
     for text, own in zip(expressions, np.split(draws, ends[:-1]), strict=True):
         laws = quantities(prior.bound, solution, text, wanted[text]) if solution else repeat(None)
