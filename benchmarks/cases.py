@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy.signal import lfilter
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 Data = dict[str, Any]
@@ -52,6 +54,23 @@ def volatility(rng: Generator, rows: int) -> Data:
     return {"y": rng.normal(0, np.exp(h / 2))}
 
 
+def arma(rng: Generator, rows: int) -> Data:
+    return {"y": lfilter([1, 0.4], [1, -0.6], rng.normal(size=rows))}
+
+
+def areas(rng: Generator, rows: int) -> Data:
+    """Areas in a square grid, whose last line may be short."""
+    line, column = np.divmod(np.arange(rows), int(np.sqrt(rows)))
+    places = np.column_stack([line, column])
+    near = KDTree(places).query_ball_point(places, 1)
+    neighbours = [[other + 1 for other in own if other != area] for area, own in enumerate(near)]
+    adj = np.concatenate(neighbours)
+    expected = rng.uniform(5, 30, rows)
+    risk = rng.lognormal(0.4 * np.sin(line / 3) * np.cos(column / 4), 0.15)
+    joins = {"adj": adj, "weights": np.ones(len(adj)), "num": list(map(len, neighbours))}
+    return joins | {"expected": expected, "y": rng.poisson(expected * risk)}
+
+
 def tobit(rng: Generator, rows: int) -> Data:
     x = rng.normal(size=rows)
     y = rng.normal(0.3 + x)
@@ -72,6 +91,8 @@ FAMILIES: dict[str, tuple[Callable[[Generator, int], Data], str]] = {
     "ordinal": (ordinal, "b cut sigma"),
     "regimes": (regimes, "tau level move"),
     "volatility": (volatility, "phi mu tau"),
+    "arma": (arma, "phi theta mu tau"),
+    "areas": (areas, "a tau.smooth tau.rough"),
     "tobit": (tobit, "b a tau"),
     "gaps": (gaps, "b a c centre tau"),
 }

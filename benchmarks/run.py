@@ -9,6 +9,7 @@ from pathlib import Path
 
 import steps
 from cases import FAMILIES, Case, case_of
+from scaling import growth_factors
 from starting import starting_times
 from statements import statement_times
 
@@ -43,7 +44,7 @@ def print_table(title: str, lines: dict[str, dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    suites = [*SUITES, "starting", "statements"]
+    suites = [*SUITES, "starting", "statements", "scaling"]
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--models", nargs="+", choices=list(FAMILIES))
     parser.add_argument("--rows", nargs="+", type=int, default=[200, 5000])
@@ -56,6 +57,9 @@ def main() -> None:
             continue
         if suite == "statements":
             print_table("Statements", dict(statement_times(options.seed)))
+            continue
+        if suite == "scaling":
+            print_table("Ten times the rows", dict(growth_factors(options.seed)))
             continue
         defaults, in_python, by_command = SUITES[suite]
         models = options.models or defaults

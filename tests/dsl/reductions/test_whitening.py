@@ -111,3 +111,20 @@ def test_with_exact_stand_ins_the_coordinates_are_standard_normal_at_any_scale()
             density = log_density(moved.graph.terms, run_steps(moved.graph.steps, values))
             residuals.append(density + u @ u / 2)
         assert np.ptp(residuals) < 1e-3
+
+
+def test_a_thinned_factor_still_gives_exact_coordinates(monkeypatch):
+    for name in ("FEW_SITES", "FREE_WORK", "WORK_PER_ENTRY"):
+        monkeypatch.setattr(f"bmodel.dsl.reductions.whitening.{name}", 0)
+    monkeypatch.setattr("bmodel.dsl.conjugacy.factorisation.SHORTEST_THINNED", 2)
+    areas = np.arange(1, 65).reshape(8, 8)
+    neighbours = [np.roll(areas, step, axis).ravel() for step in (1, -1) for axis in (0, 1)]
+    data = {"adj": np.column_stack(neighbours).ravel(), "num": [4] * 64, "y": areas.ravel() % 5}
+    text = """model {
+        u[1:64] ~ car.normal(adj[], rep(1, 256), num[], 3)  m ~ dnorm(0, 1)
+        for (i in 1:64) { y[i] ~ dpois(exp(m + u[i])) }
+    }"""
+    graph = Reductions(graph_of(text, data)).compressed
+    assert not whitener_of(graph, graph.unknowns, []).factor.is_complete
+    case = Case(text, data)
+    assert check_gradient(case, case.tidy, whitened=True)
