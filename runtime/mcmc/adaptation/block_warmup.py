@@ -42,7 +42,8 @@ class BlockWarmUp(WarmUp):
         self._groups = [chains]  # of chains that share their metric and step size
         self._length_trial: LengthTrial | None = None
         self._adaptations = 0
-        self.tuner.begin(chains)
+        with self.tuner.leaving_in_place(chains):
+            self.tuner.begin(chains)
         self._unnoticed_work = options.unnoticed_work
         if goal.precedent and goal.precedent.title == plan.title:
             self._unnoticed_work = 0  # over many refits it would add up
@@ -110,7 +111,13 @@ class BlockWarmUp(WarmUp):
         if settled_windows and window.draws >= options.shortest_length_window:
             self._adapt_length(window)
         self.tuner.set(self.chains, hmc.MOST_STEPS, step_limit(window.draws, is_last, options))
+        with self.tuner.leaving_in_place(self.chains):
+            self._adapt_geometry(window, settled_windows, is_last)
+        self.spent += options.adaptation_overhead
 
+    def _adapt_geometry(self, window: Window, settled_windows: int, is_last: bool) -> None:
+        """Fit the centrings and the metric."""
+        options = self.options
         start = 0 if settled_windows else window.draws // options.transient_part
         recorded = window.recorded[:, start:]
         same_mode = largest_rhat(window.watched[:, :, start:]) < options.same_mode_rhat
@@ -124,7 +131,6 @@ class BlockWarmUp(WarmUp):
             recorded = np.concatenate([self.tuner.adapt_centring(*part) for part in parts])
         for group, own in zip(self._groups, np.split(recorded, len(self._groups)), strict=True):
             self.tuner.adapt_metric(group, own)
-        self.spent += options.adaptation_overhead
 
     def _adapt_length(self, window: Window) -> None:
         trial = LengthTrial(self._length, window.slowest_lag(), window.density.size, window.work)

@@ -1,6 +1,7 @@
 """Between the adapters and a Hamiltonian block: measuring its density, and storing new settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -73,6 +74,20 @@ class Tuner:
     def clear_counts(self, chains: Sequence[Chain]) -> None:
         for chain in chains:
             chain.values[self._state + hmc.TRAJECTORIES : self._state + hmc.STATE_SIZE] = 0
+
+    @contextmanager
+    def leaving_in_place(self, chains: Sequence[Chain]) -> Iterator[None]:
+        """Put the block's unknowns back after the adapters have probed other points.
+
+        Its last position will not do: other updates may have moved them since, with their partners.
+        """
+        block = self.block
+        states = [chain.values[block.cells] for chain in chains]
+        yield
+        if not block.alone:
+            for chain, state in zip(chains, states, strict=True):
+                chain.values[block.cells] = state
+                block.to_coordinates(chain.values)
 
     @one_blas_thread()
     @np.errstate(all="ignore")

@@ -9,10 +9,13 @@ from scipy import stats
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.reductions.relaxation import roomy_counts
 from bmodel.dsl.simplify.normal_form import simplify
+from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
+from bmodel.runtime.mcmc.adaptation.outcome import Goal
 from bmodel.runtime.mcmc.adaptation.tuning import Tuner
+from bmodel.runtime.mcmc.chains import Runner
 from bmodel.runtime.mcmc.plans import Plan
 from bmodel.runtime.mcmc.rules.rounded_block import RoundedBlock
-from bmodel.runtime.mcmc.rules.tied_counts import TITLE
+from bmodel.runtime.mcmc.rules.tied_counts import TITLE, tied_counts
 from support.agreement import assert_follows
 from support.grids import fitted
 from support.oracle import graph_of
@@ -93,6 +96,27 @@ def test_large_counts_move_with_their_rates():
     assert "Plan: a Hamiltonian block with the large counts" in str(fit.explain())
     assert fit.converged
     assert_follows(fit["share"], stats.beta(8, 5))
+
+
+def test_tuning_a_block_of_counts_leaves_them_possible_beside_the_others():
+    text = """model { tau ~ dgamma(30, 1)
+        for (i in 1:40) {
+          rate[i] ~ dnorm(30, tau)  n[i] ~ dpois(rate[i])
+          kept[i] ~ dbin(0.9, n[i])  y[i] ~ dpois(kept[i])
+        }
+    }"""
+    plan = Plan("", simplify(graph_of(text, {"y": [30] * 40})))
+    by_name = {each.node.name: each for each in plan.base.unknowns}
+    plan.block = RoundedBlock(plan.base, [by_name["tau"], by_name["rate"]], [by_name["n"]])
+    plan.claim([tied_counts], [by_name["n"], by_name["kept"]])
+    chain = plan.new_chain(np.random.SeedSequence(1))
+    chain.values[plan.graph.state] = 30
+    plan.block.to_coordinates(chain.values)
+    goal = Goal(ess=100, warmup=400)
+    warm_up = BlockWarmUp(plan, [chain], Runner(1), goal, np.random.default_rng(1))
+    while not warm_up.outcome.is_tuned:
+        warm_up.advance()
+        assert (chain.values[by_name["kept"].cells] <= chain.values[by_name["n"].cells]).all()
 
 
 @pytest.mark.parametrize("classes", [3, 12])  # a sum of many is a step, and is not written out
