@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from bmodel.dsl.ir.evaluator import log_density, run_steps
+from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.relaxation import roomy_counts
 from bmodel.dsl.simplify.normal_form import simplify
 from bmodel.runtime.mcmc.adaptation.block_warmup import BlockWarmUp
@@ -101,16 +102,17 @@ def test_large_counts_move_with_their_rates():
 def test_tuning_a_block_of_counts_leaves_them_possible_beside_the_others():
     text = """model { tau ~ dgamma(30, 1)
         for (i in 1:40) {
-          rate[i] ~ dnorm(30, tau)  n[i] ~ dpois(rate[i])
+          e[i] ~ dnorm(0, tau)  n[i] ~ dpois(30 * exp(e[i]))
           kept[i] ~ dbin(0.9, n[i])  y[i] ~ dpois(kept[i])
         }
     }"""
-    plan = Plan("", simplify(graph_of(text, {"y": [30] * 40})))
+    plan = Plan("", Reductions(graph_of(text, {"y": [30] * 40})).compressed)
     by_name = {each.node.name: each for each in plan.base.unknowns}
-    plan.block = RoundedBlock(plan.base, [by_name["tau"], by_name["rate"]], [by_name["n"]])
+    plan.block = RoundedBlock(plan.base, [by_name["tau"], by_name["e"]], [by_name["n"]])
     plan.claim([tied_counts], [by_name["n"], by_name["kept"]])
     chain = plan.new_chain(np.random.SeedSequence(1))
     chain.values[plan.graph.state] = 30
+    chain.values[by_name["e"].cells] = 0
     plan.block.to_coordinates(chain.values)
     goal = Goal(ess=100, warmup=400)
     warm_up = BlockWarmUp(plan, [chain], Runner(1), goal, np.random.default_rng(1))
