@@ -137,12 +137,14 @@ def carried_over(census: Census, climber: Climber, tuning: Floats) -> Census:
 
 
 def _are_drained(modes: Sequence[Mode], flows: Floats) -> Mask:
-    """Which modes seem negligible, within their error, and hops leave but never enter."""
+    """Which modes no hop enters, though a chain has left them, or they are light and hops do."""
     between = flows - np.diag(np.diag(flows))
     is_light = shares_of(modes) < np.exp(-NEGLIGIBLE)
     is_light &= [not mode.drift for mode in modes]
     is_left = between[:, ~is_light].sum(axis=1) > LEAST_FLOW
-    return np.asarray(is_light & is_left & ~between[~is_light].any(axis=0))
+    is_transient = np.array([False, *(mode.is_transient for mode in modes[1:])])
+    is_abandoned = is_transient & ~between[~is_transient].any(axis=0)
+    return np.asarray(is_abandoned | (is_light & is_left & ~between[~is_light].any(axis=0)))
 
 
 def _are_joined(flows: Floats) -> bool:

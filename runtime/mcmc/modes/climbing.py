@@ -166,11 +166,13 @@ class Climber:
             return [rough]
         if landscape.is_same(rough, mode):
             return [mode]
-        if self.only_ascends or landscape.is_wider(rough, mode):
+        is_plateau = landscape.is_wider(rough, mode)
+        if self.only_ascends or is_plateau:
             if rough.is_rising:
                 return [mode]
             # That a chain soon leaves a plateau does not show that it can enter it.
-            return [mode, replace(rough, log_mass=min(rough.log_mass, mode.log_mass - 1))]
+            log_mass = min(rough.log_mass, mode.log_mass - 1)
+            return [mode, replace(rough, log_mass=log_mass, is_transient=not is_plateau)]
         # Untuned steps can cross a valley that tuned ones never will.
         landscape.move(chain.values, rough.states[-1])
         return [mode, self._measure(chain, schedule, [rough, *rivals], tuning)]

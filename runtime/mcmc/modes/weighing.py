@@ -43,6 +43,7 @@ class Mode:
     is_rough: bool  # it has too few draws to show their correlations
     drift: float  # the spread of its log density, if that is far more than a normal's
     rise: float  # of the log density of late, if it was still on its way up
+    is_transient: bool = False  # it is no plateau, and the chain that explored it left
 
     @property
     def is_rising(self) -> bool:
