@@ -181,11 +181,21 @@ class BlockWarmUp(WarmUp):
         return pilot
 
     def _with_shorter_steps(self, pilot: Pilot) -> Pilot:
-        for target in self.options.cautious_acceptances:
-            if pilot.divergent > self.options.divergence_alarm * self.outcome.tolerated:
-                self.tuner.set(self.chains, hmc.TARGET_ACCEPTANCE, target)
-                self._fix_step_size(self._step_window)
-                pilot = self._run_pilot()
+        """Steps that shrink without end have met a wall or rounding, and would cure nothing."""
+        options = self.options
+        alarm = options.divergence_alarm * self.outcome.tolerated
+        for target in options.cautious_acceptances:
+            if pilot.divergent <= alarm:
+                break
+            step_sizes = self.tuner.get(self.chains, hmc.STEP_SIZE)
+            self.tuner.set(self.chains, hmc.TARGET_ACCEPTANCE, target)
+            self._fix_step_size(self._step_window)
+            shrinkage = step_sizes / self.tuner.get(self.chains, hmc.STEP_SIZE)
+            if shrinkage.min() > options.most_shrinkage:
+                for chain, step_size in zip(self.chains, step_sizes, strict=True):
+                    self.tuner.set([chain], hmc.STEP_SIZE, step_size)
+                return self._run_pilot()
+            pilot = self._run_pilot()
         return pilot
 
     def _with_independence_proposal(self, pilot: Pilot) -> Pilot:

@@ -58,7 +58,8 @@ class WarmupOptions:
     first_step_size: float = 0.4
     target_acceptance: float = 0.8
     cautious_acceptances: tuple[float, ...] = (0.9, 0.97)  # tried in turn against divergences,
-    divergence_alarm: float = 5  # once those are this many times the tolerated share
+    divergence_alarm: float = 5  # once those are this many times the tolerated share,
+    most_shrinkage: float = 6  # unless that shortens the steps by more than this factor
     tolerated_divergence: float = 0.001  # a share of trajectories
     tolerated_divergence_with_sweeps: float = 0.03  # if Gibbs sweeps move the same unknowns
     shortest_step_window: int = 24  # the last window, in which only the step size adapts,

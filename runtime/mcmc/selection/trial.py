@@ -163,7 +163,7 @@ class Trial:
         if not attempt.is_settled:
             return max(sampling, WORK_TO_COME * attempt.spent)
         if outcome.is_tuned and not outcome.is_reliable:
-            return PATIENCE * max(sampling, attempt.spent) + LEAST_PATIENCE
+            return PATIENCE * sampling + attempt.spent + LEAST_PATIENCE
         if outcome.pilot and outcome.pilot.window.ess_share < self.goal.least_ess_share:
             return sampling + PATIENCE_FOR_BETTER_DRAWS
         return sampling
