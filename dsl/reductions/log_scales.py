@@ -25,6 +25,7 @@ from bmodel.stdlib.primitives import BELOW_ONE, TINY
 # With the density x^(shape - 1) near a bound, a share of about gap^shape lies within `gap` of it.
 # Below these shapes, the share that doubles cannot tell from the bound is above their precision.
 CROWDING_SHAPE = {0: log(1 - BELOW_ONE) / log(TINY), 1: 1.0}
+VANISHING_SHAPE = 0.25  # below it, over 1/10,000 of a prior's mass is under 1e-16
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,21 @@ def _crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
         suspects = np.flatnonzero((least < CROWDING_SHAPE[bound]) & (greatest_prior > 0))
         crowding[suspects[fixed_bounds[suspects] == bound]] = True
     return crowding, unknown_shape
+
+
+def with_vanishing_scales(graph: Graph) -> set[str]:
+    """The names of effects whose scale may be lost in the rounding of their mean.
+
+    Only their non-centred form has the right density there.
+    """
+    size = graph.memory.size
+    powers = [each for each in _powers_in(graph) if each.bound == 0]
+    greatest = _shapes(powers, size)[1]
+    of_prior = _shapes([each.of_prior() for each in powers], size)[1]
+    scales = np.flatnonzero((greatest <= 0) & (of_prior > 0) & (of_prior < VANISHING_SHAPE))
+    scaled = Flow(graph.steps, size).below(graph.mask(scales[graph.bounds()[0][scales] == 0]))
+    nodes = {each.node for each in graph.unknowns if each.node.distribution.centring}
+    return {t.node.name for t in graph.terms if t.node in nodes and t.reads(scaled).any()}
 
 
 def _without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> Iterator[Unknown]:

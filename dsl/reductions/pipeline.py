@@ -24,6 +24,7 @@ from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.histories import add_histories
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
+from bmodel.dsl.reductions.log_scales import with_vanishing_scales
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.dsl.reductions.states import ByStates, as_states
 from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable, without_tied
@@ -44,6 +45,7 @@ LONG_COUPLING = (
     16  # a series or a map of this length joins anyway, since it would be slow to sample
 )
 TIES_EFFECTS = Obstacle("it would tie together effects that stay, which could not be non-centred")
+VANISHING = Obstacle("its prior lets its scale fall below the rounding of its mean")
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,11 @@ class Reductions:
         graph = remove_counts(self.plain, self.simplified, removable)
         # Tighter bounds could fix a cell, in the memory of graphs where it is still an unknown.
         return simplify_once(graph, UNROLLED)[0] if graph else self.simplified
+
+    @cached_property
+    def only_non_centred(self) -> set[str]:
+        """The names of the effects that no other form can hold accurately."""
+        return with_vanishing_scales(self.compressed)
 
     @cached_property
     def hazards(self) -> Hazards | None:
@@ -189,6 +196,8 @@ class Reductions:
         for plate in sorted(plates, key=lambda each: -each.table.size):
             if self._is_parent_of(plate, staying):
                 found: tuple[Quadratic, System] | Obstacle = TIES_EFFECTS
+            elif plate.node.name in self.only_non_centred:
+                found = VANISHING
             else:
                 found = gaussian_block(graph, [*members, plate])
             if not isinstance(found, Obstacle) and block and _costs_too_much(block[1], found[1]):

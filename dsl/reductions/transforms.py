@@ -6,7 +6,7 @@ from math import log, pi, sqrt
 
 import numpy as np
 
-from bmodel.dsl.ir.expr import Expr, apply, data, load, take
+from bmodel.dsl.ir.expr import Expr, apply, data, load, postorder, substitute, take
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
 from bmodel.dsl.ir.memory import ZERO_CELL
@@ -67,6 +67,16 @@ def _model_steps(graph: Graph) -> tuple[Step, ...]:
     for change in (each for each in others if not each.removed):
         steps = with_steps(replace(graph, steps=steps), change.steps)
     return steps
+
+
+def _by_deviations(prior: Term, effects: Unknown, deviation: Expr) -> Expr:
+    """The prior with this in place of x - mean, which is only rounding once the scale is tiny."""
+    in_prior, rows = equal_pairs(prior.cells, effects.first)
+    if len(in_prior) < len(prior):
+        return prior.value
+    x = load(prior.cells)
+    gaps = (node for node in postorder(prior.value) if node.op == "add" and x in node.args)
+    return substitute(prior.value, dict.fromkeys(gaps, take(deviation, rows[np.argsort(in_prior)])))
 
 
 def free_size(unknown: Unknown, symmetric: bool = False) -> int:
@@ -177,16 +187,18 @@ class _Transformer:
         )
         centring = Centring(unknown, at, curvature, linear_term, scale, memory.preset(np.ones(1)))
         self.centrings.append(centring)
-        mine = graph.mask(unknown.first)
-        for place, term in enumerate(self.terms):
-            if term.node is node and not term.hard and term.reads(mine).any():
-                self.terms[place] = term.to(load(centring.switch) * term.value)
         combined = precision + load(curvature)
         self.forward.write(scale, combined**-0.5)
         s = load(scale)
         gap = load(linear_term) - load(curvature) * mean
+        deviation = s * (s * gap + load(at))
+        mine = graph.mask(unknown.first)
+        for place, term in enumerate(self.terms):
+            if term.node is node and not term.hard and term.reads(mine).any():
+                prior = _by_deviations(term, unknown, deviation)
+                self.terms[place] = term.to(load(centring.switch) * prior)
         back = (load(unknown.first) - mean) / s - s * gap
-        return mean + s * (s * gap + load(at)), back, -0.5 * apply("log", combined)
+        return mean + deviation, back, -0.5 * apply("log", combined)
 
     def field(self, whitener: Whitener, at: Ints) -> Whitening:
         """A latent field, which is whitened given all the other unknowns."""

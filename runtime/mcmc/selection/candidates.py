@@ -159,6 +159,7 @@ class Candidates:
         whitener = None
         if whitened:
             smooth = [each for each in members if not _obstacles_to(each, may_jump)]
+            smooth = [u for u in smooth if u.node.name not in self.reductions.only_non_centred]
             if not (whitener := whitener_of(plan.base, smooth, plan.declined)):
                 self.declined += [each for each in plan.declined if each.rule == RULE]
                 return None
@@ -179,6 +180,8 @@ class Candidates:
 
         `cost` is the plan's instructions for an effective draw.
         """
+        if self.reductions.only_non_centred:
+            return None
         sweep = sweep_cost(self.gibbs(plan.source, ""), shape_of(plan.source))
         period = int(np.clip(sweep / cost / GIBBS_SHARE, 1, LONGEST_GIBBS_PERIOD))
         title = f"{plan.title}, alternating with Gibbs sweeps"

@@ -58,3 +58,22 @@ def test_the_precision_of_well_seen_effects_has_no_plateau():
     """
     fit = fitted(relations, {"y": np.arange(12) * 5 + 4}, draws=100, warmup=190)
     assert "long moves" not in fit.record.posterior.plan.title
+
+
+def test_a_variance_may_fall_far_below_the_rounding_of_its_effects():
+    y = np.random.default_rng(0).normal(5, 1.1, 12)
+    relations = """
+        for (j in 1:12) { y[j] ~ dnorm(u[j], 1)  u[j] ~ dnorm(m, 1 / v) }
+        m ~ dflat()  v ~ dgamma(0.02, 0.02)
+    """
+    fit = fitted(relations, {"y": y}, draws=None, monitor="v")
+    log_v = np.arange(-1500, 8, 0.05)
+    spread = 1 + np.exp(log_v)  # of each y, with u integrated out
+    prior = 0.02 * (log_v - np.exp(log_v))
+    weights = special.softmax(prior - 5.5 * np.log(spread) - 6 * y.var() / spread)
+    assert fit.converged
+    for end in (-5, -100):
+        assert_mean(1.0 * (fit["v"] < np.exp(end)), weights[log_v < end].sum())
+    reductions = fit.posterior.reductions
+    left = reductions.integrate_effects(reductions.compressed).graph.unknowns
+    assert "u" in {each.node.name for each in left}
