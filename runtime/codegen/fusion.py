@@ -102,9 +102,8 @@ def _function_of_one_cell(node: Expr) -> tuple[Expr, Expr] | None:
     ):
         return None
     function = substitute(node, {leaves[0]: ARGUMENT})
-    plain = function.uniform and not any(
-        part.op in ("pick", *BINDERS) for part in postorder(function)
-    )
+    is_closed = not any(part.op in ("pick", "hole", *BINDERS) for part in postorder(node))
+    plain = function.uniform and is_closed
     return (function, leaves[0]) if plain else None
 
 

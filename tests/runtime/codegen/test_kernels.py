@@ -11,6 +11,8 @@ from bmodel.dsl.ir.memory import Memory
 from bmodel.dsl.ir.steps import assign
 from bmodel.runtime.codegen import kernels
 from bmodel.runtime.codegen.program import Loop, Sink, forward
+from support.agreement import assert_mean
+from support.grids import fitted
 
 RNG = np.random.default_rng(0)
 SPECIAL = [0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 2.2e-308, 1.7e308, 1, -1]
@@ -124,3 +126,11 @@ def test_a_cell_in_a_register_is_read_again_after_a_store_that_may_reach_it():
     values = memory.values.copy()
     kernel(values)
     assert values[[*before, *after]].tolist() == [20, 25]
+
+
+def test_a_function_inside_a_search_is_not_tabulated_outside_it():
+    relations = "rate ~ dlnorm(0, 1)  y ~ dpois(rate)  n ~ dpois(rate) T(1, )  w ~ dbin(0.5, n)"
+    fit = fitted(relations, {"y": 2}, monitor="n")
+    rate = np.exp(np.linspace(-8, 5, 2000))
+    weights = special.softmax(-(np.log(rate) ** 2) / 2 + 2 * np.log(rate) - rate)
+    assert_mean(fit["n"], weights @ (rate / -np.expm1(-rate)))
