@@ -115,6 +115,15 @@ def log_likelihoods(_: Progress, fit: Fit, observed: Sequence[str] | None) -> Me
     }
 
 
+def deviance_moments(_: Progress, fit: Fit) -> Message:
+    """Each observation's mean deviance, and WAIC's penalty: the variance of its log likelihood."""
+    likelihood = likelihood_by_unit(fit.posterior.bound, None)
+    blocks = pointwise_log_likelihoods(fit.posterior, likelihood, likelihood.in_text_order)
+    moments = [(logs.mean(axis=(1, 2)), logs.var(axis=(1, 2), ddof=1)) for logs in blocks]
+    means, variances = np.concatenate(moments, axis=1)
+    return {"deviance": array_for_r(-2 * means), "WAIC": array_for_r(variances)}
+
+
 def penalised_deviance(progress: Progress, fit: Fit) -> Message:
     """Each observation's mean deviance and its share of DIC's penalty."""
     score = fit.dic(progress=progress)
@@ -154,5 +163,6 @@ FOR_R = (
     compare,
     predict,
     log_likelihoods,
+    deviance_moments,
     penalised_deviance,
 )

@@ -40,11 +40,11 @@ from bmodel.runtime.settings import Settings, whole
 def read_model(
     text: str | None, path: str | None, data: object, dialect: Dialect | None, seed: int
 ) -> Model:
-    """The model of a text or of a file. The seed is for any `~` in its data block."""
+    """The model of a text, or else of a file. The seed is for any `~` in its data block."""
     given = data_from_r(data, "the data")
-    if path is not None:
-        return load(path, given, dialect=dialect, seed=seed)
-    return Model(text or "", given, dialect=dialect, seed=seed)
+    if text is None:
+        return load(path or "", given, dialect=dialect, seed=seed)
+    return Model(text, given, dialect=dialect, path=path, seed=seed)
 
 
 class Chains:
@@ -93,6 +93,13 @@ def new_chains(
     if check:
         chains.model.check(chains.inits)
     return chains
+
+
+def as_read(_: Progress, chains: Chains, known: Sequence[str]) -> Message:
+    """The model's text, and its data beyond the `known`: those of files and of a data block."""
+    data = chains.model.bound.scope.data
+    names = [name for name in sorted(data) if name not in known and not data[name].problem]
+    return {"text": chains.model.text, "data": {n: array_for_r(data[n].values) for n in names}}
 
 
 def take_draws(
@@ -145,9 +152,9 @@ def _known(bound: BoundModel, texts: Sequence[str]) -> Iterator[str]:
             yield text
 
 
-def chain_states(progress: Progress, chains: Chains) -> list[Message]:
-    """Where each chain stands."""
-    if chains.run is None:
+def chain_states(progress: Progress, chains: Chains, move: bool = False) -> list[Message]:
+    """Where each chain stands. With `move`, they first make the sweeps that `update` put off."""
+    if chains.run is None or move:
         chains.sample(Monitors(concat_indices([])), 1, progress)
     assert chains.run is not None
     states = chains.run.current_values()
@@ -166,4 +173,4 @@ def variable_names(_: Progress, chains: Chains) -> list[str]:
     return sorted(chains.model.bound.graph.memory.variables)
 
 
-FOR_R = new_chains, take_draws, chain_states, latest_fit, variable_names
+FOR_R = new_chains, as_read, take_draws, chain_states, latest_fit, variable_names

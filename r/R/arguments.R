@@ -20,8 +20,10 @@ model_source <- function(model) {
 
 # A file that is missing has none. The Python side reports it.
 source_lines <- function(source) {
-  is_file <- !is.null(source$path) && file.exists(source$path)
-  if (is_file) readLines(source$path, warn = FALSE) else c(source$text, character())
+  if (!is.null(source$text)) {
+    return(strsplit(source$text, "\r?\n", useBytes = TRUE)[[1]])
+  }
+  if (file.exists(source$path)) readLines(source$path, warn = FALSE) else character()
 }
 
 # `%_%` lets R parse a distribution that T() or I() follows.
@@ -133,9 +135,12 @@ init_sets <- function(inits, chains) {
   if (is.character(inits)) {
     return(as.list(inits))
   }
+  if (is_one_set(inits)) list(inits) else unname(as.list(inits))
+}
+
+is_one_set <- function(inits) {
   is_set <- function(each) is.list(each) && !is.data.frame(each) || is.null(each)
-  is_several <- length(inits) && (is.null(names(inits)) || all(vapply(inits, is_set, TRUE)))
-  if (is_several) unname(inits) else if (length(inits)) list(inits) else list()
+  !is.character(inits) && !is.null(names(inits)) && !all(vapply(inits, is_set, TRUE))
 }
 
 # Without a seed of its own a run takes one from R's stream, so that set.seed() fixes it.

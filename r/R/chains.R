@@ -15,7 +15,25 @@ new_model <- function(model, data, inits, chains, caller, dialect = "jags", seed
   ))
   state$data_seed <- state$settings$seed # new chains must meet the same simulated data
   start_chains(state, check)
+
+  # Scripts write one model or one set of data after another to the same file.
+  read <- call_python("as_read", chains = state$chains, known = as.list(names(state$data)))
+  state$source$text <- read$text
+  state$further_data <- read$data
+  state$checksums <- data_checksums(state$data)
   model_object(state)
+}
+
+data_checksums <- function(data) if (is.character(data)) tools::md5sum(Filter(file.exists, data))
+
+# R saves an object without its chains.
+restart_chains <- function(state) {
+  if (!identical(data_checksums(state$data), state$checksums)) {
+    files <- toString(names(state$checksums))
+    stop(bmodel_error(paste("the data have changed or moved since the fit:", files), "data"))
+  }
+  state$settings$seed <- seed_for(NULL) # the old one would repeat the saved draws
+  start_chains(state)
 }
 
 start_chains <- function(state, check = FALSE) {
@@ -29,18 +47,22 @@ start_chains <- function(state, check = FALSE) {
 model_object <- function(state) {
   functions <- list(
     chains = function() {
-      if (reticulate::py_is_null_xptr(state$chains)) {
-        state$settings$seed <- seed_for(NULL) # the old one would repeat the saved draws
-        start_chains(state)
-      }
+      if (reticulate::py_is_null_xptr(state$chains)) restart_chains(state)
       state$chains
     },
-    data = function() state$data,
+    data = function() c(if (is.list(state$data)) state$data, state$further_data),
     model = function() source_lines(state$source),
-    state = function(internal = FALSE) call_python("chain_states", chains = functions$chains()),
+    state = function(internal = FALSE) {
+      move <- isTRUE(state$owes_sweeps)
+      state$owes_sweeps <- FALSE
+      call_python("chain_states", chains = functions$chains(), move = move)
+    },
     nchain = function() state$settings$chains,
     iter = function() state$iteration,
-    pass = function(iterations) state$iteration <- state$iteration + iterations,
+    pass = function(iterations, is_run = TRUE) {
+      state$iteration <- state$iteration + iterations
+      state$owes_sweeps <- !is_run
+    },
     recompile = function() invisible(functions$chains())
   )
   structure(functions, class = "bmodel_model")

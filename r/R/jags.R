@@ -138,7 +138,9 @@ update.bmodel_jags <- function(object, parameters.to.save = NULL, n.adapt = NULL
   monitor <- if (is.null(parameters.to.save)) object$parameters.to.save else parameters.to.save
   if (isFALSE(DIC)) monitor <- setdiff(monitor, "deviance")
   DIC <- c(DIC, object$calc.DIC)[1]
-  jags_result(object$model, object$model.file, monitor, schedules, DIC, codaOnly, verbose)
+  fit <- jags_result(object$model, object$model.file, monitor, schedules, DIC, codaOnly, verbose)
+  fit$n.iter <- object$n.iter + n.iter
+  fit
 }
 
 jags.basic <- function(data, inits = NULL, parameters.to.save, model.file, n.chains, n.adapt = NULL,

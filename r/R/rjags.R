@@ -8,10 +8,11 @@ jags.model <- function(file, data = NULL, inits = NULL, n.chains = 1, n.adapt = 
 }
 
 # Warm-up comes with the first draws and takes as long as it needs, so these two only count.
+# The chains move when they are next looked at.
 adapt <- function(object, n.iter, end.adaptation = FALSE, ...) TRUE
 
 update.bmodel_model <- function(object, n.iter = 1, ...) {
-  object$pass(n.iter)
+  object$pass(n.iter, is_run = FALSE)
   invisible(NULL)
 }
 
@@ -31,16 +32,38 @@ coda.samples <- function(model, variable.names, n.iter, thin = 1, na.rm = TRUE, 
   as_chains(taken$draws, taken$names, taken$start, thin)
 }
 
+# JAGS's means of these have a number for each observation, over all chains. Scripts add them up.
+POINTWISE <- c("deviance", "WAIC", "pD")
+
+pointwise_means <- function(model, names) {
+  means <- c(
+    if (any(names != "pD")) call_python("deviance_moments", fit = python_fit(model)),
+    if ("pD" %in% names) list(pD = unname(penalised_deviance(model)$penalty))
+  )
+  lapply(stats::setNames(nm = names), function(name) {
+    structure(as.array(means[[name]]),
+      varname = name, type = "mean", class = c("bmodel_mcarray", "mcarray")
+    )
+  })
+}
+
 jags.samples <- function(model, variable.names, n.iter, thin = 1, type = "trace",
                          force.list = FALSE, ...) {
   if (!all(type %in% c("trace", "mean", "variance"))) {
     stop(bmodel_error("type must be \"trace\", \"mean\" or \"variance\""))
   }
-  taken <- next_draws(model, unique(variable.names), n.iter, thin, ...)
   type <- rep_len(type, length(variable.names))
+  is_pointwise <- type == "mean" & variable.names %in% setdiff(POINTWISE, variable.names(model))
+  monitor <- with_deviance(variable.names[!is_pointwise], any(is_pointwise))
+  taken <- next_draws(model, monitor, n.iter, thin, ...)
+  is_known <- !is_pointwise & variable_of(variable.names) %in% names(taken$variables)
   arrays_of <- function(kind) {
-    texts <- variable.names[type == kind & variable_of(variable.names) %in% names(taken$variables)]
-    lapply(stats::setNames(nm = in_jags_order(texts)), as_mcarray, taken, thin, kind)
+    texts <- unique(variable.names[type == kind & is_known])
+    arrays <- c(
+      lapply(stats::setNames(nm = texts), as_mcarray, taken, thin, kind),
+      pointwise_means(model, unique(variable.names[type == kind & is_pointwise]))
+    )
+    arrays[in_jags_order(names(arrays))]
   }
   arrays <- lapply(stats::setNames(nm = unique(type)), arrays_of)
   if (force.list || length(arrays) > 1) arrays else arrays[[1]]
@@ -71,7 +94,7 @@ as_mcarray <- function(text, taken, thin, type) {
 }
 
 summary.bmodel_mcarray <- function(object, FUN = mean, ...) {
-  is_dropped <- names(dim(object)) %in% c("iteration", "chain")
+  is_dropped <- seq_along(dim(object)) %in% match(c("iteration", "chain"), names(dim(object)))
   stat <- apply(array(object, unname(dim(object))), which(!is_dropped), FUN, ...)
   list(stat = stat, drop.dims = dim(object)[is_dropped])
 }
@@ -139,6 +162,17 @@ coef.bmodel_model <- function(object, chain = 1, ...) object$state()[[chain]]
 
 variable.names.bmodel_model <- function(object, ...) {
   call_python("variable_names", chains = object$chains())
+}
+
+read.jagsdata <- function(file) {
+  values <- new.env()
+  sys.source(file, values)
+  as.list(values)
+}
+
+# Starting values that give each of several models a stream of its own.
+parallel.seeds <- function(factory, nchain) {
+  lapply(sample.int(1e9, nchain), function(seed) list(.RNG.name = factory, .RNG.seed = seed))
 }
 
 list.samplers <- function(object) explain(object)

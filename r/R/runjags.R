@@ -11,7 +11,7 @@ NOT_VARIABLES <- c("dic", "ped", "pd", "popt", "full.pd") # monitors that ask fo
 is_given <- function(argument) !identical(argument, NA) && length(argument) > 0
 
 comment_lines <- function(source) {
-  lines <- unlist(strsplit(source_lines(source), "\n", useBytes = TRUE))
+  lines <- source_lines(source)
   iconv(grep("#", lines, value = TRUE, useBytes = TRUE), to = "ASCII", sub = "")
 }
 
@@ -39,7 +39,7 @@ tagged_inits <- function(values) {
 
 run.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA, burnin = 4000,
                      sample = 10000, adapt = 1000, ..., summarise = TRUE, mutate = NA, thin = 1,
-                     silent.jags = FALSE, caller = parent.frame()) {
+                     confidence = 0.95, silent.jags = FALSE, caller = parent.frame()) {
   check_ignored(list(...), ONLY_RUNJAGS)
   if (is_given(mutate)) stop(bmodel_error("mutate is not supported: use query()", "unsupported"))
   source <- model_source(model)
@@ -57,12 +57,13 @@ run.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = NA, 
   }
   if (!is_given(inits)) inits <- NULL
   if (!is_given(n.chains)) {
-    n.chains <- if (is.function(inits) || is.null(inits)) 2 else length(init_sets(inits))
+    is_for_all <- is.function(inits) || is.null(inits) || is_one_set(inits)
+    n.chains <- if (is_for_all) 2 else length(inits)
   }
   monitor <- c(if (is_given(monitor)) monitor, tagged_names(lines, "monitor"))
   compiled <- new_model(unlist(source), if (is_given(data)) data, inits, n.chains, caller)
   compiled$pass(adapt + burnin)
-  runjags_result(compiled, monitor, sample, thin, summarise, silent.jags)
+  runjags_result(compiled, monitor, sample, thin, summarise, confidence, silent.jags)
 }
 
 # Every run goes on until it has converged.
@@ -75,15 +76,20 @@ autorun.jags <- function(model, monitor = NA, data = NA, n.chains = NA, inits = 
 extend.jags <- function(runjags.object, add.monitor = character(), drop.monitor = character(),
                         combine = !length(c(add.monitor, drop.monitor)), burnin = 0,
                         sample = 10000, adapt = 0, ..., summarise = TRUE,
-                        thin = runjags.object$thin, silent.jags = FALSE) {
+                        thin = runjags.object$thin, confidence = 0.95, silent.jags = FALSE) {
   check_ignored(list(...), ONLY_RUNJAGS)
   monitor <- setdiff(c(runjags.object$monitor, add.monitor), drop.monitor)
   # The draws are made anew, so that one verdict and one summary cover them all.
+  model <- runjags.object$model
   if (combine) sample <- sample + runjags.object$sample
-  runjags_result(runjags.object$model, monitor, sample, thin, summarise, silent.jags)
+  start <- if (combine) runjags.object$burnin else model$iter() + adapt + burnin
+  model$pass(start - model$iter())
+  runjags_result(model, monitor, sample, thin, summarise, confidence, silent.jags)
 }
 
-runjags_result <- function(model, monitor, sample, thin, summarise, silent) {
+as.jags <- function(x, ...) x$model
+
+runjags_result <- function(model, monitor, sample, thin, summarise, confidence, silent) {
   began <- Sys.time()
   start <- model$iter() + 1
   wants_dic <- any(tolower(monitor) %in% NOT_VARIABLES)
@@ -102,10 +108,10 @@ runjags_result <- function(model, monitor, sample, thin, summarise, silent) {
     fit$dic <- list(dic = score$dic, meandeviance = score$deviance, meanpd = penalty)
   }
   fit <- structure(fit, class = c("bmodel_runjags", "bmodel_result", "runjags"))
-  if (summarise) with_summaries(fit, taken$summaries[[1]]$figures) else fit
+  if (summarise) with_summaries(fit, taken$summaries[[1]]$figures, fit$mcmc, confidence) else fit
 }
 
-with_summaries <- function(fit, figures, samples = fit$mcmc, confidence = 0.95) {
+with_summaries <- function(fit, figures, samples, confidence) {
   if (length(confidence) != 1) stop(bmodel_error("confidence must be one number", "unsupported"))
   hpd <- HPDinterval(combine.mcmc(samples), confidence)
   table <- cbind(
@@ -200,7 +206,9 @@ as.mcmc.list.bmodel_runjags <- function(x, vars = NA, ...) with_vars(x$mcmc, var
 as.mcmc.bmodel_runjags <- function(x, vars = NA, ...) combine.mcmc(x, vars = vars)
 
 dump.format <- function(namedlist, ...) {
-  texts <- vapply(namedlist, deparse1, "", control = c("digits17", "showAttributes"))
+  # Only numbers and shapes count, as in a list of data.
+  plain <- lapply(namedlist, function(x) if (is.character(x)) x else from_python(plain_array(x)))
+  texts <- vapply(plain, deparse1, "", control = c("digits17", "showAttributes"))
   paste0("\"", names(namedlist), "\" <- ", texts, "\n", collapse = "")
 }
 

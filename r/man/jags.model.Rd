@@ -10,6 +10,8 @@
 \alias{load.module}
 \alias{unload.module}
 \alias{set.factory}
+\alias{parallel.seeds}
+\alias{read.jagsdata}
 \title{Scripts Written for rjags}
 \description{
 These take the arguments of their namesakes. \code{jags.model()} checks that the model can start.

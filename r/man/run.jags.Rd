@@ -3,6 +3,7 @@
 \alias{autorun.jags}
 \alias{extend.jags}
 \alias{add.summary}
+\alias{as.jags}
 \alias{combine.mcmc}
 \alias{dump.format}
 \alias{runjags.options}

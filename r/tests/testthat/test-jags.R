@@ -82,7 +82,7 @@ test_that("update goes on, with new draws and other monitors", {
   fit <- fit_groups()
   more <- update(fit, parameters.to.save = c("gap", "mu"), n.iter = 700, verbose = FALSE)
   expect_equal(length(more$sims.list$gap), 1400)
-  expect_equal(more$mcmc.info$n.iter, 1800)
+  expect_equal(c(more$mcmc.info$n.iter, more$n.iter), c(1800, 1800))
   expect_false(any(more$sims.list$mu %in% fit$sims.list$mu))
   expect_equal(quietly(update(fit, 300))$BUGSoutput$n.keep, 300)
   expect_equal(quietly(autojags(fit))$BUGSoutput$n.keep, 1000)

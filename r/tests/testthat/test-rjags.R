@@ -75,3 +75,63 @@ test_that("runjags's vars choose columns, and combine.mcmc joins and thins", {
   joined <- combine.mcmc(list(fit, fit$mcmc), vars = "gap")
   expect_equal(c(joined[[2]]), rep(gap[201:400], 2))
 })
+
+test_that("update moves the state that coef reads, and looking does not", {
+  model <- new_groups()
+  states <- replicate(40, {
+    update(model, 10)
+    coef(model)$mu
+  })
+  expect_means(rowMeans(states), ess = 40)
+  expect_equal(apply(states, 1, sd), rep(groups_sd, 2), tolerance = 0.5)
+  expect_identical(coef(model)$mu, states[, 40])
+})
+
+test_that("the means of deviance, WAIC and pD have a number for each observation", {
+  found <- quietly(jags.samples(new_groups(), c("deviance", "WAIC", "pD", "mu"), 10000, type = "mean"))
+  expect_named(found, c("WAIC", "deviance", "mu", "pD"))
+  gaps <- groups_data$y - groups_means[groups_data$g]
+  expect_equal(c(found$deviance), log(2 * pi) + gaps^2 + groups_sd^2, tolerance = 0.03)
+  expect_equal(c(found$WAIC), gaps^2 * groups_sd^2 + groups_sd^4 / 2, tolerance = 0.1)
+  expect_equal(c(summary(found$pD, mean)$stat), rep(groups_sd^2, 6), tolerance = 0.1)
+  expect_means(rowMeans(found$mu))
+})
+
+test_that("a model's data include those of its data block and of files", {
+  text <- "data { twice <- 2 * y }  model { mu ~ dnorm(twice[1], 1) }"
+  path <- in_file("y <- c(3, 4)")
+  for (data in list(read.jagsdata(path), path)) {
+    expect_mapequal(jags.model(text, data)$data(), list(y = c(3, 4), twice = c(6, 8)))
+  }
+})
+
+test_that("a saved model does not take up what was written to its files later", {
+  path <- in_file(groups)
+  data_path <- in_file(dump.format(groups_data))
+  saved <- serialize(jags.model(path, data_path, n.chains = 2), NULL)
+  writeLines(sub("dnorm(0, 1)", "dnorm(50, 1)", groups, fixed = TRUE), path)
+  expect_means(colMeans(as.matrix(quietly(coda.samples(unserialize(saved), "mu", 1000)))))
+  expect_equal(paste(unserialize(saved)$model(), collapse = "\n"), groups)
+  writeLines(dump.format(modifyList(groups_data, list(y = 1:6))), data_path)
+  expect_error(coda.samples(unserialize(saved), "mu", 1000), "the data have changed")
+})
+
+test_that("parallel.seeds gives each model its own draws", {
+  draw <- function(inits) quietly(coda.samples(jags.model(groups, groups_data, inits), "mu", 5))
+  seeds <- parallel.seeds("base::BaseRNG", 2)
+  expect_identical(draw(seeds[[1]]), draw(seeds[[1]]))
+  expect_false(identical(draw(seeds[[1]]), draw(seeds[[2]])))
+})
+
+test_that("runjags's chains, numbering and intervals are as it has them", {
+  data <- dump.format(modifyList(groups_data, list(g = factor(rep(c("z", "a"), each = 3), c("z", "a")))))
+  fit <- quietly(run.jags(groups, "mu", data, inits = list(mu = c(0, 0)), sample = 500, confidence = 0.9))
+  expect_means(fit$summaries[, "Mean"])
+  expect_equal(nchain(fit$mcmc), 2)
+  expect_equal(colnames(fit$HPD), c("Lower90", "Median", "Upper90"))
+  longer <- quietly(extend.jags(fit, sample = 100))
+  expect_equal(mcpar(longer$mcmc[[1]]), c(5001, 5600, 1))
+  apart <- quietly(extend.jags(longer, combine = FALSE, burnin = 400, sample = 100))
+  expect_equal(start(apart$mcmc), 6001)
+  expect_equal(start(quietly(coda.samples(as.jags(apart), "gap", 10))), 6101)
+})
