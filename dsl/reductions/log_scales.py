@@ -25,11 +25,10 @@ from bmodel.stdlib.primitives import BELOW_ONE, TINY
 # With the density x^(shape - 1) near a bound, a share of about gap^shape lies within `gap` of it.
 # Below these shapes, the share that doubles cannot tell from the bound is above their precision.
 CROWDING_SHAPE = {0: log(1 - BELOW_ONE) / log(TINY), 1: 1.0}
-VANISHING_SHAPE = 0.25  # below it, over 1/10,000 of a prior's mass is under 1e-16
 
 
 @dataclass(frozen=True)
-class _Power:
+class Power:
     """Rows of a density that have the factor |x - bound|^exponent, for the x in `cells`."""
 
     cells: Ints
@@ -38,10 +37,10 @@ class _Power:
     greatest: Floats
     is_prior: Mask
 
-    def of_prior(self) -> "_Power":
+    def of_prior(self) -> "Power":
         """The rows that are in the prior of their x."""
         own = self.is_prior
-        return _Power(self.cells[own], self.bound, self.least[own], self.greatest[own], own[own])
+        return Power(self.cells[own], self.bound, self.least[own], self.greatest[own], own[own])
 
 
 def _distance_in(factor: Expr) -> tuple[Expr, int] | None:
@@ -56,7 +55,7 @@ def _distance_in(factor: Expr) -> tuple[Expr, int] | None:
     return None
 
 
-def _powers_in(graph: Graph) -> Iterator[_Power]:
+def powers_in(graph: Graph) -> Iterator[Power]:
     ranges = Ranges(graph.memory, graph.unknowns, graph.steps)
     for term in (term for term in graph.terms if not term.hard):
         own = graph.mask(term.node.cells)
@@ -68,10 +67,10 @@ def _powers_in(graph: Graph) -> Iterator[_Power]:
                     low, high, _ = ranges.of(exponent, by_row=True)
                     least = broadcast_rows(low, len(term))
                     greatest = broadcast_rows(high, len(term))
-                    yield _Power(cells, found[1], least, greatest, own[cells])
+                    yield Power(cells, found[1], least, greatest, own[cells])
 
 
-def _shapes(powers: Sequence[_Power], size: int) -> tuple[Floats, Floats]:
+def shapes_of(powers: Sequence[Power], size: int) -> tuple[Floats, Floats]:
     """For each cell, the least and the greatest shape that these powers can give its density."""
     least = np.ones(size)
     greatest = np.ones(size)
@@ -83,13 +82,15 @@ def _shapes(powers: Sequence[_Power], size: int) -> tuple[Floats, Floats]:
 
 def _crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
     """The cells whose posterior may crowd a bound, and those whose prior has an unknown shape."""
-    powers = list(_powers_in(graph))
+    powers = list(powers_in(graph))
     crowding = graph.mask()
     unknown_shape = graph.mask()
     for bound, fixed_bounds in enumerate(graph.bounds()):
         own = [each for each in powers if each.bound == bound]
-        least, greatest = _shapes(own, graph.memory.size)
-        least_prior, greatest_prior = _shapes([each.of_prior() for each in own], graph.memory.size)
+        least, greatest = shapes_of(own, graph.memory.size)
+        least_prior, greatest_prior = shapes_of(
+            [each.of_prior() for each in own], graph.memory.size
+        )
         unknown_shape |= least_prior < greatest_prior
         # With no positive shape, another factor holds the density, as exp(-1 / sd^2) holds the
         # scale of some effects. They shrink with it, so the prior decides.
@@ -98,21 +99,6 @@ def _crowding_cells(graph: Graph) -> tuple[Mask, Mask]:
         suspects = np.flatnonzero((least < CROWDING_SHAPE[bound]) & (greatest_prior > 0))
         crowding[suspects[fixed_bounds[suspects] == bound]] = True
     return crowding, unknown_shape
-
-
-def with_vanishing_scales(graph: Graph) -> set[str]:
-    """The names of effects whose scale may be lost in the rounding of their mean.
-
-    Only their non-centred form has the right density there.
-    """
-    size = graph.memory.size
-    powers = [each for each in _powers_in(graph) if each.bound == 0]
-    greatest = _shapes(powers, size)[1]
-    of_prior = _shapes([each.of_prior() for each in powers], size)[1]
-    scales = np.flatnonzero((greatest <= 0) & (of_prior > 0) & (of_prior < VANISHING_SHAPE))
-    scaled = Flow(graph.steps, size).below(graph.mask(scales[graph.bounds()[0][scales] == 0]))
-    nodes = {each.node for each in graph.unknowns if each.node.distribution.centring}
-    return {t.node.name for t in graph.terms if t.node in nodes and t.reads(scaled).any()}
 
 
 def _without_closed_form(graph: Graph, unknown: Unknown, unknown_shape: Mask) -> Iterator[Unknown]:

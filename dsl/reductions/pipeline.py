@@ -24,11 +24,11 @@ from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.histories import add_histories
 from bmodel.dsl.reductions.integration import integrate_conjugate, integrate_gaussian, is_integrable
-from bmodel.dsl.reductions.log_scales import with_vanishing_scales
 from bmodel.dsl.reductions.normal_blocks import gaussian_block
 from bmodel.dsl.reductions.states import ByStates, as_states
 from bmodel.dsl.reductions.summation import limit_to_ranges, sum_out, summable, without_tied
 from bmodel.dsl.reductions.transforms import as_differences
+from bmodel.dsl.reductions.vanishing_scales import with_least_noise, with_vanishing_scales
 from bmodel.dsl.simplify.compression import compress_data
 from bmodel.dsl.simplify.normal_form import simplify, simplify_once
 from bmodel.dsl.simplify.rolling import roll
@@ -75,6 +75,9 @@ class Reductions:
         # That in normal form, and with censored values integrated out.
         self._uncensored = integrate_censoring(self.plain) if self.enabled else self.plain
         self.simplified = simplify(self._uncensored, UNROLLED if self.enabled else 0)
+        if self.enabled and (limited := with_least_noise(self._uncensored, self.simplified)):
+            self._uncensored = limited
+            self.simplified = simplify(limited, UNROLLED)
         _refuse_uninformed(self.simplified)
 
     @cached_property
@@ -95,7 +98,7 @@ class Reductions:
     @cached_property
     def only_non_centred(self) -> set[str]:
         """The names of the effects that no other form can hold accurately."""
-        return with_vanishing_scales(self.compressed)
+        return {node.name for node in with_vanishing_scales(self.simplified) if not node.observed}
 
     @cached_property
     def hazards(self) -> Hazards | None:

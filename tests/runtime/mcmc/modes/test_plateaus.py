@@ -60,10 +60,11 @@ def test_the_precision_of_well_seen_effects_has_no_plateau():
     assert "long moves" not in fit.record.posterior.plan.title
 
 
-def test_a_variance_may_fall_far_below_the_rounding_of_its_effects():
+@pytest.mark.parametrize(("of_data", "of_effects"), [("1", "1 / v"), ("1 / v", "1")])
+def test_a_variance_may_fall_far_below_rounding(of_data, of_effects):
     y = np.random.default_rng(0).normal(5, 1.1, 12)
-    relations = """
-        for (j in 1:12) { y[j] ~ dnorm(u[j], 1)  u[j] ~ dnorm(m, 1 / v) }
+    relations = f"""
+        for (j in 1:12) {{ y[j] ~ dnorm(u[j], {of_data})  u[j] ~ dnorm(m, {of_effects}) }}
         m ~ dflat()  v ~ dgamma(0.02, 0.02)
     """
     fit = fitted(relations, {"y": y}, draws=None, monitor="v")
@@ -74,6 +75,3 @@ def test_a_variance_may_fall_far_below_the_rounding_of_its_effects():
     assert fit.converged
     for end in (-5, -100):
         assert_mean(1.0 * (fit["v"] < np.exp(end)), weights[log_v < end].sum())
-    reductions = fit.posterior.reductions
-    left = reductions.integrate_effects(reductions.compressed).graph.unknowns
-    assert "u" in {each.node.name for each in left}
