@@ -6,7 +6,7 @@ States are arrays whose last axis runs over a graph's `state`, and a place is an
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Protocol
 
@@ -20,6 +20,7 @@ MOST_LABELS = 20
 MOST_PARTS = 11  # that may change together. Every subset of them is tried
 ROUNDING = 1e-10  # the relative change in the log density that a symmetry may make
 CHECKED_STATES = 4
+CONFIRMING_STATES = 500  # since a condition or a discrete unknown may break it in a small part only
 STRETCHES = (1, 4, 20)  # of a checked state away from another, so that the tails are checked too
 
 
@@ -119,6 +120,26 @@ class _Search:
         gaps = np.where(is_free, chosen - np.roll(chosen, 1, axis=0), 0)
         self.states = np.concatenate([chosen + (stretch - 1) * gaps for stretch in STRETCHES])
         self.densities = [self.log_density(state) for state in self.states]
+        self._draws = states
+        self._is_free = is_free
+
+    @cached_property
+    def _many_states(self) -> tuple[Floats, list[float]]:
+        """States on the lines between pairs of the draws, with their log densities."""
+        rng = np.random.default_rng(0)
+        first, second = rng.choice(self._draws, (2, CONFIRMING_STATES))
+        shares = rng.uniform(-1, 1, (CONFIRMING_STATES, 1))
+        shares = np.where(self._is_free, shares, np.abs(shares) * ~self.is_discrete)
+        states = first + shares * (second - first)
+        return states, [self.log_density(state) for state in states]
+
+    def is_confirmed(self, symmetry: Symmetry) -> bool:
+        """Whether it holds at many states. The first label's exchanges generate all the others."""
+        states, densities = self._many_states
+        return all(
+            all(map(_is_close, map(self.log_density, move.of(states)), densities))
+            for move in symmetry.moves[: symmetry.labels - 1]
+        )
 
     def log_density(self, state: Floats) -> float:
         self._values[self.graph.state] = state
@@ -229,7 +250,8 @@ def _is_close(first: float, second: float) -> bool:
 @np.errstate(all="ignore")
 def find_symmetries(graph: Graph, states: Floats) -> list[Symmetry]:
     """The symmetries that hold to rounding at and around these (draws, unknowns)."""
-    return list(_Search(graph, states).symmetries())
+    search = _Search(graph, states)
+    return list(filter(search.is_confirmed, search.symmetries()))
 
 
 def aligned(symmetries: Sequence[Symmetry], states: Floats, aim: Floats, weights: Floats) -> Floats:

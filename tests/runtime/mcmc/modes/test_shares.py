@@ -116,3 +116,13 @@ def test_one_mode_gets_no_hops_and_no_finding():
     assert fit.converged
     assert not fit.warnings
     assert "mode" not in str(fit.explain())
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_a_symmetry_that_a_condition_breaks_in_a_small_part_is_not_mirrored(seed):
+    relations = "x ~ dnorm(0, 0.1)  y ~ dnorm(x * x, 25)  o ~ dbern(abs(x + 3.02) > 0.01)"
+    fit = fitted(relations, {"y": 9, "o": 1}, draws=None, chains=4, seed=seed)
+    x = np.linspace(-4, 4, 80_001)
+    weights = special.softmax(-0.05 * x**2 - 12.5 * (9 - x**2) ** 2) * (abs(x + 3.02) > 0.01)
+    assert (abs(fit["x"] + 3.02) > 0.01).all()
+    assert_mean(1.0 * (fit["x"] > 0), weights[x > 0].sum() / weights.sum())
