@@ -28,6 +28,10 @@ def by_label(model, name):
     return dict(zip(datum.names_along(0), values, strict=True))
 
 
+def codes(column):
+    return column.values.astype(int) - 1
+
+
 def predicted(fit, data):
     return fit.predict(data)["y"].mean(axis=0).round(1).tolist()
 
@@ -56,6 +60,20 @@ def test_other_arrangements_give_the_same_values(tables):
     found = by_label(bmodel.Model(RADON, tables), "uranium")
     assert found == {"Cass": 3, "Lake": 9, "Polk": 5, "Todd": 7}
     assert list(found) == ["Cass", "Lake", "Polk", "Todd"]
+
+
+@pytest.mark.parametrize("names", [["Polk", "Cass", "Lake"], [3, 1, 2]])
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_tables_with_one_row_for_each_group_in_both(names, order):
+    homes = pd.DataFrame({"county": names, "y": [5, 3, 9]})
+    counties = pd.DataFrame({"county": names, "uranium": [5, 3, 9]}).iloc[order]
+    for tables in ([homes, counties], [counties, homes]):
+        data = bmodel.Model(RADON, tables).data.variables
+        assert data["uranium"].values.tolist() == [3, 9, 5]
+        assert data["y"].values.tolist() == data["uranium"].values[codes(data["county"])].tolist()
+    by_row = "for (i in 1:3) { y[i] ~ dnorm(b * uranium[i], 1) }  b ~ dnorm(0, 1)"
+    data = bmodel.Model(by_row, [homes, counties]).data.variables
+    assert data["uranium"].values.tolist() == [5, 3, 9]
 
 
 def test_files_and_sheets_are_linked(tmp_path):

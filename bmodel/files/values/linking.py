@@ -51,11 +51,12 @@ def distinct_share(column: Datum) -> float:
 def _numbers_groups(groups: Datum, rows: Datum) -> bool:
     """Whether the first column is 1 to K in any order, and the second picks from such numbers."""
     picks = rows.values[~np.isnan(rows.values)]
-    return (
-        np.array_equal(np.sort(groups.values), np.arange(len(groups.values)) + 1)
-        and bool(((picks >= 1) & (picks % 1 == 0)).all())
-        and (distinct_share(rows) < 1 or len(rows.values) < len(groups.values))
-    )
+    is_count = np.array_equal(np.sort(groups.values), np.arange(len(groups.values)) + 1)
+    return is_count and bool(((picks >= 1) & (picks % 1 == 0)).all())
+
+
+def _tells_rows_apart(column: Datum) -> bool:
+    return distinct_share(column) == 1 and not np.isnan(column.values).any()
 
 
 def key_between(rows: Columns, groups: Columns) -> str:
@@ -63,7 +64,10 @@ def key_between(rows: Columns, groups: Columns) -> str:
     merits = {}
     for name in (name for name in groups if name in rows):
         own, other = groups[name], rows[name]
-        if own.problem or other.problem or own.values.ndim != 1 or agree(own, other):
+        if own.problem or other.problem or own.values.ndim != 1:
+            continue
+        # With a row for each group in both, the key may be the same, and still not in its order.
+        if agree(own, other) and not _tells_rows_apart(own):
             continue
         # Two tables with the same columns are versions of one, unless they are plainly two levels.
         if groups.keys() <= rows.keys() and not distinct_share(other) < distinct_share(own) == 1:
@@ -125,6 +129,11 @@ def link(rows: Columns, groups: Columns, key: str) -> None:
     """Make `groups` a table of groups, in place. A column that both have stays with the rows."""
     keyed = keyed_columns(groups, key)
     groups.clear()
+    if not rows[key].labels and _numbers_groups(rows[key], rows[key]):
+        # Either table could be that of the groups, and numbers do not name the values beside them.
+        keys = row_keys(rows[key])
+        for name, datum in rows.items():
+            rows[name] = replace(datum.with_names(0, keys), counted=False)
     for name, datum in keyed.items():
         if name not in rows:
             groups[name] = datum
