@@ -25,6 +25,7 @@ from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import build_terms, law_of, outcome_of, rows_of_shape
 from bmodel.dsl.predictive.dependence import cells_behind
 from bmodel.dsl.predictive.marginal_likelihoods import GroupedTerms, sum_out_latent
+from bmodel.dsl.predictive.grouping import Groups
 from bmodel.dsl.predictive.observations import (
     Names,
     Roles,
@@ -149,6 +150,7 @@ class Likelihood:
     summed_cells: Ints
     named: Names  # the observed variables that the user chose, if any
     ties: str = ""  # in words, what the data of a merged unit share
+    groups: Groups | None = None  # those of the units, if each is one group of rows
 
     @property
     def leaders(self) -> Ints:
@@ -187,7 +189,7 @@ class Likelihood:
         builder = Builder(self.memory.copy(), steps=list(self.steps))
         totals = builder.store(builder.gather(load(self.totals), joint, size), size)
         joined_up = replace(self, totals=totals + np.arange(size), unit=joint[self.unit], ties=ties)
-        return replace(joined_up, memory=builder.memory, steps=builder.steps)
+        return replace(joined_up, memory=builder.memory, steps=builder.steps, groups=None)
 
     def without(self, units: Ints) -> BoundModel:
         """The model less these units' terms. Where their data are predictors, they stay."""

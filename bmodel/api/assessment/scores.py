@@ -1,6 +1,6 @@
 """What all criteria of predictive accuracy share: the observations, and the table of a score."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -9,8 +9,8 @@ from bmodel.api.results.coordinates import Axes, axes_of, before, columns_of, co
 from bmodel.api.results.table import Record, Table
 from bmodel.api.results.tabular import frame_of
 from bmodel.dsl.binding.build import BoundModel
-from bmodel.dsl.ir.rows import Floats, label_rows
-from bmodel.dsl.predictive.grouping import column_by_row
+from bmodel.dsl.ir.rows import Floats, Ints, first_rows, label_rows
+from bmodel.dsl.predictive.grouping import Groups, column_by_row
 from bmodel.dsl.predictive.observations import Names, check_names, names_of_nodes
 from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.quantities.monitors import names_of
@@ -35,6 +35,7 @@ class Score(Table):
     largest_k: float = np.inf  # at which LOO is reliable
     penalties: Floats | None = None  # each observation's share of `penalty`, for DIC
     axes: Axes = field(default_factory=dict)
+    groups: Groups | None = None  # of the observations, if whole groups were left out
 
     key: ClassVar[str] = "criterion"
     formats: ClassVar[dict[str, str]] = dict.fromkeys(
@@ -48,7 +49,10 @@ class Score(Table):
         figures = {"elpd": self.pointwise}
         if self.pareto_k is not None:
             figures["pareto_k"] = self.pareto_k
-        labels = columns_of([coordinates_of(name, self.axes) for name in self.names])
+        if self.groups:
+            labels = {by: own[self.groups.of_row] for by, own in self.groups.columns.items()}
+        else:
+            labels = columns_of([coordinates_of(name, self.axes) for name in self.names])
         return frame_of(before(labels, figures), self.names)
 
     def plot(self, **look: Unpack["Look"]) -> "Plot":
@@ -72,7 +76,8 @@ def likelihood_by_unit(bound: BoundModel, observed: Names, by: str | None = None
     if by is None:
         return likelihood
     check_names([by], bound.scope.data, "in the data")
-    groups = column_by_row(by, bound.scope.data).values
+    column = column_by_row(by, bound.scope.data)
+    groups = column.values
     group_of_datum = np.zeros(len(likelihood.cells))
     for name, places in likelihood.variables.items():
         variable = likelihood.memory.variables[name]
@@ -82,7 +87,20 @@ def likelihood_by_unit(bound: BoundModel, observed: Names, by: str | None = None
         rows = (likelihood.cells[places] - variable.start) % groups.size
         group_of_datum[places] = groups.ravel(order="F")[rows]
     units = label_rows([group_of_datum], len(group_of_datum))
-    return likelihood.merged(units, f"one value of {by}")
+    merged = likelihood.merged(units, f"one value of {by}")
+    group_of_unit = group_of_datum[first_rows(merged.unit)]
+    if (group_of_unit[merged.unit] != group_of_datum).any():  # latent nodes tie some together
+        return merged
+    by_unit = {by: replace(column, values=group_of_unit)}
+    return replace(merged, groups=Groups.by(by_unit, len(group_of_unit)))
+
+
+def _unit_names(likelihood: Likelihood, units: Ints) -> list[str]:
+    """Each unit's name: that of its group, or else of its first value."""
+    if groups := likelihood.groups:
+        (by,) = groups.columns
+        return [f"{by} {groups.titles[group]}" for group in groups.of_row[units]]
+    return names_of(likelihood.memory, likelihood.leaders[units])
 
 
 def standard_error(pointwise: Floats) -> float:
@@ -107,16 +125,17 @@ def score_of(
         elpd=elpd,
         se=se,
         penalty=penalty,
-        names=names_of(likelihood.memory, likelihood.leaders),
+        names=_unit_names(likelihood, np.arange(len(pointwise))),
         pointwise=pointwise,
         axes=axes_of(likelihood.bound),
+        groups=likelihood.groups,
     )
 
 
 def units_above(likelihood: Likelihood, figures: Floats, limit: float) -> str:
     """The names of the units whose figures are above the limit, with the highest first, or ""."""
     places = np.argsort(-figures)[: (figures > limit).sum()]
-    return listed(names_of(likelihood.memory, likelihood.leaders[places]))
+    return listed(_unit_names(likelihood, places))
 
 
 def _notes_on(likelihood: Likelihood) -> list[str]:
@@ -124,7 +143,7 @@ def _notes_on(likelihood: Likelihood) -> list[str]:
     roles = likelihood.roles
     count = len(likelihood.totals)
     lead = f"An observation is {_unit_text(likelihood)}: {count:,} in all."
-    if count < len(likelihood.cells):
+    if count < len(likelihood.cells) and not likelihood.groups:
         lead += " Each is named after its first value."
     if likelihood.summed:
         lead += f" Summed out: {listed(likelihood.summed)}."

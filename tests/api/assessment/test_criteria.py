@@ -184,3 +184,13 @@ def test_the_comparison_puts_the_better_model_first(fit):
 def test_mistakes(call, message):
     with pytest.raises(bmodel.ModelError, match=message):
         call()
+
+
+def test_groups_that_are_left_out_whole_are_named_by_their_labels():
+    text = "for (i in 1:5) { y[i] ~ dnorm(mu, 1) }  mu ~ dnorm(0, 1)"
+    data = {"y": [9, 0.1, 9, -0.1, 1], "farm": ["yew", "elm", "yew", "elm", "oak"]}
+    score = bmodel.Model(text, data).sample(500, seed=1).waic(by="farm")
+    frame = score.to_dataframe(pointwise=True)
+    assert sorted(frame.index) == ["farm elm", "farm oak", "farm yew"]
+    assert frame.sort_values("elpd")["farm"].tolist() == ["yew", "elm", "oak"]
+    assert "for farm yew" in score.warnings[0]
