@@ -149,6 +149,15 @@ class Plot:
             line.set_rasterized(False)
             line.set(markersize=max(line.get_markersize(), 5), markeredgewidth=1.2)
 
+    def lay_out_like(self, pattern: "Plot") -> None:
+        """Fix its panels where those of another plot lie, or where its own do."""
+        if layout := pattern.figure.get_layout_engine():
+            with _styled(), warnings.catch_warnings(action="ignore"):  # saving warns of the same
+                layout.execute(pattern.figure)
+        for axes, other in zip(self.figure.axes, pattern.figure.axes, strict=True):
+            axes.set_position(other.get_position())
+        self.figure.set_layout_engine(None)
+
     @property
     def screen_width(self) -> int:
         """The width at which a browser should show it, in CSS pixels."""

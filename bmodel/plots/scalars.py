@@ -1,6 +1,6 @@
 """A panel for each scalar: its trace, ranks, density or autocorrelation. And pairs of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -158,6 +158,8 @@ def _draw_autocorrelation(axes: "Axes", x: Scalar) -> None:
         axes.plot(x.stride * np.arange(len(row)), row, lw=1, **_chain_style(chain))
     axes.axhline(0, color=GREY, lw=0.7)
     axes.set(xlabel="lag", ylim=(min(-0.2, shown.min() - 0.05), 1.05))
+    axes.locator_params("y", steps=[5, 10])
+    axes.yaxis.set_major_formatter("{x:\N{FIGURE SPACE}>4.1f}")  # as wide with a sign as without
     _tick_whole_numbers(axes.xaxis)
 
 
@@ -259,6 +261,7 @@ PAINTERS = {
     "density": _draw_density,
     "autocorrelation": _draw_autocorrelation,
 }
+FIXED_SCALES = ("rank", "autocorrelation")  # whose ticks take the same room for any scalar
 
 
 def _draw_panel(axes: "Axes", x: Scalar, painter: Callable[["Axes", Scalar], None]) -> None:
@@ -284,6 +287,17 @@ def each_scalar(kind: str, scalars: Sequence[Scalar], note: str = "") -> Plot:
             _draw_panel(axes, x, PAINTERS[kind])
         plot.add_key(note)
     return plot
+
+
+def tiles(kind: str, scalars: Sequence[Scalar]) -> Iterator[Plot]:
+    """A plot for each scalar. Laying one out is half its cost, so those that can share a layout."""
+    pattern = None
+    for x in scalars:
+        plot = each_scalar(kind, [x])
+        if kind in FIXED_SCALES and not x.constant and x.finite.size == x.draws.size:
+            pattern = pattern or plot
+            plot.lay_out_like(pattern)
+        yield plot
 
 
 def pairs(scalars: Sequence[Scalar], diverging: Mask, note: str = "") -> Plot:

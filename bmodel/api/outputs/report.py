@@ -28,7 +28,7 @@ from bmodel.files.text import AnyPath
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.persistence.recipes import Recipe, file_name
-from bmodel.plots.scalars import each_scalar
+from bmodel.plots.scalars import tiles
 from bmodel.runtime.diagnostics.convergence import LARGEST_RHAT
 
 MOST_PANELS = 9  # of each kind of plot
@@ -177,7 +177,8 @@ def _plots(fit: FitRecord) -> Iterator[str]:
             yield f"<div class=whole>{drawn}</div>"
         else:
             # Separate pictures flow into as many columns as the screen has room for.
-            panels = (picture(each_scalar(kind, [x]), f"{kind} of {x.label}") for x in chosen)
+            plots = zip(tiles(kind, chosen), chosen, strict=True)
+            panels = (picture(plot, f"{kind} of {x.label}") for plot, x in plots)
             yield f"<div class=panels>{''.join(panels)}</div>"
 
 
