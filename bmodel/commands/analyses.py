@@ -96,9 +96,9 @@ def impute(context: Context, sets: int) -> Any:
 
 
 def powerscale(context: Context, monitor: Texts, prior: Texts, observed: Texts) -> Any:
-    from bmodel.api.assessment.criteria import smoother
+    from bmodel.api.assessment.power_scaling import arviz_stats
 
-    smoother()  # its library may be missing
+    arviz_stats()  # its library may be missing
     return context.fit(monitor).power_scale(monitor, prior=prior, observed=observed)
 
 

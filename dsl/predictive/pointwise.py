@@ -24,8 +24,8 @@ from bmodel.dsl.ir.steps import Piece, Step
 from bmodel.dsl.lowering.builder import Builder
 from bmodel.dsl.lowering.densities import build_terms, law_of, outcome_of, rows_of_shape
 from bmodel.dsl.predictive.dependence import cells_behind
-from bmodel.dsl.predictive.marginal_likelihoods import GroupedTerms, sum_out_latent
 from bmodel.dsl.predictive.grouping import Groups
+from bmodel.dsl.predictive.marginal_likelihoods import GroupedTerms, sum_out_latent
 from bmodel.dsl.predictive.observations import (
     Names,
     Roles,

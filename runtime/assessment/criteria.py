@@ -5,7 +5,7 @@ log predictive density.
 """
 
 from collections.abc import Callable
-from math import floor, prod
+from math import prod
 
 import numpy as np
 
@@ -22,11 +22,9 @@ from bmodel.runtime.assessment.log_likelihoods import (
 )
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.statistics.mixing import batches, plain_ess, split_chains, varies
+from bmodel.runtime.statistics.pareto import left_out_weights, tail_length
 
 MOST_SCALARS = 100  # over which the efficiency of the draws is averaged
-
-Smoother = Callable[[Floats, float], tuple[Floats, Floats]]
-"""From log likelihoods and the draws' efficiency, normalised log weights and each Pareto k."""
 
 
 def log_mean_exp(logs: Floats) -> Floats:
@@ -68,7 +66,7 @@ def efficiency(posterior: Posterior) -> float:
 
 
 def loo_figures(
-    log_likelihoods: Floats, smooth: Smoother, draw_efficiency: float, even_weight: float
+    log_likelihoods: Floats, draw_efficiency: float, even_weight: float
 ) -> list[Floats]:
     """Each unit's elpd, penalty and Pareto k, by Pareto-smoothed importance sampling.
 
@@ -84,12 +82,11 @@ def loo_figures(
     elpd = -log_mean_exp(-logs)
     pareto_k = np.full(len(logs), np.nan)
     least = logs.min(axis=1)  # where the weight is largest
-    tail_length = floor(min(count / 5, 3 * np.sqrt(count / draw_efficiency)))
-    has_tail = (logs == least[:, None]).sum(axis=1) < tail_length
+    has_tail = (logs == least[:, None]).sum(axis=1) < tail_length(count, draw_efficiency)
     is_uneven = np.exp(elpd - least) >= even_weight
     smoothed = np.flatnonzero(has_tail & is_uneven)
     if len(smoothed):
-        log_weights, shapes = smooth(logs[smoothed], draw_efficiency)
+        log_weights, shapes = left_out_weights(logs[smoothed], draw_efficiency)
         is_fitted = np.isfinite(log_weights).all(axis=1)
         smoothed_elpd = log_mean_exp(logs[smoothed] + log_weights) + np.log(count)
         elpd[smoothed[is_fitted]] = smoothed_elpd[is_fitted]

@@ -1,6 +1,6 @@
-"""Pareto smoothing of one set of importance weights (Vehtari and others, 2024).
+"""Pareto smoothing of importance weights (Vehtari and others, 2024).
 
-ArviZ has this too, but it is optional, and takes longer to import than an approximation to run.
+ArviZ has this too, but it is optional, and takes longer to import than most uses to run.
 """
 
 from math import ceil, log10, sqrt
@@ -20,28 +20,52 @@ def largest_k(draws: int) -> float:
     return min(1 - 1 / log10(draws), LARGEST_K)
 
 
-def smoothed_weights(log_weights: Floats) -> tuple[Floats, float]:
-    """Weights that add up to 1, and the shape k of their tail.
+def tail_length(draws: int, efficiency: float = 1) -> int:
+    """How many of the largest weights are smoothed. `efficiency` is the ESS for each draw."""
+    return ceil(min(draws / 5, 3 * sqrt(draws / efficiency)))
+
+
+def smoothed_logs(log_weights: Floats, efficiency: float = 1) -> tuple[Floats, float]:
+    """The logs of weights that add up to 1, and the shape k of their tail.
 
     Even weights have no tail, and k = -inf. If a few draws have all the weight, k = inf.
+    If ties leave too little of a tail to fit, k is NaN.
     """
-    count = len(log_weights)
-    weights = np.exp(log_weights - log_weights.max())
-    length = ceil(min(count / 5, 3 * sqrt(count)))
-    order = np.argsort(weights)
-    tail = order[-length:]
-    cutoff = weights[order[-length - 1]]
+    logs = log_weights - log_weights.max()
+    length = tail_length(len(logs), efficiency)
+    largest = np.argpartition(logs, -length - 1)[-length - 1 :]
+    largest = largest[np.argsort(logs[largest])]
+    cutoff = np.exp(logs[largest[0]])
+    tail = largest[1:]
     if cutoff > 1 - EVEN:
-        return weights / weights.sum(), -np.inf
-    excesses = weights[tail] - cutoff
-    if length < SHORTEST_TAIL or not excesses[length // 4 - 1] > 0:
-        return weights / weights.sum(), np.inf
-    k, scale = _generalised_pareto(excesses)
-    if not np.isfinite(k):
-        return weights / weights.sum(), np.inf
-    shares = (np.arange(length) + 0.5) / length
-    weights[tail] = np.minimum(cutoff + scale * np.expm1(-k * np.log1p(-shares)) / k, 1)
-    return weights / weights.sum(), k
+        k = -np.inf
+    elif length < SHORTEST_TAIL:
+        k = np.inf
+    elif logs[tail[length // 4 - 1]] == logs[largest[0]] > -np.inf:
+        k = np.nan
+    else:
+        k, scale = _generalised_pareto(np.exp(logs[tail]) - cutoff)
+        if np.isfinite(k):
+            shares = (np.arange(length) + 0.5) / length
+            quantiles = cutoff + scale * np.expm1(-k * np.log1p(-shares)) / k
+            logs[tail] = np.log(np.minimum(quantiles, 1))
+        else:
+            k = np.inf
+    return logs - np.log(np.exp(logs).sum()), k
+
+
+def smoothed_weights(log_weights: Floats) -> tuple[Floats, float]:
+    """Weights that add up to 1, and their k, which is inf if no tail can be fitted."""
+    logs, k = smoothed_logs(log_weights)
+    return np.exp(logs), np.inf if np.isnan(k) else k
+
+
+def left_out_weights(log_likelihoods: Floats, efficiency: float) -> tuple[Floats, Floats]:
+    """For each row, the log weights of the draws without it, and its k or else NaN."""
+    log_weights, shapes = zip(
+        *(smoothed_logs(-row, efficiency) for row in log_likelihoods), strict=True
+    )
+    return np.array(log_weights), np.where(np.isneginf(shapes), np.nan, shapes)
 
 
 @np.errstate(all="ignore")

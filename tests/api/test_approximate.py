@@ -9,7 +9,7 @@ from scipy import special, stats
 import bmodel
 from bmodel.runtime.approximation.importance import Weighted
 from bmodel.runtime.statistics.mixing import mean_error
-from bmodel.runtime.statistics.pareto import smoothed_weights
+from bmodel.runtime.statistics.pareto import smoothed_logs, smoothed_weights
 
 ERRORS = 4  # Monte Carlo errors
 DOSES, DEATHS = np.array([-0.86, -0.30, -0.05, 0.73]), np.array([0, 1, 3, 5])
@@ -140,3 +140,13 @@ def test_pareto_smoothing_is_that_of_arviz(shape):
     expected, expected_k = array_stats.psislw(-logs, r_eff=1)
     assert k == pytest.approx(expected_k, abs=0.02)
     assert weights == pytest.approx(np.exp(expected), rel=0.05)
+
+
+def test_weights_too_small_for_a_double_keep_their_logs():
+    logs = np.random.default_rng(1).normal(size=1000)
+    logs[0] = -2000
+    smoothed, k = smoothed_logs(logs)
+    assert smoothed[0] - smoothed[logs.argsort()[1]] == pytest.approx(-2000 - np.sort(logs)[1])
+    assert k < 0.7
+    assert smoothed_logs(np.append(logs, 2000))[1] == np.inf
+    assert np.isnan(smoothed_logs(np.round(logs / 4))[1])

@@ -130,8 +130,6 @@ class _Scorer:
         self.warnings: list[str] = []  # on the fits so far
         self.gave_up = False  # whether one of them stopped before it had converged
         self.likelihoods: dict[str, Likelihood] = {}
-        if scoring.criterion == "loo":
-            criteria.smoother()  # its library may be missing
         if scoring.criterion == "evidence":
             self._check_evidence()
         if len(candidates) > 1 or scoring.criterion != "evidence":

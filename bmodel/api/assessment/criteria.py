@@ -1,7 +1,6 @@
 """The criteria that one fit's draws give: LOO, WAIC and DIC."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from bmodel.dsl.predictive.conditionals import discrete_conditional
 from bmodel.dsl.predictive.grafting import graft
 from bmodel.dsl.predictive.observations import check_names
 from bmodel.dsl.predictive.pointwise import Likelihood
-from bmodel.extras import extra
 from bmodel.grammar.errors import Code, ModelError, Remedy
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment import criteria
@@ -29,10 +27,10 @@ from bmodel.runtime.assessment.discrete import summed_likelihood
 from bmodel.runtime.assessment.log_likelihoods import chains_and_draws
 from bmodel.runtime.posterior.posterior import Posterior
 from bmodel.runtime.progress import Progress
+from bmodel.runtime.statistics.pareto import largest_k
 
 FEWEST_DRAWS = 100  # in all chains together
 LARGEST_WAIC_PENALTY = 0.4  # of one observation, beyond which WAIC is unreliable
-LARGEST_PARETO_K = 0.7  # beyond which no practical number of draws makes LOO reliable
 # Fitting a tail is most of LOO's work, and changes next to nothing where the weights are even.
 MOST_SMOOTHED = 2000  # observations, up to which every tail is fitted
 EVEN_WEIGHTS = 2  # what `leave_one_out` takes for even, with more observations than that
@@ -48,11 +46,6 @@ PENALTIES = {
 Estimator = Callable[[Floats], list[Floats]]
 
 
-def smoother() -> Any:
-    """ArviZ's functions for Pareto smoothing. It raises if they are not installed."""
-    return extra("arviz_stats.base", "arviz").array_stats
-
-
 def check_enough_draws(posterior: Posterior) -> None:
     if np.prod(chains_and_draws(posterior)) < FEWEST_DRAWS:
         message = f"this needs a fit with at least {FEWEST_DRAWS} draws in all"
@@ -61,12 +54,11 @@ def check_enough_draws(posterior: Posterior) -> None:
 
 def loo(fit: FitRecord, likelihood: Likelihood, progress: bool | Progress = False) -> Score:
     """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
-    smooth = smoother().psislw
     efficiency = criteria.efficiency(fit.posterior)
     even = EVEN_WEIGHTS if len(likelihood.totals) > MOST_SMOOTHED else 0
 
     def estimator(log_likelihoods: Floats) -> list[Floats]:
-        return criteria.loo_figures(log_likelihoods, smooth, efficiency, even)
+        return criteria.loo_figures(log_likelihoods, efficiency, even)
 
     figures = _figures_by_unit(fit, likelihood, estimator, progress)
     is_unseen = False
@@ -178,8 +170,7 @@ def _warnings_on_random_bounds(likelihood: Likelihood) -> list[str]:
 
 def _largest_reliable_k(fit: FitRecord) -> float:
     """The limit on Pareto k for this many draws (Vehtari et al., 2024)."""
-    draws = np.prod(chains_and_draws(fit.posterior))
-    return float(min(1 - 1 / np.log10(draws), LARGEST_PARETO_K))
+    return largest_k(int(np.prod(chains_and_draws(fit.posterior))))
 
 
 def _allow_for_discrete_values(

@@ -1,11 +1,11 @@
 """Sensitivity to a power of the prior or of the likelihood (Kallioinen et al., 2024)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
-from bmodel.api.assessment.criteria import check_enough_draws, smoother
+from bmodel.api.assessment.criteria import check_enough_draws
 from bmodel.api.assessment.selection import Selection
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.results.table import Record, Table
@@ -16,6 +16,7 @@ from bmodel.dsl.predictive.grafting import graft
 from bmodel.dsl.predictive.observations import Names, as_list, check_names, names_of_nodes
 from bmodel.dsl.predictive.pointwise import Likelihood, likelihood_of
 from bmodel.dsl.quantities.deviance import row_densities
+from bmodel.extras import extra
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.wording import listed
 from bmodel.runtime.assessment.log_likelihoods import draws_that_fit
@@ -47,9 +48,14 @@ class PowerScaling(Table):
         return power_plot(self.powers, self.labelled(self.shifts)).styled(**look)
 
 
+def arviz_stats() -> Any:
+    """ArviZ's functions of arrays. It raises if they are not installed."""
+    return extra("arviz_stats.base", "arviz").array_stats
+
+
 def power_scale(fit: FitRecord, monitor: Names, prior: Names, observed: Names) -> PowerScaling:
     """How far each quantity moves as the draws are reweighted by a power of either factor."""
-    smoother()  # its library may be missing
+    arviz_stats()  # its library may be missing
     posterior = fit.posterior.scratch()
     likelihood = likelihood_of(posterior.bound, observed)
     check_enough_draws(posterior)
@@ -139,7 +145,7 @@ def _weights_at(logs: Floats, power: float) -> Floats:
     """The importance weights that raise a factor to a power, smoothed if they have a tail."""
     log_weights = (power - 1) * (logs - logs.mean())
     if power != 1 and len(np.unique(logs.round(9))) > FEWEST_DISTINCT * logs.size:
-        smoothed = smoother().power_scale_lw(logs, alpha=power, axis=(0, 1))
+        smoothed = arviz_stats().power_scale_lw(logs, alpha=power, axis=(0, 1))
         if np.isfinite(smoothed).all():
             log_weights = smoothed
     weights = np.exp(log_weights - log_weights.max())
@@ -149,7 +155,7 @@ def _weights_at(logs: Floats, power: float) -> Floats:
 def _sensitivities(draws: Floats, logs: Floats) -> Floats:
     lower = np.broadcast_to(_weights_at(logs, 1 / NUDGE), draws.shape)
     upper = np.broadcast_to(_weights_at(logs, NUDGE), draws.shape)
-    return np.asarray(smoother().power_scale_sense(draws, lower, upper, 1 / NUDGE, NUDGE))
+    return np.asarray(arviz_stats().power_scale_sense(draws, lower, upper, 1 / NUDGE, NUDGE))
 
 
 def _shifts(draws: Floats, logs: Floats) -> Floats:

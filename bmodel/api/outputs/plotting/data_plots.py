@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bmodel.api.assessment import pointwise
-from bmodel.api.assessment.criteria import check_enough_draws, smoother
+from bmodel.api.assessment.criteria import check_enough_draws
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
 from bmodel.api.outputs.plotting import binning
@@ -162,8 +162,6 @@ class Observations:
 
 def check_data_plot(model: ModelRecord, request: Request) -> None:
     Observations(model, request)
-    if request.kind == "pit":
-        smoother()
 
 
 def data_plot(fit: FitRecord, request: Request) -> Plot:

@@ -1,6 +1,6 @@
 """Any plot of a fit, by its kind."""
 
-from bmodel.api.assessment.criteria import loo, smoother
+from bmodel.api.assessment.criteria import loo
 from bmodel.api.assessment.scores import likelihood_by_unit
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.api.inference.model_record import ModelRecord
@@ -28,7 +28,6 @@ def check_plot(model: ModelRecord, request: Request) -> None:
         check_data_plot(model, request)
     elif request.kind == "pareto":
         likelihood_by_unit(model.bound, request.texts, request.by)
-        smoother()
     elif request.texts:
         message = "a grid is over the model's own unknowns, so it takes no expressions"
         raise ModelError(message, code=Code.OPTION)

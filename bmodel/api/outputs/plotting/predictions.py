@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bmodel.api.assessment.criteria import smoother
 from bmodel.api.inference.fit_record import FitRecord
 from bmodel.dsl.ir.rows import Floats, Ints, concat_indices
 from bmodel.dsl.lowering.builder import Builder
@@ -16,12 +15,12 @@ from bmodel.dsl.predictive.rowwise import RowPredictions, row_predictions
 from bmodel.runtime.assessment.criteria import efficiency
 from bmodel.runtime.assessment.log_likelihoods import pointwise_log_likelihoods
 from bmodel.runtime.statistics.mixing import batch_slices
+from bmodel.runtime.statistics.pareto import LARGEST_K, left_out_weights
 
 MOST_VALUES = 5_000_000  # observations times draws, but for the fewest draws
 DRAWS = (100, 1000)  # the fewest and the most that are aimed at
 MOST_CATEGORIES = 12
 EVEN_WEIGHTS = 3  # times their mean: weights that all stay below this need no smoothing
-UNRELIABLE_K = 0.7
 BATCH = 1_000_000  # values
 
 
@@ -122,7 +121,6 @@ def loo_pit(fit: FitRecord, outcomes: Outcomes, predicted: Predicted) -> tuple[F
     Ties are broken at random, and the observation counts as one more draw, so that the places are
     uniform under the model for counts too, and for few draws. Also return how many are unreliable.
     """
-    smooth = smoother().psislw
     likelihood = likelihood_of(outcomes.bound, predicted.name, summing=False)
     unit_of = np.zeros(likelihood.memory.size, dtype=np.int64)
     unit_of[likelihood.heads] = likelihood.unit
@@ -141,10 +139,10 @@ def loo_pit(fit: FitRecord, outcomes: Outcomes, predicted: Predicted) -> tuple[F
             weights = np.nan_to_num(np.exp(logs.min(axis=1, keepdims=True) - logs), nan=1)
             uneven = np.flatnonzero(EVEN_WEIGHTS * weights.mean(axis=1) < 1)
             if len(uneven):
-                log_weights, k = smooth(logs[uneven], draw_efficiency)
+                log_weights, k = left_out_weights(logs[uneven], draw_efficiency)
                 is_fitted = np.isfinite(log_weights).all(axis=1)
                 weights[uneven[is_fitted]] = np.exp(log_weights[is_fitted])
-                unreliable += int((k > UNRELIABLE_K).sum())
+                unreliable += int((k > LARGEST_K).sum())
         weights /= weights.sum(axis=1, keepdims=True)
         gaps = predicted.replicates[rows] - predicted.observed[rows, None]
         below = weights.sum(axis=1, where=gaps < 0)
