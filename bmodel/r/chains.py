@@ -6,7 +6,7 @@ The chains run until they have converged, and any draws beyond that number are t
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,22 +19,18 @@ from bmodel.api.model_and_fit import Fit, Model
 from bmodel.clock import one_wait
 from bmodel.dsl.binding.build import BoundModel
 from bmodel.dsl.binding.vocabulary.dialects import Dialect
-from bmodel.dsl.ir.rows import Ints, concat_indices
-from bmodel.dsl.quantities.monitors import (
-    DEVIANCE,
-    Monitors,
-    cells_named,
-    chosen_monitors,
-    without_repeats,
-)
+from bmodel.dsl.ir.rows import Ints, concat_indices, ints
+from bmodel.dsl.quantities.monitors import DEVIANCE, Monitors, chosen_monitors, names_of
 from bmodel.grammar.errors import Code, ModelError
 from bmodel.grammar.lexing import between_commas
-from bmodel.r.results import draws_for_r
+from bmodel.r.results import Constant, draws_for_r
 from bmodel.r.wire import Message, array_for_r, data_from_r
 from bmodel.runtime.mcmc.run import Run
 from bmodel.runtime.posterior.storage import BYTES_PER_VALUE
 from bmodel.runtime.progress import Progress, SamplingNotice
 from bmodel.runtime.settings import Settings, whole
+
+DEVIANCE_CELL = -1  # stands for the deviance in a list of cells
 
 
 def read_model(
@@ -111,7 +107,7 @@ def take_draws(
 ) -> Message:
     """So many draws of each chain, with a summary of each of the `summarised` numbers of them."""
     whole("the number of draws that are kept", draws, 1)
-    monitors, order = _monitors(chains.model.bound, monitor)
+    monitors, order, constants = _monitors(chains.model.bound, monitor)
     record = chains.sample(monitors, draws, progress)
     for text in record.warnings:
         warnings.warn(text, ConvergenceWarning, stacklevel=1)
@@ -119,37 +115,47 @@ def take_draws(
         cause = "was interrupted" if record.interrupted else "ran out of time"
         text = f"the run {cause}: each chain has {record.draws:,} draws, not {draws:,}"
         warnings.warn(text, SamplingNotice, stacklevel=1)
-    return draws_for_r(record, draws, order, summarised)
+    return draws_for_r(record, draws, order, summarised, constants)
 
 
-def _monitors(bound: BoundModel, texts: Sequence[str]) -> tuple[Monitors, Ints]:
+def _monitors(bound: BoundModel, texts: Sequence[str]) -> tuple[Monitors, Ints, list[Constant]]:
     """The monitors in R's order of elements. One that the model lacks gets a warning.
 
-    A run keeps the deviance last, so with them comes the order of columns that was asked for.
+    A run keeps the deviance last, so with them comes the order of columns that was asked for, and
+    the constants that go between those.
     """
-
-    def cells_of(names: Sequence[str]) -> Ints:
-        return without_repeats(concat_indices(np.sort(cells_named(bound, each)) for each in names))
-
-    texts = list(_known(bound, [part for text in texts for part in between_commas(text)]))
-    if not texts:
-        raise ModelError("nothing is monitored: name a variable of the model", code=Code.OPTION)
-    monitors = chosen_monitors(bound, texts)
-    cells = cells_of([text for text in texts if text != DEVIANCE or not monitors.deviance])
-    order = np.arange(len(cells))
-    if monitors.deviance:
-        order = np.insert(order, len(cells_of(texts[: texts.index(DEVIANCE)])), len(cells))
-    return replace(monitors, cells=cells), order
-
-
-def _known(bound: BoundModel, texts: Sequence[str]) -> Iterator[str]:
-    for text in texts:
+    asked: dict[int, None] = {}
+    constants: list[Constant] = []
+    for text in dict.fromkeys(part for each in texts for part in between_commas(each)):
+        if simulated := _only_in_data_block(bound, text):
+            constants += [Constant(len(asked), *each) for each in simulated.items()]
+            continue
         try:
-            chosen_monitors(bound, [text])
+            own = chosen_monitors(bound, [text])
         except ModelError as error:
             warnings.warn(error.message, SamplingNotice, stacklevel=1)
         else:
-            yield text
+            asked |= dict.fromkeys([DEVIANCE_CELL] if own.deviance else sorted(own.cells.tolist()))
+    if not asked and not constants:
+        raise ModelError("nothing is monitored: name a variable of the model", code=Code.OPTION)
+    cells = ints(list(asked))
+    is_deviance = cells == DEVIANCE_CELL
+    order = np.where(is_deviance, len(cells) - 1, np.cumsum(~is_deviance) - 1)
+    return Monitors(cells[~is_deviance], DEVIANCE_CELL in asked), order, constants
+
+
+def _only_in_data_block(bound: BoundModel, name: str) -> dict[str, float]:
+    """Scripts simulate by monitoring a data block's results, which the model need not mention."""
+    block = bound.scope.data_block
+    if block is None or name in bound.graph.memory.variables:
+        return {}
+    memory = block.builder.memory
+    if name not in memory.variables or name not in bound.scope.data:
+        return {}
+    values = bound.scope.data[name].values.ravel(order="F")
+    defined = np.flatnonzero(~np.isnan(values))
+    names = names_of(memory, memory.variables[name].start + defined)
+    return dict(zip(names, values[defined].tolist(), strict=True))
 
 
 def chain_states(progress: Progress, chains: Chains, move: bool = False) -> list[Message]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,21 @@ from bmodel.runtime.statistics.mixing import Diagnostics, diagnose
 FIGURES = (*ESTIMATES, "rhat", "ess_bulk", "mcse")
 
 
-def draws_for_r(fit: FitRecord, most: int, order: Ints, summarised: Sequence[int] = ()) -> Message:
+class Constant(NamedTuple):
+    """A scalar that is returned with a fit's own, after so many of them."""
+
+    place: int
+    name: str
+    value: float
+
+
+def draws_for_r(
+    fit: FitRecord,
+    most: int,
+    order: Ints,
+    summarised: Sequence[int] = (),
+    constants: Sequence[Constant] = (),
+) -> Message:
     """Up to `most` draws of each chain, as (draws, chains, scalars), and what is known of them.
 
     The scalars come in this `order`. For each of the `summarised` numbers there are the places of
@@ -25,11 +40,18 @@ def draws_for_r(fit: FitRecord, most: int, order: Ints, summarised: Sequence[int
         columns = columns[:, :, _evenly(fit.draws, most)]
     count = columns.shape[2]
     names = np.take(fit.names, order).tolist()
+    diagnostics = Diagnostics(*(each[order] for each in fit.verdict.diagnostics))
+    if constants:
+        places, more, values = zip(*constants, strict=True)
+        columns = np.insert(columns, places, np.reshape(values, (-1, 1, 1)), axis=0)
+        names = np.insert(np.array(names, dtype=object), places, more).tolist()
+        diagnostics = Diagnostics(*(np.insert(each, places, np.nan) for each in diagnostics))
+    of_all = diagnostics if count == fit.draws else None
     return {
         "draws": array_for_r(columns.T),
         "names": _as_in_jags(fit, names),
         "variables": _variables(names),
-        "summaries": [_summary(fit, order, columns, _evenly(count, each)) for each in summarised],
+        "summaries": [_summary(columns, _evenly(count, each), of_all) for each in summarised],
         "converged": fit.converged,
         "account": _account(fit, count),
     }
@@ -63,10 +85,9 @@ def _variables(names: Sequence[str]) -> dict[str, Message]:
     }
 
 
-def _summary(fit: FitRecord, order: Ints, columns: Floats, places: Ints) -> Message:
-    if len(places) == fit.draws:
-        diagnostics = Diagnostics(*(each[order] for each in fit.verdict.diagnostics))
-    else:
+def _summary(columns: Floats, places: Ints, diagnostics: Diagnostics | None) -> Message:
+    """The figures of the draws at `places`. Any `diagnostics` are those of all the draws."""
+    if diagnostics is None or len(places) < columns.shape[2]:
         columns = columns[:, :, places]
         diagnostics = diagnose(columns)
     return {"places": array_for_r(places + 1), "figures": figures_for_r(columns, diagnostics)}

@@ -49,9 +49,13 @@ density_panels <- function(x, parameters = NULL, layout = NULL, ask = NULL) {
   in_panels(chosen_chains(x, parameters), densplot, layout, ask)
 }
 
-plot.bmodel_jags <- function(x, parameters = NULL, ...) plot(chosen_chains(x, parameters), ...)
+plot.bmodel_fit <- function(x, parameters = NULL, ...) plot(chosen_chains(x, parameters), ...)
 
-plot.bmodel_fit <- plot.bmodel_jags
+# R2jags draws one page of intervals, so its scripts plot fits that have thousands of scalars.
+plot.bmodel_jags <- function(x, parameters = NULL, ...) {
+  is_overview <- x$written.for == "R2jags" && is.null(parameters)
+  if (is_overview) plot(x$BUGSoutput) else plot.bmodel_fit(x, parameters, ...)
+}
 
 plot.bmodel_bugs <- function(x, ...) whiskerplot(x, setdiff(x$root.short, "deviance"))
 

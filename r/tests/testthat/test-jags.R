@@ -121,3 +121,13 @@ test_that("the plots draw", {
   expect_equal(pp.check(fit, "mu[1]", "mu[2]"), mean(fit$sims.list$gap > 0))
   expect_error(traceplot(fit, "nu"), "nu is not monitored")
 })
+
+test_that("a fit for R2jags is plotted on one page", {
+  fit <- quietly(jags(ragged_data, NULL, c("a", "b", "c"), ragged))
+  pages <- file.path(tempfile(), "%d.pdf")
+  dir.create(dirname(pages))
+  pdf(pages, onefile = FALSE)
+  plot(fit)
+  dev.off()
+  expect_length(dir(dirname(pages)), 1)
+})

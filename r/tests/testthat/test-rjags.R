@@ -135,3 +135,24 @@ test_that("runjags's chains, numbering and intervals are as it has them", {
   expect_equal(start(apart$mcmc), 6001)
   expect_equal(start(quietly(coda.samples(as.jags(apart), "gap", 10))), 6101)
 })
+
+test_that("a data block's results can be monitored, though the model does not mention them", {
+  text <- "data {
+    for (i in 1:100) { for (j in 1:2) { y[i, j] ~ dnorm(10 * j, 1) } }
+    total <- sum(y)
+  }
+  model { fake <- 0 }"
+  fit <- quietly(run.jags(text, c("y", "fake", "total"), n.chains = 1, sample = 1, summarise = FALSE))
+  found <- as.matrix(fit$mcmc)[1, ]
+  expect_equal(names(found)[c(2, 200:202)], c("y[2,1]", "y[100,2]", "fake", "total"))
+  y <- matrix(found[1:200], 100)
+  expect_lt(max(abs(colMeans(y) - c(10, 20))), 5 / sqrt(100))
+  expect_equal(unname(found[201:202]), c(0, sum(y)))
+  expect_equal(fit$model$data()$y, y)
+
+  gaps <- paste("data { for (i in 2:3) { z[i] <- i } }", groups)
+  fit <- fit_groups(gaps, monitor = c("gap", "deviance", "z", "mu"))
+  expect_equal(rownames(fit$summary), c("gap", "deviance", "z[2]", "z[3]", "mu[1]", "mu[2]"))
+  expect_equal(c(fit$mean$z, fit$n.eff$z), c(NA, 2, 3, NA, 1, 1))
+  expect_means(fit$mean$mu)
+})
