@@ -7,7 +7,7 @@ the <- new.env()
   requirement <- python_requirement()
   if (manages_environments() && !is.null(requirement) && !reticulate::py_available()) {
     declare <- getExportedValue("reticulate", "py_require")
-    declare(requirement, python_version = ">=3.11")
+    declare(with_saving(requirement), python_version = ">=3.11")
   }
   reticulate::import("bmodel", delay_load = list(environment = ENVIRONMENT))
 }
@@ -32,6 +32,11 @@ python_requirement <- function() {
   }
 }
 
+# save_fit() and load_fit() need an extra, which a user of R has no easy way to add.
+with_saving <- function(source) {
+  sprintf(if (startsWith(source, "git+")) "bmodel[arviz] @ %s" else "%s[arviz]", source)
+}
+
 install_bmodel <- function(source = python_requirement(), ...) {
   if (is.null(source)) {
     stop("give `source`: the folder of a clone of bmodel, or git+ and its URL", call. = FALSE)
@@ -39,7 +44,7 @@ install_bmodel <- function(source = python_requirement(), ...) {
   if (!reticulate::virtualenv_exists(ENVIRONMENT)) {
     reticulate::virtualenv_create(ENVIRONMENT, ..., packages = FALSE)
   }
-  reticulate::virtualenv_install(ENVIRONMENT, source, ignore_installed = FALSE)
+  reticulate::virtualenv_install(ENVIRONMENT, with_saving(source), ignore_installed = FALSE)
   invisible(reticulate::virtualenv_python(ENVIRONMENT))
 }
 

@@ -44,3 +44,8 @@ test_that("a fit is saved by its own means", {
   expect_identical(load_fit(path)$samples, fit$samples)
   expect_error(query(unserialize(serialize(fit, NULL)), "E(gap)"), "save_fit")
 })
+
+test_that("the Python side is installed with what saving needs", {
+  expect_equal(with_saving("/a folder/python"), "/a folder/python[arviz]")
+  expect_equal(with_saving("git+file:///clone@1a2b"), "bmodel[arviz] @ git+file:///clone@1a2b")
+})
