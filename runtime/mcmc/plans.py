@@ -64,6 +64,7 @@ class Plan:
         self.repeats = [1]  # sweeps for a draw, at each level below the cuts
         self.unsettled: list[str] = []  # the nodes for which those may be too few
         self.count_ranges: list[CountRanges] = []
+        self.has_pole = False  # its density has a barrier at zero, which the model's has not
 
     @property
     def graph(self) -> Graph:

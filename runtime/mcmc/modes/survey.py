@@ -55,6 +55,8 @@ class Survey:
         census = self.census
         if census is None or len(census.modes) == 1:
             return True
+        if census.plan.has_pole:
+            return not plan.has_pole  # the modes may be no more than the sides of the pole
         is_weighed = census.is_connected and not any(mode.drift for mode in census.modes)
         if plan is census.plan:
             return is_weighed or bool(plan.block and plan.block.alone)

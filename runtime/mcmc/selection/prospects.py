@@ -175,6 +175,7 @@ def _on_graph(candidates: Candidates, graph: Graph, done: str) -> Iterator[Prosp
     forms = [(graph, done), (by_states.graph, done + BY_STATES)]
     title = done + BY_STATES + "a Hamiltonian block with a whitened field"
     if by_states.has_data and (plan := candidates.whitened(by_states.with_free_firsts, title)):
+        plan.has_pole = by_states.has_pole
         yield from made(plan)
         wait = wait_of(plan)
         second = forms[0]

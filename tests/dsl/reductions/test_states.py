@@ -90,3 +90,20 @@ def test_a_running_product_is_whitened_and_keeps_to_the_bound_of_its_first_state
     assert fit["x[1]"].max() < 20
     for name, values in {"x[1]": x[0], "x[4]": x[3], "sd": sd}.items():
         assert_mean(fit[name], np.average(values, weights=weights))
+
+
+def test_a_running_product_that_crosses_zero_keeps_its_innovations():
+    text = """model {
+      x[1] ~ dnorm(1, 1)  tau ~ dgamma(4, 2)
+      for (t in 2:6) { rate[t] ~ dnorm(0.5, tau)  x[t] <- x[t - 1] * rate[t] }
+      for (t in 1:6) { y[t] ~ dnorm(x[t], 4) }
+    }"""
+    y = np.array([1, 0.3, -0.2, 0.3, -0.1, 0.2])
+    rng = np.random.default_rng(1)
+    count = 10**6
+    sd = rng.gamma(4, 0.5, count) ** -0.5
+    x = np.cumprod([rng.normal(1, 1, count), *rng.normal(0.5, sd, (5, count))], axis=0)
+    weights = np.exp(-2 * ((y[:, None] - x) ** 2).sum(axis=0))
+    fit = bmodel.Model(text, {"y": y}).sample(seed=1, monitor="x")
+    assert fit.converged
+    assert_mean(1.0 * (fit["x[3]"] < 0), np.average(x[2] < 0, weights=weights))
