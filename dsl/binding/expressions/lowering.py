@@ -157,9 +157,8 @@ class Lowering(References):
         """Whether a column times a row is meant as their outer product."""
         if self.scope.outer_products or self.scope.library.behaviours.outer_products:
             return True
-        return any(
-            isinstance(arg, tree.Call) and arg.name in ("asCol", "asRow") for arg in product.args
-        )
+        makers = ("asCol", "asRow", "cbind", "rbind", "matrix", "nimMatrix")  # JAGS has none
+        return any(isinstance(arg, tree.Call) and arg.name in makers for arg in product.args)
 
     def _note_zeros(self, division: tree.Call, divisor: Value) -> Value:
         """Note where the data make a divisor zero, and return it. A 0 in the text is meant."""
