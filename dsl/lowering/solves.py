@@ -1,7 +1,7 @@
 """Calls of solvers to steps: the rows' common system, and the inputs of each row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,6 +42,7 @@ from bmodel.dsl.ir.system import (
     placeholders,
 )
 from bmodel.dsl.lowering.bodies import Body, Unlike, common
+from bmodel.dsl.lowering.breeding import may_breed
 from bmodel.dsl.lowering.builder import Builder, Misuse
 from bmodel.dsl.lowering.switches import earliest, may_hide_pulses, with_switches
 from bmodel.grammar.errors import Code
@@ -61,6 +62,19 @@ class Solve:
     doses: Ints  # (blocks, states). The first block's are the starting values
     tolerance: float
     results: Ints  # (times, states)
+    breeders: int = 0  # how many of the first states may multiply themselves
+
+    def with_first(self, breeds: Mask) -> "Solve":
+        """The same solve, with the marked states as its breeders."""
+        order = np.argsort(~breeds, kind="stable")
+        return replace(
+            self,
+            variables=np.append(self.variables[order], self.variables[len(order) :]),
+            rates=self.rates[order],
+            doses=self.doses[:, order],
+            results=self.results[:, order],
+            breeders=int(breeds.sum()),
+        )
 
 
 @dataclass(frozen=True)
@@ -85,13 +99,23 @@ class SolveWriter:
             except Misuse as misuse:
                 raise Misuse(misuse.message, int(rows[0]), misuse.code) from None
 
-    def _write_alike(self, problem: Problem, solves: list[Solve]) -> Ints:
+    def _rates(
+        self, problem: Problem, solves: list[Solve]
+    ) -> tuple[Body, tuple[Expr, ...], list[Expr]]:
+        """The rows' common body, with its states and their rates."""
         size = common(ints([len(solve.rates) for solve in solves]))
         states = placeholders("y", size)
         names = {Problem.EQUATIONS: (*states, TIME), Problem.INTEGRAL: (TIME,)}.get(problem, states)
         variables = dict(zip(names, ints([solve.variables for solve in solves]).T, strict=True))
         body = Body(self.builder.memory, self.flow, self.inner, self.blocks, variables)
-        rates = [body.of(cells) for cells in ints([solve.rates for solve in solves]).T]
+        return body, states, [body.of(cells) for cells in ints([each.rates for each in solves]).T]
+
+    def _write_alike(self, problem: Problem, solves: list[Solve]) -> Ints:
+        body, states, rates = self._rates(problem, solves)
+        if problem is Problem.EQUATIONS and (breeds := may_breed(rates, states)).any():
+            solves = [solve.with_first(breeds) for solve in solves]
+            body, states, rates = self._rates(problem, solves)
+        size = len(states)
         if problem is not Problem.EQUATIONS and dependents(rates, {BLOCK}) & set(rates):
             raise Misuse("has no blocks for piecewise to choose by", code=Code.VALUE)
         rates, switches = with_switches(rates, states)
@@ -202,4 +226,5 @@ def _with_parameters(
 
 
 def _header(solve: Solve, unknown: Mask) -> Floats:
-    return np.array([len(solve.times), len(solve.origins), unknown.sum(), solve.tolerance])
+    counts = len(solve.times), len(solve.origins), unknown.sum()
+    return np.array([*counts, solve.tolerance, solve.breeders])

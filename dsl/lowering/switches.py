@@ -6,13 +6,15 @@ unknown. Between two of them, whatever chooses a branch reads the segment's MIDD
 
 from collections.abc import Sequence
 
-from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, postorder, rewrite, substitute
+from bmodel.dsl.ir.expr import ONE, ZERO, Expr, apply, rewrite, substitute
 from bmodel.dsl.ir.scan import dependents
 from bmodel.dsl.ir.system import MIDDLE, NEVER, TIME, affine_form
 
 COMPARISONS = ("lt", "le", "eq", "ne")
 ROUNDINGS = ("floor", "trunc")
 BENDS = ("abs", "min", "max")
+SIGMOIDS = ("ilogit", "phi", "icloglog", "tanh", "atan", "gammainc", "betainc")
+GENTLEST_PULSE = 6  # the least power that makes a pulse, as in 1 / (1 + (t - peak)^6)
 
 
 def with_switches(rates: Sequence[Expr], states: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -61,10 +63,17 @@ def earliest(switches: Sequence[Expr]) -> Expr:
 
 def may_hide_pulses(rates: Sequence[Expr], states: Sequence[Expr]) -> bool:
     """Whether a function of time within a segment may be flat for long, and then not be."""
-    of_time = dependents(rates, {TIME}) - dependents(rates, states)
-    return any(
-        affine_form(arg, {TIME}) is None
-        for node in postorder(*rates)
-        if node in of_time and node.op in (*COMPARISONS, *ROUNDINGS, *BENDS, "exp")
-        for arg in node.args
-    )
+    of_states = dependents(rates, states)
+    of_time = dependents(rates, {TIME}) - of_states
+    # One edge shows in any step that crosses it, but two may cancel.
+    edges = [node for node in of_time if node.op in SIGMOIDS]
+    edges += [node for node in of_states if node.op in COMPARISONS]
+    return len(edges) > 1 or any(map(_may_be_pulse, of_time))
+
+
+def _may_be_pulse(node: Expr) -> bool:
+    """Whether a function of time may be one by itself."""
+    if node.op == "pow" and (power := node.args[1].number) is not None:
+        return abs(power) >= GENTLEST_PULSE
+    may_level_off = node.op in (*COMPARISONS, *ROUNDINGS, *BENDS, *SIGMOIDS, "exp", "pow")
+    return may_level_off and any(affine_form(arg, {TIME}) is None for arg in node.args)

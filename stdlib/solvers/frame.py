@@ -24,7 +24,8 @@ PEAK = 8  # the largest state so far
 POWERS = 9  # of the matrix exponential, that are up to date
 METHOD = 10  # the place of the one in use
 LONGEST = 11  # step
-CONTEXT = 12
+BREEDERS = 12  # how many of the first states have no negligible size
+CONTEXT = 13
 # The first duals of the context.
 TIME = 0
 MIDDLE = 1  # of the segment: comparisons read it, so that they hold up to both ends
@@ -41,7 +42,8 @@ TIME_COUNT = 0
 BLOCK_COUNT = 1
 COLUMN_COUNT = 2
 GIVEN_TOLERANCE = 3
-HEADER = 4
+BREEDER_COUNT = 4
+HEADER = 5
 
 FAILURE_MEMORY = 2000  # solves, over which the rate is an average
 

@@ -16,6 +16,8 @@ from bmodel.stdlib.solvers.frame import Frame, copy_vector, to_rates
 POINTS = 8
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(POINTS)
 WIDEST = 1 / 2
+FINEST_SEARCH = 1 / 128  # the widest panel, in the last search for a narrow peak
+NARROWING = 8
 PANEL_SHARE = 0.1  # of the tolerance
 MOST_PANELS = 2000
 # The duals of scratch.
@@ -23,10 +25,11 @@ VALUE = 0
 WHOLE = 1
 LEFT = 2
 RIGHT = 3
+SUM = 4
 
 
 def quadrature_scratch(width: int) -> int:
-    return (RIGHT + 1) * width
+    return (SUM + 1) * width
 
 
 def _panel(work: Reals, frame: Frame, start: float, length: float, dual: int) -> float:
@@ -54,14 +57,16 @@ def _panel(work: Reals, frame: Frame, start: float, length: float, dual: int) ->
     return magnitude
 
 
-def quadrature(work: Reals, job: IntPointer, k: int) -> float:
-    """Cross a segment."""
-    frame = unpack(Frame, work, job)
+def _add_panels(work: Reals, frame: Frame, widest: float) -> float:
+    """Store the integral as the SUM. Return that of the absolute value, or NaN on failure."""
+    total = frame.scratch + SUM * frame.width
+    fill(shift(work, total), frame.width, 0.0)
     whole = frame.scratch + WHOLE * frame.width
     left = frame.scratch + LEFT * frame.width
     right = frame.scratch + RIGHT * frame.width
     start = 0.0
-    length = WIDEST
+    length = widest
+    found = 0.0
     _panel(work, frame, start, length, WHOLE)
     for _ in range(MOST_PANELS):
         magnitude = _panel(work, frame, start, length / 2, LEFT)
@@ -75,11 +80,34 @@ def quadrature(work: Reals, job: IntPointer, k: int) -> float:
             length /= 2
             continue
         for lane in range(frame.width):
-            work[frame.state + lane] += work[left + lane] + work[right + lane]
+            work[total + lane] += work[left + lane] + work[right + lane]
+        found += magnitude
         start += length
         if start >= 1:
-            work[cell.NOW] = work[cell.STOP]
-            return cell.DONE
-        length = min(2 * length, WIDEST, 1 - start)
+            return found
+        length = min(2 * length, widest, 1 - start)
         _panel(work, frame, start, length, WHOLE)
-    return cell.FAILED
+    return math.nan
+
+
+def quadrature(work: Reals, job: IntPointer, k: int) -> float:
+    """Cross a segment."""
+    frame = unpack(Frame, work, job)
+    earlier_peak = work[cell.PEAK]
+    is_infinite = math.isinf(work[cell.STOP] - work[cell.NOW])
+    widest = WIDEST
+    found = _add_panels(work, frame, widest)
+    # Look closer if a panel glimpsed a peak that its halves lost, or nothing at all was seen.
+    while (
+        not math.isnan(found)
+        and widest > FINEST_SEARCH
+        and (max(2 * found, earlier_peak) < work[cell.PEAK] or (is_infinite and found == 0))
+    ):
+        widest /= NARROWING
+        found = _add_panels(work, frame, widest)
+    if math.isnan(found):
+        return cell.FAILED
+    total = shift(work, frame.scratch + SUM * frame.width)
+    add_scaled(shift(work, frame.state), 1.0, total, frame.width)
+    work[cell.NOW] = work[cell.STOP]
+    return cell.DONE

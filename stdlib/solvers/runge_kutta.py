@@ -9,6 +9,8 @@ VECTORS = 10  # of scratch: seven stages, the sixth's argument, the new state an
 NEAR_UNSTABLE = 2.5  # a step times the fastest rate of decay. The method is stable up to 3.3
 STIFF_COUNT = 15  # of such steps, which show that stability limits them, and not accuracy
 CRAWL = 1000  # steps still to go, from which the implicit method is quicker
+FIRST_INSTANT = 1e-100  # stands for time 0, when a rate may be infinite, as a hazard can be
+FIRST_CAUTION = 75  # a step's error is then this many times its estimate
 RESERVED_STEPS = 2000  # are left for the implicit method, in case that test misses the stiffness
 
 
@@ -76,6 +78,8 @@ def runge_kutta(work: Reals, job: IntPointer, k: int) -> float:
     frame = unpack(Frame, work, job)
     n = frame.size * frame.width
     new = frame.scratch + 8 * n
+    if work[cell.NOW] == 0:
+        work[cell.NOW] = min(FIRST_INSTANT, work[cell.STOP])
     copy_vector(work, frame, frame.scratch, frame.state)
     to_rates(work, frame, work[cell.NOW], frame.scratch)
     while work[cell.NOW] < work[cell.STOP]:
@@ -83,7 +87,8 @@ def runge_kutta(work: Reals, job: IntPointer, k: int) -> float:
         if not h > 0:
             return cell.FAILED
         _step(work, frame, h)
-        if not accepts(work, frame, h, error_ratio(work, frame, new, new + n), 5, new):
+        caution = FIRST_CAUTION if work[cell.NOW] == FIRST_INSTANT else 1
+        if not accepts(work, frame, h, caution * error_ratio(work, frame, new, new + n), 5, new):
             continue
         copy_vector(work, frame, frame.scratch, frame.scratch + 6 * n)
         if work[cell.END] - work[cell.NOW] > CRAWL * h and _is_near_unstable(work, frame, h):

@@ -6,7 +6,8 @@ from bmodel.stdlib.native.abi import Reals
 from bmodel.stdlib.solvers import frame as cell
 from bmodel.stdlib.solvers.frame import Frame, copy_vector
 
-# Below this share of the largest state, or of 1 if that is less, errors are absolute.
+# Below this share of the largest state, or of 1 if that is less, errors are absolute, but for
+# those of a state that can grow back from any size.
 NEGLIGIBLE = 1e-8
 TINY = 1e-300
 SAFETY = 0.9
@@ -36,12 +37,14 @@ def error_ratio(work: Reals, frame: Frame, new: int, errors: int) -> float:
     for state in range(frame.size):
         i = state * frame.width
         peak = max(peak, abs(work[new + i]))
-    floor = NEGLIGIBLE * min(peak, 1.0) + TINY
+    floor = NEGLIGIBLE * min(peak, 1.0)
     worst = 0.0
     for state in range(frame.size):
         i = state * frame.width
         size = max(abs(work[frame.state + i]), abs(work[new + i]))
-        ratio = abs(work[errors + i]) / (size + floor)
+        ratio = abs(work[errors + i]) / (
+            size + TINY + (0 if state < work[cell.BREEDERS] else floor)
+        )
         if not ratio + size < math.inf:
             return math.inf
         worst = max(worst, ratio)

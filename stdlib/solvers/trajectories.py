@@ -35,14 +35,15 @@ FAR = 1e100  # stands for an infinite limit, where a branch must be chosen
 TASK_WORDS = 2
 
 
-def _begin(work: Reals, frame: Frame, inputs: Inputs, tolerance: float) -> None:
+def _begin(work: Reals, frame: Frame, inputs: Inputs, header: Reals) -> None:
     load_parameters(work, frame, inputs)
     fill(shift(work, cell.NOW), cell.CONTEXT - cell.NOW, 0.0)
     work[cell.NOW] = inputs.values[inputs.origins]
     work[cell.END] = inputs.values[inputs.doses - 1]
     span = work[cell.END] - work[cell.NOW]
     work[cell.LONGEST] = span / frame.fewest_steps if frame.fewest_steps else math.inf
-    work[cell.TOLERANCE] = tolerance
+    work[cell.TOLERANCE] = header[cell.GIVEN_TOLERANCE]
+    work[cell.BREEDERS] = header[cell.BREEDER_COUNT]
     work[cell.STEPS_LEFT] = MOST_STEPS
     work[frame.state + frame.size * frame.width] = 1
     add_input(work, frame, frame.ends, inputs, inputs.origins)
@@ -137,7 +138,7 @@ def _solve(call: Cells, frame: Frame, methods: IntPointer, skipped: int, duals: 
     work = work_of(call)
     state = shift(work, frame.state)
     cells = frame.size * frame.width
-    _begin(work, frame, inputs, call.inputs[cell.GIVEN_TOLERANCE])
+    _begin(work, frame, inputs, call.inputs)
     block = 0
     output = 0
     while output < inputs.doses - inputs.times:

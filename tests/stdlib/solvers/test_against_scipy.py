@@ -136,6 +136,39 @@ def pulses_that_have_no_plain_edges(a, b, c):
     return 1 + np.column_stack([a * width * (TIMES > 5), b * norm.cdf(TIMES, c + 0.4, 0.01)])
 
 
+@case("""z <- ode(1, times, D(C, t), 0, 1e-9)
+    D(C, t) <- a * (tanh(500 * (t - 2 * c)) - tanh(500 * (t - 2 * c - b / 50)))""")
+def a_pulse_between_two_sigmoids(a, b, c):
+    return 1 + a * b / 25 * (TIMES > 5)
+
+
+@case("""y <- ode(c(1, 0), times, D(C[], t), 0, 1e-9)  z <- y[, 1]
+    D(C[1], t) <- a * (C[2] > 4.8) * (C[2] < 4.82)  D(C[2], t) <- 1""")
+def a_window_in_a_state(a, b, c):
+    return 1 + 0.02 * a * (TIMES > 5)
+
+
+@case("""z <- ode(1, times, D(C, t), 0, 1e-9)  D(C, t) <- -a * pow(t / c, a - 1) / c * C""")
+def a_hazard_that_is_infinite_at_the_origin(a, b, c):
+    return np.exp(-((TIMES / c) ** a))
+
+
+@case("""y <- ode.block(doses[, ], times, D(C[], t), c(0, 1), 1e-9)  z <- y[, 2]
+    D(C[1], t) <- 20 * b  D(C[2], t) <- C[1] * C[2] * (1 - C[2] / c)
+    doses[1, 1] <- -60 * b - 1  doses[1, 2] <- a  doses[2, 1] <- 1.2""", accuracy=1e-5)  # fmt: skip
+def a_population_that_recovers_from_almost_nothing(a, b, c):
+    growth = 10 * b * TIMES * (TIMES - 6) - TIMES + 1.2 * np.maximum(TIMES - 1, 0)
+    return c / (1 + (c / a - 1) * np.exp(-growth))
+
+
+@case("""for (i in 1:9) {
+    z[i] <- integral(F(x[i]), 0, ifelse(i < 5, Inf, 1000), 1e-8)
+    F(x[i]) <- a * dnorm(x[i], 40 + 3 * c * i, 1 / b)
+    }""")  # fmt: skip
+def narrow_peaks(a, b, c):
+    return np.full(9, a)
+
+
 @case("""z <- ode(1, times + b, D(C, t), a, 1e-9)  D(C, t) <- sin(t) - c * C""")
 def unknown_times(a, b, c):
     return solved(lambda t, y: np.sin(t) - c * y, [1], TIMES + b, origin=a)
