@@ -32,15 +32,19 @@ MODEL = """model {
   mu ~ dnorm(0, 1)  g ~ dnorm(0, 1)  trend ~ dnorm(0, 1)  s ~ dexp(1)
   rate ~ dnorm(0, 1)  slope ~ dnorm(0, 1)
 }"""
+CONJUGATE = "for (i in 1:length(visits)) { visits[i] ~ dpois(rate) }  rate ~ dgamma(a, b)"
+PRIOR = ["a=2", "b=1"]  # without which it is explained in letters
 DISTRICTS = 20
 DATA = ["people.csv", "districts.csv", "X=design.csv"]
 NEW = ["people.csv", "X=design.csv"]  # as many new rows as old ones
+ELSEWHERE = ["new-people.csv", "new-districts.csv", "X=design.csv"]  # those, in new districts
 # Each picture's kind, its subject and its options.
 PICTURES = [
     ("intervals", "a", {}),
     ("replicates", "visits", {}),
     ("rootogram", "visits", {}),
     ("curve", "visits", {"x": "age"}),
+    ("fitted", "visits", {"x": "age"}),
     ("residuals", "visits", {"x": "age"}),
     ("calibration", "yes", {}),
     ("pit", "visits", {}),
@@ -64,10 +68,13 @@ def write_survey(rows: int, rng: np.random.Generator) -> None:
         "yes": rng.binomial(1, expit(effects[district] + design @ [0.5, -0.3] + days / 200)),
         "visits": rng.poisson(np.exp(0.5 + 0.4 * age)),
     }
-    pd.DataFrame(people).to_csv("people.csv", index=False)
-    pd.DataFrame({"district": names, "cars": cars}).to_csv("districts.csv", index=False)
+    for name, columns in {"people": people, "districts": {"district": names, "cars": cars}}.items():
+        table = pd.DataFrame(columns)
+        table.to_csv(f"{name}.csv", index=False)
+        table.assign(district="new " + table["district"]).to_csv(f"new-{name}.csv", index=False)
     design.round(2).to_csv("design.csv", index=False)
     Path("survey.bmodel").write_text(MODEL)
+    Path("conjugate.bmodel").write_text(CONJUGATE)
 
 
 def in_python() -> Steps:
@@ -79,6 +86,10 @@ def in_python() -> Steps:
     yield "export a table", lambda: fit().summary(level=0.9).to_latex()
     yield "predict rows", lambda: fit().predict(NEW, "yes", expected=True).save_table("rows.csv")
     yield "post-stratify", lambda: str(fit().predict(NEW, "yes", weights="people", by="district"))
+    yield (
+        "predict new groups",
+        lambda: fit().predict(ELSEWHERE, "yes", by="district").to_dataframe(),
+    )
     yield "check by group", lambda: str(fit().predictive_check(observed="yes", by="district"))
 
     def draw(kind: str, subject: str, options: dict[str, str]) -> None:
@@ -88,6 +99,9 @@ def in_python() -> Steps:
         yield f"plot {picture[0]}", partial(draw, *picture)
     yield "plot a ranking", lambda: bmodel.compare([fit()], observed="yes").plot().save("plot.png")
     yield "report", lambda: fit().report("report.html", title="A survey")
+    conjugate = partial(bmodel.load, "conjugate.bmodel", ["people.csv", *PRIOR])
+    yield "plot an exact curve", lambda: conjugate().exact().plot("rate").save("plot.png")
+    yield "explain in letters", lambda: bmodel.explain(CONJUGATE, "people.csv")
 
 
 def command(*words: str) -> Callable[[], object]:
@@ -104,12 +118,18 @@ def by_command() -> Steps:
     yield "export a table", command("summary", "fit.nc", "--level=0.9", "--format=latex")
     yield "predict rows", command(*predict, "--expected", "--table=rows.csv")
     yield "post-stratify", command(*predict, "--weights=people", "--by=district")
+    elsewhere = (f"--new={each}" for each in ELSEWHERE)
+    yield "predict new groups", command(*predict[:2], *elsewhere, "--monitor=yes", "--by=district")
     yield "check by group", command("ppc", "fit.nc", "--observed=yes", "--by=district")
     for kind, subject, options in PICTURES:
         flags = (f"--{name}={value}" for name, value in options.items())
         yield f"plot {kind}", command("plot", kind, "fit.nc", subject, *flags, "--output=plot.png")
     yield "plot a ranking", command("compare", "fit.nc", "--observed=yes", "--plot=plot.png")
     yield "report", command("summary", "fit.nc", "--report=report.html", "--title=A survey")
+    conjugate = "conjugate.bmodel", "--data=people.csv"
+    given = *conjugate, *(f"--data={each}" for each in PRIOR)
+    yield "plot an exact curve", command("plot", "density", *given, "--output=plot.png")
+    yield "explain in letters", command("explain", *conjugate)
 
 
 INTERFACES = {"Python": in_python, "Command": by_command}
