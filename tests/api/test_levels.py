@@ -76,6 +76,13 @@ def test_tables_with_one_row_for_each_group_in_both(names, order):
     assert data["uranium"].values.tolist() == [5, 3, 9]
 
 
+def test_tables_with_the_same_numbered_rows_keep_their_order():
+    text = "for (i in 2:3) { y[i] ~ dnorm(b * x[i - 1], 1) }  b ~ dnorm(0, 1)"
+    rows = pd.DataFrame({"id": [3, 1, 2]})
+    model = bmodel.Model(text, [rows.assign(x=[1, 2, 4]), rows.assign(y=[9, 2, 5])])
+    assert model.query("E(b)").value == pytest.approx((1 * 2 + 2 * 5) / (1 + 1 + 4))
+
+
 def test_files_and_sheets_are_linked(tmp_path):
     HOMES.to_csv(tmp_path / "homes.csv", index=False)
     COUNTIES.to_csv(tmp_path / "counties.csv", index=False)

@@ -96,13 +96,14 @@ def _repeated_groups(key: str, column: Datum) -> ModelError | None:
     return ModelError(message, hint=hint, code=Code.DUPLICATE)
 
 
-def keyed_columns(groups: Columns, key: str) -> Columns:
+def keyed_columns(groups: Columns, key: str, keeps_order: bool = False) -> Columns:
     """The other columns of a table of groups, with their rows named by the key."""
     column = groups[key]
     if error := _repeated_groups(key, column):
         raise error
     # Numbered groups go by position in a model.
-    order = np.arange(column.extent(0)) if column.labels else np.argsort(column.values)
+    is_sorted = not (column.labels or keeps_order)
+    order = np.argsort(column.values) if is_sorted else np.arange(column.extent(0))
     keys = row_keys(replace(column, values=column.values[order]))
 
     def keyed(datum: Datum) -> Datum:
@@ -127,7 +128,8 @@ def _repeats_groups(column: Datum, by_group: Datum, keys: Labels) -> bool:
 
 def link(rows: Columns, groups: Columns, key: str) -> None:
     """Make `groups` a table of groups, in place. A column that both have stays with the rows."""
-    keyed = keyed_columns(groups, key)
+    # Tables with the same rows stay in step, as a lag between them needs.
+    keyed = keyed_columns(groups, key, keeps_order=agree(rows[key], groups[key]))
     groups.clear()
     if not rows[key].labels and _numbers_groups(rows[key], rows[key]):
         # Either table could be that of the groups, and numbers do not name the values beside them.
