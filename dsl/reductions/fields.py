@@ -2,6 +2,7 @@
 
 The field is the unknowns whose priors are jointly normal, and which meet the data only through
 predictors that are linear in them. With the stand-ins it has a normal full conditional.
+A series or a map that meets the data in any other way has a stand-in for each of its elements.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,7 @@ from bmodel.dsl.reductions.declined import Declined
 RULE = "whitening"
 FEWEST_SITES = 3  # in the largest plate of a field
 LARGEST_FIXED_PRIOR = 96
+LONG_COUPLING = 16  # a series or a map of this length is slow to sample as it is
 FIRST_CURVATURE = 0.25  # of each row, until warm-up has measured it: the most of a binary outcome
 SHIFT = hole("shift")
 
@@ -41,7 +43,9 @@ class Predictor:
     """A linear function t of the field in each row of a term, which e t - h t^2 / 2 stands for."""
 
     value: Expr
-    likelihood: Expr  # the rows' log likelihood, if SHIFT is added to the predictor
+    # The rows' log likelihood, if SHIFT is added to the predictor. With none, t is an element of
+    # the field, and its likelihood is all of `Field.indirect`.
+    likelihood: Expr | None
     curvature: Ints  # the cells of h
     linear_term: Ints  # the cells of e
 
@@ -57,6 +61,7 @@ class Field:
     unknowns: tuple[Unknown, ...]  # at most one of them sums to zero
     predictors: tuple[Predictor, ...]
     quadratic: Quadratic
+    indirect: tuple[Term, ...] = ()  # the terms in which no predictors could be found
 
 
 def may_be_in_field(unknown: Unknown) -> bool:
@@ -97,18 +102,42 @@ def find_field(graph: Graph, unknowns: Sequence[Unknown], declined: list[Decline
         return None
     dependence = _Dependence(graph, plates)
     if dependence.obstacle():
-        plates = _members(graph, plates, declined)
+        obstacles: list[Declined] = []
+        members = _members(graph, plates, obstacles)
+        coupled = [each for each in plates if longest_coupling(graph, [each]) >= LONG_COUPLING]
+        if coupled and coupled[0] not in members and (field := _by_elements(graph, coupled)):
+            return field
+        declined += obstacles
+        plates = members
         dependence = _Dependence(graph, plates)
     if not may_have_field(plates):
         return None
     terms, predictors = dependence.with_stand_ins()
     if not predictors:
         return None
-    quadratic = quadratic_in(replace(graph, terms=terms, steps=tuple(dependence.steps)), plates)
+    quadratic = dependence.quadratic(terms)
     if isinstance(quadratic, Obstacle):
         declined += [Declined(each, RULE, quadratic) for each in plates]
         return None
     return Field(tuple(plates), predictors, quadratic)
+
+
+def _by_elements(graph: Graph, coupled: list[Unknown]) -> Field | None:
+    """The field whose predictors are its own elements, if the priors of these plates are normal."""
+    own = [each.node for each in coupled]
+    priors = replace(graph, terms=tuple(term for term in graph.terms if term.node in own))
+    plates = _members(priors, coupled, [])
+    if len(plates) < len(coupled):
+        return _by_elements(graph, plates) if plates else None
+    dependence = _Dependence(priors, plates)
+    terms, predictors = dependence.with_stand_ins()
+    cells = concat_indices(each.cells for each in plates)
+    elements = dependence.predictor(load(cells), None, len(cells))
+    quadratic = dependence.quadratic((*terms, Term(cells, elements.stand_in, own[0])))
+    if isinstance(quadratic, Obstacle):
+        return None
+    indirect = tuple(term for term in graph.terms if term.node not in own and not term.hard)
+    return Field(tuple(plates), (*predictors, elements), quadratic, indirect)
 
 
 def _members(graph: Graph, plates: list[Unknown], declined: list[Declined]) -> list[Unknown]:
@@ -128,7 +157,7 @@ class _Dependence:
     """How a graph's density depends on some plates."""
 
     def __init__(self, graph: Graph, plates: Sequence[Unknown]) -> None:
-        self.memory = graph.memory
+        self.graph = graph
         self.plates = plates
         cells = concat_indices(each.cells for each in plates)
         terms, _, self.steps = terms_on(graph, graph.mask(cells))
@@ -160,6 +189,10 @@ class _Dependence:
                     return Obstacle("it multiplies another part of the field", term.node)
         return None
 
+    def quadratic(self, terms: tuple[Term, ...]) -> Quadratic | Obstacle:
+        """The normal full conditional that these terms give the plates, in place of their own."""
+        return quadratic_in(replace(self.graph, terms=terms, steps=tuple(self.steps)), self.plates)
+
     def _is_jacobian(self, term: Term) -> bool:
         """Whether it is the log of a ratio's divisor, which a stand-in can follow."""
         ratios = (self._ratio_in(each) for each in self.terms if each.node is term.node)
@@ -190,7 +223,7 @@ class _Dependence:
             if ratio := self._ratio_in(term):
                 divisor, value = ratio
                 # The curvature of this likelihood is the weight that the square needs.
-                scale = self._predictor(divisor, -0.5 * (SHIFT / divisor) ** 2, len(term))
+                scale = self.predictor(divisor, -0.5 * (SHIFT / divisor) ** 2, len(term))
                 terms.append(term.to(load(scale.curvature) * value))
                 predictors.append(scale)
                 continue
@@ -209,11 +242,11 @@ class _Dependence:
             else:
                 shifted.setdefault(self._varying_summands(part), {})[part] = part + SHIFT
         for alike in shifted.values():
-            yield self._predictor(next(iter(alike)), substitute(likelihood, alike), count)
+            yield self.predictor(next(iter(alike)), substitute(likelihood, alike), count)
 
-    def _predictor(self, value: Expr, likelihood: Expr, count: int) -> Predictor:
+    def predictor(self, value: Expr, likelihood: Expr | None, count: int) -> Predictor:
         curvature, linear_term = (
-            self.memory.preset(np.full(count, first)) + np.arange(count)
+            self.graph.memory.preset(np.full(count, first)) + np.arange(count)
             for first in (FIRST_CURVATURE, 0.0)
         )
         return Predictor(value, likelihood, curvature, linear_term)

@@ -19,7 +19,7 @@ from bmodel.dsl.reductions.count_ranges import CountRanges
 from bmodel.dsl.reductions.counts.removal import remove_counts
 from bmodel.dsl.reductions.declined import Declined
 from bmodel.dsl.reductions.dense.rewrite import by_covariances
-from bmodel.dsl.reductions.fields import longest_coupling
+from bmodel.dsl.reductions.fields import LONG_COUPLING, longest_coupling
 from bmodel.dsl.reductions.forward import draw_forward
 from bmodel.dsl.reductions.hazards import Hazards, hazards_of, prediction_hazards_of
 from bmodel.dsl.reductions.histories import add_histories
@@ -41,9 +41,6 @@ MOST_LEFT_UNSUMMED = 2  # plates of discrete unknowns, where summing all is too 
 # A plate joins a sparse normal block only if the factorisation's work grows by less than this.
 WORK_FACTOR = 3
 WORK_ALLOWANCE = 200
-LONG_COUPLING = (
-    16  # a series or a map of this length joins anyway, since it would be slow to sample
-)
 TIES_EFFECTS = Obstacle("it would tie together effects that stay, which could not be non-centred")
 VANISHING = Obstacle("its prior lets its scale fall below the rounding of its mean")
 

@@ -161,7 +161,7 @@ class Plan:
         if block := self.block:
             _ = block.to_coordinates
             if block.is_retuned:
-                _ = block.to_unknowns
+                _ = block.to_unknowns, block.indirect_slopes
 
     def new_chain(self, seed: np.random.SeedSequence) -> Chain:
         """A chain for this plan, with no state yet. The first one compiles the plan."""

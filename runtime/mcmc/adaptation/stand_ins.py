@@ -33,9 +33,10 @@ class StandIns:
         self.whitening = whitening
         self.predictors = whitening.field.predictors
         size = block.outer.memory.size
-        readers = [Piece(each.curvature, each.likelihood) for each in self.predictors]
+        readers = [Piece(each.curvature, each.likelihood or each.value) for each in self.predictors]
         steps = steps_for(whitening.steps, read_by(size, readers))
         self._steps = running_order(Flow(steps, size))
+        self._rng = np.random.default_rng(0)
 
     def refit(self, workspaces: Sequence[Floats], draws: Floats) -> None:
         """Give the workspaces the fit at some (workspaces, draws, coordinates)."""
@@ -44,7 +45,7 @@ class StandIns:
             for point in points:
                 values[self.block.position] = point
                 found = zip(self.predictors, self._evaluate(values), strict=True)
-                measured.append([_derivatives(each, values, t, t) for each, t in found])
+                measured.append([self._derivatives(each, values, t, t) for each, t in found])
         fits = [fit_likelihood(*np.stack(own, axis=1)) for own in zip(*measured, strict=True)]
         self.whitening.install(workspaces, fits)
 
@@ -57,7 +58,9 @@ class StandIns:
         values[self.whitening.coordinates] = 0
         for _ in range(MOST_STEPS):
             found = zip(self.predictors, reached, points, strict=True)
-            fits = [fit_likelihood(*_derivatives(p, values, t, at)[:, None]) for p, t, at in found]
+            fits = [
+                fit_likelihood(*self._derivatives(p, values, t, at)[:, None]) for p, t, at in found
+            ]
             self.whitening.install([values], fits)
             aims = self._evaluate(values)
             steps = [aim - at for aim, at in zip(aims, points, strict=True)]
@@ -78,6 +81,32 @@ class StandIns:
             for each in self.predictors
         ]
 
+    @np.errstate(all="ignore")
+    def _derivatives(
+        self, predictor: Predictor, values: Floats, present: Floats, at: Floats
+    ) -> Floats:
+        """Some values of a predictor, the likelihood's derivative there, and minus the second."""
+        nudge = max(NUDGE * np.abs(at).mean(), LEAST_NUDGE)
+        if predictor.likelihood is None:
+            # With random signs, what the other elements add to a difference averages out.
+            nudges = nudge * self._rng.choice([-1, 1], len(at))
+            here, ahead = (self._indirect_slopes(values, x) for x in (at, at + nudges))
+            return np.array([at, here, (here - ahead) / nudges])
+        shifts = at - present + np.array([[-nudge], [0], [nudge]])
+        behind, here, ahead = evaluate(predictor.likelihood, values, {SHIFT: shifts})
+        return np.array(
+            [at, (ahead - behind) / (2 * nudge), (2 * here - ahead - behind) / nudge**2]
+        )
+
+    def _indirect_slopes(self, values: Floats, elements: Floats) -> Floats:
+        assert self.block.indirect_slopes
+        kernels, slopes = self.block.indirect_slopes
+        probe = aligned_copy(values)
+        probe[self.whitening.field.quadratic.cells] = elements
+        for kernel in kernels:
+            kernel(probe)
+        return probe[slopes]
+
 
 def fit_first_stand_ins(plan: Plan, chains: Sequence[Chain]) -> None:
     """Give a plan's started chains, and all its later ones, the same first coordinates."""
@@ -91,12 +120,3 @@ def fit_first_stand_ins(plan: Plan, chains: Sequence[Chain]) -> None:
     whitening.install([*workspaces, plan.base.memory.values], fits)
     for values in workspaces:
         block.to_coordinates(values)
-
-
-@np.errstate(all="ignore")
-def _derivatives(predictor: Predictor, values: Floats, present: Floats, at: Floats) -> Floats:
-    """Some values of a predictor, the likelihood's derivative there, and minus the second."""
-    nudge = max(NUDGE * np.abs(at).mean(), LEAST_NUDGE)
-    shifts = at - present + np.array([[-nudge], [0], [nudge]])
-    behind, here, ahead = evaluate(predictor.likelihood, values, {SHIFT: shifts})
-    return np.array([at, (ahead - behind) / (2 * nudge), (2 * here - ahead - behind) / nudge**2])

@@ -10,7 +10,7 @@ from bmodel.dsl.conjugacy.statistics import Obstacle
 from bmodel.dsl.ir.expr import BINDERS, Expr, memory_reads, possible_addresses, postorder
 from bmodel.dsl.ir.flow import Flow, read_by, steps_for
 from bmodel.dsl.ir.graph import Graph, Recovery, Term, Unknown
-from bmodel.dsl.ir.rows import Floats, Mask, concat_indices
+from bmodel.dsl.ir.rows import Floats, Ints, Mask, concat_indices
 from bmodel.dsl.ir.steps import Assign, Call
 from bmodel.dsl.reductions.log_scales import is_log_scale
 from bmodel.dsl.reductions.transforms import Transformed, unconstrain
@@ -127,6 +127,16 @@ class HamiltonianBlock:
     @cached_property
     def density(self) -> Density:
         return Density(self.moved.graph, self.position[0] + np.arange(self.padded))
+
+    @cached_property
+    def indirect_slopes(self) -> tuple[list[Kernel], Ints] | None:
+        """Kernels for the gradient of a field's `indirect` terms in its elements, and its cells."""
+        whitening = self.moved.whitening
+        if not (whitening and whitening.field.indirect):
+            return None
+        graph = replace(self.outer, terms=whitening.field.indirect)
+        density = Density(graph, whitening.field.quadratic.cells)
+        return [kernel_of(graph, density.still), density.gradient], density.adjoints
 
     @property
     def gradient_cell(self) -> int:

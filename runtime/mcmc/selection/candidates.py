@@ -158,7 +158,8 @@ class Candidates:
         is_shared = interleaved or bool(ranked)
         whitener = None
         if whitened:
-            smooth = [each for each in members if not _obstacles_to(each, may_jump)]
+            (jumps, _), _ = may_jump
+            smooth = [each for each in members if not jumps[each.cells].any()]
             smooth = [u for u in smooth if u.node.name not in self.reductions.only_non_centred]
             if not (whitener := whitener_of(plan.base, smooth, plan.declined)):
                 self.declined += [each for each in plan.declined if each.rule == RULE]

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
+import bmodel
 from bmodel.dsl.ir.evaluator import log_density, run_steps
 from bmodel.dsl.reductions.pipeline import Reductions
 from bmodel.dsl.reductions.transforms import unconstrain
 from bmodel.dsl.reductions.whitening import whitener_of
+from support.agreement import assert_mean
 from support.oracle import Case, check_gradient, filled, graph_of
 
 RING = np.column_stack([np.roll(np.arange(1, 7), 1), np.roll(np.arange(1, 7), -1)])
@@ -128,3 +131,25 @@ def test_a_thinned_factor_still_gives_exact_coordinates(monkeypatch):
     assert not whitener_of(graph, graph.unknowns, []).factor.is_complete
     case = Case(text, data)
     assert check_gradient(case, case.tidy, whitened=True)
+
+
+def test_a_series_that_enters_a_recursion_is_whitened_by_its_elements():
+    text = """model {
+        u[1] ~ dnorm(2, 1)  alive[1] <- ilogit(u[1])  t ~ dgamma(3, 0.3)
+        for (i in 2:20) { u[i] ~ dnorm(u[i - 1], t)  alive[i] <- alive[i - 1] * ilogit(u[i]) }
+        for (i in 1:20) { y[i] ~ dbin(alive[i], 2) }
+    }"""
+    y = np.array([2, 2, 2, 1, 2, 2, 1, 1, 2, 1, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0])
+    case = Case(text, {"y": y})
+    assert check_gradient(case, case.tidy, whitened=True)
+
+    rng = np.random.default_rng(1)
+    count = 400_000
+    t = rng.gamma(3, 1 / 0.3, count)
+    u = np.cumsum([rng.normal(2, 1, count), *rng.normal(0, t**-0.5, (19, count))], axis=0)
+    alive = np.cumprod(special.expit(u), axis=0)
+    weights = np.prod(alive ** y[:, None] * (1 - alive) ** (2 - y[:, None]), axis=0)
+    fit = bmodel.Model(text, {"y": y}).sample(seed=1, monitor=["u", "t"], warmup=190)
+    assert fit.posterior.plan.block.moved.whitening.field.indirect
+    for name, values in {"u[1]": u[0], "u[20]": u[19], "t": t}.items():
+        assert_mean(fit[name], np.average(values, weights=weights))
