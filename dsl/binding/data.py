@@ -14,6 +14,7 @@ from bmodel.grammar.errors import ModelError
 
 Labels = tuple[str, ...]
 
+EQUALITIES = ("==", "!=", "equals")  # the comparisons that text allows
 SECONDS_PER_DAY = 86_400
 UNIX_EPOCH = "1970-01-01"
 

@@ -144,6 +144,69 @@ def test_numbered_groups():
     assert predicted(fit, [pd.DataFrame({"county": [4, 1, 2]}), more]) == [7, 3, 9]
 
 
+@pytest.fixture(scope="module")
+def numbered():
+    homes = pd.DataFrame({"county": [2, 1, 2], "y": [20, 10, 20]})
+    counties = pd.DataFrame({"county": [2, 1], "uranium": [20, 10]})
+    return bmodel.Model(RADON, [homes, counties]).sample(draws=50, seed=1, cores=1)
+
+
+@pytest.mark.parametrize(
+    ("homes", "counties"), [([4, 3], [4, 3]), ([4, 3], [3, 4]), ([3, 1, 3], [3]), ([1, 3], [1, 3])]
+)
+def test_new_numbered_groups_go_by_their_numbers(numbered, homes, counties):
+    homes, counties = (pd.DataFrame({"county": each}) for each in (homes, counties))
+    truth = (10 * homes.county).tolist()
+    assert predicted(numbered, [homes, counties.assign(uranium=10 * counties.county)]) == truth
+    assert predicted(numbered, homes.assign(uranium=truth)) == truth
+
+
+def test_new_numbered_groups_leave_no_gap(numbered):
+    with pytest.raises(bmodel.ModelError, match="no value for 3"):
+        numbered.predict(pd.DataFrame({"county": [4], "uranium": [40]}))
+
+
+@pytest.mark.parametrize("numbers", [[4, 1, 5, 2], [27001, 27173, 9, 27003], [0, 2, 1, 3]])
+@pytest.mark.parametrize("rows", [[0, 1, 2, 1, 3], [0, 1, 2, 3]])
+def test_groups_with_other_numbers_take_them_as_labels(numbers, rows):
+    counties = pd.DataFrame({"county": numbers, "uranium": [5, 3, 9, 7]})
+    homes = counties.iloc[rows].rename(columns={"uranium": "y"})
+    for tables in ([homes, counties[::-1]], [counties, homes]):
+        data = bmodel.Model(RADON, tables).data.variables
+        assert sorted(data["county"].labels) == sorted(map(str, numbers))
+        assert data["y"].values.tolist() == data["uranium"].values[codes(data["county"])].tolist()
+
+
+def test_a_label_that_is_a_number_is_not_taken_for_an_index():
+    homes = HOMES.assign(county=[3, 1, 7, 1])
+    counties = pd.DataFrame({"county": [7, 4, 3, 1], "uranium": [9, 7, 5, 3]})
+    fit = bmodel.Model(RADON, [homes, counties]).sample(draws=50, seed=1, cores=1)
+    shown = [row[0] for row in fit.summary("a").cells()[1:]]
+    assert shown == ["a[1]", 'a["3"]', "a[7]", "a[4]"]
+    assert fit['a["3"]'].mean() == pytest.approx(5, abs=0.01)
+    assert fit.query('sum(county == "7")').value == 1
+    with pytest.raises(bmodel.ModelError, match="7 is a label of county"):
+        fit.query("sum(county == 7)")
+    new = pd.DataFrame({"county": [2, 3, 2]}), pd.DataFrame({"county": [2], "uranium": [20]})
+    assert predicted(fit, list(new)) == [20, 5, 20]
+
+
+def test_groups_may_count_from_0():
+    text = RADON.replace("county[i]", "county[i] + 1")
+    homes = HOMES.assign(county=[2, 0, 1, 0])
+    counties = pd.DataFrame({"county": [1, 2, 0], "uranium": [9, 5, 3]})
+    found = bmodel.Model(text, [homes, counties]).data.variables["uranium"]
+    assert found.values.tolist() == [3, 9, 5]
+    with pytest.raises(bmodel.ModelError, match="no value for 1"):
+        bmodel.Model(text, [homes, counties.assign(county=[3, 2, 0])])
+
+
+def test_a_number_that_a_table_of_groups_repeats_is_named():
+    counties = pd.DataFrame({"county": [1, 2, 3, 3], "uranium": [9, 5, 3, 4]})
+    with pytest.raises(bmodel.ModelError, match="more than one row for the county 3"):
+        bmodel.Model(RADON, [HOMES.assign(county=[1, 1, 2, 2]), counties])
+
+
 def test_new_groups_bring_their_rows(fit, tmp_path):
     homes = pd.DataFrame({"county": ["Pine", "Todd", "Cass", "Clay"]})
     counties = pd.DataFrame({"county": ["Clay", "Pine"], "uranium": [20, 30]})

@@ -32,7 +32,7 @@ def is_monitored(fit: FitRecord, name: str) -> bool:
 def draws_of(fit: FitRecord, text: str) -> Floats:
     """A scalar as (chains, draws), or a variable as (chains, draws, *shape)."""
     posterior = fit.posterior
-    name = text.replace(" ", "").replace('"', "")
+    name = text.replace(" ", "")
     if name in fit.places:
         return np.asarray(posterior.draws.columns(ints([fit.places[name]]))[0])
     is_variable = name in posterior.bound.graph.memory.variables

@@ -14,7 +14,7 @@ from bmodel.grammar.errors import Code, ModelError
 Variables = list[tuple[str, Datum]]
 Columns = dict[str, Datum]  # of one table
 
-HOW_TO_LINK = "A table of groups needs one row for each label, or for each of the numbers 1 to K."
+HOW_TO_LINK = "A table of groups needs one row for each label or number."
 
 
 def agree(first: Datum, second: Datum) -> bool:
@@ -30,7 +30,11 @@ def given_twice(name: str, first: Datum, second: Datum) -> ModelError:
     places = " and in ".join(dict.fromkeys([first.origin, second.origin]))
     are_tables = first.in_table and second.in_table and first.origin != second.origin
     message = f"{name} is given twice, with different values, in {places}"
-    return ModelError(message, hint=HOW_TO_LINK if are_tables else "", code=Code.DUPLICATE)
+    hint = HOW_TO_LINK if are_tables else ""
+    groups = max(second, first, key=distinct_share)
+    if are_tables and (repeats := _repeated_groups(name, groups)):
+        hint += f"\nHere {repeats.message}."
+    return ModelError(message, hint=hint, code=Code.DUPLICATE)
 
 
 def tables_among(variables: Variables) -> list[Columns]:
@@ -55,6 +59,17 @@ def _numbers_groups(groups: Datum, rows: Datum) -> bool:
     return is_count and bool(((picks >= 1) & (picks % 1 == 0)).all())
 
 
+def _identifies_groups(groups: Datum, rows: Datum) -> bool:
+    """Whether the first column is distinct numbers, such as postal codes, that the second has.
+
+    If no row repeats one, sharing a few could be chance.
+    """
+    own, picks = ({*filter(None, row_keys(each))} for each in (groups, rows))
+    if not (_tells_rows_apart(groups) and all(map(str.isdecimal, own | picks)) and own & picks):
+        return False
+    return distinct_share(rows) < 1 or own <= picks or picks <= own
+
+
 def _tells_rows_apart(column: Datum) -> bool:
     return distinct_share(column) == 1 and not np.isnan(column.values).any()
 
@@ -74,9 +89,11 @@ def key_between(rows: Columns, groups: Columns) -> str:
             continue
         if own.labels or other.labels:
             overlaps = not {*row_keys(own)}.isdisjoint(row_keys(other))
-            merits[name] = (overlaps, distinct_share(own), True)
+            merits[name] = (overlaps, distinct_share(own), 2)  # text is the likeliest key
         elif not own.epoch and _numbers_groups(own, other):
-            merits[name] = (True, 1.0, False)  # text is the likelier key
+            merits[name] = (True, 1.0, 1)
+        elif not own.epoch and _identifies_groups(own, other):
+            merits[name] = (True, 1.0, 0)
     return max(merits, key=merits.__getitem__, default="")
 
 
@@ -101,8 +118,8 @@ def keyed_columns(groups: Columns, key: str, keeps_order: bool = False) -> Colum
     column = groups[key]
     if error := _repeated_groups(key, column):
         raise error
-    # Numbered groups go by position in a model.
-    is_sorted = not (column.labels or keeps_order)
+    # The groups 1 to K go by position in a model.
+    is_sorted = not (column.labels or keeps_order) and _numbers_groups(column, column)
     order = np.argsort(column.values) if is_sorted else np.arange(column.extent(0))
     keys = row_keys(replace(column, values=column.values[order]))
 
@@ -131,7 +148,7 @@ def link(rows: Columns, groups: Columns, key: str) -> None:
     # Tables with the same rows stay in step, as a lag between them needs.
     keyed = keyed_columns(groups, key, keeps_order=agree(rows[key], groups[key]))
     groups.clear()
-    if not rows[key].labels and _numbers_groups(rows[key], rows[key]):
+    if not rows[key].labels and _tells_rows_apart(rows[key]):
         # Either table could be that of the groups, and numbers do not name the values beside them.
         keys = row_keys(rows[key])
         for name, datum in rows.items():

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
+from bmodel.dsl.binding.data import EQUALITIES, text_column
 from bmodel.dsl.binding.expressions.references import Reference, References, is_whole
 from bmodel.dsl.binding.expressions.scope import NodeRequest, ZeroDivision
 from bmodel.dsl.binding.expressions.solver_calls import lower_solver_call
@@ -137,6 +139,9 @@ class Lowering(References):
     def _arguments(self, node: tree.Call, function: Function) -> list[Value]:
         """Lower a function's arguments, in the order of its parameters."""
         unread = function.name in SHAPE_FUNCTIONS
+        if node.name in EQUALITIES:
+            for column, number in permutations(node.args, 2):
+                self._check_not_a_label(number, column)
         args = [self._operand(arg, node.args[0], unread) for arg in node.args]
         if node.name == "/" and self.refuses_undefined:
             args[1] = self._note_zeros(node, args[1])
@@ -144,6 +149,18 @@ class Lowering(References):
             named = dict(node.named)
             args += [self.value(named[name]) for name in names_of(function.formula)[len(args) :]]
         return args
+
+    def _check_not_a_label(self, number: tree.Expression, column: tree.Expression) -> None:
+        """Refuse `zip[i] == 2139` if that number is a label, as it would be taken for a code."""
+        name = text_column(column, self.frame.counters, self.scope.data)
+        if not name or not isinstance(number, tree.Number):
+            return
+        labels = self.scope.data[name].labels
+        text = number.span.text
+        if text in labels and labels.index(text) + 1 != number.value:
+            message = f"{text} is a label of {name}, but without quotes it is a code"
+            hint = f'Write the label that you mean in quotes: {column.span.text} == "{text}".'
+            raise self.error(message, number.span, hint=hint, code=Code.LABEL)
 
     def _operand(self, node: tree.Expression, first: tree.Expression, unread: bool) -> Value:
         """Lower an argument. A label has its code in the `first`, which it is compared with."""

@@ -1,6 +1,6 @@
 """Data put in the order of the labels along their axes, so that position never pairs them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from bmodel.dsl.binding.labelling.labels import (
     text_indices,
     with_shared_codes,
 )
-from bmodel.dsl.binding.labelling.levels import at_their_levels
+from bmodel.dsl.binding.labelling.levels import at_their_levels, row_keys
 from bmodel.dsl.binding.relations import Nested, names_used, relations_of
 from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar import tree
@@ -262,11 +262,62 @@ def numbered_axes(
     return propagate(numbered, links)
 
 
+def number_columns(
+    relations: Sequence[Nested], data: Data, links: Sequence[PairedAxes], axis: Axis
+) -> set[str]:
+    """The columns of numbers that index an axis, or one that is in step with it.
+
+    One that lies along that axis, as a parent's row does, names no groups.
+    """
+    linked = propagate({axis: True}, links)
+    indices = _number_indices(relations, data)
+    return {name for each, name in indices if each in linked and (name, 0) not in linked}
+
+
+def _number_indices(relations: Sequence[Nested], data: Data) -> Iterator[tuple[Axis, str]]:
+    for nested in relations:
+        for axis, slot in picked_axes(nested):
+            if isinstance(slot, tree.Index) and _first_group(slot, data):
+                yield axis, slot.base.span.text
+
+
+def _with_identifiers_as_labels(
+    relations: Sequence[Nested], data: Data, links: Sequence[PairedAxes]
+) -> dict[str, Datum]:
+    """Where a table's groups have other numbers than 1 to K, and those index, they are labels."""
+    keys = {
+        each.key
+        for datum in data.values()
+        for each in (datum, datum.by_group)
+        if each and each.key and set(each.names_along(0)) != set(_numbers_from(1, each.extent(0)))
+    }
+    result = dict(data)
+    for axis, key in _number_indices(relations, data):
+        for name in number_columns(relations, data, links, axis) if key in keys else ():
+            datum = data[name]
+            numbers = np.unique(datum.values[~np.isnan(datum.values)])
+            codes = np.searchsorted(numbers, datum.values) + 1
+            result[name] = replace(
+                datum,
+                values=np.where(np.isnan(datum.values), np.nan, codes),
+                labels=row_keys(Datum(numbers)),
+            )
+    return result
+
+
 def group_axes(
     relations: Sequence[Nested], data: Data, library: Library, links: Sequence[PairedAxes]
 ) -> set[Axis]:
     """The axes that have an element for each group, be the groups labelled or numbered."""
     return {*axis_labels(relations, data, library), *numbered_axes(relations, data, links)}
+
+
+def numbers_beside(name: str, data: Data, columns: Iterable[str]) -> Labels:
+    """The number of each value's group, if its table has a key or one of these columns."""
+    if data[name].key:
+        return data[name].names_along(0)
+    beside = [each for each in columns if each in data and _is_beside(data[each], data[name])]
+    return row_keys(data[beside[0]]) if len(beside) == 1 and data[name].in_table else ()
 
 
 def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
@@ -275,9 +326,11 @@ def in_number_order(name: str, data: Data, axis: int, first: int) -> Datum:
     names = tuple(TRUTH_NUMBERS.get(key.lower(), key) for key in datum.names_along(axis))
     numbers = _numbers_from(first, len(names))
     keys = spelt_as(numbers, names)
-    if not keys or set(keys) != set(numbers):
+    if axis == 0 and datum.key and first == 0:  # other numbers than 1 to K have become labels
+        check_covered(name, datum, keys, numbers)
+    elif not keys or set(keys) != set(numbers):
         return datum
-    if axis == 0 and keys != numbers and _may_be_row_numbers(name, data, keys):
+    elif axis == 0 and keys != numbers and not datum.key and _may_be_row_numbers(name, data, keys):
         raise ModelError(
             f"the rows of {name} in {datum.origin} are named {first_few(keys)}, "
             "which may be their groups, or their places before they were sorted",
@@ -309,6 +362,7 @@ def align_by_label(program: tree.Program, data: Data, library: Library) -> dict[
     relations = relations_of(program)
     if any(datum.key or datum.by_group for datum in data.values()):
         links = axis_links(relations, data, library)
+        data = _with_identifiers_as_labels(relations, data, links)
         data = at_their_levels(relations, data, links, group_axes(relations, data, library, links))
     data = on_one_calendar(data, names_used(program))
     data = _in_label_order(relations, with_shared_codes(relations, data), library)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from bmodel.dsl.binding.data import Datum, Labels, merge_labels, text_column
+from bmodel.dsl.binding.data import EQUALITIES, Datum, Labels, merge_labels, text_column
 from bmodel.dsl.binding.expressions.scope import Scope
 from bmodel.dsl.binding.labelling.axes import Axis, axis_links, indices, is_from_start, propagate
 from bmodel.dsl.binding.relations import Nested
@@ -12,8 +12,6 @@ from bmodel.dsl.binding.vocabulary.library import Library
 from bmodel.grammar import tree
 from bmodel.stdlib.distributions import DISTRIBUTIONS
 from bmodel.stdlib.functions import ELEMENTWISE
-
-EQUALITIES = ("==", "!=", "equals")
 
 
 def _categories(relation: tree.Relation) -> Iterator[Axis]:
@@ -133,12 +131,18 @@ def result_labels(node: tree.Expression, scope: Scope) -> tuple[Labels, ...]:
     return labels if any(labels) else ()
 
 
+def could_be_another_code(label: str, labels: Labels, place: int) -> bool:
+    """Whether the label at this place, from 0, is a number that is the code of another."""
+    return label.isdecimal() and int(label) != place + 1 and 0 < int(label) <= len(labels)
+
+
 def index_text(at: Sequence[int], labels: Sequence[Labels] = ()) -> str:
     """An element's place, from 0, as it is shown: "north,2"."""
     texts = []
     for axis, place in enumerate(at):
         own = labels[axis] if len(labels) == len(at) else ()
-        texts.append(own[place] if place < len(own) else str(place + 1))
+        text = own[place] if place < len(own) else str(place + 1)
+        texts.append(f'"{text}"' if could_be_another_code(text, own, place) else text)
     return ",".join(texts)
 
 

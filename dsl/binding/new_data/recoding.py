@@ -29,7 +29,9 @@ from bmodel.dsl.binding.labelling.alignment import (
     is_constant,
     keys_along,
     not_one_each,
+    number_columns,
     numbered_axes,
+    numbers_beside,
 )
 from bmodel.dsl.binding.labelling.axes import axis_links, propagate, range_ends
 from bmodel.dsl.binding.labelling.keys import check_covered, key_of, spelt_as
@@ -215,12 +217,16 @@ class Recoding:
         for name, axis, start in data_along(
             numbered_axes(self.relations, self.data, self.links), rest
         ):
-            if name in self.data and rest[name].key:  # a whole table of the groups 1 to K
-                whole = rest.pop(name)
-                keys = whole.names_along(0)
-                longest = max(keys, self.data[name].names_along(0), key=len)
-                self.data[name] = _with_groups(name, self.data[name], whole, axis, keys, longest)
-            elif name in self.data:
+            if name not in self.data:
+                continue
+            columns = number_columns(self.relations, self.data, self.links, (name, axis))
+            if axis == 0 and (keys := numbers_beside(name, new, columns)):
+                old = self.data[name]
+                count = len({*map(str, range(start, start + old.extent(0))), *keys} - {""})
+                numbers = tuple(map(str, range(start, start + count)))
+                check_covered(name, new[name], keys, numbers[old.extent(0) :])
+                self.data[name] = _with_groups(name, old, rest.pop(name), 0, keys, numbers)
+            else:
                 first = start + self.data[name].extent(axis)
                 rest[name] = in_number_order(name, rest, axis, first)
         return in_name_order(rest, self.links)
