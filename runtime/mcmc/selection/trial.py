@@ -36,6 +36,7 @@ from bmodel.runtime.mcmc.selection.prospects import (
 
 MARGIN = 1.3  # by which a prospect must promise to beat a plan that is under way
 WORK_TO_COME = 1.5  # times what a plan has spent, while its chains have not settled
+SETUP_PER_SPENT = 1  # likewise, the most to pay for a rival: the first windows are poor evidence
 CLOSE = 30  # times a tuned plan's wait, within which a rival could win if the pilot is misleading
 # A plan that diverges or disagrees is used only if no other promises to end within this many
 # times its own wait, and this many instructions more.
@@ -73,7 +74,8 @@ class Trial:
         is_compared = self.goal.warmup is None or self.goal.warmup >= SHORTEST_COMPARED
         while is_compared and leader.plan.graph.unknowns:
             leader = min(self.attempts, key=self._promise)
-            if plan := self._next_plan(self._promise(leader) / MARGIN):
+            most_setup = np.inf if leader.is_settled else SETUP_PER_SPENT * leader.spent
+            if plan := self._next_plan(self._promise(leader) / MARGIN, most_setup):
                 self.attempts.append(self.warm_up_of(plan, self.chains_from(leader.outcome, plan)))
             elif not leader.outcome.is_tuned:
                 leader.advance()
@@ -137,11 +139,11 @@ class Trial:
             return BlockWarmUp(plan, chains, self.runner, self.goal, rng, self.survey.review)
         return WarmUp(plan, chains, self.runner, self.goal, self.survey.review)
 
-    def _next_plan(self, limit: float) -> Plan | None:
-        """The most promising plan that has not been tried, if it promises less than the limit."""
+    def _next_plan(self, limit: float, most_setup: float = np.inf) -> Plan | None:
+        """The most promising plan that has not been tried, if its wait is within the limits."""
         while self.prospects:
             prospect = min(self.prospects, key=self._expected_wait)
-            if self._expected_wait(prospect) > limit:
+            if self._expected_wait(prospect) > limit or prospect.wait.setup > most_setup:
                 break
             self.prospects.remove(prospect)
             if prospect.plan and self.survey.admits(prospect.plan):
