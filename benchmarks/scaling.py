@@ -44,8 +44,8 @@ def costs(name: str, rows: int, seed: int) -> dict[str, float]:
 
 
 def growth_factors(seed: int) -> Iterator[tuple[str, dict[str, float]]]:
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as processes:
+    context = multiprocessing.get_context("forkserver")  # a spawned process keeps its parent's peak
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as processes:
         for name, rows in ROWS.items():
             small, large = (processes.submit(costs, name, n * rows, seed).result() for n in (1, 10))
             factors = {cost: large[cost] / small[cost] for cost in small}
