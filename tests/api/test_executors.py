@@ -51,9 +51,9 @@ def processes(count):
 def test_any_executor_gives_the_local_draws(model, pool):
     with pool(2) as executor:
         for plan in ("auto", "gibbs"):
-            there = model.sample(950, seed=1, plan=plan, executor=executor)
-            here = model.sample(1000, seed=1, plan=plan)
-            assert np.array_equal(there.extend(50).array(), here.array())
+            there = model.sample(MANY, seed=1, plan=plan, executor=executor)
+            here = model.sample(MANY, seed=1, plan=plan)
+            assert np.array_equal(there.extend(50).array(), here.extend(50).array())
 
 
 @posix_only
