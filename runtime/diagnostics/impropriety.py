@@ -1,5 +1,7 @@
 """Signs of an improper posterior that R-hat cannot show, since closed-form draws never drift."""
 
+from functools import cache
+
 import numpy as np
 
 from bmodel.dsl.ir.flow import Flow
@@ -12,6 +14,7 @@ from bmodel.runtime.target import Target
 
 PROBED_CELLS = 6  # of each plate
 DRAWS = 8  # of each chain, which give a cell's spread
+CONFIRMING_DRAWS = 128  # of each chain, at which a ridge must show too
 # A nudge of this share of the spread must not cost more log density than the drop.
 NUDGE = 1e-5
 LARGEST_DROP = 100
@@ -34,7 +37,12 @@ def improper_unknowns(posterior: Posterior) -> list[str]:
     if not len(cells) or posterior.draws.count < DRAWS:
         return []
     unknowns = np.intersect1d(graph.state, posterior.bound.graph.state)
-    draws = posterior.derive(unknowns, most=DRAWS).reshape(len(unknowns), -1)
+
+    @cache
+    def some_draws(most: int) -> Floats:
+        return posterior.derive(unknowns, most=most).reshape(len(unknowns), -1)
+
+    draws = some_draws(DRAWS)
     places = np.searchsorted(unknowns, cells)
     finite = np.isfinite(draws[places]).all(axis=1)
     if not finite.all():
@@ -42,12 +50,17 @@ def improper_unknowns(posterior: Posterior) -> list[str]:
 
     smooth_terms = [term for term in graph.terms if not term.hard]
     probe = Target(graph).density_probe(smooth_terms, inputs=unknowns)
-    at_draw = probe.log_density(draws[:, 0])
+
+    def drop(place: int, draw: Floats) -> float:
+        nudged = draw.copy()
+        nudged[place] += NUDGE * np.ptp(draws[place])
+        return probe.log_density(draw) - probe.log_density(nudged)
 
     def is_on_ridge(place: int) -> bool:
-        nudged = draws[:, 0].copy()
-        nudged[place] += NUDGE * np.ptp(draws[place])
-        return at_draw - probe.log_density(nudged) > LARGEST_DROP
+        # The neck of a funnel is as narrow, but only at some of the draws.
+        return drop(place, draws[:, 0]) > LARGEST_DROP and not any(
+            drop(place, draw) <= LARGEST_DROP for draw in some_draws(CONFIRMING_DRAWS).T
+        )
 
     is_improper = np.array([is_on_ridge(place) for place in places])
     for unknown in free:

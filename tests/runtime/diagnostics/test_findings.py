@@ -1,5 +1,6 @@
 """A run that should not be trusted says so, and why."""
 
+import numpy as np
 import pytest
 
 import bmodel
@@ -48,6 +49,16 @@ def test_an_improper_posterior_is_never_converged(plan, text, data):
         assert not fit.converged
         reason = told(fit)
     assert "improper" in reason
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_flat_mean_in_the_neck_of_a_funnel_is_not_called_improper(seed):
+    text = """
+        for (j in 1:12) { y[j] ~ dnorm(u[j], 1)  u[j] ~ dnorm(m, 1 / v) }
+        m ~ dflat()  v ~ dgamma(0.01, 0.01)
+    """
+    fit = fitted(text, {"y": np.linspace(3.5, 6.5, 12)}, draws=500, seed=seed)
+    assert "improper" not in told(fit)
 
 
 def test_an_improper_prior_needs_data():
