@@ -1,7 +1,5 @@
 """Signs of an improper posterior that R-hat cannot show, since closed-form draws never drift."""
 
-from functools import cache
-
 import numpy as np
 
 from bmodel.dsl.ir.flow import Flow
@@ -38,7 +36,6 @@ def improper_unknowns(posterior: Posterior) -> list[str]:
         return []
     unknowns = np.intersect1d(graph.state, posterior.bound.graph.state)
 
-    @cache
     def some_draws(most: int) -> Floats:
         return posterior.derive(unknowns, most=most).reshape(len(unknowns), -1)
 
@@ -51,18 +48,23 @@ def improper_unknowns(posterior: Posterior) -> list[str]:
     smooth_terms = [term for term in graph.terms if not term.hard]
     probe = Target(graph).density_probe(smooth_terms, inputs=unknowns)
 
-    def drop(place: int, draw: Floats) -> float:
-        nudged = draw.copy()
-        nudged[place] += NUDGE * np.ptp(draws[place])
-        return probe.log_density(draw) - probe.log_density(nudged)
+    def drops(draw: Floats, nudged_places: Ints) -> Floats:
+        at_draw = probe.log_density(draw)
+        found = []
+        for place in nudged_places:
+            nudged = draw.copy()
+            nudged[place] += NUDGE * np.ptp(draws[place])
+            found.append(at_draw - probe.log_density(nudged))
+        return np.array(found)
 
-    def is_on_ridge(place: int) -> bool:
-        # The neck of a funnel is as narrow, but only at some of the draws.
-        return drop(place, draws[:, 0]) > LARGEST_DROP and not any(
-            drop(place, draw) <= LARGEST_DROP for draw in some_draws(CONFIRMING_DRAWS).T
-        )
-
-    is_improper = np.array([is_on_ridge(place) for place in places])
+    is_improper = drops(draws[:, 0], places) > LARGEST_DROP
+    if is_improper.any():
+        # The neck of a funnel is as narrow as a ridge, but only at some of the draws.
+        for draw in some_draws(CONFIRMING_DRAWS).T:
+            suspects = np.flatnonzero(is_improper)
+            is_improper[suspects[drops(draw, places[suspects]) <= LARGEST_DROP]] = False
+            if not is_improper.any():
+                break
     for unknown in free:
         law = unknown.node.distribution
         if law.scalar and law.support.lower == 0 and not law.is_flat:
