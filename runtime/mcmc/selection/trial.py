@@ -2,7 +2,7 @@
 
 A prospect promises its guessed wait, and a tuned plan the sampling that its pilot predicts. A plan
 in warm-up is expected to need several times what it has spent, so its budget doubles with its
-windows, and no plan that loses can cost much more than the winner's own wait.
+windows, and a plan that loses seldom costs much more than the winner's own wait.
 """
 
 from contextlib import suppress
